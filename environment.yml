@@ -1,0 +1,32 @@
+# Everything that builds, tests and lints Burnish. ./dev installs it.
+name: burnish
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - clang=22.1.0
+  - clangxx=22.1.0
+  - clang-tools=22.1.0
+  - compiler-rt=22.1.0
+  - lld=22.1
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  # Libraries
+  - libtorch=2.14.1=cpu_mkl*
+  - libhwy=1.4
+  - fmt=12.1
+  - nlohmann_json=3.12
+  - simdjson=4.6
+  - yaml-cpp=0.8
+  - pcre2=10.47
+  - libutf8proc=2.11
+  - libsentencepiece=0.2.1
+  - libcurl=8.23
+  - openssl=3.6
+  # Tests and lint
+  - gtest=1.18
+  - cpp-httplib=0.43
+  - python=3.11
+  - ruff=0.16
+  - mypy=2.3

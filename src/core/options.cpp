@@ -1,0 +1,271 @@
+#include "core/options.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <ranges>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+std::string lower(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
+
+std::optional<bool> as_boolean(const std::string& text) {
+  const std::string word = lower(text);
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  return std::nullopt;
+}
+
+template <class Number>
+std::optional<Number> as_number(std::string text) {
+  std::erase(text, '_');
+  if (text.starts_with('+')) text.erase(0, 1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+[[noreturn]] void reject(const Option& option, const Setting& setting) {
+  const std::string written = fmt::format("{}", fmt::join(setting.values, " "));
+  const std::string found = setting.is_null          ? "is null"
+                            : setting.values.empty() ? "has no value"
+                                                     : "is " + in_quotes(written);
+  const auto guess = nearest(written, option.choices);
+  throw InputError(fmt::format("{} {}, but must be {}.", setting.name, found, option.describe_values()),
+                   guess ? fmt::format("Did you mean {}?", *guess) : "");
+}
+
+const std::string& only_value(const Option& option, const Setting& setting) {
+  if (setting.is_null || setting.values.size() != 1) reject(option, setting);
+  return setting.values[0];
+}
+
+void check_bounds(const Option& option, const Setting& setting, double number) {
+  for (const Option::Bound& bound : option.bounds) {
+    if (!bound.holds(number)) reject(option, setting);
+  }
+}
+
+bool same_value(const std::string& a, const std::string& b) {
+  return lower(a) == lower(b) || (as_boolean(a) && as_boolean(a) == as_boolean(b)) ||
+         (as_number<double>(a) && as_number<double>(a) == as_number<double>(b));
+}
+
+std::string_view trim(std::string_view text, std::string_view letters) {
+  text.remove_prefix(std::min(text.find_first_not_of(letters), text.size()));
+  return text.substr(0, text.find_last_not_of(letters) + 1);
+}
+
+}  // namespace
+
+namespace option_values {
+
+bool is_none(const Option& option, const Setting& setting) {
+  if (setting.is_null) return true;
+  if (setting.values.size() != 1) return false;
+  // Text may well be the word "none", so only Python's spelling counts there.
+  if (option.kind == Option::Kind::text) return setting.values[0] == "None";
+  const std::string word = lower(setting.values[0]);
+  return word == "none" || word == "null";
+}
+
+void read(const Option& option, const Setting& setting, bool& field) {
+  if (setting.values.empty() && !setting.is_null) {
+    field = true;
+    return;
+  }
+  const auto value = as_boolean(only_value(option, setting));
+  if (!value) reject(option, setting);
+  field = *value;
+}
+
+void read(const Option& option, const Setting& setting, int64_t& field) {
+  auto value = as_number<int64_t>(only_value(option, setting));
+  // Spreadsheets and YAML writers turn 1000 into 1e3 or 1000.0.
+  if (const auto real = as_number<double>(setting.values[0]); !value && real) {
+    if (*real == std::trunc(*real) && std::abs(*real) < 0x1p53) value = static_cast<int64_t>(*real);
+  }
+  if (!value) reject(option, setting);
+  check_bounds(option, setting, static_cast<double>(*value));
+  field = *value;
+}
+
+void read(const Option& option, const Setting& setting, double& field) {
+  const auto value = as_number<double>(only_value(option, setting));
+  if (!value) reject(option, setting);
+  check_bounds(option, setting, *value);
+  field = *value;
+}
+
+void read(const Option& option, const Setting& setting, std::string& field) {
+  if (option.choices.empty()) {
+    field = is_none(option, setting) ? "" : only_value(option, setting);
+    return;
+  }
+  const std::string& value = only_value(option, setting);
+  const auto choice = std::ranges::find_if(option.choices, [&](const auto& word) { return same_value(word, value); });
+  if (choice == option.choices.end()) reject(option, setting);
+  field = *choice;
+}
+
+void read(const Option& option, const Setting& setting, std::vector<std::string>& field) {
+  field.clear();
+  if (is_none(option, setting)) return;
+  for (const std::string& value : setting.values) {
+    // A list pasted from Python has brackets and quotes, and the shell may have cut it at its spaces.
+    std::string_view items = value;
+    if (&value == &setting.values.front() && items.starts_with('[')) items.remove_prefix(1);
+    if (&value == &setting.values.back() && items.ends_with(']') && setting.values.front().starts_with('[')) {
+      items.remove_suffix(1);
+    }
+    while (!items.empty()) {
+      const size_t end = std::min(items.find_first_of(", "), items.size());
+      if (const auto item = trim(items.substr(0, end), "\t\"'"); !item.empty()) field.emplace_back(item);
+      items.remove_prefix(std::min(end + 1, items.size()));
+    }
+  }
+}
+
+void describe(Option& option, bool value) {
+  option.kind = Option::Kind::boolean;
+  option.default_value = fmt::to_string(value);
+}
+
+void describe(Option& option, int64_t value) {
+  option.kind = Option::Kind::integer;
+  option.default_value = fmt::to_string(value);
+}
+
+void describe(Option& option, double value) {
+  option.kind = Option::Kind::number;
+  option.default_value = fmt::to_string(value);
+}
+
+void describe(Option& option, const std::string& value) { option.default_value = value; }
+
+void describe(Option& option, const std::vector<std::string>& value) {
+  option.kind = Option::Kind::list;
+  option.default_value = fmt::format("{}", fmt::join(value, " "));
+}
+
+}  // namespace option_values
+
+Option& Option::at_least(double bound) {
+  bounds.push_back({fmt::format("at least {}", bound), [bound](double value) { return value >= bound; }});
+  return *this;
+}
+
+Option& Option::above(double bound) {
+  bounds.push_back({fmt::format("above {}", bound), [bound](double value) { return value > bound; }});
+  return *this;
+}
+
+Option& Option::at_most(double bound) {
+  bounds.push_back({fmt::format("at most {}", bound), [bound](double value) { return value <= bound; }});
+  return *this;
+}
+
+Option& Option::below(double bound) {
+  bounds.push_back({fmt::format("below {}", bound), [bound](double value) { return value < bound; }});
+  return *this;
+}
+
+Option& Option::one_of(std::vector<std::string> values) {
+  choices = std::move(values);
+  return *this;
+}
+
+std::string Option::describe_values() const {
+  if (!choices.empty()) return fmt::format("{}{}", choices.size() > 1 ? "one of " : "", fmt::join(choices, ", "));
+  std::string words = kind == Kind::boolean   ? "true or false"
+                      : kind == Kind::integer ? "an integer"
+                      : kind == Kind::number  ? "a number"
+                      : kind == Kind::list    ? "a list"
+                                              : "text";
+  for (const Bound& bound : bounds) words += (&bound == &bounds.front() ? ", " : " and ") + bound.words;
+  return words;
+}
+
+Option& OptionTable::add(std::string name, std::string help) {
+  require(find(name) == nullptr, "option " + name + " is declared once");
+  return options_.emplace_back(Option{.name = std::move(name), .help = std::move(help), .section = section_});
+}
+
+Option& OptionTable::without_effect(std::string name) {
+  Option& declared = add(std::move(name), "");
+  declared.effect = Option::Effect::none;
+  declared.assign = [](const Option&, const Setting&) {};
+  return declared;
+}
+
+Option& OptionTable::refuse(std::string name, std::vector<std::string> neutral, std::string reason) {
+  Option& declared = add(std::move(name), std::move(reason));
+  declared.effect = Option::Effect::refused;
+  declared.choices = std::move(neutral);
+  declared.assign = [](const Option& self, const Setting& setting) {
+    if (option_values::is_none(self, setting)) return;
+    const std::string value = setting.values.empty() ? "true" : fmt::format("{}", fmt::join(setting.values, " "));
+    if (std::ranges::any_of(self.choices, [&](const auto& word) { return same_value(word, value); })) return;
+    throw InputError(fmt::format("{} is {}, which Burnish does not support.", setting.name, in_quotes(value)),
+                     self.help);
+  };
+  return declared;
+}
+
+const Option* OptionTable::find(std::string_view name) const {
+  std::string wanted(name);
+  std::ranges::replace(wanted, '-', '_');
+  const auto found = std::ranges::find_if(options_, [&](const Option& option) {
+    return option.name == wanted || std::ranges::count(option.aliases, wanted) > 0;
+  });
+  return found == options_.end() ? nullptr : &*found;
+}
+
+void OptionTable::apply(const Setting& setting) {
+  try {
+    auto* option = const_cast<Option*>(find(setting.name));
+    if (option == nullptr) {
+      std::vector<std::string> names;
+      for (const Option& known : options_) {
+        names.push_back(known.name);
+        names.insert(names.end(), known.aliases.begin(), known.aliases.end());
+      }
+      const auto guess = nearest(setting.name, names);
+      throw InputError(fmt::format("unknown option {}.", in_quotes(setting.name)),
+                       guess ? fmt::format("Did you mean {}?", *guess) : "Run the command with --help for a list.");
+    }
+    option->assign(*option, setting);
+    option->given = true;
+  } catch (const InputError& error) {
+    if (setting.place.empty()) throw;
+    throw error.at(setting.place);
+  }
+}
+
+bool OptionTable::given(std::string_view name) const {
+  const Option* option = find(name);
+  require(option != nullptr, "only declared options are asked about");
+  return option->given;
+}
+
+std::vector<std::string> OptionTable::given_without_effect() const {
+  std::vector<std::string> names;
+  for (const Option& option : options_) {
+    if (option.given && option.effect == Option::Effect::none) names.push_back(option.name);
+  }
+  return names;
+}
+
+}  // namespace burnish

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace burnish {
+
+/// One option as the user wrote it, on the command line or in a file.
+struct Setting {
+  std::string name;
+  /// Empty for a bare flag or an empty list.
+  std::vector<std::string> values;
+  /// YAML's null.
+  bool is_null = false;
+  /// "job.yaml:12", or empty on the command line.
+  std::string place;
+};
+
+/// The declaration of one option: the single source for its flag, its YAML key, its checks and its documentation.
+class Option {
+ public:
+  enum class Kind { boolean, integer, number, text, list };
+  enum class Effect { honoured, none, refused };
+
+  template <class... Names>
+  Option& alias(Names... names) {
+    (aliases.emplace_back(names), ...);
+    return *this;
+  }
+  Option& at_least(double bound);
+  Option& above(double bound);
+  Option& at_most(double bound);
+  Option& below(double bound);
+  /// Restricts a text option to these values.
+  Option& one_of(std::vector<std::string> values);
+
+  /// "an integer, at least 1", for errors and documentation.
+  [[nodiscard]] std::string describe_values() const;
+
+  struct Bound {
+    std::string words;
+    std::function<bool(double)> holds;
+  };
+
+  std::string name;
+  std::string help;
+  std::string section;
+  std::vector<std::string> aliases;
+  Effect effect = Effect::honoured;
+  Kind kind = Kind::text;
+  std::vector<std::string> choices;
+  std::vector<Bound> bounds;
+  /// The value that the field had when it was declared; empty when it had none.
+  std::string default_value;
+  /// Whether the user set it.
+  bool given = false;
+  std::function<void(const Option&, const Setting&)> assign;
+};
+
+namespace option_values {
+
+void read(const Option& option, const Setting& setting, bool& field);
+void read(const Option& option, const Setting& setting, int64_t& field);
+void read(const Option& option, const Setting& setting, double& field);
+void read(const Option& option, const Setting& setting, std::string& field);
+void read(const Option& option, const Setting& setting, std::vector<std::string>& field);
+bool is_none(const Option& option, const Setting& setting);
+
+template <class T>
+void read(const Option& option, const Setting& setting, std::optional<T>& field) {
+  if (is_none(option, setting)) return field.reset();
+  read(option, setting, field.emplace());
+}
+
+void describe(Option& option, bool value);
+void describe(Option& option, int64_t value);
+void describe(Option& option, double value);
+void describe(Option& option, const std::string& value);
+void describe(Option& option, const std::vector<std::string>& value);
+
+template <class T>
+void describe(Option& option, const std::optional<T>& value) {
+  describe(option, value.value_or(T{}));
+  if (!value) option.default_value.clear();
+}
+
+}  // namespace option_values
+
+/// The options of one command, each bound to the field that receives it. The fields must outlive the table.
+class OptionTable {
+ public:
+  /// Puts the options declared next under this heading.
+  void section(std::string title) { section_ = std::move(title); }
+
+  /// Declares an option of type bool, int64_t, double, std::string, std::vector<std::string>, or an optional of one.
+  /// The field's present value is the default.
+  template <class T>
+  Option& option(std::string name, T& field, std::string help) {
+    Option& declared = add(std::move(name), std::move(help));
+    option_values::describe(declared, field);
+    declared.assign = [&field](const Option& self, const Setting& setting) {
+      option_values::read(self, setting, field);
+    };
+    return declared;
+  }
+
+  /// Declares an option that names one value of an enumeration. Several names may stand for one value.
+  template <class Enum>
+  Option& choice(std::string name, Enum& field, std::vector<std::pair<std::string, std::type_identity_t<Enum>>> values,
+                 std::string help) {
+    Option& declared = add(std::move(name), std::move(help));
+    for (const auto& [word, value] : values) {
+      declared.choices.push_back(word);
+      if (value == field && declared.default_value.empty()) declared.default_value = word;
+    }
+    declared.assign = [&field, values](const Option& self, const Setting& setting) {
+      std::string chosen;
+      option_values::read(self, setting, chosen);
+      for (const auto& [word, value] : values) {
+        if (word == chosen) field = value;
+      }
+    };
+    return declared;
+  }
+
+  /// Accepts an option that only steers another tool's machinery. See `given_without_effect`.
+  Option& without_effect(std::string name);
+
+  /// Refuses an option that would change the result, unless it is null or has one of the `neutral` values.
+  Option& refuse(std::string name, std::vector<std::string> neutral, std::string reason);
+
+  /// Sets one option; a later setting beats an earlier one. Throws InputError for an unknown name or a bad value.
+  void apply(const Setting& setting);
+
+  /// The option of that name or alias, where '-' counts as '_'; null when there is none.
+  [[nodiscard]] const Option* find(std::string_view name) const;
+  [[nodiscard]] bool given(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> given_without_effect() const;
+  [[nodiscard]] const std::deque<Option>& options() const { return options_; }
+
+ private:
+  Option& add(std::string name, std::string help);
+
+  std::deque<Option> options_;
+  std::string section_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,59 @@
+#include "core/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <exception>
+#include <fstream>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <sched.h>
+
+namespace burnish {
+
+int usable_cores() {
+  cpu_set_t mask;
+  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
+
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream limit("/sys/fs/cgroup/cpu.max"); limit >> quota >> period && quota > 0 && period > 0) {
+    cores = std::min(cores, (quota + period - 1) / period);
+  }
+  if (const char* text = std::getenv("OMP_NUM_THREADS")) {
+    if (const int64_t wanted = std::strtoll(text, nullptr, 10); wanted > 0) cores = std::min(cores, wanted);
+  }
+  return static_cast<int>(cores);
+}
+
+void parallel_for_each(int64_t count, const std::function<void(int64_t)>& work) {
+  std::atomic<int64_t> next = 0;
+  std::atomic<int64_t> first_failed = count;
+  std::exception_ptr failure;
+  std::mutex mutex;
+
+  const auto drain = [&] {
+    for (int64_t i = next++; i < first_failed; i = next++) {
+      try {
+        work(i);
+      } catch (...) {
+        const std::scoped_lock lock(mutex);
+        if (i < first_failed) {
+          first_failed = i;
+          failure = std::current_exception();
+        }
+      }
+    }
+  };
+
+  {
+    std::vector<std::jthread> helpers;
+    for (int64_t left = std::min<int64_t>(usable_cores(), count); left > 1; --left) helpers.emplace_back(drain);
+    drain();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace burnish

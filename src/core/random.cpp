@@ -1,0 +1,48 @@
+#include "core/random.h"
+
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <utility>
+
+namespace burnish {
+namespace {
+
+constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+
+/// The finaliser of SplitMix64 (Steele et al., 2014).
+uint64_t mix(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+}  // namespace
+
+RandomKey::RandomKey(uint64_t seed) : state_(mix(seed + golden_ratio)) {}
+
+RandomKey RandomKey::with(uint64_t label) const { return RandomKey(state_ ^ mix(~label)); }
+
+RandomKey RandomKey::with(std::string_view label) const {
+  RandomKey key = with(label.size());
+  for (const char letter : label) key = key.with(static_cast<unsigned char>(letter));
+  return key;
+}
+
+uint64_t RandomKey::bits(uint64_t counter) const { return mix(state_ + (counter + 1) * golden_ratio); }
+
+double RandomKey::uniform(uint64_t counter) const { return static_cast<double>(bits(counter) >> 11) * 0x1p-53; }
+
+double RandomKey::normal(uint64_t counter) const {
+  const double radius = std::sqrt(-2 * std::log(1 - uniform(2 * counter)));
+  return radius * std::cos(2 * std::numbers::pi * uniform(2 * counter + 1));
+}
+
+std::vector<int64_t> RandomKey::permutation(int64_t size) const {
+  std::vector<int64_t> order(size);
+  std::iota(order.begin(), order.end(), 0);
+  for (int64_t last = size - 1; last > 0; --last) std::swap(order[last], order[bits(last) % (last + 1)]);
+  return order;
+}
+
+}  // namespace burnish

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace burnish {
+
+/// Counted randomness. A key is derived from the seed and from labels that say what is drawn, and a draw is a pure
+/// function of the key and a counter. No stream is consumed, so draws are the same on any layout and after a resume.
+///
+///     RandomKey(seed).with("shuffle").with(epoch).permutation(rows)
+class RandomKey {
+ public:
+  explicit RandomKey(uint64_t seed);
+
+  [[nodiscard]] RandomKey with(uint64_t label) const;
+  [[nodiscard]] RandomKey with(std::string_view label) const;
+
+  [[nodiscard]] uint64_t bits(uint64_t counter = 0) const;
+  /// Uniform in [0, 1).
+  [[nodiscard]] double uniform(uint64_t counter = 0) const;
+  /// Standard normal.
+  [[nodiscard]] double normal(uint64_t counter = 0) const;
+  /// The numbers 0 to size - 1 in random order.
+  [[nodiscard]] std::vector<int64_t> permutation(int64_t size) const;
+
+ private:
+  uint64_t state_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace burnish {
+
+/// The candidate that `word` is most likely a misspelling of, if any is close.
+std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
+
+/// Users' text made safe for a terminal: control characters other than newline and tab, and bytes that are not
+/// UTF-8, become visible escapes.
+std::string printable(std::string_view text);
+
+/// Users' text for a one-line message: printable, in double quotes, and cut short when long.
+std::string in_quotes(std::string_view text);
+
+/// "1 row", "4,508 rows".
+std::string counted(int64_t count, std::string_view noun);
+
+/// "4,508".
+std::string with_commas(int64_t number);
+
+/// The length of the valid UTF-8 character that starts `text`, or 0 when there is none.
+size_t utf8_length(std::string_view text);
+
+}  // namespace burnish

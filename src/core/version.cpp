@@ -1,0 +1,7 @@
+#include "core/version.h"
+
+namespace burnish {
+
+std::string_view version() { return BURNISH_VERSION; }
+
+}  // namespace burnish

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/example.h"
+#include "io/files.h"
+
+namespace burnish {
+
+/// What a batch size counts: one example, or several when they are packed.
+using Row = std::vector<Example>;
+
+/// Tokenised rows, in file order.
+struct Dataset {
+  /// The file or folder that they came from.
+  Path source;
+  std::vector<Row> rows;
+  /// Sentences for the user: how many rows were truncated or dropped, and why.
+  std::vector<std::string> notes;
+
+  [[nodiscard]] int64_t token_count() const;
+  [[nodiscard]] int64_t target_count() const;
+  /// A hash of every token, target and row boundary, by which a resume notices changed data.
+  [[nodiscard]] std::string fingerprint() const;
+};
+
+struct Splits {
+  Dataset train;
+  std::optional<Dataset> eval;
+};
+
+}  // namespace burnish

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "io/files.h"
+
+namespace burnish {
+
+/// Called now and then while a file downloads, and once with `done == total`.
+using DownloadProgress = std::function<void(std::string_view file, int64_t done, int64_t total)>;
+
+struct ModelRequest {
+  /// A folder, or a hub name such as "HuggingFaceTB/SmolLM2-135M-Instruct".
+  std::string name;
+  /// A branch, tag or commit of the hub repository.
+  std::string revision = "main";
+  /// When false, only the configs, the tokenizer and the chat template are fetched.
+  bool with_weights = true;
+  DownloadProgress progress;
+};
+
+/// The folder that holds a model or an adapter: the named folder itself, or its snapshot in the Hugging Face cache,
+/// after downloading whatever is missing there.
+Path model_folder(const ModelRequest& request);
+
+}  // namespace burnish

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/json.h"
+#include "text/byte_span.h"
+#include "text/tokenizer_config.h"
+
+namespace burnish {
+
+struct Chat {
+  /// A list of objects, each with a "role".
+  Json messages = Json::array();
+  /// A list of tool schemas, or null.
+  Json tools;
+  /// Further variables for the template, such as "enable_thinking".
+  Json variables = Json::object();
+  bool add_generation_prompt = false;
+};
+
+struct RenderedChat {
+  std::string text;
+  /// For each assistant turn, in order, what the model itself would write: from where its prompt ends through its
+  /// end-of-turn marker.
+  std::vector<ByteSpan> assistant_spans;
+};
+
+/// A Jinja chat template, rendered as transformers renders it. Immutable, and safe to use from many threads at once.
+/// Every failure, the template's own `raise_exception` included, is an InputError.
+class ChatTemplate {
+ public:
+  /// `origin` names the template in errors.
+  ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens);
+
+  /// The template of a model folder, from chat_template.jinja or tokenizer_config.json; none when it has none.
+  static std::optional<ChatTemplate> of_model(const Path& folder, SpecialTokens special_tokens);
+
+  [[nodiscard]] std::string render(const Chat& chat) const;
+  /// The same text, with the assistant's turns located. The template needs no markers for this.
+  [[nodiscard]] RenderedChat render_with_spans(const Chat& chat) const;
+  [[nodiscard]] const std::string& source() const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,42 @@
+"""The dependency rules between the folders of src/, checked on their #include lines."""
+
+import re
+from pathlib import Path
+
+# What each folder may use, besides itself and core.
+MAY_USE: dict[str, set[str]] = {
+    "core": set(),
+    "io": set(),
+    "text": {"io"},
+    "data": {"io", "text"},
+    "ops": set(),
+    "model": {"ops", "io"},
+    "objective": {"ops"},
+    "store": {"io", "ops"},
+    "engine": {"model", "store", "ops"},
+    "report": {"io"},
+    "method": {"engine", "objective", "data", "text", "report", "io"},
+}
+MAY_USE["cli"] = set(MAY_USE)
+
+# These compile and fuzz quickly because they know no tensors.
+WITHOUT_TORCH = {"core", "io", "text", "data", "report"}
+
+OWN_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^/"]+)/', re.MULTILINE)
+TORCH_INCLUDE = re.compile(r"^\s*#\s*include\s+<((?:ATen|c10|torch)/[^>]*)>", re.MULTILINE)
+
+
+def violations(source: Path) -> list[str]:
+    """One message for each #include under `source` that breaks a rule."""
+    found = []
+    for file in sorted([*source.rglob("*.h"), *source.rglob("*.cpp")]):
+        folder = file.relative_to(source).parts[0]
+        if folder not in MAY_USE:
+            found.append(f"{file}: the folder {folder} has no rule in {Path(__file__).name}")
+            continue
+        text = file.read_text()
+        for used in sorted(set(OWN_INCLUDE.findall(text)) - MAY_USE[folder] - {folder, "core"}):
+            found.append(f"{file}: {folder} may not use {used}")
+        if folder in WITHOUT_TORCH:
+            found += [f"{file}: {folder} may not include <{header}>" for header in TORCH_INCLUDE.findall(text)]
+    return found

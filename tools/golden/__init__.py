@@ -1,0 +1,1 @@
+"""Each public module writes one set of reference values into tests/golden."""

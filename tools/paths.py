@@ -1,0 +1,9 @@
+"""Where the tools find the program, the golden values and the public sample files."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = ROOT / "build" / "bin"
+GOLDEN = ROOT / "tests" / "golden"
+SAMPLES = Path(os.environ.get("BURNISH_SAMPLES", ROOT.parent / "shared" / "data"))

@@ -9,3 +9,5 @@ target_compile_definitions(test_support PRIVATE BURNISH_SOURCE_DIR="${PROJECT_SO
 burnish_tests(core)
 
 burnish_tests(io)
+
+burnish_tests(text)

@@ -1,0 +1,5 @@
+find_package(simdjson REQUIRED GLOBAL)
+find_package(utf8proc REQUIRED GLOBAL)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
+burnish_folder(text USES io PRIVATE simdjson::simdjson utf8proc::utf8proc ${PCRE2_LIBRARY} ${SENTENCEPIECE_LIBRARY})

@@ -1,2 +1,4 @@
 find_package(nlohmann_json REQUIRED GLOBAL)
-burnish_folder(io USES core PUBLIC nlohmann_json::nlohmann_json)
+find_package(CURL REQUIRED GLOBAL)
+find_package(OpenSSL REQUIRED GLOBAL COMPONENTS Crypto)
+burnish_folder(io USES core PUBLIC nlohmann_json::nlohmann_json PRIVATE CURL::libcurl OpenSSL::Crypto)

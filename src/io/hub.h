@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "io/files.h"
+#include "io/hub_settings.h"
 
 namespace burnish {
 
@@ -23,7 +24,11 @@ struct ModelRequest {
 };
 
 /// The folder that holds a model or an adapter: the named folder itself, or its snapshot in the Hugging Face cache,
-/// after downloading whatever is missing there.
+/// after downloading whatever is missing there. A whole copy in the cache costs one request, and is used even when
+/// that fails. A bad name or a refusal by the hub is an InputError, and a failing network an Error.
 Path model_folder(const ModelRequest& request);
+
+/// The same, with settings other than the environment's.
+Path model_folder(const ModelRequest& request, const HubSettings& settings);
 
 }  // namespace burnish

@@ -1,0 +1,182 @@
+#include "io/hub_client.h"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "io/json.h"
+
+namespace burnish {
+namespace {
+
+constexpr size_t max_listing_bytes = 64 << 20;
+constexpr int64_t max_wait_seconds = 60;
+constexpr const char* check_endpoint = "Check HF_ENDPOINT, and whether a proxy or a sign-in page answers in its place.";
+
+std::optional<int64_t> as_count(std::string_view text) {
+  int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  return error == std::errc{} && end == text.end() && count >= 0 ? std::optional(count) : std::nullopt;
+}
+
+/// An entity tag without its quotes and its mark of weakness.
+std::string bare_tag(std::string tag) {
+  if (tag.starts_with("W/")) tag.erase(0, 2);
+  std::erase(tag, '"');
+  return tag;
+}
+
+std::optional<Listing> parse_listing(std::string_view body) {
+  try {
+    const Json json = parse_json(body, "listing");
+    Listing listing{.commit = field<std::string>(json, "sha")};
+    if (!is_commit(listing.commit) || !has(json, "siblings")) return std::nullopt;
+    for (const Json& sibling : json["siblings"]) {
+      if (auto name = field<std::string>(sibling, "rfilename"); stays_inside(name))
+        listing.files.insert(std::move(name));
+    }
+    return listing;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+HubClient::HubClient(HubSettings settings, std::string repository)
+    : settings_(std::move(settings)), repository_(std::move(repository)) {}
+
+Listing HubClient::list(const std::string& revision) {
+  std::string body;
+  const HttpRequest request{
+      .url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repository_, url_encoded(revision)),
+      .receive = [&](const HttpResponse&, std::string_view bytes) {
+        body += bytes;
+        if (body.size() > max_listing_bytes) throw Error("the hub's list of files has no end.", check_endpoint);
+      }};
+  persist([&] {
+    body.clear();
+    send(request, "revision " + in_quotes(revision));
+  });
+  if (auto listing = parse_listing(body)) return std::move(*listing);
+  throw Error(fmt::format("{} did not answer with the files of {}.", origin_of(settings_.endpoint), repository_),
+              check_endpoint);
+}
+
+Blob HubClient::blob_of(const std::string& commit, const std::string& file) {
+  // The hub describes a large file in the redirect to its store, whose own tag is no hash of the content.
+  const auto is_described = [](const HttpResponse& response) {
+    return response.headers.contains("x-linked-etag") && response.headers.contains("x-linked-size");
+  };
+  HttpResponse response;
+  persist([&] { response = send({.url = file_url(commit, file), .suffices = is_described}, in_quotes(file)); });
+
+  const auto either = [&](std::string_view first, std::string_view second) {
+    return response.header(response.headers.contains(first) ? first : second);
+  };
+  const std::string id = bare_tag(either("x-linked-etag", "etag"));
+  const auto size = as_count(either("x-linked-size", "content-length"));
+  if (!size || id.empty() || id.starts_with('.') || id != url_encoded(id)) {
+    throw Error(fmt::format("{} gives no usable size and hash for {} of {}.", origin_of(settings_.endpoint),
+                            in_quotes(file), repository_),
+                check_endpoint);
+  }
+  return {.id = id, .size = *size};
+}
+
+void HubClient::download(const std::string& commit, const std::string& file, const Blob& blob, PartialBlob& partial,
+                         const std::function<void(int64_t)>& progress) {
+  const auto damaged = [&](std::string_view how) {
+    return TransientError(fmt::format("{} of {} arrived {}.", in_quotes(file), repository_, how),
+                          "Try again, and if it stays so, check the proxy or mirror.");
+  };
+  const auto fetch_rest = [&] {
+    bool started = false;
+    const auto receive = [&](const HttpResponse& response, std::string_view bytes) {
+      if (!std::exchange(started, true) && response.status != 206) partial.clear();
+      if (std::cmp_greater(bytes.size(), blob.size - partial.size())) {
+        partial.clear();
+        throw damaged("longer than announced");
+      }
+      partial.append(bytes);
+      progress(partial.size());
+    };
+    send({.url = file_url(commit, file), .first_byte = partial.size(), .receive = receive}, in_quotes(file));
+  };
+
+  int wrong_hashes = 0;
+  persist(
+      [&] {
+        if (partial.size() > blob.size) partial.clear();
+        if (partial.size() < blob.size) fetch_rest();
+        if (partial.size() < blob.size) throw damaged("shorter than announced");
+        if (partial.commit()) return;
+        // The first time, the part from an earlier run may be to blame. After that, more gigabytes would not help.
+        const TransientError error = damaged("with the wrong hash");
+        if (++wrong_hashes == 2) throw Error(error.problem(), error.remedy());
+        throw TransientError(error);
+      },
+      [&] { return partial.size(); });
+}
+
+std::string HubClient::file_url(const std::string& commit, const std::string& file) const {
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repository_, commit, url_encoded(file, "/"));
+}
+
+HttpResponse HubClient::send(HttpRequest request, const std::string& subject) {
+  request.bearer_token = settings_.token;
+  request.patience = settings_.patience;
+  HttpResponse response = http_.send(request);
+  if (response.ok() || (response.status < 400 && request.suffices && request.suffices(response))) return response;
+  if (response.status == 401 || response.status == 403 || response.status == 404) refuse(response, subject);
+
+  const std::string problem = fmt::format("{} answers with status {} for {} of {}.", origin_of(settings_.endpoint),
+                                          response.status, subject, repository_);
+  if (response.status < 500 && response.status != 408 && response.status != 429) throw Error(problem, check_endpoint);
+  asked_to_wait_ =
+      std::chrono::seconds(std::min(as_count(response.header("retry-after")).value_or(0), max_wait_seconds));
+  throw TransientError(problem, "The hub is busy or down. Try again later.");
+}
+
+void HubClient::refuse(const HttpResponse& response, const std::string& subject) const {
+  const std::string origin = origin_of(settings_.endpoint);
+  const std::string code = response.header("x-error-code");
+  const char* about_token =
+      settings_.token.empty() ? "set HF_TOKEN to a token that may read it" : "check that your token may read it";
+  if (code == "GatedRepo") {
+    throw InputError(fmt::format("{} is a gated model, and you have no access.", repository_),
+                     fmt::format("Accept its terms at {}/{}, and {}.", origin, repository_, about_token));
+  }
+  if (code == "RevisionNotFound" || code == "EntryNotFound") {
+    throw InputError(fmt::format("{} has no {}.", repository_, subject),
+                     fmt::format("See {}/{} for its branches, tags and files.", origin, repository_));
+  }
+  // The hub does not tell strangers whether a private repository exists.
+  throw InputError(fmt::format("{} is neither a folder nor a model that {} lets you read (status {}).",
+                               in_quotes(repository_), origin, response.status),
+                   fmt::format("Check the spelling. If the model is private, {}.", about_token));
+}
+
+void HubClient::persist(const std::function<void()>& attempt, const std::function<int64_t()>& gained) {
+  int64_t best = gained ? gained() : 0;
+  for (int failures = 1;; ++failures) {
+    try {
+      return attempt();
+    } catch (const TransientError&) {
+      if (gained && gained() > best) {
+        best = gained();
+        failures = 1;
+      }
+      if (failures >= settings_.attempts) throw;
+    }
+    const std::chrono::milliseconds asked = std::exchange(asked_to_wait_, {});
+    std::this_thread::sleep_for(std::max(asked, settings_.first_pause * (1 << (failures - 1))));
+  }
+}
+
+}  // namespace burnish

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+
+#include "io/http.h"
+#include "io/hub_cache.h"
+#include "io/hub_settings.h"
+
+namespace burnish {
+
+/// A repository at one commit.
+struct Listing {
+  std::string commit;
+  /// Only names that stay inside their folder.
+  std::set<std::string, std::less<>> files;
+};
+
+/// The requests that fetch one repository. Each is repeated, with growing pauses, while it fails in a way that may
+/// pass. A refusal (gated, private or missing) is an InputError, and any other failure an Error.
+class HubClient {
+ public:
+  HubClient(HubSettings settings, std::string repository);
+
+  Listing list(const std::string& revision);
+  /// Which content a file has.
+  Blob blob_of(const std::string& commit, const std::string& file);
+  /// Fills and commits `partial`, going on from what it holds. `progress` hears how many bytes that is.
+  void download(const std::string& commit, const std::string& file, const Blob& blob, PartialBlob& partial,
+                const std::function<void(int64_t)>& progress);
+
+ private:
+  [[nodiscard]] std::string file_url(const std::string& commit, const std::string& file) const;
+  HttpResponse send(HttpRequest request, const std::string& subject);
+  [[noreturn]] void refuse(const HttpResponse& response, const std::string& subject) const;
+  /// Runs `attempt` until it throws no TransientError. A try after which `gained` has grown is not counted.
+  void persist(const std::function<void()>& attempt, const std::function<int64_t()>& gained = {});
+
+  HubSettings settings_;
+  std::string repository_;
+  HttpClient http_;
+  std::chrono::seconds asked_to_wait_{0};
+};
+
+}  // namespace burnish

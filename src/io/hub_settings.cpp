@@ -1,0 +1,73 @@
+#include "io/hub_settings.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <fstream>
+#include <initializer_list>
+
+#include <pwd.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "io/http.h"
+
+namespace burnish {
+namespace {
+
+/// The value of the first of these variables that is set and not empty.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != 0) return value;
+  }
+  return "";
+}
+
+bool is_true(const std::string& value) {
+  return std::ranges::any_of(std::initializer_list<const char*>{"1", "on", "yes", "true"},
+                             [&](const char* word) { return ::strcasecmp(value.c_str(), word) == 0; });
+}
+
+Path home_folder() {
+  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  const passwd* user = ::getpwuid(::getuid());
+  return user != nullptr ? user->pw_dir : ".";
+}
+
+Path path_or(const std::string& value, const Path& fallback) {
+  if (value.empty()) return fallback;
+  return value.starts_with("~/") ? home_folder() / value.substr(2) : Path(value);
+}
+
+std::string read_token(const Path& hf_home) {
+  if (is_true(variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
+  std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  if (token.empty()) std::ifstream(path_or(variable({"HF_TOKEN_PATH"}), hf_home / "token")) >> token;
+  // A pasted token often brings a line end with it, which would end the header.
+  std::erase_if(token, [](unsigned char letter) { return std::isgraph(letter) == 0; });
+  return token;
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  const Path user_cache = path_or(variable({"XDG_CACHE_HOME"}), home_folder() / ".cache");
+  const Path hf_home = path_or(variable({"HF_HOME"}), user_cache / "huggingface");
+  HubSettings settings{.token = read_token(hf_home),
+                       .cache = path_or(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}), hf_home / "hub"),
+                       .offline = is_true(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}))};
+
+  if (const std::string endpoint = variable({"HF_ENDPOINT"}); !endpoint.empty()) {
+    if (origin_of(endpoint).empty()) {
+      throw InputError("HF_ENDPOINT is not an http:// or https:// address.", "Correct that variable, or unset it.");
+    }
+    settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
+  }
+  if (const long seconds = std::strtol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10); seconds > 0) {
+    settings.patience = std::min<std::chrono::seconds>(std::chrono::seconds(seconds), std::chrono::hours(1));
+  }
+  return settings;
+}
+
+}  // namespace burnish

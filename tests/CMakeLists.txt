@@ -11,3 +11,5 @@ burnish_tests(core)
 burnish_tests(io)
 
 burnish_tests(text)
+add_executable(tokenize_probe probes/tokenize.cpp)
+target_link_libraries(tokenize_probe PRIVATE burnish_text)

@@ -1,0 +1,142 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "text/tokenizer/decoder.h"
+#include "text/tokenizer/definition.h"
+#include "text/tokenizer/post_processor.h"
+#include "text/tokenizer/spec.h"
+#include "text/tokenizer/unicode.h"
+
+namespace burnish {
+
+using namespace tokenizer;
+
+namespace {
+
+Definition read_definition(const Path& folder) {
+  const Format format = format_of(folder);
+  if (format == Format::tokenizer_json) return read_tokenizer_json(folder);
+  if (format == Format::vocab_and_merges) return read_vocab_and_merges(folder, read_settings(folder));
+  if (format == Format::sentence_piece) return read_sentence_piece(folder, read_settings(folder));
+  throw InputError(fmt::format("{}: holds no tokenizer.", folder.string()),
+                   "Add the model's tokenizer.json, or its vocab.json and merges.txt, or its tokenizer.model.");
+}
+
+void check_input(std::string_view text) {
+  if (text.size() > AlignedText::max_input_size) {
+    throw InputError("the text is 2 GiB or longer, which is too long to tokenize.", "Split it into several rows.");
+  }
+  if (const size_t valid = valid_utf8_prefix(text); valid < text.size()) {
+    throw InputError(fmt::format("the text is not UTF-8 from {} on.", in_quotes(text.substr(valid))),
+                     "Convert it to UTF-8.");
+  }
+}
+
+void append(Encoding& encoding, TokenId id, ByteSpan span) {
+  encoding.ids.push_back(id);
+  encoding.spans.push_back(span);
+}
+
+}  // namespace
+
+/// The stages, in the order in which text passes them.
+struct Tokenizer::Parts {
+  explicit Parts(Definition& definition)
+      : normalizer(member(definition.stages, "normalizer")),
+        added(definition.added_tokens, definition.model->vocabulary(), normalizer),
+        pre_tokenizer(member(definition.stages, "pre_tokenizer")),
+        model(std::move(definition.model)),
+        frame(read_post_processor(member(definition.stages, "post_processor"))),
+        decoder(member(definition.stages, "decoder")) {
+    if (const auto id = added.find(definition.first_token.value_or(""))) frame.before.push_back(*id);
+    if (const auto id = added.find(definition.last_token.value_or(""))) frame.after.push_back(*id);
+  }
+
+  void encode(std::string_view text, Encoding& encoding) const {
+    for (const auto& [span, id] : added.in_raw_text().segments(text)) {
+      if (id) {
+        append(encoding, *id, span);
+      } else {
+        encode_normalized(normalizer({text, span}), encoding);
+      }
+    }
+  }
+
+  void encode_normalized(const AlignedText& text, Encoding& encoding) const {
+    for (const auto& [span, id] : added.in_normalized_text().segments(text.bytes())) {
+      if (id) {
+        append(encoding, *id, text.origin(span));
+      } else {
+        AlignedText between;
+        between.append(text, span);
+        model->encode(pre_tokenizer(std::move(between)), encoding);
+      }
+    }
+  }
+
+  Normalizer normalizer;
+  AddedTokens added;
+  PreTokenizer pre_tokenizer;
+  std::unique_ptr<const Model> model;
+  Frame frame;
+  Decoder decoder;
+};
+
+Tokenizer Tokenizer::load(const Path& folder) {
+  Definition definition = read_definition(folder);
+  try {
+    Tokenizer loaded;
+    loaded.parts_ = std::make_shared<const Parts>(definition);
+    return loaded;
+  } catch (const InputError& error) {
+    throw error.at(definition.file.string());
+  }
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, Specials specials) const {
+  return encode_with_spans(text, specials).ids;
+}
+
+Encoding Tokenizer::encode_with_spans(std::string_view text, Specials specials) const {
+  check_input(text);
+  Encoding encoding;
+  const auto add_specials = [&](const std::vector<TokenId>& ids, size_t at) {
+    if (specials == Specials::without) return;
+    for (const TokenId id : ids) append(encoding, id, {at, at});
+  };
+  add_specials(parts_->frame.before, 0);
+  parts_->encode(text, encoding);
+  add_specials(parts_->frame.after, text.size());
+  return encoding;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids, Specials specials) const {
+  std::vector<std::string> tokens;
+  for (const TokenId id : ids) {
+    const AddedToken* added = parts_->added.token(id);
+    if (added != nullptr && added->special && specials == Specials::without) continue;
+    if (std::string spelling = token(id); !spelling.empty()) tokens.push_back(std::move(spelling));
+  }
+  return parts_->decoder(std::move(tokens));
+}
+
+std::optional<TokenId> Tokenizer::id_of(std::string_view token) const {
+  const auto added = parts_->added.find(token);
+  return added ? added : parts_->model->vocabulary().find(token);
+}
+
+std::string Tokenizer::token(TokenId id) const {
+  const AddedToken* added = parts_->added.token(id);
+  return added != nullptr ? added->content : std::string(parts_->model->vocabulary().token(id));
+}
+
+bool Tokenizer::is_added(TokenId id) const { return parts_->added.token(id) != nullptr; }
+
+int64_t Tokenizer::size() const { return std::max(parts_->added.id_end(), parts_->model->vocabulary().id_end()); }
+
+}  // namespace burnish

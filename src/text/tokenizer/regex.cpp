@@ -1,0 +1,122 @@
+#include "text/tokenizer/regex.h"
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include <fmt/format.h>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "text/tokenizer/regex_dialect.h"
+#include "text/tokenizer/unicode.h"
+
+namespace burnish::tokenizer {
+namespace {
+
+template <class T>
+std::unique_ptr<T, void (*)(T*)> owned(T* object, void (*release)(T*)) {
+  if (object == nullptr) throw std::bad_alloc();
+  return {object, release};
+}
+
+PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+std::string message_of(int error) {
+  std::array<char, 256> message{};
+  pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(message.data()), message.size());
+  return message.data();
+}
+
+/// One search after another in the same text.
+class Search {
+ public:
+  Search(const pcre2_code* code, std::string_view text) : code_(code), text_(text) {}
+
+  /// PCRE2's status for the first match from `start` on.
+  int from(size_t start) {
+    const int status = run(start, 0, nullptr);
+    if (status != PCRE2_ERROR_JIT_STACKLIMIT && status != PCRE2_ERROR_MATCHLIMIT) return status;
+    // A very long match. The interpreter keeps its stack on the heap, and may take steps in proportion to the text.
+    const auto context = owned(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+    const auto limit = static_cast<uint32_t>(std::min<size_t>(10'000'000 + 16 * text_.size(), UINT32_MAX));
+    pcre2_set_match_limit(context.get(), limit);
+    pcre2_set_depth_limit(context.get(), limit);
+    return run(start, PCRE2_NO_JIT, context.get());
+  }
+
+  [[nodiscard]] ByteSpan match() const {
+    const size_t* offsets = pcre2_get_ovector_pointer(data_.get());
+    return {offsets[0], offsets[1]};
+  }
+
+ private:
+  int run(size_t start, uint32_t options, pcre2_match_context* context) {
+    return pcre2_match(code_, units(text_), text_.size(), start, options | PCRE2_NO_UTF_CHECK, data_.get(), context);
+  }
+
+  const pcre2_code* code_;
+  std::string_view text_;
+  std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data_ =
+      owned(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+};
+
+}  // namespace
+
+Regex::Regex(std::string_view pattern) : pattern_(pattern) {
+  const std::string translated = oniguruma_to_pcre2(pattern);
+  const auto context = owned(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
+  pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
+  constexpr uint32_t options =
+      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_ALT_EXTENDED_CLASS | PCRE2_NEVER_BACKSLASH_C;
+  int error = 0;
+  size_t offset = 0;
+  pcre2_code* code = pcre2_compile(units(translated), translated.size(), options, &error, &offset, context.get());
+  if (code == nullptr) {
+    throw InputError(fmt::format("the pattern {} cannot be used: {}.", in_quotes(pattern), message_of(error)),
+                     "Correct the pattern.");
+  }
+  code_.reset(code, pcre2_code_free);
+  // Where the system forbids executable memory this fails, and matching falls back to the interpreter.
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+}
+
+Regex Regex::literal(std::string_view text) {
+  if (text.empty()) return Regex("");
+  Regex regex;
+  regex.pattern_ = text;
+  return regex;
+}
+
+void Regex::find_all(std::string_view text, std::vector<ByteSpan>& matches) const {
+  matches.clear();
+  if (text.empty()) return;
+  if (!code_) {
+    for (size_t at = text.find(pattern_); at != std::string_view::npos; at = text.find(pattern_, matches.back().end)) {
+      matches.push_back({at, at + pattern_.size()});
+    }
+    return;
+  }
+  Search search(code_.get(), text);
+  for (size_t start = 0; start <= text.size();) {
+    const int status = search.from(start);
+    if (status == PCRE2_ERROR_NOMATCH) return;
+    if (status < 0) {
+      throw InputError(
+          fmt::format("the tokenizer's pattern {} fails on this text: {}.", in_quotes(pattern_), message_of(status)),
+          "Shorten the text, or simplify the pattern.");
+    }
+    const ByteSpan match = search.match();
+    // An empty match where the last one ended does not count.
+    if (matches.empty() || match.end > matches.back().end) {
+      matches.push_back(match);
+      start = match.end;
+    } else {
+      start += start < text.size() ? character_at(text, start).length : 1;
+    }
+  }
+}
+
+}  // namespace burnish::tokenizer

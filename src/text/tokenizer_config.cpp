@@ -1,0 +1,119 @@
+#include "text/tokenizer_config.h"
+
+#include <array>
+#include <filesystem>
+
+#include "text/tokenizer.h"
+#include "text/tokenizer/settings.h"
+
+namespace burnish {
+
+using namespace tokenizer;
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view config_name = "tokenizer_config.json";
+constexpr std::string_view map_name = "special_tokens_map.json";
+constexpr std::string_view template_name = "chat_template.jinja";
+constexpr std::string_view named_templates = "additional_chat_templates";
+
+/// The names, relative to a folder, of the tokenizer's files in it.
+std::vector<Path> tokenizer_files(const Path& folder) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt", "tokenizer.model",
+                                       "added_tokens.json", config_name, map_name, template_name});
+  std::vector<Path> files;
+  std::error_code missing;
+  for (const std::string_view name : names) {
+    if (fs::exists(folder / name, missing)) files.emplace_back(name);
+  }
+  for (const auto& entry : fs::directory_iterator(folder / named_templates, missing)) {
+    if (entry.path().extension() == ".jinja") files.push_back(named_templates / entry.path().filename());
+  }
+  return files;
+}
+
+/// Most classes of transformers take only the vocabulary from these formats, and put their own pipeline around it.
+/// The generic class runs the file as it stands, and so gives the ids that the model was trained on.
+void use_generic_class(const Path& from, Json& config) {
+  const Format format = format_of(from);
+  // The generic class cannot turn SentencePiece's leading space off.
+  const bool suits = format == Format::tokenizer_json ||
+                     (format == Format::sentence_piece && read_settings(from).add_prefix_space.value_or(true));
+  if (!suits) return;
+  config["tokenizer_class"] = "PreTrainedTokenizerFast";
+  // It would name code that is not copied.
+  config.erase("auto_map");
+  // Before transformers 5 that class adds token_type_ids, which `generate` rejects.
+  if (!has(config, "model_input_names")) config["model_input_names"] = Json::array({"input_ids", "attention_mask"});
+}
+
+/// Writes out what the class or config.json implied, as neither may be the same where the tokenizer is saved.
+void state_special_tokens(const Path& from, Json& config) {
+  for (const auto& [name, token] : read_special_tokens(from)) {
+    if (!has(config, name)) config[name] = token;
+  }
+}
+
+}  // namespace
+
+SpecialTokens read_special_tokens(const Path& folder) {
+  const Settings settings = read_settings(folder);
+  SpecialTokens tokens;
+  for (const auto& [name, token] : settings.named) tokens[name] = token.content;
+
+  // Loaded only when the configs leave something open.
+  std::optional<Tokenizer> loaded;
+  const auto vocabulary = [&]() -> const Tokenizer& {
+    return loaded ? *loaded : loaded.emplace(Tokenizer::load(folder));
+  };
+  const bool has_vocabulary = format_of(folder) != Format::none;
+  for (const auto& [name, token] : settings.defaults) {
+    if (!has_vocabulary || vocabulary().id_of(token.content)) tokens[name] = token.content;
+  }
+  for (const auto& [name, id] : settings.model_ids) {
+    // Qwen's config.json names a BOS id, but its tokenizer has no BOS.
+    if (!has_vocabulary || tokens.contains(name) || (name == "bos_token" && settings.family == Family::qwen2)) continue;
+    if (std::string token = vocabulary().token(id); !token.empty()) tokens[name] = std::move(token);
+  }
+  return tokens;
+}
+
+void save_tokenizer(const Path& from, const Path& to, const TokenizerChanges& changes) {
+  // All is read before anything is written, as the two folders may be one. Text loses any byte-order mark, which
+  // Python would trip over.
+  std::map<Path, std::string> files;
+  for (const Path& name : tokenizer_files(from)) {
+    files[name] = name == "tokenizer.model" ? read_file(from / name) : read_text_file(from / name);
+  }
+  Json config = read_optional_object(from / config_name);
+  Json map = read_optional_object(from / map_name);
+  use_generic_class(from, config);
+  state_special_tokens(from, config);
+
+  if (changes.eos_token) {
+    config["eos_token"] = *changes.eos_token;
+    map["eos_token"] = *changes.eos_token;
+  }
+  if (changes.chat_template) {
+    // A template named "tool_use" would beat the new one whenever a chat has tools.
+    std::erase_if(files, [](const auto& file) { return file.first.extension() == ".jinja"; });
+    config.erase("chat_template");
+    files[template_name] = *changes.chat_template;
+  }
+  files[config_name] = config.dump(2) + "\n";
+  if (files.contains(map_name)) files[map_name] = map.dump(2) + "\n";
+
+  for (const auto& [name, content] : files) {
+    make_folder((to / name).parent_path());
+    write_file(to / name, content);
+  }
+  // What another tokenizer left there could take precedence over this one.
+  for (const Path& name : tokenizer_files(to)) {
+    if (!files.contains(name)) fs::remove(to / name);
+  }
+}
+
+}  // namespace burnish

@@ -13,7 +13,7 @@ namespace burnish {
 /// What a batch size counts: one example, or several when they are packed.
 using Row = std::vector<Example>;
 
-/// Tokenised rows, in file order.
+/// Tokenised rows, in file order unless they were packed or shuffled.
 struct Dataset {
   /// The file or folder that they came from.
   Path source;

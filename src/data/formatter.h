@@ -2,8 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "core/error.h"
 #include "core/options.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -24,7 +26,7 @@ class Formatter {
   Formatter(const Path& tokenizer_folder, const FormatOptions& options);
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
-  [[nodiscard]] bool has_chat_template() const { return chat_template_.has_value(); }
+  [[nodiscard]] bool has_chat_template() const { return chat_template_ || template_failure_; }
   /// Throws InputError, with the remedy, when there is none.
   [[nodiscard]] const ChatTemplate& chat_template() const;
   /// Throws InputError, with the remedy, when there is none.
@@ -34,13 +36,29 @@ class Formatter {
   /// The tokens that end an answer: EOS, and the template's end of turn.
   [[nodiscard]] std::vector<TokenId> stop_tokens() const;
 
+  /// A whole text: with the tokenizer's special tokens, and with EOS unless it already ends with it.
+  [[nodiscard]] std::vector<TokenId> encode_document(std::string_view text) const;
+  /// A text that is to be continued: with the special tokens that the tokenizer puts before it, but none after.
+  [[nodiscard]] std::vector<TokenId> encode_opening(std::string_view text) const;
+  /// A chat as the template renders it, with nothing added.
+  [[nodiscard]] std::vector<TokenId> encode_chat(const Chat& chat) const;
+
   /// Writes the tokenizer and the template, as this job used them, beside a saved model.
   void save(const Path& folder) const;
 
  private:
+  void take_template(const FormatOptions& options, SpecialTokens& special_tokens);
+
   Path folder_;
   Tokenizer tokenizer_;
+  /// How many special tokens the tokenizer puts after a text.
+  size_t closing_tokens_;
   std::optional<ChatTemplate> chat_template_;
+  /// Why the model's own template cannot be used. That stops only the jobs that need it.
+  std::optional<InputError> template_failure_;
+  std::optional<TokenId> eos_;
+  std::optional<TokenId> end_of_turn_;
+  TokenizerChanges changes_;
 };
 
 }  // namespace burnish

@@ -1,16 +1,34 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "core/options.h"
 #include "data/dataset.h"
 #include "data/formatter.h"
+#include "data/packing.h"
+#include "data/sft_example.h"
 
 namespace burnish {
 
+/// Which part of an example that is too long is kept.
+enum class Truncation { keep_start, keep_end };
+
 struct SftDataOptions {
   std::string dataset_name;
+  std::string dataset_train_split = "train";
+  std::string dataset_test_split = "test";
+  std::string eval_dataset_name;
+  double val_size = 0;
+  bool skip_bad_rows = false;
+  SftRowOptions rows;
+  std::optional<int64_t> max_length = 1024;
+  Truncation truncation_mode = Truncation::keep_start;
+  bool packing = false;
+  PackingStrategy packing_strategy = PackingStrategy::bfd;
+  std::optional<bool> eval_packing;
+  bool shuffle_dataset = false;
 
   void declare(OptionTable& table);
   /// Whether the user named evaluation rows, by a file or by a share of the training rows.

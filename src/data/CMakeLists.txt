@@ -1,0 +1,1 @@
+burnish_folder(data USES io text)

@@ -1,0 +1,88 @@
+#include "data/packing.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <utility>
+
+#include "core/error.h"
+
+namespace burnish {
+namespace {
+
+/// TRL packs each run of this many examples by itself.
+constexpr size_t examples_per_run = 1000;
+
+void pack_best_fit(std::vector<Example> examples, int64_t capacity, std::vector<Row>& rows) {
+  std::ranges::stable_sort(examples, std::greater{}, &Example::length);
+  // Among rows with equal room, a multimap yields the one that has waited longest.
+  std::multimap<int64_t, size_t> row_by_room;
+  for (Example& example : examples) {
+    require(example.length() <= capacity, "examples are truncated before packing");
+    auto fit = row_by_room.lower_bound(example.length());
+    if (fit == row_by_room.end()) {
+      fit = row_by_room.emplace(capacity, rows.size());
+      rows.emplace_back();
+    }
+    const auto [room, row] = *fit;
+    row_by_room.erase(fit);
+    row_by_room.emplace(room - example.length(), row);
+    rows[row].push_back(std::move(example));
+  }
+}
+
+std::vector<Example> split_overlong(const std::vector<Example>& examples, int64_t capacity) {
+  std::vector<Example> pieces;
+  for (const Example& example : examples) {
+    for (int64_t at = 0; at < example.length(); at += capacity) pieces.push_back(piece_of(example, at, capacity));
+  }
+  return pieces;
+}
+
+void pack_wrapped(const std::vector<Example>& examples, int64_t capacity, std::vector<Row>& rows) {
+  int64_t room = 0;
+  for (const Example& example : examples) {
+    for (int64_t at = 0; at < example.length();) {
+      if (room == 0) {
+        rows.emplace_back();
+        room = capacity;
+      }
+      const int64_t taken = rows.back().emplace_back(piece_of(example, at, room)).length();
+      at += taken;
+      room -= taken;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Row> pack(std::vector<Example> examples, int64_t capacity, PackingStrategy strategy) {
+  std::vector<Row> rows;
+  for (size_t first = 0; first < examples.size(); first += examples_per_run) {
+    const auto part = std::span(examples).subspan(first, std::min(examples_per_run, examples.size() - first));
+    std::vector run(std::make_move_iterator(part.begin()), std::make_move_iterator(part.end()));
+    switch (strategy) {
+      case PackingStrategy::bfd:
+        pack_best_fit(std::move(run), capacity, rows);
+        break;
+      case PackingStrategy::bfd_split:
+        pack_best_fit(split_overlong(run, capacity), capacity, rows);
+        break;
+      case PackingStrategy::wrapped:
+        pack_wrapped(run, capacity, rows);
+        break;
+    }
+  }
+  return rows;
+}
+
+Example piece_of(const Example& example, int64_t begin, int64_t length) {
+  const int64_t end = begin + std::min(length, example.length() - begin);
+  Example piece{.tokens = {example.tokens.begin() + begin, example.tokens.begin() + end},
+                .is_target = {example.is_target.begin() + begin, example.is_target.begin() + end},
+                .line = example.line};
+  if (begin < end) piece.is_target[0] = 0;
+  return piece;
+}
+
+}  // namespace burnish

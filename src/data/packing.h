@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace burnish {
+
+enum class PackingStrategy {
+  /// Best fit decreasing (Ding et al., 2024). No example may be longer than a row.
+  bfd,
+  /// The same, after cutting longer examples into pieces.
+  bfd_split,
+  /// In order, cutting an example wherever a row is full.
+  wrapped,
+};
+
+/// Fills rows of at most `capacity` tokens with the examples that TRL would put in them, in the same order.
+std::vector<Row> pack(std::vector<Example> examples, int64_t capacity, PackingStrategy strategy);
+
+/// At most `length` tokens from `begin` on, as an example of their own, whose first token is thus no target.
+Example piece_of(const Example& example, int64_t begin, int64_t length);
+
+}  // namespace burnish

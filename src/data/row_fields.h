@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/error.h"
+#include "io/json.h"
+#include "text/chat_template.h"
+
+// The fields that rows of every method share. A field of the wrong form is an InputError that names it.
+
+namespace burnish {
+
+/// The error for a field that is missing or is not `wanted`.
+InputError wrong_field(const Json& object, std::string_view key, std::string_view wanted);
+
+/// The error for a row that has none of the `accepted` forms. It lists the row's columns.
+InputError unknown_form(const Json& row, std::string_view accepted);
+
+const std::string& text_field(const Json& row, std::string_view key);
+
+/// Whether a field that may hold text or messages holds messages.
+bool holds_messages(const Json& row, std::string_view key);
+
+/// A list of messages as chat templates expect it: each with a "role", with text as its "content", and without the
+/// null keys that table formats add. ShareGPT's "from" and "value" are translated.
+Json messages_field(const Json& row, std::string_view key);
+
+/// The messages under `key`, with the row's "tools" and "chat_template_kwargs".
+Chat chat_field(const Json& row, std::string_view key);
+
+/// The key under which a row holds a whole conversation: "messages", or ShareGPT's "conversations".
+std::optional<std::string_view> conversation_key(const Json& row);
+
+/// The first role of a chat that is none of those that stock templates know.
+std::optional<std::string> unusual_role(const Chat& chat);
+
+}  // namespace burnish

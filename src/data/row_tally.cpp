@@ -1,0 +1,20 @@
+#include "data/row_tally.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/strings.h"
+
+namespace burnish {
+
+void RowTally::add(int64_t line) {
+  constexpr int64_t max_listed = 3;
+  if (++count_ <= max_listed) first_lines_.push_back(line);
+}
+
+std::string RowTally::describe() const {
+  return fmt::format("{} (line{} {}{})", counted(count_, "row"), count_ == 1 ? "" : "s", fmt::join(first_lines_, ", "),
+                     count_ > std::ssize(first_lines_) ? ", ..." : "");
+}
+
+}  // namespace burnish

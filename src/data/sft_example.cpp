@@ -1,0 +1,130 @@
+#include "data/sft_example.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "data/row_fields.h"
+
+namespace burnish {
+namespace {
+
+/// 1 for each token that shares a byte with one of the wanted spans. Both lists are in the order of the text.
+std::vector<uint8_t> overlapping(std::span<const ByteSpan> tokens, std::span<const ByteSpan> wanted) {
+  std::vector<uint8_t> mask;
+  mask.reserve(tokens.size());
+  for (const ByteSpan token : tokens) {
+    while (!wanted.empty() && (wanted.front().end <= token.begin || wanted.front().begin == wanted.front().end)) {
+      wanted = wanted.subspan(1);
+    }
+    mask.push_back(!wanted.empty() && wanted.front().begin < token.end ? 1 : 0);
+  }
+  return mask;
+}
+
+Example all_targets(std::vector<TokenId> tokens) {
+  std::vector<uint8_t> is_target(tokens.size(), 1);
+  return {.tokens = std::move(tokens), .is_target = std::move(is_target)};
+}
+
+/// Tokens may merge across the end of a prompt, so the targets start where the two encodings part.
+void mask_prompt(Example& example, const std::vector<TokenId>& prompt) {
+  std::fill_n(example.is_target.begin(), std::ranges::mismatch(prompt, example.tokens).in1 - prompt.begin(), 0);
+}
+
+class Encoder {
+ public:
+  Encoder(const SftRowOptions& options, const Formatter& formatter) : options_(options), formatter_(formatter) {}
+
+  [[nodiscard]] SftExample encode(const Json& row) const {
+    if (options_.dataset_text_field != "text") return text(row);
+    if (row.contains("prompt") && row.contains("completion") && (has(row, "prompt") || has(row, "completion"))) {
+      return prompt_completion(row);
+    }
+    if (const auto key = conversation_key(row)) return chat(chat_field(row, *key), SftForm::conversation);
+    if (has(row, "text")) return text(row);
+
+    // The row is bad, and its keys tell which form was meant.
+    if (row.contains("messages")) throw wrong_field(row, "messages", "a list of messages");
+    if (row.contains("text")) throw wrong_field(row, "text", "text");
+    if (row.contains("completion") || (row.contains("prompt") && row.size() == 1)) return prompt_completion(row);
+    throw unknown_form(row, accepted_forms);
+  }
+
+ private:
+  static constexpr std::string_view accepted_forms =
+      R"(A row needs "text" (or the column that --dataset_text_field names), "prompt" and "completion", or "messages".)";
+
+  [[nodiscard]] SftExample text(const Json& row) const {
+    if (!row.contains(options_.dataset_text_field)) throw unknown_form(row, accepted_forms);
+    return {.example = document(text_field(row, options_.dataset_text_field)), .form = SftForm::text};
+  }
+
+  [[nodiscard]] SftExample prompt_completion(const Json& row) const {
+    const bool is_chat = holds_messages(row, "prompt");
+    if (holds_messages(row, "completion") != is_chat) {
+      throw wrong_field(row, "completion",
+                        is_chat ? R"(a list of messages, as "prompt" is)" : R"(text, as "prompt" is)");
+    }
+    const bool masks_prompt = options_.completion_only_loss.value_or(true);
+    if (!is_chat) {
+      const std::string& prompt = text_field(row, "prompt");
+      SftExample result{.example = document(prompt + text_field(row, "completion")),
+                        .form = SftForm::prompt_completion};
+      if (masks_prompt) mask_prompt(result.example, formatter_.encode_opening(prompt));
+      return result;
+    }
+
+    Chat prompt = chat_field(row, "prompt");
+    Chat whole = prompt;
+    for (Json& message : messages_field(row, "completion")) whole.messages.push_back(std::move(message));
+    SftExample result = chat(whole, SftForm::prompt_completion);
+    prompt.add_generation_prompt = true;
+    if (masks_prompt) mask_prompt(result.example, formatter_.encode_chat(prompt));
+    return result;
+  }
+
+  [[nodiscard]] Example document(std::string_view content) const {
+    if (options_.assistant_only_loss) {
+      throw InputError("assistant_only_loss is set, but the row is text, not a chat.",
+                       R"(Write the rows as "messages", or leave that option off.)");
+    }
+    return all_targets(formatter_.encode_document(content));
+  }
+
+  [[nodiscard]] SftExample chat(const Chat& content, SftForm form) const {
+    return {.example = options_.assistant_only_loss ? assistant_targets(content)
+                                                    : all_targets(formatter_.encode_chat(content)),
+            .form = form,
+            .unusual_role = unusual_role(content)};
+  }
+
+  [[nodiscard]] Example assistant_targets(const Chat& content) const {
+    const RenderedChat rendered = formatter_.chat_template().render_with_spans(content);
+    Encoding encoding = formatter_.tokenizer().encode_with_spans(rendered.text, Specials::without);
+    return {.tokens = std::move(encoding.ids), .is_target = overlapping(encoding.spans, rendered.assistant_spans)};
+  }
+
+  const SftRowOptions& options_;
+  const Formatter& formatter_;
+};
+
+}  // namespace
+
+void SftRowOptions::declare(OptionTable& table) {
+  table.option("dataset_text_field", dataset_text_field, "The column that holds plain text.");
+  table.option("completion_only_loss", completion_only_loss,
+               "Whether a row with a prompt and a completion is scored on the completion alone; it is when unset.");
+  table.option("assistant_only_loss", assistant_only_loss, "Score only the assistant's turns of a chat.");
+}
+
+SftExample make_sft_example(const Json& row, int64_t line, const SftRowOptions& options, const Formatter& formatter) {
+  SftExample result = Encoder(options, formatter).encode(row);
+  Example& example = result.example;
+  example.line = line;
+  example.tokens.shrink_to_fit();
+  if (!example.is_target.empty()) example.is_target[0] = 0;
+  return result;
+}
+
+}  // namespace burnish

@@ -24,7 +24,8 @@ struct Chat {
 struct RenderedChat {
   std::string text;
   /// For each assistant turn, in order, what the model itself would write: from where its prompt ends through its
-  /// end-of-turn marker.
+  /// end-of-turn marker. Messages that the template folds into one turn share a span. Where the template has
+  /// `{% generation %}` blocks, these are the spans.
   std::vector<ByteSpan> assistant_spans;
 };
 
@@ -36,6 +37,7 @@ class ChatTemplate {
   ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens);
 
   /// The template of a model folder, from chat_template.jinja or tokenizer_config.json; none when it has none.
+  /// Of several named templates, a chat with tools gets "tool_use" if there is one, and any other chat "default".
   static std::optional<ChatTemplate> of_model(const Path& folder, SpecialTokens special_tokens);
 
   [[nodiscard]] std::string render(const Chat& chat) const;
@@ -45,7 +47,12 @@ class ChatTemplate {
 
  private:
   struct Parts;
+
+  [[nodiscard]] const Parts& parts_for(const Chat& chat) const;
+
   std::shared_ptr<const Parts> parts_;
+  /// The model's "tool_use" template, or null.
+  std::shared_ptr<const Parts> parts_for_tools_;
 };
 
 }  // namespace burnish

@@ -1,0 +1,66 @@
+#include "text/chat_template.h"
+
+#include <map>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "text/chat/renderer.h"
+#include "text/chat/template_files.h"
+#include "text/chat/turn_finder.h"
+
+namespace burnish {
+
+struct ChatTemplate::Parts {
+  Parts(chat::TemplateSource source, SpecialTokens special_tokens)
+      : renderer(std::move(source.text), std::move(source.origin), std::move(special_tokens)),
+        end_marker(chat::find_end_marker(renderer)) {}
+
+  chat::Renderer renderer;
+  std::optional<std::string> end_marker;
+};
+
+ChatTemplate::ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens)
+    : parts_(std::make_shared<const Parts>(chat::TemplateSource{std::move(source), std::move(origin)},
+                                           std::move(special_tokens))) {}
+
+std::optional<ChatTemplate> ChatTemplate::of_model(const Path& folder, SpecialTokens special_tokens) {
+  const std::map<std::string, chat::TemplateSource> sources = chat::read_template_files(folder);
+  if (sources.empty()) return std::nullopt;
+  const auto usual = sources.find("default");
+  if (usual == sources.end()) {
+    std::vector<std::string> names;
+    names.reserve(sources.size());
+    for (const auto& [name, source] : sources) names.push_back(in_quotes(name));
+    throw InputError(fmt::format("{}: has the chat templates {}, but none called \"default\".", folder.string(),
+                                 fmt::join(names, ", ")),
+                     "Choose one with --chat_template_path.");
+  }
+  std::shared_ptr<const Parts> for_tools;
+  if (const auto found = sources.find("tool_use"); found != sources.end()) {
+    for_tools = std::make_shared<const Parts>(found->second, special_tokens);
+  }
+  ChatTemplate result(usual->second.text, usual->second.origin, std::move(special_tokens));
+  result.parts_for_tools_ = std::move(for_tools);
+  return result;
+}
+
+std::string ChatTemplate::render(const Chat& chat) const {
+  return parts_for(chat).renderer.render(chat, {chat.messages.size(), chat.add_generation_prompt, false}).text;
+}
+
+RenderedChat ChatTemplate::render_with_spans(const Chat& chat) const {
+  const Parts& parts = parts_for(chat);
+  return chat::find_turns(parts.renderer, parts.end_marker, chat);
+}
+
+const std::string& ChatTemplate::source() const { return parts_->renderer.source(); }
+
+const ChatTemplate::Parts& ChatTemplate::parts_for(const Chat& chat) const {
+  return parts_for_tools_ && !chat.tools.is_null() ? *parts_for_tools_ : *parts_;
+}
+
+}  // namespace burnish

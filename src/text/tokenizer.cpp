@@ -120,7 +120,8 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, Specials specials) c
   for (const TokenId id : ids) {
     const AddedToken* added = parts_->added.token(id);
     if (added != nullptr && added->special && specials == Specials::without) continue;
-    if (std::string spelling = token(id); !spelling.empty()) tokens.push_back(std::move(spelling));
+    std::string spelling = added != nullptr ? pattern_of(*added, parts_->normalizer) : token(id);
+    if (!spelling.empty()) tokens.push_back(std::move(spelling));
   }
   return parts_->decoder(std::move(tokens));
 }

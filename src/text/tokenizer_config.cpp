@@ -5,6 +5,7 @@
 
 #include "text/tokenizer.h"
 #include "text/tokenizer/settings.h"
+#include "text/tokenizer/spec.h"
 
 namespace burnish {
 
@@ -35,14 +36,19 @@ std::vector<Path> tokenizer_files(const Path& folder) {
   return files;
 }
 
-/// Most classes of transformers take only the vocabulary from these formats, and put their own pipeline around it.
-/// The generic class runs the file as it stands, and so gives the ids that the model was trained on.
-void use_generic_class(const Path& from, Json& config) {
+/// Most classes of transformers take only the vocabulary from tokenizer.json or tokenizer.model, and put their own
+/// pipeline around it. The generic class runs the file as it stands, and so gives the ids that the model was trained
+/// on.
+void state_class(const Path& from, Json& config) {
   const Format format = format_of(from);
-  // The generic class cannot turn SentencePiece's leading space off.
-  const bool suits = format == Format::tokenizer_json ||
-                     (format == Format::sentence_piece && read_settings(from).add_prefix_space.value_or(true));
-  if (!suits) return;
+  const Settings settings = read_settings(from);
+  // The generic class cannot read vocab.json, nor turn SentencePiece's leading space off.
+  const bool generic = format == Format::tokenizer_json ||
+                       (format == Format::sentence_piece && settings.add_prefix_space.value_or(true));
+  if (!generic) {
+    if (settings.family != Family::other) config.emplace("tokenizer_class", class_of(settings.family));
+    return;
+  }
   config["tokenizer_class"] = "PreTrainedTokenizerFast";
   // It would name code that is not copied.
   config.erase("auto_map");
@@ -50,10 +56,21 @@ void use_generic_class(const Path& from, Json& config) {
   if (!has(config, "model_input_names")) config["model_input_names"] = Json::array({"input_ids", "attention_mask"});
 }
 
-/// Writes out what the class or config.json implied, as neither may be the same where the tokenizer is saved.
+/// Writes out what the class or another file implied, as those may not be the same where the tokenizer is saved.
 void state_special_tokens(const Path& from, Json& config) {
   for (const auto& [name, token] : read_special_tokens(from)) {
-    if (!has(config, name)) config[name] = token;
+    const Json& stated = member(config, name);
+    if (stated != token && member(stated, "content") != token) config[name] = token;
+  }
+}
+
+/// Outside tokenizer.json, a token may be an added one only because it is named as EOS. Listing all added tokens by id
+/// keeps them, and their ids, when that name moves.
+void list_added_tokens(const Path& from, Json& config) {
+  const Tokenizer loaded = Tokenizer::load(from);
+  Json& listed = config["added_tokens_decoder"] = Json::object();
+  for (const AddedToken& token : read_settings(from).tokens_to_add()) {
+    if (const auto id = loaded.id_of(token.content)) listed[std::to_string(*id)] = write_added_token(token);
   }
 }
 
@@ -90,10 +107,11 @@ void save_tokenizer(const Path& from, const Path& to, const TokenizerChanges& ch
   }
   Json config = read_optional_object(from / config_name);
   Json map = read_optional_object(from / map_name);
-  use_generic_class(from, config);
+  state_class(from, config);
   state_special_tokens(from, config);
 
   if (changes.eos_token) {
+    if (format_of(from) != Format::tokenizer_json) list_added_tokens(from, config);
     config["eos_token"] = *changes.eos_token;
     map["eos_token"] = *changes.eos_token;
   }

@@ -21,6 +21,16 @@ AddedToken read_added_token(const Json& json, bool special) {
           .rstrip = field(json, "rstrip", false)};
 }
 
+Json write_added_token(const AddedToken& token) {
+  return {{"content", token.content},         {"special", token.special}, {"normalized", token.normalized},
+          {"single_word", token.single_word}, {"lstrip", token.lstrip},   {"rstrip", token.rstrip}};
+}
+
+std::string pattern_of(const AddedToken& token, const Normalizer& normalizer) {
+  if (!token.normalized) return token.content;
+  return std::string(normalizer({token.content, {0, token.content.size()}}).bytes());
+}
+
 void TokenFinder::add(std::string_view pattern, TokenId id, const AddedToken& token) {
   if (pattern.empty()) return;
   first_bytes_.set(static_cast<uint8_t>(pattern[0]));
@@ -86,11 +96,7 @@ AddedTokens::AddedTokens(const std::vector<AddedToken>& tokens, const Vocabulary
     by_id_[*id] = token;
   }
   for (const auto& [id, token] : by_id_) {
-    if (token.normalized) {
-      in_normalized_text_.add(normalizer({token.content, {0, token.content.size()}}).bytes(), id, token);
-    } else {
-      in_raw_text_.add(token.content, id, token);
-    }
+    (token.normalized ? in_normalized_text_ : in_raw_text_).add(pattern_of(token, normalizer), id, token);
   }
 }
 

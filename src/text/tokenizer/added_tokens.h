@@ -30,6 +30,10 @@ struct AddedToken {
 
 /// From its text alone, or from an object with "content" and flags. `special` is the default for that flag.
 AddedToken read_added_token(const Json& json, bool special);
+Json write_added_token(const AddedToken& token);
+
+/// The text that a token is looked for as, and decodes to.
+std::string pattern_of(const AddedToken& token, const Normalizer& normalizer);
 
 /// A stretch of text that is either one added token or ordinary text.
 struct Segment {

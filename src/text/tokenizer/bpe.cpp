@@ -42,6 +42,13 @@ struct Workspace {
   std::vector<Candidate> queue;
 };
 
+/// The first space mark after those that the text starts with, or npos.
+size_t next_space_mark(std::string_view text) {
+  size_t at = 0;
+  while (text.substr(at).starts_with(space_mark)) at += space_mark.size();
+  return text.find(space_mark, at);
+}
+
 class Bpe final : public Model {
  public:
   Bpe(Vocabulary vocabulary, Merges merges, const Json& options)
@@ -65,28 +72,50 @@ class Bpe final : public Model {
 
   void encode(const Words& words, Encoding& encoding) const override {
     Workspace work;
-    for (const ByteSpan span : words.spans) {
-      const auto emit = [&](TokenId id, ByteSpan within) {
-        encoding.ids.push_back(id);
-        encoding.spans.push_back(words.text.origin({span.begin + within.begin, span.begin + within.end}));
-      };
-      const std::string_view word = part(words.text.bytes(), span);
-      const auto whole = vocabulary_.find(word);
-      if (whole && (ignore_merges_ || is_known_to_merge_into_itself(*whole, word))) {
-        emit(*whole, {0, word.size()});
-        continue;
-      }
-      spell(word, work.symbols);
-      if (work.symbols.empty()) continue;
-      merge(work);
-      for (size_t at = 0; at != none; at = work.symbols[at].next) emit(work.symbols[at].id, work.symbols[at].span);
-      if (const Symbol& first = work.symbols[0]; first.next == none && word == vocabulary_.token(first.id)) {
-        merges_into_itself_[first.id].store(true, std::memory_order_relaxed);
+    for (const ByteSpan word : words.spans) {
+      for (size_t begin = word.begin; begin < word.end;) {
+        const size_t end = begin + independent_length(part(words.text.bytes(), {begin, word.end}));
+        encode_word(words.text, {begin, end}, work, encoding);
+        begin = end;
       }
     }
   }
 
  private:
+  /// Whether a space mark after another character always begins a new token.
+  [[nodiscard]] bool spaces_begin_tokens() const {
+    if (ignore_merges_ || !subword_prefix_.empty() || !word_suffix_.empty() || !vocabulary_.find(space_mark))
+      return false;
+    for (TokenId id = 0; id < vocabulary_.id_end(); ++id) {
+      if (next_space_mark(vocabulary_.token(id)) != std::string_view::npos) return false;
+    }
+    return true;
+  }
+
+  /// How much of a word can be merged without the rest. Llama 2 and Mistral take a whole text as one word, and
+  /// merging it space by space gives the same tokens several times faster.
+  [[nodiscard]] size_t independent_length(std::string_view word) const {
+    return cuts_at_spaces_ ? std::min(next_space_mark(word), word.size()) : word.size();
+  }
+
+  void encode_word(const AlignedText& text, ByteSpan span, Workspace& work, Encoding& encoding) const {
+    const auto emit = [&](TokenId id, ByteSpan within) {
+      encoding.ids.push_back(id);
+      encoding.spans.push_back(text.origin({span.begin + within.begin, span.begin + within.end}));
+    };
+    const std::string_view word = part(text.bytes(), span);
+    const auto whole = vocabulary_.find(word);
+    if (whole && (ignore_merges_ || is_known_to_merge_into_itself(*whole, word))) return emit(*whole, {0, word.size()});
+
+    spell(word, work.symbols);
+    if (work.symbols.empty()) return;
+    merge(work);
+    for (size_t at = 0; at != none; at = work.symbols[at].next) emit(work.symbols[at].id, work.symbols[at].span);
+    if (const Symbol& first = work.symbols[0]; first.next == none && word == vocabulary_.token(first.id)) {
+      merges_into_itself_[first.id].store(true, std::memory_order_relaxed);
+    }
+  }
+
   /// The spelling is compared because a file may give two tokens one id.
   [[nodiscard]] bool is_known_to_merge_into_itself(TokenId id, std::string_view word) const {
     return merges_into_itself_[id].load(std::memory_order_relaxed) && vocabulary_.token(id) == word;
@@ -171,6 +200,7 @@ class Bpe final : public Model {
   std::optional<std::string> unknown_token_;
   bool fuse_unknown_;
   bool ignore_merges_;
+  bool cuts_at_spaces_ = spaces_begin_tokens();
   std::array<std::optional<TokenId>, 256> byte_ids_;
   /// Most words are one token, but not every token is what merging its own spelling gives. Those seen to be are
   /// marked here: a cache that needs no lock, never grows and cannot change a result.

@@ -23,7 +23,7 @@ struct Decomposed {
 int combining_class(char32_t code) {
   if (code < first_mark) return 0;
   const int value = utf8proc_get_property(static_cast<utf8proc_int32_t>(code))->combining_class;
-  return value == 0 || is_after_unicode_9(code) ? 0 : value;
+  return value == 0 || is_recent(code) ? 0 : value;
 }
 
 Decomposed decompose(const AlignedText& text, bool compatibility) {
@@ -32,7 +32,7 @@ Decomposed decompose(const AlignedText& text, bool compatibility) {
   for (size_t at = 0; at < text.size();) {
     const auto [code, length] = character_at(text.bytes(), at);
     std::array<utf8proc_int32_t, 18> parts{static_cast<utf8proc_int32_t>(code)};  // U+FDFA has the most.
-    const bool whole = code < 0x80 || is_after_unicode_9(code);
+    const bool whole = code < 0x80 || is_recent(code);
     const auto count = whole ? 1 : utf8proc_decompose_char(parts[0], parts.data(), parts.size(), options, nullptr);
     result.codes.insert(result.codes.end(), parts.begin(), parts.begin() + count);
     result.origins.resize(result.codes.size(), text.origin({at, at + length}));
@@ -56,7 +56,7 @@ std::optional<char32_t> composition(char32_t starter, char32_t next) {
   if (next < first_mark) return std::nullopt;
   std::array pair{static_cast<utf8proc_int32_t>(starter), static_cast<utf8proc_int32_t>(next)};
   constexpr auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  if (utf8proc_normalize_utf32(pair.data(), 2, options) != 1 || is_after_unicode_9(pair[0])) return std::nullopt;
+  if (utf8proc_normalize_utf32(pair.data(), 2, options) != 1 || is_recent(pair[0])) return std::nullopt;
   return pair[0];
 }
 

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <fmt/format.h>
 #include <sentencepiece_processor.h>
 
@@ -12,9 +10,6 @@ namespace burnish::tokenizer {
 namespace {
 
 using sentencepiece::SentencePieceProcessor;
-
-/// How SentencePiece spells a space.
-constexpr std::string_view space_mark = "▁";
 
 /// The protobuf message `normalizer_spec { add_dummy_prefix: false }`. Appended to a model, it overrides that field,
 /// which the library's interface cannot do.
@@ -86,7 +81,9 @@ class SentencePiece final : public Model {
  private:
   /// Outside legacy mode, only the start of the input gets a space in front, and only when it has none.
   [[nodiscard]] const SentencePieceProcessor& processor_for(std::string_view text, bool starts_input) const {
-    return legacy_ || (starts_input && !unprefixed_.Normalize(text).starts_with(space_mark)) ? processor_ : unprefixed_;
+    if (legacy_) return processor_;
+    const std::string_view first = text.substr(0, character_at(text, 0).length);
+    return starts_input && !unprefixed_.Normalize(first).starts_with(space_mark) ? processor_ : unprefixed_;
   }
 
   bool legacy_;

@@ -129,6 +129,13 @@ void read_added_tokens_json(const Json& ids, Settings& settings) {
 
 }  // namespace
 
+std::string_view class_of(Family family) {
+  if (family == Family::gpt2) return "GPT2Tokenizer";
+  if (family == Family::qwen2) return "Qwen2Tokenizer";
+  if (family == Family::roberta) return "RobertaTokenizer";
+  return family == Family::llama ? "LlamaTokenizer" : "";
+}
+
 Format format_of(const Path& folder) {
   const auto holds = [&](std::string_view name) {
     std::error_code unreadable;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/json.h"
@@ -16,6 +18,9 @@ Format format_of(const Path& folder);
 
 /// The transformers classes whose defaults and pipelines are known here.
 enum class Family { gpt2, qwen2, roberta, llama, other };
+
+/// Such as "GPT2Tokenizer"; empty for `other`.
+std::string_view class_of(Family family);
 
 /// What transformers gathers about a tokenizer from the files around its vocabulary: tokenizer_config.json,
 /// special_tokens_map.json, added_tokens.json and config.json. Each of them may be missing.

@@ -10,6 +10,25 @@
 namespace burnish::tokenizer {
 namespace {
 
+struct Range {
+  char32_t first;
+  char32_t last;
+};
+
+/// Found by running the library on every character, as `./dev parity tokens` does.
+constexpr auto recent_ranges = std::to_array<Range>(
+    {{0x61d, 0x61d},     {0x7fd, 0x7fd},     {0x897, 0x8d3},     {0x9fd, 0x9fe},     {0xa76, 0xa76},
+     {0xafa, 0xaff},     {0xb55, 0xb55},     {0xc04, 0xc3c},     {0xc77, 0xc77},     {0xc84, 0xc84},
+     {0xcf3, 0xd00},     {0xd3b, 0xd3c},     {0xd81, 0xd81},     {0xeba, 0xeba},     {0xece, 0xece},
+     {0x1715, 0x1715},   {0x180f, 0x180f},   {0x1abf, 0x1aeb},   {0x1b4e, 0x1b4f},   {0x1b7d, 0x1b7f},
+     {0x1cf7, 0x1cf7},   {0x1df6, 0x1dfa},   {0x2e43, 0x2e5d},   {0x32ff, 0x32ff},   {0xa7f1, 0xa7f4},
+     {0xa82c, 0xa82c},   {0xa8ff, 0xa8ff},   {0xab69, 0xab69},   {0x105c9, 0x107ba}, {0x10d24, 0x10f89},
+     {0x11070, 0x11074}, {0x110c2, 0x110c2}, {0x11145, 0x11146}, {0x111c9, 0x111c9}, {0x111ce, 0x111cf},
+     {0x11241, 0x11241}, {0x1133b, 0x1133b}, {0x11383, 0x113e2}, {0x1144b, 0x1145e}, {0x11660, 0x1166c},
+     {0x116b9, 0x116b9}, {0x1182c, 0x11be1}, {0x11c41, 0x11c71}, {0x11d31, 0x11fff}, {0x12ff1, 0x1612f},
+     {0x16d68, 0x16f4f}, {0x16f7f, 0x16f87}, {0x16fe2, 0x16ff1}, {0x1ccd6, 0x1cf46}, {0x1e030, 0x1e6f5},
+     {0x1e95e, 0x1e95f}, {0x1f16c, 0x1f16c}, {0x1fbf0, 0x1fbf9}});
+
 bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
 
 bool in_categories(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {
@@ -77,13 +96,18 @@ bool is_number(char32_t code) { return in_categories(code, UTF8PROC_CATEGORY_ND,
 
 bool is_punctuation(char32_t code) {
   if (code < 0x80) return in_categories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_SO);
-  return in_categories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO) && !is_after_unicode_9(code);
+  if (code == 0x166d || code == 0x111c9) return true;  // Unicode has reclassified these since.
+  return in_categories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO) && !is_recent(code);
 }
 
 bool is_combining_mark(char32_t code) {
-  return in_categories(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME) && !is_after_unicode_9(code);
+  if (code == 0x1cf2 || code == 0x1cf3) return true;  // Unicode has reclassified these since.
+  return in_categories(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME) && !is_recent(code);
 }
 
-bool is_after_unicode_9(char32_t code) { return code > 0x10ffff; }
+bool is_recent(char32_t code) {
+  const auto* range = std::ranges::lower_bound(recent_ranges, code, {}, &Range::last);
+  return range != recent_ranges.end() && range->first <= code;
+}
 
 }  // namespace burnish::tokenizer

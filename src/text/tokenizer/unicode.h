@@ -44,8 +44,8 @@ bool is_number(char32_t code);
 bool is_punctuation(char32_t code);
 bool is_combining_mark(char32_t code);
 
-/// Whether it is a mark, punctuation or decomposable character that is newer than Unicode 9. The library's
-/// normalisation and category tables stop there, so models were trained with such characters left alone.
-bool is_after_unicode_9(char32_t code);
+/// For a mark, a punctuation sign or a decomposable character: whether it is newer than the library's tables of those,
+/// which stop at about Unicode 9. Models were trained with such characters left alone.
+bool is_recent(char32_t code);
 
 }  // namespace burnish::tokenizer

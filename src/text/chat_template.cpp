@@ -17,10 +17,10 @@ namespace burnish {
 struct ChatTemplate::Parts {
   Parts(chat::TemplateSource source, SpecialTokens special_tokens)
       : renderer(std::move(source.text), std::move(source.origin), std::move(special_tokens)),
-        end_marker(chat::find_end_marker(renderer)) {}
+        turn_format(chat::learn_turn_format(renderer)) {}
 
   chat::Renderer renderer;
-  std::optional<std::string> end_marker;
+  chat::TurnFormat turn_format;
 };
 
 ChatTemplate::ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens)
@@ -54,7 +54,7 @@ std::string ChatTemplate::render(const Chat& chat) const {
 
 RenderedChat ChatTemplate::render_with_spans(const Chat& chat) const {
   const Parts& parts = parts_for(chat);
-  return chat::find_turns(parts.renderer, parts.end_marker, chat);
+  return chat::find_turns(parts.renderer, parts.turn_format, chat);
 }
 
 const std::string& ChatTemplate::source() const { return parts_->renderer.source(); }

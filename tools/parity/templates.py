@@ -86,7 +86,9 @@ def boundary_faults(template: Template, chat: Chat, text: str, spans: list[Span]
         whole = reference(template, replace(chat, messages=chat.messages[: index + 1], add_generation_prompt=False))
         if whole and text.startswith(whole):
             gap = text[min(end, len(whole)) : max(end, len(whole))].strip()
-            if gap and gap not in STOPS:
+            # Some templates write the generation prompt whether or not they are asked to.
+            is_prompt = end < len(whole) and prompt is not None and prompt.rstrip().endswith(gap)
+            if gap and gap not in STOPS and not is_prompt:
                 yield f"ends {gap[:60]!r} away from the end of the turn"
         # These two end a turn only when something follows it.
         may_be_open = template.name in ("glm4moe.jinja", "qwen1.5.jinja") and index + 1 in (len(chat.messages), *turns)

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "core/error.h"
 #include "text/chat/pieces.h"
 
 namespace burnish::chat {
@@ -87,6 +88,14 @@ std::string_view Transcript::own_text_from(size_t begin) const {
     if (mark.end > mark.begin) return text({begin, mark.begin});
   }
   return text().substr(begin);
+}
+
+std::optional<Transcript> render_start(const Renderer& renderer, const Chat& chat, size_t count, bool with_prompt) {
+  try {
+    return Transcript(renderer.render(chat, {.messages = count, .add_generation_prompt = with_prompt}), chat.messages);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace burnish::chat

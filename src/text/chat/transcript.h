@@ -8,6 +8,7 @@
 
 #include "io/json.h"
 #include "text/byte_span.h"
+#include "text/chat/renderer.h"
 #include "text/jinja/strings.h"
 
 namespace burnish::chat {
@@ -39,6 +40,10 @@ class Transcript {
   [[nodiscard]] size_t end_of_data_before(size_t message, size_t limit) const;
   /// The template's own text from `begin` up to the next data.
   [[nodiscard]] std::string_view own_text_from(size_t begin) const;
+  /// The template's own text after the last data.
+  [[nodiscard]] std::string_view ending() const {
+    return text().substr(end_of_data_before(passes_.size(), text_.size()));
+  }
 
  private:
   /// The data that begins within `span` or at its end.
@@ -54,5 +59,8 @@ class Transcript {
   std::vector<jinja::Mark> data_;
   std::vector<std::optional<ByteSpan>> passes_;
 };
+
+/// The first `count` messages as a chat of their own; none when the template refuses them.
+std::optional<Transcript> render_start(const Renderer& renderer, const Chat& chat, size_t count, bool with_prompt);
 
 }  // namespace burnish::chat

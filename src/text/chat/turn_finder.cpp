@@ -18,34 +18,6 @@ namespace {
 using jinja::unicode::skip_space;
 using jinja::unicode::trim_end;
 
-Chat sample_chat() {
-  Chat chat;
-  for (const char* role : {"user", "assistant", "user"}) chat.messages.push_back({{"role", role}, {"content", "Hi"}});
-  return chat;
-}
-
-/// The first `count` messages as a chat of their own; none when the template refuses them.
-std::optional<Transcript> render_start(const Renderer& renderer, const Chat& chat, size_t count, bool with_prompt) {
-  try {
-    return Transcript(renderer.render(chat, {.messages = count, .add_generation_prompt = with_prompt}), chat.messages);
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-}
-
-/// Where the turn ends in the template's text after an answer: at the end of the first run of tags.
-std::string_view last_of_first_tags(std::string_view tail, const Renderer& renderer) {
-  std::string_view marker;
-  for (const std::string_view piece : split_pieces(tail)) {
-    const bool is_eos = piece == renderer.special_token("eos_token");
-    const bool continues = !leading_tag(piece).empty() && (is_eos || piece != renderer.special_token("bos_token"));
-    if (!continues && !marker.empty()) break;
-    if (continues) marker = piece;
-    if (is_eos) return piece;
-  }
-  return marker;
-}
-
 RenderedChat with_generation_blocks(jinja::Output output) {
   std::ranges::stable_sort(output.marks, {}, &jinja::Mark::begin);
   RenderedChat rendered{.text = std::move(output.text)};
@@ -60,10 +32,9 @@ RenderedChat with_generation_blocks(jinja::Output output) {
 
 class TurnFinder {
  public:
-  TurnFinder(const Renderer& renderer, const std::optional<std::string>& end_marker, const Chat& chat,
-             jinja::Output output)
+  TurnFinder(const Renderer& renderer, const TurnFormat& format, const Chat& chat, jinja::Output output)
       : renderer_(renderer),
-        end_marker_(end_marker),
+        format_(format),
         eos_(renderer.special_token("eos_token")),
         chat_(chat),
         transcript_(std::move(output), chat.messages) {}
@@ -91,6 +62,9 @@ class TurnFinder {
         "--chat_template_path, or turn assistant_only_loss off.");
   }
 
+  [[nodiscard]] std::string_view end_marker() const {
+    return format_.end_marker ? *format_.end_marker : std::string_view();
+  }
   [[nodiscard]] size_t previous_end() const { return spans_.empty() ? 0 : spans_.back().end; }
 
   /// The stretch of text that holds this message's turn and no other's.
@@ -133,11 +107,14 @@ class TurnFinder {
       asked = render_start(renderer_, sample, 1, true);
     }
     if (!asked) fail(message, "the template gives no generation prompt for it");
-    return std::string(asked->text().substr(asked->end_of_data_before(chat_.messages.size(), asked->text().size())));
+    return std::string(asked->ending()) + format_.unprompted_header;
   }
 
   size_t start_of(size_t message, ByteSpan pass) {
-    const size_t data = transcript_.assistant_data(pass).value_or(ByteSpan{pass.end, pass.end}).begin;
+    // An empty message may leave no data, which would have stood before the end marker.
+    const std::string_view written = transcript_.text(pass);
+    const size_t closing = pass.begin + std::min(written.rfind(end_marker()), written.size());
+    const size_t data = transcript_.assistant_data(pass).value_or(ByteSpan{closing, closing}).begin;
     const size_t from = transcript_.end_of_data_before(message, data);
     const HeaderSearch search{transcript_.text({0, pass.end}), from, std::max(from, pass.begin), data};
 
@@ -155,7 +132,7 @@ class TurnFinder {
     const ByteSpan pass{transcript_.pass_of(message).value_or(turn).begin, turn.end};
     const size_t data_end = std::max(turn.begin, transcript_.assistant_data(pass).value_or(ByteSpan{}).end);
     const std::string_view tail = transcript_.text({data_end, turn.end});
-    const std::string_view marker = end_marker_ ? *end_marker_ : std::string_view();
+    const std::string_view marker = end_marker();
 
     size_t marked = std::string_view::npos;
     for (const std::string_view stop : {marker, eos_}) {
@@ -163,20 +140,21 @@ class TurnFinder {
       if (at != std::string_view::npos) marked = std::min(marked, at + stop.size());
     }
     if (marked != std::string_view::npos) return data_end + marked;
-    if (!is_blank(tail) && end_marker_ != "") return data_end + trim_end(tail).size();
+    if (!is_blank(tail) && format_.end_marker != "") return data_end + trim_end(tail).size();
 
     // The turn has no end of its own, so the model stops by writing the tag that comes next.
     const std::string_view following = transcript_.own_text_from(turn.end);
     const size_t gap = skip_space(following);
     const bool at_eos = !eos_.empty() && following.substr(gap).starts_with(eos_);
     const std::string_view next = at_eos ? eos_ : leading_tag(following.substr(gap));
-    const bool speaks_again = message + 1 < chat_.messages.size() && is_assistant(chat_.messages[message + 1]);
+    const bool speaks_again =
+        message + 1 < chat_.messages.size() ? is_assistant(chat_.messages[message + 1]) : chat_.add_generation_prompt;
     const bool is_stop = at_eos || (!next.empty() && (marker.empty() ? !speaks_again : next == marker));
     return is_stop ? turn.end + gap + next.size() : turn.end;
   }
 
   const Renderer& renderer_;
-  const std::optional<std::string>& end_marker_;
+  const TurnFormat& format_;
   std::string_view eos_;
   const Chat& chat_;
   Transcript transcript_;
@@ -186,20 +164,10 @@ class TurnFinder {
 
 }  // namespace
 
-std::optional<std::string> find_end_marker(const Renderer& renderer) {
-  const std::optional<Transcript> sample = render_start(renderer, sample_chat(), 3, false);
-  const std::optional<ByteSpan> pass = sample ? sample->pass_of(1) : std::nullopt;
-  const std::optional<ByteSpan> data = pass ? sample->assistant_data(*pass) : std::nullopt;
-  if (!data) return std::nullopt;
-  const std::string_view tail = trim_end(sample->text({data->end, pass->end}));
-  const std::string_view tag = last_of_first_tags(tail, renderer);
-  return std::string(tag.empty() ? tail.substr(skip_space(tail)) : tag);
-}
-
-RenderedChat find_turns(const Renderer& renderer, const std::optional<std::string>& end_marker, const Chat& chat) {
+RenderedChat find_turns(const Renderer& renderer, const TurnFormat& format, const Chat& chat) {
   jinja::Output output = renderer.render(chat, {chat.messages.size(), chat.add_generation_prompt});
   if (renderer.has_generation_blocks()) return with_generation_blocks(std::move(output));
-  return TurnFinder(renderer, end_marker, chat, std::move(output)).run();
+  return TurnFinder(renderer, format, chat, std::move(output)).run();
 }
 
 }  // namespace burnish::chat

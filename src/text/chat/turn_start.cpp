@@ -14,6 +14,8 @@ using Pieces = std::span<const std::string_view>;
 
 /// A header is much shorter. Whatever else a template puts after the last message need not be compared.
 constexpr size_t most_pieces = 48;
+/// How many bytes before the assistant's data its header is looked for.
+constexpr size_t farthest = 16384;
 
 /// A stretch of the chat that repeats a stretch of the prompt, white space aside.
 struct Match {
@@ -44,10 +46,11 @@ Match match_at(std::string_view text, size_t at, Pieces pieces) {
 /// of the prompt, as when an answer opens with the `<think>` that the prompt supplies.
 Match longest_match(const HeaderSearch& search, Pieces pieces) {
   const std::string_view own_text = search.text.substr(0, search.data);
+  const size_t from = std::max(search.from, search.data - std::min(search.data, farthest));
   Match best;
   for (; !pieces.empty(); pieces = pieces.subspan(1)) {
     if (is_blank(pieces.front())) continue;
-    for (size_t at = own_text.find(pieces.front(), search.from); at != std::string_view::npos;
+    for (size_t at = own_text.find(pieces.front(), from); at != std::string_view::npos;
          at = own_text.find(pieces.front(), at + 1)) {
       Match match = match_at(search.text, at, pieces);
       if (!match.rest.empty()) match = match_at(own_text, at, pieces);

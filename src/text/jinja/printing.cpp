@@ -209,6 +209,7 @@ class JsonPrinter final : public Printer {
 
   void start_line() {
     if (!style_.indent) return;
+    heap().spend(static_cast<size_t>(level_));
     put("\n");
     for (int level = 0; level < level_; ++level) put(*style_.indent);
   }

@@ -31,11 +31,13 @@ template <Ends Side>
 Value has_affix(const Call& call) {
   const Search search = bind_search(call);
   const bool is_tuple = search.sought.is(Kind::sequence) && search.sought.sequence().form == Form::tuple;
-  call.heap.spend_on(search.sought);
-  return Value(
-      std::ranges::any_of(is_tuple ? search.sought.sequence().items : Values(&search.sought, 1), [&](Value affix) {
-        return Side == Ends::left ? search.within.starts_with(affix.bytes()) : search.within.ends_with(affix.bytes());
-      }));
+  for (const Value& affix : is_tuple ? search.sought.sequence().items : Values(&search.sought, 1)) {
+    call.heap.spend(1 + affix.bytes().size() / 64);
+    const bool found =
+        Side == Ends::left ? search.within.starts_with(affix.bytes()) : search.within.ends_with(affix.bytes());
+    if (found) return Value(true);
+  }
+  return Value(false);
 }
 
 template <Ends From, bool MustFind>

@@ -22,8 +22,8 @@ Value leaves_remainder(const Call& call, Value divisor, int64_t remainder) {
 }
 
 Value has_case(const Call& call, std::string_view method) {
-  return find_string_method(method)(
-      {.heap = call.heap, .name = call.name, .self = to_str(call.heap, call.only_self())});
+  return invoke(find_string_method(method),
+                {.heap = call.heap, .name = call.name, .self = to_str(call.heap, call.only_self())});
 }
 
 // An undefined value passes for a function, a sequence and an iterable, because Jinja gives it their methods.

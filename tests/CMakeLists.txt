@@ -15,3 +15,5 @@ add_executable(tokenize_probe probes/tokenize.cpp)
 target_link_libraries(tokenize_probe PRIVATE burnish_text)
 add_executable(render_probe probes/render.cpp)
 target_link_libraries(render_probe PRIVATE burnish_text)
+
+burnish_tests(data)

@@ -79,6 +79,8 @@ class RowFinder {
       } else if (rest_.starts_with("\xef\xbb\xbf")) {
         // Files joined with `cat` keep their byte-order marks.
         rest_.remove_prefix(3);
+      } else if (letter == '#' || rest_.starts_with("//") || rest_.starts_with("```")) {
+        advance(std::min(rest_.find('\n'), rest_.size()));
       } else {
         take_row();
       }

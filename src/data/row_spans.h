@@ -20,8 +20,8 @@ struct RowSpan {
 };
 
 /// Cuts JSON into rows without parsing them: values one after another, each on one line or many, or the items of an
-/// array. A broken row gets a span of its own, so that the rows after it keep theirs. Throws InputError, naming `file`,
-/// only for an array whose end is lost.
+/// array. Comment lines and Markdown fences between rows are passed over. A broken row gets a span of its own, so that
+/// the rows after it keep theirs. Throws InputError, naming `file`, only for an array whose end is lost.
 std::vector<RowSpan> find_rows(std::string_view text, std::string_view file);
 
 }  // namespace burnish

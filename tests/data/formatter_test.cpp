@@ -1,0 +1,95 @@
+#include "data/prompts.h"
+#include "tiny_model.h"
+
+namespace burnish {
+namespace {
+
+using testing::chat_line;
+using ::testing::ElementsAre;
+using testing::refuses;
+
+class Formatting : public testing::RowsTest {
+ protected:
+  static std::vector<std::string> stop_tokens(const Formatter& chosen) {
+    std::vector<std::string> tokens;
+    for (const TokenId id : chosen.stop_tokens()) tokens.push_back(chosen.tokenizer().token(id));
+    return tokens;
+  }
+
+  [[nodiscard]] std::string decoded(const std::vector<TokenId>& tokens) const {
+    return formatter().tokenizer().decode(tokens, Specials::with);
+  }
+
+  [[nodiscard]] std::string prompt_of(std::string_view line) const {
+    return decoded(load_prompts(folder.write("prompts.jsonl", line), "test", formatter()).at(0));
+  }
+};
+
+TEST_F(Formatting, AnEndOfTurnThatIsNotEosStopsAnswersAlsoAfterSaving) {
+  tiny.config.erase("chat_template");
+  EXPECT_THAT(stop_tokens(formatter()), ElementsAre("</s>"));
+  set("chat_template_path", folder.write("chat.jinja", testing::tiny_template));
+  EXPECT_THAT(stop_tokens(formatter()), ElementsAre("</s>", "<end>"));
+
+  make_folder(folder / "saved");
+  formatter().save(folder / "saved");
+  EXPECT_THAT(stop_tokens(Formatter(folder / "saved", {})), ElementsAre("</s>", "<end>"));
+}
+
+TEST_F(Formatting, EosTokenReachesTextTemplatesAndTheSavedTokenizer) {
+  tiny.config["chat_template"] = "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}";
+  set("eos_token", "<end>");
+  EXPECT_THAT(show(chat_line({"q"}) + R"({"text": "q"})"), ElementsAre("q[<end>]", "q[<end>]"));
+  make_folder(folder / "saved");
+  formatter().save(folder / "saved");
+  EXPECT_THAT(stop_tokens(Formatter(folder / "saved", {})), ElementsAre("<end>"));
+
+  set("eos_token", "<|im_end|>");
+  EXPECT_THAT([&] { return formatter(); }, refuses("eos_token is \"<|im_end|>\"", "not in the model's vocabulary"));
+}
+
+TEST_F(Formatting, AnotherModelLendsItsTemplateAndItsEos) {
+  tiny.config["eos_token"] = "<end>";
+  tiny.write(folder / "lender");
+  tiny.config = {{"eos_token", "</s>"}};
+  set("chat_template_path", folder / "lender");
+  EXPECT_EQ(formatter().chat_template().source(), testing::tiny_template);
+  EXPECT_THAT(stop_tokens(formatter()), ElementsAre("<end>"));
+}
+
+TEST_F(Formatting, AMissingTemplateOrEosNamesItsOption) {
+  tiny.config = Json::object();
+  EXPECT_THAT([&] { load(chat_line({"q"})); }, refuses("no chat template", "--chat_template_path"));
+  EXPECT_THAT([&] { load(R"({"text": "q"})"); }, refuses("no EOS", "--eos_token"));
+  for (const auto& [path, problem] : {std::pair{folder / "model", "has no chat template"},
+                                      std::pair{folder / "model/tokenizer.json", "not a Jinja chat template"},
+                                      std::pair{Path("missing.jinja"), "cannot be read"}}) {
+    set("chat_template_path", path);
+    EXPECT_THAT([&] { return formatter(); }, refuses(problem));
+  }
+}
+
+TEST_F(Formatting, ABrokenTemplateStopsOnlyChats) {
+  tiny.config["chat_template"] = "{% for m in messages %}";
+  EXPECT_THAT(show(R"({"text": "ab"})"), ElementsAre("a[b</s>]"));
+  EXPECT_THAT([&] { load(chat_line({"q"})); }, refuses("tokenizer_config.json"));
+}
+
+TEST_F(Formatting, PromptsAreReadyToBeContinued) {
+  tiny.layout = {"<s>", "$A", "</s>"};
+  const std::string asked = "<turn>user:q<end>\n<turn>assistant:";
+  EXPECT_EQ(prompt_of(R"({"prompt": "q", "completion": "a"})"), "<s>q");
+  EXPECT_EQ(prompt_of(R"({"text": "q"})"), "<s>q");
+  EXPECT_EQ(prompt_of(R"({"prompt": [{"role": "user", "content": "q"}]})"), asked);
+  EXPECT_EQ(prompt_of(chat_line({"q"})), asked);
+  EXPECT_EQ(prompt_of(chat_line({"q", "a"})), asked);
+  EXPECT_EQ(decoded(encode_question("q", formatter())), asked);
+
+  tiny = {.config = Json::object()};
+  EXPECT_EQ(decoded(encode_question("q", formatter())), "q");
+  EXPECT_THAT([&] { return prompt_of(R"({"prompt": ""})"); }, refuses("prompts.jsonl:1: the prompt is empty"));
+  EXPECT_THAT([&] { return prompt_of(R"({"question": "q"})"); }, refuses("\"question\"", "\"prompt\""));
+}
+
+}  // namespace
+}  // namespace burnish

@@ -16,6 +16,10 @@ constexpr size_t max_listed_columns = 20;
 
 bool is_tool_result(std::string_view role) { return role == "tool" || role == "ipython" || role == "function"; }
 
+bool is_blank(const Json& row, std::string_view key) {
+  return !has(row, key) || (row[key].is_string() && text_field(row, key).empty());
+}
+
 Json from_sharegpt(const Json& turn) {
   const std::string& speaker = text_field(turn, "from");
   const std::string role = speaker == "human" ? "user" : speaker == "gpt" ? "assistant" : speaker;
@@ -63,7 +67,7 @@ Json checked_message(const Json& written) {
 
 /// A list or an object, which table formats may have stored as JSON text. Null when the field is missing or empty.
 Json structured_field(const Json& row, std::string_view key, Json::value_t type, std::string_view wanted) {
-  if (!has(row, key) || row[key] == "") return nullptr;
+  if (is_blank(row, key)) return nullptr;
   Json value = row[key];
   if (value.is_string()) {
     try {
@@ -128,7 +132,7 @@ Chat chat_field(const Json& row, std::string_view key) {
     chat.variables = std::move(variables);
   }
   // ShareGPT keeps the system prompt in a column of its own.
-  if (key == "conversations" && has(row, "system") && row["system"] != "" && chat.messages[0]["role"] != "system") {
+  if (key == "conversations" && !is_blank(row, "system") && chat.messages[0]["role"] != "system") {
     chat.messages.insert(chat.messages.begin(), Json{{"role", "system"}, {"content", text_field(row, "system")}});
   }
   return chat;

@@ -1,8 +1,6 @@
 #include "data/row_file.h"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 #include <fmt/format.h>
 
@@ -15,7 +13,7 @@
 namespace burnish {
 namespace {
 
-constexpr size_t max_listed_rows = 20;
+constexpr int64_t max_listed_rows = 20;
 
 std::string read_rows_text(const Path& path) {
   refuse_other_formats(path, "");
@@ -55,30 +53,39 @@ void RowFile::visit_row(int64_t index, BadRows policy, const Visitor& visitor) c
   }
 }
 
-std::vector<std::string> RowFile::visit(BadRows policy, const Visitor& visitor) const {
-  std::mutex mutex;
-  std::map<int64_t, InputError> earliest;
-  int64_t skipped = 0;
-  parallel_for_each(std::ssize(rows_), [&](int64_t index) {
-    try {
-      visit_row(index, policy, visitor);
-    } catch (const InputError& error) {
-      if (policy != BadRows::skip) throw;
-      const std::scoped_lock lock(mutex);
-      ++skipped;
-      earliest.emplace(index, error);
-      if (earliest.size() > max_listed_rows) earliest.erase(std::prev(earliest.end()));
-    }
-  });
-  if (skipped == 0) return {};
-  if (const InputError& first = earliest.begin()->second; skipped == std::ssize(rows_)) {
-    throw InputError(first.problem() + " No row of the file can be used.", first.remedy());
+bool RowFile::is_usable(int64_t index, const Visitor& visitor) const {
+  try {
+    const Json row = parse_json(rows_[index].text, "");
+    if (row.is_object()) visitor(index, row);
+    return row.is_object();
+  } catch (const InputError&) {
+    return false;
   }
+}
+
+std::vector<std::string> RowFile::visit(BadRows policy, const Visitor& visitor) const {
+  const int64_t size = std::ssize(rows_);
+  if (policy != BadRows::skip) {
+    parallel_for_each(size, [&](int64_t index) { visit_row(index, policy, visitor); });
+    return {};
+  }
+  std::vector<uint8_t> usable(size);
+  parallel_for_each(size, [&](int64_t index) { usable[index] = is_usable(index, visitor) ? 1 : 0; });
+  const int64_t skipped = std::ranges::count(usable, 0);
+  if (skipped == 0) return {};
 
   std::vector notes = {
       fmt::format("Skipped {}{}.", counted(skipped, "bad row"),
-                  skipped > std::ssize(earliest) ? fmt::format("; the first {} follow", earliest.size()) : "")};
-  for (const auto& [index, error] : earliest) notes.push_back("Skipped " + error.problem());
+                  skipped > max_listed_rows ? fmt::format("; the first {} follow", max_listed_rows) : "")};
+  // An exact message can cost a pass over the line, so only the rows that are listed get one.
+  for (int64_t index = 0; index < size && std::ssize(notes) <= max_listed_rows; ++index) {
+    try {
+      if (usable[index] == 0) visit_row(index, policy, visitor);
+    } catch (const InputError& error) {
+      if (skipped == size) throw InputError(error.problem() + " No row of the file can be used.", error.remedy());
+      notes.push_back("Skipped " + error.problem());
+    }
+  }
   return notes;
 }
 

@@ -54,6 +54,7 @@ class RowFile {
 
   [[nodiscard]] std::vector<std::string> visit(BadRows policy, const Visitor& visitor) const;
   void visit_row(int64_t index, BadRows policy, const Visitor& visitor) const;
+  [[nodiscard]] bool is_usable(int64_t index, const Visitor& visitor) const;
 
   Path path_;
   std::string text_;

@@ -20,7 +20,7 @@ bool is_one_of(char letter, std::string_view letters) { return letters.find(lett
 size_t closing_quote(std::string_view text, size_t at) {
   for (++at; at < text.size() && text[at] != '\n'; ++at) {
     if (text[at] == '"') return at;
-    if (text[at] == '\\') ++at;
+    if (text[at] == '\\' && !text.substr(at + 1).starts_with('\n')) ++at;
   }
   return npos;
 }

@@ -72,8 +72,8 @@ TEST_F(RowFiles, ErrorsInAnArrayNameTheLineAndColumn) {
 
 TEST_F(RowFiles, ABrokenRowTakesNoOtherRowWithIt) {
   for (const char* broken :
-       {R"({"v": "open)", R"({"v": "a")", R"({"v": "a",)", R"({"v":)", R"({"v": [)", R"({"v": "a"}})",
-        R"({"v": "a"}"b"})", "{\"v\": \"two\nlines\"}", "{'v': 'a'}", "title, date", "7", "]"}) {
+       {R"({"v": "open)", R"({"v": "open\)", R"({"v": "a")", R"({"v": "a",)", R"({"v":)", R"({"v": [)",
+        R"({"v": "a"}})", R"({"v": "a"}"b"})", "{\"v\": \"two\nlines\"}", "{'v': 'a'}", "title, date", "7", "]"}) {
     const auto [rows, notes] =
         read(fmt::format("{{\"v\":\"a\"}}\n{}\n{{\"v\":\"b\"}}\n{{\"v\":\"c\"}}", broken), BadRows::skip);
     EXPECT_THAT(rows, ElementsAre("1:a", ::testing::EndsWith(":b"), ::testing::EndsWith(":c"))) << broken;

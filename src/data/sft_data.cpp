@@ -268,9 +268,6 @@ void SftDataOptions::declare(OptionTable& table) {
   table.refuse("dataset_config", {"default"}, "Name that configuration's own file or folder in dataset_name.");
   table.refuse("dataset_streaming", {"false"}, "Rows are always read and checked before training starts.");
   table.refuse("dataset_kwargs", {}, "Rows are always tokenised and masked by Burnish.");
-  // All cores tokenise, and nothing is ever padded.
-  for (const char* name : {"dataset_num_proc", "pad_token", "pad_to_multiple_of", "padding_free"})
-    table.without_effect(name);
 }
 
 bool SftDataOptions::names_eval_rows() const { return !eval_dataset_name.empty() || val_size > 0; }

@@ -25,7 +25,10 @@ AWKWARD = [
     "wheel, Wheel and wheels--a-b <0x41>",
 ]
 
-LLAMA3_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 PATTERNS = {
     "nemo": rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*|\p{{N}}"
@@ -186,7 +189,7 @@ def pipelines() -> dict[str, Json]:
         },
         "no decoder": {"base": "affixed", "pre_tokenizer": step("WhitespaceSplit"), "model": {"unk_token": "<unk>"}},
     }
-    metaspaces = {
+    metaspaces: dict[str, Json] = {
         scheme: {"prepend_scheme": scheme, "split": scheme != "first"} for scheme in ["always", "first", "never"]
     }
     for name, fields in {**metaspaces, "of old": {"add_prefix_space": True}}.items():

@@ -70,8 +70,11 @@ TEST(TokenizerErrors, RefusesTextThatIsNotUtf8) {
   EXPECT_THAT([&] { return tokenizer.encode("caf\xe9 noir", Specials::with); }, refuses("not UTF-8", "\\xe9 noir"));
 }
 
-/// Whether the folder was refused. Any exception but an InputError fails the test.
-bool is_refused(const TempFolder& folder) {
+/// Whether a folder with just this file is refused. Any exception but an InputError fails the test.
+bool is_refused(std::string_view name, std::string_view content) {
+  const TempFolder folder;
+  // Not write_file, which would wait for the disk thousands of times.
+  std::ofstream(folder / name, std::ios::binary) << content;
   try {
     const Tokenizer tokenizer = Tokenizer::load(folder.path());
     const auto ids = tokenizer.encode(" The wheel<s> é 語 12", Specials::with);
@@ -84,7 +87,6 @@ bool is_refused(const TempFolder& folder) {
 
 TEST(TokenizerErrors, AnyValueInAnyPlaceIsReadOrRefused) {
   const Json values = Json::parse(R"([null, -1, 1e30, "", "[\\", [], {}])");
-  const TempFolder folder;
   int refused = 0;
   for (const std::string name : {"llama3", "llama2", "metaspace first", "affixes"}) {
     Json file = golden_pipeline(name);
@@ -96,8 +98,7 @@ TEST(TokenizerErrors, AnyValueInAnyPlaceIsReadOrRefused) {
       for (size_t i = 0; i < 2 * values.size(); ++i) {
         Json damaged = file;
         damaged[i % 2 == 0 ? pointer : pointer.parent_pointer()] = values[i / 2];
-        std::ofstream(folder / "tokenizer.json") << damaged;
-        refused += is_refused(folder) ? 1 : 0;
+        refused += is_refused("tokenizer.json", damaged.dump()) ? 1 : 0;
       }
     }
   }
@@ -106,14 +107,12 @@ TEST(TokenizerErrors, AnyValueInAnyPlaceIsReadOrRefused) {
 
 TEST(TokenizerErrors, ADamagedSentencePieceModelIsReadOrRefused) {
   const std::string model = read_file(golden_path("tokens/tokenizer.model"));
-  const TempFolder folder;
   const RandomKey key(0);
   int refused = 0;
   for (uint64_t i = 0; i < 200; ++i) {
     std::string damaged = model;
     damaged[key.with("place").bits(i) % model.size()] = static_cast<char>(key.with("byte").bits(i));
-    std::ofstream(folder / "tokenizer.model", std::ios::binary) << damaged;
-    refused += is_refused(folder) ? 1 : 0;
+    refused += is_refused("tokenizer.model", damaged) ? 1 : 0;
   }
   EXPECT_GT(refused, 50);
 }

@@ -113,8 +113,8 @@ def compare(name: str, folder: Path, reference: Tokenizer, texts: list[str], spa
     requests: list[Json] = [*({"text": text} for text in texts), *({"ids": ids} for ids in id_lists)]
     differences = []
     for request, wanted, answer in zip(requests, expected, probe(folder, requests), strict=True):
-        if key := next((key for key in wanted if wanted[key] != answer[key]), None):
-            differences.append(f"{request!a}: {key} {answer[key]!a}, not {wanted[key]!a}")
+        if wrong := next((key for key in wanted if wanted[key] != answer[key]), None):
+            differences.append(f"{request!a}: {wrong} {answer[wrong]!a}, not {wanted[wrong]!a}")
     return report(name, len(requests), differences)
 
 

@@ -158,7 +158,8 @@ class Translator {
       case 'P':
         return property(letter);
       case 'u':
-        result_ += fmt::format("\\x{{{}}}", take(4));
+        result_ +=
+            fmt::format("\\x{{{}}}", take(std::min<size_t>(4, rest_.find_first_not_of("0123456789abcdefABCDEF"))));
         return;
       case 'x':
         // Without braces, it names one byte of a character there.

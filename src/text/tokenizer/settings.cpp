@@ -79,7 +79,7 @@ struct SpecialTokenReader {
   }
 };
 
-int64_t parse_id(std::string_view text) {
+int64_t parse_id(const std::string& text) {
   int64_t id = -1;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, id).ptr == end && Vocabulary::is_possible_id(id)) return id;

@@ -9,6 +9,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(CTest)
 include(cmake/Folders.cmake)
+include(cmake/Torch.cmake)
 
 add_subdirectory(src)
 if(BUILD_TESTING)

@@ -20,13 +20,6 @@ std::string lower(std::string text) {
   return text;
 }
 
-std::optional<bool> as_boolean(const std::string& text) {
-  const std::string word = lower(text);
-  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
-  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
-  return std::nullopt;
-}
-
 template <class Number>
 std::optional<Number> as_number(std::string text) {
   std::erase(text, '_');
@@ -70,6 +63,13 @@ std::string_view trim(std::string_view text, std::string_view letters) {
 
 }  // namespace
 
+std::optional<bool> as_boolean(const std::string& text) {
+  const std::string word = lower(text);
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  return std::nullopt;
+}
+
 namespace option_values {
 
 bool is_none(const Option& option, const Setting& setting) {
@@ -110,11 +110,13 @@ void read(const Option& option, const Setting& setting, double& field) {
 }
 
 void read(const Option& option, const Setting& setting, std::string& field) {
+  if (option.choices.empty() && is_none(option, setting)) return field.clear();
+  const bool is_bare = option.bare_means_true && setting.values.empty() && !setting.is_null;
+  const std::string value = is_bare ? "true" : only_value(option, setting);
   if (option.choices.empty()) {
-    field = is_none(option, setting) ? "" : only_value(option, setting);
+    field = value;
     return;
   }
-  const std::string& value = only_value(option, setting);
   const auto choice = std::ranges::find_if(option.choices, [&](const auto& word) { return same_value(word, value); });
   if (choice == option.choices.end()) reject(option, setting);
   field = *choice;
@@ -187,6 +189,11 @@ Option& Option::one_of(std::vector<std::string> values) {
   return *this;
 }
 
+Option& Option::or_bare() {
+  bare_means_true = true;
+  return *this;
+}
+
 std::string Option::describe_values() const {
   if (!choices.empty()) return fmt::format("{}{}", choices.size() > 1 ? "one of " : "", fmt::join(choices, ", "));
   std::string words = kind == Kind::boolean   ? "true or false"
@@ -251,6 +258,14 @@ void OptionTable::apply(const Setting& setting) {
   } catch (const InputError& error) {
     if (setting.place.empty()) throw;
     throw error.at(setting.place);
+  }
+}
+
+void OptionTable::apply_all(const std::vector<Setting>& settings) {
+  for (auto setting = settings.begin(); setting != settings.end(); ++setting) {
+    const Option* option = find(setting->name);
+    const auto sets_it_too = [&](const Setting& later) { return find(later.name) == option; };
+    if (option == nullptr || std::none_of(setting + 1, settings.end(), sets_it_too)) apply(*setting);
   }
 }
 

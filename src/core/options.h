@@ -23,6 +23,9 @@ struct Setting {
   std::string place;
 };
 
+/// "true", "False", "yes", "0" and the like; none for any other text.
+std::optional<bool> as_boolean(const std::string& text);
+
 /// The declaration of one option: the single source for its flag, its YAML key, its checks and its documentation.
 class Option {
  public:
@@ -40,6 +43,8 @@ class Option {
   Option& below(double bound);
   /// Restricts a text option to these values.
   Option& one_of(std::vector<std::string> values);
+  /// Lets a text option be a bare flag, which stands for "true".
+  Option& or_bare();
 
   /// "an integer, at least 1", for errors and documentation.
   [[nodiscard]] std::string describe_values() const;
@@ -57,6 +62,7 @@ class Option {
   Kind kind = Kind::text;
   std::vector<std::string> choices;
   std::vector<Bound> bounds;
+  bool bare_means_true = false;
   /// The value that the field had when it was declared; empty when it had none.
   std::string default_value;
   /// Whether the user set it.
@@ -120,7 +126,7 @@ class OptionTable {
       declared.choices.push_back(word);
       if (value == field && declared.default_value.empty()) declared.default_value = word;
     }
-    declared.assign = [&field, values](const Option& self, const Setting& setting) {
+    declared.assign = [&field, values = std::move(values)](const Option& self, const Setting& setting) {
       std::string chosen;
       option_values::read(self, setting, chosen);
       for (const auto& [word, value] : values) {
@@ -136,8 +142,10 @@ class OptionTable {
   /// Refuses an option that would change the result, unless it is null or has one of the `neutral` values.
   Option& refuse(std::string name, std::vector<std::string> neutral, std::string reason);
 
-  /// Sets one option; a later setting beats an earlier one. Throws InputError for an unknown name or a bad value.
+  /// Sets one option. Throws InputError for an unknown name or a bad value.
   void apply(const Setting& setting);
+  /// Applies the last setting of each option, so that a flag can replace a value in a file that would be refused.
+  void apply_all(const std::vector<Setting>& settings);
 
   /// The option of that name or alias, where '-' counts as '_'; null when there is none.
   [[nodiscard]] const Option* find(std::string_view name) const;

@@ -90,6 +90,14 @@ bool has(const Json& object, std::string_view key) {
   return found != object.end() && !found->is_null();
 }
 
+bool is_set(const Json& object, std::string_view key) {
+  if (!has(object, key)) return false;
+  const Json& value = object[key];
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number()) return value.get<double>() != 0;
+  return value.is_string() ? !value.get_ref<const std::string&>().empty() : !value.empty();
+}
+
 template <class T>
 T field(const Json& object, std::string_view key) {
   const auto found = object.find(key);

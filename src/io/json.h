@@ -33,6 +33,9 @@ std::string describe(const Json& json);
 /// Whether the object has this key with a value other than null.
 bool has(const Json& object, std::string_view key);
 
+/// Whether the object has this key with a value other than null, false, zero, or an empty text, list or object.
+bool is_set(const Json& object, std::string_view key);
+
 /// The value of a key, as bool, int64_t, double or std::string. Throws InputError when it is missing or of another
 /// type.
 template <class T>

@@ -1,0 +1,64 @@
+#include "ops/autograd.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+namespace burnish {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+struct Recording : torch::CustomClassHolder {
+  Tensor output;
+  Backward backward;
+  size_t input_count = 0;
+};
+
+struct RecordedOp : torch::autograd::Function<RecordedOp> {
+  static Tensor forward(AutogradContext* context, at::TensorList /*inputs*/,
+                        const c10::intrusive_ptr<Recording>& recording) {
+    context->saved_data["recording"] = c10::IValue::make_capsule(recording);
+    // An alias takes the history, so that a backward function which holds the output makes no cycle.
+    return std::exchange(recording->output, {}).detach();
+  }
+
+  static std::vector<Tensor> backward(AutogradContext* context, const std::vector<Tensor>& grads) {
+    const auto capsule = context->saved_data.at("recording").toCapsule();
+    auto& recording = static_cast<Recording&>(*capsule);
+    // Taking the function out frees what it saved now, and not with the whole graph.
+    std::vector<Tensor> gradients = std::exchange(recording.backward, {})(grads[0].contiguous());
+    gradients.resize(recording.input_count + 1);
+    return gradients;
+  }
+};
+
+}  // namespace
+
+Tensor record(const Tensor& output, std::vector<Tensor> inputs, bool trains_weights, Backward backward) {
+  const bool inputs_need_it = std::ranges::any_of(inputs, [](const Tensor& input) { return input.requires_grad(); });
+  if (!at::GradMode::is_enabled() || !(inputs_need_it || trains_weights)) return output;
+  // Autograd cannot see weights, so an empty leaf stands in for them.
+  if (!inputs_need_it) inputs.push_back(at::empty({0}, output.options()).requires_grad_());
+
+  const auto recording = c10::make_intrusive<Recording>();
+  recording->output = output;
+  recording->backward = std::move(backward);
+  recording->input_count = inputs.size();
+  return RecordedOp::apply(at::TensorList(inputs), recording);
+}
+
+void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients) {
+  std::vector<Tensor> roots;
+  std::vector<Tensor> seeds;
+  for (size_t i = 0; i < std::min(outputs.size(), gradients.size()); ++i) {
+    if (!outputs[i].requires_grad() || !gradients[i].defined()) continue;
+    roots.push_back(outputs[i]);
+    seeds.push_back(gradients[i]);
+  }
+  if (!roots.empty()) torch::autograd::backward(roots, seeds);
+}
+
+}  // namespace burnish

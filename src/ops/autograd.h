@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ops/tensor.h"
+
+namespace burnish {
+
+/// From the gradient of an op's output to those of its inputs, in order; undefined for an input that needs none.
+/// On the way, it adds the gradients of trained weights through their handles.
+using Backward = std::function<std::vector<Tensor>(const Tensor& grad)>;
+
+/// Joins an output that was computed from detached inputs to the autograd graph. `backward` may hold tensors and
+/// weight handles, but never a weight's value. With `trains_weights` it runs even when no input needs a gradient.
+Tensor record(const Tensor& output, std::vector<Tensor> inputs, bool trains_weights, Backward backward);
+
+/// Runs the backward pass of one graph. Outputs that need no gradient, or are given none, take no part.
+void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients);
+
+}  // namespace burnish

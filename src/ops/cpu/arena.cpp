@@ -1,0 +1,107 @@
+#include "ops/cpu/arena.h"
+
+#include <algorithm>
+
+#include <c10/core/CPUAllocator.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include "core/error.h"
+
+namespace burnish::cpu {
+namespace {
+
+constexpr size_t cache_line = 64;
+constexpr size_t huge_page = size_t{2} << 20;
+
+size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+class ArenaAllocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    if (bytes < smallest_block) return c10::GetDefaultCPUAllocator()->allocate(bytes);
+    void* block = arena().allocate(bytes);
+    return {block, block, [](void* freed) { arena().release(freed); }, c10::Device(c10::kCPU)};
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+
+ private:
+  /// malloc is quick below this size.
+  static constexpr size_t smallest_block = size_t{32} << 10;
+
+  /// Never destroyed, because tensors may be freed during exit.
+  static Arena& arena() {
+    static auto* const instance = new Arena;
+    return *instance;
+  }
+};
+
+}  // namespace
+
+Arena::~Arena() {
+  for (const auto& [start, bytes] : regions_) ::munmap(start, bytes);
+}
+
+void* Arena::allocate(size_t bytes) {
+  bytes = round_up(std::max<size_t>(bytes, 1), cache_line);
+  const std::scoped_lock lock(mutex_);
+  if (gaps_by_size_.empty() || gaps_by_size_.rbegin()->first < bytes) reserve(bytes);
+
+  const auto [gap_bytes, start] = *gaps_by_size_.lower_bound({bytes, nullptr});
+  remove_gap(gaps_.find(start));
+  if (gap_bytes > bytes) add_gap(start + bytes, gap_bytes - bytes);
+  in_use_[start] = bytes;
+  return start;
+}
+
+void Arena::release(void* block) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = in_use_.extract(static_cast<char*>(block));
+  add_gap(entry.key(), entry.mapped());
+}
+
+void Arena::reserve(size_t bytes) {
+  const size_t size = round_up(std::max(bytes, reserve_bytes_), huge_page);
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) {
+    throw Error(fmt::format("out of memory: the system refused {} MiB more.", size >> 20),
+                "Pass --gradient_checkpointing or --use_peft, or lower --max_length.");
+  }
+  ::madvise(start, size, MADV_HUGEPAGE);
+  regions_.emplace_back(static_cast<char*>(start), size);
+  add_gap(static_cast<char*>(start), size);
+}
+
+/// Joins it with the gaps on either side.
+void Arena::add_gap(char* start, size_t bytes) {
+  if (const auto after = gaps_.find(start + bytes); after != gaps_.end()) {
+    bytes += after->second;
+    remove_gap(after);
+  }
+  if (auto before = gaps_.lower_bound(start); before != gaps_.begin()) {
+    --before;
+    if (before->first + before->second == start) {
+      start = before->first;
+      bytes += before->second;
+      remove_gap(before);
+    }
+  }
+  gaps_[start] = bytes;
+  gaps_by_size_.emplace(bytes, start);
+}
+
+void Arena::remove_gap(Gaps::iterator gap) {
+  gaps_by_size_.erase({gap->second, gap->first});
+  gaps_.erase(gap);
+}
+
+void use_arena_for_tensors() {
+  // AddressSanitizer can only guard blocks that it hands out itself.
+#if !__has_feature(address_sanitizer)
+  static auto* const allocator = new ArenaAllocator;
+  c10::SetCPUAllocator(allocator, /*priority=*/1);
+#endif
+}
+
+}  // namespace burnish::cpu

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ops/settings.h"
+
+// The single-threaded inner loops of the CPU kernels. Highway compiles them for each instruction set, and each table
+// below is that of the best one that the processor has.
+
+namespace burnish::simd {
+
+enum class Element { f32, bf16, f16 };
+
+/// A view of a matrix. One of its strides, which count elements, is 1.
+struct Matrix {
+  const void* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+  Element element = Element::f32;
+
+  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride, element}; }
+
+  /// The part that starts at this row and column.
+  [[nodiscard]] Matrix from(int64_t row, int64_t column) const {
+    const int64_t bytes = (row * row_stride + column * column_stride) * (element == Element::f32 ? 4 : 2);
+    return {static_cast<const char*>(data) + bytes, row_stride, column_stride, element};
+  }
+};
+
+/// The product of `a`, with `depth` columns, and `b`, with as many rows.
+struct Term {
+  Matrix a;
+  Matrix b;
+  int64_t depth = 0;
+};
+
+/// Where a sum of products goes.
+struct Target {
+  float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// Whether to add to what is there.
+  bool add = false;
+};
+
+struct Matmul {
+  /// The size of the register tile. Work is best cut at multiples of it.
+  int64_t tile_rows;
+  int64_t tile_columns;
+  /// How many tiles' columns are packed at once.
+  int64_t block_tiles;
+  /// An element's rounding depends only on the terms' depths, never on how the target was cut.
+  void (*multiply)(const Target& out, std::span<const Term> terms);
+};
+
+const Matmul& matmul();
+
+/// The dropout of one row, whose first element is column `first_column` of the mask.
+struct RowDropout {
+  uint32_t key = 0;
+  uint32_t threshold = 0;
+  float factor = 1;
+  uint32_t first_column = 0;
+};
+
+struct RowScore {
+  float log_prob;
+  float entropy;
+  int64_t top_token;
+};
+
+/// Loops over one contiguous row of `n` floats. A null pointer stands for an absent optional tensor.
+struct Rows {
+  void (*normalize)(float* y, const float* x, const float* gain, const float* bias, int64_t n, NormSettings settings);
+  void (*normalize_backward)(float* dx, float* gain_gradient, const float* grad, const float* x, const float* gain,
+                             int64_t n, NormSettings settings);
+  /// `x` and `y` have 2 * `n` elements.
+  void (*rotate)(float* y, const float* x, const float* cos, const float* sin, int64_t n);
+  void (*swiglu)(float* y, const float* gate, const float* up, int64_t n);
+  void (*swiglu_backward)(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n);
+  void (*drop)(float* y, const float* x, int64_t n, RowDropout dropout);
+  void (*scale)(float* x, int64_t n, float factor);
+  float (*dot)(const float* x, const float* y, int64_t n);
+  float (*maximum)(const float* x, int64_t n);
+  /// x = exp(x * scale - shift); returns the sum.
+  float (*exponentiate)(float* x, int64_t n, float scale, float shift);
+  /// dp = p * (dp - mean) * scale: from the gradient of softmax weights to that of their scores.
+  void (*softmax_backward)(float* dp, const float* p, int64_t n, float mean, float scale);
+  /// As Kernels::score.
+  RowScore (*score)(float* logits, int64_t n, int64_t target, const float* grad);
+  void (*adamw)(float* weight, const float* gradient, float* mean, float* variance, int64_t n, const AdamWStep& step);
+};
+
+const Rows& rows();
+
+}  // namespace burnish::simd

@@ -1,0 +1,272 @@
+// A sum of matrix products, in three levels. A block of the right-hand side is widened to fp32 and packed so that it
+// stays in the second-level cache; a strip of the left-hand side stays in the first; a tile of the result stays in
+// registers. Thin terms, such as LoRA's, join the tile of the term before them, and so cost no pass over the result.
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "ops/cpu/simd.h"
+#include "ops/cpu/simd_targets.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/simd_matmul.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/aligned_allocator.h>
+#include <hwy/cache_control.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::simd::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr Floats floats;
+constexpr int64_t lanes = hn::MaxLanes(floats);
+
+constexpr int tile_rows = 6;
+// Four where there are 32 vector registers, and two where there are 16.
+constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
+constexpr int64_t tile_columns = tile_vectors * lanes;
+constexpr int64_t block_columns = 192;
+constexpr int64_t block_rows = 48;
+constexpr int64_t slice_depth = 384;
+constexpr int64_t thin_depth = 64;
+// Not a multiple of 1,024 floats, so that packed rows fall into different cache sets.
+constexpr int64_t max_depth = slice_depth + thin_depth + 16;
+
+template <class Stored>
+HWY_INLINE Vector load_wide(const Stored* from, int64_t count) {
+  const hn::Rebind<Stored, Floats> stored;
+  const auto loaded = count == lanes ? hn::LoadU(stored, from) : hn::LoadN(stored, from, count);
+  if constexpr (std::is_same_v<Stored, float>) {
+    return loaded;
+  } else {
+    return hn::PromoteTo(floats, loaded);
+  }
+}
+
+/// Interleaving the two halves of a square, once for each bit of its side, transposes it.
+HWY_INLINE void transpose(Vector (&square)[lanes]) {
+  HWY_UNROLL(4)
+  for (int64_t bit = 1; bit < lanes; bit *= 2) {
+    Vector next[lanes];
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < lanes / 2; ++i) {
+      next[2 * i] = hn::InterleaveWholeLower(floats, square[i], square[i + lanes / 2]);
+      next[2 * i + 1] = hn::InterleaveWholeUpper(floats, square[i], square[i + lanes / 2]);
+    }
+    HWY_UNROLL(16)
+    for (int64_t i = 0; i < lanes; ++i) square[i] = next[i];
+  }
+}
+
+/// Where a packed element goes: rows of `row_stride` floats, cut into panels of `tile_columns` that lie
+/// `panel_stride` apart.
+struct Packed {
+  float* data;
+  int64_t row_stride;
+  int64_t panel_stride;
+
+  [[nodiscard]] float* at(int64_t row, int64_t column) const {
+    return data + column / tile_columns * panel_stride + row * row_stride + column % tile_columns;
+  }
+};
+
+template <class Stored>
+HWY_INLINE void pack_square(const Stored* from, int64_t stride, int64_t rows, int64_t columns, float* to,
+                            int64_t to_stride) {
+  Vector square[lanes];
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < lanes; ++i) square[i] = i < columns ? load_wide(from + i * stride, rows) : hn::Zero(floats);
+  transpose(square);
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < lanes; ++i) {
+    if (i < rows) hn::StoreU(square[i], floats, to + i * to_stride);
+  }
+}
+
+template <class Stored>
+void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  const auto* from = static_cast<const Stored*>(matrix.data);
+  if (matrix.column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row, from += matrix.row_stride) {
+      for (int64_t column = 0; column < columns; column += lanes) {
+        hn::StoreU(load_wide(from + column, std::min(lanes, columns - column)), floats, to.at(row, column));
+      }
+    }
+    return;
+  }
+  const int64_t stride = matrix.column_stride;
+  for (int64_t column = 0; column < columns; column += lanes) {
+    for (int64_t row = 0; row < rows; row += lanes) {
+      const Stored* corner = from + column * stride + row;
+      if (row + lanes <= rows && column + lanes <= columns) {
+        pack_square(corner, stride, lanes, lanes, to.at(row, column), to.row_stride);
+      } else {
+        pack_square(corner, stride, std::min(lanes, rows - row), std::min(lanes, columns - column), to.at(row, column),
+                    to.row_stride);
+      }
+    }
+  }
+}
+
+/// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
+void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  switch (matrix.element) {
+    case Element::f32:
+      return pack_as<float>(matrix, rows, columns, to);
+    case Element::bf16:
+      return pack_as<hwy::bfloat16_t>(matrix, rows, columns, to);
+    case Element::f16:
+      return pack_as<hwy::float16_t>(matrix, rows, columns, to);
+  }
+}
+
+/// The rows of a left-hand side as the tile reads them: fp32, and contiguous.
+struct Strip {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t depth = 0;
+};
+
+/// A slice of one term and, perhaps, a thin term after it. Their right-hand sides are packed one below the other.
+using Strips = std::array<Strip, 2>;
+
+template <int rows, int vectors>
+void multiply_tile(const Strips& strips, int64_t first_row, const float* HWY_RESTRICT b, const Target& out) {
+  Vector sums[rows][vectors];
+  HWY_UNROLL(6)
+  for (int row = 0; row < rows; ++row) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v) {
+      sums[row][v] = hn::Zero(floats);
+      hwy::Prefetch(out.data + row * out.row_stride + v * lanes);
+    }
+  }
+
+  for (const auto& [data, stride, depth] : strips) {
+    if (depth == 0) break;
+    const float* HWY_RESTRICT a = data + first_row * stride;
+    HWY_UNROLL(2)
+    for (int64_t k = 0; k < depth; ++k, b += tile_columns) {
+      Vector right[vectors];
+      HWY_UNROLL(4)
+      for (int v = 0; v < vectors; ++v) right[v] = hn::Load(floats, b + v * lanes);
+      HWY_UNROLL(6)
+      for (int row = 0; row < rows; ++row) {
+        const Vector left = hn::Set(floats, a[row * stride + k]);
+        HWY_UNROLL(4)
+        for (int v = 0; v < vectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
+      }
+    }
+  }
+
+  const int64_t last_lanes = out.columns - (vectors - 1) * lanes;
+  HWY_UNROLL(6)
+  for (int row = 0; row < rows; ++row) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v) {
+      float* to = out.data + row * out.row_stride + v * lanes;
+      if (v + 1 < vectors || last_lanes == lanes) {
+        hn::StoreU(out.add ? hn::Add(sums[row][v], hn::LoadU(floats, to)) : sums[row][v], floats, to);
+      } else {
+        const Vector sum = out.add ? hn::Add(sums[row][v], hn::LoadN(floats, to, last_lanes)) : sums[row][v];
+        hn::StoreN(sum, floats, to, last_lanes);
+      }
+    }
+  }
+}
+
+/// Picks the tile that has just the rows and vectors that are left.
+template <int rows = tile_rows, int vectors = tile_vectors>
+HWY_INLINE void multiply_fitted_tile(const Strips& strips, int64_t first_row, const float* b, const Target& out) {
+  if constexpr (rows > 1 && vectors == tile_vectors) {
+    if (out.rows < rows) return multiply_fitted_tile<rows - 1, vectors>(strips, first_row, b, out);
+  }
+  if constexpr (vectors > 1) {
+    if (out.columns <= (vectors - 1) * lanes) return multiply_fitted_tile<rows, vectors - 1>(strips, first_row, b, out);
+  }
+  multiply_tile<rows, vectors>(strips, first_row, b, out);
+}
+
+struct Scratch {
+  alignas(HWY_ALIGNMENT) std::array<float, max_depth * block_columns> right;
+  alignas(HWY_ALIGNMENT) std::array<std::array<float, block_rows * max_depth>, 2> left;
+};
+
+/// One block of columns by one slice of depth, for all rows.
+void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch& scratch) {
+  const int64_t panel_size = (terms[0].depth + terms[1].depth) * tile_columns;
+  float* right = scratch.right.data();
+  pack(terms[0].b, terms[0].depth, out.columns, {right, tile_columns, panel_size});
+  pack(terms[1].b, terms[1].depth, out.columns, {right + terms[0].depth * tile_columns, tile_columns, panel_size});
+
+  for (int64_t top = 0; top < out.rows; top += block_rows) {
+    const int64_t rows = std::min(block_rows, out.rows - top);
+    Strips strips;
+    for (size_t i = 0; i < terms.size() && terms[i].depth > 0; ++i) {
+      const Matrix a = terms[i].a.from(top, 0);
+      if (a.element == Element::f32 && a.column_stride == 1) {
+        strips[i] = {static_cast<const float*>(a.data), a.row_stride, terms[i].depth};
+      } else {
+        pack(a, rows, terms[i].depth, {scratch.left[i].data(), max_depth, tile_columns});
+        strips[i] = {scratch.left[i].data(), max_depth, terms[i].depth};
+      }
+    }
+    for (int64_t row = 0; row < rows; row += tile_rows) {
+      for (int64_t column = 0; column < out.columns; column += tile_columns) {
+        const Target tile{out.data + (top + row) * out.row_stride + column, out.row_stride, rows - row,
+                          std::min(tile_columns, out.columns - column), out.add};
+        multiply_fitted_tile(strips, row, right + column / tile_columns * panel_size, tile);
+      }
+    }
+  }
+}
+
+void multiply(const Target& out, std::span<const Term> terms) {
+  thread_local const auto scratch = hwy::MakeUniqueAligned<Scratch>();
+
+  for (int64_t column = 0; column < out.columns; column += block_columns) {
+    Target block{out.data + column, out.row_stride, out.rows, std::min(block_columns, out.columns - column), out.add};
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const Term& term = terms[i];
+      const int64_t slices = std::max<int64_t>(1, hwy::DivCeil(term.depth, slice_depth));
+      const int64_t depth = hwy::DivCeil(hwy::DivCeil(term.depth, slices), 16) * 16;
+      for (int64_t done = 0; done < term.depth; done += depth) {
+        std::array<Term, 2> slice;
+        slice[0] = {term.a.from(0, done), term.b.from(done, column), std::min(depth, term.depth - done)};
+        if (done + depth >= term.depth && i + 1 < terms.size() && terms[i + 1].depth <= thin_depth) {
+          const Term& thin = terms[++i];
+          slice[1] = {thin.a, thin.b.from(0, column), thin.depth};
+        }
+        multiply_block(block, slice, *scratch);
+        block.add = true;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+const Matmul* matmul_table() {
+  static constexpr Matmul table{tile_rows, tile_columns, block_columns / tile_columns, multiply};
+  return &table;
+}
+
+}  // namespace burnish::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace burnish::simd {
+
+HWY_EXPORT(matmul_table);
+
+const Matmul& matmul() { return *HWY_DYNAMIC_DISPATCH(matmul_table)(); }
+
+}  // namespace burnish::simd
+#endif

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "ops/settings.h"
+#include "ops/spans.h"
+#include "ops/tensor.h"
+
+namespace burnish {
+
+/// The matrix product of `a` and `b`. Either may be a transposed view, and either may be stored in 16 bits.
+struct Product {
+  Tensor a;
+  Tensor b;
+};
+
+enum class Into { overwrite, add };
+
+struct AttentionInputs {
+  Tensor q_THK;
+  Tensor k_LGK;
+  Tensor v_LGK;
+  std::span<const AttentionSpan> spans;
+  AttentionSettings settings;
+  /// Undefined when nothing is dropped.
+  Tensor dropout_keys_T;
+};
+
+struct Attended {
+  Tensor out_THK;
+  /// The log of each softmax's denominator, from which backward rebuilds the weights.
+  Tensor log_sum_TH;
+};
+
+struct AttentionGradients {
+  Tensor q_THK;
+  Tensor k_LGK;
+  Tensor v_LGK;
+};
+
+/// What the head reports for each scored position.
+struct TokenScores {
+  Tensor log_probs_N;
+  Tensor entropy_N;
+  Tensor top_tokens_N;
+};
+
+/// The arithmetic of the engine, with no autograd in it. There are two sets: plain formulas in ATen, which run on any
+/// device, and their SIMD twins for the CPU. Activations are contiguous. Optional tensors may be undefined.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  /// Writes or adds the sum of the products to `out`, whose rows are contiguous.
+  virtual void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const = 0;
+
+  /// Normalises the last dimension. The bias is optional.
+  [[nodiscard]] virtual Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
+                                         NormSettings settings) const = 0;
+  /// Returns the gradient of `x`, and adds that of the gain to the optional `gain_gradient`.
+  [[nodiscard]] virtual Tensor normalize_backward(const Tensor& grad, const Tensor& x, const Tensor& gain,
+                                                  NormSettings settings, const Tensor& gain_gradient) const = 0;
+
+  /// Turns each pair of channels (j, j + J) by its angle. The backward pass is the same with the sines negated.
+  [[nodiscard]] virtual Tensor rotate(const Tensor& x_THK, const Tensor& cos_TJ, const Tensor& sin_TJ) const = 0;
+
+  /// silu(gate) * up.
+  [[nodiscard]] virtual Tensor swiglu(const Tensor& gate, const Tensor& up) const = 0;
+  /// The gradients of `gate` and `up`.
+  [[nodiscard]] virtual std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
+                                                                  const Tensor& up) const = 0;
+
+  /// Zeroes elements as dropout_hash.h says, and scales up the rest. It is its own backward pass.
+  [[nodiscard]] virtual Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout dropout) const = 0;
+
+  /// Attention over spans, in tiles: no matrix of all queries by all keys exists. Every query is in one span.
+  [[nodiscard]] virtual Attended attend(const AttentionInputs& inputs) const = 0;
+  [[nodiscard]] virtual AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs,
+                                                           const Attended& attended) const = 0;
+
+  /// Scores a tile of logits, and uses it as scratch space. Given the optional gradient of the log-probs, it leaves
+  /// the gradient of the logits there.
+  virtual TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const = 0;
+
+  /// Updates an fp32 weight and its two moments in place.
+  virtual void adamw(const Tensor& weight, const Tensor& gradient, const Tensor& mean, const Tensor& variance,
+                     const AdamWStep& step) const = 0;
+
+  /// As an fp64 scalar on the tensor's device.
+  [[nodiscard]] virtual Tensor sum_of_squares(const Tensor& x) const = 0;
+};
+
+const Kernels& plain_kernels();
+
+/// For fp32 activations on the CPU. Results do not depend on the number of threads, nor a row's on the other rows.
+const Kernels& cpu_kernels();
+
+}  // namespace burnish

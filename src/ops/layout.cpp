@@ -1,0 +1,72 @@
+#include "ops/layout.h"
+
+#include "core/error.h"
+
+namespace burnish {
+
+Layout Layout::to(at::Device device) const {
+  Layout moved = *this;
+  for (Tensor* tensor : {&moved.tokens_T, &moved.positions_T, &moved.scored_N, &moved.targets_N, &moved.dropout_keys_T,
+                         &moved.cache_rows_T}) {
+    if (tensor->defined()) *tensor = tensor->to(device);
+  }
+  return moved;
+}
+
+Run LayoutBuilder::append(std::span<const TokenId> tokens, int64_t position) {
+  const Run run{.row = std::ssize(tokens_), .length = std::ssize(tokens), .position = position};
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  for (int64_t i = 0; i < run.length; ++i) positions_.push_back(position + i);
+  return run;
+}
+
+size_t LayoutBuilder::add(const Segment& segment) {
+  std::vector<Run> keys;
+  if (segment.prefix) keys = spans_.at(*segment.prefix).keys;
+  const Run run = append(segment.tokens, keys.empty() ? 0 : keys.back().position + keys.back().length);
+  keys.push_back(run);
+  spans_.push_back({.queries = run, .keys = std::move(keys)});
+
+  if (segment.dropout_key) {
+    for (int64_t i = 0; i < run.length; ++i) {
+      dropout_keys_.push_back(static_cast<uint32_t>(segment.dropout_key->bits(run.position + i)));
+    }
+  }
+  return spans_.size() - 1;
+}
+
+size_t LayoutBuilder::add_cached(std::span<const TokenId> tokens, int64_t first_cache_row, int64_t cached) {
+  const Run run = append(tokens, cached);
+  for (int64_t i = 0; i < run.length; ++i) cache_rows_.push_back(first_cache_row + cached + i);
+  spans_.push_back({.queries = run, .keys = {{.row = first_cache_row, .length = cached + run.length}}});
+  return spans_.size() - 1;
+}
+
+void LayoutBuilder::score(size_t segment, int64_t offset, TokenId target) {
+  const Run& run = spans_.at(segment).queries;
+  require(offset >= 0 && offset < run.length, "a scored position lies in its segment");
+  scored_.push_back(run.row + offset);
+  targets_.push_back(target);
+}
+
+void LayoutBuilder::sample_after(size_t segment) {
+  const Run& run = spans_.at(segment).queries;
+  scored_.push_back(run.row + run.length - 1);
+}
+
+Layout LayoutBuilder::build() const {
+  const auto as_tensor = [](const std::vector<int64_t>& values) { return at::tensor(values, at::kLong); };
+  const auto if_used = [&](const std::vector<int64_t>& values, const std::vector<int64_t>& beside) {
+    require(values.empty() || values.size() == beside.size(), "the segments of a layout are of one kind");
+    return values.size() == beside.size() ? as_tensor(values) : Tensor();
+  };
+  return {.tokens_T = as_tensor(tokens_),
+          .positions_T = as_tensor(positions_),
+          .spans = spans_,
+          .scored_N = as_tensor(scored_),
+          .targets_N = if_used(targets_, scored_),
+          .dropout_keys_T = if_used(dropout_keys_, tokens_),
+          .cache_rows_T = if_used(cache_rows_, tokens_)};
+}
+
+}  // namespace burnish

@@ -1,0 +1,79 @@
+#include "ops/linear.h"
+
+#include <utility>
+
+#include "ops/autograd.h"
+
+namespace burnish {
+
+Projection::Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tensor dropout_keys_T)
+    : kernels_(kernels),
+      linear_(std::move(linear)),
+      x_TI_(std::move(x_TI)),
+      dropout_keys_T_(std::move(dropout_keys_T)) {
+  if (const auto& adapter = linear_.adapter) {
+    low_TR_ = product({{dropped(x_TI_), adapter->down.value().t()}}).mul_(adapter->scale);
+  }
+}
+
+Tensor Projection::forward() const {
+  std::vector<Product> products = {{x_TI_, outputs_first(linear_.weight.value()).t()}};
+  if (linear_.adapter) products.push_back({low_TR_, linear_.adapter->up.value().t()});
+  if (!linear_.bias) return product(products);
+
+  Tensor y_TO = at::empty({x_TI_.size(0), linear_.outputs()}, x_TI_.options()).copy_(linear_.bias.value());
+  kernels_.multiply(y_TO, products, Into::add);
+  return y_TO;
+}
+
+Tensor Projection::backward(const Tensor& grad_TO, bool input_wanted) const {
+  const auto& [weight, bias, transposed, adapter] = linear_;
+  if (weight.trained()) {
+    kernels_.multiply(weight.gradient(), {transposed ? Product{x_TI_.t(), grad_TO} : Product{grad_TO.t(), x_TI_}},
+                      Into::add);
+  }
+  if (bias.trained()) {
+    const Tensor ones_T = at::ones({1, grad_TO.size(0)}, grad_TO.options());
+    kernels_.multiply(bias.gradient().unsqueeze(0), {{ones_T, grad_TO}}, Into::add);
+  }
+
+  const Product through_base{grad_TO, outputs_first(weight.value())};
+  if (!adapter) return input_wanted ? product({through_base}) : Tensor();
+
+  const Tensor grad_TR = product({{grad_TO, adapter->up.value()}}).mul_(adapter->scale);
+  if (adapter->up.trained()) {
+    kernels_.multiply(adapter->up.gradient(), {{grad_TO.t(), low_TR_}}, Into::add);
+    kernels_.multiply(adapter->down.gradient(), {{grad_TR.t(), dropped(x_TI_)}}, Into::add);
+  }
+  if (!input_wanted) return {};
+
+  const Product through_adapter{grad_TR, adapter->down.value()};
+  if (!drops()) return product({through_base, through_adapter});
+  Tensor grad_TI = dropped(product({through_adapter}));
+  kernels_.multiply(grad_TI, {through_base}, Into::add);
+  return grad_TI;
+}
+
+Tensor Projection::product(const std::vector<Product>& products) const {
+  Tensor result = at::empty({x_TI_.size(0), products[0].b.size(1)}, x_TI_.options());
+  kernels_.multiply(result, products, Into::overwrite);
+  return result;
+}
+
+Tensor Projection::outputs_first(const Tensor& matrix) const { return linear_.transposed ? matrix.t() : matrix; }
+
+bool Projection::drops() const { return dropout_keys_T_.defined() && linear_.adapter->dropout.rate > 0; }
+
+Tensor Projection::dropped(const Tensor& x_TI) const {
+  return drops() ? kernels_.drop(x_TI, dropout_keys_T_, linear_.adapter->dropout) : x_TI;
+}
+
+Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI) {
+  const Projection projection(pass.kernels, linear, x_TI.detach(), pass.layout.dropout_keys_T);
+  return record(projection.forward(), {x_TI}, linear.trained(),
+                [projection, wanted = x_TI.requires_grad()](const Tensor& grad_TO) {
+                  return std::vector{projection.backward(grad_TO, wanted)};
+                });
+}
+
+}  // namespace burnish

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/pass.h"
+#include "ops/weight.h"
+
+namespace burnish {
+
+/// LoRA (Hu et al., 2021): adds scale * up(down(dropout(x))) to a layer's output.
+struct Adapter {
+  Weight down;
+  Weight up;
+  double scale = 1;
+  Dropout dropout;
+};
+
+struct Linear {
+  /// Outputs by inputs, unless `transposed`.
+  Weight weight;
+  Weight bias;
+  /// GPT-2 stores inputs by outputs.
+  bool transposed = false;
+  std::optional<Adapter> adapter;
+
+  [[nodiscard]] bool trained() const { return weight.trained() || bias.trained() || adapter; }
+  [[nodiscard]] int64_t outputs() const { return weight.spec().shape[transposed ? 1 : 0]; }
+};
+
+Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI);
+
+/// One use of a linear layer, outside autograd, for ops that run it a tile at a time.
+class Projection {
+ public:
+  /// The dropout keys are those of the rows of `x_TI`.
+  Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tensor dropout_keys_T);
+
+  [[nodiscard]] Tensor forward() const;
+  /// Adds the gradients of the trained weights, and returns that of the input if it is wanted.
+  [[nodiscard]] Tensor backward(const Tensor& grad_TO, bool input_wanted) const;
+
+ private:
+  [[nodiscard]] Tensor product(const std::vector<Product>& products) const;
+  [[nodiscard]] Tensor outputs_first(const Tensor& matrix) const;
+  [[nodiscard]] bool drops() const;
+  [[nodiscard]] Tensor dropped(const Tensor& x_TI) const;
+
+  const Kernels& kernels_;
+  Linear linear_;
+  Tensor x_TI_;
+  Tensor dropout_keys_T_;
+  /// The adapter's scaled hidden state.
+  Tensor low_TR_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ops/pass.h"
+#include "ops/weight.h"
+
+// Ops that treat each token by itself, other than products.
+
+namespace burnish {
+
+struct Norm {
+  Weight gain;
+  Weight bias;
+  NormSettings settings;
+};
+
+/// RMSNorm (Zhang and Sennrich, 2019) or LayerNorm, over the last dimension.
+Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x);
+
+/// silu(gate) * up (Shazeer, 2020).
+Tensor swiglu(const Pass& pass, const Tensor& gate_TF, const Tensor& up_TF);
+
+/// Does nothing in a pass without dropout keys.
+Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD);
+
+/// The angles by which rotary position embedding (Su et al., 2021) turns each token.
+struct Rotation {
+  Rotation(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude);
+
+  Tensor cos_TJ;
+  Tensor sin_TJ;
+};
+
+Tensor rotate(const Pass& pass, const Rotation& rotation, const Tensor& x_THK);
+
+}  // namespace burnish

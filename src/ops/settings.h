@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/random.h"
+#include "ops/spans.h"
+
+// The scalar settings of the kernels. They are apart from kernels.h so that SIMD code can use them without ATen.
+
+namespace burnish {
+
+struct NormSettings {
+  double epsilon = 1e-6;
+  /// LayerNorm subtracts the mean; RMSNorm does not.
+  bool centred = false;
+};
+
+struct Dropout {
+  double rate = 0;
+  /// Tells this place's masks from all others'.
+  uint32_t site = 0;
+
+  static Dropout at(std::string_view place, double rate) {
+    return {.rate = rate, .site = static_cast<uint32_t>(RandomKey(0).with(place).bits())};
+  }
+};
+
+struct AttentionSettings {
+  double scale = 1;
+  Visibility visibility;
+  Dropout dropout;
+};
+
+/// One AdamW update (Loshchilov and Hutter, 2019), with PyTorch's placement of epsilon.
+struct AdamWStep {
+  double learning_rate = 0;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  /// Counts from 1.
+  int64_t number = 1;
+  /// Applied to the gradient first, for clipping.
+  double gradient_scale = 1;
+};
+
+}  // namespace burnish

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace burnish {
+
+/// Consecutive rows of a flat tensor that hold consecutive positions of one sequence.
+struct Run {
+  int64_t row = 0;
+  int64_t length = 0;
+  /// The position of the first row in its sequence.
+  int64_t position = 0;
+};
+
+/// Queries, and the keys that they may see: their own, a shared prefix's, or a cache's.
+struct AttentionSpan {
+  Run queries;
+  /// In order of position. Spans that share any key also share their first run.
+  std::vector<Run> keys;
+};
+
+/// Which of a span's keys each query sees, by position.
+struct Visibility {
+  bool causal = true;
+  /// A causal query sees this many positions, its own included.
+  int64_t window = std::numeric_limits<int32_t>::max();
+
+  [[nodiscard]] int64_t first(int64_t query) const { return causal ? query - window + 1 : 0; }
+  [[nodiscard]] int64_t last(int64_t query) const { return causal ? query : std::numeric_limits<int32_t>::max(); }
+};
+
+}  // namespace burnish

@@ -1,0 +1,28 @@
+#include "ops/weight.h"
+
+#include <utility>
+
+#include "core/error.h"
+
+namespace burnish {
+
+Weight::Weight(WeightSpec spec) : slot_(std::make_shared<Slot>(Slot{.spec = std::move(spec)})) {}
+
+Tensor Weight::value() const {
+  if (!slot_) return {};
+  if (!slot_->value.defined()) require(false, spec().name + " is leased while it is used");
+  return slot_->value;
+}
+
+Tensor Weight::gradient() const {
+  if (!trained()) return {};
+  if (!slot_->gradient.defined()) require(false, spec().name + " is leased for a backward pass");
+  return slot_->gradient;
+}
+
+void Weight::bind(Tensor value, Tensor gradient) const {
+  slot_->value = std::move(value);
+  slot_->gradient = std::move(gradient);
+}
+
+}  // namespace burnish

@@ -1,0 +1,2 @@
+burnish_folder(engine USES model store)
+burnish_precompile(burnish_engine)

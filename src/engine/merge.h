@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engine/policy.h"
+
+namespace burnish {
+
+struct MergeReport {
+  int64_t adapted_tensors = 0;
+  /// Whether the adapter made tied embeddings differ, so that they are saved apart.
+  bool untied = false;
+};
+
+/// Writes the base model with its adapter folded in, one tensor at a time. The sums are made in fp32.
+MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Path& folder);
+
+}  // namespace burnish

@@ -1,0 +1,81 @@
+#include "engine/model_files.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "model/lora.h"
+
+namespace burnish {
+namespace {
+
+bool holds_adapter(const Path& folder) { return std::filesystem::exists(folder / LoraConfig::file_name); }
+
+bool holds_tokenizer(const Path& folder) {
+  return std::ranges::any_of(std::array{"tokenizer.json", "vocab.json", "tokenizer.model"},
+                             [&](const char* name) { return std::filesystem::exists(folder / name); });
+}
+
+}  // namespace
+
+void ModelOptions::declare(OptionTable& table) {
+  table.option("model_name_or_path", name, "A model's folder or hub name. An adapter brings its base model along.")
+      .alias("model_name");
+  table.option("model_revision", revision, "The branch, tag or commit of a model on the hub.");
+  table.option("adapter_name_or_path", adapter,
+               "A PEFT adapter to go on from. Its own rank, targets and dropout hold.");
+  table.option("tokenizer_name_or_path", tokenizer, "Take the tokenizer from here, and not from the model.")
+      .alias("tokenizer_name");
+}
+
+ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress) {
+  if (options.name.empty() && options.adapter.empty()) {
+    throw InputError("no model is named.", "Pass --model_name_or_path with a folder or a hub name.");
+  }
+  ModelFiles files;
+  const auto take_base = [&](const std::string& name, const std::string& revision) {
+    files.base = model_folder({name, revision, with_weights, progress});
+    const bool is_local = std::filesystem::is_directory(name);
+    files.base_name = is_local ? std::filesystem::canonical(name).string() : name;
+    files.base_revision = is_local || revision == "main" ? std::nullopt : std::optional(revision);
+  };
+
+  if (!options.adapter.empty()) {
+    files.adapter = model_folder({options.adapter, "main", with_weights, progress});
+    if (!holds_adapter(*files.adapter)) {
+      throw InputError(fmt::format("{}: has no {}.", files.adapter->string(), LoraConfig::file_name),
+                       "adapter_name_or_path takes a folder that PEFT or Burnish saved.");
+    }
+  }
+  if (!options.name.empty()) take_base(options.name, options.revision);
+  const bool model_is_adapter = !options.name.empty() && holds_adapter(files.base);
+  if (model_is_adapter && files.adapter) {
+    throw InputError(fmt::format("{} is an adapter, and adapter_name_or_path names another.", in_quotes(options.name)),
+                     "Fold the first into its base with `burnish merge`.");
+  }
+  if (model_is_adapter) files.adapter = files.base;
+
+  // As in transformers, an adapter beside a whole model goes on that model.
+  if (options.name.empty() || (model_is_adapter && !std::filesystem::exists(files.base / "config.json"))) {
+    const Path path = *files.adapter / LoraConfig::file_name;
+    const Json config = read_json_object(path);
+    try {
+      take_base(field<std::string>(config, "base_model_name_or_path"), field<std::string>(config, "revision", "main"));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: its base model cannot be had: {}", path.string(), error.problem()),
+                       "Name the base with --model_name_or_path, and the adapter with --adapter_name_or_path.");
+    }
+  }
+
+  if (!options.tokenizer.empty()) {
+    files.tokenizer = model_folder({options.tokenizer, "main", false, progress});
+  } else {
+    files.tokenizer = files.adapter && holds_tokenizer(*files.adapter) ? *files.adapter : files.base;
+  }
+  return files;
+}
+
+}  // namespace burnish

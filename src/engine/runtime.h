@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "core/options.h"
+#include "ops/kernels.h"
+
+namespace burnish {
+
+/// Where and in what precision a model runs.
+struct RuntimeOptions {
+  std::string dtype_name = "auto";
+  bool bf16 = false;
+  bool fp16 = false;
+  std::string device = "auto";
+  bool plain = false;
+
+  void declare(OptionTable& table);
+
+  /// Throws InputError for a device that this build cannot use, and for options that contradict each other.
+  void check() const;
+
+  /// The type in which weights are stored and saved. On a CPU, the arithmetic is fp32 whatever this is.
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] const Kernels& kernels() const { return plain ? plain_kernels() : cpu_kernels(); }
+};
+
+/// The type of that name, or `automatic` for "auto".
+DType dtype_named(const std::string& name, DType automatic);
+
+/// Gives libtorch the cores that this process may use, and memory that is reused. Call it once, before any tensor work.
+void prepare_process();
+
+}  // namespace burnish

@@ -1,0 +1,93 @@
+#include "model/builder.h"
+
+#include <utility>
+
+namespace burnish {
+
+using Start = Parameter::Start;
+
+Weight ModelBuilder::declare(Start start, std::string source, WeightSpec spec) {
+  Weight& weight = by_name_[spec.name];
+  if (!weight) {
+    weight = Weight(std::move(spec));
+    model_.parameters.push_back({weight, start, std::move(source)});
+  }
+  pending_.push_back(weight);
+  return weight;
+}
+
+Weight ModelBuilder::base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
+                                 const std::string& source_module) {
+  // As in PEFT, a module to save is a copy with a name of its own, so it is no longer tied to anything.
+  const bool is_copy = tuning_.lora && tuning_.lora->trains_whole(module);
+  const std::string source = source_module + part;
+  Weight weight = declare(Start::checkpoint, source,
+                          {.name = is_copy ? LoraConfig::tensor_prefix + module + part : source,
+                           .shape = std::move(shape),
+                           .trained = tuning_.trains && (is_copy || !tuning_.lora)});
+  modules_.push_back(module);
+  model_.tensors.push_back({.name = module + part, .weight = weight});
+  return weight;
+}
+
+/// Follows `base_weight` for the module's matrix.
+std::optional<Adapter> ModelBuilder::adapt(const std::string& module, LinearShape shape, bool is_embedding) {
+  adaptable_.push_back(module);
+  const auto lora = tuning_.lora ? tuning_.lora->shape_for(module) : std::nullopt;
+  if (!lora) return std::nullopt;
+
+  const auto matrix = [&](const char* part, int64_t rows, int64_t columns, Start start) {
+    return declare(start, "", {LoraConfig::tensor_prefix + module + part, {rows, columns}, tuning_.trains});
+  };
+  Adapter adapter{.scale = lora->scale};
+  if (is_embedding) {
+    adapter.down = matrix(".lora_embedding_A", lora->rank, shape.inputs, Start::zeros);
+    adapter.up = matrix(".lora_embedding_B", shape.outputs, lora->rank, Start::normal);
+  } else {
+    adapter.down = matrix(".lora_A.weight", lora->rank, shape.inputs, Start::uniform);
+    adapter.up = matrix(".lora_B.weight", shape.outputs, lora->rank, Start::zeros);
+    adapter.dropout = dropout(module + ".lora", lora->dropout);
+  }
+  model_.tensors.back().adapter = adapter;
+  model_.tensors.back().transposed = shape.transposed;
+  return adapter;
+}
+
+Linear ModelBuilder::linear(const std::string& module, LinearShape shape) { return tied_linear(module, shape, module); }
+
+Linear ModelBuilder::tied_linear(const std::string& module, LinearShape shape, const std::string& tied_to) {
+  const auto [inputs, outputs, bias, transposed] = shape;
+  Linear result{.transposed = transposed};
+  result.weight =
+      base_weight(module, ".weight", transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, tied_to);
+  result.adapter = adapt(module, shape, false);
+  if (bias) result.bias = base_weight(module, ".bias", {outputs}, module);
+  return result;
+}
+
+Embedding ModelBuilder::embedding(const std::string& module, int64_t rows, int64_t width) {
+  return {.table = base_weight(module, ".weight", {rows, width}, module),
+          .adapter = adapt(module, {.inputs = rows, .outputs = width, .transposed = true}, true)};
+}
+
+Norm ModelBuilder::norm(const std::string& module, int64_t width, NormSettings settings) {
+  return {.gain = base_weight(module, ".weight", {width}, module),
+          .bias = settings.centred ? base_weight(module, ".bias", {width}, module) : Weight(),
+          .settings = settings};
+}
+
+Dropout ModelBuilder::dropout(const std::string& place, double rate) const {
+  return Dropout::at(place, tuning_.dropout ? rate : 0);
+}
+
+void ModelBuilder::add(std::unique_ptr<Block> block) {
+  block->weights = std::exchange(pending_, {});
+  model_.blocks.push_back(std::move(block));
+}
+
+Model ModelBuilder::finish() && {
+  if (tuning_.check_names) tuning_.lora->check_names(adaptable_, modules_);
+  return std::move(model_);
+}
+
+}  // namespace burnish

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/lora.h"
+#include "model/model.h"
+#include "ops/embedding.h"
+#include "ops/pointwise.h"
+
+namespace burnish {
+
+/// Which weights a job trains, and what it adds to the model.
+struct Tuning {
+  /// False for a model that only runs.
+  bool trains = false;
+  /// With it, the base is frozen.
+  std::optional<LoraConfig> lora;
+  /// Whether the adapter is new, so that a name which matches nothing is the user's slip.
+  bool check_names = false;
+  bool dropout = true;
+};
+
+struct LinearShape {
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+  bool bias = false;
+  bool transposed = false;
+};
+
+/// Declares a model's weights module by module, and applies the tuning to them. So blocks hold no code for LoRA.
+class ModelBuilder {
+ public:
+  explicit ModelBuilder(const Tuning& tuning) : tuning_(tuning) {}
+
+  Linear linear(const std::string& module, LinearShape shape);
+  /// A linear module whose matrix is that of the embedding module `tied_to`.
+  Linear tied_linear(const std::string& module, LinearShape shape, const std::string& tied_to);
+  Embedding embedding(const std::string& module, int64_t rows, int64_t width);
+  Norm norm(const std::string& module, int64_t width, NormSettings settings);
+  [[nodiscard]] Dropout dropout(const std::string& place, double rate) const;
+
+  /// Appends a block, and gives it the weights that were declared since the block before.
+  void add(std::unique_ptr<Block> block);
+  Model finish() &&;
+
+ private:
+  Weight base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
+                     const std::string& source_module);
+  Weight declare(Parameter::Start start, std::string source, WeightSpec spec);
+  std::optional<Adapter> adapt(const std::string& module, LinearShape shape, bool is_embedding);
+
+  const Tuning& tuning_;
+  Model model_;
+  std::map<std::string, Weight> by_name_;
+  std::vector<Weight> pending_;
+  std::vector<std::string> modules_;
+  std::vector<std::string> adaptable_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,123 @@
+#include "model/config.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "model/families/families.h"
+
+namespace burnish {
+namespace {
+
+struct Family {
+  std::string_view model_type;
+  std::string_view architecture;
+  DecoderConfig (*read)(const Json&);
+};
+
+constexpr std::array known_families = {
+    Family{"llama", "LlamaForCausalLM", families::llama}, Family{"mistral", "MistralForCausalLM", families::mistral},
+    Family{"qwen2", "Qwen2ForCausalLM", families::qwen2}, Family{"qwen3", "Qwen3ForCausalLM", families::qwen3},
+    Family{"gpt2", "GPT2LMHeadModel", families::gpt2},
+};
+
+/// Keys by which a config announces arithmetic that no family here has.
+constexpr std::array foreign_features = {"add_cross_attention",
+                                         "alibi",
+                                         "attention_chunk_size",
+                                         "attn_logit_softcapping",
+                                         "clip_qkv",
+                                         "dual_chunk_attention_config",
+                                         "final_logit_softcapping",
+                                         "is_encoder_decoder",
+                                         "num_experts",
+                                         "num_local_experts",
+                                         "pruned_heads",
+                                         "quantization_config",
+                                         "rope_interleaved"};
+
+const Family& family_of(const Json& json) {
+  const auto type = field<std::string>(json, "model_type");
+  const auto* family = std::ranges::find(known_families, type, &Family::model_type);
+  const Json architectures = has(json, "architectures") ? json["architectures"] : Json::array();
+  if (family == known_families.end()) {
+    std::vector<std::string_view> types(known_families.size());
+    std::ranges::transform(known_families, types.begin(), &Family::model_type);
+    const bool named = architectures.is_array() && !architectures.empty();
+    throw InputError(fmt::format("the model type {}{} is not supported.", in_quotes(type),
+                                 named ? fmt::format(" ({})", describe(architectures[0])) : ""),
+                     fmt::format("Burnish has: {}.", fmt::join(types, ", ")));
+  }
+  for (const Json& architecture : architectures) {
+    // A bare model, as "GPT2Model", has the same layers; its weights decide whether it has a head.
+    const std::string name = architecture.is_string() ? architecture.get<std::string>() : "";
+    const bool bare = name.ends_with("Model") && family->architecture.starts_with(name.substr(0, name.size() - 5));
+    // The first converted Llama checkpoints spelled it so.
+    if (name == family->architecture || bare || name == "LLaMAForCausalLM") continue;
+    throw InputError(fmt::format("the architecture {} is not supported.", describe(architecture)),
+                     fmt::format("For this model type, Burnish has {}.", family->architecture));
+  }
+  return *family;
+}
+
+void refuse_foreign_features(const Json& json) {
+  for (const char* key : foreign_features) {
+    if (is_set(json, key)) {
+      throw InputError(fmt::format("\"{}\" is {}, which Burnish does not support.", key, describe(json[key])),
+                       "Use a model without that feature.");
+    }
+  }
+  if (has(json, "auto_map") && (has(json["auto_map"], "AutoModelForCausalLM") || has(json["auto_map"], "AutoModel"))) {
+    throw InputError("\"auto_map\" asks for the model's own code, which Burnish never runs.",
+                     "If it is the stock architecture all the same, remove that key.");
+  }
+}
+
+}  // namespace
+
+void DecoderConfig::check_fits(std::span<const TokenId> tokens) const {
+  if (tokens.empty()) throw InputError("it has no tokens.", "Give it some text.");
+  if (const TokenId largest = std::ranges::max(tokens); largest >= vocabulary) {
+    throw InputError(fmt::format("it has the token id {}, but the model's \"vocab_size\" is {}.", largest, vocabulary),
+                     "Use the tokenizer and the chat template that belong to this model.");
+  }
+  if (!rope && std::ssize(tokens) > max_positions) {
+    throw InputError(
+        fmt::format("it has {} tokens, but the model has only {} positions.", tokens.size(), max_positions),
+        fmt::format("Shorten it; in training, --max_length {} does that.", max_positions));
+  }
+}
+
+DecoderConfig parse_config(const Json& json) {
+  const Family& family = family_of(json);
+  refuse_foreign_features(json);
+  DecoderConfig config = family.read(json);
+  config.json = json;
+  config.json["architectures"] = Json::array({family.architecture});
+  return config;
+}
+
+DecoderConfig read_config(const Path& folder) {
+  const Path path = folder / "config.json";
+  const Json json = read_json_object(path);
+  try {
+    return parse_config(json);
+  } catch (const InputError& error) {
+    throw error.at(path.string());
+  }
+}
+
+Json config_to_save(const DecoderConfig& config, const std::string& dtype) {
+  Json json = config.json;
+  json["dtype"] = dtype;
+  json["torch_dtype"] = dtype;
+  json["tie_word_embeddings"] = config.tied;
+  if (config.rope) write_both_rope_forms(json);
+  return json;
+}
+
+}  // namespace burnish

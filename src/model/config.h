@@ -1,0 +1,99 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/example.h"
+#include "io/json.h"
+#include "model/rope.h"
+#include "ops/settings.h"
+
+namespace burnish {
+
+/// The modules of a family, as transformers names them. Those of a layer are relative to "`layers`.N".
+struct ModuleNames {
+  /// What a checkpoint of the bare model, without its head, leaves off every name.
+  std::string trunk;
+  std::string embedding;
+  /// Only for learned positions.
+  std::string positions;
+  std::string layers;
+  std::string final_norm;
+  std::string head;
+
+  std::string attention_norm;
+  /// Queries, keys and values, or one module for all three.
+  std::vector<std::string> qkv;
+  std::string query_norm;
+  std::string key_norm;
+  std::string attention_out;
+  std::string feed_forward_norm;
+  /// Only for SwiGLU.
+  std::string gate;
+  std::string up;
+  std::string down;
+
+  /// The endings of buffers that old checkpoints hold, and that are no weights.
+  std::vector<std::string> buffers;
+  /// What PEFT adapts when no targets are named.
+  std::vector<std::string> usual_lora_targets;
+};
+
+enum class Activation { swiglu, gelu, gelu_tanh };
+
+struct AttentionConfig {
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_width = 0;
+  bool qkv_bias = false;
+  bool out_bias = false;
+  bool qk_norm = false;
+  double dropout = 0;
+};
+
+/// What may differ from layer to layer.
+struct LayerConfig {
+  double attention_scale = 1;
+  Visibility visibility;
+};
+
+/// A decoder-only transformer with a norm before each branch. A family is a function from config.json to this.
+struct DecoderConfig {
+  ModuleNames names;
+  int64_t vocabulary = 0;
+  int64_t width = 0;
+  int64_t feed_forward_width = 0;
+  int64_t max_positions = 0;
+  std::vector<LayerConfig> layers;
+  AttentionConfig attention;
+  /// Without it, positions are learned.
+  std::optional<Rope> rope;
+  /// A centred norm has a bias too.
+  NormSettings norm;
+  Activation activation = Activation::swiglu;
+  bool feed_forward_bias = false;
+  /// Whether the layers' matrices are stored inputs by outputs.
+  bool transposed = false;
+  bool tied = false;
+  /// See Embedding::fixed_row.
+  std::optional<int64_t> fixed_embedding_row;
+  double embedding_dropout = 0;
+  double residual_dropout = 0;
+
+  /// config.json as it was read.
+  Json json;
+
+  /// Throws InputError unless the model can read this sequence.
+  void check_fits(std::span<const TokenId> tokens) const;
+};
+
+/// Reads config.json. An architecture or a feature that Burnish lacks is refused by name.
+DecoderConfig read_config(const Path& folder);
+DecoderConfig parse_config(const Json& json);
+
+/// config.json for weights that are saved in `dtype`, in the spellings of both transformers 4 and 5.
+Json config_to_save(const DecoderConfig& config, const std::string& dtype);
+
+}  // namespace burnish

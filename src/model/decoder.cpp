@@ -1,0 +1,200 @@
+#include "model/decoder.h"
+
+#include <fmt/format.h>
+
+#include "ops/attention.h"
+#include "ops/log_probs.h"
+
+namespace burnish {
+namespace {
+
+class InputBlock final : public Block {
+ public:
+  InputBlock(const DecoderConfig& config, ModelBuilder& builder)
+      : tokens_(builder.embedding(config.names.embedding, config.vocabulary, config.width)),
+        dropout_(builder.dropout(config.names.embedding, config.embedding_dropout)) {
+    tokens_.fixed_row = config.fixed_embedding_row;
+    if (!config.rope) positions_ = builder.embedding(config.names.positions, config.max_positions, config.width);
+  }
+
+  [[nodiscard]] Activations forward(const Pass& pass, const Activations& /*input*/) const override {
+    Tensor x_TD = embed(pass, tokens_, pass.layout.tokens_T);
+    if (positions_) x_TD = x_TD + embed(pass, *positions_, pass.layout.positions_T);
+    return {drop(pass, dropout_, x_TD)};
+  }
+
+  [[nodiscard]] int64_t saved_per_token() const override { return 0; }
+
+ private:
+  Embedding tokens_;
+  std::optional<Embedding> positions_;
+  Dropout dropout_;
+};
+
+class SelfAttention {
+ public:
+  SelfAttention(const DecoderConfig& config, ModelBuilder& builder, const std::string& layer, int64_t index)
+      : shape_(config.attention),
+        rope_(config.rope),
+        index_(index),
+        settings_{.scale = config.layers[index].attention_scale,
+                  .visibility = config.layers[index].visibility,
+                  .dropout = builder.dropout(layer + "attention", shape_.dropout)} {
+    const ModuleNames& names = config.names;
+    const auto [q, k, v] = widths();
+    for (const int64_t outputs : names.qkv.size() == 1 ? std::vector{q + k + v} : std::vector{q, k, v}) {
+      const LinearShape shape{config.width, outputs, shape_.qkv_bias, config.transposed};
+      qkv_.push_back(builder.linear(layer + names.qkv[qkv_.size()], shape));
+    }
+    out_ = builder.linear(layer + names.attention_out, {q, config.width, shape_.out_bias, config.transposed});
+    if (shape_.qk_norm) {
+      query_norm_ = builder.norm(layer + names.query_norm, shape_.head_width, config.norm);
+      key_norm_ = builder.norm(layer + names.key_norm, shape_.head_width, config.norm);
+    }
+  }
+
+  Tensor operator()(const Pass& pass, const Tensor& x_TD) const {
+    std::vector<Tensor> qkv;
+    qkv.reserve(qkv_.size());
+    for (const Linear& linear : qkv_) qkv.push_back(project(pass, linear, x_TD));
+    if (qkv.size() == 1) qkv = qkv[0].split_with_sizes(widths(), 1);
+    Tensor q_THK = qkv[0].unflatten(1, {shape_.heads, shape_.head_width});
+    Tensor k_TGK = qkv[1].unflatten(1, {shape_.kv_heads, shape_.head_width});
+    const Tensor v_TGK = qkv[2].unflatten(1, {shape_.kv_heads, shape_.head_width});
+
+    if (shape_.qk_norm) {
+      q_THK = normalize(pass, query_norm_, q_THK);
+      k_TGK = normalize(pass, key_norm_, k_TGK);
+    }
+    if (rope_) {
+      const Rotation rotation(pass.layout.positions_T, rope_->frequencies_J, rope_->amplitude);
+      q_THK = rotate(pass, rotation, q_THK);
+      k_TGK = rotate(pass, rotation, k_TGK);
+    }
+    return project(pass, out_, attend(pass, settings_, index_, q_THK, k_TGK, v_TGK).flatten(1));
+  }
+
+  [[nodiscard]] int64_t saved_per_token() const {
+    const auto [q, k, v] = widths();
+    return 2 * q + k + v + (shape_.qk_norm ? q + k : 0);
+  }
+
+ private:
+  [[nodiscard]] std::array<int64_t, 3> widths() const {
+    return {shape_.heads * shape_.head_width, shape_.kv_heads * shape_.head_width, shape_.kv_heads * shape_.head_width};
+  }
+
+  AttentionConfig shape_;
+  std::optional<Rope> rope_;
+  int64_t index_;
+  AttentionSettings settings_;
+  std::vector<Linear> qkv_;
+  Linear out_;
+  Norm query_norm_;
+  Norm key_norm_;
+};
+
+class FeedForward {
+ public:
+  FeedForward(const DecoderConfig& config, ModelBuilder& builder, const std::string& layer)
+      : activation_(config.activation) {
+    const auto linear = [&](const std::string& name, int64_t inputs, int64_t outputs) {
+      return builder.linear(layer + name, {inputs, outputs, config.feed_forward_bias, config.transposed});
+    };
+    if (activation_ == Activation::swiglu) gate_ = linear(config.names.gate, config.width, config.feed_forward_width);
+    up_ = linear(config.names.up, config.width, config.feed_forward_width);
+    down_ = linear(config.names.down, config.feed_forward_width, config.width);
+  }
+
+  Tensor operator()(const Pass& pass, const Tensor& x_TD) const {
+    const Tensor up_TF = project(pass, up_, x_TD);
+    if (activation_ == Activation::swiglu) return project(pass, down_, swiglu(pass, project(pass, gate_, x_TD), up_TF));
+    return project(pass, down_, at::gelu(up_TF, activation_ == Activation::gelu_tanh ? "tanh" : "none"));
+  }
+
+  [[nodiscard]] int64_t saved_per_token() const { return up_.outputs() * (activation_ == Activation::swiglu ? 3 : 2); }
+
+ private:
+  Activation activation_;
+  Linear gate_;
+  Linear up_;
+  Linear down_;
+};
+
+class LayerBlock final : public Block {
+ public:
+  /// `layer` is the prefix of its modules' names, with the dot.
+  LayerBlock(const DecoderConfig& config, ModelBuilder& builder, const std::string& layer, int64_t index)
+      : width_(config.width),
+        attention_norm_(builder.norm(layer + config.names.attention_norm, config.width, config.norm)),
+        attention_(config, builder, layer, index),
+        attention_dropout_(builder.dropout(layer + config.names.attention_out, config.residual_dropout)),
+        feed_forward_norm_(builder.norm(layer + config.names.feed_forward_norm, config.width, config.norm)),
+        feed_forward_(config, builder, layer),
+        feed_forward_dropout_(builder.dropout(layer + config.names.down, config.residual_dropout)) {}
+
+  [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
+    Tensor x_TD = input[0];
+    x_TD = x_TD + drop(pass, attention_dropout_, attention_(pass, normalize(pass, attention_norm_, x_TD)));
+    x_TD = x_TD + drop(pass, feed_forward_dropout_, feed_forward_(pass, normalize(pass, feed_forward_norm_, x_TD)));
+    return {x_TD};
+  }
+
+  [[nodiscard]] int64_t saved_per_token() const override {
+    return 4 * width_ + attention_.saved_per_token() + feed_forward_.saved_per_token();
+  }
+
+ private:
+  int64_t width_;
+  Norm attention_norm_;
+  SelfAttention attention_;
+  Dropout attention_dropout_;
+  Norm feed_forward_norm_;
+  FeedForward feed_forward_;
+  Dropout feed_forward_dropout_;
+};
+
+class OutputBlock final : public Block {
+ public:
+  OutputBlock(const DecoderConfig& config, ModelBuilder& builder)
+      : width_(config.width),
+        norm_(builder.norm(config.names.final_norm, config.width, config.norm)),
+        head_(builder.tied_linear(config.names.head, {config.width, config.vocabulary},
+                                  config.tied ? config.names.embedding : config.names.head)) {}
+
+  [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
+    const Tensor hidden_ND = normalize(pass, norm_, input[0].index_select(0, pass.layout.scored_N));
+    if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
+    const auto [log_probs_N, entropy_N, top_tokens_N] = score_targets(pass, head_, hidden_ND);
+    return {log_probs_N, entropy_N, top_tokens_N};
+  }
+
+  [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
+
+ private:
+  int64_t width_;
+  Norm norm_;
+  Linear head_;
+};
+
+}  // namespace
+
+Model build_decoder(const DecoderConfig& config, const Tuning& tuning) {
+  ModelBuilder builder(tuning);
+  builder.add(std::make_unique<InputBlock>(config, builder));
+  for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
+    builder.add(std::make_unique<LayerBlock>(config, builder, fmt::format("{}.{}.", config.names.layers, i), i));
+  }
+  builder.add(std::make_unique<OutputBlock>(config, builder));
+  return std::move(builder).finish();
+}
+
+std::vector<std::string> linear_modules(const DecoderConfig& config) {
+  std::vector<std::string> modules = config.names.qkv;
+  modules.insert(modules.end(), {config.names.attention_out, config.names.gate, config.names.up, config.names.down});
+  std::erase(modules, "");
+  for (std::string& module : modules) module.erase(0, module.rfind('.') + 1);
+  return modules;
+}
+
+}  // namespace burnish

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "model/config.h"
+
+/// Each family reads config.json with the defaults that transformers gives it.
+namespace burnish::families {
+
+DecoderConfig llama(const Json& json);
+DecoderConfig mistral(const Json& json);
+DecoderConfig qwen2(const Json& json);
+DecoderConfig qwen3(const Json& json);
+DecoderConfig gpt2(const Json& json);
+
+}  // namespace burnish::families

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "io/json.h"
+
+namespace burnish::families {
+
+/// The config with a family's defaults for the keys that it lacks. A key that is null stays null.
+Json with_defaults(Json json, const Json& defaults);
+
+/// A count or a width: positive, and far below any overflow.
+int64_t size_field(const Json& json, std::string_view key, std::optional<int64_t> fallback = std::nullopt);
+
+/// The number of layers.
+int64_t depth_field(const Json& json, std::string_view key);
+
+/// A dropout rate.
+double rate_field(const Json& json, std::string_view key, double fallback);
+
+/// Throws InputError unless the first size is a multiple of the second.
+void require_multiple(std::string_view key, int64_t size, std::string_view unit_key, int64_t unit);
+
+[[noreturn]] void refuse(const Json& json, std::string_view key, std::string_view supported);
+
+}  // namespace burnish::families

@@ -1,0 +1,67 @@
+#include <cmath>
+
+#include "model/families/families.h"
+#include "model/families/fields.h"
+
+namespace burnish::families {
+namespace {
+
+ModuleNames gpt2_names() {
+  return {.trunk = "transformer.",
+          .embedding = "transformer.wte",
+          .positions = "transformer.wpe",
+          .layers = "transformer.h",
+          .final_norm = "transformer.ln_f",
+          .head = "lm_head",
+          .attention_norm = "ln_1",
+          .qkv = {"attn.c_attn"},
+          .attention_out = "attn.c_proj",
+          .feed_forward_norm = "ln_2",
+          .up = "mlp.c_fc",
+          .down = "mlp.c_proj",
+          .buffers = {".attn.bias", ".attn.masked_bias"},
+          .usual_lora_targets = {"c_attn"}};
+}
+
+Activation activation_of(const Json& json) {
+  const auto name = field<std::string>(json, "activation_function", "gelu_new");
+  if (name == "gelu") return Activation::gelu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
+  refuse(json, "activation_function", "gelu, gelu_new, gelu_fast and gelu_pytorch_tanh");
+}
+
+}  // namespace
+
+DecoderConfig gpt2(const Json& json) {
+  const int64_t width = size_field(json, "n_embd");
+  const int64_t heads = size_field(json, "n_head");
+  require_multiple("n_embd", width, "n_head", heads);
+
+  DecoderConfig config{.names = gpt2_names(),
+                       .vocabulary = size_field(json, "vocab_size"),
+                       .width = width,
+                       .feed_forward_width = size_field(json, "n_inner", 4 * width),
+                       .max_positions = size_field(json, "n_positions", 1024),
+                       .attention = {.heads = heads,
+                                     .kv_heads = heads,
+                                     .head_width = width / heads,
+                                     .qkv_bias = true,
+                                     .out_bias = true,
+                                     .dropout = rate_field(json, "attn_pdrop", 0.1)},
+                       .norm = {.epsilon = field(json, "layer_norm_epsilon", 1e-5), .centred = true},
+                       .activation = activation_of(json),
+                       .feed_forward_bias = true,
+                       .transposed = true,
+                       .tied = field(json, "tie_word_embeddings", true),
+                       .embedding_dropout = rate_field(json, "embd_pdrop", 0.1),
+                       .residual_dropout = rate_field(json, "resid_pdrop", 0.1)};
+
+  const double scale = field(json, "scale_attn_weights", true) ? 1 / std::sqrt(config.attention.head_width) : 1;
+  const bool by_depth = field(json, "scale_attn_by_inverse_layer_idx", false);
+  for (int64_t depth = 1; depth <= depth_field(json, "n_layer"); ++depth) {
+    config.layers.push_back({.attention_scale = by_depth ? scale / static_cast<double>(depth) : scale});
+  }
+  return config;
+}
+
+}  // namespace burnish::families

@@ -1,0 +1,204 @@
+#include "model/lora.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <regex>
+#include <set>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "model/families/fields.h"
+
+namespace burnish {
+namespace {
+
+/// Keys that are honoured, checked in `check_features`, or have no bearing on a trained adapter. Any other that is set
+/// turns on something that Burnish lacks, so variants newer than this list are refused too.
+constexpr std::array<std::string_view, 24> understood_keys = {"alpha_pattern",
+                                                              "auto_mapping",
+                                                              "base_model_name_or_path",
+                                                              "bias",
+                                                              "eva_config",
+                                                              "exclude_modules",
+                                                              "fan_in_fan_out",
+                                                              "inference_mode",
+                                                              "init_lora_weights",
+                                                              "layers_pattern",
+                                                              "layers_to_transform",
+                                                              "lora_alpha",
+                                                              "lora_dropout",
+                                                              "megatron_core",
+                                                              "modules_to_save",
+                                                              "peft_type",
+                                                              "peft_version",
+                                                              "qalora_group_size",
+                                                              "r",
+                                                              "rank_pattern",
+                                                              "revision",
+                                                              "target_modules",
+                                                              "task_type",
+                                                              "use_rslora"};
+
+void check_features(const Json& json) {
+  const auto only = [&](const char* key, std::initializer_list<Json> allowed) {
+    if (!has(json, key) || std::ranges::count(allowed, json[key]) > 0) return;
+    throw InputError(fmt::format("{} is {}, which Burnish does not support.", in_quotes(key), describe(json[key])),
+                     "Merge the adapter into its base model with PEFT, and use the result.");
+  };
+  only("peft_type", {"LORA"});
+  only("task_type", {"CAUSAL_LM"});
+  only("bias", {"none"});
+  // The other initialisations change the base weights too.
+  only("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
+  for (const auto& [key, value] : json.items()) {
+    if (is_set(json, key) && std::ranges::count(understood_keys, key) == 0) only(key.c_str(), {});
+  }
+}
+
+bool matches_pattern(const std::string& module, const std::string& pattern) {
+  try {
+    return std::regex_match(module, std::regex(pattern));
+  } catch (const std::regex_error&) {
+    throw InputError(fmt::format("{} is not a regular expression that Burnish reads.", in_quotes(pattern)),
+                     "List the modules by name.");
+  }
+}
+
+bool ends_in(const std::string& module, const std::string& name) {
+  return module == name || module.ends_with("." + name);
+}
+
+bool lies_in(const std::string& module, const std::string& name) {
+  return ("." + module + ".").find("." + name + ".") != std::string::npos;
+}
+
+std::vector<std::string> names_at(const Json& json, const char* key) {
+  if (!has(json, key)) return {};
+  const Json& names = json[key];
+  if (!names.is_array() ||
+      !std::all_of(names.begin(), names.end(), [](const Json& name) { return name.is_string(); })) {
+    throw InputError(fmt::format("\"{}\" is {}, but must be a list of names.", key, describe(names)),
+                     "Correct that key.");
+  }
+  return names.get<std::vector<std::string>>();
+}
+
+/// As in PEFT, one text is a regular expression for the whole name, and a list holds endings.
+bool selects(const Json& json, const char* key, const std::string& module) {
+  if (has(json, key) && json[key].is_string()) return matches_pattern(module, json[key].get<std::string>());
+  return std::ranges::any_of(names_at(json, key), [&](const auto& name) { return ends_in(module, name); });
+}
+
+bool in_chosen_layers(const Json& json, const std::string& module) {
+  if (!has(json, "layers_to_transform") || json["layers_to_transform"].empty()) return true;
+  const Json& layers = json["layers_to_transform"];
+  return std::ranges::count(names_at(json, "target_modules"), module) > 0 ||
+         std::any_of(layers.begin(), layers.end(), [&](const Json& layer) { return lies_in(module, layer.dump()); });
+}
+
+/// The object and the key that hold a module's rank or alpha.
+std::pair<const Json&, std::string> setting_for(const Json& json, const char* patterns, const char* key,
+                                                const std::string& module) {
+  if (has(json, patterns) && json[patterns].is_object()) {
+    for (const auto& [pattern, value] : json[patterns].items()) {
+      if (matches_pattern(module, "(.*\\.)?(" + pattern + ")")) return {json[patterns], pattern};
+    }
+  }
+  return {json, key};
+}
+
+}  // namespace
+
+void LoraOptions::declare(OptionTable& table) {
+  table.option("lora_r", rank, "Width of the low-rank update.").alias("lora_rank", "peft_lora_r").at_least(1);
+  table.option("lora_alpha", alpha, "The update is scaled by lora_alpha / lora_r.").alias("peft_lora_alpha").above(0);
+  table.option("lora_dropout", dropout, "Dropout on the adapter's input.").at_least(0).below(1);
+  table
+      .option("lora_target_modules", targets,
+              "Modules to adapt: endings of their names, one regular expression, or all-linear. Without it, the "
+              "query and value projections.")
+      .alias("target_modules");
+  table.option("lora_modules_to_save", modules_to_save, "Modules to train whole, and to save with the adapter.")
+      .alias("modules_to_save");
+  table.option("use_rslora", rank_stabilised, "Scale by lora_alpha / sqrt(lora_r) instead.");
+}
+
+LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets,
+                       const std::vector<std::string>& linear_modules, bool transposed) {
+  std::vector<std::string> names;
+  for (const std::string& target : options.targets.empty() ? usual_targets : options.targets) {
+    if (target == "all-linear") {
+      names.insert(names.end(), linear_modules.begin(), linear_modules.end());
+    } else {
+      names.push_back(target);
+    }
+  }
+  const bool is_pattern = names.size() == 1 && names[0].find_first_of("*+?|([\\^$") != std::string::npos;
+  const bool whole_alpha = options.alpha == std::trunc(options.alpha) && options.alpha < 1e15;
+  json_ = {{"peft_type", "LORA"},
+           {"task_type", "CAUSAL_LM"},
+           {"r", options.rank},
+           {"lora_alpha", whole_alpha ? Json(static_cast<int64_t>(options.alpha)) : Json(options.alpha)},
+           {"lora_dropout", options.dropout},
+           {"use_rslora", options.rank_stabilised},
+           {"target_modules", is_pattern ? Json(names[0]) : Json(std::set(names.begin(), names.end()))},
+           {"modules_to_save", options.modules_to_save.empty() ? Json() : Json(options.modules_to_save)},
+           {"fan_in_fan_out", transposed},
+           {"bias", "none"},
+           {"init_lora_weights", true},
+           {"inference_mode", true}};
+}
+
+LoraConfig LoraConfig::read(const Path& folder, const std::vector<std::string>& linear_modules) {
+  const Path path = folder / file_name;
+  LoraConfig config(families::with_defaults(read_json_object(path), {{"r", 8}, {"lora_alpha", 8}}));
+  try {
+    check_features(config.json_);
+  } catch (const InputError& error) {
+    throw error.at(path.string());
+  }
+  if (config.json_["target_modules"] == "all-linear") config.json_["target_modules"] = linear_modules;
+  return config;
+}
+
+std::optional<LoraShape> LoraConfig::shape_for(const std::string& module) const {
+  if (!selects(json_, "target_modules", module) || selects(json_, "exclude_modules", module) ||
+      !in_chosen_layers(json_, module) || trains_whole(module)) {
+    return std::nullopt;
+  }
+  const auto [ranks, rank_key] = setting_for(json_, "rank_pattern", "r", module);
+  const auto [alphas, alpha_key] = setting_for(json_, "alpha_pattern", "lora_alpha", module);
+  const int64_t rank = families::size_field(ranks, rank_key);
+  const double divisor = field(json_, "use_rslora", false) ? std::sqrt(rank) : static_cast<double>(rank);
+  return LoraShape{.rank = rank,
+                   .scale = field<double>(alphas, alpha_key) / divisor,
+                   .dropout = families::rate_field(json_, "lora_dropout", 0)};
+}
+
+bool LoraConfig::trains_whole(const std::string& module) const {
+  return std::ranges::any_of(names_at(json_, "modules_to_save"),
+                             [&](const auto& name) { return lies_in(module, name); });
+}
+
+void LoraConfig::check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const {
+  const auto check = [](const char* option, const std::string& name, const std::vector<std::string>& modules,
+                        bool (*matches)(const std::string&, const std::string&)) {
+    if (std::ranges::any_of(modules, [&](const auto& module) { return matches(module, name); })) return;
+    std::set<std::string> endings;
+    for (const std::string& module : modules) endings.insert(module.substr(module.rfind('.') + 1));
+    throw InputError(fmt::format("{} has {}, which matches no module of this model.", option, in_quotes(name)),
+                     fmt::format("Choose from: {}.", fmt::join(endings, ", ")));
+  };
+  if (const Json& targets = json_["target_modules"]; targets.is_string()) {
+    check("lora_target_modules", targets.get<std::string>(), adaptable, matches_pattern);
+  } else {
+    for (const auto& name : names_at(json_, "target_modules")) check("lora_target_modules", name, adaptable, ends_in);
+  }
+  for (const auto& name : names_at(json_, "modules_to_save")) check("lora_modules_to_save", name, all, lies_in);
+}
+
+}  // namespace burnish

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/linear.h"
+
+namespace burnish {
+
+/// What goes from one block to the next.
+using Activations = std::vector<Tensor>;
+
+/// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
+///
+/// The first block takes no input. The last gives {log-probs, entropy, top tokens} for the layout's scored positions,
+/// or {logits} when the layout has no targets.
+class Block {
+ public:
+  virtual ~Block() = default;
+
+  [[nodiscard]] virtual Activations forward(const Pass& pass, const Activations& input) const = 0;
+
+  /// About how many numbers its graph holds for each token.
+  [[nodiscard]] virtual int64_t saved_per_token() const = 0;
+
+  /// What must be leased while it runs, forward or backward.
+  std::vector<Weight> weights;
+};
+
+/// A weight, and what it starts as when no adapter file has it.
+struct Parameter {
+  enum class Start { checkpoint, zeros, uniform, normal };
+
+  Weight weight;
+  Start start = Start::checkpoint;
+  /// Its name in the base model's checkpoint.
+  std::string source;
+};
+
+/// A tensor of the model as transformers has it, and what stands for it here. Tied tensors have the same weight.
+struct ModelTensor {
+  std::string name;
+  Weight weight;
+  std::optional<Adapter> adapter;
+  /// Whether up x down is the transpose of the weight.
+  bool transposed = false;
+};
+
+struct Model {
+  std::vector<std::unique_ptr<Block>> blocks;
+  /// Each weight once, under the name that it is saved by.
+  std::vector<Parameter> parameters;
+  std::vector<ModelTensor> tensors;
+};
+
+}  // namespace burnish

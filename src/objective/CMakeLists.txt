@@ -1,0 +1,2 @@
+burnish_folder(objective USES ops)
+burnish_precompile(burnish_objective)

@@ -1,0 +1,2 @@
+burnish_folder(store USES ops io)
+burnish_precompile(burnish_store)

@@ -1,0 +1,50 @@
+#include "store/optimizer.h"
+
+#include <algorithm>
+
+namespace burnish {
+
+void Optimizer::declare(OptionTable& table) {
+  table.choice("optim", kind,
+               {{"adamw_torch_fused", Kind::adamw},
+                {"adamw_torch", Kind::adamw},
+                {"adamw", Kind::adamw},
+                {"paged_adamw_32bit", Kind::adamw},
+                {"sgd", Kind::sgd}},
+               "The optimizer. All the AdamW names mean the same one, with fp32 state.");
+  table.option("weight_decay", weight_decay, "Decay of matrices; biases and norms have none.").at_least(0);
+  table.option("adam_beta1", beta1, "Decay of AdamW's mean gradient.").at_least(0).below(1);
+  table.option("adam_beta2", beta2, "Decay of AdamW's mean squared gradient.").at_least(0).below(1);
+  table.option("adam_epsilon", epsilon, "Added to AdamW's denominator.").above(0);
+  table.option("max_grad_norm", max_grad_norm, "Clip the norm of all gradients to this; 0 is off.").at_least(0);
+}
+
+std::vector<std::string> Optimizer::state_names() const {
+  if (kind == Kind::sgd) return {};
+  return {"exp_avg", "exp_avg_sq"};
+}
+
+double Optimizer::clipping(double norm) const {
+  // PyTorch's guard against a zero norm, which shows in the weights.
+  return max_grad_norm > 0 ? std::min(1.0, max_grad_norm / (norm + 1e-6)) : 1;
+}
+
+void Optimizer::apply(const Kernels& kernels, const Tensor& weight, const Tensor& gradient,
+                      std::span<const Tensor> state, const Update& update) const {
+  const double decay = weight.dim() > 1 ? weight_decay : 0;
+  if (kind == Kind::sgd) {
+    if (decay != 0) weight.mul_(1 - update.learning_rate * decay);
+    weight.add_(gradient, -update.learning_rate * update.gradient_scale);
+    return;
+  }
+  kernels.adamw(weight, gradient, state[0], state[1],
+                {.learning_rate = update.learning_rate,
+                 .beta1 = beta1,
+                 .beta2 = beta2,
+                 .epsilon = epsilon,
+                 .weight_decay = decay,
+                 .number = update.number,
+                 .gradient_scale = update.gradient_scale});
+}
+
+}  // namespace burnish

@@ -1,0 +1,6 @@
+find_package(yaml-cpp REQUIRED GLOBAL)
+burnish_folder(cli USES method PRIVATE yaml-cpp::yaml-cpp)
+
+add_executable(burnish main.cpp)
+target_link_libraries(burnish PRIVATE burnish_cli)
+burnish_precompile(burnish_cli)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "method/command.h"
+
+namespace burnish {
+
+struct CommandEntry {
+  /// One word, or two as in "inspect sft".
+  std::string_view name;
+  std::string_view summary;
+  std::string_view example;
+  std::unique_ptr<Command> (*make)();
+  /// Whether it takes a training job's options, those of other tools included.
+  bool takes_job = false;
+  /// The command whose options it shares, if any.
+  std::string_view options_of;
+};
+
+std::span<const CommandEntry> commands();
+
+/// A command with its options declared.
+struct PreparedCommand {
+  explicit PreparedCommand(const CommandEntry& entry);
+  PreparedCommand(const PreparedCommand&) = delete;
+  PreparedCommand& operator=(const PreparedCommand&) = delete;
+
+  std::unique_ptr<Command> command;
+  OptionTable table;
+  bool json = false;
+};
+
+}  // namespace burnish

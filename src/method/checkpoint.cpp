@@ -1,0 +1,78 @@
+#include "method/checkpoint.h"
+
+#include <algorithm>
+#include <regex>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/version.h"
+#include "report/metrics_log.h"
+
+namespace burnish {
+
+void RunState::write(const Path& checkpoint) const {
+  write_json(checkpoint / file_name, {{"format_version", checkpoint_format_version},
+                                      {"written_by", fmt::format("burnish {}", version())},
+                                      {"step", step},
+                                      {"num_tokens", tokens},
+                                      {"rows_per_step", rows_per_step},
+                                      {"identity", identity},
+                                      {"unlogged", to_json(unlogged)},
+                                      {"unlogged_steps", unlogged_steps}});
+}
+
+RunState RunState::read(const Path& checkpoint) {
+  const Path path = checkpoint / file_name;
+  if (!std::filesystem::exists(path)) {
+    throw InputError(
+        fmt::format("{}: is not a checkpoint that can be resumed: it has no {}.", checkpoint.string(), file_name),
+        "Name a checkpoint-N folder that Burnish saved without save_only_model. To train on from other "
+        "weights, name them as --model_name_or_path.");
+  }
+  const Json json = read_json_object(path);
+  try {
+    if (const auto found = field<int64_t>(json, "format_version"); found < 1 || found > checkpoint_format_version) {
+      throw InputError(
+          fmt::format("it has format version {}, and this release reads up to {}.", found, checkpoint_format_version),
+          "Resume with a newer Burnish.");
+    }
+    RunState state{.step = field<int64_t>(json, "step"),
+                   .tokens = field<int64_t>(json, "num_tokens"),
+                   .rows_per_step = field<int64_t>(json, "rows_per_step"),
+                   .identity = json.value("identity", Json()),
+                   .unlogged = metrics_from(json.value("unlogged", Json())),
+                   .unlogged_steps = field<int64_t>(json, "unlogged_steps")};
+    if (state.step < 1 || state.rows_per_step < 1 || state.unlogged_steps < 0 || !state.identity.is_object()) {
+      throw InputError("it is damaged.", "Resume from another checkpoint.");
+    }
+    return state;
+  } catch (const InputError& error) {
+    throw error.at(path.string());
+  }
+}
+
+Path checkpoint_path(const Path& output, int64_t step) { return output / fmt::format("checkpoint-{}", step); }
+
+std::optional<int64_t> checkpoint_step(const Path& path) {
+  static const std::regex pattern(R"(checkpoint-(\d{1,18}))");
+  const std::string name = path.filename();
+  std::smatch match;
+  if (!std::regex_match(name, match, pattern) || !std::filesystem::is_directory(path)) return std::nullopt;
+  return std::stoll(match[1]);
+}
+
+std::vector<Path> list_checkpoints(const Path& output) {
+  std::vector<Path> checkpoints(std::filesystem::directory_iterator(output), {});
+  std::erase_if(checkpoints, [](const Path& path) { return !checkpoint_step(path); });
+  std::ranges::sort(checkpoints, {}, checkpoint_step);
+  return checkpoints;
+}
+
+void prune_checkpoints(const Path& output, int64_t newest, int64_t limit) {
+  std::vector<Path> older = list_checkpoints(output);
+  std::erase_if(older, [&](const Path& path) { return checkpoint_step(path) >= newest; });
+  for (int64_t i = 0; i + limit <= std::ssize(older); ++i) remove_folder(older[i]);
+}
+
+}  // namespace burnish

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/metrics.h"
+#include "io/json.h"
+
+namespace burnish {
+
+/// A release reads every version up to its own. docs/checkpoints.md describes the format.
+constexpr int64_t checkpoint_format_version = 1;
+
+/// Where a run stands. With the weights and the optimizer's tensors, it is all that a resume needs, since the order of
+/// rows, dropout and the learning rate are functions of the step.
+struct RunState {
+  static constexpr const char* file_name = "burnish_state.json";
+
+  int64_t step = 0;
+  int64_t tokens = 0;
+  int64_t rows_per_step = 0;
+  /// What a resume must not change, by the names that users know.
+  Json identity = Json::object();
+  /// Sums over the steps since the last line of metrics.
+  Metrics unlogged;
+  int64_t unlogged_steps = 0;
+
+  void write(const Path& checkpoint) const;
+  static RunState read(const Path& checkpoint);
+};
+
+Path checkpoint_path(const Path& output, int64_t step);
+
+/// N for a folder named "checkpoint-N".
+std::optional<int64_t> checkpoint_step(const Path& path);
+
+/// The checkpoints in an output folder, oldest first. Each is whole, since it gets its name only then.
+std::vector<Path> list_checkpoints(const Path& output);
+
+/// Removes the oldest checkpoints before `newest`, so that `limit` are left with it.
+void prune_checkpoints(const Path& output, int64_t newest, int64_t limit);
+
+}  // namespace burnish

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/options.h"
+#include "report/console.h"
+
+namespace burnish {
+
+/// What a command is run with.
+struct Invocation {
+  /// Its options, already read.
+  const OptionTable& table;
+  Console& console;
+  /// Whether results are to be JSON.
+  bool json = false;
+};
+
+/// Something that the program does. It holds its own options.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  virtual void declare(OptionTable& table) = 0;
+  virtual void run(const Invocation& call) = 0;
+};
+
+}  // namespace burnish

@@ -1,0 +1,48 @@
+#include "method/merge.h"
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "engine/merge.h"
+#include "report/progress.h"
+#include "text/tokenizer_config.h"
+
+namespace burnish {
+
+void Merge::declare(OptionTable& table) {
+  table.section("Model");
+  model_.declare(table);
+  table.section("Output");
+  output_.declare(table);
+  table
+      .option("dtype", dtype_,
+              "The type of the merged weights. auto is float32: 16 bits round away part of a small update.")
+      .one_of({"auto", "float32", "bfloat16", "float16"})
+      .alias("torch_dtype");
+}
+
+void Merge::run(const Invocation& call) {
+  if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
+  const ModelFiles files = find_model(model_, true, show_downloads(call.console));
+  if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
+  const Blueprint blueprint(files, nullptr);
+  const OutputFolder output(output_, files);
+  output.refuse_to_lose_results();
+  output.clear();
+
+  const DType dtype = dtype_named(dtype_, at::kFloat);
+  save_tokenizer(files.tokenizer, output.path(), {});
+  const MergeReport report = merge_adapter(blueprint, dtype, output.path());
+  call.console.note(fmt::format("Folded {} into {}, and saved {} in {}.",
+                                counted(report.adapted_tensors, "low-rank update"), files.base_name,
+                                output.path().string(), dtype_name(dtype)));
+  if (report.untied)
+    call.console.note("The adapter makes the embedding and the head differ, so they are no longer tied.");
+  if (call.json) {
+    call.console.result(to_line(
+        {{"output_dir", output.path().string()}, {"base_model", files.base_name}, {"dtype", dtype_name(dtype)}}));
+  }
+}
+
+}  // namespace burnish

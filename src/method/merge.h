@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "method/command.h"
+#include "method/output_folder.h"
+
+namespace burnish {
+
+/// Folds an adapter into its base model.
+class Merge final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  ModelOptions model_;
+  OutputOptions output_{.folder = ""};
+  std::string dtype_ = "auto";
+};
+
+}  // namespace burnish

@@ -1,0 +1,111 @@
+#include "method/output_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "engine/weight_files.h"
+#include "method/checkpoint.h"
+#include "report/metrics_log.h"
+
+namespace burnish {
+namespace {
+
+/// Left beside a new model, one of these would make it load as something else.
+constexpr std::array<std::string_view, 13> companions = {"config.json",
+                                                         "adapter_config.json",
+                                                         "generation_config.json",
+                                                         "tokenizer.json",
+                                                         "tokenizer_config.json",
+                                                         "tokenizer.model",
+                                                         "special_tokens_map.json",
+                                                         "added_tokens.json",
+                                                         "vocab.json",
+                                                         "merges.txt",
+                                                         "chat_template.jinja",
+                                                         "chat_template.json",
+                                                         "additional_chat_templates"};
+
+bool is_result(const Path& path) {
+  const std::string name = path.filename();
+  return checkpoint_step(path) || is_safetensors_of(model_stem, name) || is_safetensors_of(adapter_stem, name) ||
+         std::ranges::count(companions, name) > 0;
+}
+
+std::vector<Path> entries_of(const Path& folder) {
+  std::vector<Path> entries(std::filesystem::directory_iterator(folder), {});
+  std::ranges::sort(entries);
+  return entries;
+}
+
+}  // namespace
+
+void OutputOptions::declare(OptionTable& table) {
+  table.option("output_dir", folder, "Where the result goes.").alias("output");
+  table.option("overwrite_output_dir", overwrite, "Replace a model and checkpoints that are already there.");
+}
+
+OutputFolder::OutputFolder(const OutputOptions& options, const ModelFiles& input)
+    : path_(options.folder), overwrite_(options.overwrite), inputs_{input.base, input.tokenizer} {
+  if (input.adapter) inputs_.push_back(*input.adapter);
+  try {
+    make_folder(path_);
+  } catch (const Error& error) {
+    throw InputError("output_dir " + error.problem(), error.remedy());
+  }
+  if (std::ranges::any_of(inputs_, [&](const Path& folder) { return std::filesystem::equivalent(folder, path_); })) {
+    throw InputError(fmt::format("output_dir {} is where the job reads its model from.", path_.string()),
+                     "Choose another --output_dir.");
+  }
+  if (::access(path_.c_str(), W_OK) != 0) {
+    throw InputError(fmt::format("output_dir {} cannot be written.", path_.string()), "Check its permissions.");
+  }
+  // Some network file systems have no locks, which must not stop a job.
+  lock_ = ::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    ::close(lock_);
+    throw InputError(fmt::format("output_dir {} is in use by another job.", path_.string()),
+                     "Wait for that job, or choose another --output_dir.");
+  }
+}
+
+OutputFolder::~OutputFolder() { ::close(lock_); }
+
+void OutputFolder::refuse_to_lose_results() const {
+  for (const Path& entry : entries_of(path_)) {
+    if (!is_result(entry)) continue;
+    if (!overwrite_) {
+      throw InputError(fmt::format("output_dir {} already holds {}.", path_.string(), entry.filename().string()),
+                       "Choose another --output_dir, or pass --overwrite_output_dir. To go on with that job's "
+                       "training, pass --resume_from_checkpoint true.");
+    }
+    if (std::ranges::any_of(inputs_, [&](const Path& folder) { return std::filesystem::equivalent(folder, entry); })) {
+      throw InputError(fmt::format("overwriting would remove {}, which the job reads its model from.", entry.string()),
+                       "Choose another --output_dir.");
+    }
+  }
+}
+
+void OutputFolder::clear() const {
+  for (const Path& entry : entries_of(path_)) {
+    if (checkpoint_step(entry)) {
+      remove_folder(entry);
+    } else if (is_result(entry) || entry.filename() == MetricsLog::file_name) {
+      std::filesystem::remove_all(entry);
+    }
+  }
+}
+
+void OutputFolder::clear_partial() const {
+  for (const Path& entry : entries_of(path_)) {
+    if (is_partial(entry)) std::filesystem::remove_all(entry);
+  }
+}
+
+}  // namespace burnish

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/options.h"
+#include "engine/model_files.h"
+
+namespace burnish {
+
+struct OutputOptions {
+  std::string folder = "trainer_output";
+  bool overwrite = false;
+
+  void declare(OptionTable& table);
+};
+
+/// The folder that a job writes to. No other job can take it while this object lives.
+class OutputFolder {
+ public:
+  /// Throws InputError when another job has the folder, or when it holds the job's own input.
+  OutputFolder(const OutputOptions& options, const ModelFiles& input);
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder();
+
+  [[nodiscard]] const Path& path() const { return path_; }
+
+  /// Throws InputError when it holds a model or checkpoints, unless they may be overwritten.
+  void refuse_to_lose_results() const;
+  /// Removes what an earlier job wrote, and nothing else.
+  void clear() const;
+  /// Removes what a killed job left half written.
+  void clear_partial() const;
+
+ private:
+  Path path_;
+  bool overwrite_;
+  std::vector<Path> inputs_;
+  int lock_ = -1;
+};
+
+}  // namespace burnish

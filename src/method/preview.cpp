@@ -1,0 +1,35 @@
+#include "method/preview.h"
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "data/prompts.h"
+#include "engine/generation_config.h"
+
+namespace burnish {
+
+Preview::Preview(std::string question, int64_t max_new_tokens, const Blueprint& blueprint, const Formatter& formatter)
+    : question_(std::move(question)), tokenizer_(formatter.tokenizer()) {
+  if (question_.empty()) return;
+  sampling_ = {.max_new_tokens = max_new_tokens,
+               .stop_tokens = stop_tokens_of(blueprint.files, formatter.stop_tokens())};
+  try {
+    prompts_ = {encode_question(question_, formatter)};
+    blueprint.config.check_fits(prompts_[0]);
+  } catch (const InputError& error) {
+    throw error.at("preview_prompt");
+  }
+}
+
+std::optional<std::string> Preview::show(std::string_view when, Policy& policy, Console& console) const {
+  std::optional<std::string> answer;
+  sample(policy, prompts_, sampling_, RandomKey(0), [&](size_t, const std::vector<TokenId>& completion) {
+    answer = tokenizer_.decode(sampling_.without_stop(completion), Specials::without);
+    console.note(fmt::format("\n{} training\n> {}\n{}\n", when, question_, *answer));
+  });
+  return answer;
+}
+
+}  // namespace burnish

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/formatter.h"
+#include "engine/sampler.h"
+#include "report/console.h"
+
+namespace burnish {
+
+/// One question, put to the model before and after training.
+class Preview {
+ public:
+  /// With an empty question there is no preview.
+  Preview(std::string question, int64_t max_new_tokens, const Blueprint& blueprint, const Formatter& formatter);
+
+  /// Prints the question and the greedy answer, and returns the answer.
+  std::optional<std::string> show(std::string_view when, Policy& policy, Console& console) const;
+
+ private:
+  std::string question_;
+  const Tokenizer& tokenizer_;
+  std::vector<std::vector<TokenId>> prompts_;
+  Sampling sampling_;
+};
+
+}  // namespace burnish

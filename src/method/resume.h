@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "data/dataset.h"
+#include "method/checkpoint.h"
+#include "method/training_options.h"
+
+namespace burnish {
+
+/// Where a job starts: at step 0, or at a checkpoint.
+struct Start {
+  RunState state;
+  std::optional<Path> checkpoint;
+};
+
+/// Follows resume_from_checkpoint. Throws InputError when the checkpoint is of a different job, naming what differs.
+Start find_start(const std::string& method, const TrainingOptions& options, const Blueprint& blueprint,
+                 const Dataset& rows, const Path& output, Console& console);
+
+}  // namespace burnish

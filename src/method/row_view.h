@@ -1,0 +1,12 @@
+#pragma once
+
+#include "data/dataset.h"
+#include "method/command.h"
+#include "text/tokenizer.h"
+
+namespace burnish {
+
+/// Prints each row: as its text with the targets marked, or as a line of JSON with "input_ids" and "loss_mask".
+void show_rows(const Dataset& data, const Tokenizer& tokenizer, const Invocation& call);
+
+}  // namespace burnish

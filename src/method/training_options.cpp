@@ -1,0 +1,109 @@
+#include "method/training_options.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+
+namespace burnish {
+namespace {
+
+using Unit = Cadence::Unit;
+
+Option& declare_unit(OptionTable& table, std::string name, Unit& unit, std::string help) {
+  return table.choice(std::move(name), unit, {{"no", Unit::never}, {"steps", Unit::steps}, {"epoch", Unit::epoch}},
+                      std::move(help));
+}
+
+std::vector<std::string> given_among(const OptionTable& table, std::vector<std::string> names) {
+  std::erase_if(names, [&](const std::string& name) { return !table.given(name); });
+  return names;
+}
+
+}  // namespace
+
+bool Cadence::due(int64_t step, const StepPlan& plan) const {
+  if (unit == Unit::never) return false;
+  if (step == plan.total_steps()) return true;
+  return unit == Unit::epoch ? plan.ends_epoch(step) : steps > 0 && step % as_steps(steps, plan.total_steps()) == 0;
+}
+
+void TrainingOptions::declare(OptionTable& table, const std::function<void()>& declare_method) {
+  table.section("Model");
+  model.declare(table);
+  runtime.declare(table);
+  table.option("disable_dropout", tuning.disable_dropout, "Turn off all dropout, the model's own included.");
+  declare_method();
+  format.declare(table);
+
+  table.section("LoRA");
+  tuning.declare(table);
+
+  table.section("Steps");
+  steps.declare(table);
+  table.option("seed", seed, "Decides the order of rows, a new adapter's first values, and dropout.");
+  table.option("data_seed", data_seed, "Decides the order and the split of rows, in place of seed.");
+  engine.declare(table);
+
+  table.section("Optimizer");
+  schedule.declare(table);
+  optimizer.declare(table);
+
+  table.section("Output");
+  output.declare(table);
+  declare_unit(table, "logging_strategy", logging.unit, "When to write a line of metrics.");
+  table.option("logging_steps", logging.steps, "Steps between those lines; below 1, a share of all steps.").above(0);
+  table.option("logging_first_step", log_first_step, "Write one for the first step too.");
+  declare_unit(table, "save_strategy", saving.unit, "When to write a checkpoint. The result is saved in any case.");
+  table.option("save_steps", saving.steps, "Steps between checkpoints; below 1, a share of all steps.").at_least(0);
+  table.option("save_total_limit", save_total_limit, "Keep only this many of the newest checkpoints.").at_least(1);
+  table.option("save_only_model", save_only_model, "Leave out of checkpoints what only a resume needs.");
+  table.option("resume_from_checkpoint", resume, "A checkpoint's folder, or true for the last one in output_dir.")
+      .or_bare();
+
+  table.section("Evaluation");
+  declare_unit(table, "eval_strategy", evaluation.unit,
+               "When to evaluate. Evaluation rows, when named, are always scored after the last step.")
+      .alias("evaluation_strategy");
+  table.option("eval_steps", evaluation.steps, "Steps between evaluations; 0 takes logging_steps.").at_least(0);
+  table.option("eval_on_start", eval_on_start, "Evaluate before the first step too.");
+  table.option("do_eval", do_eval, "Evaluate after the last step.");
+  table.option("preview_prompt", preview_prompt, "Show the model's greedy answer to this, before and after training.");
+  table.option("preview_max_new_tokens", preview_tokens, "The most tokens of that answer.")
+      .at_least(1)
+      .at_most(1 << 24);
+}
+
+void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console& console) {
+  const auto overridden = [&](bool condition, const std::vector<std::string>& names, std::string_view reason) {
+    const std::vector<std::string> given = given_among(table, names);
+    if (condition && !given.empty())
+      console.warn(fmt::format("no effect, since {}: {}.", reason, fmt::join(given, ", ")));
+  };
+
+  const std::vector<std::string> lora = {
+      "lora_r", "lora_alpha", "lora_dropout", "lora_target_modules", "lora_modules_to_save", "use_rslora"};
+  if (has_adapter && table.given("use_peft") && !tuning.use_peft) {
+    throw InputError("use_peft is false, but the model has an adapter.",
+                     "Remove use_peft to train the adapter, or fold it in with `burnish merge` to train all weights.");
+  }
+  if (const auto given = given_among(table, lora); !given.empty() && !has_adapter && !table.given("use_peft")) {
+    throw InputError(fmt::format("{} is set but use_peft is not, so all weights would be trained.", given[0]),
+                     "Pass --use_peft to train an adapter, or --use_peft false if that is what you mean.");
+  }
+  overridden(has_adapter, lora, "the adapter's own config holds");
+  overridden(!has_adapter && !tuning.use_peft, lora, "use_peft is false");
+
+  if (table.given("eval_steps") && !table.given("eval_strategy")) evaluation.unit = Unit::steps;
+  if (evaluation.steps == 0) evaluation.steps = logging.steps;
+  overridden(evaluation.unit != Unit::steps, {"eval_steps"}, "eval_strategy is not steps");
+  overridden(saving.unit != Unit::steps, {"save_steps"}, "save_strategy is not steps");
+  overridden(steps.max_steps > 0, {"num_train_epochs"}, "max_steps is set");
+  overridden(schedule.warmup_steps > 0, {"warmup_ratio"}, "warmup_steps is set");
+  overridden(optimizer.kind == Optimizer::Kind::sgd, {"adam_beta1", "adam_beta2", "adam_epsilon"}, "optim is sgd");
+  overridden(preview_prompt.empty(), {"preview_max_new_tokens"}, "there is no preview_prompt");
+}
+
+bool TrainingOptions::wants_evaluation() const { return evaluation.unit != Unit::never || do_eval || eval_on_start; }
+
+}  // namespace burnish

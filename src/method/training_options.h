@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "data/formatter.h"
+#include "data/steps.h"
+#include "engine/engine.h"
+#include "method/output_folder.h"
+#include "method/schedule.h"
+#include "report/console.h"
+
+namespace burnish {
+
+/// When something recurs during training. Unless it is `never`, it also happens after the last step.
+struct Cadence {
+  enum class Unit { never, steps, epoch };
+
+  Unit unit = Unit::steps;
+  /// Below 1, a share of all steps. With 0, only after the last step.
+  double steps = 0;
+
+  [[nodiscard]] bool due(int64_t step, const StepPlan& plan) const;
+};
+
+/// What all training methods have in common.
+struct TrainingOptions {
+  ModelOptions model;
+  FormatOptions format;
+  RuntimeOptions runtime;
+  TuningOptions tuning;
+  StepOptions steps;
+  ScheduleOptions schedule;
+  Optimizer optimizer;
+  EngineOptions engine;
+  int64_t seed = 42;
+  std::optional<int64_t> data_seed;
+
+  OutputOptions output;
+  Cadence logging{.steps = 10};
+  bool log_first_step = false;
+  Cadence saving{.steps = 500};
+  std::optional<int64_t> save_total_limit;
+  bool save_only_model = false;
+  std::optional<std::string> resume;
+  Cadence evaluation{.unit = Cadence::Unit::never};
+  bool do_eval = false;
+  bool eval_on_start = false;
+  std::string preview_prompt;
+  int64_t preview_tokens = 64;
+
+  /// Declares the model's options, then the method's own through `declare_method`, then the rest.
+  void declare(OptionTable& table, const std::function<void()>& declare_method);
+
+  /// Settles the options that depend on each other, once all are read. One that another overrides is reported.
+  void settle(const OptionTable& table, bool has_adapter, Console& console);
+
+  [[nodiscard]] bool wants_evaluation() const;
+};
+
+}  // namespace burnish

@@ -1,0 +1,1 @@
+burnish_folder(report USES io)

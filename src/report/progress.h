@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "io/hub.h"
+#include "report/console.h"
+
+namespace burnish {
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// "0:07", "12:30", "3:05:00".
+std::string clock_time(double seconds);
+
+/// Shows loss, speed and time left: as a bar on a terminal, and otherwise as a plain line now and then.
+class TrainingProgress {
+ public:
+  TrainingProgress(Console& console, int64_t done_steps, int64_t total_steps);
+  TrainingProgress(const TrainingProgress&) = delete;
+  TrainingProgress& operator=(const TrainingProgress&) = delete;
+  ~TrainingProgress() { console_.status(""); }
+
+  /// Where there is no bar, a step that is `logged` always gets a line.
+  void advance(double loss, int64_t tokens, double seconds, bool logged);
+
+ private:
+  Console& console_;
+  int64_t first_step_;
+  int64_t step_;
+  int64_t total_steps_;
+  int64_t tokens_ = 0;
+  double training_seconds_ = 0;
+  Stopwatch since_start_;
+  Stopwatch since_line_;
+};
+
+/// Shows large downloads in the same two ways.
+DownloadProgress show_downloads(Console& console);
+
+}  // namespace burnish

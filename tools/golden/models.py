@@ -1,0 +1,49 @@
+"""Tiny models of every family, and what transformers and PEFT make of a short job on each."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save_file
+from transformers import AutoTokenizer
+
+import reference
+import tiny_models
+from paths import GOLDEN
+
+NEW_TOKENS = 12
+
+
+def write_expectations(folder: Path, tuning: str, tokenizer: Any, job: dict[str, Any]) -> dict[str, Any]:
+    model = reference.load(folder / "model", folder / "adapter" if tuning == "lora" else None)
+    stop = tokenizer.convert_tokens_to_ids(["</s>", "<|end|>"])
+    prompts = [tokenizer(row["prompt"]).input_ids for row in tiny_models.ROWS]
+    completions = [reference.greedy(model, prompt, NEW_TOKENS, stop) for prompt in prompts]
+    steps = reference.train(model, [reference.completion_example(tokenizer, row) for row in tiny_models.ROWS], job)
+    save_file(reference.trained_weights(model), folder / f"{tuning}.safetensors")
+    return {"greedy": completions, "steps": steps}
+
+
+def main() -> None:
+    root = GOLDEN / "models"
+    shutil.rmtree(root, ignore_errors=True)
+    tiny_models.write_tokenizer(root / "tokenizer")
+    tiny_models.write_rows(root / "rows.jsonl", tiny_models.ROWS)
+    tokenizer = AutoTokenizer.from_pretrained(root / "tokenizer")
+
+    for name, case in tiny_models.CASES.items():
+        folder = root / name
+        tiny_models.write_model(case, folder / "model")
+        tiny_models.write_adapter(case, folder / "model", folder / "adapter")
+        (folder / "adapter" / "README.md").unlink()
+        config_file = folder / "adapter" / "adapter_config.json"
+        config = json.loads(config_file.read_text())
+        # Neither this checkout's path nor the order of a Python set belongs in the repository.
+        config |= {"base_model_name_or_path": None, "target_modules": sorted(config["target_modules"])}
+        config_file.write_text(json.dumps(config, indent=2) + "\n")
+
+        job = tiny_models.JOB | case.job
+        expected = {tuning: write_expectations(folder, tuning, tokenizer, job) for tuning in ("full", "lora")}
+        (folder / "job.yaml").write_text("".join(f"{option}: {value}\n" for option, value in job.items()))
+        (folder / "expected.json").write_text(json.dumps({"max_new_tokens": NEW_TOKENS, **expected}) + "\n")

@@ -1,0 +1,82 @@
+"""Right answers from transformers and PEFT: a job run one row at a time, with nothing of Burnish's in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from peft import PeftModel, get_peft_model_state_dict
+from transformers import AutoModelForCausalLM
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+@dataclass(frozen=True)
+class Example:
+    ids: list[int]
+    mask: list[int]
+
+
+def completion_example(tokenizer: Any, row: dict[str, str]) -> Example:
+    ids = [*tokenizer(row["prompt"] + row["completion"]).input_ids, tokenizer.eos_token_id]
+    prompt_length = len(tokenizer(row["prompt"]).input_ids)
+    return Example(ids, [int(index >= prompt_length) for index in range(len(ids))])
+
+
+def load(base: Path | str, adapter: Path | None = None) -> Any:
+    """In evaluation mode, since dropout could not be compared."""
+    model, report = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32, output_loading_info=True)
+    if any(report.values()):
+        raise ValueError(f"{base} does not load cleanly: {report}")
+    return (PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else model).eval()
+
+
+def target_log_probs(model: Any, example: Example) -> Any:
+    ids = torch.tensor(example.ids)
+    log_probs = model(input_ids=ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
+    return log_probs[torch.tensor(example.mask[1:]).bool()]
+
+
+def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict[str, float]]:
+    """SGD at a constant rate over the rows in order. Returns each step's loss and gradient norm."""
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    groups = [
+        {"params": [weight for weight in trained if weight.dim() > 1], "weight_decay": job.get("weight_decay", 0.0)},
+        {"params": [weight for weight in trained if weight.dim() == 1]},
+    ]
+    optimizer = torch.optim.SGD(groups, lr=job["learning_rate"])
+    size = job["per_device_train_batch_size"]
+    batches = [examples[start : start + size] for start in range(0, len(examples), size)]
+    steps = []
+    for step in range(job["max_steps"]):
+        batch = batches[step % len(batches)]
+        targets = sum(sum(example.mask[1:]) for example in batch)
+        loss = 0.0
+        for example in batch:
+            log_probs = target_log_probs(model, example)
+            weights = log_probs.detach().exp() if job.get("loss_type") == "dft" else 1.0
+            share = -(weights * log_probs).sum() / targets
+            share.backward()
+            loss += share.item()
+        # PyTorch's own norm sums in fp32, and is off in the fourth digit on a large model.
+        norm = sum(weight.grad.double().square().sum() for weight in trained) ** 0.5
+        torch.nn.utils.clip_grads_with_norm_(trained, job["max_grad_norm"], norm.float())
+        optimizer.step()
+        optimizer.zero_grad()
+        steps.append({"loss": loss, "grad_norm": norm.item()})
+    return steps
+
+
+def trained_weights(model: Any) -> dict[str, Any]:
+    """Under the names by which they are saved."""
+    is_adapter = isinstance(model, PeftModel)
+    weights = get_peft_model_state_dict(model, save_embedding_layers=False) if is_adapter else model.named_parameters()
+    return {name: weight.detach().clone().contiguous() for name, weight in dict(weights).items()}
+
+
+def greedy(model: Any, prompt: list[int], count: int, stop: list[int]) -> list[int]:
+    ids = torch.tensor([prompt])
+    settings = {"do_sample": False, "max_new_tokens": count, "eos_token_id": stop, "pad_token_id": 0}
+    return model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **settings)[0, len(prompt) :].tolist()

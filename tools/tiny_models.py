@@ -1,0 +1,141 @@
+"""Tiny random models of every family, with a tokenizer, rows and jobs, for golden values and live comparisons."""
+
+import json
+import string
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from tokenizers import Tokenizer, decoders, models
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+SPECIALS = ["<unk>", "<s>", "</s>", "<|user|>", "<|assistant|>", "<|end|>"]
+LETTERS = string.ascii_lowercase + string.digits + " .,?+=\n"
+# Larger than the tokenizer's, as in many published models, and a multiple of nothing.
+VOCABULARY = 53
+TEMPLATE = (
+    "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}<|end|>{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
+
+# The long row crosses the attention kernel's tiles and every sliding window.
+ROWS = [
+    {"prompt": "2+3=", "completion": "5"},
+    {"prompt": "name a colour.\n", "completion": "green, or perhaps a deep blue."},
+    {"prompt": "count on. ", "completion": ", ".join(map(str, range(1, 76)))},
+    {"prompt": "why?</s>", "completion": "because."},
+    {"prompt": "spell cat", "completion": " c a t"},
+]
+
+# The second step is short, and the third starts another epoch.
+JOB: dict[str, Any] = {
+    "optim": "sgd",
+    "learning_rate": 0.5,
+    "lr_scheduler_type": "constant",
+    "max_grad_norm": 0.8,
+    "per_device_train_batch_size": 3,
+    "max_steps": 3,
+    "train_sampling_strategy": "sequential",
+    "logging_steps": 1,
+}
+
+LLAMA: dict[str, Any] = {
+    "hidden_size": 24,
+    "intermediate_size": 35,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+}
+GPT2: dict[str, Any] = {
+    "n_embd": 18,
+    "n_layer": 2,
+    "n_head": 3,
+    "n_inner": 35,
+    "n_positions": 320,
+    "attn_pdrop": 0.0,
+    "embd_pdrop": 0.0,
+    "resid_pdrop": 0.0,
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    model_type: str
+    config: dict[str, Any]
+    lora: dict[str, Any] = field(default_factory=dict)
+    job: dict[str, Any] = field(default_factory=dict)
+
+
+def rope(kind: str, **settings: Any) -> dict[str, Any]:
+    return {"rope_parameters": {"rope_type": kind, "rope_theta": 500.0, **settings}}
+
+
+CASES = {
+    "llama2": Case(
+        "llama",
+        LLAMA | {"num_key_value_heads": 4, "attention_bias": True, "mlp_bias": True} | rope("linear", factor=4.0),
+        lora={"target_modules": ["q_proj", "down_proj"], "rank_pattern": {"down_proj": 2}, "use_rslora": True},
+        job={"weight_decay": 0.1},
+    ),
+    "llama3": Case(
+        "llama",
+        LLAMA
+        | {"tie_word_embeddings": True, "pad_token_id": 2, "head_dim": 10}
+        | rope("llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=128),
+        lora={"modules_to_save": ["lm_head", "embed_tokens", "norm"]},
+    ),
+    "mistral": Case(
+        "mistral",
+        LLAMA | {"sliding_window": 7},
+        lora={"target_modules": ["embed_tokens", "lm_head", "v_proj"]},
+        job={"loss_type": "dft"},
+    ),
+    "qwen2": Case(
+        "qwen2",
+        LLAMA
+        | {"num_key_value_heads": 1, "use_sliding_window": True, "sliding_window": 90, "max_window_layers": 1}
+        | rope("yarn", factor=4.0, original_max_position_embeddings=128),
+    ),
+    "qwen3": Case("qwen3", LLAMA | {"head_dim": 8, "tie_word_embeddings": True}),
+    "gpt2": Case("gpt2", GPT2 | {"scale_attn_by_inverse_layer_idx": True}, lora={"fan_in_fan_out": True}),
+}
+
+
+def write_tokenizer(folder: Path) -> None:
+    """One token for each letter. The chat template ends a turn with a token that is not the EOS."""
+    vocabulary = {token: index for index, token in enumerate([*SPECIALS, *LETTERS])}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
+    tokenizer.add_special_tokens(SPECIALS)
+    tokenizer.decoder = decoders.Fuse()
+    wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", unk_token="<unk>")
+    wrapped.chat_template = TEMPLATE
+    wrapped.save_pretrained(folder)
+
+
+def write_rows(file: Path, rows: list[dict[str, Any]]) -> None:
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_model(case: Case, folder: Path, **saving: Any) -> None:
+    """Every weight is random, biases and norms too, so that none can be dropped unnoticed."""
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(case.model_type, vocab_size=VOCABULARY, bos_token_id=1, eos_token_id=2, **case.config)
+    model = AutoModelForCausalLM.from_config(config)
+    for name, weight in model.named_parameters():
+        is_gain = weight.dim() == 1 and name.endswith("weight")
+        weight.data.normal_(1.0 if is_gain else 0.0, 0.25)
+    model.to(torch.bfloat16).save_pretrained(folder, **saving)
+
+
+def write_adapter(case: Case, base: Path, folder: Path) -> None:
+    """An adapter that is not zero, so that both of its matrices have gradients from the first step on."""
+    torch.manual_seed(1)
+    settings = {"task_type": "CAUSAL_LM", "r": 3, "lora_alpha": 5, "target_modules": "all-linear"} | case.lora
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), LoraConfig(**settings))
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(folder)

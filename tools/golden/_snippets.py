@@ -75,7 +75,7 @@ SNIPPETS = {
         "2.5 | round, 2.675 | round(2), 2.1 | round(0, 'ceil'), 25 | round(-1), 7 | round, -1.5 | abs",
         "'one two three four' | truncate(9, leeway=0), 'abcdefghijkl' | truncate(5, true, '~'), 'a b_c, d' | wordcount",
     )
-    + ["{{ '<' | e }}{{ '<' | safe | e }}{{ '<' + '>' | safe + '\"' }}{{ '<' ~ '>' | safe }}"],
+    + ["{{ '<' | e }}{{ '<' | safe | e }}{{ '<' + '>' | safe + '\"' }}{{ '<' ~ '>' | safe }}{{ [1 | safe] }}"],
     "sequence_filters": each(
         "[1, 'a', none] | join, people | join(', ', attribute='name'), 'ab' | list, nested | first, 'ab' | last",
         "[] | first, [3, 1] | min, ['a', 'B'] | max, people | max(attribute='age'), people | sum('age'), nested | count",

@@ -95,7 +95,9 @@ class ReprPrinter final : public Printer {
       case Kind::real:
         return put(number_repr(value));
       case Kind::string:
-        return write_string(value.bytes());
+        put(value.is_markup() ? "Markup(" : "");
+        write_string(value.bytes());
+        return put(value.is_markup() ? ")" : "");
       case Kind::dict:
         return write_entries(value.mapping());
       case Kind::name_space:

@@ -1,4 +1,4 @@
-#include <utility>
+#include <ranges>
 
 #include "support/files.h"
 #include "text/chat_template.h"
@@ -35,7 +35,7 @@ std::string marked(const std::string& source, const Chat& chat = two_turns()) {
   const ChatTemplate parsed(source, "t.jinja", {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
   auto [text, spans] = parsed.render_with_spans(chat);
   EXPECT_EQ(text, parsed.render(chat));
-  for (auto span = spans.rbegin(); span != spans.rend(); ++span) text.insert(span->end, "»").insert(span->begin, "«");
+  for (const ByteSpan& span : spans | std::views::reverse) text.insert(span.end, "»").insert(span.begin, "«");
   return text;
 }
 

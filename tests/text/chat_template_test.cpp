@@ -66,6 +66,7 @@ TEST(ChatTemplate, ErrorsNameTheFile) {
     folder.write("tokenizer_config.json", config);
     return [&] { render_model(folder); };
   };
+  EXPECT_THAT(loading(R"({"chat_template": ""})"), refuses("tokenizer_config.json", "is empty"));
   EXPECT_THAT(loading(R"({"chat_template": 3})"), refuses("tokenizer_config.json:", "must be text"));
   EXPECT_THAT(loading(R"({"chat_template": ["a"]})"), refuses("tokenizer_config.json:", R"("name")"));
   EXPECT_THAT(loading(R"({"chat_template": {"rag": "a"}})"), refuses(R"("rag", but none called "default")"));
@@ -73,7 +74,7 @@ TEST(ChatTemplate, ErrorsNameTheFile) {
 }
 
 TEST(ChatTemplate, RefusesAChatOfTheWrongShape) {
-  const auto rendering = [](const Chat& chat) { return [chat] { return ChatTemplate("", "t", {}).render(chat); }; };
+  const auto rendering = [](const Chat& chat) { return [chat] { return ChatTemplate("text", "t", {}).render(chat); }; };
   EXPECT_THAT(rendering({}), refuses("no messages"));
   EXPECT_THAT(rendering({.messages = Json::array({"Hi"})}), refuses(R"(a message is "Hi", but must be an object)"));
   EXPECT_THAT(rendering(greeting("[]")), refuses(R"("tools" is "[]", but must be a list)"));

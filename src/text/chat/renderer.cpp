@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "text/chat/pieces.h"
 #include "text/jinja/evaluator.h"
 #include "text/jinja/parser.h"
 
@@ -101,6 +102,10 @@ Renderer::Renderer(std::string source, std::string origin, SpecialTokens special
       program_(jinja::parse(source_, origin_)) {}
 
 jinja::Output Renderer::render(const Chat& chat, const Request& request) const {
+  if (is_blank(source_)) {
+    throw InputError(fmt::format("{}: the chat template is empty.", origin_),
+                     "Restore it, or pass another with --chat_template_path.");
+  }
   check_shape(chat);
   Heap heap;
   const std::span<Value> messages = heap.array<Value>(request.messages);

@@ -20,9 +20,7 @@ bool has_indices(Value value) {
   return value.is_string() || (value.is(Kind::sequence) && value.sequence().has_indices());
 }
 
-bool is_hashable(Value key) {
-  return !key.is(Kind::dict) && !(key.is(Kind::sequence) && key.sequence().form == Form::list);
-}
+bool is_hashable(Value key) { return key.is(Kind::sequence) ? key.sequence().form != Form::list : !key.is(Kind::dict); }
 
 /// The item alone; absent when there is none.
 Value find_item(Heap& heap, Value object, Value key) {

@@ -137,13 +137,13 @@ Value apply(Heap& heap, Operator op, Value left, Value right) {
     case Operator::not_equal:
       return Value(!equal(heap, left, right));
     case Operator::less:
-      return Value(compare(heap, left, right) < 0);
+      return Value(std::is_lt(compare(heap, left, right)));
     case Operator::less_equal:
-      return Value(compare(heap, left, right) <= 0);
+      return Value(std::is_lteq(compare(heap, left, right)));
     case Operator::greater:
-      return Value(compare(heap, left, right) > 0);
+      return Value(std::is_gt(compare(heap, left, right)));
     case Operator::greater_equal:
-      return Value(compare(heap, left, right) >= 0);
+      return Value(std::is_gteq(compare(heap, left, right)));
     case Operator::in:
       return Value(contains(heap, right, left));
     case Operator::not_in:
@@ -159,7 +159,7 @@ bool equal(Heap& heap, Value left, Value right) {
     heap.spend(std::min(left.bytes().size(), right.bytes().size()) / 64);
     return left.bytes() == right.bytes();
   }
-  if (left.is_number() && right.is_number()) return compare(heap, left, right) == 0;
+  if (left.is_number() && right.is_number()) return std::is_eq(compare(heap, left, right));
   if (left.kind() != right.kind()) return false;
   if (left.is(Kind::undefined) || left.same_as(right)) return true;
   if (left.is(Kind::dict)) return equal_dicts(heap, left.mapping(), right.mapping());

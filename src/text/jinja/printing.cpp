@@ -185,7 +185,8 @@ class JsonPrinter final : public Printer {
     std::vector<Entry> sorted;
     if (style_.sort_keys) {
       sorted.assign(entries.begin(), entries.end());
-      std::ranges::stable_sort(sorted, [&](Value a, Value b) { return compare(heap(), a, b) < 0; }, &Entry::key);
+      std::ranges::stable_sort(
+          sorted, [&](Value a, Value b) { return std::is_lt(compare(heap(), a, b)); }, &Entry::key);
       entries = sorted;
     }
     write_block("{", entries, "}", [&](const Entry& entry) {

@@ -49,7 +49,7 @@ std::vector<Entry> sorted_by(Heap& heap, Values items, bool reverse, KeyOf key) 
   std::vector<Entry> keyed;
   keyed.reserve(items.size());
   for (const Value& item : items) keyed.push_back({key(item), item});
-  const auto before = [&](Value a, Value b) { return (reverse ? compare(heap, b, a) : compare(heap, a, b)) < 0; };
+  const auto before = [&](Value a, Value b) { return std::is_lt(reverse ? compare(heap, b, a) : compare(heap, a, b)); };
   std::ranges::stable_sort(keyed, before, &Entry::key);
   return keyed;
 }

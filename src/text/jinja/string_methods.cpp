@@ -47,8 +47,8 @@ Value find(const Call& call) {
       From == Ends::left ? find_bytes(within, sought.bytes()) : find_last_bytes(call.heap, within, sought.bytes());
   if (at == not_found && MustFind) fail("the substring is not in the string");
   if (at == not_found) return Value(int64_t{-1});
-  const std::string_view before(call.self.bytes().data(), within.data() + at);
-  return Value(static_cast<int64_t>(unicode::length(before)));
+  const auto skipped = static_cast<size_t>(within.data() - call.self.bytes().data());
+  return Value(static_cast<int64_t>(unicode::length(call.self.bytes().substr(0, skipped + at))));
 }
 
 Value count(const Call& call) {

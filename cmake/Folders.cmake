@@ -4,7 +4,7 @@ add_library(burnish_settings INTERFACE)
 target_include_directories(burnish_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(burnish_settings INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Werror
-  -Wno-missing-designated-field-initializers
+  -Wno-missing-field-initializers
   # ccache can reuse a precompiled header only when it holds no time stamp.
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/generation_config.h"
+#include "model/generation_config.h"
 
 namespace burnish {
 
@@ -34,7 +34,7 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Path& f
   }
   save_tensors(folder, model_stem, tensors);
   save_generation_config(blueprint.files, folder, {});
-  write_json(folder / "config.json", config_to_save(config, dtype_name(dtype)));
+  write_config(config, dtype_name(dtype), folder);
   return report;
 }
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "core/error.h"
-#include "engine/generation_config.h"
 #include "model/decoder.h"
+#include "model/generation_config.h"
 
 namespace burnish {
 namespace {
@@ -28,7 +28,7 @@ Model build_model(const ModelFiles& files, const DecoderConfig& config, const Tu
     return build_decoder(config, tuning);
   } catch (const InputError& error) {
     if (!files.adapter) throw;
-    throw error.at((*files.adapter / LoraConfig::file_name).string());
+    throw error.at((*files.adapter / adapter_config_name).string());
   }
 }
 
@@ -59,6 +59,10 @@ Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training)
       model(build_model(files, config, tuning)),
       weights(files, config, model) {}
 
+std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) const {
+  return stop_tokens_of(files, others);
+}
+
 Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
                std::unique_ptr<Placement> placement)
     : blueprint_(std::move(blueprint)),
@@ -79,14 +83,11 @@ void Policy::save(const Path& folder, std::span<const TokenId> stop_tokens) cons
   save_tensors(folder, tuning.lora ? adapter_stem : model_stem, store_.trained_weights());
   save_generation_config(files, folder, stop_tokens);
   // The config goes last: a folder is a model, or an adapter, only once it is there.
-  if (!tuning.lora) {
-    write_json(folder / "config.json", config_to_save(config, dtype_name(dtype_)));
-    return;
+  if (tuning.lora) {
+    tuning.lora->write(folder, files);
+  } else {
+    write_config(config, dtype_name(dtype_), folder);
   }
-  Json adapter = tuning.lora->json();
-  adapter["base_model_name_or_path"] = files.base_name;
-  adapter["revision"] = files.base_revision ? Json(*files.base_revision) : Json();
-  write_json(folder / LoraConfig::file_name, adapter);
 }
 
 void Policy::save_training_state(const Path& folder) const {

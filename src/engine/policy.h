@@ -5,7 +5,6 @@
 
 #include "core/example.h"
 #include "core/random.h"
-#include "engine/model_files.h"
 #include "engine/runtime.h"
 #include "engine/weight_files.h"
 #include "model/builder.h"
@@ -27,6 +26,9 @@ struct TuningOptions {
 struct Blueprint {
   /// Without `training`, the model only runs.
   Blueprint(ModelFiles model_files, const TuningOptions* training);
+
+  /// The tokens on which the model says it stops, and then `others`.
+  [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;
 
   ModelFiles files;
   DecoderConfig config;

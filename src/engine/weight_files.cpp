@@ -8,7 +8,6 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "model/lora.h"
-#include "store/tensor_io.h"
 
 namespace burnish {
 namespace {

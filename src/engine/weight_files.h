@@ -1,18 +1,14 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 
-#include "engine/model_files.h"
-#include "io/safetensors.h"
 #include "model/config.h"
+#include "model/files.h"
 #include "model/model.h"
+#include "store/tensor_io.h"
 
 namespace burnish {
-
-constexpr const char* model_stem = "model";
-constexpr const char* adapter_stem = "adapter_model";
 
 /// Matches a model's weights with the tensors of its checkpoint and adapter. It reads no weight, other than to compare
 /// duplicates. A missing, misshapen or unused tensor is an InputError.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -44,7 +45,7 @@ T field(const Json& object, std::string_view key);
 /// The same, but `fallback` when the key is missing or null.
 template <class T>
 T field(const Json& object, std::string_view key, T fallback) {
-  return has(object, key) ? field<T>(object, key) : fallback;
+  return has(object, key) ? field<T>(object, key) : std::move(fallback);
 }
 
 }  // namespace burnish

@@ -7,7 +7,6 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "data/prompts.h"
-#include "engine/generation_config.h"
 #include "report/progress.h"
 
 namespace burnish {
@@ -47,7 +46,7 @@ void Generate::run(const Invocation& call) {
       throw error.at(prompt_.empty() ? fmt::format("{}: row {}", dataset_name_, i + 1) : "prompt");
     }
   }
-  sampling_.stop_tokens = stop_tokens_of(files, formatter.stop_tokens());
+  sampling_.stop_tokens = blueprint.stop_tokens(formatter.stop_tokens());
 
   const RandomKey key(seed_);
   Policy policy(std::move(blueprint), runtime_, {}, key);

@@ -5,6 +5,7 @@
 #include "data/formatter.h"
 #include "engine/sampler.h"
 #include "method/command.h"
+#include "method/model_options.h"
 
 namespace burnish {
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "method/command.h"
+#include "method/model_options.h"
 #include "method/output_folder.h"
 
 namespace burnish {

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "engine/weight_files.h"
 #include "method/checkpoint.h"
 #include "report/metrics_log.h"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/options.h"
-#include "engine/model_files.h"
+#include "engine/weight_files.h"
 
 namespace burnish {
 

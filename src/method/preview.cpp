@@ -6,15 +6,13 @@
 
 #include "core/error.h"
 #include "data/prompts.h"
-#include "engine/generation_config.h"
 
 namespace burnish {
 
 Preview::Preview(std::string question, int64_t max_new_tokens, const Blueprint& blueprint, const Formatter& formatter)
     : question_(std::move(question)), tokenizer_(formatter.tokenizer()) {
   if (question_.empty()) return;
-  sampling_ = {.max_new_tokens = max_new_tokens,
-               .stop_tokens = stop_tokens_of(blueprint.files, formatter.stop_tokens())};
+  sampling_ = {.max_new_tokens = max_new_tokens, .stop_tokens = blueprint.stop_tokens(formatter.stop_tokens())};
   try {
     prompts_ = {encode_question(question_, formatter)};
     blueprint.config.check_fits(prompts_[0]);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "method/loop.h"
 #include "method/row_view.h"
 #include "objective/likelihood.h"
@@ -19,9 +21,12 @@ void Sft::declare(OptionTable& table) {
 
 Splits Sft::load_data(const Formatter& formatter, Console& console) const {
   Splits data = load_sft_data(data_, formatter, options.data_seed.value_or(options.seed), options.wants_evaluation());
-  for (const std::string& note : data.train.notes) console.warn(note);
+  for (const std::string& note : data.train.notes)
+    console.warn(fmt::format("{}: {}", data.train.source.string(), note));
   if (data.eval) {
-    for (const std::string& note : data.eval->notes) console.warn(note);
+    for (const std::string& note : data.eval->notes) {
+      console.warn(fmt::format("{} (evaluation): {}", data.eval->source.string(), note));
+    }
   }
   return data;
 }

@@ -7,6 +7,7 @@
 #include "data/formatter.h"
 #include "data/steps.h"
 #include "engine/engine.h"
+#include "method/model_options.h"
 #include "method/output_folder.h"
 #include "method/schedule.h"
 #include "report/console.h"

@@ -120,4 +120,8 @@ Json config_to_save(const DecoderConfig& config, const std::string& dtype) {
   return json;
 }
 
+void write_config(const DecoderConfig& config, const std::string& dtype, const Path& folder) {
+  write_json(folder / "config.json", config_to_save(config, dtype));
+}
+
 }  // namespace burnish

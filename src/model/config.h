@@ -95,5 +95,6 @@ DecoderConfig parse_config(const Json& json);
 
 /// config.json for weights that are saved in `dtype`, in the spellings of both transformers 4 and 5.
 Json config_to_save(const DecoderConfig& config, const std::string& dtype);
+void write_config(const DecoderConfig& config, const std::string& dtype, const Path& folder);
 
 }  // namespace burnish

@@ -154,7 +154,7 @@ LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string
 }
 
 LoraConfig LoraConfig::read(const Path& folder, const std::vector<std::string>& linear_modules) {
-  const Path path = folder / file_name;
+  const Path path = folder / adapter_config_name;
   LoraConfig config(families::with_defaults(read_json_object(path), {{"r", 8}, {"lora_alpha", 8}}));
   try {
     check_features(config.json_);
@@ -163,6 +163,13 @@ LoraConfig LoraConfig::read(const Path& folder, const std::vector<std::string>& 
   }
   if (config.json_["target_modules"] == "all-linear") config.json_["target_modules"] = linear_modules;
   return config;
+}
+
+void LoraConfig::write(const Path& folder, const ModelFiles& base) const {
+  Json json = json_;
+  json["base_model_name_or_path"] = base.base_name;
+  json["revision"] = base.base_revision ? Json(*base.base_revision) : Json();
+  write_json(folder / adapter_config_name, json);
 }
 
 std::optional<LoraShape> LoraConfig::shape_for(const std::string& module) const {

@@ -6,6 +6,7 @@
 
 #include "core/options.h"
 #include "io/json.h"
+#include "model/files.h"
 
 namespace burnish {
 
@@ -33,7 +34,6 @@ class LoraConfig {
  public:
   /// PEFT puts this before the names of an adapter's tensors.
   static constexpr const char* tensor_prefix = "base_model.model.";
-  static constexpr const char* file_name = "adapter_config.json";
 
   /// For a new adapter. `linear_modules` are the last parts of the names that "all-linear" stands for.
   LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets,
@@ -41,6 +41,8 @@ class LoraConfig {
 
   /// Of a saved adapter. Every feature of PEFT's that Burnish lacks is refused by name.
   static LoraConfig read(const Path& folder, const std::vector<std::string>& linear_modules);
+
+  void write(const Path& folder, const ModelFiles& base) const;
 
   /// None when the module gets no adapter.
   [[nodiscard]] std::optional<LoraShape> shape_for(const std::string& module) const;

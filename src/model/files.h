@@ -3,19 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "core/options.h"
-#include "io/hub.h"
+#include "io/files.h"
 
 namespace burnish {
 
-struct ModelOptions {
-  std::string name;
-  std::string revision = "main";
-  std::string adapter;
-  std::string tokenizer;
-
-  void declare(OptionTable& table);
-};
+constexpr const char* model_stem = "model";
+constexpr const char* adapter_stem = "adapter_model";
+constexpr const char* adapter_config_name = "adapter_config.json";
 
 /// The local folders of a job's model.
 struct ModelFiles {
@@ -27,8 +21,5 @@ struct ModelFiles {
   std::optional<Path> adapter;
   Path tokenizer;
 };
-
-/// Finds the folders, and downloads what is missing. An adapter may stand for the model: it names its own base.
-ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress);
 
 }  // namespace burnish

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/example.h"
-#include "engine/model_files.h"
+#include "model/files.h"
 
 namespace burnish {
 

@@ -1,4 +1,4 @@
-#include "engine/model_files.h"
+#include "method/model_options.h"
 
 #include <algorithm>
 #include <array>
@@ -7,12 +7,12 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "model/lora.h"
+#include "io/json.h"
 
 namespace burnish {
 namespace {
 
-bool holds_adapter(const Path& folder) { return std::filesystem::exists(folder / LoraConfig::file_name); }
+bool holds_adapter(const Path& folder) { return std::filesystem::exists(folder / adapter_config_name); }
 
 bool holds_tokenizer(const Path& folder) {
   return std::ranges::any_of(std::array{"tokenizer.json", "vocab.json", "tokenizer.model"},
@@ -46,7 +46,7 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
   if (!options.adapter.empty()) {
     files.adapter = model_folder({options.adapter, "main", with_weights, progress});
     if (!holds_adapter(*files.adapter)) {
-      throw InputError(fmt::format("{}: has no {}.", files.adapter->string(), LoraConfig::file_name),
+      throw InputError(fmt::format("{}: has no {}.", files.adapter->string(), adapter_config_name),
                        "adapter_name_or_path takes a folder that PEFT or Burnish saved.");
     }
   }
@@ -60,7 +60,7 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
 
   // As in transformers, an adapter beside a whole model goes on that model.
   if (options.name.empty() || (model_is_adapter && !std::filesystem::exists(files.base / "config.json"))) {
-    const Path path = *files.adapter / LoraConfig::file_name;
+    const Path path = *files.adapter / adapter_config_name;
     const Json config = read_json_object(path);
     try {
       take_base(field<std::string>(config, "base_model_name_or_path"), field<std::string>(config, "revision", "main"));

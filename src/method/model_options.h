@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "core/options.h"
+#include "engine/weight_files.h"
+#include "io/hub.h"
+
+namespace burnish {
+
+struct ModelOptions {
+  std::string name;
+  std::string revision = "main";
+  std::string adapter;
+  std::string tokenizer;
+
+  void declare(OptionTable& table);
+};
+
+/// Finds the folders, and downloads what is missing. An adapter may stand for the model: it names its own base.
+ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress);
+
+}  // namespace burnish

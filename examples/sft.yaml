@@ -1,0 +1,23 @@
+# Teaches a small chat model to answer as a lighthouse keeper. Run it from the repository's root:
+#   ./dev run sft examples/sft.yaml
+model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
+dataset_name: examples/lighthouse
+assistant_only_loss: true
+
+use_peft: true
+lora_target_modules: all-linear
+
+learning_rate: 1e-3
+lr_scheduler_type: cosine
+warmup_steps: 3
+per_device_train_batch_size: 8
+num_train_epochs: 3
+
+output_dir: out/sft
+overwrite_output_dir: true
+logging_steps: 3
+eval_strategy: epoch
+eval_on_start: true
+
+# This question is in neither split.
+preview_prompt: How can I get better at running?

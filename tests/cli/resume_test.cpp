@@ -1,0 +1,103 @@
+#include "cli/job.h"
+
+namespace burnish::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+struct Resume : ::testing::Test {
+  Resume() {
+    std::string rows;
+    for (int i = 1; i <= 10; ++i)
+      rows += Json({{"text", "row " + std::to_string(i * i * i) + " of ten."}}).dump() + "\n";
+    job = Words{"sft"} + tiny("llama3") +
+          Words{"--dataset_name",
+                folder.write("rows.jsonl", rows),
+                "--per_device_train_batch_size",
+                "2",
+                "--num_train_epochs",
+                "2",
+                "--learning_rate",
+                "0.01",
+                "--warmup_steps",
+                "2",
+                "--logging_steps",
+                "3",
+                "--save_steps",
+                "7",
+                "--eval_dataset_name",
+                folder / "rows.jsonl",
+                "--eval_strategy",
+                "epoch"};
+  }
+
+  [[nodiscard]] Words into(const std::string& name) const { return job + Words{"--output_dir", folder / name}; }
+  [[nodiscard]] Words from(const std::string& checkpoint) const {
+    return {"--resume_from_checkpoint", folder / checkpoint};
+  }
+
+  TempFolder folder;
+  Words job;
+};
+
+TEST_F(Resume, AtStepSevenIsBitForBit) {
+  for (const Words& variant : {Words{}, Words{"--bf16"}, Words{"--optim", "sgd"},
+                               Words{"--use_peft", "--lora_dropout", "0.2", "--lora_modules_to_save", "norm"}}) {
+    const Words fresh = variant + Words{"--overwrite_output_dir"};
+    run_ok(into("whole") + fresh);
+    EXPECT_THAT(run_ok(into("elsewhere") + fresh + from("whole/checkpoint-7")).err, HasSubstr("Resuming after step 7"));
+    EXPECT_TRUE(same_run(folder / "elsewhere", folder / "whole"));
+
+    // In place, the lines after step 7 are already in metrics.jsonl.
+    std::filesystem::remove_all(folder / "whole/checkpoint-10");
+    EXPECT_THAT(run_ok(into("whole") + variant + Words{"--resume_from_checkpoint"}).err, HasSubstr("after step 7"));
+    EXPECT_TRUE(same_run(folder / "whole", folder / "elsewhere"));
+  }
+}
+
+TEST_F(Resume, KeepsTheCheckpointsGlobalBatchAndSaysSo) {
+  run_ok(into("whole"));
+  const Outcome outcome =
+      run_ok(into("halved") + from("whole/checkpoint-7") + Words{"--per_device_train_batch_size", "1"});
+  EXPECT_THAT(outcome.err, HasSubstr("global batch of 2 rows is kept"));
+  EXPECT_TRUE(same_run(folder / "halved", folder / "whole"));
+}
+
+TEST_F(Resume, AnotherJobsCheckpointIsRefusedNamingWhatDiffers) {
+  run_ok(into("whole"));
+  const Words resume = into("out") + from("whole/checkpoint-7");
+  EXPECT_TRUE(failed(run(resume + Words{"--max_length", "9"}), 2, {"tokenised rows"}));
+  EXPECT_TRUE(failed(run(resume + Words{"--optim", "sgd"}), 2, {"optim was \"adamw\""}));
+  EXPECT_TRUE(failed(run(resume + Words{"--use_peft"}), 2, {"use_peft"}));
+  EXPECT_TRUE(failed(run(resume + Words{"--max_steps", "6"}), 2, {"past the job's last step"}));
+  EXPECT_TRUE(failed(run(into("out") + from("whole")), 2, {"not a checkpoint"}));
+
+  Json state = read_json_object(folder / "whole/checkpoint-7/burnish_state.json");
+  state["format_version"] = 2;
+  write_json(folder / "whole/checkpoint-7/burnish_state.json", state);
+  EXPECT_TRUE(failed(run(resume), 2, {"format version 2", "newer Burnish"}));
+}
+
+TEST_F(Resume, OnlyTheNewestCheckpointsAreKept) {
+  run_ok(into("out") + Words{"--save_steps", "3", "--save_total_limit", "2", "--save_only_model"});
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder / "out")) {
+    if (entry.is_directory()) names.push_back(entry.path().filename());
+  }
+  EXPECT_THAT(names, ::testing::UnorderedElementsAre("checkpoint-9", "checkpoint-10"));
+  EXPECT_FALSE(exists(folder / "out/checkpoint-9/optimizer.safetensors"));
+  EXPECT_TRUE(failed(run(into("out") + Words{"--resume_from_checkpoint", "true"}), 2, {"save_only_model"}));
+}
+
+// tests/checkpoints holds what released versions wrote. Those files never change.
+TEST_F(Resume, ReadsFormatVersionOne) {
+  const Words options = Words{"sft", source_path("tests/checkpoints/version-1/job.yaml")} + tiny("qwen3");
+  run_ok(options + Words{"--output_dir", folder / "whole"});
+  run_ok(options + Words{"--output_dir", folder / "resumed", "--resume_from_checkpoint",
+                         source_path("tests/checkpoints/version-1/checkpoint-3")});
+  // The files were written on one kind of processor, and others round differently.
+  EXPECT_TRUE(same_run(folder / "resumed", folder / "whole", 1e-4));
+}
+
+}  // namespace
+}  // namespace burnish::testing

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+
+#include "engine/engine.h"
+#include "objective/likelihood.h"
+#include "support/files.h"
+#include "support/tensors.h"
+
+namespace burnish::testing {
+
+/// One of the golden models, with or without its adapter.
+struct TinyPolicy {
+  explicit TinyPolicy(const std::string& family, bool with_adapter = false,
+                      std::unique_ptr<Placement> placement = std::make_unique<Placement>(), RuntimeOptions runtime = {})
+      : policy(Blueprint(files_of(family, with_adapter), &tuning), runtime, {.kind = Optimizer::Kind::sgd},
+               RandomKey(0), std::move(placement)) {}
+
+  static ModelFiles files_of(const std::string& family, bool with_adapter) {
+    const Path folder = golden_path("models") / family;
+    return {.base = folder / "model", .adapter = with_adapter ? std::optional(folder / "adapter") : std::nullopt};
+  }
+
+  /// All gradients as one vector. They are cleared.
+  Tensor take_gradients() {
+    std::vector<Tensor> parts;
+    for (const Parameter& parameter : policy.model().parameters) {
+      if (!parameter.weight.trained()) continue;
+      const Lease lease = policy.store().lease({&parameter.weight, 1}, Purpose::backward);
+      parts.push_back(parameter.weight.gradient().flatten().clone());
+    }
+    policy.store().clear_gradients();
+    return at::cat(parts);
+  }
+
+  Tensor gradients(const std::vector<Example>& examples, const EngineOptions& options = {},
+                   int64_t free_bytes = 1 << 30) {
+    std::vector<const Example*> pointers(examples.size());
+    std::ranges::transform(examples, pointers.begin(), [](const Example& example) { return &example; });
+    Engine(policy, options, free_bytes).forward_backward(pointers, negative_log_likelihood(), RandomKey(3));
+    return take_gradients();
+  }
+
+  TuningOptions tuning;
+  Policy policy;
+};
+
+/// Random tokens, of which the last `targets` are targets.
+inline Example random_example(uint64_t seed, int64_t length, int64_t targets) {
+  Example example;
+  for (int64_t i = 0; i < length; ++i) {
+    example.tokens.push_back(static_cast<TokenId>(RandomKey(seed).bits(i) % 53));
+    example.is_target.push_back(i >= length - targets ? 1 : 0);
+  }
+  return example;
+}
+
+inline const std::vector<std::string> families = {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2"};
+
+}  // namespace burnish::testing

@@ -1,0 +1,101 @@
+#include "model/config.h"
+
+#include "model/decoder.h"
+#include "support/files.h"
+
+namespace burnish {
+namespace {
+
+using testing::refuses;
+
+Json config_of(const std::string& family, const Json& changes = Json::object()) {
+  Json json = read_json_object(testing::golden_path("models") / family / "model/config.json");
+  json.update(changes);
+  return json;
+}
+
+int64_t weight_count(const DecoderConfig& config) {
+  int64_t count = 0;
+  for (const Parameter& parameter : build_decoder(config, {}).parameters) {
+    count += c10::multiply_integers(parameter.weight.spec().shape);
+  }
+  return count;
+}
+
+TEST(Config, WhatIsNotSupportedIsRefusedByName) {
+  const std::vector<std::tuple<std::string, Json, std::string>> cases = {
+      {"llama2", {{"model_type", "gemma2"}, {"architectures", {"Gemma2ForCausalLM"}}}, "Gemma2ForCausalLM"},
+      {"llama2", {{"architectures", {"LlamaForSequenceClassification"}}}, "LlamaForSequenceClassification"},
+      {"llama2", {{"hidden_act", "gelu"}}, "hidden_act"},
+      {"llama2", {{"rope_scaling", {{"type", "dynamic"}, {"factor", 2}}}}, "dynamic"},
+      {"llama2", {{"rope_scaling", {{"rope_type", "longrope"}, {"long_factor", {1, 2}}}}}, "longrope"},
+      {"llama2", {{"rope_parameters", {{"full_attention", {{"rope_theta", 5}}}}}}, "rope_parameters"},
+      {"llama2", {{"partial_rotary_factor", 0.5}}, "partial_rotary_factor"},
+      {"llama2", {{"quantization_config", {{"quant_method", "awq"}}}}, "quantization_config"},
+      {"llama2", {{"auto_map", {{"AutoModelForCausalLM", "custom.Model"}}}}, "auto_map"},
+      {"llama2", {{"num_key_value_heads", 3}}, "num_key_value_heads"},
+      {"llama2", {{"hidden_size", -4}}, "hidden_size"},
+      {"llama2", {{"num_hidden_layers", "two"}}, "num_hidden_layers"},
+      {"qwen2", {{"layer_types", {"full_attention", "linear_attention"}}}, "layer_types"},
+      {"gpt2", {{"add_cross_attention", true}}, "add_cross_attention"},
+      {"gpt2", {{"activation_function", "relu"}}, "activation_function"},
+      {"gpt2", {{"attn_pdrop", 1}}, "attn_pdrop"},
+  };
+  for (const auto& [family, changes, name] : cases) {
+    EXPECT_THAT([&] { parse_config(config_of(family, changes)); }, refuses(name));
+  }
+}
+
+TEST(Config, BothFormsOfRopeAndDtypeAreReadAndWritten) {
+  for (const char* family : {"llama2", "llama3", "qwen2", "qwen3"}) {
+    const DecoderConfig original = parse_config(config_of(family));
+    const Json saved = config_to_save(original, "bfloat16");
+    EXPECT_EQ(saved["dtype"], "bfloat16");
+    EXPECT_EQ(saved["torch_dtype"], "bfloat16");
+
+    Json old_form = saved;
+    old_form.erase("rope_parameters");
+    Json new_form = config_to_save(parse_config(old_form), "float32");
+    new_form.erase("rope_theta");
+    new_form.erase("rope_scaling");
+    for (const Json& form : {old_form, new_form}) {
+      const Rope rope = *parse_config(form).rope;
+      EXPECT_TRUE(rope.frequencies_J.equal(original.rope->frequencies_J)) << form;
+      EXPECT_EQ(rope.amplitude, original.rope->amplitude);
+    }
+  }
+}
+
+TEST(Config, AMissingWindowIsTheFamilysDefaultAndANullOneIsNone) {
+  Json json = config_of("mistral", {{"sliding_window", nullptr}});
+  EXPECT_EQ(parse_config(json).layers[0].visibility.window, Visibility().window);
+  json.erase("sliding_window");
+  EXPECT_EQ(parse_config(json).layers[0].visibility.window, 4096);
+}
+
+TEST(Config, SequencesMustFitTheVocabularyAndLearnedPositions) {
+  const DecoderConfig gpt2 = parse_config(config_of("gpt2"));
+  EXPECT_NO_THROW(gpt2.check_fits(std::vector<TokenId>(320, 52)));
+  EXPECT_THAT([&] { gpt2.check_fits(std::vector<TokenId>(321, 1)); }, refuses("--max_length 320"));
+  EXPECT_THAT([&] { gpt2.check_fits(std::vector<TokenId>{53}); }, refuses("token id 53", "vocab_size"));
+}
+
+TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
+  const auto samples = testing::samples_folder();
+  if (!samples) GTEST_SKIP() << "no sample files";
+  const std::map<std::string, int64_t> sizes = {{"Llama-2-7B", 6'738'415'616},
+                                                {"Llama-3.1-8B", 8'030'261'248},
+                                                {"Mistral-7B-Instruct-v0.3", 7'248'023'552},
+                                                {"Qwen2.5-0.5B-Instruct", 494'032'768},
+                                                {"Qwen3-0.6B", 596'049'920},
+                                                {"Qwen3-8B", 8'190'735'360},
+                                                {"SmolLM2-135M", 134'515'008}};
+  for (const auto& [name, size] : sizes)
+    EXPECT_EQ(weight_count(read_config(*samples / "configs" / name)), size) << name;
+  for (const char* name : {"Mixtral-8x7B", "Qwen3-30B-A3B", "bart-base"}) {
+    EXPECT_THAT([&] { read_config(*samples / "configs" / name); }, refuses("config.json", "is not supported"));
+  }
+}
+
+}  // namespace
+}  // namespace burnish

@@ -1,0 +1,130 @@
+// Each op's hand-written backward pass against autograd on its formula.
+
+#include "ops/attention.h"
+#include "ops/embedding.h"
+#include "ops/log_probs.h"
+#include "ops/pointwise.h"
+#include "support/tensors.h"
+
+namespace burnish {
+namespace {
+
+using testing::bound_weight;
+using testing::close;
+
+constexpr int64_t tokens = 150;
+
+Tensor leaf(at::IntArrayRef shape) { return at::randn(shape).requires_grad_(); }
+Tensor copy_of(const Tensor& x) { return x.detach().clone().requires_grad_(); }
+
+class Gradients : public ::testing::TestWithParam<const Kernels*> {
+ protected:
+  Gradients() {
+    at::manual_seed(0);
+    const std::vector<TokenId> ids(tokens, 1);
+    LayoutBuilder builder;
+    const size_t segment = builder.add({.tokens = ids, .dropout_key = RandomKey(1)});
+    for (int64_t i = 0; i < tokens; ++i) builder.score(segment, i, static_cast<TokenId>(i % 11));
+    pass.layout = builder.build();
+  }
+
+  static void backward_both(const Tensor& actual, const Tensor& expected) {
+    EXPECT_TRUE(close(actual, expected));
+    const Tensor grad = at::randn_like(expected);
+    actual.backward(grad);
+    expected.backward(grad);
+  }
+
+  Pass pass{.kernels = *GetParam()};
+};
+
+INSTANTIATE_TEST_SUITE_P(Ops, Gradients, ::testing::Values(&plain_kernels(), &cpu_kernels()),
+                         [](const auto& kernels) { return kernels.index == 0 ? "plain" : "cpu"; });
+
+TEST_P(Gradients, LinearWithAnAdapterAndDropout) {
+  for (const bool transposed : {false, true}) {
+    const Tensor weight = transposed ? leaf({19, 23}) : leaf({23, 19});
+    const Tensor bias = leaf({23});
+    const Tensor down = leaf({3, 19});
+    const Tensor up = leaf({23, 3});
+    const Dropout dropout = Dropout::at("adapter", transposed ? 0 : 0.4);
+    const Linear linear{bound_weight(weight), bound_weight(bias), transposed,
+                        Adapter{bound_weight(down), bound_weight(up), 1.7, dropout}};
+    const Tensor x = leaf({tokens, 19});
+    const Tensor twin = copy_of(x);
+    const Tensor mask = drop(pass, dropout, at::ones({tokens, 19}));
+
+    backward_both(project(pass, linear, x),
+                  twin.mm(transposed ? weight : weight.t()) + bias + 1.7 * (twin * mask).mm(down.t()).mm(up.t()));
+    EXPECT_TRUE(close(x.grad(), twin.grad()));
+    EXPECT_TRUE(close(linear.weight.gradient(), weight.grad()));
+    EXPECT_TRUE(close(linear.bias.gradient(), bias.grad()));
+    EXPECT_TRUE(close(linear.adapter->down.gradient(), down.grad()));
+    EXPECT_TRUE(close(linear.adapter->up.gradient(), up.grad()));
+  }
+}
+
+TEST_P(Gradients, EmbeddingWithRepeatsAndAFixedRow) {
+  const Tensor table = leaf({7, 5});
+  const Tensor ids = at::randint(7, {tokens}, at::kLong);
+  const Embedding embedding{.table = bound_weight(table), .fixed_row = 2};
+  backward_both(embed(pass, embedding, ids), at::embedding(table, ids, 2));
+  EXPECT_TRUE(close(embedding.table.gradient(), table.grad()));
+}
+
+TEST_P(Gradients, LayerNormThenDropout) {
+  const Tensor gain = leaf({19});
+  const Tensor bias = leaf({19});
+  const Norm norm{bound_weight(gain), bound_weight(bias), {1e-3, true}};
+  const Dropout dropout = Dropout::at("residual", 0.5);
+  const Tensor x = leaf({tokens, 19});
+  const Tensor twin = copy_of(x);
+  backward_both(drop(pass, dropout, normalize(pass, norm, x)),
+                at::layer_norm(twin, {19}, gain, bias, 1e-3) * drop(pass, dropout, at::ones({tokens, 19})));
+  EXPECT_TRUE(close(x.grad(), twin.grad()));
+  EXPECT_TRUE(close(norm.gain.gradient(), gain.grad()));
+  EXPECT_TRUE(close(norm.bias.gradient(), bias.grad()));
+}
+
+TEST_P(Gradients, AttentionWithDropout) {
+  const AttentionSettings settings{.scale = 0.2, .dropout = Dropout::at("attention", 0.3)};
+  const Tensor qkv = leaf({3, tokens, 1, tokens});
+  const Tensor twin = copy_of(qkv);
+  // With equal scores and the identity for values, the output is the mask over the number of keys seen.
+  const Tensor zeros = at::zeros({tokens, 1, tokens});
+  const Tensor mask = attend(pass, settings, 0, zeros, zeros, at::eye(tokens).unsqueeze(1)).squeeze(1) *
+                      at::arange(1, tokens + 1).unsqueeze(1);
+  const Tensor scores = twin[0].squeeze(1).mm(twin[1].squeeze(1).t()) * 0.2 + at::full({tokens, tokens}, -1e9).triu(1);
+
+  backward_both(attend(pass, settings, 0, qkv[0], qkv[1], qkv[2]).squeeze(1),
+                (scores.softmax(1) * mask).mm(twin[2].squeeze(1)));
+  EXPECT_TRUE(close(qkv.grad(), twin.grad()));
+  EXPECT_NEAR(mask.sum().item<double>() / (tokens * (tokens + 1) / 2.0), 1, 0.03);
+  EXPECT_NEAR(mask.max().item<double>(), 1 / 0.7, 1e-4);
+}
+
+TEST_P(Gradients, TiledLogProbsWithTheGradientKnownBeforeOrAfter) {
+  for (const bool known_before : {false, true}) {
+    const Tensor weight = leaf({11, 19});
+    const Linear head{.weight = bound_weight(weight)};
+    const Tensor hidden = leaf({tokens, 19});
+    const Tensor twin = copy_of(hidden);
+    const Tensor grad = at::randn({tokens});
+    pass.known_gradient_N = known_before ? grad : Tensor();
+
+    const TokenScores scores = score_targets(pass, head, hidden, /*tile_logits=*/1);
+    const Tensor log_probs = twin.mm(weight.t()).log_softmax(1);
+    const Tensor expected = log_probs.gather(1, pass.layout.targets_N.unsqueeze(1)).squeeze(1);
+    EXPECT_TRUE(close(scores.log_probs_N, expected));
+    EXPECT_TRUE(close(scores.entropy_N, -(log_probs.exp() * log_probs).sum(1)));
+    EXPECT_TRUE(scores.top_tokens_N.equal(log_probs.argmax(1)));
+
+    scores.log_probs_N.backward(grad);
+    expected.backward(grad);
+    EXPECT_TRUE(close(hidden.grad(), twin.grad()));
+    EXPECT_TRUE(close(head.weight.gradient(), weight.grad()));
+  }
+}
+
+}  // namespace
+}  // namespace burnish

@@ -1,0 +1,223 @@
+// Each SIMD kernel against its plain twin, on every instruction set that this processor has.
+
+#include "ops/kernels.h"
+
+#include <set>
+#include <thread>
+
+#include <ATen/Parallel.h>
+#include <hwy/targets.h>
+
+#include "ops/cpu/simd.h"
+#include "support/tensors.h"
+
+namespace burnish {
+namespace {
+
+using testing::close;
+
+std::vector<int64_t> instruction_sets() {
+  std::vector<int64_t> sets;
+  for (const int64_t set : {HWY_AVX3, HWY_AVX2, HWY_NEON, HWY_STATIC_TARGET}) {
+    if ((hwy::SupportedTargets() & set) != 0 && std::ranges::count(sets, set) == 0) sets.push_back(set);
+  }
+  return sets;
+}
+
+class Twins : public ::testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override {
+    at::manual_seed(0);
+    at::set_num_threads(3);
+    hwy::SetSupportedTargetsForTest(GetParam());
+  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  const Kernels& fast = cpu_kernels();
+  const Kernels& plain = plain_kernels();
+};
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Twins, ::testing::ValuesIn(instruction_sets()),
+                         [](const auto& set) { return std::string(hwy::TargetName(set.param)); });
+
+int64_t pick(std::initializer_list<int64_t> values) {
+  return values.begin()[at::randint(std::ssize(values), {}).item<int64_t>()];
+}
+
+Tensor any_matrix(int64_t rows, int64_t columns) {
+  const auto dtype = std::array{at::kFloat, at::kFloat, at::kBFloat16, at::kHalf}[pick({0, 1, 2, 3})];
+  const int64_t margin = pick({0, 3});
+  if (pick({0, 1}) == 0) return at::randn({rows, columns + margin}).to(dtype).narrow(1, 0, columns);
+  return at::randn({columns, rows + margin}).to(dtype).narrow(1, 0, rows).t();
+}
+
+TEST_P(Twins, SumsOfProductsInAnyShapeTypeAndOrientation) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const int64_t rows = pick({1, 2, 5, 7, 16, 53, 131});
+    const int64_t columns = pick({1, 3, 16, 17, 47, 65, 211, 449});
+    std::vector<Product> products;
+    for (int64_t left = pick({1, 2, 3}); left > 0; --left) {
+      const int64_t depth = pick({0, 1, 3, 16, 61, 67, 389, 811});
+      products.push_back({any_matrix(rows, depth), any_matrix(depth, columns)});
+    }
+    const Into into = trial % 2 == 0 ? Into::overwrite : Into::add;
+    // The margin shows any write outside the result.
+    const Tensor expected = at::randn({rows, columns + 2});
+    const Tensor actual = expected.clone();
+    plain.multiply(expected.narrow(1, 1, columns), products, into);
+    fast.multiply(actual.narrow(1, 1, columns), products, into);
+    ASSERT_TRUE(close(actual, expected)) << "trial " << trial;
+  }
+}
+
+TEST_P(Twins, AProductsRowHasTheSameBitsInAnyBatchOnAnyThreads) {
+  const Tensor x = at::randn({101, 811});
+  const Tensor weight = at::randn({449, 811});
+  const auto product = [&](const Tensor& rows, int threads) {
+    at::set_num_threads(threads);
+    Tensor out = at::empty({rows.size(0), 449});
+    fast.multiply(out, {{rows, weight.t()}}, Into::overwrite);
+    return out;
+  };
+  const Tensor whole = product(x, 1);
+  for (const int threads : {2, 7, 33}) EXPECT_TRUE(product(x, threads).equal(whole)) << threads;
+  EXPECT_TRUE(product(x.narrow(0, 40, 1), 2).equal(whole.narrow(0, 40, 1)));
+}
+
+TEST_P(Twins, Norms) {
+  const Tensor x = at::randn({67, 3, 37}) + 0.5;
+  const Tensor grad = at::randn_like(x);
+  const Tensor gain = at::randn({37}).to(at::kBFloat16);
+  for (const bool centred : {false, true}) {
+    const NormSettings settings{1e-2, centred};
+    const Tensor bias = centred ? at::randn({37}) : Tensor();
+    EXPECT_TRUE(close(fast.normalize(x, gain, bias, settings), plain.normalize(x, gain, bias, settings)));
+    const Tensor expected_sum = at::ones({37});
+    const Tensor actual_sum = at::ones({37});
+    EXPECT_TRUE(close(fast.normalize_backward(grad, x, gain, settings, actual_sum),
+                      plain.normalize_backward(grad, x, gain, settings, expected_sum)));
+    EXPECT_TRUE(close(actual_sum, expected_sum));
+  }
+}
+
+TEST_P(Twins, Rotation) {
+  const Tensor x = at::randn({211, 3, 38});
+  const Tensor angles = at::randn({211, 19});
+  EXPECT_TRUE(close(fast.rotate(x, angles.cos(), angles.sin()), plain.rotate(x, angles.cos(), angles.sin())));
+}
+
+TEST_P(Twins, SwiGlu) {
+  const Tensor gate = at::randn({211, 131}) * 3;
+  gate[0].narrow(0, 0, 2).copy_(at::tensor({-200.0F, 100.0F}));
+  const Tensor up = at::randn_like(gate);
+  const Tensor grad = at::randn_like(gate);
+  EXPECT_TRUE(close(fast.swiglu(gate, up), plain.swiglu(gate, up), 1e-6));
+  const auto [fast_gate, fast_up] = fast.swiglu_backward(grad, gate, up);
+  const auto [plain_gate, plain_up] = plain.swiglu_backward(grad, gate, up);
+  EXPECT_TRUE(close(fast_gate, plain_gate));
+  EXPECT_TRUE(close(fast_up, plain_up, 1e-6));
+}
+
+TEST_P(Twins, DropoutDrawsTheSameMaskAtItsRate) {
+  const Tensor ones = at::ones({401, 211});
+  const Tensor keys = at::randint(int64_t{1} << 32, {401}, at::kLong);
+  const Tensor here = fast.drop(ones, keys, Dropout::at("here", 0.3));
+  EXPECT_TRUE(close(here, plain.drop(ones, keys, Dropout::at("here", 0.3))));
+
+  const auto share = [](const Tensor& mask) { return mask.to(at::kDouble).mean().item<double>(); };
+  const Tensor dropped = here.eq(0);
+  EXPECT_NEAR(share(dropped), 0.3, 0.006);
+  EXPECT_NEAR(share(here), 1, 0.01);
+  // Independent draws are both dropped 9% of the time.
+  EXPECT_NEAR(share(dropped & fast.drop(ones, keys, Dropout::at("there", 0.3)).eq(0)), 0.09, 0.005);
+  EXPECT_NEAR(share(dropped & dropped.roll(1, 0)), 0.09, 0.005);
+  EXPECT_NEAR(share(dropped & dropped.roll(1, 1)), 0.09, 0.005);
+}
+
+TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
+  // A prefix with two branches, a long segment by itself, and a single token.
+  const burnish::Run prefix{0, 83, 0};
+  const std::vector<burnish::Run> own = {prefix, {83, 29, 83}, {112, 101, 83}, {213, 331, 0}, {544, 1, 0}};
+  std::vector<AttentionSpan> spans;
+  spans.reserve(own.size());
+  for (const auto& run : own) spans.push_back({run, run.position > 0 ? std::vector{prefix, run} : std::vector{run}});
+
+  for (const Visibility visibility : {Visibility{}, Visibility{.window = 37}, Visibility{.causal = false}}) {
+    for (const double rate : {0.0, 0.2}) {
+      const AttentionInputs inputs{at::randn({545, 6, 22}) * 2,
+                                   at::randn({545, 2, 22}),
+                                   at::randn({545, 2, 22}),
+                                   spans,
+                                   {0.3, visibility, Dropout::at("attention", rate)},
+                                   rate > 0 ? at::randint(int64_t{1} << 32, {545}, at::kLong) : Tensor()};
+      const Attended actual = fast.attend(inputs);
+      const Attended expected = plain.attend(inputs);
+      EXPECT_TRUE(close(actual.out_THK, expected.out_THK));
+      EXPECT_TRUE(close(actual.log_sum_TH, expected.log_sum_TH));
+
+      const Tensor grad = at::randn_like(inputs.q_THK);
+      const AttentionGradients fast_grads = fast.attend_backward(grad, inputs, actual);
+      const AttentionGradients plain_grads = plain.attend_backward(grad, inputs, expected);
+      EXPECT_TRUE(close(fast_grads.q_THK, plain_grads.q_THK));
+      EXPECT_TRUE(close(fast_grads.k_LGK, plain_grads.k_LGK));
+      EXPECT_TRUE(close(fast_grads.v_LGK, plain_grads.v_LGK));
+    }
+  }
+}
+
+TEST_P(Twins, ScoresOfLogitsAndTheirGradient) {
+  const Tensor expected_logits = at::randn({13, 5003}) * 4 + 300;
+  expected_logits[2][77] = expected_logits[2][4100] = 330;
+  const Tensor actual_logits = expected_logits.clone();
+  const Tensor targets = at::randint(5003, {13}, at::kLong);
+  const Tensor grad = at::randn({13});
+  const TokenScores actual = fast.score(actual_logits, targets, grad);
+  const TokenScores expected = plain.score(expected_logits, targets, grad);
+  EXPECT_TRUE(close(actual.log_probs_N, expected.log_probs_N, 1e-6));
+  EXPECT_TRUE(close(actual.entropy_N, expected.entropy_N));
+  EXPECT_TRUE(actual.top_tokens_N.equal(expected.top_tokens_N));
+  EXPECT_TRUE(close(actual_logits, expected_logits));
+}
+
+TEST_P(Twins, OneNaNAmongTheLogitsIsNotHidden) {
+  const Tensor logits = at::randn({1, 101});
+  logits[0][50] = NAN;
+  EXPECT_TRUE(fast.score(logits, at::zeros({1}, at::kLong), {}).log_probs_N.isnan().item<bool>());
+}
+
+TEST_P(Twins, AdamWAndTheSumOfSquares) {
+  const Tensor start = at::stack({at::randn({20011}), at::zeros({20011}), at::zeros({20011})});
+  const Tensor actual = start.clone();
+  const Tensor expected = start.clone();
+  for (int64_t number = 1; number <= 4; ++number) {
+    const Tensor gradient = at::randn({20011});
+    const AdamWStep step{0.1, 0.8, 0.95, 1e-3, 0.2, number, 0.5};
+    fast.adamw(actual[0], gradient, actual[1], actual[2], step);
+    plain.adamw(expected[0], gradient, expected[1], expected[2], step);
+  }
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(close(actual[i], expected[i], 1e-6)) << i;
+  EXPECT_TRUE(close(fast.sum_of_squares(start), plain.sum_of_squares(start), 1e-6));
+}
+
+TEST(Kernels, EachInstructionSetHasItsOwnCode) {
+  std::set<const void*> tables;
+  const std::vector<int64_t> sets = instruction_sets();
+  for (const int64_t set : sets) {
+    hwy::SetSupportedTargetsForTest(set);
+    tables.insert({&simd::rows(), &simd::matmul()});
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_EQ(tables.size(), 2 * sets.size());
+}
+
+TEST(Kernels, ParallelForIsNotSerial) {
+  at::set_num_threads(2);
+  std::array<std::thread::id, 2> threads;
+  at::parallel_for(0, 2, 1, [&](int64_t begin, int64_t end) {
+    std::fill(threads.begin() + begin, threads.begin() + end, std::this_thread::get_id());
+  });
+  EXPECT_NE(threads[0], threads[1]);
+}
+
+}  // namespace
+}  // namespace burnish

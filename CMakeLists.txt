@@ -12,6 +12,7 @@ include(cmake/Folders.cmake)
 include(cmake/Torch.cmake)
 
 add_subdirectory(src)
+add_subdirectory(tools/bench)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

@@ -1,0 +1,1 @@
+"""Times Burnish beside TRL on the same work, on this machine."""

@@ -1,0 +1,131 @@
+"""Times Burnish's whole process beside the training loop of TRL at its fastest batch size, on one optimizer step."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+
+from bench.measure import Measurement, measure
+from paths import BIN, SAMPLES
+
+ROWS = 16
+MAX_LENGTH = 1024
+PEER_BATCHES = (1, 2, 8)
+REPEATS = 3
+THREADS = len(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class Workload:
+    # 0 for full weights.
+    lora_r: int
+    # How many times faster than the peer it must be, in no more memory.
+    bar: float
+
+
+WORKLOADS = {"sft-lora": Workload(lora_r=16, bar=1.6), "sft-full": Workload(lora_r=0, bar=1.6)}
+
+
+def median_of(run: Callable[[], Measurement], *done: Measurement) -> Measurement:
+    runs = [*done, *(run() for _ in range(REPEATS - len(done)))]
+    print("  " + ", ".join(f"{one.seconds:.2f} s" for one in runs), file=sys.stderr)
+    return sorted(runs, key=lambda one: one.seconds)[REPEATS // 2]
+
+
+def ours(workload: Workload, model: Path, rows: Path) -> Measurement:
+    output = rows.parent / "ours"
+    shutil.rmtree(output, ignore_errors=True)
+    options = f"--per_device_train_batch_size {ROWS} --max_steps 1 --max_length {MAX_LENGTH} --save_strategy no --json"
+    if workload.lora_r:
+        options += f" --use_peft --lora_r {workload.lora_r} --lora_target_modules all-linear --lora_dropout 0"
+    files: list[str | Path] = ["--model_name_or_path", model, "--dataset_name", rows, "--output_dir", output]
+    return measure(BIN / "burnish", "sft", *files, *options.split())
+
+
+def peer(workload: Workload, model: Path, rows: Path, batch: int) -> Measurement:
+    job = {"model": str(model), "rows": str(rows), "output": str(rows.parent / "peer"), "batch": batch}
+    job |= {"lora_r": workload.lora_r, "max_length": MAX_LENGTH, "threads": THREADS}
+    whole = measure(sys.executable, "-m", "bench.peer", json.dumps(job))
+    return replace(whole, seconds=whole.report["seconds"])
+
+
+def needed_flops(workload: Workload, model: Path, rows: Path) -> float:
+    """The products of a Llama's step: forward, the inputs' gradients and, where they are trained, the weights'."""
+    config = json.loads((model / "config.json").read_text())
+    width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
+    keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
+    shapes = [(width, width)] * 2 + [(width, keys)] * 2 + [(width, wide)] * 3
+    base = layers * sum(inputs * outputs for inputs, outputs in shapes) + width * config["vocab_size"]
+    adapter = layers * workload.lora_r * sum(inputs + outputs for inputs, outputs in shapes)
+    per_token = 4 * base + 6 * adapter if workload.lora_r else 6 * base
+    command: list[str | Path] = [BIN / "burnish", "inspect", "sft", "--json", "--max_length", str(MAX_LENGTH)]
+    listing = subprocess.run([*command, "--model_name_or_path", model, "--dataset_name", rows], capture_output=True)
+    lengths = [len(json.loads(line)["input_ids"]) for line in listing.stdout.splitlines()]
+    return sum(length * per_token + 6 * layers * width * length**2 for length in lengths)
+
+
+def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str, Any]:
+    workload = WORKLOADS[name]
+    print(f"{name}: Burnish", file=sys.stderr)
+    mine = median_of(lambda: ours(workload, model, rows))
+    tries = {batch: peer(workload, model, rows, batch) for batch in PEER_BATCHES}
+    best = min(tries, key=lambda batch: tries[batch].seconds)
+    tried = ", ".join(f"{one.seconds:.2f} s at batch {batch}" for batch, one in tries.items())
+    print(f"{name}: TRL takes {tried}; at batch {best}", file=sys.stderr)
+    theirs = median_of(lambda: peer(workload, model, rows, best), tries[best])
+
+    for key in ("loss", "num_tokens"):
+        if abs(mine.report[key] / theirs.report[key] - 1) > 1e-4:
+            sys.exit(f"{name}: not the same work: {key} is {mine.report[key]} here, and {theirs.report[key]} in TRL")
+    ratio = theirs.seconds / mine.seconds
+    return {
+        "Workload": f"`{name}`",
+        "Tokens": f"{mine.report['num_tokens']:,}",
+        "Burnish": f"{mine.seconds:.1f} s, {mine.peak_gib:.2f} GiB",
+        "TRL": f"{theirs.seconds:.1f} s, {theirs.peak_gib:.2f} GiB (batch {best})",
+        "Ratio": f"{ratio:.2f}x",
+        "Of FMA peak": f"{needed_flops(workload, model, rows) / mine.seconds / peak_gflops / 1e9:.0%}",
+        "Loss": f"{mine.report['loss']:.6f}, {theirs.report['loss']:.6f}",
+        "Bar": f"{workload.bar}x "
+        + ("met" if ratio >= workload.bar and mine.peak_gib <= theirs.peak_gib else "MISSED"),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
+    parser.add_argument("--rows", type=Path, default=SAMPLES / "datasets/mtbench101/messages.jsonl", help="JSON Lines")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
+    if not arguments.rows.is_file():
+        parser.error(f"{arguments.rows} does not exist. Name a file of chats with --rows.")
+    lines = [line for line in arguments.rows.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+
+    model = Path(arguments.model)
+    if not model.is_dir():
+        model = Path(snapshot_download(arguments.model, allow_patterns=["*.json", "model*.safetensors", "*.txt"]))
+    peak_gflops = float(subprocess.check_output([BIN / "fma_peak"]))
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = Path(scratch) / "rows.jsonl"
+        rows.write_text("".join(lines[i * len(lines) // ROWS] + "\n" for i in range(ROWS)), encoding="utf-8")
+        table = [compare(name, model, rows, peak_gflops) for name in arguments.workloads or WORKLOADS]
+
+    print(f"\n{THREADS} cores, FMA peak {peak_gflops:.0f} GFLOP/s; TRL {version('trl')}, PyTorch {version('torch')}\n")
+    for cells in [table[0].keys(), ["---"] * len(table[0]), *(row.values() for row in table)]:
+        print(f"| {' | '.join(cells)} |")
+    sys.exit(any(row["Bar"].endswith("MISSED") for row in table))
+
+
+main()

@@ -1,0 +1,33 @@
+"""Runs a command, and measures it from outside."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_gib: float
+    # The last line of its output, which is JSON.
+    report: dict[str, Any]
+
+
+def measure(*command: str | Path) -> Measurement:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            errors.seek(0)
+            sys.exit(f"{command[0]} ended with {process.returncode}:\n{errors.read().decode(errors='replace')}")
+        output.seek(0)
+        return Measurement(seconds, usage.ru_maxrss / 2**20, json.loads(output.read().splitlines()[-1]))

@@ -92,10 +92,13 @@ HWY_INLINE void pack_square(const Stored* from, int64_t stride, int64_t rows, in
 
 template <class Stored>
 void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  // The processor does not foresee reads of short pieces that lie far apart.
+  constexpr int64_t rows_ahead = 16;
   const auto* from = static_cast<const Stored*>(matrix.data);
   if (matrix.column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row, from += matrix.row_stride) {
       for (int64_t column = 0; column < columns; column += lanes) {
+        if (row + rows_ahead < rows) hwy::Prefetch(from + rows_ahead * matrix.row_stride + column);
         hn::StoreU(load_wide(from + column, std::min(lanes, columns - column)), floats, to.at(row, column));
       }
     }
@@ -105,6 +108,9 @@ void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& 
   for (int64_t column = 0; column < columns; column += lanes) {
     for (int64_t row = 0; row < rows; row += lanes) {
       const Stored* corner = from + column * stride + row;
+      if (column + lanes + rows_ahead <= columns) {
+        for (int64_t i = 0; i < lanes; ++i) hwy::Prefetch(corner + (rows_ahead + i) * stride);
+      }
       if (row + lanes <= rows && column + lanes <= columns) {
         pack_square(corner, stride, lanes, lanes, to.at(row, column), to.row_stride);
       } else {

@@ -1,0 +1,31 @@
+"""Published models from the hub, full and LoRA, against transformers and PEFT."""
+
+import json
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import tiny_models
+from parity._bounds import Verdict
+from parity._job import compare_job
+from paths import ROOT
+from program import burnish
+
+JOB = tiny_models.JOB | {"learning_rate": 0.5, "max_grad_norm": 0.5, "max_steps": 2}
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    chats = [json.loads(line) for line in (ROOT / "examples/lighthouse/test.jsonl").read_text().splitlines()[:5]]
+    texts = [{"text": " ".join(message["content"] for message in chat["messages"])} for chat in chats]
+    verdict = Verdict()
+    for model, content in {"HuggingFaceTB/SmolLM2-135M-Instruct": chats, "openai-community/gpt2": texts}.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            adapter, rows = Path(scratch) / "adapter", Path(scratch) / "rows.jsonl"
+            tiny_models.write_rows(rows, content)
+            options: dict[str, Any] = {"use_peft": True, "lora_target_modules": "all-linear", "learning_rate": 1e-3}
+            burnish("sft", {"model_name_or_path": model, "dataset_name": rows, "output_dir": adapter} | options)
+            for tuning, start in {"full": None, "LoRA": adapter}.items():
+                verdict.add(f"{model.split('/')[1][:12]} {tuning}", compare_job(model, start, rows, JOB, Path(scratch)))
+    verdict.close()

@@ -1,0 +1,75 @@
+"""Whole runs against TRL's SFTTrainer: AdamW, schedules, accumulation, epochs, evaluation and what is logged."""
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import datasets
+from transformers import PrinterCallback
+from trl import SFTConfig, SFTTrainer
+
+import reference
+import tiny_models
+from parity._bounds import Verdict, step_errors, weight_error
+from program import burnish, logged
+
+# TRL averages entropy and accuracy over micro-batches, not over targets, so they agree only without accumulation.
+STEP_KEYS = ["step", "loss", "grad_norm", "learning_rate", "num_tokens", "epoch"]
+COMMON = {"train_sampling_strategy": "sequential", "learning_rate": 0.003, "eval_strategy": "epoch"}
+JOBS: dict[str, dict[str, Any]] = {
+    "defaults": {"logging_steps": 1},
+    "accumulation": {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 2, "logging_steps": 3},
+    "cosine": {
+        "per_device_train_batch_size": 2,
+        "lr_scheduler_type": "cosine",
+        "warmup_steps": 0.2,
+        "weight_decay": 0.3,
+        "adam_beta2": 0.95,
+        "max_length": 100,
+        "logging_steps": 1,
+    },
+    "dft": {"loss_type": "dft", "max_grad_norm": 0.05, "logging_steps": 1},
+}
+
+
+def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -> dict[str, float]:
+    output = rows.parent / "output"
+    files = {"model_name_or_path": base, "dataset_name": rows, "eval_dataset_name": rows, "output_dir": output}
+    burnish("sft", job | files | {"adapter_name_or_path": adapter, "overwrite_output_dir": True})
+
+    model = reference.load(base, adapter)
+    before = reference.trained_weights(model)
+    data = datasets.Dataset.from_list(tiny_models.ROWS)
+    quiet = {"use_cpu": True, "bf16": False, "save_strategy": "no", "disable_tqdm": True}
+    trainer = SFTTrainer(
+        model, SFTConfig(str(rows.parent / "peer"), **job, **quiet), train_dataset=data, eval_dataset=data
+    )
+    trainer.remove_callback(PrinterCallback)
+    trainer.train()
+
+    history = trainer.state.log_history
+    keys = STEP_KEYS + ([] if "gradient_accumulation_steps" in job else ["entropy", "mean_token_accuracy"])
+    errors = step_errors(logged(output), [line for line in history if "loss" in line], keys)
+    errors |= step_errors(logged(output, "eval_loss"), [line for line in history if "eval_loss" in line], ["eval_loss"])
+    saved = reference.load(base, output) if adapter else reference.load(output)
+    return errors | {
+        "weights": weight_error(reference.trained_weights(saved), reference.trained_weights(model), before)
+    }
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    datasets.disable_progress_bars()
+    verdict = Verdict()
+    with tempfile.TemporaryDirectory() as scratch:
+        base, adapter, rows = (Path(scratch) / part for part in ("base", "adapter", "rows.jsonl"))
+        case = tiny_models.CASES["qwen3"]
+        tiny_models.write_model(case, base)
+        tiny_models.write_tokenizer(base)
+        tiny_models.write_adapter(case, base, adapter)
+        tiny_models.write_rows(rows, tiny_models.ROWS)
+        for name, job in JOBS.items():
+            for tuning, start in {"full": None, "LoRA": adapter}.items():
+                verdict.add(f"{name} {tuning}", compare(COMMON | job, base, start, rows))
+    verdict.close()

@@ -1,0 +1,25 @@
+"""Runs the built program with options given as a dictionary."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from paths import BIN
+
+
+def burnish(command: str, options: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the lines of JSON that it prints. A failure ends this process too."""
+    words = [str(BIN / "burnish"), *command.split(), "--json"]
+    for name, value in options.items():
+        words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+    run = subprocess.run(words, capture_output=True, text=True)
+    if run.returncode != 0:
+        sys.exit(f"{' '.join(words)}\n{run.stderr}")
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+def logged(output: Path, key: str = "loss") -> list[dict[str, Any]]:
+    """The lines of a run's metrics that have this key."""
+    return [line for line in map(json.loads, (output / "metrics.jsonl").read_text().splitlines()) if key in line]

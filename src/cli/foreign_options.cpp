@@ -1,30 +1,42 @@
 #include "cli/foreign_options.h"
 
+#include <array>
 #include <initializer_list>
 
 namespace burnish {
 namespace {
 
-void declare_without_effect(OptionTable& table) {
-  for (const char* name :
-       {"activation_checkpointing_kwargs", "attn_implementation", "auto_find_batch_size", "batch_eval_metrics",
-        "dataloader_in_order", "dataloader_num_workers", "dataloader_persistent_workers", "dataloader_pin_memory",
-        "dataloader_prefetch_factor", "dataset_num_proc", "ddp_backend", "ddp_broadcast_buffers", "ddp_bucket_cap_mb",
-        "ddp_find_unused_parameters", "ddp_static_graph", "ddp_timeout", "disable_tqdm", "eval_accumulation_steps",
-        "eval_do_concat_batches", "flash_attn", "full_determinism", "gradient_checkpointing_kwargs",
-        "ignore_bias_buffers", "include_num_input_tokens_seen", "liger_kernel_config", "local_rank", "log_level",
-        "log_level_replica", "log_on_each_node", "logging_dir", "logging_nan_inf_filter", "low_cpu_mem_usage",
-        "overwrite_cache", "pad_to_multiple_of", "pad_token", "padding_free", "per_device_eval_batch_size",
-        "prediction_loss_only", "preprocessing_num_workers", "remove_unused_columns", "run_name", "save_on_each_node",
-        "save_safetensors", "skip_memory_metrics", "tf32", "torch_compile", "torch_compile_backend",
-        "torch_compile_mode", "torch_empty_cache_steps", "trust_remote_code", "use_auth_token", "use_cache", "use_cpu",
-        "use_fast_tokenizer", "use_liger_kernel", "use_reentrant",
-        // These matter only beside an option that is refused below.
-        "bnb_4bit_quant_storage", "bnb_4bit_quant_type", "hub_model_id", "hub_private_repo", "hub_strategy",
-        "greater_is_better", "metric_for_best_model", "router_aux_loss_coef", "use_bnb_nested_quant"}) {
-    table.without_effect(name);
-  }
-}
+// clang-format off
+constexpr std::array without_effect = {
+    // Kernels, compilation and memory
+    "activation_checkpointing_kwargs", "attn_implementation", "auto_find_batch_size", "flash_attn", "full_determinism",
+    "gradient_checkpointing_kwargs", "liger_kernel_config", "low_cpu_mem_usage", "tf32", "torch_compile",
+    "torch_compile_backend", "torch_compile_mode", "torch_empty_cache_steps", "use_cache", "use_cpu", "use_liger_kernel",
+    "use_reentrant",
+    // Data loaders and padding
+    "dataloader_in_order", "dataloader_multiprocessing_context", "dataloader_num_workers",
+    "dataloader_persistent_workers", "dataloader_pin_memory", "dataloader_prefetch_factor", "dataset_num_proc",
+    "label_names", "length_column_name", "overwrite_cache", "pad_to_multiple_of", "pad_token", "padding_free",
+    "preprocessing_num_workers", "remove_unused_columns", "use_fast_tokenizer",
+    // Data parallelism
+    "ddp_backend", "ddp_broadcast_buffers", "ddp_bucket_cap_mb", "ddp_find_unused_parameters", "ddp_static_graph",
+    "ddp_timeout", "ignore_bias_buffers", "local_rank", "log_on_each_node", "save_on_each_node",
+    // Evaluation
+    "batch_eval_metrics", "bf16_full_eval", "eval_accumulation_steps", "eval_do_concat_batches",
+    "eval_use_gather_object", "fp16_full_eval", "include_for_metrics", "per_device_eval_batch_size",
+    "prediction_loss_only",
+    // Logs and dashboards
+    "debug", "disable_tqdm", "include_num_input_tokens_seen", "log_level", "log_level_replica", "logging_dir",
+    "logging_nan_inf_filter", "project", "report_to", "run_name", "skip_memory_metrics", "trackio_bucket_id",
+    "trackio_space_id", "trackio_static_space_id",
+    // Loading and saving
+    "enable_jit_checkpoint", "restore_callback_states_from_checkpoint", "save_safetensors", "trust_remote_code",
+    "use_auth_token",
+    // These matter only beside an option or a model that is refused.
+    "bnb_4bit_quant_storage", "bnb_4bit_quant_type", "greater_is_better", "hub_always_push", "hub_model_id",
+    "hub_private_repo", "hub_revision", "hub_strategy", "hub_token", "metric_for_best_model", "router_aux_loss_coef",
+    "use_bnb_nested_quant"};
+// clang-format on
 
 void declare_refused(OptionTable& table) {
   const auto refuse = [&](std::initializer_list<const char*> names, const std::vector<std::string>& neutral,
@@ -48,7 +60,8 @@ void declare_refused(OptionTable& table) {
   refuse({"ignore_data_skip"}, {"false"}, "A resume finds its place in the rows at no cost.");
   refuse({"load_best_model_at_end"}, {"false"}, "Choose a checkpoint by the eval_loss in metrics.jsonl.");
   refuse({"group_by_length"}, {"false"}, "Batches have no padding, so there is nothing to gain from it.");
-  refuse({"report_to"}, {"none"}, "Metrics go to metrics.jsonl in output_dir.");
+  refuse({"datasets", "streaming"}, {"false"}, "Name one file or folder with dataset_name.");
+  refuse({"test_split_size"}, {}, "Hold out rows with val_size.");
   refuse({"push_to_hub"}, {"false"}, "Upload the result with `hf upload NAME OUTPUT_DIR`.");
   refuse({"do_train"}, {"true"}, "This command always trains.");
   refuse({"do_predict"}, {"false"}, "Use `burnish generate`.");
@@ -57,7 +70,7 @@ void declare_refused(OptionTable& table) {
 }  // namespace
 
 void declare_foreign_options(OptionTable& table) {
-  declare_without_effect(table);
+  for (const char* name : without_effect) table.without_effect(name);
   declare_refused(table);
 }
 

@@ -107,8 +107,8 @@ std::string options_reference() {
 
 A command takes `[FILE.yaml] [--option value ...]`, and the command line beats the file, which `--config` may name too.
 `--a_b v` and `--a-b=v` are the same. A boolean is bare, `true` or `False`, and `--no_a_b` turns it off. Numbers may be
-written `200_000` or `2e-5`. A list is separated by spaces or commas. `null` or `None` unsets an option. Relative paths
-start at the working folder, in a file too.
+written `200_000` or `2e-5`. A list is separated by spaces or commas. `null` or `None` leaves an option at its
+default, and lifts a limit such as `max_length`. Relative paths start at the working folder, in a file too.
 
 The exit status is 0 when done, 2 for bad input, 1 for any other failure, and 128 + N after signal N.
 )";

@@ -32,16 +32,14 @@ std::optional<Number> as_number(std::string text) {
 
 [[noreturn]] void reject(const Option& option, const Setting& setting) {
   const std::string written = fmt::format("{}", fmt::join(setting.values, " "));
-  const std::string found = setting.is_null          ? "is null"
-                            : setting.values.empty() ? "has no value"
-                                                     : "is " + in_quotes(written);
+  const std::string found = setting.values.empty() ? "has no value" : "is " + in_quotes(written);
   const auto guess = nearest(written, option.choices);
   throw InputError(fmt::format("{} {}, but must be {}.", setting.name, found, option.describe_values()),
                    guess ? fmt::format("Did you mean {}?", *guess) : "");
 }
 
 const std::string& only_value(const Option& option, const Setting& setting) {
-  if (setting.is_null || setting.values.size() != 1) reject(option, setting);
+  if (setting.values.size() != 1) reject(option, setting);
   return setting.values[0];
 }
 
@@ -54,6 +52,18 @@ void check_bounds(const Option& option, const Setting& setting, double number) {
 bool same_value(const std::string& a, const std::string& b) {
   return lower(a) == lower(b) || (as_boolean(a) && as_boolean(a) == as_boolean(b)) ||
          (as_number<double>(a) && as_number<double>(a) == as_number<double>(b));
+}
+
+/// The first comma or space outside brackets, so that a regular expression stays whole.
+size_t end_of_item(std::string_view items) {
+  int depth = 0;
+  for (size_t at = 0; at < items.size(); ++at) {
+    const char letter = items[at];
+    if (depth <= 0 && (letter == ',' || letter == ' ')) return at;
+    if (letter == '(' || letter == '[' || letter == '{') ++depth;
+    if (letter == ')' || letter == ']' || letter == '}') --depth;
+  }
+  return items.size();
 }
 
 std::string_view trim(std::string_view text, std::string_view letters) {
@@ -72,17 +82,8 @@ std::optional<bool> as_boolean(const std::string& text) {
 
 namespace option_values {
 
-bool is_none(const Option& option, const Setting& setting) {
-  if (setting.is_null) return true;
-  if (setting.values.size() != 1) return false;
-  // Text may well be the word "none", so only Python's spelling counts there.
-  if (option.kind == Option::Kind::text) return setting.values[0] == "None";
-  const std::string word = lower(setting.values[0]);
-  return word == "none" || word == "null";
-}
-
 void read(const Option& option, const Setting& setting, bool& field) {
-  if (setting.values.empty() && !setting.is_null) {
+  if (setting.values.empty()) {
     field = true;
     return;
   }
@@ -110,8 +111,7 @@ void read(const Option& option, const Setting& setting, double& field) {
 }
 
 void read(const Option& option, const Setting& setting, std::string& field) {
-  if (option.choices.empty() && is_none(option, setting)) return field.clear();
-  const bool is_bare = option.bare_means_true && setting.values.empty() && !setting.is_null;
+  const bool is_bare = option.bare_means_true && setting.values.empty();
   const std::string value = is_bare ? "true" : only_value(option, setting);
   if (option.choices.empty()) {
     field = value;
@@ -122,21 +122,16 @@ void read(const Option& option, const Setting& setting, std::string& field) {
   field = *choice;
 }
 
-void read(const Option& option, const Setting& setting, std::vector<std::string>& field) {
+void read(const Option& /*option*/, const Setting& setting, std::vector<std::string>& field) {
   field.clear();
-  if (is_none(option, setting)) return;
-  for (const std::string& value : setting.values) {
-    // A list pasted from Python has brackets and quotes, and the shell may have cut it at its spaces.
-    std::string_view items = value;
-    if (&value == &setting.values.front() && items.starts_with('[')) items.remove_prefix(1);
-    if (&value == &setting.values.back() && items.ends_with(']') && setting.values.front().starts_with('[')) {
-      items.remove_suffix(1);
-    }
-    while (!items.empty()) {
-      const size_t end = std::min(items.find_first_of(", "), items.size());
-      if (const auto item = trim(items.substr(0, end), "\t\"'"); !item.empty()) field.emplace_back(item);
-      items.remove_prefix(std::min(end + 1, items.size()));
-    }
+  const std::string joined = fmt::to_string(fmt::join(setting.values, " "));
+  std::string_view items = joined;
+  // A list pasted from Python has brackets and quotes.
+  if (items.starts_with('[') && items.find(']') == items.size() - 1) items = items.substr(1, items.size() - 2);
+  while (!items.empty()) {
+    const size_t end = end_of_item(items);
+    if (const auto item = trim(items.substr(0, end), "\t\"'"); !item.empty()) field.emplace_back(item);
+    items.remove_prefix(std::min(end + 1, items.size()));
   }
 }
 
@@ -163,6 +158,15 @@ void describe(Option& option, const std::vector<std::string>& value) {
 }
 
 }  // namespace option_values
+
+bool Option::is_none(const Setting& setting) const {
+  if (setting.is_null) return true;
+  if (setting.values.size() != 1) return false;
+  // Text may well be the word "none", so only Python's spelling counts there.
+  if (kind == Kind::text) return setting.values[0] == "None";
+  const std::string word = lower(setting.values[0]);
+  return word == "none" || word == "null";
+}
 
 Option& Option::at_least(double bound) {
   bounds.push_back({fmt::format("at least {}", bound), [bound](double value) { return value >= bound; }});
@@ -222,7 +226,6 @@ Option& OptionTable::refuse(std::string name, std::vector<std::string> neutral, 
   declared.effect = Option::Effect::refused;
   declared.choices = std::move(neutral);
   declared.assign = [](const Option& self, const Setting& setting) {
-    if (option_values::is_none(self, setting)) return;
     const std::string value = setting.values.empty() ? "true" : fmt::format("{}", fmt::join(setting.values, " "));
     if (std::ranges::any_of(self.choices, [&](const auto& word) { return same_value(word, value); })) return;
     throw InputError(fmt::format("{} is {}, which Burnish does not support.", setting.name, in_quotes(value)),
@@ -253,6 +256,7 @@ void OptionTable::apply(const Setting& setting) {
       throw InputError(fmt::format("unknown option {}.", in_quotes(setting.name)),
                        guess ? fmt::format("Did you mean {}?", *guess) : "Run the command with --help for a list.");
     }
+    if (option->is_none(setting) && !option->is_optional) return;
     option->assign(*option, setting);
     option->given = true;
   } catch (const InputError& error) {

@@ -49,6 +49,9 @@ class Option {
   /// "an integer, at least 1", for errors and documentation.
   [[nodiscard]] std::string describe_values() const;
 
+  /// Whether the setting is null, or a word for it.
+  [[nodiscard]] bool is_none(const Setting& setting) const;
+
   struct Bound {
     std::string words;
     std::function<bool(double)> holds;
@@ -63,6 +66,8 @@ class Option {
   std::vector<std::string> choices;
   std::vector<Bound> bounds;
   bool bare_means_true = false;
+  /// Whether null is one of its values. For any other option, null leaves the default.
+  bool is_optional = false;
   /// The value that the field had when it was declared; empty when it had none.
   std::string default_value;
   /// Whether the user set it.
@@ -77,11 +82,10 @@ void read(const Option& option, const Setting& setting, int64_t& field);
 void read(const Option& option, const Setting& setting, double& field);
 void read(const Option& option, const Setting& setting, std::string& field);
 void read(const Option& option, const Setting& setting, std::vector<std::string>& field);
-bool is_none(const Option& option, const Setting& setting);
 
 template <class T>
 void read(const Option& option, const Setting& setting, std::optional<T>& field) {
-  if (is_none(option, setting)) return field.reset();
+  if (option.is_none(setting)) return field.reset();
   read(option, setting, field.emplace());
 }
 
@@ -94,6 +98,7 @@ void describe(Option& option, const std::vector<std::string>& value);
 template <class T>
 void describe(Option& option, const std::optional<T>& value) {
   describe(option, value.value_or(T{}));
+  option.is_optional = true;
   if (!value) option.default_value.clear();
 }
 

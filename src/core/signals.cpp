@@ -26,9 +26,13 @@ void handle_stop_signals() {
   action.sa_handler = on_signal;
   action.sa_flags = SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGUSR1}) ::sigaction(number, &action, nullptr);
+  // Under nohup, a hang-up stays ignored.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
 }
 
 DeferredSignals::DeferredSignals() {
+  // Ctrl-C also ends a `tee` that reads our output, and a job must outlive its reader to save.
+  std::signal(SIGPIPE, SIG_IGN);
   received = 0;
   deferring = true;
 }

@@ -6,7 +6,7 @@
 
 namespace burnish {
 
-/// Makes SIGINT, SIGTERM and SIGUSR1 end the process at once with status 128 + N, unless they are deferred.
+/// Makes SIGINT, SIGTERM, SIGHUP and SIGUSR1 end the process at once with status 128 + N, unless they are deferred.
 void handle_stop_signals();
 
 /// While one exists, the first stop signal is only remembered, so that work can be saved. A second is not deferred.

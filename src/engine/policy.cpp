@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "core/error.h"
 #include "model/decoder.h"
 #include "model/generation_config.h"
@@ -63,6 +65,27 @@ std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) con
   return stop_tokens_of(files, others);
 }
 
+void Blueprint::save_stop_tokens(const Path& folder, std::span<const TokenId> others) const {
+  save_generation_config(files, folder, others);
+}
+
+std::string Blueprint::config_fingerprint() const {
+  return fmt::format("{:016x}", RandomKey(0).with(canonical_text(config)).bits());
+}
+
+std::string Blueprint::frozen_fingerprint() const {
+  // A sum does not depend on the order in which the model declares its weights.
+  uint64_t sum = 0;
+  for (const Parameter& parameter : model.parameters) {
+    if (parameter.weight.trained()) continue;
+    const StoredTensor& stored = *weights.source_of(parameter.weight);
+    std::string start(std::min<int64_t>(stored.info.bytes(), 256), ' ');
+    stored.read(0, std::as_writable_bytes(std::span(start)));
+    sum += RandomKey(0).with(parameter.source).with(start).bits();
+  }
+  return fmt::format("{:016x}", sum);
+}
+
 Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
                std::unique_ptr<Placement> placement)
     : blueprint_(std::move(blueprint)),
@@ -78,10 +101,9 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
   }
 }
 
-void Policy::save(const Path& folder, std::span<const TokenId> stop_tokens) const {
+void Policy::save(const Path& folder) const {
   const auto& [files, config, tuning, model, weights] = blueprint_;
   save_tensors(folder, tuning.lora ? adapter_stem : model_stem, store_.trained_weights());
-  save_generation_config(files, folder, stop_tokens);
   // The config goes last: a folder is a model, or an adapter, only once it is there.
   if (tuning.lora) {
     tuning.lora->write(folder, files);

@@ -29,6 +29,13 @@ struct Blueprint {
 
   /// The tokens on which the model says it stops, and then `others`.
   [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;
+  /// Writes the generation config that says so.
+  void save_stop_tokens(const Path& folder, std::span<const TokenId> others) const;
+
+  /// Short hashes of what a checkpoint does not hold, by which a resume notices another model. They do not depend on
+  /// where the files are, nor on how the config is spelled. That of the weights reads only the start of each tensor.
+  [[nodiscard]] std::string config_fingerprint() const;
+  [[nodiscard]] std::string frozen_fingerprint() const;
 
   ModelFiles files;
   DecoderConfig config;
@@ -50,8 +57,8 @@ class Policy {
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] WeightStore& store() { return store_; }
 
-  /// Writes the model as transformers loads it, or its adapter as PEFT does. It will stop on `stop_tokens` too.
-  void save(const Path& folder, std::span<const TokenId> stop_tokens) const;
+  /// Writes the model as transformers loads it, or its adapter as PEFT does. It reads no file.
+  void save(const Path& folder) const;
   /// Writes what a resume needs beside that.
   void save_training_state(const Path& folder) const;
   /// The inverse of those two.

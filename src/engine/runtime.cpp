@@ -6,13 +6,12 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "ops/cpu/arena.h"
+#include "store/tensor_io.h"
 
 namespace burnish {
 
 void RuntimeOptions::declare(OptionTable& table) {
-  table.option("dtype", dtype_name, "The type in which weights are kept and saved. On a CPU, auto is float32.")
-      .one_of({"auto", "float32", "bfloat16", "float16"})
-      .alias("torch_dtype");
+  declare_dtype(table, named_dtype, "The type in which weights are kept and saved. On a CPU, auto is float32.");
   table.option("bf16", bf16, "Set dtype to bfloat16, unless it is given.");
   table.option("fp16", fp16, "Set dtype to float16, unless it is given.");
   table.option("device", device, "Where to compute. This build has only the CPU.")
@@ -30,12 +29,13 @@ void RuntimeOptions::check() const {
 }
 
 DType RuntimeOptions::dtype() const {
-  return dtype_named(dtype_name, bf16 ? at::kBFloat16 : fp16 ? at::kHalf : at::kFloat);
+  return named_dtype.value_or(bf16 ? at::kBFloat16 : fp16 ? at::kHalf : at::kFloat);
 }
 
-DType dtype_named(const std::string& name, DType automatic) {
-  if (name == "auto") return automatic;
-  return name == "bfloat16" ? at::kBFloat16 : name == "float16" ? at::kHalf : at::kFloat;
+void declare_dtype(OptionTable& table, std::optional<DType>& dtype, std::string help) {
+  std::vector<std::pair<std::string, std::optional<DType>>> values = {{"auto", std::nullopt}};
+  for (const DType type : {at::kFloat, at::kBFloat16, at::kHalf}) values.emplace_back(dtype_name(type), type);
+  table.choice("dtype", dtype, std::move(values), std::move(help)).alias("torch_dtype");
 }
 
 void prepare_process() {

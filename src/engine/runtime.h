@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/options.h"
@@ -9,7 +10,7 @@ namespace burnish {
 
 /// Where and in what precision a model runs.
 struct RuntimeOptions {
-  std::string dtype_name = "auto";
+  std::optional<DType> named_dtype;
   bool bf16 = false;
   bool fp16 = false;
   std::string device = "auto";
@@ -25,8 +26,8 @@ struct RuntimeOptions {
   [[nodiscard]] const Kernels& kernels() const { return plain ? plain_kernels() : cpu_kernels(); }
 };
 
-/// The type of that name, or `automatic` for "auto".
-DType dtype_named(const std::string& name, DType automatic);
+/// Declares the option "dtype", whose value auto is none.
+void declare_dtype(OptionTable& table, std::optional<DType>& dtype, std::string help);
 
 /// Gives libtorch the cores that this process may use, and memory that is reused. Call it once, before any tensor work.
 void prepare_process();

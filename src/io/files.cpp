@@ -34,12 +34,16 @@ Path partial_name(const Path& path) {
 }
 
 /// A rename survives a power cut only once its folder is synced. Some file systems cannot, which is no failure.
-void rename_durably(const Path& from, const Path& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) cannot_write(to, errno);
-  const int folder = ::open(to.has_parent_path() ? to.parent_path().c_str() : ".", O_RDONLY | O_CLOEXEC);
+void sync_folder_of(const Path& path) {
+  const int folder = ::open(path.has_parent_path() ? path.parent_path().c_str() : ".", O_RDONLY | O_CLOEXEC);
   if (folder < 0) return;
   ::fsync(folder);
   ::close(folder);
+}
+
+void rename_durably(const Path& from, const Path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) cannot_write(to, errno);
+  sync_folder_of(to);
 }
 
 }  // namespace
@@ -129,7 +133,8 @@ AtomicFolder::~AtomicFolder() {
 
 void AtomicFolder::commit() {
   // Swapping leaves no moment without a whole folder; the destructor then removes the old one.
-  if (::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) return;
+  if (::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0)
+    return sync_folder_of(path_);
   std::filesystem::remove_all(path_);
   rename_durably(partial_, path_);
 }
@@ -142,6 +147,21 @@ void write_file(const Path& path, std::string_view content) {
   AtomicFile file(path);
   file.write(content);
   file.commit();
+}
+
+FolderContent read_folder(const Path& folder) {
+  FolderContent content;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) content[entry.path().lexically_relative(folder)] = read_file(entry.path());
+  }
+  return content;
+}
+
+void write_folder(const Path& folder, const FolderContent& content) {
+  for (const auto& [name, bytes] : content) {
+    make_folder((folder / name).parent_path());
+    write_file(folder / name, bytes);
+  }
 }
 
 void make_folder(const Path& path) {

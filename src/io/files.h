@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -75,6 +76,11 @@ std::string read_text_file(const Path& path);
 
 /// Replaces a file atomically.
 void write_file(const Path& path, std::string_view content);
+
+/// The files under a folder, by their paths from it.
+using FolderContent = std::map<Path, std::string>;
+FolderContent read_folder(const Path& folder);
+void write_folder(const Path& folder, const FolderContent& content);
 
 /// Makes a folder and its parents.
 void make_folder(const Path& path);

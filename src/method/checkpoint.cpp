@@ -19,7 +19,8 @@ void RunState::write(const Path& checkpoint) const {
                                       {"rows_per_step", rows_per_step},
                                       {"identity", identity},
                                       {"unlogged", to_json(unlogged)},
-                                      {"unlogged_steps", unlogged_steps}});
+                                      {"unlogged_steps", unlogged_steps},
+                                      {"owes_evaluation", owes_evaluation}});
 }
 
 RunState RunState::read(const Path& checkpoint) {
@@ -42,7 +43,8 @@ RunState RunState::read(const Path& checkpoint) {
                    .rows_per_step = field<int64_t>(json, "rows_per_step"),
                    .identity = json.value("identity", Json()),
                    .unlogged = metrics_from(json.value("unlogged", Json())),
-                   .unlogged_steps = field<int64_t>(json, "unlogged_steps")};
+                   .unlogged_steps = field<int64_t>(json, "unlogged_steps"),
+                   .owes_evaluation = field<bool>(json, "owes_evaluation")};
     if (state.step < 1 || state.rows_per_step < 1 || state.unlogged_steps < 0 || !state.identity.is_object()) {
       throw InputError("it is damaged.", "Resume from another checkpoint.");
     }
@@ -67,12 +69,6 @@ std::vector<Path> list_checkpoints(const Path& output) {
   std::erase_if(checkpoints, [](const Path& path) { return !checkpoint_step(path); });
   std::ranges::sort(checkpoints, {}, checkpoint_step);
   return checkpoints;
-}
-
-void prune_checkpoints(const Path& output, int64_t newest, int64_t limit) {
-  std::vector<Path> older = list_checkpoints(output);
-  std::erase_if(older, [&](const Path& path) { return checkpoint_step(path) >= newest; });
-  for (int64_t i = 0; i + limit <= std::ssize(older); ++i) remove_folder(older[i]);
 }
 
 }  // namespace burnish

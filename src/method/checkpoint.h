@@ -25,6 +25,8 @@ struct RunState {
   /// Sums over the steps since the last line of metrics.
   Metrics unlogged;
   int64_t unlogged_steps = 0;
+  /// Whether this step's evaluation is still to come, because a signal asked for haste.
+  bool owes_evaluation = false;
 
   void write(const Path& checkpoint) const;
   static RunState read(const Path& checkpoint);
@@ -37,8 +39,5 @@ std::optional<int64_t> checkpoint_step(const Path& path);
 
 /// The checkpoints in an output folder, oldest first. Each is whole, since it gets its name only then.
 std::vector<Path> list_checkpoints(const Path& output);
-
-/// Removes the oldest checkpoints before `newest`, so that `limit` are left with it.
-void prune_checkpoints(const Path& output, int64_t newest, int64_t limit);
 
 }  // namespace burnish

@@ -46,14 +46,23 @@ std::string describe_model(const Model& model) {
                         : fmt::format("{} of {} weights", with_commas(trained), with_commas(all));
 }
 
+/// The tokenizer and the generation config as they will be saved. Made before the first step, a fault in them costs
+/// no training, and no save needs the model's folder to still be there.
+FolderContent read_companions(const Blueprint& blueprint, const Formatter& formatter, const OutputFolder& output) {
+  const AtomicFolder scratch(output.path() / "companions");
+  formatter.save(scratch.staging());
+  blueprint.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
+  return read_folder(scratch.staging());
+}
+
 /// One job, from its first step to its last.
 struct Loop {
   const Method& method;
   const TrainingOptions& options;
-  const Formatter& formatter;
+  const FolderContent& companions;
   const Splits& data;
   Console& console;
-  const Path& output;
+  const OutputFolder& output;
   StepPlan& plan;
   const Schedule& schedule;
   Policy& policy;
@@ -63,24 +72,28 @@ struct Loop {
   /// The last lines of metrics, of both kinds.
   Json latest = Json::object();
 
+  /// Trains to the last step, and saves the result.
   void run() {
     if (state.step == 0 && options.eval_on_start) evaluate();
     const DeferredSignals signals;
-    TrainingProgress progress(console, state.step, plan.total_steps());
-    while (state.step < plan.total_steps()) {
-      take_step(progress);
-      const bool is_last = state.step == plan.total_steps();
-      if (data.eval && (is_last || options.evaluation.due(state.step, plan))) evaluate();
-      const bool due = options.saving.due(state.step, plan);
-      if (due) save_checkpoint(!options.save_only_model);
+    if (data.eval && state.owes_evaluation) evaluate();
 
-      if (const auto signal = signals.pending(); signal && !is_last) {
-        if (!due || options.save_only_model) save_checkpoint(true);
-        throw Interrupted(
-            *signal,
-            fmt::format("stopped by signal {}, and saved {}.", *signal, checkpoint_path(output, state.step).string()),
-            "Pass --resume_from_checkpoint true to go on.");
+    for (TrainingProgress progress(console, state.step, plan.total_steps()); state.step < plan.total_steps();) {
+      take_step(progress);
+      state.owes_evaluation =
+          data.eval && (state.step == plan.total_steps() || options.evaluation.due(state.step, plan));
+      if (state.owes_evaluation && !signals.pending()) evaluate();
+      if (const auto signal = signals.pending()) {
+        throw Interrupted(*signal,
+                          fmt::format("stopped by signal {}, and saved {}.", *signal, save_checkpoint(true).string()),
+                          "Pass --resume_from_checkpoint true to go on.");
       }
+      if (options.saving.due(state.step, plan)) save_checkpoint(!options.save_only_model);
+    }
+
+    save_model(output.path());
+    if (const auto signal = signals.pending()) {
+      throw Interrupted(*signal, fmt::format("stopped by signal {}, after saving the result.", *signal), "");
     }
   }
 
@@ -126,6 +139,7 @@ struct Loop {
     Metrics line;
     for (const auto& [name, value] : method.evaluate(engine, examples)) line.add("eval_" + name, value);
     write(line + Metrics{{"eval_runtime", stopwatch.seconds()}});
+    state.owes_evaluation = false;
     console.note(fmt::format("step {}/{}  eval_loss {:.4f}", state.step, plan.total_steps(),
                              line.find("eval_loss").value_or(NAN)));
   }
@@ -137,12 +151,13 @@ struct Loop {
   }
 
   void save_model(const Path& folder) const {
-    formatter.save(folder);
-    policy.save(folder, formatter.stop_tokens());
+    write_folder(folder, companions);
+    policy.save(folder);
   }
 
-  void save_checkpoint(bool resumable) const {
-    AtomicFolder checkpoint(checkpoint_path(output, state.step));
+  Path save_checkpoint(bool resumable) const {
+    Path path = checkpoint_path(output.path(), state.step);
+    AtomicFolder checkpoint(path);
     save_model(checkpoint.staging());
     if (resumable) {
       policy.save_training_state(checkpoint.staging());
@@ -150,7 +165,8 @@ struct Loop {
       state.write(checkpoint.staging());
     }
     checkpoint.commit();
-    if (options.save_total_limit) prune_checkpoints(output, state.step, *options.save_total_limit);
+    if (options.save_total_limit > 0) output.prune_checkpoints(options.save_total_limit);
+    return path;
   }
 
   [[noreturn]] void stop_on(std::string_view what, double value, Examples examples) const {
@@ -159,7 +175,7 @@ struct Loop {
     for (const Example* example : examples) distinct.insert(example->line);
     std::vector<int64_t> lines(distinct.begin(), distinct.end());
     lines.resize(std::min(lines.size(), most_lines));
-    const std::vector<Path> checkpoints = list_checkpoints(output);
+    const std::vector<Path> checkpoints = list_checkpoints(output.path());
     throw Error(
         fmt::format("step {}: the {} is {}, so no weight was updated. The step's rows are at {}: lines {}{}.",
                     state.step + 1, what, std::abs(value), data.train.source.string(), fmt::join(lines, ", "),
@@ -179,7 +195,7 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
   const Preview preview(options.preview_prompt, options.preview_tokens, blueprint, formatter);
 
   const OutputFolder output(options.output, blueprint.files);
-  const auto [state, checkpoint] = find_start(method.name, options, blueprint, data.train, output.path(), console);
+  const auto [state, checkpoint] = find_start(method.identity, options, blueprint, data.train, output.path(), console);
   const bool goes_on_here = checkpoint && std::filesystem::equivalent(*checkpoint / "..", output.path());
   if (!goes_on_here) output.refuse_to_lose_results();
 
@@ -196,6 +212,7 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
                            counted(std::ssize(data.train.rows), "row"), counted(data.train.token_count(), "token"),
                            counted(plan.total_steps(), "step"), counted(plan.rows_per_step(), "row")));
 
+  const FolderContent companions = read_companions(blueprint, formatter, output);
   const int64_t free_bytes = available_memory();
   Policy policy(std::move(blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"));
   if (checkpoint) {
@@ -205,13 +222,15 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
   const std::string earlier_lines = checkpoint ? read_file(*checkpoint / MetricsLog::file_name) : "";
   output.clear_partial();
   if (!goes_on_here) output.clear();
+  for (const Path& path : output.set_aside_checkpoints_after(state.step)) {
+    console.warn(fmt::format("a checkpoint from after step {} is kept as {}.", state.step, path.string()));
+  }
   MetricsLog log(output.path(), earlier_lines);
   Engine engine(policy, options.engine, free_bytes);
 
   const auto before = preview.show("Before", policy, console);
-  Loop loop{method, options, formatter, data, console, output.path(), plan, schedule, policy, engine, log, state};
+  Loop loop{method, options, companions, data, console, output, plan, schedule, policy, engine, log, state};
   loop.run();
-  loop.save_model(output.path());
   console.note(fmt::format("Saved {} after {}.", output.path().string(), clock_time(stopwatch.seconds())));
 
   Json summary = {{"output_dir", output.path().string()}, {"step", loop.state.step}};

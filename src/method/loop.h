@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <string>
 
 #include "data/dataset.h"
 #include "method/training_options.h"
@@ -10,7 +9,8 @@ namespace burnish {
 
 /// What sets one training method apart.
 struct Method {
-  std::string name;
+  /// Its name and settings, which a resume must not change.
+  Json identity;
   /// Adds the gradient of one step's examples. Returns "loss" and other means over the step.
   std::function<Metrics(Engine& engine, Examples examples, RandomKey key)> learn;
   /// The same metrics, without learning.

@@ -15,11 +15,8 @@ void Merge::declare(OptionTable& table) {
   model_.declare(table);
   table.section("Output");
   output_.declare(table);
-  table
-      .option("dtype", dtype_,
-              "The type of the merged weights. auto is float32: 16 bits round away part of a small update.")
-      .one_of({"auto", "float32", "bfloat16", "float16"})
-      .alias("torch_dtype");
+  declare_dtype(table, dtype_,
+                "The type of the merged weights. auto is float32: 16 bits round away part of a small update.");
 }
 
 void Merge::run(const Invocation& call) {
@@ -31,7 +28,7 @@ void Merge::run(const Invocation& call) {
   output.refuse_to_lose_results();
   output.clear();
 
-  const DType dtype = dtype_named(dtype_, at::kFloat);
+  const DType dtype = dtype_.value_or(at::kFloat);
   save_tokenizer(files.tokenizer, output.path(), {});
   const MergeReport report = merge_adapter(blueprint, dtype, output.path());
   call.console.note(fmt::format("Folded {} into {}, and saved {} in {}.",

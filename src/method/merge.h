@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
 #include "method/command.h"
 #include "method/model_options.h"
@@ -17,7 +17,7 @@ class Merge final : public Command {
  private:
   ModelOptions model_;
   OutputOptions output_{.folder = ""};
-  std::string dtype_ = "auto";
+  std::optional<DType> dtype_;
 };
 
 }  // namespace burnish

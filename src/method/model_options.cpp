@@ -63,7 +63,9 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
     const Path path = *files.adapter / adapter_config_name;
     const Json config = read_json_object(path);
     try {
-      take_base(field<std::string>(config, "base_model_name_or_path"), field<std::string>(config, "revision", "main"));
+      take_base(field<std::string>(config, "base_model_name_or_path"),
+                options.name.empty() && options.revision != "main" ? options.revision
+                                                                   : field<std::string>(config, "revision", "main"));
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: its base model cannot be had: {}", path.string(), error.problem()),
                        "Name the base with --model_name_or_path, and the adapter with --adapter_name_or_path.");

@@ -58,7 +58,7 @@ OutputFolder::OutputFolder(const OutputOptions& options, const ModelFiles& input
   } catch (const Error& error) {
     throw InputError("output_dir " + error.problem(), error.remedy());
   }
-  if (std::ranges::any_of(inputs_, [&](const Path& folder) { return std::filesystem::equivalent(folder, path_); })) {
+  if (is_input(path_)) {
     throw InputError(fmt::format("output_dir {} is where the job reads its model from.", path_.string()),
                      "Choose another --output_dir.");
   }
@@ -76,15 +76,22 @@ OutputFolder::OutputFolder(const OutputOptions& options, const ModelFiles& input
 
 OutputFolder::~OutputFolder() { ::close(lock_); }
 
+bool OutputFolder::is_input(const Path& path) const {
+  std::error_code gone;
+  return std::ranges::any_of(inputs_, [&](const Path& folder) { return equivalent(folder, path, gone); });
+}
+
 void OutputFolder::refuse_to_lose_results() const {
   for (const Path& entry : entries_of(path_)) {
     if (!is_result(entry)) continue;
     if (!overwrite_) {
-      throw InputError(fmt::format("output_dir {} already holds {}.", path_.string(), entry.filename().string()),
-                       "Choose another --output_dir, or pass --overwrite_output_dir. To go on with that job's "
-                       "training, pass --resume_from_checkpoint true.");
+      throw InputError(
+          fmt::format("output_dir {} already holds {}.", path_.string(), entry.filename().string()),
+          list_checkpoints(path_).empty()
+              ? "Choose another --output_dir, or pass --overwrite_output_dir."
+              : "Choose another --output_dir, or pass --overwrite_output_dir or --resume_from_checkpoint true.");
     }
-    if (std::ranges::any_of(inputs_, [&](const Path& folder) { return std::filesystem::equivalent(folder, entry); })) {
+    if (is_input(entry)) {
       throw InputError(fmt::format("overwriting would remove {}, which the job reads its model from.", entry.string()),
                        "Choose another --output_dir.");
     }
@@ -99,6 +106,25 @@ void OutputFolder::clear() const {
       std::filesystem::remove_all(entry);
     }
   }
+}
+
+void OutputFolder::prune_checkpoints(int64_t limit) const {
+  const std::vector<Path> checkpoints = list_checkpoints(path_);
+  for (int64_t i = 0; i + limit < std::ssize(checkpoints); ++i) {
+    if (!is_input(checkpoints[i])) remove_folder(checkpoints[i]);
+  }
+}
+
+std::vector<Path> OutputFolder::set_aside_checkpoints_after(int64_t step) const {
+  std::vector<Path> renamed;
+  for (const Path& checkpoint : list_checkpoints(path_)) {
+    if (checkpoint_step(checkpoint) <= step) continue;
+    Path name = checkpoint;
+    while (exists(name)) name = path_ / ("earlier-" + name.filename().string());
+    std::filesystem::rename(checkpoint, name);
+    renamed.push_back(name);
+  }
+  return renamed;
 }
 
 void OutputFolder::clear_partial() const {

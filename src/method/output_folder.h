@@ -33,7 +33,14 @@ class OutputFolder {
   /// Removes what a killed job left half written.
   void clear_partial() const;
 
+  /// Removes the oldest checkpoints, so that `limit` are left. One that the job reads its model from stays.
+  void prune_checkpoints(int64_t limit) const;
+  /// Renames the checkpoints after a step, so that no resume takes them for this run's. Returns their new paths.
+  [[nodiscard]] std::vector<Path> set_aside_checkpoints_after(int64_t step) const;
+
  private:
+  [[nodiscard]] bool is_input(const Path& path) const;
+
   Path path_;
   bool overwrite_;
   std::vector<Path> inputs_;

@@ -8,9 +8,8 @@
 namespace burnish {
 namespace {
 
-Json identity_of(const std::string& method, const TrainingOptions& options, const Blueprint& blueprint,
-                 const Dataset& rows) {
-  Json identity = {{"method", method},
+Json identity_of(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows) {
+  Json identity = {{"model's config", blueprint.config_fingerprint()},
                    {"tokenised rows", rows.fingerprint()},
                    {"seed", options.seed},
                    {"data_seed", options.data_seed.value_or(options.seed)},
@@ -19,7 +18,9 @@ Json identity_of(const std::string& method, const TrainingOptions& options, cons
                    {"optim", options.optimizer.kind == Optimizer::Kind::sgd ? "sgd" : "adamw"},
                    {"dtype", dtype_name(options.runtime.dtype())},
                    {"use_peft", blueprint.tuning.lora.has_value()}};
+  identity.update(method);
   if (const auto& lora = blueprint.tuning.lora) {
+    identity["base model"] = blueprint.frozen_fingerprint();
     for (const char* key : {"r", "lora_alpha", "use_rslora", "target_modules", "modules_to_save"}) {
       identity[fmt::format("adapter's {}", key)] = lora->json().value(key, Json());
     }
@@ -39,8 +40,8 @@ std::optional<Path> checkpoint_to_resume(const std::optional<std::string>& wish,
 
 }  // namespace
 
-Start find_start(const std::string& method, const TrainingOptions& options, const Blueprint& blueprint,
-                 const Dataset& rows, const Path& output, Console& console) {
+Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
+                 const Path& output, Console& console) {
   const RunState fresh{.rows_per_step = options.steps.rows_per_step(),
                        .identity = identity_of(method, options, blueprint, rows)};
   const std::optional<Path> checkpoint = checkpoint_to_resume(options.resume, output, console);

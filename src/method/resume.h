@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "data/dataset.h"
 #include "method/checkpoint.h"
@@ -15,8 +14,9 @@ struct Start {
   std::optional<Path> checkpoint;
 };
 
-/// Follows resume_from_checkpoint. Throws InputError when the checkpoint is of a different job, naming what differs.
-Start find_start(const std::string& method, const TrainingOptions& options, const Blueprint& blueprint,
-                 const Dataset& rows, const Path& output, Console& console);
+/// Follows resume_from_checkpoint. `method` is the method's own part of the job's identity. Throws InputError when the
+/// checkpoint is of a different job, naming what differs.
+Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
+                 const Path& output, Console& console);
 
 }  // namespace burnish

@@ -23,8 +23,12 @@ class Arguments {
     }
   }
 
-  double take(const char* key, double fallback) {
+  double take(const char* key, double fallback, double least = 0) {
     const double value = field(left_, key, fallback);
+    if (value < least) {
+      throw InputError(fmt::format("lr_scheduler_kwargs has {} {}, but it must be at least {}.", key, value, least),
+                       "Correct that value.");
+    }
     left_.erase(key);
     return value;
   }
@@ -58,20 +62,21 @@ std::function<double(double)> decay_of(const ScheduleOptions& options, Arguments
   }
   if (type.starts_with("cosine")) {
     const double cycles = arguments.take("num_cycles", 0.5);
-    const double floor =
-        type == "cosine" ? 0 : arguments.take("min_lr_rate", share_of_peak(arguments.take("min_lr", NAN)));
-    if (std::isnan(floor)) {
-      throw InputError("cosine_with_min_lr has no minimum.", R"(Pass --lr_scheduler_kwargs '{"min_lr_rate": 0.1}'.)");
+    double floor = 0;
+    if (type == "cosine_with_min_lr") {
+      const double rate = arguments.take("min_lr", NAN);
+      const double share = arguments.take("min_lr_rate", NAN);
+      if (std::isnan(rate) == std::isnan(share)) {
+        throw InputError("cosine_with_min_lr needs one of min_lr and min_lr_rate.",
+                         R"(Pass --lr_scheduler_kwargs '{"min_lr_rate": 0.1}'.)");
+      }
+      floor = std::isnan(rate) ? share : share_of_peak(rate);
     }
     return [=](double done) { return floor + (1 - floor) * cosine_wave(cycles * done / length); };
   }
   if (type == "inverse_sqrt") {
-    const double timescale = arguments.take("timescale", warmup > 0 ? warmup : 10'000);
+    const double timescale = arguments.take("timescale", warmup > 0 ? warmup : 10'000, 1);
     return [=](double done) { return 1 / std::sqrt(1 + done / timescale); };
-  }
-  if (type == "constant" && warmup > 0) {
-    throw InputError("the constant schedule has no warm-up, but one is asked for.",
-                     "Pass --lr_scheduler_type constant_with_warmup, or remove the warm-up.");
   }
   return [](double) { return 1.0; };
 }
@@ -96,6 +101,7 @@ Schedule::Schedule(const ScheduleOptions& options, int64_t total_steps) : peak_(
   const auto total = static_cast<double>(total_steps);
   warmup_ = options.warmup_steps > 0 ? static_cast<double>(as_steps(options.warmup_steps, total_steps))
                                      : std::ceil(options.warmup_ratio * total);
+  if (options.type == "constant") warmup_ = 0;
   Arguments arguments(options.arguments);
   decay_ = decay_of(options, arguments, warmup_, std::max(1.0, total - warmup_));
   arguments.refuse_rest(options.type);

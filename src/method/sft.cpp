@@ -40,7 +40,7 @@ void Sft::run(const Invocation& call) {
   const Splits data = load_data(formatter, call.console);
 
   const Objective objective = dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood();
-  const Method method{.name = "sft",
+  const Method method{.identity = {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}},
                       .learn = [&](Engine& engine, Examples examples,
                                    RandomKey key) { return engine.forward_backward(examples, objective, key); },
                       .evaluate = [&](Engine& engine, Examples examples) { return engine.score(examples, objective); }};

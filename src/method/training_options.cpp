@@ -56,7 +56,7 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   table.option("logging_first_step", log_first_step, "Write one for the first step too.");
   declare_unit(table, "save_strategy", saving.unit, "When to write a checkpoint. The result is saved in any case.");
   table.option("save_steps", saving.steps, "Steps between checkpoints; below 1, a share of all steps.").at_least(0);
-  table.option("save_total_limit", save_total_limit, "Keep only this many of the newest checkpoints.").at_least(1);
+  table.option("save_total_limit", save_total_limit, "Keep only this many of the newest checkpoints; 0 keeps all.");
   table.option("save_only_model", save_only_model, "Leave out of checkpoints what only a resume needs.");
   table.option("resume_from_checkpoint", resume, "A checkpoint's folder, or true for the last one in output_dir.")
       .or_bare();
@@ -99,6 +99,8 @@ void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console
   overridden(evaluation.unit != Unit::steps, {"eval_steps"}, "eval_strategy is not steps");
   overridden(saving.unit != Unit::steps, {"save_steps"}, "save_strategy is not steps");
   overridden(steps.max_steps > 0, {"num_train_epochs"}, "max_steps is set");
+  overridden(schedule.type == "constant" && schedule.warmup_steps + schedule.warmup_ratio > 0,
+             {"warmup_steps", "warmup_ratio"}, "lr_scheduler_type is constant, and not constant_with_warmup");
   overridden(schedule.warmup_steps > 0, {"warmup_ratio"}, "warmup_steps is set");
   overridden(optimizer.kind == Optimizer::Kind::sgd, {"adam_beta1", "adam_beta2", "adam_epsilon"}, "optim is sgd");
   overridden(preview_prompt.empty(), {"preview_max_new_tokens"}, "there is no preview_prompt");

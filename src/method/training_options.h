@@ -42,7 +42,7 @@ struct TrainingOptions {
   Cadence logging{.steps = 10};
   bool log_first_step = false;
   Cadence saving{.steps = 500};
-  std::optional<int64_t> save_total_limit;
+  int64_t save_total_limit = 0;
   bool save_only_model = false;
   std::optional<std::string> resume;
   Cadence evaluation{.unit = Cadence::Unit::never};

@@ -120,6 +120,13 @@ Json config_to_save(const DecoderConfig& config, const std::string& dtype) {
   return json;
 }
 
+std::string canonical_text(const DecoderConfig& config) {
+  // This kind of object sorts its keys.
+  nlohmann::json sorted = config_to_save(config, "");
+  for (const char* key : {"_name_or_path", "transformers_version", "use_cache"}) sorted.erase(key);
+  return sorted.dump();
+}
+
 void write_config(const DecoderConfig& config, const std::string& dtype, const Path& folder) {
   write_json(folder / "config.json", config_to_save(config, dtype));
 }

@@ -97,4 +97,7 @@ DecoderConfig parse_config(const Json& json);
 Json config_to_save(const DecoderConfig& config, const std::string& dtype);
 void write_config(const DecoderConfig& config, const std::string& dtype, const Path& folder);
 
+/// A text that is the same for a config and for what `write_config` makes of it.
+std::string canonical_text(const DecoderConfig& config);
+
 }  // namespace burnish

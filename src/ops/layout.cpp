@@ -4,15 +4,6 @@
 
 namespace burnish {
 
-Layout Layout::to(at::Device device) const {
-  Layout moved = *this;
-  for (Tensor* tensor : {&moved.tokens_T, &moved.positions_T, &moved.scored_N, &moved.targets_N, &moved.dropout_keys_T,
-                         &moved.cache_rows_T}) {
-    if (tensor->defined()) *tensor = tensor->to(device);
-  }
-  return moved;
-}
-
 Run LayoutBuilder::append(std::span<const TokenId> tokens, int64_t position) {
   const Run run{.row = std::ssize(tokens_), .length = std::ssize(tokens), .position = position};
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());

@@ -24,8 +24,6 @@ struct Layout {
   Tensor dropout_keys_T;
   /// Where each token's keys and values go in the cache, to which the spans' keys then refer. Undefined without one.
   Tensor cache_rows_T;
-
-  [[nodiscard]] Layout to(at::Device device) const;
 };
 
 /// Tokens that follow each other in one sequence.

@@ -10,8 +10,6 @@ namespace burnish {
 struct Pass {
   const Kernels& kernels;
   Layout layout;
-  /// The type of the activations.
-  DType dtype = at::kFloat;
   /// Only while sampling.
   KvCache* cache = nullptr;
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then

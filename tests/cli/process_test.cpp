@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "cli/job.h"
 #include "core/random.h"
@@ -20,11 +21,13 @@ class Process {
     Words words = Words{BURNISH_PROGRAM} + arguments;
     std::vector<char*> pointers(words.size() + 1);
     std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-    posix_spawn_file_actions_t quiet;
-    posix_spawn_file_actions_init(&quiet);
-    posix_spawn_file_actions_addopen(&quiet, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    const int error = posix_spawn(&id_, BURNISH_PROGRAM, &quiet, nullptr, pointers.data(), environ);
-    posix_spawn_file_actions_destroy(&quiet);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    require(::pipe2(messages_.data(), O_CLOEXEC) == 0, "a pipe opens");
+    posix_spawn_file_actions_adddup2(&actions, messages_[1], STDERR_FILENO);
+    const int error = posix_spawn(&id_, BURNISH_PROGRAM, &actions, nullptr, pointers.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    ::close(messages_[1]);
     require(error == 0, "the program starts");
   }
   Process(const Process&) = delete;
@@ -39,8 +42,9 @@ class Process {
     }
   }
 
-  /// Sends a signal, and returns the wait status.
+  /// Stops reading its messages, as a `tee` does on Ctrl-C, then sends a signal. Returns the wait status.
   int stop(int signal) {
+    ::close(std::exchange(messages_[0], -1));
     if (id_ != 0) ::kill(id_, signal);
     reaped(0);
     return status_;
@@ -52,6 +56,7 @@ class Process {
     return id_ == 0;
   }
 
+  std::array<int, 2> messages_{};
   pid_t id_ = 0;
   int status_ = 0;
 };
@@ -80,6 +85,10 @@ struct Stopping : ::testing::Test {
                  "--lr_scheduler_type",
                  "constant",
                  "--logging_steps",
+                 "1",
+                 "--val_size",
+                 "1",
+                 "--eval_steps",
                  "1",
                  "--resume_from_checkpoint",
                  "true"};

@@ -78,6 +78,39 @@ TEST_F(Resume, AnotherJobsCheckpointIsRefusedNamingWhatDiffers) {
   EXPECT_TRUE(failed(run(resume), 2, {"format version 2", "newer Burnish"}));
 }
 
+TEST_F(Resume, AnotherModelOrLossIsRefused) {
+  run_ok(into("whole") + Words{"--use_peft"});
+  const auto resume_with = [&](const Words& change) {
+    return run(into("out") + from("whole/checkpoint-7") + Words{"--use_peft"} + change);
+  };
+  EXPECT_TRUE(failed(resume_with({"--loss_type", "dft"}), 2, {"loss_type"}));
+  const Path other_config = changed_model("llama3", {{"rms_norm_eps", 0.1}}, folder / "other");
+  EXPECT_TRUE(failed(resume_with({"--model_name_or_path", other_config}), 2, {"model's config"}));
+
+  const Path copy = changed_model("llama3", {{"transformers_version", "4.0"}}, folder / "copy");
+  Weights weights = read_weights(copy, "model");
+  write_weights(copy, "model", weights);
+  EXPECT_EQ(resume_with({"--model_name_or_path", copy}).status, 0);
+  weights["model.layers.1.mlp.up_proj.weight"] *= 2;
+  write_weights(copy, "model", weights);
+  EXPECT_TRUE(failed(resume_with({"--model_name_or_path", copy}), 2, {"base model"}));
+}
+
+TEST_F(Resume, GoingBackSetsLaterCheckpointsAside) {
+  run_ok(into("out") + Words{"--save_steps", "3"});
+  run_ok(into("out") + from("out/checkpoint-3") + Words{"--max_steps", "4", "--save_total_limit", "1"});
+  EXPECT_TRUE(exists(folder / "out/earlier-checkpoint-10/optimizer.safetensors"));
+  EXPECT_THAT(run_ok(into("out") + Words{"--resume_from_checkpoint"}).err, HasSubstr("Resuming after step 4"));
+}
+
+TEST_F(Resume, TheCheckpointThatIsAlsoTheModelIsNotPruned) {
+  run_ok(into("out") + Words{"--max_steps", "4"});
+  run_ok(into("out") + Words{"--model_name_or_path", folder / "out/checkpoint-4", "--resume_from_checkpoint",
+                             "--save_total_limit", "1"});
+  EXPECT_TRUE(exists(folder / "out/checkpoint-4"));
+  EXPECT_FALSE(exists(folder / "out/checkpoint-7"));
+}
+
 TEST_F(Resume, OnlyTheNewestCheckpointsAreKept) {
   run_ok(into("out") + Words{"--save_steps", "3", "--save_total_limit", "2", "--save_only_model"});
   std::vector<std::string> names;
@@ -91,7 +124,8 @@ TEST_F(Resume, OnlyTheNewestCheckpointsAreKept) {
 
 // tests/checkpoints holds what released versions wrote. Those files never change.
 TEST_F(Resume, ReadsFormatVersionOne) {
-  const Words options = Words{"sft", source_path("tests/checkpoints/version-1/job.yaml")} + tiny("qwen3");
+  const Words options = Words{"sft", source_path("tests/checkpoints/version-1/job.yaml")} +
+                        tiny_at(source_path("tests/checkpoints/version-1/model"));
   run_ok(options + Words{"--output_dir", folder / "whole"});
   run_ok(options + Words{"--output_dir", folder / "resumed", "--resume_from_checkpoint",
                          source_path("tests/checkpoints/version-1/checkpoint-3")});

@@ -147,6 +147,13 @@ TEST_F(SftTest, ResultsAreNotOverwrittenUnasked) {
   EXPECT_EQ(read_file(output / "notes.txt"), "mine");
 }
 
+TEST_F(SftTest, AFileThatOnlySavingNeedsIsCheckedBeforeTraining) {
+  const Path model = changed_model("llama2", Json::object(), folder / "model");
+  write_file(model / "generation_config.json", R"({"eos_token_id": 2,})");
+  EXPECT_TRUE(failed(attempt(tiny_at(model)), 2, {"generation_config.json:1"}));
+  EXPECT_TRUE(is_empty(folder / "out"));
+}
+
 TEST_F(SftTest, OptionsAreHonouredRefusedOrReported) {
   const Words job = tiny("llama2") + Words{"--max_steps", "1"};
   EXPECT_TRUE(failed(attempt(job + Words{"--lora_r", "4"}), 2, {"lora_r", "--use_peft"}));

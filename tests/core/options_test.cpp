@@ -41,8 +41,18 @@ TEST_F(Options, NumbersAreReadAsPeopleWriteThem) {
   }
   set("learning_rate", {"1.4E-5"});
   EXPECT_EQ(rate, 1.4e-5);
-  set("max_length", {"None"});
+}
+
+TEST_F(Options, NoneLiftsALimitAndLeavesAnyOtherDefault) {
+  for (const char* name : {"max_length", "save_steps", "mode", "packing", "use_dora"}) set(name, {"None"});
   EXPECT_FALSE(length);
+  EXPECT_EQ(steps, 500);
+  EXPECT_FALSE(table.given("save_steps"));
+}
+
+TEST_F(Options, ARegularExpressionInAListStaysWhole) {
+  set("targets", {R"([a-z]+\.\d{1,2}\.[qv])"});
+  EXPECT_THAT(targets, ElementsAre(R"([a-z]+\.\d{1,2}\.[qv])"));
 }
 
 TEST_F(Options, BooleansMayBeBare) {

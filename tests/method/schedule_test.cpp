@@ -27,7 +27,9 @@ TEST(Schedule, AWarmUpGivenAsAShareIsRoundedUp) {
 TEST(Schedule, SettingsThatWouldBeIgnoredAreRefused) {
   EXPECT_THAT([] { Schedule({.type = "cosine", .arguments = R"({"min_lr": 1})"}, 9); }, refuses("min_lr", "cosine"));
   EXPECT_THAT([] { Schedule({.type = "cosine_with_min_lr"}, 9); }, refuses("min_lr_rate"));
-  EXPECT_THAT([] { Schedule({.type = "constant", .warmup_steps = 2}, 9); }, refuses("constant_with_warmup"));
+  EXPECT_THAT([] { Schedule({.type = "cosine_with_min_lr", .arguments = R"({"min_lr": 0, "min_lr_rate": 0})"}, 9); },
+              refuses("one of"));
+  EXPECT_THAT([] { Schedule({.type = "inverse_sqrt", .arguments = R"({"timescale": 0})"}, 9); }, refuses("at least 1"));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ SCHEDULES: list[tuple[str, int, dict[str, Any]]] = [
     ("polynomial", 0, {}),
     ("inverse_sqrt", 4, {}),
     ("inverse_sqrt", 0, {}),
-    ("constant", 0, {}),
+    ("constant", 2, {}),
     ("constant_with_warmup", 4, {}),
 ]
 

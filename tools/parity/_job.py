@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 
 import reference
 from parity._bounds import step_errors, weight_error
@@ -39,7 +39,7 @@ def compare_job(
 
     # The saved tokenizer and stop tokens, through transformers' own generate.
     prompt = "name a colour."
-    tokenizer = AutoTokenizer.from_pretrained(output)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(output)
     turn = [{"role": "user", "content": prompt}]
     encoded = (
         tokenizer.apply_chat_template(turn, add_generation_prompt=True)

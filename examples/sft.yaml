@@ -7,17 +7,17 @@ assistant_only_loss: true
 use_peft: true
 lora_target_modules: all-linear
 
-learning_rate: 1e-3
+learning_rate: 6e-4
 lr_scheduler_type: cosine
 warmup_steps: 3
-per_device_train_batch_size: 8
-num_train_epochs: 3
+per_device_train_batch_size: 4
+num_train_epochs: 4
 
 output_dir: out/sft
 overwrite_output_dir: true
-logging_steps: 3
+logging_steps: 4
 eval_strategy: epoch
 eval_on_start: true
 
 # This question is in neither split.
-preview_prompt: How can I get better at running?
+preview_prompt: How do I learn to play chess?

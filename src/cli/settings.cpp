@@ -77,7 +77,9 @@ std::vector<Setting> read_settings_file(const Path& path) {
     documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
     throw InputError(fmt::format("{}:{}: not valid YAML: {}.", path.string(), error.mark.line + 1, error.msg),
-                     "Fix the syntax there. Indent with spaces, and put text with a colon in quotes.");
+                     text.find("\u00a0") != std::string::npos
+                         ? "The file has no-break spaces, as text from a web page may. Replace them with plain ones."
+                         : "Fix the syntax there. Indent with spaces, and put text with a colon in quotes.");
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.empty()) return {};

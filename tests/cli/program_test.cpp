@@ -49,6 +49,7 @@ TEST(Settings, AFaultInAFileNamesItsLine) {
   EXPECT_TRUE(failed(with("seed: 1\nlerning_rate: 1\n"), 2, {"job.yaml:2", "Did you mean learning_rate?"}));
   EXPECT_TRUE(failed(with("seed: 1\n\nseed: 2\n"), 2, {"job.yaml:3", "set again"}));
   EXPECT_TRUE(failed(with("seed: 1\npreview_prompt: a: b\n"), 2, {"job.yaml:2", "not valid YAML"}));
+  EXPECT_TRUE(failed(with("seed: 1\nmax_steps:\u00a02\npacking: true\n"), 2, {"no-break spaces"}));
   EXPECT_TRUE(failed(with("- seed\n"), 2, {"mapping"}));
   EXPECT_TRUE(failed(with("lr_scheduler_kwargs: &a {b: *a}\n"), 2, {"job.yaml:1", "too large"}));
 }

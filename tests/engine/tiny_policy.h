@@ -12,7 +12,8 @@ namespace burnish::testing {
 /// One of the golden models, with or without its adapter.
 struct TinyPolicy {
   explicit TinyPolicy(const std::string& family, bool with_adapter = false,
-                      std::unique_ptr<Placement> placement = std::make_unique<Placement>(), RuntimeOptions runtime = {})
+                      std::unique_ptr<Placement> placement = std::make_unique<Placement>(),
+                      const RuntimeOptions& runtime = {})
       : policy(Blueprint(files_of(family, with_adapter), &tuning), runtime, {.kind = Optimizer::Kind::sgd},
                RandomKey(0), std::move(placement)) {}
 

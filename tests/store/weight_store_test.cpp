@@ -79,8 +79,8 @@ TEST(WeightStore, AdamWMatchesPyTorchs) {
 
 TEST(TensorIo, ShardsReadBackAndReplaceASingleFile) {
   const testing::TempFolder folder;
-  const Tensor a = at::randn({5, 3});
-  const Tensor b = at::randn({9}).to(at::kBFloat16);
+  Tensor a = at::randn({5, 3});
+  Tensor b = at::randn({9}).to(at::kBFloat16);
   const std::vector<TensorToSave> tensors = {{"a", {5, 3}, at::kFloat, [&] { return a; }},
                                              {"b", {9}, at::kBFloat16, [&] { return b; }}};
   save_tensors(folder.path(), "model", tensors);

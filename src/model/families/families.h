@@ -6,7 +6,7 @@
 namespace burnish::families {
 
 DecoderConfig llama(const Json& json);
-DecoderConfig mistral(const Json& json);
+DecoderConfig mistral(const Json& written);
 DecoderConfig qwen2(const Json& json);
 DecoderConfig qwen3(const Json& json);
 DecoderConfig gpt2(const Json& json);

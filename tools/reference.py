@@ -25,9 +25,24 @@ def completion_example(tokenizer: Any, row: dict[str, str]) -> Example:
     return Example(ids, [int(index >= prompt_length) for index in range(len(ids))])
 
 
-def load(base: Path | str, adapter: Path | None = None) -> Any:
-    """In evaluation mode, since dropout could not be compared."""
-    model, report = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32, output_loading_info=True)
+def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | None = None) -> Any:
+    """In evaluation mode, since dropout could not be compared, and in 4 bits if the job says so."""
+    settings: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True}
+    if job and job.get("load_in_4bit"):
+        # Importing bitsandbytes is slow, and most comparisons do not need it.
+        import portable_bitsandbytes  # noqa: F401
+
+        settings["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_compute_dtype=torch.float32,
+            bnb_4bit_quant_type=job.get("bnb_4bit_quant_type", "nf4"),
+            bnb_4bit_use_double_quant=job.get("use_bnb_nested_quant", False),
+        )
+    model, report = AutoModelForCausalLM.from_pretrained(base, **settings)
+    for module in model.modules():
+        # Outside training, bitsandbytes would repack its weights for a bf16 kernel that has no backward pass.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     if any(report.values()):
         raise ValueError(f"{base} does not load cleanly: {report}")
     return (PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else model).eval()

@@ -31,11 +31,10 @@ constexpr std::array without_effect = {
     "trackio_space_id", "trackio_static_space_id",
     // Loading and saving
     "enable_jit_checkpoint", "restore_callback_states_from_checkpoint", "save_safetensors", "trust_remote_code",
-    "use_auth_token",
+    "bnb_4bit_quant_storage", "use_auth_token",
     // These matter only beside an option or a model that is refused.
-    "bnb_4bit_quant_storage", "bnb_4bit_quant_type", "greater_is_better", "hub_always_push", "hub_model_id",
-    "hub_private_repo", "hub_revision", "hub_strategy", "hub_token", "metric_for_best_model", "router_aux_loss_coef",
-    "use_bnb_nested_quant"};
+    "greater_is_better", "hub_always_push", "hub_model_id",
+    "hub_private_repo", "hub_revision", "hub_strategy", "hub_token", "metric_for_best_model", "router_aux_loss_coef"};
 // clang-format on
 
 void declare_refused(OptionTable& table) {
@@ -50,7 +49,6 @@ void declare_refused(OptionTable& table) {
   refuse({"device_map"}, {"auto", "cpu"}, one_process);
   refuse({"config_file", "deepspeed", "fsdp", "fsdp_config", "accelerator_config", "parallelism_config"}, {""},
          one_process);
-  refuse({"load_in_4bit", "load_in_8bit"}, {"false"}, "To halve the frozen weights, pass --dtype bfloat16.");
   refuse({"use_dora", "lora_target_parameters"}, {"false"}, "Use plain LoRA on whole modules.");
   refuse({"lora_task_type"}, {"CAUSAL_LM"}, "This command trains a causal language model.");
   refuse({"label_smoothing_factor", "neftune_noise_alpha", "optim_args", "optim_target_modules", "eval_delay"},

@@ -6,9 +6,11 @@
 
 namespace burnish {
 
-MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Path& folder) {
+MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantization& quantization,
+                          const Path& folder) {
   const auto read = [&](const Weight& weight) {
-    return read_tensor(*blueprint.weights.source_of(weight)).to(at::kFloat);
+    return as_dense(read_weight(*blueprint.weights.source_of(weight), weight.spec(), dtype, quantization))
+        .to(at::kFloat);
   };
   const auto merged = [&](const ModelTensor& tensor) {
     Tensor value = read(tensor.weight);

@@ -78,7 +78,7 @@ std::string Blueprint::frozen_fingerprint() const {
   uint64_t sum = 0;
   for (const Parameter& parameter : model.parameters) {
     if (parameter.weight.trained()) continue;
-    const StoredTensor& stored = *weights.source_of(parameter.weight);
+    const StoredTensor& stored = weights.source_of(parameter.weight)->tensor;
     std::string start(std::min<int64_t>(stored.info.bytes(), 256), ' ');
     stored.read(0, std::as_writable_bytes(std::span(start)));
     sum += RandomKey(0).with(parameter.source).with(start).bits();
@@ -93,8 +93,8 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
       dtype_(runtime.dtype()),
       store_(kernels_, dtype_, optimizer, std::move(placement)) {
   for (const Parameter& parameter : model().parameters) {
-    if (const StoredTensor* source = blueprint_.weights.source_of(parameter.weight)) {
-      store_.load(parameter.weight, *source);
+    if (const WeightSource* source = blueprint_.weights.source_of(parameter.weight)) {
+      store_.load(parameter.weight, *source, runtime.quantization);
     } else {
       store_.create(parameter.weight, first_value(parameter, key.with(parameter.weight.spec().name)));
     }

@@ -14,6 +14,7 @@ void RuntimeOptions::declare(OptionTable& table) {
   declare_dtype(table, named_dtype, "The type in which weights are kept and saved. On a CPU, auto is float32.");
   table.option("bf16", bf16, "Set dtype to bfloat16, unless it is given.");
   table.option("fp16", fp16, "Set dtype to float16, unless it is given.");
+  quantization.declare(table);
   table.option("device", device, "Where to compute. This build has only the CPU.")
       .one_of({"auto", "cpu", "cuda", "sim"});
   table.choice("kernels", plain, {{"auto", false}, {"plain", true}},

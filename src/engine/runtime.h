@@ -5,6 +5,7 @@
 
 #include "core/options.h"
 #include "ops/kernels.h"
+#include "store/quantization.h"
 
 namespace burnish {
 
@@ -15,6 +16,7 @@ struct RuntimeOptions {
   bool fp16 = false;
   std::string device = "auto";
   bool plain = false;
+  Quantization quantization;
 
   void declare(OptionTable& table);
 

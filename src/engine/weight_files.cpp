@@ -19,17 +19,17 @@ class Inventory {
 
   [[nodiscard]] bool has(const std::string& name) const { return files_.find(name) != nullptr; }
 
-  const StoredTensor& take(const std::string& name, const std::vector<int64_t>& shape) {
-    const StoredTensor& tensor = files_.at(name, shape);
-    dtype_of(tensor);
+  WeightSource take(const std::string& name, const WeightSpec& spec) {
+    WeightSource source = WeightSource::find(files_, name, spec);
     taken_.insert(name);
-    return tensor;
+    for (const auto& [part, tensor] : source.parts) taken_.insert(tensor.info.name);
+    return source;
   }
 
   /// Accounts for a tensor that should only repeat `original`, if it is there.
   void take_duplicate(const std::string& name, const StoredTensor& original, const std::string& remedy) {
     if (!has(name) || taken_.contains(name)) return;
-    const Tensor copy = read_tensor(take(name, original.info.shape));
+    const Tensor copy = read_tensor(take(name, {.shape = original.info.shape}).tensor);
     const Tensor first = read_tensor(original);
     if (copy.equal(first.to(copy.dtype()))) return;
     throw InputError(fmt::format("{}: the tensor {} differs from {} of the base model.", files_.path().string(),
@@ -75,11 +75,12 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
 
   std::map<std::string, StoredTensor> originals;
   for (const auto& [weight, start, source] : model.parameters) {
-    const auto& [name, shape, trained] = weight.spec();
+    const std::string& name = weight.spec().name;
     if (start == Parameter::Start::checkpoint) {
-      sources_[name] = originals[source] = base.take(name_in(base, config, source), shape);
+      sources_[name] = base.take(name_in(base, config, source), weight.spec());
+      originals[source] = sources_[name].tensor;
     }
-    if (adapter && name.starts_with(LoraConfig::tensor_prefix)) sources_[name] = adapter->take(name, shape);
+    if (adapter && name.starts_with(LoraConfig::tensor_prefix)) sources_[name] = adapter->take(name, weight.spec());
   }
 
   if (config.tied) {
@@ -101,7 +102,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   adapter->refuse_leftovers({});
 }
 
-const StoredTensor* WeightFiles::source_of(const Weight& weight) const {
+const WeightSource* WeightFiles::source_of(const Weight& weight) const {
   const auto found = sources_.find(weight.spec().name);
   return found == sources_.end() ? nullptr : &found->second;
 }

@@ -6,7 +6,7 @@
 #include "model/config.h"
 #include "model/files.h"
 #include "model/model.h"
-#include "store/tensor_io.h"
+#include "store/weight_source.h"
 
 namespace burnish {
 
@@ -17,10 +17,10 @@ class WeightFiles {
   WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Model& model);
 
   /// Null for a matrix of a new adapter.
-  [[nodiscard]] const StoredTensor* source_of(const Weight& weight) const;
+  [[nodiscard]] const WeightSource* source_of(const Weight& weight) const;
 
  private:
-  std::map<std::string, StoredTensor> sources_;
+  std::map<std::string, WeightSource> sources_;
 };
 
 }  // namespace burnish

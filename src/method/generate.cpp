@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "data/prompts.h"
+#include "method/quantized_base.h"
 #include "report/progress.h"
 
 namespace burnish {
@@ -36,6 +37,7 @@ void Generate::run(const Invocation& call) {
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   Blueprint blueprint(files, nullptr);
+  runtime_.quantization = settle_quantization(runtime_.quantization, blueprint, call);
   const Formatter formatter(files.tokenizer, format_);
   const auto prompts = prompt_.empty() ? load_prompts(dataset_name_, split_, formatter)
                                        : std::vector<std::vector<TokenId>>{encode_question(prompt_, formatter)};

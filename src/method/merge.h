@@ -16,6 +16,7 @@ class Merge final : public Command {
 
  private:
   ModelOptions model_;
+  Quantization quantization_;
   OutputOptions output_{.folder = ""};
   std::optional<DType> dtype_;
 };

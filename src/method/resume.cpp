@@ -17,6 +17,7 @@ Json identity_of(const Json& method, const TrainingOptions& options, const Bluep
                    {"dataloader_drop_last", options.steps.drop_last},
                    {"optim", options.optimizer.kind == Optimizer::Kind::sgd ? "sgd" : "adamw"},
                    {"dtype", dtype_name(options.runtime.dtype())},
+                   {"quantisation", options.runtime.quantization.name()},
                    {"use_peft", blueprint.tuning.lora.has_value()}};
   identity.update(method);
   if (const auto& lora = blueprint.tuning.lora) {

@@ -17,14 +17,15 @@ Weight ModelBuilder::declare(Start start, std::string source, WeightSpec spec) {
 }
 
 Weight ModelBuilder::base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
-                                 const std::string& source_module) {
+                                 const std::string& source_module, WeightUse use) {
   // As in PEFT, a module to save is a copy with a name of its own, so it is no longer tied to anything.
   const bool is_copy = tuning_.lora && tuning_.lora->trains_whole(module);
   const std::string source = source_module + part;
   Weight weight = declare(Start::checkpoint, source,
                           {.name = is_copy ? LoraConfig::tensor_prefix + module + part : source,
                            .shape = std::move(shape),
-                           .trained = tuning_.trains && (is_copy || !tuning_.lora)});
+                           .trained = tuning_.trains && (is_copy || !tuning_.lora),
+                           .use = is_copy ? WeightUse::other : use});
   modules_.push_back(module);
   model_.tensors.push_back({.name = module + part, .weight = weight});
   return weight;
@@ -53,13 +54,20 @@ std::optional<Adapter> ModelBuilder::adapt(const std::string& module, LinearShap
   return adapter;
 }
 
-Linear ModelBuilder::linear(const std::string& module, LinearShape shape) { return tied_linear(module, shape, module); }
+Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
+  return linear_from(module, shape, module, shape.transposed ? WeightUse::transposed_linear : WeightUse::linear);
+}
 
-Linear ModelBuilder::tied_linear(const std::string& module, LinearShape shape, const std::string& tied_to) {
+Linear ModelBuilder::head(const std::string& module, LinearShape shape, const std::string& source) {
+  return linear_from(module, shape, source, WeightUse::other);
+}
+
+Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, const std::string& source,
+                                 WeightUse use) {
   const auto [inputs, outputs, bias, transposed] = shape;
   Linear result{.transposed = transposed};
-  result.weight =
-      base_weight(module, ".weight", transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, tied_to);
+  result.weight = base_weight(module, ".weight",
+                              transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, source, use);
   result.adapter = adapt(module, shape, false);
   if (bias) result.bias = base_weight(module, ".bias", {outputs}, module);
   return result;

@@ -37,8 +37,8 @@ class ModelBuilder {
   explicit ModelBuilder(const Tuning& tuning) : tuning_(tuning) {}
 
   Linear linear(const std::string& module, LinearShape shape);
-  /// A linear module whose matrix is that of the embedding module `tied_to`.
-  Linear tied_linear(const std::string& module, LinearShape shape, const std::string& tied_to);
+  /// A linear module that is never quantised, and whose matrix is that of `source`: itself, or an embedding module.
+  Linear head(const std::string& module, LinearShape shape, const std::string& source);
   Embedding embedding(const std::string& module, int64_t rows, int64_t width);
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate) const;
@@ -48,8 +48,9 @@ class ModelBuilder {
   Model finish() &&;
 
  private:
+  Linear linear_from(const std::string& module, LinearShape shape, const std::string& source, WeightUse use);
   Weight base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
-                     const std::string& source_module);
+                     const std::string& source_module, WeightUse use = WeightUse::other);
   Weight declare(Parameter::Start start, std::string source, WeightSpec spec);
   std::optional<Adapter> adapt(const std::string& module, LinearShape shape, bool is_embedding);
 

@@ -37,7 +37,6 @@ constexpr std::array foreign_features = {"add_cross_attention",
                                          "num_experts",
                                          "num_local_experts",
                                          "pruned_heads",
-                                         "quantization_config",
                                          "rope_interleaved"};
 
 const Family& family_of(const Json& json) {
@@ -77,6 +76,16 @@ void refuse_foreign_features(const Json& json) {
   }
 }
 
+bool is_quantized(const Json& json) {
+  if (!is_set(json, "quantization_config")) return false;
+  const Json& settings = json["quantization_config"];
+  const auto method = field<std::string>(settings, "quant_method", "bitsandbytes");
+  if (method == "bitsandbytes" && (is_set(settings, "load_in_4bit") || is_set(settings, "_load_in_4bit"))) return true;
+  throw InputError(fmt::format("\"quantization_config\" is {}{}, which Burnish does not support.", in_quotes(method),
+                               method == "bitsandbytes" ? " in 8 bits" : ""),
+                   "Use the dense model, with --load_in_4bit or --load_in_8bit if need be.");
+}
+
 }  // namespace
 
 void DecoderConfig::check_fits(std::span<const TokenId> tokens) const {
@@ -96,6 +105,7 @@ DecoderConfig parse_config(const Json& json) {
   const Family& family = family_of(json);
   refuse_foreign_features(json);
   DecoderConfig config = family.read(json);
+  config.quantized = is_quantized(json);
   config.json = json;
   config.json["architectures"] = Json::array({family.architecture});
   return config;
@@ -113,6 +123,7 @@ DecoderConfig read_config(const Path& folder) {
 
 Json config_to_save(const DecoderConfig& config, const std::string& dtype) {
   Json json = config.json;
+  json.erase("quantization_config");
   json["dtype"] = dtype;
   json["torch_dtype"] = dtype;
   json["tie_word_embeddings"] = config.tied;

@@ -82,6 +82,9 @@ struct DecoderConfig {
   double embedding_dropout = 0;
   double residual_dropout = 0;
 
+  /// Whether bitsandbytes saved the checkpoint in 4 bits.
+  bool quantized = false;
+
   /// config.json as it was read.
   Json json;
 
@@ -93,7 +96,7 @@ struct DecoderConfig {
 DecoderConfig read_config(const Path& folder);
 DecoderConfig parse_config(const Json& json);
 
-/// config.json for weights that are saved in `dtype`, in the spellings of both transformers 4 and 5.
+/// config.json for dense weights that are saved in `dtype`, in the spellings of both transformers 4 and 5.
 Json config_to_save(const DecoderConfig& config, const std::string& dtype);
 void write_config(const DecoderConfig& config, const std::string& dtype, const Path& folder);
 

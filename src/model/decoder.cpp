@@ -159,8 +159,8 @@ class OutputBlock final : public Block {
   OutputBlock(const DecoderConfig& config, ModelBuilder& builder)
       : width_(config.width),
         norm_(builder.norm(config.names.final_norm, config.width, config.norm)),
-        head_(builder.tied_linear(config.names.head, {config.width, config.vocabulary},
-                                  config.tied ? config.names.embedding : config.names.head)) {}
+        head_(builder.head(config.names.head, {config.width, config.vocabulary},
+                           config.tied ? config.names.embedding : config.names.head)) {}
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     const Tensor hidden_ND = normalize(pass, norm_, input[0].index_select(0, pass.layout.scored_N));

@@ -4,16 +4,17 @@
 #include <utility>
 #include <vector>
 
+#include "ops/matrix.h"
 #include "ops/settings.h"
 #include "ops/spans.h"
-#include "ops/tensor.h"
 
 namespace burnish {
 
 /// The matrix product of `a` and `b`. Either may be a transposed view, and either may be stored in 16 bits.
+/// `b` may be quantised.
 struct Product {
   Tensor a;
-  Tensor b;
+  Matrix b;
 };
 
 enum class Into { overwrite, add };

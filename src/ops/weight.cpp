@@ -8,7 +8,7 @@ namespace burnish {
 
 Weight::Weight(WeightSpec spec) : slot_(std::make_shared<Slot>(Slot{.spec = std::move(spec)})) {}
 
-Tensor Weight::value() const {
+Matrix Weight::matrix() const {
   if (!slot_) return {};
   if (!slot_->value.defined()) require(false, spec().name + " is leased while it is used");
   return slot_->value;
@@ -20,7 +20,7 @@ Tensor Weight::gradient() const {
   return slot_->gradient;
 }
 
-void Weight::bind(Tensor value, Tensor gradient) const {
+void Weight::bind(Matrix value, Tensor gradient) const {
   slot_->value = std::move(value);
   slot_->gradient = std::move(gradient);
 }

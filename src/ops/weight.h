@@ -4,15 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "ops/tensor.h"
+#include "ops/matrix.h"
 
 namespace burnish {
+
+/// A layer's linear matrix is read only by products, so the store may quantise it. A transposed one is inputs by
+/// outputs.
+enum class WeightUse { other, linear, transposed_linear };
 
 /// One logical tensor of a model, whatever its placement.
 struct WeightSpec {
   std::string name;
   std::vector<int64_t> shape;
   bool trained = false;
+  WeightUse use = WeightUse::other;
 };
 
 /// A handle to a weight. Blocks and graphs hold handles, never tensors: a handle has a value only while the weight
@@ -31,18 +36,20 @@ class Weight {
 
   /// The leased value, which may be narrower than the arithmetic; undefined for no weight.
   /// Do not keep it past the op that asked for it.
-  [[nodiscard]] Tensor value() const;
+  [[nodiscard]] Tensor value() const { return matrix().dense(); }
+  /// The same as it is stored, for products.
+  [[nodiscard]] Matrix matrix() const;
   /// The fp32 tensor to which backward passes add; undefined when the weight is not trained.
   [[nodiscard]] Tensor gradient() const;
 
   /// For the store, at the start and the end of a lease.
-  void bind(Tensor value, Tensor gradient) const;
+  void bind(Matrix value, Tensor gradient) const;
   void unbind() const { bind({}, {}); }
 
  private:
   struct Slot {
     WeightSpec spec;
-    Tensor value;
+    Matrix value;
     Tensor gradient;
   };
   std::shared_ptr<Slot> slot_;

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "ops/tensor.h"
+#include "ops/matrix.h"
 
 namespace burnish {
 
 /// The tensors of one weight that a block computes with. The gradient is defined only for a backward pass.
 struct Loan {
-  Tensor value;
+  Matrix value;
   Tensor gradient;
 };
 

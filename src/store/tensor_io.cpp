@@ -39,7 +39,7 @@ DType dtype_of(const StoredTensor& stored) {
   if (found != spellings.end()) return found->dtype;
   throw InputError(fmt::format("{}: the tensor {} has type {}, but must be F32, BF16 or F16.",
                                stored.file->path().string(), in_quotes(stored.info.name), stored.info.dtype),
-                   "Use a checkpoint that is not quantised.");
+                   "Use a checkpoint that is dense, or that bitsandbytes saved in 4 bits.");
 }
 
 Tensor read_tensor(const StoredTensor& stored) {

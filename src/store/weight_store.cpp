@@ -31,7 +31,16 @@ Lease::~Lease() {
 WeightStore::WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, std::unique_ptr<Placement> placement)
     : kernels_(kernels), dtype_(dtype), optimizer_(optimizer), placement_(std::move(placement)) {}
 
-void WeightStore::load(const Weight& weight, const StoredTensor& stored) { create(weight, read_tensor(stored)); }
+void WeightStore::add(Entry entry) {
+  const std::string name = entry.weight.spec().name;
+  require(entries_.emplace(name, std::move(entry)).second, "weights have distinct names");
+}
+
+void WeightStore::load(const Weight& weight, const WeightSource& source, const Quantization& quantization) {
+  const WeightValue value = read_weight(source, weight.spec(), dtype_, quantization);
+  if (const auto* packed = std::get_if<PackedWeight>(&value)) return add({.weight = weight, .packed = *packed});
+  create(weight, std::get<Tensor>(value));
+}
 
 void WeightStore::create(const Weight& weight, const Tensor& value) {
   require(value.sizes() == weight.spec().shape, "a weight gets a value of its shape");
@@ -44,7 +53,7 @@ void WeightStore::create(const Weight& weight, const Tensor& value) {
     const bool stays_narrow = dtype_ == at::kFloat && value.element_size() == 2 && value.dim() == 2;
     entry.value = stays_narrow ? value : value.to(dtype_);
   }
-  require(entries_.emplace(weight.spec().name, std::move(entry)).second, "weights have distinct names");
+  add(std::move(entry));
 }
 
 const Tensor& WeightStore::gradient_of(Entry& entry) {
@@ -57,7 +66,8 @@ Lease WeightStore::lease(std::span<const Weight> weights, Purpose purpose) {
   for (const Weight& weight : weights) {
     Entry& entry = entries_.at(weight.spec().name);
     const bool with_gradient = purpose == Purpose::backward && weight.trained();
-    lease.add(weight, {entry.value, with_gradient ? gradient_of(entry) : Tensor()});
+    lease.add(weight,
+              {entry.packed ? entry.packed->view() : entry.value, with_gradient ? gradient_of(entry) : Tensor()});
   }
   return lease;
 }
@@ -124,7 +134,8 @@ int64_t WeightStore::bytes() const {
   const size_t fp32_copies = (dtype_ == at::kFloat ? 1 : 2) + optimizer_.state_names().size();
   size_t total = 0;
   for (const auto& [name, entry] : entries_) {
-    total += entry.value.nbytes() + (entry.weight.trained() ? fp32_copies * entry.master.nbytes() : 0);
+    total += entry.packed ? entry.packed->bytes() : entry.value.nbytes();
+    if (entry.weight.trained()) total += fp32_copies * entry.master.nbytes();
   }
   return static_cast<int64_t>(total);
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,7 +10,7 @@
 #include "ops/weight.h"
 #include "store/optimizer.h"
 #include "store/placement.h"
-#include "store/tensor_io.h"
+#include "store/weight_source.h"
 
 namespace burnish {
 
@@ -40,8 +41,8 @@ class WeightStore {
  public:
   WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, std::unique_ptr<Placement> placement);
 
-  /// Takes on a weight with the value of a stored tensor, or with a new one.
-  void load(const Weight& weight, const StoredTensor& stored);
+  /// Takes on a weight with its value in a checkpoint, or with a new one.
+  void load(const Weight& weight, const WeightSource& source, const Quantization& quantization);
   void create(const Weight& weight, const Tensor& value);
 
   [[nodiscard]] Lease lease(std::span<const Weight> weights, Purpose purpose);
@@ -66,7 +67,9 @@ class WeightStore {
  private:
   struct Entry {
     Weight weight;
+    /// One of these two is set.
     Tensor value;
+    std::optional<PackedWeight> packed;
     /// The fp32 value of a trained weight, which small updates do not vanish in. In fp32 it is `value` itself.
     Tensor master;
     /// These two are made on first use, so that a job's peak is no higher than it must be.
@@ -74,6 +77,7 @@ class WeightStore {
     std::vector<Tensor> state;
   };
 
+  void add(Entry entry);
   static const Tensor& gradient_of(Entry& entry);
 
   const Kernels& kernels_;

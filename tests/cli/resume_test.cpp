@@ -41,7 +41,7 @@ struct Resume : ::testing::Test {
 };
 
 TEST_F(Resume, AtStepSevenIsBitForBit) {
-  for (const Words& variant : {Words{}, Words{"--bf16"}, Words{"--optim", "sgd"},
+  for (const Words& variant : {Words{}, Words{"--bf16"}, Words{"--optim", "sgd"}, Words{"--use_peft", "--load_in_4bit"},
                                Words{"--use_peft", "--lora_dropout", "0.2", "--lora_modules_to_save", "norm"}}) {
     const Words fresh = variant + Words{"--overwrite_output_dir"};
     run_ok(into("whole") + fresh);
@@ -84,6 +84,7 @@ TEST_F(Resume, AnotherModelOrLossIsRefused) {
     return run(into("out") + from("whole/checkpoint-7") + Words{"--use_peft"} + change);
   };
   EXPECT_TRUE(failed(resume_with({"--loss_type", "dft"}), 2, {"loss_type"}));
+  EXPECT_TRUE(failed(resume_with({"--load_in_8bit"}), 2, {"quantisation"}));
   const Path other_config = changed_model("llama3", {{"rms_norm_eps", 0.1}}, folder / "other");
   EXPECT_TRUE(failed(resume_with({"--model_name_or_path", other_config}), 2, {"model's config"}));
 

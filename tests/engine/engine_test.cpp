@@ -26,17 +26,19 @@ class Poisoning final : public Placement {
 
   Loan lend(const Loan& stored) override {
     counts_.most_out = std::max(counts_.most_out, ++counts_.out);
-    return {stored.value.clone(), stored.gradient.defined() ? stored.gradient.clone() : Tensor()};
+    return {stored.value.map([](const Tensor& x) { return x.clone(); }),
+            stored.gradient.defined() ? stored.gradient.clone() : Tensor()};
   }
 
   void take_back(const Loan& stored, const Loan& lent) override {
     --counts_.out;
     if (stored.gradient.defined()) stored.gradient.copy_(lent.gradient);
-    for (const Tensor* tensor : {&lent.value, &lent.gradient}) {
-      if (!tensor->defined()) continue;
-      counts_.still_held += tensor->use_count() > 1 || tensor->storage().use_count() > 1 ? 1 : 0;
-      tensor->fill_(NAN);
-    }
+    const auto ruin = [&](const Tensor& x) {
+      counts_.still_held += x.use_count() > 1 || x.storage().use_count() > 1 ? 1 : 0;
+      return x.fill_(x.is_floating_point() ? NAN : 0);
+    };
+    std::ignore = lent.value.map(ruin);
+    if (lent.gradient.defined()) ruin(lent.gradient);
   }
 
  private:
@@ -59,11 +61,13 @@ INSTANTIATE_TEST_SUITE_P(Engine, EachFamily,
                          });
 
 TEST_P(EachFamily, NoGraphHoldsAWeight) {
-  for (const bool plain : {false, true}) {
+  std::vector<RuntimeOptions> runtimes = {{}, {.plain = true}};
+  if (with_adapter) runtimes.push_back({.quantization = {.four_bits = true, .nested = true}});
+  for (const RuntimeOptions& runtime : runtimes) {
     const Tensor expected =
-        TinyPolicy(family, with_adapter, std::make_unique<Placement>(), {.plain = plain}).gradients(examples);
+        TinyPolicy(family, with_adapter, std::make_unique<Placement>(), runtime).gradients(examples);
     Poisoning::Counts counts;
-    TinyPolicy poisoned(family, with_adapter, std::make_unique<Poisoning>(counts), {.plain = plain});
+    TinyPolicy poisoned(family, with_adapter, std::make_unique<Poisoning>(counts), runtime);
     for (const Recompute recompute : {Recompute::never, Recompute::always}) {
       EXPECT_TRUE(poisoned.gradients(examples, {.recompute = recompute}).equal(expected));
     }

@@ -70,6 +70,27 @@ TEST_P(Twins, SumsOfProductsInAnyShapeTypeAndOrientation) {
   }
 }
 
+TEST_P(Twins, ProductsWithAQuantisedMatrix) {
+  for (int trial = 0; trial < 100; ++trial) {
+    Quantized weight{.rows = pick({1, 7, 64, 211, 400}), .columns = pick({1, 5, 48, 67, 448})};
+    const int64_t count = weight.rows * weight.columns;
+    const bool four_bits = trial % 3 != 0;
+    weight.codes =
+        four_bits ? at::randint(256, {(count + 1) / 2}, at::kByte) : at::randint(-127, 128, {count}, at::kChar);
+    weight.levels = four_bits ? at::randn({16}) : Tensor();
+    weight.block = four_bits ? pick({32, 64, 4096}) : weight.columns;
+    weight.scales = at::rand({(count + weight.block - 1) / weight.block});
+
+    const Matrix b(weight, trial % 2 == 0);
+    const Tensor a = at::randn({pick({1, 13, 100}), b.size(0)});
+    const Tensor actual = at::empty({a.size(0), b.size(1)});
+    const Tensor expected = at::empty_like(actual);
+    plain.multiply(expected, {{a, b}}, Into::overwrite);
+    fast.multiply(actual, {{a, b}}, Into::overwrite);
+    ASSERT_TRUE(close(actual, expected)) << "trial " << trial;
+  }
+}
+
 TEST_P(Twins, AProductsRowHasTheSameBitsInAnyBatchOnAnyThreads) {
   const Tensor x = at::randn({101, 811});
   const Tensor weight = at::randn({449, 811});

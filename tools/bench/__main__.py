@@ -29,11 +29,14 @@ THREADS = len(os.sched_getaffinity(0))
 class Workload:
     # 0 for full weights.
     lora_r: int
-    # How many times faster than the peer it must be, in no more memory.
-    bar: float
+    four_bits: bool = False
 
 
-WORKLOADS = {"sft-lora": Workload(lora_r=16, bar=1.6), "sft-full": Workload(lora_r=0, bar=1.6)}
+WORKLOADS = {"sft-lora": Workload(16), "sft-full": Workload(0), "qlora": Workload(16, four_bits=True)}
+# How many times as fast as the peer a dense workload must be, in no more memory.
+SPEED_BAR = 1.6
+# How many times our own dense time a 4-bit workload may take.
+FOUR_BIT_BAR = 1.2
 
 
 def median_of(run: Callable[[], Measurement], *done: Measurement) -> Measurement:
@@ -48,13 +51,15 @@ def ours(workload: Workload, model: Path, rows: Path) -> Measurement:
     options = f"--per_device_train_batch_size {ROWS} --max_steps 1 --max_length {MAX_LENGTH} --save_strategy no --json"
     if workload.lora_r:
         options += f" --use_peft --lora_r {workload.lora_r} --lora_target_modules all-linear --lora_dropout 0"
+    if workload.four_bits:
+        options += " --load_in_4bit"
     files: list[str | Path] = ["--model_name_or_path", model, "--dataset_name", rows, "--output_dir", output]
     return measure(BIN / "burnish", "sft", *files, *options.split())
 
 
 def peer(workload: Workload, model: Path, rows: Path, batch: int) -> Measurement:
     job = {"model": str(model), "rows": str(rows), "output": str(rows.parent / "peer"), "batch": batch}
-    job |= {"lora_r": workload.lora_r, "max_length": MAX_LENGTH, "threads": THREADS}
+    job |= {"lora_r": workload.lora_r, "four_bits": workload.four_bits, "max_length": MAX_LENGTH, "threads": THREADS}
     whole = measure(sys.executable, "-m", "bench.peer", json.dumps(job))
     return replace(whole, seconds=whole.report["seconds"])
 
@@ -78,6 +83,9 @@ def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str,
     workload = WORKLOADS[name]
     print(f"{name}: Burnish", file=sys.stderr)
     mine = median_of(lambda: ours(workload, model, rows))
+    if workload.four_bits:
+        print(f"{name}: Burnish on the dense base", file=sys.stderr)
+        cost = mine.seconds / median_of(lambda: ours(replace(workload, four_bits=False), model, rows)).seconds
     tries = {batch: peer(workload, model, rows, batch) for batch in PEER_BATCHES}
     best = min(tries, key=lambda batch: tries[batch].seconds)
     tried = ", ".join(f"{one.seconds:.2f} s at batch {batch}" for batch, one in tries.items())
@@ -88,6 +96,10 @@ def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str,
         if abs(mine.report[key] / theirs.report[key] - 1) > 1e-4:
             sys.exit(f"{name}: not the same work: {key} is {mine.report[key]} here, and {theirs.report[key]} in TRL")
     ratio = theirs.seconds / mine.seconds
+    if workload.four_bits:
+        bar, met = f"{cost:.2f}x of dense; {FOUR_BIT_BAR}x", cost <= FOUR_BIT_BAR
+    else:
+        bar, met = f"{SPEED_BAR}x", ratio >= SPEED_BAR and mine.peak_gib <= theirs.peak_gib
     return {
         "Workload": f"`{name}`",
         "Tokens": f"{mine.report['num_tokens']:,}",
@@ -96,8 +108,7 @@ def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str,
         "Ratio": f"{ratio:.2f}x",
         "Of FMA peak": f"{needed_flops(workload, model, rows) / mine.seconds / peak_gflops / 1e9:.0%}",
         "Loss": f"{mine.report['loss']:.6f}, {theirs.report['loss']:.6f}",
-        "Bar": f"{workload.bar}x "
-        + ("met" if ratio >= workload.bar and mine.peak_gib <= theirs.peak_gib else "MISSED"),
+        "Bar": f"{bar} {'met' if met else 'MISSED'}",
     }
 
 

@@ -43,9 +43,14 @@ def main() -> None:
         disable_tqdm=True,
     )
     lora = LoraConfig(task_type="CAUSAL_LM", r=job["lora_r"], lora_alpha=32, target_modules="all-linear")
+    loading: dict[str, Any] = {"dtype": torch.float32}
+    if job["four_bits"]:
+        loading["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=torch.float32
+        )
     timer = Timer()
     trainer = SFTTrainer(
-        transformers.AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32),
+        transformers.AutoModelForCausalLM.from_pretrained(job["model"], **loading),
         args=settings,
         train_dataset=datasets.Dataset.from_list(rows),
         peft_config=lora if job["lora_r"] else None,

@@ -19,22 +19,23 @@ def mean_loss(model: Any, examples: list[reference.Example]) -> float:
 def compare_job(
     base: Path | str, adapter: Path | None, rows: Path, job: dict[str, Any], scratch: Path
 ) -> dict[str, float]:
+    bits = {name: value for name, value in job.items() if "4bit" in name or "bnb" in name}
     output, merged = scratch / "output", scratch / "merged"
     source = {"model_name_or_path": base, "dataset_name": rows} | ({"adapter_name_or_path": adapter} if adapter else {})
     saving = {"output_dir": output, "overwrite_output_dir": True, "save_strategy": "no", "disable_dropout": True}
     burnish("sft", source | job | saving)
     examples = [reference.Example(row["input_ids"], row["loss_mask"]) for row in burnish("inspect sft", source | job)]
 
-    model = reference.load(base, adapter)
+    model = reference.load(base, adapter, job)
     before = reference.trained_weights(model)
     errors = step_errors(logged(output), reference.train(model, examples, job), ["loss", "grad_norm"])
     loss = mean_loss(model, examples)
 
-    saved = reference.load(base, output) if adapter else reference.load(output)
+    saved = reference.load(base, output, job) if adapter else reference.load(output)
     errors["weights"] = weight_error(reference.trained_weights(saved), reference.trained_weights(model), before)
     errors["reloaded"] = abs(mean_loss(saved, examples) / loss - 1)
     if adapter:
-        burnish("merge", {"adapter_name_or_path": output, "output_dir": merged, "overwrite_output_dir": True})
+        burnish("merge", {"adapter_name_or_path": output, "output_dir": merged, "overwrite_output_dir": True} | bits)
         errors["merged"] = abs(mean_loss(reference.load(merged), examples) / loss - 1)
 
     # The saved tokenizer and stop tokens, through transformers' own generate.
@@ -48,6 +49,6 @@ def compare_job(
     )
     stop = saved.generation_config.from_pretrained(output).eos_token_id
     expected = reference.greedy(saved, encoded["input_ids"], 16, stop)
-    [answer] = burnish("generate", {"model_name_or_path": output, "prompt": prompt, "max_new_tokens": 16})
+    [answer] = burnish("generate", {"model_name_or_path": output, "prompt": prompt, "max_new_tokens": 16} | bits)
     errors["greedy"] = float(answer["completion_ids"] != expected)
     return errors

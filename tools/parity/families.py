@@ -1,4 +1,4 @@
-"""Every family, full and LoRA, against transformers and PEFT, on tiny random models."""
+"""Every family, full, LoRA and QLoRA, against transformers, PEFT and bitsandbytes, on tiny random models."""
 
 import tempfile
 import warnings
@@ -34,4 +34,8 @@ def main() -> None:
             for tuning, start in {"full": None, "PEFT's adapter": adapter, "our adapter": fresh}.items():
                 errors = compare_job(base, start, rows, tiny_models.JOB | case.job, Path(scratch))
                 verdict.add(f"{name} {tuning}", errors)
+            for kind, nested in [("nf4", False), ("fp4", True)]:
+                bits = {"load_in_4bit": True, "bnb_4bit_quant_type": kind, "use_bnb_nested_quant": nested}
+                errors = compare_job(base, adapter, rows, tiny_models.JOB | case.job | bits, Path(scratch))
+                verdict.add(f"{name} {kind}{' nested' * nested}", errors)
     verdict.close()

@@ -1,4 +1,4 @@
-"""Published models from the hub, full and LoRA, against transformers and PEFT."""
+"""Published models from the hub, full, LoRA and QLoRA, against transformers, PEFT and bitsandbytes."""
 
 import json
 import tempfile
@@ -28,4 +28,6 @@ def main() -> None:
             burnish("sft", {"model_name_or_path": model, "dataset_name": rows, "output_dir": adapter} | options)
             for tuning, start in {"full": None, "LoRA": adapter}.items():
                 verdict.add(f"{model.split('/')[1][:12]} {tuning}", compare_job(model, start, rows, JOB, Path(scratch)))
+            errors = compare_job(model, adapter, rows, JOB | {"load_in_4bit": True, "max_steps": 1}, Path(scratch))
+            verdict.add(f"{model.split('/')[1][:12]} QLoRA", errors)
     verdict.close()

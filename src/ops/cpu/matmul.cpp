@@ -20,6 +20,18 @@ simd::Matrix matrix_of(const Tensor& x) {
   return {x.const_data_ptr(), 1, x.stride(1), element};
 }
 
+simd::Matrix matrix_of(const Matrix& x) {
+  const auto& quantized = x.quantized();
+  if (!quantized) return matrix_of(x.dense());
+  const simd::Matrix view{.data = quantized->codes.const_data_ptr(),
+                          .row_stride = quantized->columns,
+                          .element = quantized->levels.defined() ? simd::Element::four_bits : simd::Element::int8,
+                          .levels = floats(quantized->levels),
+                          .scales = floats(quantized->scales),
+                          .block = quantized->block};
+  return x.transposed() ? view.transposed() : view;
+}
+
 }  // namespace
 
 void multiply(const Tensor& out, const std::vector<Product>& products, Into into) {

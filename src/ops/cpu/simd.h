@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "ops/settings.h"
 
@@ -10,21 +11,32 @@
 
 namespace burnish::simd {
 
-enum class Element { f32, bf16, f16 };
+enum class Element { f32, bf16, f16, int8, four_bits };
 
-/// A view of a matrix. One of its strides, which count elements, is 1.
+/// A view of a matrix. One of its strides is 1. Strides and the offset count elements.
 struct Matrix {
   const void* data = nullptr;
   int64_t row_stride = 0;
   int64_t column_stride = 1;
   Element element = Element::f32;
+  int64_t offset = 0;
+  /// For the quantised kinds, as in `Quantized`. A block of 4-bit codes is a power of two, and at least 32; one of
+  /// int8 codes is a row as stored.
+  const float* levels = nullptr;
+  const float* scales = nullptr;
+  int64_t block = 0;
 
-  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride, element}; }
+  [[nodiscard]] Matrix transposed() const {
+    Matrix view = *this;
+    std::swap(view.row_stride, view.column_stride);
+    return view;
+  }
 
   /// The part that starts at this row and column.
   [[nodiscard]] Matrix from(int64_t row, int64_t column) const {
-    const int64_t bytes = (row * row_stride + column * column_stride) * (element == Element::f32 ? 4 : 2);
-    return {static_cast<const char*>(data) + bytes, row_stride, column_stride, element};
+    Matrix view = *this;
+    view.offset += row * row_stride + column * column_stride;
+    return view;
   }
 };
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "ops/cpu/simd.h"
 #include "ops/cpu/simd_targets.h"
@@ -16,122 +15,19 @@
 #include <hwy/highway.h>
 #include <hwy/aligned_allocator.h>
 #include <hwy/cache_control.h>
+#include "ops/cpu/simd_pack-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr Floats floats;
-constexpr int64_t lanes = hn::MaxLanes(floats);
-
-constexpr int tile_rows = 6;
-// Four where there are 32 vector registers, and two where there are 16.
-constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
-constexpr int64_t tile_columns = tile_vectors * lanes;
 constexpr int64_t block_columns = 192;
 constexpr int64_t block_rows = 48;
 constexpr int64_t slice_depth = 384;
 constexpr int64_t thin_depth = 64;
 // Not a multiple of 1,024 floats, so that packed rows fall into different cache sets.
 constexpr int64_t max_depth = slice_depth + thin_depth + 16;
-
-template <class Stored>
-HWY_INLINE Vector load_wide(const Stored* from, int64_t count) {
-  const hn::Rebind<Stored, Floats> stored;
-  const auto loaded = count == lanes ? hn::LoadU(stored, from) : hn::LoadN(stored, from, count);
-  if constexpr (std::is_same_v<Stored, float>) {
-    return loaded;
-  } else {
-    return hn::PromoteTo(floats, loaded);
-  }
-}
-
-/// Interleaving the two halves of a square, once for each bit of its side, transposes it.
-HWY_INLINE void transpose(Vector (&square)[lanes]) {
-  HWY_UNROLL(4)
-  for (int64_t bit = 1; bit < lanes; bit *= 2) {
-    Vector next[lanes];
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < lanes / 2; ++i) {
-      next[2 * i] = hn::InterleaveWholeLower(floats, square[i], square[i + lanes / 2]);
-      next[2 * i + 1] = hn::InterleaveWholeUpper(floats, square[i], square[i + lanes / 2]);
-    }
-    HWY_UNROLL(16)
-    for (int64_t i = 0; i < lanes; ++i) square[i] = next[i];
-  }
-}
-
-/// Where a packed element goes: rows of `row_stride` floats, cut into panels of `tile_columns` that lie
-/// `panel_stride` apart.
-struct Packed {
-  float* data;
-  int64_t row_stride;
-  int64_t panel_stride;
-
-  [[nodiscard]] float* at(int64_t row, int64_t column) const {
-    return data + column / tile_columns * panel_stride + row * row_stride + column % tile_columns;
-  }
-};
-
-template <class Stored>
-HWY_INLINE void pack_square(const Stored* from, int64_t stride, int64_t rows, int64_t columns, float* to,
-                            int64_t to_stride) {
-  Vector square[lanes];
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < lanes; ++i) square[i] = i < columns ? load_wide(from + i * stride, rows) : hn::Zero(floats);
-  transpose(square);
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < lanes; ++i) {
-    if (i < rows) hn::StoreU(square[i], floats, to + i * to_stride);
-  }
-}
-
-template <class Stored>
-void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
-  // The processor does not foresee reads of short pieces that lie far apart.
-  constexpr int64_t rows_ahead = 16;
-  const auto* from = static_cast<const Stored*>(matrix.data);
-  if (matrix.column_stride == 1) {
-    for (int64_t row = 0; row < rows; ++row, from += matrix.row_stride) {
-      for (int64_t column = 0; column < columns; column += lanes) {
-        if (row + rows_ahead < rows) hwy::Prefetch(from + rows_ahead * matrix.row_stride + column);
-        hn::StoreU(load_wide(from + column, std::min(lanes, columns - column)), floats, to.at(row, column));
-      }
-    }
-    return;
-  }
-  const int64_t stride = matrix.column_stride;
-  for (int64_t column = 0; column < columns; column += lanes) {
-    for (int64_t row = 0; row < rows; row += lanes) {
-      const Stored* corner = from + column * stride + row;
-      if (column + lanes + rows_ahead <= columns) {
-        for (int64_t i = 0; i < lanes; ++i) hwy::Prefetch(corner + (rows_ahead + i) * stride);
-      }
-      if (row + lanes <= rows && column + lanes <= columns) {
-        pack_square(corner, stride, lanes, lanes, to.at(row, column), to.row_stride);
-      } else {
-        pack_square(corner, stride, std::min(lanes, rows - row), std::min(lanes, columns - column), to.at(row, column),
-                    to.row_stride);
-      }
-    }
-  }
-}
-
-/// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
-void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
-  switch (matrix.element) {
-    case Element::f32:
-      return pack_as<float>(matrix, rows, columns, to);
-    case Element::bf16:
-      return pack_as<hwy::bfloat16_t>(matrix, rows, columns, to);
-    case Element::f16:
-      return pack_as<hwy::float16_t>(matrix, rows, columns, to);
-  }
-}
 
 /// The rows of a left-hand side as the tile reads them: fp32, and contiguous.
 struct Strip {
@@ -218,7 +114,7 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch
     for (size_t i = 0; i < terms.size() && terms[i].depth > 0; ++i) {
       const Matrix a = terms[i].a.from(top, 0);
       if (a.element == Element::f32 && a.column_stride == 1) {
-        strips[i] = {static_cast<const float*>(a.data), a.row_stride, terms[i].depth};
+        strips[i] = {static_cast<const float*>(a.data) + a.offset, a.row_stride, terms[i].depth};
       } else {
         pack(a, rows, terms[i].depth, {scratch.left[i].data(), max_depth, tile_columns});
         strips[i] = {scratch.left[i].data(), max_depth, terms[i].depth};

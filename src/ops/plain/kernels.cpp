@@ -21,7 +21,7 @@ class PlainKernels final : public Kernels {
  public:
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
     if (into == Into::overwrite) out.zero_();
-    for (const auto& [a, b] : products) out.addmm_(a.to(out.dtype()), b.to(out.dtype()));
+    for (const auto& [a, b] : products) out.addmm_(a.to(out.dtype()), b.dense().to(out.dtype()));
   }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,

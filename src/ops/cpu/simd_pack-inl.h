@@ -1,0 +1,205 @@
+// Copies parts of a matrix, in any stored form, into the fp32 panels that a product's register tile reads.
+
+// Highway includes this once for each instruction set, so the guard toggles with it.
+#if defined(BURNISH_SIMD_PACK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BURNISH_SIMD_PACK_INL_H
+#undef BURNISH_SIMD_PACK_INL_H
+#else
+#define BURNISH_SIMD_PACK_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "ops/cpu/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr Floats floats;
+constexpr int64_t lanes = hn::MaxLanes(floats);
+
+constexpr int tile_rows = 6;
+// Four where there are 32 vector registers, and two where there are 16.
+constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
+constexpr int64_t tile_columns = tile_vectors * lanes;
+
+// A reader widens `count` stored elements, from element `at` on, to one vector. Any lanes left over are zero.
+
+template <class Stored>
+struct FloatReader {
+  const Stored* data;
+
+  explicit FloatReader(const Matrix& matrix) : data(static_cast<const Stored*>(matrix.data)) {}
+
+  HWY_INLINE void prefetch(int64_t at) const { hwy::Prefetch(data + at); }
+
+  HWY_INLINE Vector operator()(int64_t at, int64_t count) const {
+    const hn::Rebind<Stored, Floats> stored;
+    const auto loaded = count == lanes ? hn::LoadU(stored, data + at) : hn::LoadN(stored, data + at, count);
+    if constexpr (std::is_same_v<Stored, float>) {
+      return loaded;
+    } else {
+      return hn::PromoteTo(floats, loaded);
+    }
+  }
+};
+
+constexpr hn::RebindToSigned<Floats> integers;
+
+struct Int8Reader {
+  const Matrix& matrix;
+  const int8_t* codes = static_cast<const int8_t*>(matrix.data);
+
+  HWY_INLINE void prefetch(int64_t at) const { hwy::Prefetch(codes + at); }
+
+  HWY_INLINE Vector operator()(int64_t at, int64_t count) const {
+    const auto units = hn::PromoteTo(integers, hn::LoadN(hn::Rebind<int8_t, Floats>(), codes + at, count));
+    // A vector lies within one stored row, unless the matrix is a single column and is read down it.
+    const Vector scales = matrix.block == 1 ? hn::LoadN(floats, matrix.scales + at, count)
+                                            : hn::Set(floats, matrix.scales[at / matrix.block]);
+    return hn::ConvertTo(floats, units) * scales;
+  }
+};
+
+struct FourBitReader {
+  const Matrix& matrix;
+  const uint8_t* codes = static_cast<const uint8_t*>(matrix.data);
+  int block_bits = std::countr_zero(static_cast<uint64_t>(matrix.block));
+
+  HWY_INLINE void prefetch(int64_t at) const { hwy::Prefetch(codes + at / 2); }
+
+  HWY_INLINE Vector operator()(int64_t at, int64_t count) const {
+#if HWY_TARGET != HWY_SCALAR
+    // Rows of any usual width start on a byte and keep each vector within one block.
+    if (count == lanes && at % lanes == 0) {
+      const auto lane = hn::Iota(integers, 0);
+      const hn::Rebind<uint8_t, Floats> bytes;
+      const auto pairs =
+          hn::PromoteTo(integers, hn::ZeroExtendVector(bytes, hn::LoadU(hn::Half<decltype(bytes)>(), codes + at / 2)));
+      const auto twice = hn::TableLookupLanes(pairs, hn::IndicesFromVec(integers, hn::ShiftRight<1>(lane)));
+      const auto code = hn::OddEven(twice & hn::Set(integers, 15), hn::ShiftRight<4>(twice));
+      return level_of(code) * hn::Set(floats, matrix.scales[at >> block_bits]);
+    }
+#endif
+    return one_by_one(at, count);
+  }
+
+  [[nodiscard]] HWY_INLINE Vector level_of(hn::Vec<decltype(integers)> code) const {
+    const Vector first = hn::LoadU(floats, matrix.levels);
+    if (lanes == 16) return hn::TableLookupLanes(first, hn::IndicesFromVec(floats, code));
+    if (lanes == 8)
+      return hn::TwoTablesLookupLanes(floats, first, hn::LoadU(floats, matrix.levels + 8),
+                                      hn::IndicesFromVec(floats, code));
+    return hn::GatherIndex(floats, matrix.levels, code);
+  }
+
+  [[nodiscard]] HWY_NOINLINE Vector one_by_one(int64_t at, int64_t count) const {
+    std::array<float, lanes> values{};
+    for (int64_t i = at; i < at + count; ++i) {
+      const int code = i % 2 == 0 ? codes[i / 2] >> 4 : codes[i / 2] & 15;
+      values[i - at] = matrix.levels[code] * matrix.scales[i >> block_bits];
+    }
+    return hn::LoadU(floats, values.data());
+  }
+};
+
+/// Interleaving the two halves of a square, once for each bit of its side, transposes it.
+HWY_INLINE void transpose(Vector (&square)[lanes]) {
+  HWY_UNROLL(4)
+  for (int64_t bit = 1; bit < lanes; bit *= 2) {
+    Vector next[lanes];
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < lanes / 2; ++i) {
+      next[2 * i] = hn::InterleaveWholeLower(floats, square[i], square[i + lanes / 2]);
+      next[2 * i + 1] = hn::InterleaveWholeUpper(floats, square[i], square[i + lanes / 2]);
+    }
+    HWY_UNROLL(16)
+    for (int64_t i = 0; i < lanes; ++i) square[i] = next[i];
+  }
+}
+
+/// Where a packed element goes: rows of `row_stride` floats, cut into panels of `tile_columns` that lie
+/// `panel_stride` apart.
+struct Packed {
+  float* data;
+  int64_t row_stride;
+  int64_t panel_stride;
+
+  [[nodiscard]] float* at(int64_t row, int64_t column) const {
+    return data + column / tile_columns * panel_stride + row * row_stride + column % tile_columns;
+  }
+};
+
+template <class Reader>
+HWY_INLINE void pack_square(const Reader& read, int64_t from, int64_t stride, int64_t rows, int64_t columns, float* to,
+                            int64_t to_stride) {
+  Vector square[lanes];
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < lanes; ++i) square[i] = i < columns ? read(from + i * stride, rows) : hn::Zero(floats);
+  transpose(square);
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < lanes; ++i) {
+    if (i < rows) hn::StoreU(square[i], floats, to + i * to_stride);
+  }
+}
+
+template <class Reader>
+void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  // The processor does not foresee reads of short pieces that lie far apart.
+  constexpr int64_t rows_ahead = 16;
+  const Reader read{matrix};
+  int64_t from = matrix.offset;
+  if (matrix.column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row, from += matrix.row_stride) {
+      for (int64_t column = 0; column < columns; column += lanes) {
+        if (row + rows_ahead < rows) read.prefetch(from + rows_ahead * matrix.row_stride + column);
+        hn::StoreU(read(from + column, std::min(lanes, columns - column)), floats, to.at(row, column));
+      }
+    }
+    return;
+  }
+  const int64_t stride = matrix.column_stride;
+  for (int64_t column = 0; column < columns; column += lanes) {
+    for (int64_t row = 0; row < rows; row += lanes) {
+      const int64_t corner = from + column * stride + row;
+      if (column + lanes + rows_ahead <= columns) {
+        for (int64_t i = 0; i < lanes; ++i) read.prefetch(corner + (rows_ahead + i) * stride);
+      }
+      if (row + lanes <= rows && column + lanes <= columns) {
+        pack_square(read, corner, stride, lanes, lanes, to.at(row, column), to.row_stride);
+      } else {
+        pack_square(read, corner, stride, std::min(lanes, rows - row), std::min(lanes, columns - column),
+                    to.at(row, column), to.row_stride);
+      }
+    }
+  }
+}
+
+/// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
+inline void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  switch (matrix.element) {
+    case Element::f32:
+      return pack_as<FloatReader<float>>(matrix, rows, columns, to);
+    case Element::bf16:
+      return pack_as<FloatReader<hwy::bfloat16_t>>(matrix, rows, columns, to);
+    case Element::f16:
+      return pack_as<FloatReader<hwy::float16_t>>(matrix, rows, columns, to);
+    case Element::int8:
+      return pack_as<Int8Reader>(matrix, rows, columns, to);
+    case Element::four_bits:
+      return pack_as<FourBitReader>(matrix, rows, columns, to);
+  }
+}
+
+}  // namespace burnish::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,144 @@
+#include "store/quantization.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include <ATen/Parallel.h>
+
+#include "core/error.h"
+
+namespace burnish {
+namespace {
+
+constexpr int64_t weights_per_block = 64;
+constexpr int64_t scales_per_block = 256;
+
+/// Quantiles of the normal distribution, from appendix E of the QLoRA paper (Dettmers et al., 2023).
+Tensor normal_float_levels() {
+  return at::tensor({-1.0F, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0.0F,
+                     0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1.0F});
+}
+
+/// A sign, two bits of exponent and one of mantissa, in the order of their bit patterns.
+Tensor four_bit_float_levels() {
+  const Tensor magnitudes = at::tensor({0.0F, 0.0625F, 8.0F, 12.0F, 4.0F, 6.0F, 2.0F, 3.0F}) / 12;
+  return at::cat({magnitudes, -magnitudes});
+}
+
+/// The dynamic 8-bit type (Dettmers et al., 2022): each decade down has half as many evenly spaced levels.
+Tensor dynamic_levels() {
+  std::vector<Tensor> parts = {at::tensor({0.0F, 1.0F})};
+  for (int decade = 0; decade < 7; ++decade) {
+    const Tensor edges = at::linspace(0.1, 1, (64 >> decade) + 1, at::kFloat);
+    const Tensor middles = (edges.slice(0, 0, -1) + edges.slice(0, 1)) / 2 * std::pow(10.0, -decade);
+    parts.insert(parts.end(), {middles, -middles});
+  }
+  return std::get<0>(at::cat(parts).sort());
+}
+
+/// Scales each block to [-1, 1], and gives each element the nearest level, the lower one at a tie.
+template <int level_count, int64_t block>
+Quantized to_nearest_levels(const Tensor& x, const Tensor& levels) {
+  constexpr int64_t per_byte = level_count == 16 ? 2 : 1;
+  const auto [sorted, order] = levels.sort(/*stable=*/true, 0, /*descending=*/false);
+  const Tensor middles = (sorted.slice(0, 0, -1) + sorted.slice(0, 1)) / 2;
+  const std::span bounds(middles.const_data_ptr<float>(), level_count - 1);
+  const auto* code_of = order.template const_data_ptr<int64_t>();
+
+  const int64_t count = x.numel();
+  Quantized result{.codes = at::empty({(count + per_byte - 1) / per_byte}, at::kByte),
+                   .levels = levels,
+                   .scales = at::empty({(count + block - 1) / block}, at::kFloat),
+                   .block = block,
+                   .rows = x.size(0),
+                   .columns = x.size(1)};
+  const auto* values = x.const_data_ptr<float>();
+  auto* codes = result.codes.data_ptr<uint8_t>();
+  auto* scales = result.scales.data_ptr<float>();
+
+  at::parallel_for(0, result.scales.numel(), 64, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t size = std::min(block, count - i * block);
+      std::array<float, block> units{};
+      std::copy_n(values + i * block, size, units.begin());
+      float largest = 0;
+      for (const float unit : units) largest = std::max(largest, std::abs(unit));
+      // A NaN has no code, so it marks its whole block, and the step that reads it stops.
+      scales[i] = std::ranges::any_of(units, [](float unit) { return std::isnan(unit); }) ? NAN : largest;
+      const float factor = 1 / std::max(largest, 1e-38F);
+      for (float& unit : units) unit *= factor;
+
+      // Counting, unlike searching, has no branch, so the compiler vectorises it.
+      std::array<int, block> ranks{};
+      for (const float bound : bounds) {
+        for (int64_t j = 0; j < block; ++j) ranks[j] += units[j] > bound ? 1 : 0;
+      }
+      for (int64_t j = 0; j < size; j += per_byte) {
+        codes[(i * block + j) / per_byte] =
+            per_byte == 1 ? code_of[ranks[j]] : code_of[ranks[j]] << 4 | code_of[ranks[j + 1]];
+      }
+    }
+  });
+  return result;
+}
+
+/// One scale for each output.
+Quantized to_int8(const Tensor& x_OI) {
+  const Tensor largest_O = x_OI.abs().amax(1);
+  const Tensor codes_OI = (x_OI * (largest_O.clamp_min(1e-30).reciprocal() * 127).unsqueeze(1)).round_().to(at::kChar);
+  return {.codes = codes_OI.flatten(),
+          .scales = largest_O / 127,
+          .block = x_OI.size(1),
+          .rows = x_OI.size(0),
+          .columns = x_OI.size(1)};
+}
+
+}  // namespace
+
+void Quantization::declare(OptionTable& table) {
+  table.option("load_in_4bit", four_bits, "Keep the frozen linear layers in 4 bits, with a scale for each 64 weights.");
+  table.option("bnb_4bit_quant_type", four_bit_type, "The 16 levels of those 4 bits.").one_of({"nf4", "fp4"});
+  table.option("use_bnb_nested_quant", nested, "Keep their scales in 8 bits too.").alias("bnb_4bit_use_double_quant");
+  table.option("load_in_8bit", eight_bits, "Keep the frozen linear layers in 8 bits, with a scale for each output.");
+}
+
+void Quantization::check() const {
+  if (four_bits && eight_bits) throw InputError("load_in_4bit and load_in_8bit are both on.", "Choose one.");
+}
+
+std::string Quantization::name() const {
+  if (!four_bits) return eight_bits ? "int8" : "none";
+  return four_bit_type + (nested ? " with nested scales" : "");
+}
+
+Matrix PackedWeight::view() const {
+  Quantized expanded = matrix;
+  if (nested) expanded.scales = nested->centred.dense().flatten().add_(nested->mean);
+  return {expanded, transposed};
+}
+
+int64_t PackedWeight::bytes() const {
+  const size_t scales =
+      nested ? nested->centred.codes.nbytes() + nested->centred.scales.nbytes() : matrix.scales.nbytes();
+  return static_cast<int64_t>(matrix.codes.nbytes() + scales);
+}
+
+PackedWeight quantize(const Tensor& weight, bool transposed, const Quantization& quantization) {
+  const Tensor x_OI = (transposed ? weight.t() : weight).contiguous().to(at::kFloat);
+  if (quantization.eight_bits) return {.matrix = to_int8(x_OI), .transposed = transposed};
+
+  const Tensor levels = quantization.four_bit_type == "nf4" ? normal_float_levels() : four_bit_float_levels();
+  PackedWeight packed{.matrix = to_nearest_levels<16, weights_per_block>(x_OI, levels), .transposed = transposed};
+  if (quantization.nested) {
+    const Tensor scales = std::exchange(packed.matrix.scales, {});
+    // Summed in fp64, the mean does not depend on the number of threads.
+    const auto mean = scales.mean(at::kDouble).item<float>();
+    packed.nested = {to_nearest_levels<256, scales_per_block>((scales - mean).unsqueeze(0), dynamic_levels()), mean};
+  }
+  return packed;
+}
+
+}  // namespace burnish

@@ -1,0 +1,138 @@
+#include "store/weight_source.h"
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "io/json.h"
+
+namespace burnish {
+namespace {
+
+constexpr const char* belong_together = "Check that these weights and the config belong together.";
+
+int64_t blocks_in(int64_t count, int64_t block) { return (count + block - 1) / block; }
+
+/// The parts of one 4-bit weight, each checked against the size that the others imply.
+class BitsAndBytesReader {
+ public:
+  explicit BitsAndBytesReader(const WeightSource& source) : source_(source) {}
+
+  [[nodiscard]] PackedWeight read(const WeightSpec& spec) const {
+    const bool transposed = spec.use == WeightUse::transposed_linear;
+    const int64_t rows = spec.shape[transposed ? 1 : 0];
+    const int64_t columns = spec.shape[transposed ? 0 : 1];
+    const Json state = read_state();
+    if (const Json shape = state.value("shape", Json()); shape != Json({rows, columns})) {
+      throw InputError(fmt::format("it has shape {}, but must have [{},{}].", to_line(shape), rows, columns),
+                       belong_together);
+    }
+
+    PackedWeight packed{.matrix = {.codes = bytes(source_.tensor, blocks_in(rows * columns, 2)),
+                                   .levels = floats("quant_map", 16),
+                                   .block = block_size(state, "blocksize"),
+                                   .rows = rows,
+                                   .columns = columns},
+                        .transposed = transposed};
+    const int64_t scales = blocks_in(rows * columns, packed.matrix.block);
+    if (!source_.parts.contains("nested_absmax")) {
+      packed.matrix.scales = floats("absmax", scales);
+      return packed;
+    }
+    const int64_t block = block_size(state, "nested_blocksize");
+    packed.nested = {.centred = {.codes = bytes(part("absmax"), scales),
+                                 .levels = floats("nested_quant_map", 256),
+                                 .scales = floats("nested_absmax", blocks_in(scales, block)),
+                                 .block = block,
+                                 .rows = 1,
+                                 .columns = scales},
+                     .mean = static_cast<float>(field<double>(state, "nested_offset"))};
+    return packed;
+  }
+
+ private:
+  [[nodiscard]] const StoredTensor& part(const std::string& name) const {
+    if (!source_.parts.contains(name))
+      throw InputError(fmt::format("its part \"{}\" is missing.", name), belong_together);
+    return source_.parts.at(name);
+  }
+
+  /// The settings, which are JSON text in a tensor.
+  [[nodiscard]] Json read_state() const {
+    constexpr const char* fp4 = "quant_state.bitsandbytes__fp4";
+    const StoredTensor& stored = part(source_.parts.contains(fp4) ? fp4 : "quant_state.bitsandbytes__nf4");
+    std::string text(stored.info.bytes(), ' ');
+    stored.read(0, std::as_writable_bytes(std::span(text)));
+    const Json state = parse_json(text, "its quant_state");
+    return state.is_object() ? state : Json::object();
+  }
+
+  static int64_t block_size(const Json& state, const char* key) {
+    const auto size = field<int64_t>(state, key);
+    if (size >= 32 && size <= 4096 && (size & (size - 1)) == 0) return size;
+    throw InputError(fmt::format("its {} is {}, but must be a power of two from 32 to 4096.", key, size),
+                     belong_together);
+  }
+
+  static void check_size(const StoredTensor& stored, int64_t found, int64_t wanted) {
+    if (found == wanted) return;
+    throw InputError(fmt::format("{} has size {}, but must have {}.", in_quotes(stored.info.name), found, wanted),
+                     belong_together);
+  }
+
+  /// For FSDP's sake, codes are sometimes saved under a float type. The bytes are the same.
+  static Tensor bytes(const StoredTensor& stored, int64_t count) {
+    check_size(stored, stored.info.bytes(), count);
+    Tensor codes = at::empty({count}, at::kByte);
+    stored.read(0, {static_cast<std::byte*>(codes.data_ptr()), codes.nbytes()});
+    return codes;
+  }
+
+  [[nodiscard]] Tensor floats(const std::string& name, int64_t count) const {
+    Tensor values = read_tensor(part(name)).to(at::kFloat).flatten();
+    check_size(part(name), values.numel(), count);
+    return values;
+  }
+
+  const WeightSource& source_;
+};
+
+}  // namespace
+
+WeightSource WeightSource::find(const TensorFiles& files, const std::string& name, const WeightSpec& spec) {
+  WeightSource source;
+  const std::string prefix = name + ".";
+  if (spec.shape.size() == 2 && files.find(name) != nullptr) {
+    const auto& all = files.tensors();
+    for (auto part = all.lower_bound(prefix); part != all.end() && part->first.starts_with(prefix); ++part) {
+      source.parts[part->first.substr(prefix.size())] = part->second;
+    }
+  }
+  source.tensor = source.parts.empty() ? files.at(name, spec.shape) : *files.find(name);
+  if (source.parts.empty()) dtype_of(source.tensor);
+  return source;
+}
+
+WeightValue read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype,
+                        const Quantization& quantization) {
+  if (source.parts.empty()) {
+    Tensor value = read_tensor(source.tensor);
+    if (!quantization || spec.use == WeightUse::other || spec.trained) return value;
+    return quantize(value.to(dtype), spec.use == WeightUse::transposed_linear, quantization);
+  }
+  try {
+    PackedWeight packed = BitsAndBytesReader(source).read(spec);
+    if (spec.use == WeightUse::other || spec.trained) return packed.view().dense().contiguous();
+    return packed;
+  } catch (const InputError& error) {
+    throw error.at(
+        fmt::format("{}: tensor {}", source.tensor.file->path().string(), in_quotes(source.tensor.info.name)));
+  }
+}
+
+Tensor as_dense(const WeightValue& value) {
+  const auto* packed = std::get_if<PackedWeight>(&value);
+  return packed != nullptr ? packed->view().dense() : std::get<Tensor>(value);
+}
+
+}  // namespace burnish

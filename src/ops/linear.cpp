@@ -17,7 +17,7 @@ Projection::Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tenso
 }
 
 Tensor Projection::forward() const {
-  std::vector<Product> products = {{x_TI_, weight_OI().t()}};
+  std::vector<Product> products = {{x_TI_, outputs_by_inputs().t()}};
   if (linear_.adapter) products.push_back({low_TR_, linear_.adapter->up.value().t()});
   if (!linear_.bias) return product(products);
 
@@ -37,7 +37,7 @@ Tensor Projection::backward(const Tensor& grad_TO, bool input_wanted) const {
     kernels_.multiply(bias.gradient().unsqueeze(0), {{ones_T, grad_TO}}, Into::add);
   }
 
-  const Product through_base{grad_TO, weight_OI()};
+  const Product through_base{grad_TO, outputs_by_inputs()};
   if (!adapter) return input_wanted ? product({through_base}) : Tensor();
 
   const Tensor grad_TR = product({{grad_TO, adapter->up.value()}}).mul_(adapter->scale);
@@ -60,7 +60,7 @@ Tensor Projection::product(const std::vector<Product>& products) const {
   return result;
 }
 
-Matrix Projection::weight_OI() const {
+Matrix Projection::outputs_by_inputs() const {
   return linear_.transposed ? linear_.weight.matrix().t() : linear_.weight.matrix();
 }
 

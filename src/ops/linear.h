@@ -41,7 +41,7 @@ class Projection {
 
  private:
   [[nodiscard]] Tensor product(const std::vector<Product>& products) const;
-  [[nodiscard]] Matrix weight_OI() const;
+  [[nodiscard]] Matrix outputs_by_inputs() const;
   [[nodiscard]] bool drops() const;
   [[nodiscard]] Tensor dropped(const Tensor& x_TI) const;
 

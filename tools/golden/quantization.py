@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from typing import Any
 
 import torch
 from bitsandbytes import functional
@@ -13,7 +14,11 @@ import reference
 import tiny_models
 from paths import GOLDEN
 
-JOBS = {"llama3 nf4": {}, "gpt2 fp4": {"bnb_4bit_quant_type": "fp4"}, "qwen3 nested": {"use_bnb_nested_quant": True}}
+JOBS: dict[str, dict[str, Any]] = {
+    "llama3 nf4": {},
+    "gpt2 fp4": {"bnb_4bit_quant_type": "fp4"},
+    "qwen3 nested": {"use_bnb_nested_quant": True},
+}
 
 
 def matrix_values() -> dict[str, torch.Tensor]:

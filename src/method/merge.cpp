@@ -38,8 +38,7 @@ void Merge::run(const Invocation& call) {
   call.console.note(fmt::format(
       "Folded {} into the {} weights of {}, and saved {} in {}.", counted(report.adapted_tensors, "low-rank update"),
       dequantized ? "dequantised" : "original", files.base_name, output.path().string(), dtype_name(dtype)));
-  if (report.untied)
-    call.console.note("The adapter makes the embedding and the head differ, so they are no longer tied.");
+  if (report.untied) call.console.note("The adapter makes the embedding and the head differ, so they are untied.");
   if (call.json) {
     call.console.result(to_line({{"output_dir", output.path().string()},
                                  {"base_model", files.base_name},

@@ -34,7 +34,7 @@ constexpr std::array without_effect = {
     "bnb_4bit_quant_storage", "use_auth_token",
     // These matter only beside an option or a model that is refused.
     "greater_is_better", "hub_always_push", "hub_model_id",
-    "hub_private_repo", "hub_revision", "hub_strategy", "hub_token", "metric_for_best_model", "router_aux_loss_coef"};
+    "hub_private_repo", "hub_revision", "hub_strategy", "hub_token", "metric_for_best_model"};
 // clang-format on
 
 void declare_refused(OptionTable& table) {

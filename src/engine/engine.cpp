@@ -8,18 +8,25 @@ namespace burnish {
 namespace {
 
 StepCounts count(Examples examples) {
-  StepCounts counts;
+  StepCounts counts{.rows = std::ssize(examples)};
   for (const Example* example : examples) counts.targets += example->target_count();
   return counts;
 }
 
 /// Takes the objective of the head's output, and adds its metrics to `totals`.
-Tensor take_loss(const Objective& objective, const Activations& output, const Layout& layout, StepCounts counts,
-                 Metrics& totals) {
-  const auto [value, metrics] = objective.loss({output[0], output[1], output[2]}, layout.targets_N, counts);
+Tensor take_loss(const Model& model, const Objective& objective, const Activations& output, const Layout& layout,
+                 StepCounts counts, Metrics& totals) {
+  auto [value, metrics] = objective.loss({output[0], output[1], output[2]}, layout.targets_N, counts);
+  if (model.balance_weight > 0) {
+    const Tensor balance = output[3].sum(at::kDouble) / counts.rows;
+    value = value + balance * model.balance_weight;
+    metrics.add("aux_loss", balance.item<double>());
+  }
   totals += Metrics{{"loss", value.item<double>()}} + metrics;
   return value;
 }
+
+Extent extent_for(const Model& model) { return model.balance_weight > 0 ? Extent::whole : Extent::to_last_target; }
 
 /// A linear loss has one gradient everywhere, so it can be taken before any log-prob is known.
 Tensor gradient_of_linear(const Objective& objective, const Tensor& targets_N, StepCounts counts) {
@@ -53,12 +60,14 @@ Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes)
 Metrics Engine::forward_backward(Examples examples, const Objective& objective, RandomKey dropout_key) {
   const StepCounts counts = count(examples);
   Metrics totals;
-  for (const auto& chosen : cut_micro_batches(examples, options_.micro_batch_tokens)) {
-    Pass pass{.kernels = policy_.kernels(), .layout = lay_out(examples, chosen, dropout_key)};
+  for (const auto& chosen : cut_micro_batches(examples, options_.micro_batch_tokens, extent_for(policy_.model()))) {
+    Pass pass{.kernels = policy_.kernels(),
+              .layout = lay_out(examples, chosen, dropout_key, extent_for(policy_.model()))};
     if (objective.linear) pass.known_gradient_N = gradient_of_linear(objective, pass.layout.targets_N, counts);
-    walk_forward_backward(
-        policy_.model(), policy_.store(), pass, recomputed_blocks(pass.layout.tokens_T.size(0)),
-        [&](const Activations& output) { return take_loss(objective, output, pass.layout, counts, totals); });
+    walk_forward_backward(policy_.model(), policy_.store(), pass, recomputed_blocks(pass.layout.tokens_T.size(0)),
+                          [&](const Activations& output) {
+                            return take_loss(policy_.model(), objective, output, pass.layout, counts, totals);
+                          });
   }
   return totals;
 }
@@ -66,9 +75,11 @@ Metrics Engine::forward_backward(Examples examples, const Objective& objective, 
 Metrics Engine::score(Examples examples, const Objective& objective) {
   const StepCounts counts = count(examples);
   Metrics totals;
-  for (const auto& chosen : cut_micro_batches(examples, options_.micro_batch_tokens)) {
-    const Pass pass{.kernels = policy_.kernels(), .layout = lay_out(examples, chosen, std::nullopt)};
-    take_loss(objective, walk_forward(policy_.model(), policy_.store(), pass), pass.layout, counts, totals);
+  for (const auto& chosen : cut_micro_batches(examples, options_.micro_batch_tokens, extent_for(policy_.model()))) {
+    const Pass pass{.kernels = policy_.kernels(),
+                    .layout = lay_out(examples, chosen, std::nullopt, extent_for(policy_.model()))};
+    take_loss(policy_.model(), objective, walk_forward(policy_.model(), policy_.store(), pass), pass.layout, counts,
+              totals);
   }
   return totals;
 }

@@ -16,6 +16,7 @@ constexpr const char* state_stem = "optimizer";
 
 Tuning tuning_for(const ModelFiles& files, const DecoderConfig& config, const TuningOptions* training) {
   Tuning tuning{.trains = training != nullptr, .dropout = training != nullptr && !training->disable_dropout};
+  if (training != nullptr) tuning.balance_weight = training->balance_weight;
   if (files.adapter) {
     tuning.lora = LoraConfig::read(*files.adapter, linear_modules(config));
   } else if (training != nullptr && training->use_peft) {

@@ -18,6 +18,7 @@ struct TuningOptions {
   bool use_peft = false;
   LoraOptions lora;
   bool disable_dropout = false;
+  std::optional<double> balance_weight;
 
   void declare(OptionTable& table);
 };

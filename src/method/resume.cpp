@@ -15,7 +15,7 @@ Json identity_of(const Json& method, const TrainingOptions& options, const Bluep
                    {"data_seed", options.data_seed.value_or(options.seed)},
                    {"train_sampling_strategy", options.steps.shuffled ? "random" : "sequential"},
                    {"dataloader_drop_last", options.steps.drop_last},
-                   {"optim", options.optimizer.kind == Optimizer::Kind::sgd ? "sgd" : "adamw"},
+                   {"optim", options.optimizer.name()},
                    {"dtype", dtype_name(options.runtime.dtype())},
                    {"quantisation", options.runtime.quantization.name()},
                    {"use_peft", blueprint.tuning.lora.has_value()}};

@@ -33,6 +33,8 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   model.declare(table);
   runtime.declare(table);
   table.option("disable_dropout", tuning.disable_dropout, "Turn off all dropout, the model's own included.");
+  table.option("router_aux_loss_coef", tuning.balance_weight, "The weight of a mixture of experts' balance loss.")
+      .at_least(0);
   declare_method();
   format.declare(table);
 

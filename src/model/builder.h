@@ -22,6 +22,8 @@ struct Tuning {
   /// Whether the adapter is new, so that a name which matches nothing is the user's slip.
   bool check_names = false;
   bool dropout = true;
+  /// Of the routers' balance loss, when the user gave one.
+  std::optional<double> balance_weight;
 };
 
 struct LinearShape {

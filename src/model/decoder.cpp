@@ -24,6 +24,7 @@ class InputBlock final : public Block {
   }
 
   [[nodiscard]] int64_t saved_per_token() const override { return 0; }
+  [[nodiscard]] int64_t work_per_token() const override { return 0; }
 
  private:
   Embedding tokens_;
@@ -79,6 +80,11 @@ class SelfAttention {
     return 2 * q + k + v + (shape_.qk_norm ? q + k : 0);
   }
 
+  [[nodiscard]] int64_t work_per_token() const {
+    const auto [q, k, v] = widths();
+    return out_.outputs() * (2 * q + k + v);
+  }
+
  private:
   [[nodiscard]] std::array<int64_t, 3> widths() const {
     return {shape_.heads * shape_.head_width, shape_.kv_heads * shape_.head_width, shape_.kv_heads * shape_.head_width};
@@ -113,6 +119,7 @@ class FeedForward {
   }
 
   [[nodiscard]] int64_t saved_per_token() const { return up_.outputs() * (activation_ == Activation::swiglu ? 3 : 2); }
+  [[nodiscard]] int64_t work_per_token() const { return down_.outputs() * saved_per_token(); }
 
  private:
   Activation activation_;
@@ -144,6 +151,10 @@ class LayerBlock final : public Block {
     return 4 * width_ + attention_.saved_per_token() + feed_forward_.saved_per_token();
   }
 
+  [[nodiscard]] int64_t work_per_token() const override {
+    return attention_.work_per_token() + feed_forward_.work_per_token();
+  }
+
  private:
   int64_t width_;
   Norm attention_norm_;
@@ -170,6 +181,7 @@ class OutputBlock final : public Block {
   }
 
   [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
+  [[nodiscard]] int64_t work_per_token() const override { return width_ * head_.outputs(); }
 
  private:
   int64_t width_;

@@ -15,7 +15,7 @@ using Activations = std::vector<Tensor>;
 /// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
 ///
 /// The first block takes no input. The last gives {log-probs, entropy, top tokens} for the layout's scored positions,
-/// or {logits} when the layout has no targets.
+/// or {logits} when the layout has no targets. With a balance loss, each row's comes fourth.
 class Block {
  public:
   virtual ~Block() = default;
@@ -24,6 +24,9 @@ class Block {
 
   /// About how many numbers its graph holds for each token.
   [[nodiscard]] virtual int64_t saved_per_token() const = 0;
+
+  /// About how many multiply-adds its forward pass takes for each token.
+  [[nodiscard]] virtual int64_t work_per_token() const = 0;
 
   /// What must be leased while it runs, forward or backward.
   std::vector<Weight> weights;
@@ -53,6 +56,8 @@ struct Model {
   /// Each weight once, under the name that it is saved by.
   std::vector<Parameter> parameters;
   std::vector<ModelTensor> tensors;
+  /// The weight of the routers' balance loss; 0 when there is none.
+  double balance_weight = 0;
 };
 
 }  // namespace burnish

@@ -45,8 +45,8 @@ void LayoutBuilder::sample_after(size_t segment) {
   scored_.push_back(run.row + run.length - 1);
 }
 
-Layout LayoutBuilder::build() const {
-  const auto as_tensor = [](const std::vector<int64_t>& values) { return at::tensor(values, at::kLong); };
+Layout LayoutBuilder::build(at::Device device) const {
+  const auto as_tensor = [&](const std::vector<int64_t>& values) { return at::tensor(values, at::kLong).to(device); };
   const auto if_used = [&](const std::vector<int64_t>& values, const std::vector<int64_t>& beside) {
     require(values.empty() || values.size() == beside.size(), "the segments of a layout are of one kind");
     return values.size() == beside.size() ? as_tensor(values) : Tensor();

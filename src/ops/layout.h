@@ -50,7 +50,7 @@ class LayoutBuilder {
   /// Has the head give the logits after the segment's last token.
   void sample_after(size_t segment);
 
-  [[nodiscard]] Layout build() const;
+  [[nodiscard]] Layout build(at::Device device = at::kCPU) const;
 
  private:
   Run append(std::span<const TokenId> tokens, int64_t position);

@@ -11,6 +11,7 @@ namespace burnish {
 /// simply add up, however the step was cut.
 struct StepCounts {
   int64_t targets = 0;
+  int64_t rows = 0;
 };
 
 /// One micro-batch's share of the step's loss, and of its other metrics.

@@ -1,6 +1,7 @@
 #include "store/optimizer.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace burnish {
 
@@ -19,9 +20,17 @@ void Optimizer::declare(OptionTable& table) {
   table.option("max_grad_norm", max_grad_norm, "Clip the norm of all gradients to this; 0 is off.").at_least(0);
 }
 
-std::vector<std::string> Optimizer::state_names() const {
+std::string Optimizer::name() const { return kind == Kind::sgd ? "sgd" : "adamw"; }
+
+std::vector<StatePart> Optimizer::state_of(const WeightSpec& spec) const {
   if (kind == Kind::sgd) return {};
-  return {"exp_avg", "exp_avg_sq"};
+  return {{"exp_avg", spec.shape}, {"exp_avg_sq", spec.shape}};
+}
+
+int64_t Optimizer::granule(const WeightSpec& spec) const {
+  int64_t granule = 1;
+  for (const StatePart& part : state_of(spec)) granule = std::lcm(granule, std::max<int64_t>(part.covers, 1));
+  return granule;
 }
 
 double Optimizer::clipping(double norm) const {
@@ -29,9 +38,9 @@ double Optimizer::clipping(double norm) const {
   return max_grad_norm > 0 ? std::min(1.0, max_grad_norm / (norm + 1e-6)) : 1;
 }
 
-void Optimizer::apply(const Kernels& kernels, const Tensor& weight, const Tensor& gradient,
-                      std::span<const Tensor> state, const Update& update) const {
-  const double decay = weight.dim() > 1 ? weight_decay : 0;
+void Optimizer::apply(const Kernels& kernels, const Shard& shard, const Update& update) const {
+  const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
+  const double decay = spec.shape.size() > 1 ? weight_decay : 0;
   if (kind == Kind::sgd) {
     if (decay != 0) weight.mul_(1 - update.learning_rate * decay);
     weight.add_(gradient, -update.learning_rate * update.gradient_scale);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/options.h"
 #include "ops/kernels.h"
+#include "ops/weight.h"
 
 namespace burnish {
 
@@ -15,6 +17,28 @@ struct Update {
   int64_t number = 1;
   /// Applied to the gradients first, for clipping.
   double gradient_scale = 1;
+};
+
+/// One tensor that an optimizer keeps for a weight. It starts as zeros, and is saved as "`name`/WEIGHT".
+struct StatePart {
+  std::string name;
+  /// As a whole.
+  std::vector<int64_t> shape;
+  DType dtype = at::kFloat;
+  /// Element i belongs to the weight's elements from i * `covers` on, and is sharded with them. With 0, every rank
+  /// keeps all of it.
+  int64_t covers = 1;
+};
+
+/// One rank's run of a weight's elements, which may be empty. Its tensors are flat, and on one device.
+struct Shard {
+  const WeightSpec& spec;
+  /// Both fp32. The gradient may be used as scratch space.
+  Tensor weight;
+  Tensor gradient;
+  std::span<const Tensor> state;
+  /// Sums a small tensor in place over all shards of the weight. Each must call it alike, the empty ones too.
+  std::function<void(const Tensor&)> sum_over_shards;
 };
 
 /// A rule that updates one tensor at a time. The store owns its state.
@@ -30,14 +54,17 @@ struct Optimizer {
 
   void declare(OptionTable& table);
 
-  /// The fp32 tensors that it keeps for each weight. They have the weight's shape, and start as zeros.
-  [[nodiscard]] std::vector<std::string> state_names() const;
+  /// The name of its algorithm, which a resume must not change.
+  [[nodiscard]] std::string name() const;
+
+  [[nodiscard]] std::vector<StatePart> state_of(const WeightSpec& spec) const;
+  /// Shards of this weight start at multiples of this many elements, so that each part of the state divides with them.
+  [[nodiscard]] int64_t granule(const WeightSpec& spec) const;
 
   /// The factor that brings gradients of this norm down to `max_grad_norm`.
   [[nodiscard]] double clipping(double norm) const;
 
-  void apply(const Kernels& kernels, const Tensor& weight, const Tensor& gradient, std::span<const Tensor> state,
-             const Update& update) const;
+  void apply(const Kernels& kernels, const Shard& shard, const Update& update) const;
 };
 
 }  // namespace burnish

@@ -28,17 +28,6 @@ Tensor four_bit_float_levels() {
   return at::cat({magnitudes, -magnitudes});
 }
 
-/// The dynamic 8-bit type (Dettmers et al., 2022): each decade down has half as many evenly spaced levels.
-Tensor dynamic_levels() {
-  std::vector<Tensor> parts = {at::tensor({0.0F, 1.0F})};
-  for (int decade = 0; decade < 7; ++decade) {
-    const Tensor edges = at::linspace(0.1, 1, (64 >> decade) + 1, at::kFloat);
-    const Tensor middles = (edges.slice(0, 0, -1) + edges.slice(0, 1)) / 2 * std::pow(10.0, -decade);
-    parts.insert(parts.end(), {middles, -middles});
-  }
-  return std::get<0>(at::cat(parts).sort());
-}
-
 /// Scales each block to [-1, 1], and gives each element the nearest level, the lower one at a tie.
 template <int level_count, int64_t block>
 Quantized to_nearest_levels(const Tensor& x, const Tensor& levels) {
@@ -98,6 +87,16 @@ Quantized to_int8(const Tensor& x_OI) {
 
 }  // namespace
 
+Tensor dynamic_levels(bool with_sign) {
+  std::vector<Tensor> parts = {at::tensor({0.0F, 1.0F})};
+  for (int decade = 0; decade < 7; ++decade) {
+    const Tensor edges = at::linspace(0.1, 1, ((with_sign ? 64 : 128) >> decade) + 1, at::kFloat);
+    parts.push_back((edges.slice(0, 0, -1) + edges.slice(0, 1)) / 2 * std::pow(10.0, -decade));
+    if (with_sign) parts.push_back(-parts.back());
+  }
+  return std::get<0>(at::cat(parts).sort());
+}
+
 void Quantization::declare(OptionTable& table) {
   table.option("load_in_4bit", four_bits, "Keep the frozen linear layers in 4 bits, with a scale for each 64 weights.");
   table.option("bnb_4bit_quant_type", four_bit_type, "The 16 levels of those 4 bits.").one_of({"nf4", "fp4"});
@@ -136,7 +135,8 @@ PackedWeight quantize(const Tensor& weight, bool transposed, const Quantization&
     const Tensor scales = std::exchange(packed.matrix.scales, {});
     // Summed in fp64, the mean does not depend on the number of threads.
     const auto mean = scales.mean(at::kDouble).item<float>();
-    packed.nested = {to_nearest_levels<256, scales_per_block>((scales - mean).unsqueeze(0), dynamic_levels()), mean};
+    packed.nested = {to_nearest_levels<256, scales_per_block>((scales - mean).unsqueeze(0), dynamic_levels(true)),
+                     mean};
   }
   return packed;
 }

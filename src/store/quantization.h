@@ -43,6 +43,9 @@ struct PackedWeight {
   [[nodiscard]] int64_t bytes() const;
 };
 
+/// The 256 levels of the dynamic 8-bit type (Dettmers et al., 2022), ascending. Each decade down has half as many.
+Tensor dynamic_levels(bool with_sign);
+
 PackedWeight quantize(const Tensor& weight, bool transposed, const Quantization& quantization);
 
 }  // namespace burnish

@@ -83,8 +83,14 @@ double WeightStore::gradient_norm() const {
 void WeightStore::update(const Update& update) {
   for (auto& [name, entry] : entries_) {
     if (!entry.weight.trained()) continue;
-    while (entry.state.size() < optimizer_.state_names().size()) entry.state.push_back(at::zeros_like(entry.master));
-    optimizer_.apply(kernels_, entry.master, gradient_of(entry), entry.state, update);
+    const WeightSpec& spec = entry.weight.spec();
+    if (entry.state.empty()) {
+      for (const StatePart& part : optimizer_.state_of(spec))
+        entry.state.push_back(at::zeros(part.shape, part.dtype).flatten());
+    }
+    optimizer_.apply(kernels_,
+                     {spec, entry.master.flatten(), gradient_of(entry).flatten(), entry.state, [](const Tensor&) {}},
+                     update);
     if (!entry.value.is_same(entry.master)) entry.value.copy_(entry.master);
     entry.gradient.zero_();
   }
@@ -105,13 +111,14 @@ std::vector<TensorToSave> WeightStore::trained_weights() const {
 }
 
 std::vector<TensorToSave> WeightStore::training_state() const {
-  const std::vector<std::string> names = optimizer_.state_names();
   std::vector<TensorToSave> tensors;
   for (const auto& [name, entry] : entries_) {
     if (!entry.weight.trained()) continue;
-    require(entry.state.size() == names.size(), "state is saved after an update");
+    const std::vector<StatePart> parts = optimizer_.state_of(entry.weight.spec());
+    require(entry.state.size() == parts.size(), "state is saved after an update");
     if (!entry.value.is_same(entry.master)) tensors.push_back(to_save(state_name("master", name), entry.master));
-    for (size_t i = 0; i < names.size(); ++i) tensors.push_back(to_save(state_name(names[i], name), entry.state[i]));
+    for (size_t i = 0; i < parts.size(); ++i)
+      tensors.push_back(to_save(state_name(parts[i].name, name), entry.state[i].view(parts[i].shape)));
   }
   return tensors;
 }
@@ -124,18 +131,19 @@ void WeightStore::restore(const TensorFiles& weights, const TensorFiles& state) 
     entry.master.copy_(read_tensor(has_master ? state.at(state_name("master", name), shape) : weights.at(name, shape)));
     entry.value.copy_(entry.master);
     entry.state.clear();
-    for (const std::string& part : optimizer_.state_names()) {
-      entry.state.push_back(read_tensor(state.at(state_name(part, name), shape)).to(at::kFloat));
+    for (const StatePart& part : optimizer_.state_of(entry.weight.spec())) {
+      entry.state.push_back(read_tensor(state.at(state_name(part.name, name), part.shape)).to(part.dtype).flatten());
     }
   }
 }
 
 int64_t WeightStore::bytes() const {
-  const size_t fp32_copies = (dtype_ == at::kFloat ? 1 : 2) + optimizer_.state_names().size();
+  const size_t fp32_copies = dtype_ == at::kFloat ? 1 : 2;
   size_t total = 0;
   for (const auto& [name, entry] : entries_) {
     total += entry.packed ? entry.packed->bytes() : entry.value.nbytes();
-    if (entry.weight.trained()) total += fp32_copies * entry.master.nbytes();
+    if (entry.weight.trained())
+      total += (fp32_copies + optimizer_.state_of(entry.weight.spec()).size()) * entry.master.nbytes();
   }
   return static_cast<int64_t>(total);
 }

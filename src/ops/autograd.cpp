@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -58,6 +59,8 @@ void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>
     roots.push_back(outputs[i]);
     seeds.push_back(gradients[i]);
   }
+  // Backward functions use leases, which belong to this thread. Autograd would run them on one of the device's.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   if (!roots.empty()) torch::autograd::backward(roots, seeds);
 }
 

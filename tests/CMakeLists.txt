@@ -21,13 +21,14 @@ burnish_tests(data)
 burnish_tests(report)
 
 burnish_tests(ops hwy::hwy)
+burnish_tests(comm)
 burnish_tests(model)
 burnish_tests(store)
 burnish_tests(engine burnish_objective)
 burnish_tests(method)
 burnish_tests(cli)
-burnish_precompile(ops_test model_test store_test engine_test method_test cli_test)
+burnish_precompile(ops_test comm_test model_test store_test engine_test method_test cli_test)
 
-# Signals and kills are tested on the real program.
+# Ranks, signals and kills are tested on the real program.
 add_dependencies(cli_test burnish)
-set_source_files_properties(cli/process_test.cpp PROPERTIES COMPILE_DEFINITIONS BURNISH_PROGRAM="$<TARGET_FILE:burnish>")
+set_source_files_properties(cli/job.cpp PROPERTIES COMPILE_DEFINITIONS BURNISH_PROGRAM="$<TARGET_FILE:burnish>")

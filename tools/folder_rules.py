@@ -10,12 +10,13 @@ MAY_USE: dict[str, set[str]] = {
     "text": {"io"},
     "data": {"io", "text"},
     "ops": set(),
+    "comm": set(),
     "model": {"ops", "io"},
     "objective": {"ops"},
-    "store": {"io", "ops"},
-    "engine": {"model", "store", "ops"},
+    "store": {"io", "ops", "comm"},
+    "engine": {"model", "store", "ops", "comm"},
     "report": {"io"},
-    "method": {"engine", "objective", "data", "text", "report", "io"},
+    "method": {"engine", "objective", "data", "text", "report", "io", "comm"},
 }
 MAY_USE["cli"] = set(MAY_USE)
 
@@ -24,6 +25,7 @@ WITHOUT_TORCH = {"core", "io", "text", "data", "report"}
 
 OWN_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^/"]+)/', re.MULTILINE)
 TORCH_INCLUDE = re.compile(r"^\s*#\s*include\s+<((?:ATen|c10|torch)/[^>]*)>", re.MULTILINE)
+C10D_INCLUDE = re.compile(r"^\s*#\s*include\s+<[^>]*c10d/", re.MULTILINE)
 
 
 def violations(source: Path) -> list[str]:
@@ -39,4 +41,6 @@ def violations(source: Path) -> list[str]:
             found.append(f"{file}: {folder} may not use {used}")
         if folder in WITHOUT_TORCH:
             found += [f"{file}: {folder} may not include <{header}>" for header in TORCH_INCLUDE.findall(text)]
+        if folder != "comm" and C10D_INCLUDE.search(text):
+            found.append(f"{file}: only comm may include c10d")
     return found

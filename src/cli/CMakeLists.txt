@@ -1,5 +1,5 @@
 find_package(yaml-cpp REQUIRED GLOBAL)
-burnish_folder(cli USES method PRIVATE yaml-cpp::yaml-cpp)
+burnish_folder(cli USES method comm PRIVATE yaml-cpp::yaml-cpp)
 
 add_executable(burnish main.cpp)
 target_link_libraries(burnish PRIVATE burnish_cli)

@@ -20,7 +20,8 @@ constexpr std::array entries = {
                  .summary = "Fine-tune a model on texts, prompts with completions, or chats.",
                  .example = "--model_name_or_path MODEL --dataset_name chats.jsonl --use_peft --output_dir out",
                  .make = make<Sft>,
-                 .takes_job = true},
+                 .takes_job = true,
+                 .uses_ranks = true},
     CommandEntry{.name = "inspect sft",
                  .summary = "Show a job's rows as the model will see them, with the targets marked.",
                  .example = "--model_name_or_path MODEL --dataset_name chats.jsonl --assistant_only_loss",
@@ -43,6 +44,7 @@ std::span<const CommandEntry> commands() { return entries; }
 
 PreparedCommand::PreparedCommand(const CommandEntry& entry) : command(entry.make()) {
   command->declare(table);
+  if (entry.takes_job) launch.declare(table);
   table.section("Output");
   table.option("json", json, "Write only JSON to standard output.");
   if (entry.takes_job) declare_foreign_options(table);

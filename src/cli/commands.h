@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "cli/launch_options.h"
 #include "method/command.h"
 
 namespace burnish {
@@ -16,6 +17,8 @@ struct CommandEntry {
   std::unique_ptr<Command> (*make)();
   /// Whether it takes a training job's options, those of other tools included.
   bool takes_job = false;
+  /// Whether it runs on all of the job's ranks. Otherwise one process does it.
+  bool uses_ranks = false;
   /// The command whose options it shares, if any.
   std::string_view options_of;
 };
@@ -30,6 +33,7 @@ struct PreparedCommand {
 
   std::unique_ptr<Command> command;
   OptionTable table;
+  LaunchOptions launch;
   bool json = false;
 };
 

@@ -20,7 +20,7 @@ constexpr std::array without_effect = {
     "preprocessing_num_workers", "remove_unused_columns", "use_fast_tokenizer",
     // Data parallelism
     "ddp_backend", "ddp_broadcast_buffers", "ddp_bucket_cap_mb", "ddp_find_unused_parameters", "ddp_static_graph",
-    "ddp_timeout", "ignore_bias_buffers", "local_rank", "log_on_each_node", "save_on_each_node",
+    "ignore_bias_buffers", "local_rank", "log_on_each_node", "save_on_each_node",
     // Evaluation
     "batch_eval_metrics", "bf16_full_eval", "eval_accumulation_steps", "eval_do_concat_batches",
     "eval_use_gather_object", "fp16_full_eval", "include_for_metrics", "per_device_eval_batch_size",
@@ -40,10 +40,12 @@ constexpr std::array without_effect = {
 void declare_refused(OptionTable& table) {
   const auto refuse = [&](std::initializer_list<const char*> names, const std::vector<std::string>& neutral,
                           const char* reason) {
-    for (const char* name : names) table.refuse(name, neutral, reason);
+    for (const char* name : names) {
+      if (table.find(name) == nullptr) table.refuse(name, neutral, reason);
+    }
   };
   constexpr const char* one_process = "This release trains in one process, on the CPU.";
-  refuse({"num_processes", "num_machines", "pipeline_stages"}, {"1"}, one_process);
+  refuse({"pipeline_stages"}, {"1"}, one_process);
   refuse({"zero_stage", "offload_params", "offload_optimizer", "activation_offloading"}, {"auto", "false"},
          one_process);
   refuse({"device_map"}, {"auto", "cpu"}, one_process);
@@ -68,7 +70,9 @@ void declare_refused(OptionTable& table) {
 }  // namespace
 
 void declare_foreign_options(OptionTable& table) {
-  for (const char* name : without_effect) table.without_effect(name);
+  for (const char* name : without_effect) {
+    if (table.find(name) == nullptr) table.without_effect(name);
+  }
   declare_refused(table);
 }
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
-#include <c10/util/Exception.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "cli/help.h"
+#include "cli/launcher.h"
+#include "cli/outcome.h"
+#include "cli/rank.h"
 #include "cli/settings.h"
 #include "core/signals.h"
 #include "core/strings.h"
@@ -37,21 +39,42 @@ const CommandEntry& take_command(Arguments& arguments) {
       guess ? fmt::format("Did you mean {}?", *guess) : fmt::format("Choose from: {}.", fmt::join(names, ", ")));
 }
 
-void dispatch(Arguments arguments, Console& console) {
-  if (arguments.empty()) throw InputError("no command is named.", program_help());
-  if (asks_for_help(arguments[0]) || arguments[0] == "help") return console.result(program_help());
-  if (arguments[0] == "--version") return console.result(fmt::format("burnish {}", version()));
-  if (arguments[0] == "--options-reference") return console.result(options_reference());
-
-  const CommandEntry& entry = take_command(arguments);
-  if (std::ranges::any_of(arguments, asks_for_help)) return console.result(command_help(entry));
-
-  PreparedCommand prepared(entry);
-  prepared.table.apply_all(read_settings(arguments, prepared.table));
+void run_command(const PreparedCommand& prepared, Console& console, const World& world) {
   if (const auto names = prepared.table.given_without_effect(); !names.empty()) {
     console.note(fmt::format("These options have no effect in Burnish: {}.", fmt::join(names, ", ")));
   }
-  prepared.command->run({prepared.table, console, prepared.json});
+  prepared.command->run({prepared.table, console, world, prepared.json});
+}
+
+/// Throws what goes wrong in this process alone. A job of several ranks returns its status instead.
+int dispatch(const Arguments all_arguments, Console& console, const Path& program) {
+  const auto show = [&](const std::string& text) {
+    console.result(text);
+    return 0;
+  };
+  Arguments arguments = all_arguments;
+  if (arguments.empty()) throw InputError("no command is named.", program_help());
+  if (asks_for_help(arguments[0]) || arguments[0] == "help") return show(program_help());
+  if (arguments[0] == "--version") return show(fmt::format("burnish {}", version()));
+  if (arguments[0] == "--options-reference") return show(options_reference());
+
+  const CommandEntry& entry = take_command(arguments);
+  if (std::ranges::any_of(arguments, asks_for_help)) return show(command_help(entry));
+
+  PreparedCommand prepared(entry);
+  prepared.table.apply_all(read_settings(arguments, prepared.table));
+  if (entry.uses_ranks) {
+    if (const auto assignment = find_assignment(this_environment())) {
+      return run_as_rank(*assignment, prepared.launch, console,
+                         [&](const World& world) { run_command(prepared, console, world); });
+    }
+    prepared.launch.check();
+    if (prepared.launch.num_processes > 1) {
+      return tell(launch(program, all_arguments, prepared.launch, console), console);
+    }
+  }
+  run_command(prepared, console, World());
+  return 0;
 }
 
 }  // namespace
@@ -61,22 +84,12 @@ void prepare_program() {
   prepare_process();
 }
 
-int run_program(const std::vector<std::string>& arguments, Console& console) {
-  try {
-    dispatch(arguments, console);
-    return 0;
-  } catch (const Interrupted& stop) {
-    console.warn(stop.what());
-    return 128 + stop.signal;
-  } catch (const InputError& error) {
-    console.error(error.what());
-    return 2;
-  } catch (const c10::Error& error) {
-    console.error(error.what_without_backtrace());
-  } catch (const std::exception& error) {
-    console.error(error.what());
-  }
-  return 1;
+Path this_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+int run_program(const std::vector<std::string>& arguments, Console& console, const Path& program) {
+  int status = 0;
+  const Ending ending = attempt([&] { status = dispatch(arguments, console, program); });
+  return ending.status == 0 ? status : tell(ending, console);
 }
 
 }  // namespace burnish

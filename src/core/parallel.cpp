@@ -12,10 +12,26 @@
 #include <sched.h>
 
 namespace burnish {
+namespace {
+
+std::atomic<int> core_limit = CPU_SETSIZE;
+
+}  // namespace
+
+std::vector<int> allowed_cores() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return {};
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &mask)) cores.push_back(core);
+  }
+  return cores;
+}
+
+void limit_cores(int most) { core_limit = std::max(most, 1); }
 
 int usable_cores() {
-  cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
+  int64_t cores = std::clamp<int64_t>(std::ssize(allowed_cores()), 1, core_limit);
 
   int64_t quota = 0;
   int64_t period = 0;

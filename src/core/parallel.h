@@ -2,11 +2,18 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 namespace burnish {
 
-/// The cores that this process may use: its affinity mask, capped by OMP_NUM_THREADS and by a container's CPU quota.
+/// The numbers of the cores in this process's affinity mask.
+std::vector<int> allowed_cores();
+
+/// How many of them it may keep busy: capped by OMP_NUM_THREADS, by a container's CPU quota, and by `limit_cores`.
 int usable_cores();
+
+/// For a process that shares its cores with others.
+void limit_cores(int most);
 
 /// Calls `work(i)` for every i below `count`, on all usable cores. For folders that have no tensors.
 /// When calls throw, the exception of the lowest i is rethrown, so that errors do not depend on timing.

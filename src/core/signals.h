@@ -9,6 +9,12 @@ namespace burnish {
 /// Makes SIGINT, SIGTERM, SIGHUP and SIGUSR1 end the process at once with status 128 + N, unless they are deferred.
 void handle_stop_signals();
 
+/// Leaves the notice of a deferred signal to another process of the job.
+void hush_stop_notice();
+
+/// Says that the parent passes signals on. One that was sent to both of us, as Ctrl-C is, then counts once.
+void expect_signals_from_parent();
+
 /// While one exists, the first stop signal is only remembered, so that work can be saved. A second is not deferred.
 class DeferredSignals {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "comm/world.h"
 #include "core/options.h"
 #include "report/console.h"
 
@@ -9,7 +10,10 @@ namespace burnish {
 struct Invocation {
   /// Its options, already read.
   const OptionTable& table;
+  /// It shows something only on rank 0.
   Console& console;
+  /// The ranks that run it together.
+  const World& world;
   /// Whether results are to be JSON.
   bool json = false;
 };

@@ -24,6 +24,7 @@ std::string_view variable(const char* name) {
 
 Screen Screen::of(std::ostream& stream, int descriptor) {
   Screen screen{.stream = stream, .is_terminal = ::isatty(descriptor) == 1 && variable("TERM") != "dumb"};
+  screen.descriptor = descriptor;
   screen.has_colour = screen.is_terminal && variable("NO_COLOR").empty();
   if (winsize size{}; ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) screen.columns = size.ws_col;
   return screen;
@@ -54,7 +55,7 @@ void Console::labelled(std::string_view label, std::string_view colour, std::str
 }
 
 void Console::status(std::string text) {
-  if (!messages_.is_terminal) return;
+  if (muted_ || !messages_.is_terminal) return;
   // A line that wrapped could not be erased.
   text = printable(text);
   size_t end = 0;
@@ -66,6 +67,7 @@ void Console::status(std::string text) {
 }
 
 void Console::above_status(std::ostream& stream, std::string_view line) {
+  if (muted_) return;
   if (!status_.empty()) messages_.stream << erase_line << std::flush;
   stream << line << '\n' << std::flush;
   if (!status_.empty()) messages_.stream << status_ << std::flush;

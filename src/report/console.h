@@ -11,6 +11,8 @@ struct Screen {
   bool is_terminal = false;
   bool has_colour = false;
   int columns = 80;
+  /// The file that the stream writes to, which a child process can share; -1 when it has none.
+  int descriptor = -1;
 
   /// Standard output or standard error, as the environment describes it.
   static Screen of(std::ostream& stream, int descriptor);
@@ -23,6 +25,9 @@ class Console {
 
   [[nodiscard]] const Screen& results() const { return results_; }
   [[nodiscard]] const Screen& messages() const { return messages_; }
+
+  /// From now on it shows nothing. For every rank but the one that speaks for the job.
+  void mute() { muted_ = true; }
 
   /// Writes a line of results as it is. Throws Error when that fails.
   void result(std::string_view line);
@@ -42,6 +47,7 @@ class Console {
   Screen results_;
   Screen messages_;
   std::string status_;
+  bool muted_ = false;
 };
 
 }  // namespace burnish

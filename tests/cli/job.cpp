@@ -20,11 +20,13 @@ std::vector<Json> parse_lines(const std::string& text) {
 
 std::vector<Json> Outcome::lines() const { return parse_lines(out); }
 
+Path program_path() { return BURNISH_PROGRAM; }
+
 Outcome run(const Words& arguments) {
   std::ostringstream out;
   std::ostringstream err;
   Console console({out}, {err});
-  const int status = run_program(arguments, console);
+  const int status = run_program(arguments, console, program_path());
   return {status, out.str(), err.str()};
 }
 

@@ -28,7 +28,10 @@ struct Outcome {
   [[nodiscard]] std::vector<Json> lines() const;
 };
 
-/// Runs a command line in this process.
+/// The real program.
+Path program_path();
+
+/// Runs a command line in this process. With several ranks, those are processes of the real program.
 Outcome run(const Words& arguments);
 
 /// The same, for a command that must succeed.

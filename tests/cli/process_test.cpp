@@ -18,14 +18,14 @@ namespace {
 class Process {
  public:
   explicit Process(const Words& arguments) {
-    Words words = Words{BURNISH_PROGRAM} + arguments;
+    Words words = Words{program_path()} + arguments;
     std::vector<char*> pointers(words.size() + 1);
     std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     require(::pipe2(messages_.data(), O_CLOEXEC) == 0, "a pipe opens");
     posix_spawn_file_actions_adddup2(&actions, messages_[1], STDERR_FILENO);
-    const int error = posix_spawn(&id_, BURNISH_PROGRAM, &actions, nullptr, pointers.data(), environ);
+    const int error = posix_spawn(&id_, pointers[0], &actions, nullptr, pointers.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     ::close(messages_[1]);
     require(error == 0, "the program starts");

@@ -1,0 +1,119 @@
+#include "cli/environment.h"
+
+#include <charconv>
+#include <limits>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+constexpr const char* listener_variable = "BURNISH_LISTENER";
+constexpr const char* report_variable = "BURNISH_REPORT";
+constexpr int last_port = 65535;
+
+struct Variables {
+  const Environment& all;
+
+  [[nodiscard]] std::string text(std::string_view name) const {
+    const auto found = all.find(name);
+    return found == all.end() ? "" : found->second;
+  }
+
+  [[nodiscard]] std::optional<int> number(std::string_view name, int least = 0,
+                                          int most = std::numeric_limits<int>::max()) const {
+    const std::string written = text(name);
+    if (written.empty()) return std::nullopt;
+    int value = 0;
+    const auto [end, error] = std::from_chars(written.data(), written.data() + written.size(), value);
+    if (error == std::errc{} && *end == '\0' && value >= least && value <= most) return value;
+    throw InputError(fmt::format("the environment variable {} is {}, but must be an integer from {} to {}.", name,
+                                 in_quotes(written), least, most),
+                     "Correct it, or unset it if no launcher started this process.");
+  }
+};
+
+/// "node[07-09,12],login" starts with node07.
+std::string first_host(std::string_view list) {
+  std::string host;
+  while (!list.empty() && list[0] != ',') {
+    const size_t length = list[0] == '[' ? std::min(list.find(']'), list.size() - 1) + 1 : 1;
+    host += list[0] == '[' ? list.substr(1, list.find_first_of("-,]") - 1) : list.substr(0, 1);
+    list.remove_prefix(length);
+  }
+  return host;
+}
+
+std::optional<Assignment> from_torch_variables(const Variables& variables, int size) {
+  if (size == 1) return std::nullopt;
+  const int rank = *variables.number("RANK", 0, size - 1);
+  Assignment assignment{.seat = {.rank = rank,
+                                 .size = size,
+                                 .host = variables.text("MASTER_ADDR"),
+                                 .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
+                                 .all_on_this_machine = variables.number("LOCAL_WORLD_SIZE") == size,
+                                 .listener = variables.number(listener_variable)},
+                        .report_to = variables.number(report_variable),
+                        .local_rank = variables.number("LOCAL_RANK").value_or(rank)};
+  if (variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True") {
+    assignment.seat.agent_attempt = variables.text("TORCHELASTIC_RESTART_COUNT");
+  }
+  return assignment;
+}
+
+/// A batch script has SLURM_NTASKS and SLURM_PROCID too, but only the tasks of srun have the variables of a step.
+std::optional<Assignment> from_slurm_variables(const Variables& variables) {
+  const int size = variables.number("SLURM_STEP_NUM_TASKS", 1).value_or(1);
+  if (size == 1 || variables.text("SLURM_PROCID").empty()) return std::nullopt;
+  Seat seat{.rank = *variables.number("SLURM_PROCID", 0, size - 1),
+            .size = size,
+            .host = variables.text("MASTER_ADDR"),
+            .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
+            .all_on_this_machine = variables.number("SLURM_STEP_NUM_NODES") == 1};
+  if (seat.host.empty()) seat.host = first_host(variables.text("SLURM_STEP_NODELIST"));
+  // Steps that share a node must not share a port. These lie below the ports that the kernel hands out.
+  const int64_t job = variables.number("SLURM_JOB_ID").value_or(0);
+  const int64_t step = job * 31 + variables.number("SLURM_STEP_ID").value_or(0);
+  return Assignment{.seat = seat,
+                    .local_rank = variables.number("SLURM_LOCALID").value_or(seat.rank),
+                    .default_port = 20'000 + static_cast<int>(step % 9'000)};
+}
+
+}  // namespace
+
+Environment this_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos) {
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+  }
+  return environment;
+}
+
+Environment Assignment::as_variables() const {
+  return {{"RANK", std::to_string(seat.rank)},
+          {"WORLD_SIZE", std::to_string(seat.size)},
+          {"LOCAL_RANK", std::to_string(local_rank)},
+          {"LOCAL_WORLD_SIZE", seat.all_on_this_machine ? std::to_string(seat.size) : ""},
+          {"MASTER_ADDR", seat.host},
+          {"MASTER_PORT", std::to_string(seat.port)},
+          {"TORCHELASTIC_USE_AGENT_STORE", ""},
+          {listener_variable, seat.listener ? std::to_string(*seat.listener) : ""},
+          {report_variable, report_to ? std::to_string(*report_to) : ""}};
+}
+
+std::optional<Assignment> find_assignment(const Environment& environment) {
+  const Variables variables{environment};
+  // torchrun under srun sets both kinds, and its own count. Some platforms set WORLD_SIZE alone, for any process.
+  if (!variables.text("RANK").empty() && !variables.text("WORLD_SIZE").empty()) {
+    return from_torch_variables(variables, *variables.number("WORLD_SIZE", 1));
+  }
+  return from_slurm_variables(variables);
+}
+
+}  // namespace burnish

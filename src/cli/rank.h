@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+
+#include "cli/environment.h"
+#include "cli/launch_options.h"
+#include "report/console.h"
+
+namespace burnish {
+
+/// Joins the other ranks, does this one's work, and returns the job's exit status, having seen to it that one process
+/// says why. Only rank 0's console stays on.
+///
+/// When the job fails, this ends the process and does not return: the work may be in a kernel, or waiting for a rank
+/// that is gone.
+int run_as_rank(const Assignment& assignment, const LaunchOptions& options, Console& console,
+                const std::function<void(const World&)>& work);
+
+}  // namespace burnish

@@ -1,0 +1,150 @@
+#include "comm/group.h"
+
+#include <utility>
+
+#include <ATen/ATen.h>
+
+#include "comm/transport.h"
+#include "core/error.h"
+
+namespace burnish {
+namespace {
+
+/// The same tensor where the transport can reach it, and otherwise a copy that it can.
+at::Tensor outgoing(const at::Tensor& x) { return Transport::reaches(x.device()) ? x : x.detach().to(at::kCPU); }
+
+/// Room for the like of `x`, where the transport can reach it.
+at::Tensor incoming_like(const at::Tensor& x) {
+  return at::empty(x.sizes(), Transport::reaches(x.device()) ? x.options() : x.options().device(at::kCPU));
+}
+
+at::Tensor bytes_of(std::string& text) { return at::from_blob(text.data(), {std::ssize(text)}, at::kByte); }
+
+}  // namespace
+
+Pending& Pending::operator=(Pending other) noexcept {
+  std::swap(transport_, other.transport_);
+  std::swap(steps_, other.steps_);
+  return *this;
+}
+
+Pending::~Pending() {
+  if (!steps_.empty()) transport_->keep(std::move(steps_));
+}
+
+void Pending::wait() {
+  // Should a step throw, the transfers that are still under way pass to the transport with `rest`.
+  Pending rest = std::exchange(*this, {});
+  for (const auto& step : rest.steps_) step();
+  rest.steps_.clear();
+}
+
+int Group::peer(int rank) const {
+  require(rank >= 0 && rank < size() && rank != rank_, "a message goes between two ranks of its group");
+  return members_[rank];
+}
+
+void Group::post_send(Pending& pending, const at::Tensor& x, int to) const {
+  if (x.numel() == 0) return;
+  require(x.is_contiguous(), "a tensor to send is contiguous");
+  const int receiver = peer(to);
+  pending.transport_ = transport_;
+  pending.steps_.push_back(transport_->send(outgoing(x), receiver, channel_));
+}
+
+void Group::post_send_to_all(Pending& pending, const at::Tensor& x) const {
+  if (size() == 1) return;
+  const at::Tensor staged = outgoing(x);
+  // Each starts with its neighbour, so that no rank is everyone's first.
+  for (int offset = 1; offset < size(); ++offset) post_send(pending, staged, (rank_ + offset) % size());
+}
+
+void Group::post_receive(Pending& pending, const at::Tensor& into, int from) const {
+  if (into.numel() == 0) return;
+  require(into.is_contiguous(), "a tensor to receive is contiguous");
+  const int sender = peer(from);
+  const bool is_direct = Transport::reaches(into.device());
+  const at::Tensor landing = is_direct ? into : incoming_like(into);
+  pending.transport_ = transport_;
+  pending.steps_.push_back(transport_->receive(landing, sender, channel_));
+  if (!is_direct) pending.steps_.emplace_back([into, landing] { into.detach().copy_(landing); });
+}
+
+Pending Group::send(const at::Tensor& x, int to) const {
+  Pending pending;
+  post_send(pending, x, to);
+  return pending;
+}
+
+Pending Group::receive(const at::Tensor& into, int from) const {
+  Pending pending;
+  post_receive(pending, into, from);
+  return pending;
+}
+
+Pending Group::all_gather(const std::vector<at::Tensor>& parts) const {
+  require(std::ssize(parts) == size(), "there is a part for each rank");
+  Pending pending;
+  for (int from = 0; from < size(); ++from) {
+    if (from != rank_) post_receive(pending, parts[from], from);
+  }
+  post_send_to_all(pending, parts[rank_]);
+  return pending;
+}
+
+Pending Group::reduce_scatter(const std::vector<at::Tensor>& parts) const {
+  require(std::ssize(parts) == size(), "there is a part for each rank");
+  Pending pending;
+  const at::Tensor& sum = parts[rank_];
+  for (int from = 0; from < size(); ++from) {
+    if (from == rank_ || sum.numel() == 0) continue;
+    const at::Tensor term = incoming_like(sum);
+    post_receive(pending, term, from);
+    pending.steps_.emplace_back([sum, term] { sum.detach().add_(term.to(sum.device())); });
+  }
+  for (int offset = 1; offset < size(); ++offset) {
+    const int to = (rank_ + offset) % size();
+    post_send(pending, parts[to], to);
+  }
+  return pending;
+}
+
+void Group::all_reduce(const at::Tensor& x) const {
+  if (size() == 1) return;
+  std::vector<at::Tensor> terms(size());
+  for (at::Tensor& term : terms) term = incoming_like(x);
+  terms[rank_].copy_(x.detach());
+  all_gather(terms).wait();
+  for (int from = 1; from < size(); ++from) terms[0].add_(terms[from]);
+  x.detach().copy_(terms[0]);
+}
+
+void Group::broadcast(const at::Tensor& x, int from) const {
+  Pending pending;
+  if (from == rank_) {
+    post_send_to_all(pending, x);
+  } else {
+    post_receive(pending, x, from);
+  }
+  pending.wait();
+}
+
+std::vector<std::string> Group::all_gather_text(const std::string& mine) const {
+  if (size() == 1) return {mine};
+  const at::Tensor lengths = at::full({size()}, std::ssize(mine), at::kLong);
+  all_gather(lengths.split(1)).wait();
+
+  // Tensors own the bytes, since a transfer that fails may outlive this call.
+  std::vector<std::string> texts(size());
+  std::vector<at::Tensor> parts(size());
+  texts[rank_] = mine;
+  for (int from = 0; from < size(); ++from) {
+    texts[from].resize(lengths[from].item<int64_t>());
+    parts[from] = bytes_of(texts[from]).clone();
+  }
+  all_gather(parts).wait();
+  for (int from = 0; from < size(); ++from) bytes_of(texts[from]).copy_(parts[from]);
+  return texts;
+}
+
+}  // namespace burnish

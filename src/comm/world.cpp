@@ -1,0 +1,50 @@
+#include "comm/world.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <numeric>
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "comm/transport.h"
+#include "core/parallel.h"
+
+namespace burnish {
+namespace {
+
+/// Containers on one machine differ in name and machines may not, so the kernel's own id comes first.
+std::string this_machine() {
+  if (std::string id; std::ifstream("/proc/sys/kernel/random/boot_id") >> id) return id;
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+int count_alike(const Group& group, const std::string& mine) {
+  return static_cast<int>(std::ranges::count(group.all_gather_text(mine), mine));
+}
+
+}  // namespace
+
+World::World(const std::shared_ptr<Transport>& transport) {
+  all_.transport_ = transport;
+  all_.rank_ = transport->rank();
+  all_.members_.resize(transport->size());
+  std::iota(all_.members_.begin(), all_.members_.end(), 0);
+  ranks_on_this_machine_ = count_alike(all_, this_machine());
+  ranks_on_these_cores_ = count_alike(all_, fmt::format("{} {}", this_machine(), allowed_cores()));
+}
+
+Group World::split(int colour) const {
+  if (all_.size() == 1) return {};
+  const std::vector<std::string> colours = all_.all_gather_text(std::to_string(colour));
+  Group group = all_;
+  group.channel_ = all_.transport_->new_channel();
+  std::erase_if(group.members_, [&](int rank) { return colours[rank] != colours[all_.rank()]; });
+  group.rank_ = static_cast<int>(std::ranges::find(group.members_, all_.rank()) - group.members_.begin());
+  return group;
+}
+
+}  // namespace burnish

@@ -1,5 +1,6 @@
 """Right answers from transformers and PEFT: a job run one row at a time, with nothing of Burnish's in it."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,28 @@ def completion_example(tokenizer: Any, row: dict[str, str]) -> Example:
     return Example(ids, [int(index >= prompt_length) for index in range(len(ids))])
 
 
+def round_experts(model: Any, kind: str, nested: bool) -> None:
+    """Takes each expert's matrices through 4 bits, as transformers 4 did. Version 5 leaves its fused experts dense."""
+    from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+
+    for name, fused in model.named_parameters():
+        if fused.dim() != 3:
+            continue
+        for expert in fused.data:
+            for matrix in expert.chunk(2 if name.endswith("gate_up_proj") else 1):
+                matrix.copy_(dequantize_4bit(*quantize_4bit(matrix, quant_type=kind, compress_statistics=nested)))
+
+
+def keep_gates_and_ups_apart(model: Any) -> None:
+    """PEFT loads two adapters of an expert as the diagonal blocks of one. With the rest frozen, they train as two."""
+    for name, weight in model.named_parameters():
+        if "experts.base_layer.lora_B" in name:
+            weight.register_hook(lambda gradient, blocks=weight != 0: gradient * blocks)
+
+
 def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | None = None) -> Any:
     """In evaluation mode, since dropout could not be compared, and in 4 bits if the job says so."""
-    settings: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True}
+    settings: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True, "experts_implementation": "eager"}
     if job and job.get("load_in_4bit"):
         # Importing bitsandbytes is slow, and most comparisons do not need it.
         import portable_bitsandbytes  # noqa: F401
@@ -45,13 +65,23 @@ def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | No
             module.support_avx512bf16_for_cpu = False
     if any(report.values()):
         raise ValueError(f"{base} does not load cleanly: {report}")
-    return (PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else model).eval()
+    if bits := settings.get("quantization_config"):
+        round_experts(model, bits.bnb_4bit_quant_type, bits.bnb_4bit_use_double_quant)
+    if adapter:
+        model = PeftModel.from_pretrained(model, adapter, is_trainable=True)
+        if not json.loads((adapter / "adapter_config.json").read_text()).get("target_parameters"):
+            keep_gates_and_ups_apart(model)
+    return model.eval()
 
 
 def target_log_probs(model: Any, example: Example) -> Any:
     ids = torch.tensor(example.ids)
     log_probs = model(input_ids=ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
     return log_probs[torch.tensor(example.mask[1:]).bool()]
+
+
+def balance_loss(model: Any, example: Example) -> Any:
+    return model(input_ids=torch.tensor([example.ids]), output_router_logits=True).aux_loss
 
 
 def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict[str, float]]:
@@ -64,15 +94,20 @@ def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict
     optimizer = torch.optim.SGD(groups, lr=job["learning_rate"])
     size = job["per_device_train_batch_size"]
     batches = [examples[start : start + size] for start in range(0, len(examples), size)]
+    balance_weight = job.get("router_aux_loss_coef", getattr(model.config, "router_aux_loss_coef", 0.0))
     steps = []
     for step in range(job["max_steps"]):
         batch = batches[step % len(batches)]
         targets = sum(sum(example.mask[1:]) for example in batch)
-        loss = 0.0
+        loss = balance = 0.0
         for example in batch:
             log_probs = target_log_probs(model, example)
             weights = log_probs.detach().exp() if job.get("loss_type") == "dft" else 1.0
             share = -(weights * log_probs).sum() / targets
+            if balance_weight:
+                balance_share = balance_loss(model, example) / len(batch)
+                share = share + balance_weight * balance_share
+                balance += balance_share.item()
             share.backward()
             loss += share.item()
         # PyTorch's own norm sums in fp32, and is off in the fourth digit on a large model.
@@ -80,7 +115,7 @@ def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict
         torch.nn.utils.clip_grads_with_norm_(trained, job["max_grad_norm"], norm.float())
         optimizer.step()
         optimizer.zero_grad()
-        steps.append({"loss": loss, "grad_norm": norm.item()})
+        steps.append({"loss": loss, "grad_norm": norm.item()} | ({"aux_loss": balance} if balance_weight else {}))
     return steps
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
@@ -49,6 +50,9 @@ LLAMA: dict[str, Any] = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 512,
 }
+# The balance loss weighs far more than is usual, so that a fault in it shows.
+MIXTURE: dict[str, Any] = LLAMA | {"num_local_experts": 5, "num_experts_per_tok": 2, "router_aux_loss_coef": 0.3}
+QWEN3_MOE: dict[str, Any] = MIXTURE | {"head_dim": 8, "moe_intermediate_size": 11, "num_experts_per_tok": 3}
 GPT2: dict[str, Any] = {
     "n_embd": 18,
     "n_layer": 2,
@@ -101,6 +105,8 @@ CASES = {
     ),
     "qwen3": Case("qwen3", LLAMA | {"head_dim": 8, "tie_word_embeddings": True}),
     "gpt2": Case("gpt2", GPT2 | {"scale_attn_by_inverse_layer_idx": True}, lora={"fan_in_fan_out": True}),
+    "mixtral": Case("mixtral", MIXTURE | {"intermediate_size": 13}),
+    "qwen3_moe": Case("qwen3_moe", QWEN3_MOE | {"num_hidden_layers": 3, "mlp_only_layers": [1]}),
 }
 
 
@@ -139,3 +145,18 @@ def write_adapter(case: Case, base: Path, folder: Path) -> None:
         if weight.requires_grad:
             weight.data += 0.1 * torch.randn_like(weight)
     model.save_pretrained(folder)
+
+
+def write_adapter_by_expert(base: Path, folder: Path) -> None:
+    """All linear layers of a mixture as PEFT saved them on transformers 4, with a module for each expert's matrix."""
+    torch.manual_seed(2)
+    weights = {name: value for file in sorted(base.glob("*.safetensors")) for name, value in load_file(file).items()}
+    shapes = {name.removesuffix(".weight"): value.shape for name, value in weights.items() if ".layers." in name}
+    linear = {module: shape for module, shape in shapes.items() if len(shape) == 2}
+    tensors = {}
+    for module, (outputs, inputs) in linear.items():
+        tensors[f"base_model.model.{module}.lora_A.weight"] = 0.2 * torch.randn(3, inputs)
+        tensors[f"base_model.model.{module}.lora_B.weight"] = 0.1 * torch.randn(outputs, 3)
+    targets = sorted({module.rpartition(".")[2] for module in linear})
+    LoraConfig(task_type="CAUSAL_LM", r=3, lora_alpha=5, target_modules=targets).save_pretrained(str(folder))
+    save_file(tensors, folder / "adapter_model.safetensors")

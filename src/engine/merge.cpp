@@ -1,6 +1,7 @@
 #include "engine/merge.h"
 
 #include <algorithm>
+#include <map>
 
 #include "model/generation_config.h"
 
@@ -12,12 +13,20 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
     return as_dense(read_weight(*blueprint.weights.source_of(weight), weight.spec(), dtype, quantization))
         .to(at::kFloat);
   };
+  // A layer's experts come one after another and may share their adapter's matrices, so those are read once.
+  std::map<std::string, Tensor> factors;
+  const auto factor = [&](const Weight& weight) {
+    Tensor& value = factors[weight.spec().name];
+    if (!value.defined()) value = read(weight);
+    return value;
+  };
   const auto merged = [&](const ModelTensor& tensor) {
     Tensor value = read(tensor.weight);
     if (const auto& adapter = tensor.adapter) {
-      const Tensor update = read(adapter->up).mm(read(adapter->down));
+      const Tensor update = adapter->up_OR(factor(adapter->up)).mm(adapter->down_RI(factor(adapter->down)));
       value.add_(tensor.transposed ? update.t() : update, adapter->scale);
     }
+    if (tensor.weight.spec().use != WeightUse::linear || (tensor.adapter && !tensor.adapter->slice)) factors.clear();
     return value;
   };
 

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "model/expert_names.h"
 #include "model/lora.h"
 
 namespace burnish {
@@ -52,18 +53,40 @@ class Inventory {
   std::set<std::string> taken_;
 };
 
-/// The name under which the checkpoint holds a tensor, if it does.
-std::string name_in(const Inventory& base, const DecoderConfig& config, const std::string& name) {
+/// The name under which the files hold a tensor, if they do.
+std::string name_in(const Inventory& files, const DecoderConfig& config, const std::string& name) {
   const ModuleNames& names = config.names;
-  if (base.has(name)) return name;
-  if (name.starts_with(names.trunk) && base.has(name.substr(names.trunk.size()))) {
-    return name.substr(names.trunk.size());
+  for (const std::string& spelling : {name, in_other_version(config, name)}) {
+    if (files.has(spelling)) return spelling;
+    if (spelling.starts_with(names.trunk) && files.has(spelling.substr(names.trunk.size()))) {
+      return spelling.substr(names.trunk.size());
+    }
   }
   // Of two tied tensors, some writers keep the head.
-  if (config.tied && name == names.embedding + ".weight" && base.has(names.head + ".weight")) {
+  if (config.tied && name == names.embedding + ".weight" && files.has(names.head + ".weight")) {
     return names.head + ".weight";
   }
   return name;
+}
+
+/// The experts' matrices that the checkpoint has as parts of fused tensors, by the names that they have by themselves.
+std::map<std::string, WeightSource> take_fused_experts(Inventory& base, const DecoderConfig& config) {
+  std::map<std::string, WeightSource> sources;
+  for (const ExpertNames& names : expert_names(config)) {
+    for (const ExpertPart part : expert_parts) {
+      const std::string name = name_in(base, config, names.fused_parameter(part));
+      if (!base.has(name)) continue;
+      const auto [shape, first_output, outputs] = fused_place(config, part);
+      const StoredTensor fused = base.take(name, {.shape = shape}).tensor;
+      const int64_t row_bytes = fused.info.bytes() / (shape[0] * shape[1]);
+      for (int64_t expert = 0; expert < names.experts(); ++expert) {
+        StoredTensor& matrix = sources[names.module(expert, part) + ".weight"].tensor = fused;
+        matrix.info.shape = {outputs, shape[2]};
+        matrix.offset += (expert * shape[1] + first_output) * row_bytes;
+      }
+    }
+  }
+  return sources;
 }
 
 }  // namespace
@@ -73,14 +96,18 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   std::optional<Inventory> adapter;
   if (files.adapter) adapter.emplace(*files.adapter, adapter_stem);
 
+  const std::map<std::string, WeightSource> fused = take_fused_experts(base, config);
   std::map<std::string, StoredTensor> originals;
   for (const auto& [weight, start, source] : model.parameters) {
     const std::string& name = weight.spec().name;
     if (start == Parameter::Start::checkpoint) {
-      sources_[name] = base.take(name_in(base, config, source), weight.spec());
+      sources_[name] =
+          fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), weight.spec());
       originals[source] = sources_[name].tensor;
     }
-    if (adapter && name.starts_with(LoraConfig::tensor_prefix)) sources_[name] = adapter->take(name, weight.spec());
+    if (adapter && name.starts_with(LoraConfig::tensor_prefix)) {
+      sources_[name] = adapter->take(name_in(*adapter, config, name), weight.spec());
+    }
   }
 
   if (config.tied) {

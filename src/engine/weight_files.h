@@ -11,7 +11,8 @@
 namespace burnish {
 
 /// Matches a model's weights with the tensors of its checkpoint and adapter. It reads no weight, other than to compare
-/// duplicates. A missing, misshapen or unused tensor is an InputError.
+/// duplicates. A missing, misshapen or unused tensor is an InputError. Where the checkpoint fuses a layer's experts,
+/// the source of each one's matrix is its slice of that tensor.
 class WeightFiles {
  public:
   WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Model& model);

@@ -37,6 +37,7 @@ void Sft::run(const Invocation& call) {
   const ModelFiles files = find_model(options.model, true, show_downloads(call.console));
   options.settle(call.table, files.adapter.has_value(), call.console);
   Blueprint blueprint(files, &options.tuning);
+  for (const std::string& note : blueprint.model.notes) call.console.warn(note);
   options.runtime.quantization = settle_quantization(options.runtime.quantization, blueprint, call);
   const Formatter formatter(files.tokenizer, options.format);
   const Splits data = load_data(formatter, call.console);

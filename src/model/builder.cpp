@@ -1,6 +1,11 @@
 #include "model/builder.h"
 
+#include <algorithm>
 #include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
 
 namespace burnish {
 
@@ -12,14 +17,22 @@ Weight ModelBuilder::declare(Start start, std::string source, WeightSpec spec) {
     weight = Weight(std::move(spec));
     model_.parameters.push_back({weight, start, std::move(source)});
   }
-  pending_.push_back(weight);
+  if (std::ranges::find(pending_, weight) == pending_.end()) pending_.push_back(weight);
   return weight;
+}
+
+bool ModelBuilder::trains_whole(const std::string& module) const {
+  return tuning_.lora && tuning_.lora->trains_whole(module);
+}
+
+std::optional<LoraShape> ModelBuilder::parameter_shape(const std::string& parameter) const {
+  return tuning_.lora ? tuning_.lora->shape_for_parameter(parameter) : std::nullopt;
 }
 
 Weight ModelBuilder::base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
                                  const std::string& source_module, WeightUse use) {
   // As in PEFT, a module to save is a copy with a name of its own, so it is no longer tied to anything.
-  const bool is_copy = tuning_.lora && tuning_.lora->trains_whole(module);
+  const bool is_copy = trains_whole(module);
   const std::string source = source_module + part;
   Weight weight = declare(Start::checkpoint, source,
                           {.name = is_copy ? LoraConfig::tensor_prefix + module + part : source,
@@ -36,21 +49,24 @@ std::optional<Adapter> ModelBuilder::adapt(const std::string& module, LinearShap
   adaptable_.push_back(module);
   const auto lora = tuning_.lora ? tuning_.lora->shape_for(module) : std::nullopt;
   if (!lora) return std::nullopt;
+  model_.tensors.back().transposed = shape.transposed;
+  return model_.tensors.back().adapter = new_adapter(module, shape, *lora, is_embedding);
+}
 
+Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora,
+                                  bool is_embedding) {
   const auto matrix = [&](const char* part, int64_t rows, int64_t columns, Start start) {
     return declare(start, "", {LoraConfig::tensor_prefix + module + part, {rows, columns}, tuning_.trains});
   };
-  Adapter adapter{.scale = lora->scale};
+  Adapter adapter{.scale = lora.scale};
   if (is_embedding) {
-    adapter.down = matrix(".lora_embedding_A", lora->rank, shape.inputs, Start::zeros);
-    adapter.up = matrix(".lora_embedding_B", shape.outputs, lora->rank, Start::normal);
+    adapter.down = matrix(".lora_embedding_A", lora.rank, shape.inputs, Start::zeros);
+    adapter.up = matrix(".lora_embedding_B", shape.outputs, lora.rank, Start::normal);
   } else {
-    adapter.down = matrix(".lora_A.weight", lora->rank, shape.inputs, Start::uniform);
-    adapter.up = matrix(".lora_B.weight", shape.outputs, lora->rank, Start::zeros);
-    adapter.dropout = dropout(module + ".lora", lora->dropout);
+    adapter.down = matrix(".lora_A.weight", lora.rank, shape.inputs, Start::uniform);
+    adapter.up = matrix(".lora_B.weight", shape.outputs, lora.rank, Start::zeros);
+    adapter.dropout = dropout(module + ".lora", lora.dropout);
   }
-  model_.tensors.back().adapter = adapter;
-  model_.tensors.back().transposed = shape.transposed;
   return adapter;
 }
 
@@ -70,6 +86,42 @@ Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, c
                               transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, source, use);
   result.adapter = adapt(module, shape, false);
   if (bias) result.bias = base_weight(module, ".bias", {outputs}, module);
+  return result;
+}
+
+Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
+  const std::string parameter = names.fused_router() + ".weight";
+  adaptable_parameters_.push_back(parameter);
+  const auto lora = parameter_shape(parameter);
+  const bool is_copy = trains_whole(names.fused_router());
+  if (!lora && !is_copy) return linear_from(names.router(), shape, names.router(), WeightUse::other);
+
+  // An adapter has these under transformers 5's name, and a merged model under the one that every version loads.
+  Linear result{.weight = base_weight(names.fused_router(), ".weight", {shape.outputs, shape.inputs}, names.router())};
+  if (lora) result.adapter = new_adapter(names.fused_router(), shape, *lora, false);
+  model_.tensors.back() = {.name = names.router() + ".weight", .weight = result.weight, .adapter = result.adapter};
+  return result;
+}
+
+Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart part, const FusedPlace& place) {
+  const std::string module = names.module(index, part);
+  if (trains_whole(module) || trains_whole(names.fused_experts())) {
+    throw InputError(fmt::format("the modules to save include {}, but an adapter cannot hold whole experts.", module),
+                     "Name the experts as target modules instead, or train all weights.");
+  }
+  const LinearShape shape{.inputs = place.shape[2], .outputs = place.outputs};
+  if (index == 0) adaptable_parameters_.push_back(names.fused_parameter(part));
+  auto lora = parameter_shape(names.fused_parameter(part));
+  if (!lora) return linear(module, shape);
+
+  // PEFT wraps the experts once for each parameter, the gates and ups innermost.
+  const bool is_inner = part != ExpertPart::down && parameter_shape(names.fused_parameter(ExpertPart::down));
+  lora->rank *= names.experts();
+  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear),
+                .adapter = new_adapter(names.fused_experts() + (is_inner ? ".base_layer" : ""),
+                                       {.inputs = shape.inputs, .outputs = place.shape[1]}, *lora, false)};
+  result.adapter->slice = {index, names.experts(), place.first_output, place.outputs};
+  model_.tensors.back().adapter = result.adapter;
   return result;
 }
 
@@ -95,6 +147,7 @@ void ModelBuilder::add(std::unique_ptr<Block> block) {
 
 Model ModelBuilder::finish() && {
   if (tuning_.check_names) tuning_.lora->check_names(adaptable_, modules_);
+  if (tuning_.lora) tuning_.lora->check_parameters(adaptable_parameters_);
   return std::move(model_);
 }
 

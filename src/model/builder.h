@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/expert_names.h"
 #include "model/lora.h"
 #include "model/model.h"
 #include "ops/embedding.h"
@@ -41,6 +42,10 @@ class ModelBuilder {
   Linear linear(const std::string& module, LinearShape shape);
   /// A linear module that is never quantised, and whose matrix is that of `source`: itself, or an embedding module.
   Linear head(const std::string& module, LinearShape shape, const std::string& source);
+  /// A router is never quantised.
+  Linear router(const ExpertNames& names, LinearShape shape);
+  /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.
+  Linear expert(const ExpertNames& names, int64_t index, ExpertPart part, const FusedPlace& place);
   Embedding embedding(const std::string& module, int64_t rows, int64_t width);
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate) const;
@@ -55,6 +60,9 @@ class ModelBuilder {
                      const std::string& source_module, WeightUse use = WeightUse::other);
   Weight declare(Parameter::Start start, std::string source, WeightSpec spec);
   std::optional<Adapter> adapt(const std::string& module, LinearShape shape, bool is_embedding);
+  Adapter new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora, bool is_embedding);
+  [[nodiscard]] std::optional<LoraShape> parameter_shape(const std::string& parameter) const;
+  [[nodiscard]] bool trains_whole(const std::string& module) const;
 
   const Tuning& tuning_;
   Model model_;
@@ -62,6 +70,7 @@ class ModelBuilder {
   std::vector<Weight> pending_;
   std::vector<std::string> modules_;
   std::vector<std::string> adaptable_;
+  std::vector<std::string> adaptable_parameters_;
 };
 
 }  // namespace burnish

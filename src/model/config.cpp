@@ -17,15 +17,20 @@ struct Family {
   std::string_view model_type;
   std::string_view architecture;
   DecoderConfig (*read)(const Json&);
+  bool has_experts = false;
 };
 
 constexpr std::array known_families = {
-    Family{"llama", "LlamaForCausalLM", families::llama}, Family{"mistral", "MistralForCausalLM", families::mistral},
-    Family{"qwen2", "Qwen2ForCausalLM", families::qwen2}, Family{"qwen3", "Qwen3ForCausalLM", families::qwen3},
+    Family{"llama", "LlamaForCausalLM", families::llama},
+    Family{"mistral", "MistralForCausalLM", families::mistral},
+    Family{"qwen2", "Qwen2ForCausalLM", families::qwen2},
+    Family{"qwen3", "Qwen3ForCausalLM", families::qwen3},
     Family{"gpt2", "GPT2LMHeadModel", families::gpt2},
+    Family{"mixtral", "MixtralForCausalLM", families::mixtral, true},
+    Family{"qwen3_moe", "Qwen3MoeForCausalLM", families::qwen3_moe, true},
 };
 
-/// Keys by which a config announces arithmetic that no family here has.
+/// Keys by which a config announces arithmetic that no family here has, or only one with experts.
 constexpr std::array foreign_features = {"add_cross_attention",
                                          "alibi",
                                          "attention_chunk_size",
@@ -63,8 +68,9 @@ const Family& family_of(const Json& json) {
   return *family;
 }
 
-void refuse_foreign_features(const Json& json) {
-  for (const char* key : foreign_features) {
+void refuse_foreign_features(const Json& json, const Family& family) {
+  for (const std::string_view key : foreign_features) {
+    if (family.has_experts && key.ends_with("_experts")) continue;
     if (is_set(json, key)) {
       throw InputError(fmt::format("\"{}\" is {}, which Burnish does not support.", key, describe(json[key])),
                        "Use a model without that feature.");
@@ -103,10 +109,10 @@ void DecoderConfig::check_fits(std::span<const TokenId> tokens) const {
 
 DecoderConfig parse_config(const Json& json) {
   const Family& family = family_of(json);
-  refuse_foreign_features(json);
+  refuse_foreign_features(json, family);
   DecoderConfig config = family.read(json);
   config.quantized = is_quantized(json);
-  config.json = json;
+  if (config.json.is_null()) config.json = json;
   config.json["architectures"] = Json::array({family.architecture});
   return config;
 }

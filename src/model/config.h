@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,6 +35,9 @@ struct ModuleNames {
   std::string gate;
   std::string up;
   std::string down;
+  /// Only with experts: the module that holds them, and each one's gate, up and down. See ExpertNames.
+  std::string mixture;
+  std::array<std::string, 3> expert;
 
   /// The endings of buffers that old checkpoints hold, and that are no weights.
   std::vector<std::string> buffers;
@@ -53,10 +57,25 @@ struct AttentionConfig {
   double dropout = 0;
 };
 
+struct MixtureConfig {
+  int64_t experts = 0;
+  /// How many of them each token goes to.
+  int64_t choices = 0;
+  int64_t expert_width = 0;
+  /// Whether the shares of a token's experts are scaled to add up to 1.
+  bool renormalised = false;
+  /// In training, the input is multiplied by uniform noise within this distance of 1.
+  double jitter = 0;
+  /// The weight of the balance loss, unless the job gives another.
+  double balance_weight = 0;
+};
+
 /// What may differ from layer to layer.
 struct LayerConfig {
   double attention_scale = 1;
   Visibility visibility;
+  /// Whether it has a mixture of experts for its feed-forward network.
+  bool sparse = false;
 };
 
 /// A decoder-only transformer with a norm before each branch. A family is a function from config.json to this.
@@ -68,6 +87,7 @@ struct DecoderConfig {
   int64_t max_positions = 0;
   std::vector<LayerConfig> layers;
   AttentionConfig attention;
+  MixtureConfig mixture;
   /// Without it, positions are learned.
   std::optional<Rope> rope;
   /// A centred norm has a bias too.
@@ -85,7 +105,7 @@ struct DecoderConfig {
   /// Whether bitsandbytes saved the checkpoint in 4 bits.
   bool quantized = false;
 
-  /// config.json as it was read.
+  /// config.json as it was read. A family may spell out keys that readers would otherwise take differently.
   Json json;
 
   /// Throws InputError unless the model can read this sequence.

@@ -1,17 +1,26 @@
 #include "model/decoder.h"
 
+#include <algorithm>
+#include <variant>
+
 #include <fmt/format.h>
 
+#include "model/mixture.h"
 #include "ops/attention.h"
 #include "ops/log_probs.h"
 
 namespace burnish {
 namespace {
 
+int64_t sparse_layers(const DecoderConfig& config) {
+  return std::ranges::count(config.layers, true, &LayerConfig::sparse);
+}
+
 class InputBlock final : public Block {
  public:
-  InputBlock(const DecoderConfig& config, ModelBuilder& builder)
-      : tokens_(builder.embedding(config.names.embedding, config.vocabulary, config.width)),
+  InputBlock(const DecoderConfig& config, ModelBuilder& builder, bool balanced)
+      : balanced_experts_(balanced ? config.mixture.experts : 0),
+        tokens_(builder.embedding(config.names.embedding, config.vocabulary, config.width)),
         dropout_(builder.dropout(config.names.embedding, config.embedding_dropout)) {
     tokens_.fixed_row = config.fixed_embedding_row;
     if (!config.rope) positions_ = builder.embedding(config.names.positions, config.max_positions, config.width);
@@ -20,13 +29,16 @@ class InputBlock final : public Block {
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& /*input*/) const override {
     Tensor x_TD = embed(pass, tokens_, pass.layout.tokens_T);
     if (positions_) x_TD = x_TD + embed(pass, *positions_, pass.layout.positions_T);
-    return {drop(pass, dropout_, x_TD)};
+    x_TD = drop(pass, dropout_, x_TD);
+    if (balanced_experts_ == 0) return {x_TD};
+    return {x_TD, at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat))};
   }
 
   [[nodiscard]] int64_t saved_per_token() const override { return 0; }
   [[nodiscard]] int64_t work_per_token() const override { return 0; }
 
  private:
+  int64_t balanced_experts_;
   Embedding tokens_;
   std::optional<Embedding> positions_;
   Dropout dropout_;
@@ -128,6 +140,8 @@ class FeedForward {
   Linear down_;
 };
 
+using AnyFeedForward = std::variant<FeedForward, Mixture>;
+
 class LayerBlock final : public Block {
  public:
   /// `layer` is the prefix of its modules' names, with the dot.
@@ -137,22 +151,33 @@ class LayerBlock final : public Block {
         attention_(config, builder, layer, index),
         attention_dropout_(builder.dropout(layer + config.names.attention_out, config.residual_dropout)),
         feed_forward_norm_(builder.norm(layer + config.names.feed_forward_norm, config.width, config.norm)),
-        feed_forward_(config, builder, layer),
+        feed_forward_(config.layers[index].sparse ? AnyFeedForward(Mixture(config, builder, index))
+                                                  : FeedForward(config, builder, layer)),
         feed_forward_dropout_(builder.dropout(layer + config.names.down, config.residual_dropout)) {}
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
-    Tensor x_TD = input[0];
+    Activations output = input;
+    Tensor& x_TD = output[0];
     x_TD = x_TD + drop(pass, attention_dropout_, attention_(pass, normalize(pass, attention_norm_, x_TD)));
-    x_TD = x_TD + drop(pass, feed_forward_dropout_, feed_forward_(pass, normalize(pass, feed_forward_norm_, x_TD)));
-    return {x_TD};
+    const Tensor normal_TD = normalize(pass, feed_forward_norm_, x_TD);
+    if (const auto* mixture = std::get_if<Mixture>(&feed_forward_)) {
+      const auto [y_TD, routing] = (*mixture)(pass, normal_TD);
+      x_TD = x_TD + y_TD;
+      if (input.size() > 1) output[1] = input[1] + routing.statistics_T2E();
+    } else {
+      x_TD = x_TD + drop(pass, feed_forward_dropout_, std::get<FeedForward>(feed_forward_)(pass, normal_TD));
+    }
+    return output;
   }
 
   [[nodiscard]] int64_t saved_per_token() const override {
-    return 4 * width_ + attention_.saved_per_token() + feed_forward_.saved_per_token();
+    return 4 * width_ + attention_.saved_per_token() +
+           std::visit([](const auto& part) { return part.saved_per_token(); }, feed_forward_);
   }
 
   [[nodiscard]] int64_t work_per_token() const override {
-    return attention_.work_per_token() + feed_forward_.work_per_token();
+    return attention_.work_per_token() +
+           std::visit([](const auto& part) { return part.work_per_token(); }, feed_forward_);
   }
 
  private:
@@ -161,7 +186,7 @@ class LayerBlock final : public Block {
   SelfAttention attention_;
   Dropout attention_dropout_;
   Norm feed_forward_norm_;
-  FeedForward feed_forward_;
+  AnyFeedForward feed_forward_;
   Dropout feed_forward_dropout_;
 };
 
@@ -169,6 +194,7 @@ class OutputBlock final : public Block {
  public:
   OutputBlock(const DecoderConfig& config, ModelBuilder& builder)
       : width_(config.width),
+        routers_(sparse_layers(config)),
         norm_(builder.norm(config.names.final_norm, config.width, config.norm)),
         head_(builder.head(config.names.head, {config.width, config.vocabulary},
                            config.tied ? config.names.embedding : config.names.head)) {}
@@ -177,7 +203,8 @@ class OutputBlock final : public Block {
     const Tensor hidden_ND = normalize(pass, norm_, input[0].index_select(0, pass.layout.scored_N));
     if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
     const auto [log_probs_N, entropy_N, top_tokens_N] = score_targets(pass, head_, hidden_ND);
-    return {log_probs_N, entropy_N, top_tokens_N};
+    if (input.size() == 1) return {log_probs_N, entropy_N, top_tokens_N};
+    return {log_probs_N, entropy_N, top_tokens_N, balance_loss(pass.layout, input[1], routers_)};
   }
 
   [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
@@ -185,28 +212,68 @@ class OutputBlock final : public Block {
 
  private:
   int64_t width_;
+  int64_t routers_;
   Norm norm_;
   Linear head_;
 };
 
+/// As in TRL, the model's own weight holds unless the job gives one.
+double balance_weight(const DecoderConfig& config, const Tuning& tuning) {
+  return tuning.trains && sparse_layers(config) > 0 ? tuning.balance_weight.value_or(config.mixture.balance_weight) : 0;
+}
+
+std::vector<std::string> notes_on(const DecoderConfig& config, const Tuning& tuning) {
+  std::vector<std::string> notes;
+  if (tuning.balance_weight && sparse_layers(config) == 0) {
+    notes.emplace_back("no effect, since the model has no experts: router_aux_loss_coef.");
+  }
+  if (tuning.trains && tuning.lora && tuning.lora->saved_without_dropout()) {
+    notes.emplace_back(
+        "PEFT loads no adapter on routers or experts that has dropout. So lora_dropout holds for this run, but is "
+        "saved as 0.");
+  }
+  return notes;
+}
+
 }  // namespace
 
 Model build_decoder(const DecoderConfig& config, const Tuning& tuning) {
+  const double balance = balance_weight(config, tuning);
   ModelBuilder builder(tuning);
-  builder.add(std::make_unique<InputBlock>(config, builder));
+  builder.add(std::make_unique<InputBlock>(config, builder, balance > 0));
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
     builder.add(std::make_unique<LayerBlock>(config, builder, fmt::format("{}.{}.", config.names.layers, i), i));
   }
   builder.add(std::make_unique<OutputBlock>(config, builder));
-  return std::move(builder).finish();
+  Model model = std::move(builder).finish();
+  model.balance_weight = balance;
+  model.notes = notes_on(config, tuning);
+  return model;
 }
 
-std::vector<std::string> linear_modules(const DecoderConfig& config) {
-  std::vector<std::string> modules = config.names.qkv;
-  modules.insert(modules.end(), {config.names.attention_out, config.names.gate, config.names.up, config.names.down});
-  std::erase(modules, "");
-  for (std::string& module : modules) module.erase(0, module.rfind('.') + 1);
-  return modules;
+LinearModules linear_modules(const DecoderConfig& config) {
+  const ModuleNames& names = config.names;
+  const auto of_layer = [&](bool sparse) {
+    std::vector<std::string> modules = names.qkv;
+    modules.push_back(names.attention_out);
+    if (!sparse) modules.insert(modules.end(), {names.gate, names.up, names.down});
+    std::erase(modules, "");
+    return modules;
+  };
+
+  LinearModules result{.dense = {names.embedding, names.head}, .mixtures = expert_names(config)};
+  for (size_t i = 0; i < config.layers.size(); ++i) {
+    for (const std::string& module : of_layer(config.layers[i].sparse)) {
+      result.dense.push_back(fmt::format("{}.{}.{}", names.layers, i, module));
+    }
+  }
+  result.endings = of_layer(result.mixtures.size() == config.layers.size());
+  if (!result.mixtures.empty()) {
+    result.endings.push_back(result.mixtures[0].router());
+    result.endings.insert(result.endings.end(), names.expert.begin(), names.expert.end());
+  }
+  for (std::string& module : result.endings) module.erase(0, module.rfind('.') + 1);
+  return result;
 }
 
 }  // namespace burnish

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <regex>
 #include <set>
 
 #include <fmt/format.h>
@@ -12,13 +11,20 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "model/families/fields.h"
+#include "model/lora_names.h"
 
 namespace burnish {
 namespace {
 
+using lora_names::ends_in;
+using lora_names::lies_in;
+using lora_names::matches_pattern;
+using lora_names::names_at;
+using lora_names::selects;
+
 /// Keys that are honoured, checked in `check_features`, or have no bearing on a trained adapter. Any other that is set
 /// turns on something that Burnish lacks, so variants newer than this list are refused too.
-constexpr std::array<std::string_view, 24> understood_keys = {"alpha_pattern",
+constexpr std::array<std::string_view, 25> understood_keys = {"alpha_pattern",
                                                               "auto_mapping",
                                                               "base_model_name_or_path",
                                                               "bias",
@@ -40,6 +46,7 @@ constexpr std::array<std::string_view, 24> understood_keys = {"alpha_pattern",
                                                               "rank_pattern",
                                                               "revision",
                                                               "target_modules",
+                                                              "target_parameters",
                                                               "task_type",
                                                               "use_rslora"};
 
@@ -57,40 +64,6 @@ void check_features(const Json& json) {
   for (const auto& [key, value] : json.items()) {
     if (is_set(json, key) && std::ranges::count(understood_keys, key) == 0) only(key.c_str(), {});
   }
-}
-
-bool matches_pattern(const std::string& module, const std::string& pattern) {
-  try {
-    return std::regex_match(module, std::regex(pattern));
-  } catch (const std::regex_error&) {
-    throw InputError(fmt::format("{} is not a regular expression that Burnish reads.", in_quotes(pattern)),
-                     "List the modules by name.");
-  }
-}
-
-bool ends_in(const std::string& module, const std::string& name) {
-  return module == name || module.ends_with("." + name);
-}
-
-bool lies_in(const std::string& module, const std::string& name) {
-  return ("." + module + ".").find("." + name + ".") != std::string::npos;
-}
-
-std::vector<std::string> names_at(const Json& json, const char* key) {
-  if (!has(json, key)) return {};
-  const Json& names = json[key];
-  if (!names.is_array() ||
-      !std::all_of(names.begin(), names.end(), [](const Json& name) { return name.is_string(); })) {
-    throw InputError(fmt::format("\"{}\" is {}, but must be a list of names.", key, describe(names)),
-                     "Correct that key.");
-  }
-  return names.get<std::vector<std::string>>();
-}
-
-/// As in PEFT, one text is a regular expression for the whole name, and a list holds endings.
-bool selects(const Json& json, const char* key, const std::string& module) {
-  if (has(json, key) && json[key].is_string()) return matches_pattern(module, json[key].get<std::string>());
-  return std::ranges::any_of(names_at(json, key), [&](const auto& name) { return ends_in(module, name); });
 }
 
 bool in_chosen_layers(const Json& json, const std::string& module) {
@@ -128,11 +101,12 @@ void LoraOptions::declare(OptionTable& table) {
 }
 
 LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets,
-                       const std::vector<std::string>& linear_modules, bool transposed) {
+                       const LinearModules& modules, bool transposed) {
   std::vector<std::string> names;
-  for (const std::string& target : options.targets.empty() ? usual_targets : options.targets) {
+  for (const std::string& target :
+       options.targets.empty() && options.parameters.empty() ? usual_targets : options.targets) {
     if (target == "all-linear") {
-      names.insert(names.end(), linear_modules.begin(), linear_modules.end());
+      names.insert(names.end(), modules.endings.begin(), modules.endings.end());
     } else {
       names.push_back(target);
     }
@@ -151,17 +125,21 @@ LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string
            {"bias", "none"},
            {"init_lora_weights", true},
            {"inference_mode", true}};
+  if (!options.parameters.empty()) json_["target_parameters"] = options.parameters;
+  if (!modules.mixtures.empty()) target_fused_experts(json_, modules);
+  adapts_mixtures_ = targets_mixtures(json_, modules.mixtures);
 }
 
-LoraConfig LoraConfig::read(const Path& folder, const std::vector<std::string>& linear_modules) {
+LoraConfig LoraConfig::read(const Path& folder, const LinearModules& modules) {
   const Path path = folder / adapter_config_name;
   LoraConfig config(families::with_defaults(read_json_object(path), {{"r", 8}, {"lora_alpha", 8}}));
+  if (config.json_["target_modules"] == "all-linear") config.json_["target_modules"] = modules.endings;
   try {
     check_features(config.json_);
+    config.adapts_mixtures_ = targets_mixtures(config.json_, modules.mixtures);
   } catch (const InputError& error) {
     throw error.at(path.string());
   }
-  if (config.json_["target_modules"] == "all-linear") config.json_["target_modules"] = linear_modules;
   return config;
 }
 
@@ -169,16 +147,29 @@ void LoraConfig::write(const Path& folder, const ModelFiles& base) const {
   Json json = json_;
   json["base_model_name_or_path"] = base.base_name;
   json["revision"] = base.base_revision ? Json(*base.base_revision) : Json();
+  if (saved_without_dropout()) json["lora_dropout"] = 0.0;
   write_json(folder / adapter_config_name, json);
 }
+
+bool LoraConfig::saved_without_dropout() const { return adapts_mixtures_ && is_set(json_, "lora_dropout"); }
 
 std::optional<LoraShape> LoraConfig::shape_for(const std::string& module) const {
   if (!selects(json_, "target_modules", module) || selects(json_, "exclude_modules", module) ||
       !in_chosen_layers(json_, module) || trains_whole(module)) {
     return std::nullopt;
   }
-  const auto [ranks, rank_key] = setting_for(json_, "rank_pattern", "r", module);
-  const auto [alphas, alpha_key] = setting_for(json_, "alpha_pattern", "lora_alpha", module);
+  return shape_of(module);
+}
+
+std::optional<LoraShape> LoraConfig::shape_for_parameter(const std::string& parameter) const {
+  const auto names_it = [&](const std::string& name) { return ends_in(parameter, name); };
+  if (std::ranges::none_of(names_at(json_, "target_parameters"), names_it)) return std::nullopt;
+  return shape_of(parameter);
+}
+
+LoraShape LoraConfig::shape_of(const std::string& target) const {
+  const auto [ranks, rank_key] = setting_for(json_, "rank_pattern", "r", target);
+  const auto [alphas, alpha_key] = setting_for(json_, "alpha_pattern", "lora_alpha", target);
   const int64_t rank = families::size_field(ranks, rank_key);
   const double divisor = field(json_, "use_rslora", false) ? std::sqrt(rank) : static_cast<double>(rank);
   return LoraShape{.rank = rank,
@@ -206,6 +197,16 @@ void LoraConfig::check_names(const std::vector<std::string>& adaptable, const st
     for (const auto& name : names_at(json_, "target_modules")) check("lora_target_modules", name, adaptable, ends_in);
   }
   for (const auto& name : names_at(json_, "modules_to_save")) check("lora_modules_to_save", name, all, lies_in);
+}
+
+void LoraConfig::check_parameters(const std::vector<std::string>& adaptable) const {
+  for (const std::string& name : names_at(json_, "target_parameters")) {
+    if (std::ranges::any_of(adaptable, [&](const auto& parameter) { return ends_in(parameter, name); })) continue;
+    throw InputError(
+        fmt::format("the target parameter {} belongs to no router or experts of this model.", in_quotes(name)),
+        adaptable.empty() ? "This model has no experts. Name its linear layers as target modules."
+                          : "Choose from: mlp.gate.weight, mlp.experts.gate_up_proj, mlp.experts.down_proj.");
+  }
 }
 
 }  // namespace burnish

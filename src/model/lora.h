@@ -7,6 +7,7 @@
 #include "core/options.h"
 #include "io/json.h"
 #include "model/files.h"
+#include "model/lora_experts.h"
 
 namespace burnish {
 
@@ -16,6 +17,7 @@ struct LoraOptions {
   double alpha = 32;
   double dropout = 0.05;
   std::vector<std::string> targets;
+  std::vector<std::string> parameters;
   std::vector<std::string> modules_to_save;
   bool rank_stabilised = false;
 
@@ -35,29 +37,38 @@ class LoraConfig {
   /// PEFT puts this before the names of an adapter's tensors.
   static constexpr const char* tensor_prefix = "base_model.model.";
 
-  /// For a new adapter. `linear_modules` are the last parts of the names that "all-linear" stands for.
-  LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets,
-             const std::vector<std::string>& linear_modules, bool transposed);
+  /// For a new adapter.
+  LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets, const LinearModules& modules,
+             bool transposed);
 
   /// Of a saved adapter. Every feature of PEFT's that Burnish lacks is refused by name.
-  static LoraConfig read(const Path& folder, const std::vector<std::string>& linear_modules);
+  static LoraConfig read(const Path& folder, const LinearModules& modules);
 
   void write(const Path& folder, const ModelFiles& base) const;
+  /// Whether `write` leaves out a dropout rate, because PEFT loads no adapter on routers or experts that has one.
+  [[nodiscard]] bool saved_without_dropout() const;
+  [[nodiscard]] bool adapts_mixtures() const { return adapts_mixtures_; }
 
   /// None when the module gets no adapter.
   [[nodiscard]] std::optional<LoraShape> shape_for(const std::string& module) const;
+  /// The same for "target_parameters", by transformers 5's name of a router's or experts' parameter.
+  [[nodiscard]] std::optional<LoraShape> shape_for_parameter(const std::string& parameter) const;
   /// Whether the module is, or is inside, one of "modules_to_save".
   [[nodiscard]] bool trains_whole(const std::string& module) const;
 
   /// Throws InputError when one of the targets or modules to save matches none of the model's modules.
   void check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const;
+  void check_parameters(const std::vector<std::string>& adaptable) const;
 
   [[nodiscard]] const Json& json() const { return json_; }
 
  private:
   explicit LoraConfig(Json json) : json_(std::move(json)) {}
 
+  [[nodiscard]] LoraShape shape_of(const std::string& target) const;
+
   Json json_;
+  bool adapts_mixtures_ = false;
 };
 
 }  // namespace burnish

@@ -9,7 +9,7 @@
 
 namespace burnish {
 
-/// What goes from one block to the next.
+/// What goes from one block to the next: the hidden states and, with a balance loss, the routers' statistics so far.
 using Activations = std::vector<Tensor>;
 
 /// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
@@ -58,6 +58,8 @@ struct Model {
   std::vector<ModelTensor> tensors;
   /// The weight of the routers' balance loss; 0 when there is none.
   double balance_weight = 0;
+  /// What the user should be told about how the tuning applies to this model.
+  std::vector<std::string> notes;
 };
 
 }  // namespace burnish

@@ -9,10 +9,24 @@ namespace burnish {
 
 /// LoRA (Hu et al., 2021): adds scale * up(down(dropout(x))) to a layer's output.
 struct Adapter {
+  /// PEFT keeps the adapters of all of a layer's experts in one pair of matrices. This is one expert's part of them,
+  /// for some of its outputs.
+  struct Slice {
+    int64_t expert = 0;
+    int64_t experts = 1;
+    int64_t first_output = 0;
+    int64_t outputs = 0;
+  };
+
   Weight down;
   Weight up;
   double scale = 1;
   Dropout dropout;
+  std::optional<Slice> slice;
+
+  /// This layer's view of the value or the gradient of `down`, and of `up`. The second may have any strides.
+  [[nodiscard]] Tensor down_RI(const Tensor& whole) const;
+  [[nodiscard]] Tensor up_OR(const Tensor& whole) const;
 };
 
 struct Linear {
@@ -42,6 +56,8 @@ class Projection {
  private:
   [[nodiscard]] Tensor product(const std::vector<Product>& products) const;
   [[nodiscard]] Matrix outputs_by_inputs() const;
+  [[nodiscard]] Tensor down_RI() const;
+  [[nodiscard]] Tensor up_OR() const;
   [[nodiscard]] bool drops() const;
   [[nodiscard]] Tensor dropped(const Tensor& x_TI) const;
 

@@ -1,6 +1,7 @@
 #include "ops/pointwise.h"
 
 #include "ops/autograd.h"
+#include "ops/plain/dropout.h"
 
 namespace burnish {
 
@@ -30,6 +31,14 @@ Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD) {
   };
   return record(masked(x_TD.detach()), {x_TD}, false,
                 [masked](const Tensor& grad) { return std::vector{masked(grad)}; });
+}
+
+Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD) {
+  const Tensor& keys_T = pass.layout.dropout_keys_T;
+  if (noise.rate == 0 || !keys_T.defined()) return x_TD;
+  const Tensor draws_TD = plain::draws(keys_T.unsqueeze(1), at::zeros({}, keys_T.options()),
+                                       at::arange(x_TD.size(1), keys_T.options()), noise.site);
+  return x_TD * (draws_TD.to(at::kFloat) * (noise.rate * 0x1p-31) + (1 - noise.rate)).to(x_TD.dtype());
 }
 
 Rotation::Rotation(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude) {

@@ -22,6 +22,10 @@ Tensor swiglu(const Pass& pass, const Tensor& gate_TF, const Tensor& up_TF);
 /// Does nothing in a pass without dropout keys.
 Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD);
 
+/// Multiplies each element by a uniform draw within `noise.rate` of 1. The draws are counted as dropout's are, and it
+/// too does nothing in a pass without dropout keys.
+Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD);
+
 /// The angles by which rotary position embedding (Su et al., 2021) turns each token.
 struct Rotation {
   Rotation(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude);

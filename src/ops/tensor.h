@@ -7,7 +7,8 @@
 //   T  tokens of a micro-batch      D  model width        H  query heads      V  vocabulary
 //   N  scored positions             F  feed-forward       G  key-value heads  R  adapter rank
 //   L  key rows, cached or not      I  a layer's inputs   K  head width       J  half of it
-//   S  sequences                    O  a layer's outputs
+//   S  sequences                    O  a layer's outputs  E  experts          C  experts that a token chooses
+//   M  tokens of one expert
 
 namespace burnish {
 

@@ -25,7 +25,8 @@ class Golden : public ::testing::TestWithParam<std::tuple<std::string, std::stri
 };
 
 INSTANTIATE_TEST_SUITE_P(Families, Golden,
-                         ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2"),
+                         ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2",
+                                                              "mixtral", "qwen3_moe"),
                                             ::testing::Values("full", "lora")),
                          [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 

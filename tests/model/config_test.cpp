@@ -37,6 +37,12 @@ TEST(Config, WhatIsNotSupportedIsRefusedByName) {
       {"llama2", {{"hidden_size", -4}}, "hidden_size"},
       {"llama2", {{"num_hidden_layers", "two"}}, "num_hidden_layers"},
       {"qwen2", {{"layer_types", {"full_attention", "linear_attention"}}}, "layer_types"},
+      {"llama2", {{"num_local_experts", 8}}, "num_local_experts"},
+      {"mixtral", {{"num_experts_per_tok", 6}}, "num_experts_per_tok"},
+      {"mixtral", {{"num_local_experts", 0}}, "num_local_experts"},
+      {"mixtral", {{"router_jitter_noise", -0.1}}, "router_jitter_noise"},
+      {"qwen3_moe", {{"num_experts", 4}}, "num_local_experts"},
+      {"qwen3_moe", {{"mlp_only_layers", 1}}, "mlp_only_layers"},
       {"gpt2", {{"add_cross_attention", true}}, "add_cross_attention"},
       {"gpt2", {{"activation_function", "relu"}}, "activation_function"},
       {"gpt2", {{"attn_pdrop", 1}}, "attn_pdrop"},
@@ -73,6 +79,25 @@ TEST(Config, AMissingWindowIsTheFamilysDefaultAndANullOneIsNone) {
   EXPECT_EQ(parse_config(json).layers[0].visibility.window, 4096);
 }
 
+TEST(Config, AMixtureIsSavedWithWhatOtherReadersWouldGuessWrong) {
+  Json json = config_of("mixtral");
+  json.erase("rope_parameters");
+  EXPECT_EQ(config_to_save(parse_config(json), "float32")["rope_theta"], 1e6);
+  // Version 5 of transformers writes only "num_local_experts", which version 4 does not read for this family.
+  const DecoderConfig qwen = parse_config(config_of("qwen3_moe"));
+  const Json saved = config_to_save(qwen, "float32");
+  EXPECT_EQ(saved["num_experts"], 5);
+  EXPECT_EQ(canonical_text(parse_config(saved)), canonical_text(qwen));
+}
+
+TEST(Config, OnlySomeLayersOfAQwenMayHaveExperts) {
+  const DecoderConfig config = parse_config(
+      config_of("qwen3_moe", {{"num_hidden_layers", 7}, {"decoder_sparse_step", 2}, {"mlp_only_layers", {0, 3}}}));
+  std::string layers;
+  for (const LayerConfig& layer : config.layers) layers += layer.sparse ? 'E' : '-';
+  EXPECT_EQ(layers, "-E---E-");
+}
+
 TEST(Config, SequencesMustFitTheVocabularyAndLearnedPositions) {
   const DecoderConfig gpt2 = parse_config(config_of("gpt2"));
   EXPECT_NO_THROW(gpt2.check_fits(std::vector<TokenId>(320, 52)));
@@ -83,18 +108,13 @@ TEST(Config, SequencesMustFitTheVocabularyAndLearnedPositions) {
 TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
   const auto samples = testing::samples_folder();
   if (!samples) GTEST_SKIP() << "no sample files";
-  const std::map<std::string, int64_t> sizes = {{"Llama-2-7B", 6'738'415'616},
-                                                {"Llama-3.1-8B", 8'030'261'248},
-                                                {"Mistral-7B-Instruct-v0.3", 7'248'023'552},
-                                                {"Qwen2.5-0.5B-Instruct", 494'032'768},
-                                                {"Qwen3-0.6B", 596'049'920},
-                                                {"Qwen3-8B", 8'190'735'360},
-                                                {"SmolLM2-135M", 134'515'008}};
+  const std::map<std::string, int64_t> sizes = {
+      {"Llama-2-7B", 6'738'415'616},    {"Llama-3.1-8B", 8'030'261'248},   {"Mistral-7B-Instruct-v0.3", 7'248'023'552},
+      {"Mixtral-8x7B", 46'702'792'704}, {"Qwen3-30B-A3B", 30'532'122'624}, {"Qwen2.5-0.5B-Instruct", 494'032'768},
+      {"Qwen3-0.6B", 596'049'920},      {"Qwen3-8B", 8'190'735'360},       {"SmolLM2-135M", 134'515'008}};
   for (const auto& [name, size] : sizes)
     EXPECT_EQ(weight_count(read_config(*samples / "configs" / name)), size) << name;
-  for (const char* name : {"Mixtral-8x7B", "Qwen3-30B-A3B", "bart-base"}) {
-    EXPECT_THAT([&] { read_config(*samples / "configs" / name); }, refuses("config.json", "is not supported"));
-  }
+  EXPECT_THAT([&] { read_config(*samples / "configs/bart-base"); }, refuses("config.json", "is not supported"));
 }
 
 }  // namespace

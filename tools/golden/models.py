@@ -7,6 +7,7 @@ from typing import Any
 
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
+from transformers.core_model_loading import revert_weight_conversion
 
 import reference
 import tiny_models
@@ -21,7 +22,11 @@ def write_expectations(folder: Path, tuning: str, tokenizer: Any, job: dict[str,
     prompts = [tokenizer(row["prompt"]).input_ids for row in tiny_models.ROWS]
     completions = [reference.greedy(model, prompt, NEW_TOKENS, stop) for prompt in prompts]
     steps = reference.train(model, [reference.completion_example(tokenizer, row) for row in tiny_models.ROWS], job)
-    save_file(reference.trained_weights(model), folder / f"{tuning}.safetensors")
+    weights = reference.trained_weights(model)
+    if tuning == "full":
+        # Experts are saved one by one.
+        weights = {name: value.clone() for name, value in revert_weight_conversion(model, weights).items()}
+    save_file(weights, folder / f"{tuning}.safetensors")
     return {"greedy": completions, "steps": steps}
 
 
@@ -40,7 +45,8 @@ def main() -> None:
         config_file = folder / "adapter" / "adapter_config.json"
         config = json.loads(config_file.read_text())
         # Neither this checkout's path nor the order of a Python set belongs in the repository.
-        config |= {"base_model_name_or_path": None, "target_modules": sorted(config["target_modules"])}
+        config["base_model_name_or_path"] = None
+        config |= {key: sorted(config[key]) for key in ("target_modules", "target_parameters") if config[key]}
         config_file.write_text(json.dumps(config, indent=2) + "\n")
 
         job = tiny_models.JOB | case.job

@@ -32,7 +32,7 @@ class Verdict:
     def add(self, name: str, errors: dict[str, float]) -> None:
         passed = all(error <= BOUNDS.get(key, OTHER_BOUND) for key, error in errors.items())
         figures = "  ".join(f"{key} {error:.1e}" for key, error in errors.items())
-        print(f"{'ok  ' if passed else 'FAIL'} {name:<22} {figures}", flush=True)
+        print(f"{'ok  ' if passed else 'FAIL'} {name:<34} {figures}", flush=True)
         self.failed += [] if passed else [name]
 
     def close(self) -> None:

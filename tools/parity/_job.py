@@ -28,7 +28,8 @@ def compare_job(
 
     model = reference.load(base, adapter, job)
     before = reference.trained_weights(model)
-    errors = step_errors(logged(output), reference.train(model, examples, job), ["loss", "grad_norm"])
+    steps = reference.train(model, examples, job)
+    errors = step_errors(logged(output), steps, steps[0].keys())
     loss = mean_loss(model, examples)
 
     saved = reference.load(base, output, job) if adapter else reference.load(output)

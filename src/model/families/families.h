@@ -9,6 +9,8 @@ DecoderConfig llama(const Json& json);
 DecoderConfig mistral(const Json& written);
 DecoderConfig qwen2(const Json& json);
 DecoderConfig qwen3(const Json& json);
+DecoderConfig mixtral(const Json& written);
+DecoderConfig qwen3_moe(const Json& written);
 DecoderConfig gpt2(const Json& json);
 
 }  // namespace burnish::families

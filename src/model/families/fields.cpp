@@ -39,6 +39,26 @@ void require_multiple(std::string_view key, int64_t size, std::string_view unit_
                    "Correct those keys.");
 }
 
+Json with_expert_count(Json json, int64_t fallback) {
+  const int64_t count = field(json, "num_experts", field(json, "num_local_experts", fallback));
+  if (const int64_t other = field(json, "num_local_experts", count); other != count) {
+    throw InputError(fmt::format("\"num_experts\" is {}, but \"num_local_experts\" is {}.", count, other),
+                     "They mean the same, so remove the wrong one.");
+  }
+  json["num_experts"] = count;
+  json["num_local_experts"] = count;
+  return json;
+}
+
+MixtureConfig read_mixture(const Json& json, int64_t usual_choices) {
+  const int64_t experts = bounded("num_local_experts", field<int64_t>(json, "num_local_experts"), 4096);
+  const double weight = field(json, "router_aux_loss_coef", 0.001);
+  if (weight < 0) refuse(json, "router_aux_loss_coef", "weights from 0 up");
+  return {.experts = experts,
+          .choices = bounded("num_experts_per_tok", field(json, "num_experts_per_tok", usual_choices), experts),
+          .balance_weight = weight};
+}
+
 void refuse(const Json& json, std::string_view key, std::string_view supported) {
   throw InputError(fmt::format("\"{}\" is {}, which Burnish does not support.", key, to_line(json[key]).substr(0, 200)),
                    fmt::format("For this family it has {}.", supported));

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "io/json.h"
+#include "model/config.h"
 
 namespace burnish::families {
 
@@ -21,6 +22,12 @@ double rate_field(const Json& json, std::string_view key, double fallback);
 
 /// Throws InputError unless the first size is a multiple of the second.
 void require_multiple(std::string_view key, int64_t size, std::string_view unit_key, int64_t unit);
+
+/// The config with its number of experts under both keys that transformers has had for it.
+Json with_expert_count(Json json, int64_t fallback);
+
+/// The settings that all families with experts spell alike, from such a config.
+MixtureConfig read_mixture(const Json& json, int64_t usual_choices);
 
 [[noreturn]] void refuse(const Json& json, std::string_view key, std::string_view supported);
 

@@ -17,10 +17,15 @@ Tensor mix(Tensor x) {
 
 }  // namespace
 
+Tensor draws(const Tensor& token_keys, const Tensor& heads, const Tensor& columns, uint32_t site) {
+  const Tensor row_keys = mix(token_keys.bitwise_xor(low_bits(heads + int64_t{site})));
+  return mix(row_keys.bitwise_xor(low_bits(columns * int64_t{dropout_hash::stride})));
+}
+
 Tensor dropout_factors(const Tensor& token_keys, const Tensor& heads, const Tensor& columns, Dropout dropout) {
-  const Tensor row_keys = mix(token_keys.bitwise_xor(low_bits(heads + int64_t{dropout.site})));
-  const Tensor draws = mix(row_keys.bitwise_xor(low_bits(columns * int64_t{dropout_hash::stride})));
-  return draws.ge(int64_t{dropout_hash::threshold(dropout.rate)}).to(at::kFloat) * (1 / (1 - dropout.rate));
+  const Tensor kept =
+      draws(token_keys, heads, columns, dropout.site).ge(int64_t{dropout_hash::threshold(dropout.rate)});
+  return kept.to(at::kFloat) * (1 / (1 - dropout.rate));
 }
 
 }  // namespace burnish::plain

@@ -5,7 +5,10 @@
 
 namespace burnish::plain {
 
-/// The factor for each element: 0 where it is dropped, and 1 / (1 - rate) elsewhere. The three index tensors broadcast.
+/// 32 random bits for each element, in int64. The three index tensors broadcast.
+Tensor draws(const Tensor& token_keys, const Tensor& heads, const Tensor& columns, uint32_t site);
+
+/// The factor that follows for each element: 0 where it is dropped, and 1 / (1 - rate) elsewhere.
 Tensor dropout_factors(const Tensor& token_keys, const Tensor& heads, const Tensor& columns, Dropout dropout);
 
 }  // namespace burnish::plain

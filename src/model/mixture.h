@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "model/builder.h"
+#include "model/config.h"
+#include "ops/experts.h"
+#include "ops/routing.h"
+
+namespace burnish {
+
+/// A sparse mixture of experts (Shazeer et al., 2017), which takes the place of a layer's feed-forward network.
+class Mixture {
+ public:
+  struct Output {
+    Tensor y_TD;
+    Routing routing;
+  };
+
+  Mixture(const DecoderConfig& config, ModelBuilder& builder, int64_t layer);
+
+  Output operator()(const Pass& pass, const Tensor& x_TD) const;
+
+  /// As in Block. Only the chosen experts count.
+  [[nodiscard]] int64_t saved_per_token() const;
+  [[nodiscard]] int64_t work_per_token() const;
+
+ private:
+  MixtureConfig shape_;
+  int64_t width_;
+  Dropout jitter_;
+  Linear router_;
+  std::vector<Expert> experts_;
+};
+
+}  // namespace burnish

@@ -3,7 +3,20 @@
 #include <algorithm>
 #include <numeric>
 
+#include "store/adafactor.h"
+#include "store/adamw_8bit.h"
+
 namespace burnish {
+namespace {
+
+using Kind = Optimizer::Kind;
+
+Kind kind_for(const Optimizer& optimizer, const WeightSpec& spec) {
+  const Kind kind = optimizer.algorithm();
+  return kind == Kind::adamw_8bit && !adamw_8bit::applies_to(spec) ? Kind::adamw : kind;
+}
+
+}  // namespace
 
 void Optimizer::declare(OptionTable& table) {
   table.choice("optim", kind,
@@ -11,8 +24,13 @@ void Optimizer::declare(OptionTable& table) {
                 {"adamw_torch", Kind::adamw},
                 {"adamw", Kind::adamw},
                 {"paged_adamw_32bit", Kind::adamw},
+                {"adamw_8bit", Kind::adamw_8bit},
+                {"adamw_bnb_8bit", Kind::adamw_8bit},
+                {"paged_adamw_8bit", Kind::adamw_8bit},
+                {"adafactor", Kind::adafactor},
                 {"sgd", Kind::sgd}},
-               "The optimizer. All the AdamW names mean the same one, with fp32 state.");
+               "The optimizer. The AdamW names with 8bit keep its state in 8 bits, and the others in fp32.");
+  table.option("adafactor", adafactor, "Use Adafactor, whatever optim says.");
   table.option("weight_decay", weight_decay, "Decay of matrices; biases and norms have none.").at_least(0);
   table.option("adam_beta1", beta1, "Decay of AdamW's mean gradient.").at_least(0).below(1);
   table.option("adam_beta2", beta2, "Decay of AdamW's mean squared gradient.").at_least(0).below(1);
@@ -20,14 +38,27 @@ void Optimizer::declare(OptionTable& table) {
   table.option("max_grad_norm", max_grad_norm, "Clip the norm of all gradients to this; 0 is off.").at_least(0);
 }
 
-std::string Optimizer::name() const { return kind == Kind::sgd ? "sgd" : "adamw"; }
+std::string Optimizer::name() const {
+  if (is_adamw()) return algorithm() == Kind::adamw ? "adamw" : "adamw_8bit";
+  return algorithm() == Kind::sgd ? "sgd" : "adafactor";
+}
 
 std::vector<StatePart> Optimizer::state_of(const WeightSpec& spec) const {
-  if (kind == Kind::sgd) return {};
-  return {{"exp_avg", spec.shape}, {"exp_avg_sq", spec.shape}};
+  switch (kind_for(*this, spec)) {
+    case Kind::adamw:
+      return {{"exp_avg", spec.shape}, {"exp_avg_sq", spec.shape}};
+    case Kind::adamw_8bit:
+      return adamw_8bit::state_of(spec);
+    case Kind::adafactor:
+      return adafactor::state_of(spec);
+    case Kind::sgd:
+      break;
+  }
+  return {};
 }
 
 int64_t Optimizer::granule(const WeightSpec& spec) const {
+  if (algorithm() == Kind::adafactor) return adafactor::granule(spec);
   int64_t granule = 1;
   for (const StatePart& part : state_of(spec)) granule = std::lcm(granule, std::max<int64_t>(part.covers, 1));
   return granule;
@@ -41,19 +72,24 @@ double Optimizer::clipping(double norm) const {
 void Optimizer::apply(const Kernels& kernels, const Shard& shard, const Update& update) const {
   const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
   const double decay = spec.shape.size() > 1 ? weight_decay : 0;
-  if (kind == Kind::sgd) {
-    if (decay != 0) weight.mul_(1 - update.learning_rate * decay);
-    weight.add_(gradient, -update.learning_rate * update.gradient_scale);
-    return;
+  const AdamWStep step{.learning_rate = update.learning_rate,
+                       .beta1 = beta1,
+                       .beta2 = beta2,
+                       .epsilon = epsilon,
+                       .weight_decay = decay,
+                       .number = update.number,
+                       .gradient_scale = update.gradient_scale};
+  switch (kind_for(*this, spec)) {
+    case Kind::adamw:
+      return kernels.adamw(weight, gradient, state[0], state[1], step);
+    case Kind::adamw_8bit:
+      return adamw_8bit::apply(kernels, shard, step);
+    case Kind::adafactor:
+      return adafactor::apply(shard, update, decay);
+    case Kind::sgd:
+      if (decay != 0) weight.mul_(1 - update.learning_rate * decay);
+      weight.add_(gradient, -update.learning_rate * update.gradient_scale);
   }
-  kernels.adamw(weight, gradient, state[0], state[1],
-                {.learning_rate = update.learning_rate,
-                 .beta1 = beta1,
-                 .beta2 = beta2,
-                 .epsilon = epsilon,
-                 .weight_decay = decay,
-                 .number = update.number,
-                 .gradient_scale = update.gradient_scale});
 }
 
 }  // namespace burnish

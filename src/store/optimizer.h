@@ -41,9 +41,12 @@ struct Shard {
   std::function<void(const Tensor&)> sum_over_shards;
 };
 
+/// Optimizers that need temporary tensors work on about this many elements at a time.
+constexpr int64_t optimizer_tile = int64_t{1} << 20;
+
 /// A rule that updates one tensor at a time. The store owns its state.
 struct Optimizer {
-  enum class Kind { adamw, sgd };
+  enum class Kind { adamw, sgd, adamw_8bit, adafactor };
 
   Kind kind = Kind::adamw;
   double weight_decay = 0;
@@ -51,9 +54,14 @@ struct Optimizer {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double max_grad_norm = 1;
+  /// The older way to ask for Adafactor, which overrides `kind` as it did in transformers.
+  bool adafactor = false;
 
   void declare(OptionTable& table);
 
+  [[nodiscard]] Kind algorithm() const { return adafactor ? Kind::adafactor : kind; }
+  /// Whether the betas and epsilon have any effect.
+  [[nodiscard]] bool is_adamw() const { return algorithm() == Kind::adamw || algorithm() == Kind::adamw_8bit; }
   /// The name of its algorithm, which a resume must not change.
   [[nodiscard]] std::string name() const;
 
@@ -64,6 +72,7 @@ struct Optimizer {
   /// The factor that brings gradients of this norm down to `max_grad_norm`.
   [[nodiscard]] double clipping(double norm) const;
 
+  /// How the weight is sharded has no bearing on the result.
   void apply(const Kernels& kernels, const Shard& shard, const Update& update) const;
 };
 

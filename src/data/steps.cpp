@@ -16,7 +16,8 @@ void StepOptions::declare(OptionTable& table) {
   constexpr double most = 1'000'000'000;
   table
       .option("per_device_train_batch_size", batch_size,
-              "Times gradient_accumulation_steps, the rows of one optimizer step. It has no bearing on memory.")
+              "Times gradient_accumulation_steps and the replicas, the rows of one optimizer step. It has no bearing "
+              "on memory.")
       .alias("batch_size")
       .at_least(1)
       .at_most(most);

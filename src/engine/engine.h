@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "core/options.h"
+#include "engine/loss_scale.h"
 #include "engine/micro_batches.h"
 #include "engine/policy.h"
 #include "ops/loss.h"
@@ -12,15 +15,18 @@ struct EngineOptions {
   enum class Recompute { when_needed, always, never };
 
   Recompute recompute = Recompute::when_needed;
+  std::optional<int64_t> recomputed_layers;
+  bool offload_activations = false;
   int64_t micro_batch_tokens = 1024;
 
   void declare(OptionTable& table);
 };
 
-/// The verbs of which a training method is made.
+/// The verbs of which a training method is made. Every rank calls them alike, with all the examples of the step, and
+/// gets the same results.
 class Engine {
  public:
-  /// `free_bytes` is the memory that the job may take, the policy's included.
+  /// `free_bytes` is the device memory that activations may take.
   Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes);
 
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
@@ -33,13 +39,23 @@ class Engine {
   /// gradients are dropped and no weight changes.
   double step(double learning_rate, int64_t number);
 
-  /// How many of the first blocks run twice for a micro-batch of this size.
+  /// After such a step, lower this and run the step again, for as long as it can be lowered.
+  [[nodiscard]] LossScale& loss_scale() { return loss_scale_; }
+
+  /// How many of this rank's first blocks run twice for a micro-batch of this size.
   [[nodiscard]] size_t recomputed_blocks(int64_t tokens) const;
 
  private:
+  /// This replica's share.
+  [[nodiscard]] std::vector<MicroBatch> micro_batches(Examples examples) const;
+  [[nodiscard]] std::optional<Pass> pass_for(Examples examples, const MicroBatch& chosen,
+                                             std::optional<RandomKey> dropout_key) const;
+
   Policy& policy_;
   EngineOptions options_;
+  Workload workload_;
   int64_t activation_bytes_;
+  LossScale loss_scale_;
 };
 
 }  // namespace burnish

@@ -10,8 +10,7 @@ namespace burnish {
 MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantization& quantization,
                           const Path& folder) {
   const auto read = [&](const Weight& weight) {
-    return as_dense(read_weight(*blueprint.weights.source_of(weight), weight.spec(), dtype, quantization))
-        .to(at::kFloat);
+    return read_weight(*blueprint.weights.source_of(weight), weight.spec(), dtype, quantization).to(at::kFloat);
   };
   // A layer's experts come one after another and may share their adapter's matrices, so those are read once.
   std::map<std::string, Tensor> factors;

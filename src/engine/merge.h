@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/policy.h"
+#include "engine/blueprint.h"
 
 namespace burnish {
 

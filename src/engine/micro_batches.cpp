@@ -14,37 +14,71 @@ int64_t tokens_to_run(const Example& example, Extent extent) {
   return std::max<int64_t>(0, example.is_target.rend() - last - 1);
 }
 
-}  // namespace
+struct Load {
+  double work = 0;
+  int64_t tokens = 0;
+  MicroBatch examples;
+};
 
-std::vector<std::vector<size_t>> cut_micro_batches(Examples examples, int64_t max_tokens, Extent extent) {
-  using Sized = std::pair<int64_t, size_t>;
-  std::vector<Sized> longest_first;
-  int64_t total = 0;
-  for (size_t i = 0; i < examples.size(); ++i) {
-    const int64_t tokens = tokens_to_run(*examples[i], extent);
-    if (tokens > 0) longest_first.emplace_back(tokens, i);
-    total += std::min(tokens, max_tokens);
-  }
-  std::ranges::stable_sort(longest_first, std::greater(), &Sized::first);
-
-  // Each example joins the lightest micro-batch, of as few as could hold them all, and more are opened when needed.
-  std::vector<std::vector<size_t>> batches((total + max_tokens - 1) / max_tokens);
-  std::priority_queue<Sized, std::vector<Sized>, std::greater<>> lightest;
-  for (size_t i = 0; i < batches.size(); ++i) lightest.emplace(0, i);
-  for (const auto& [tokens, example] : longest_first) {
-    if (const int64_t load = lightest.top().first; load > 0 && load + tokens > max_tokens) {
-      lightest.emplace(0, batches.size());
-      batches.emplace_back();
-    }
-    const auto [load, batch] = lightest.top();
+/// Each example, the heaviest first, joins the lightest micro-batch. Gives none when one would be too long.
+std::optional<std::vector<Load>> fill(const std::vector<Load>& heaviest_first, size_t count, int64_t max_tokens) {
+  std::vector<Load> batches(count);
+  using Entry = std::pair<double, size_t>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> lightest;
+  for (size_t i = 0; i < count; ++i) lightest.emplace(0, i);
+  for (const auto& [work, tokens, example] : heaviest_first) {
+    const size_t index = lightest.top().second;
+    Load& batch = batches[index];
+    if (batch.tokens > 0 && batch.tokens + tokens > max_tokens) return std::nullopt;
+    batch.work += work;
+    batch.tokens += tokens;
+    batch.examples.push_back(example[0]);
     lightest.pop();
-    batches[batch].push_back(example);
-    lightest.emplace(load + tokens, batch);
+    lightest.emplace(batch.work, index);
   }
   return batches;
 }
 
-Layout lay_out(Examples examples, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key, Extent extent) {
+}  // namespace
+
+double Workload::of(const Example& example) const {
+  const auto tokens = static_cast<double>(tokens_to_run(example, extent));
+  return tokens * (static_cast<double>(per_token) + tokens / 2 * static_cast<double>(per_pair)) +
+         static_cast<double>(example.target_count() * per_target);
+}
+
+std::vector<std::vector<MicroBatch>> deal(Examples examples, const Workload& workload, const Dealing& dealing) {
+  const auto [max_tokens, replicas, least_rounds] = dealing;
+  std::vector<Load> singles;
+  int64_t total = 0;
+  for (size_t i = 0; i < examples.size(); ++i) {
+    if (examples[i]->target_count() == 0) continue;
+    singles.push_back({workload.of(*examples[i]), tokens_to_run(*examples[i], workload.extent), {i}});
+    total += std::min(singles.back().tokens, max_tokens);
+  }
+  std::ranges::stable_sort(singles, std::greater(), &Load::work);
+
+  std::optional<std::vector<Load>> batches;
+  int64_t rounds = std::max(least_rounds, (total + max_tokens * replicas - 1) / (max_tokens * replicas));
+  for (; !batches; rounds += 1 + rounds / 16) batches = fill(singles, rounds * replicas, max_tokens);
+  std::ranges::stable_sort(*batches, std::greater(), &Load::work);
+
+  // In each round, the replica that has had the least takes the most.
+  std::vector<std::vector<MicroBatch>> hands(replicas);
+  std::vector<std::pair<double, int>> had(replicas);
+  for (int replica = 0; replica < replicas; ++replica) had[replica].second = replica;
+  for (auto batch = batches->begin(); batch != batches->end() && batch->tokens > 0;) {
+    std::ranges::sort(had);
+    for (auto& [work, replica] : had) {
+      work += batch->work;
+      hands[replica].push_back(std::move(batch++->examples));
+    }
+  }
+  return hands;
+}
+
+Layout lay_out(Examples examples, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key, Extent extent,
+               at::Device device) {
   LayoutBuilder builder;
   for (const size_t index : chosen) {
     const Example& example = *examples[index];
@@ -55,7 +89,7 @@ Layout lay_out(Examples examples, std::span<const size_t> chosen, std::optional<
       if (example.is_target[i + 1] != 0) builder.score(segment, i, example.tokens[i + 1]);
     }
   }
-  return builder.build();
+  return builder.build(device);
 }
 
 }  // namespace burnish

@@ -10,18 +10,39 @@
 namespace burnish {
 
 using Examples = std::span<const Example* const>;
+/// Indices of examples.
+using MicroBatch = std::vector<size_t>;
 
 /// Tokens from an example's last target on predict nothing, so only a loss on the routers needs them to run.
 enum class Extent { to_last_target, whole };
 
-/// Deals examples into micro-batches of about equal size and at most `max_tokens` each; a longer example goes alone.
-/// Returns indices. An example without a target is left out, since it adds nothing.
-std::vector<std::vector<size_t>> cut_micro_batches(Examples examples, int64_t max_tokens,
-                                                   Extent extent = Extent::to_last_target);
+/// What an example costs a model, in multiply-adds.
+struct Workload {
+  Extent extent = Extent::to_last_target;
+  int64_t per_token = 1;
+  /// In the head.
+  int64_t per_target = 0;
+  /// In attention, for each token and each one before it.
+  int64_t per_pair = 0;
+
+  [[nodiscard]] double of(const Example& example) const;
+};
+
+struct Dealing {
+  int64_t max_tokens = 1024;
+  int replicas = 1;
+  /// A pipeline needs several micro-batches to keep its stages busy.
+  int64_t least_rounds = 1;
+};
+
+/// Cuts examples into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer example goes
+/// alone. All get the same number, some perhaps empty, and about the same work both in all and in each round.
+/// An example without a target is left out, since it adds nothing.
+std::vector<std::vector<MicroBatch>> deal(Examples examples, const Workload& workload, const Dealing& dealing);
 
 /// Lays out the chosen examples. An example's dropout follows from the key and its index among all the examples, and
-/// so not from how they were cut.
+/// so not from how they were dealt.
 Layout lay_out(Examples examples, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key,
-               Extent extent = Extent::to_last_target);
+               Extent extent = Extent::to_last_target, at::Device device = at::kCPU);
 
 }  // namespace burnish

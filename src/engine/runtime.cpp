@@ -1,11 +1,11 @@
 #include "engine/runtime.h"
 
 #include <ATen/Parallel.h>
-#include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/parallel.h"
 #include "ops/cpu/arena.h"
+#include "ops/sim/device.h"
 #include "store/tensor_io.h"
 
 namespace burnish {
@@ -15,7 +15,9 @@ void RuntimeOptions::declare(OptionTable& table) {
   table.option("bf16", bf16, "Set dtype to bfloat16, unless it is given.");
   table.option("fp16", fp16, "Set dtype to float16, unless it is given.");
   quantization.declare(table);
-  table.option("device", device, "Where to compute. This build has only the CPU.")
+  table
+      .option("device", device_name,
+              "Where to compute. sim is an accelerator simulated in host memory. This build has no cuda.")
       .one_of({"auto", "cpu", "cuda", "sim"});
   table.choice("kernels", plain, {{"auto", false}, {"plain", true}},
                "plain runs each op's ATen formula in place of its fast twin, to check a result.");
@@ -23,11 +25,12 @@ void RuntimeOptions::declare(OptionTable& table) {
 
 void RuntimeOptions::check() const {
   if (bf16 && fp16) throw InputError("bf16 and fp16 are both on.", "Choose one.");
-  if (device != "auto" && device != "cpu") {
-    throw InputError(fmt::format("device is {}, but this build of Burnish runs only on the CPU.", device),
-                     "Pass --device cpu.");
+  if (device_name == "cuda") {
+    throw InputError("device is cuda, but this build of Burnish runs only on the CPU.", "Pass --device cpu.");
   }
 }
+
+at::Device RuntimeOptions::device() const { return device_name == "sim" ? sim::device() : at::Device(at::kCPU); }
 
 DType RuntimeOptions::dtype() const {
   return named_dtype.value_or(bf16 ? at::kBFloat16 : fp16 ? at::kHalf : at::kFloat);

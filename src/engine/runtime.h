@@ -14,7 +14,7 @@ struct RuntimeOptions {
   std::optional<DType> named_dtype;
   bool bf16 = false;
   bool fp16 = false;
-  std::string device = "auto";
+  std::string device_name = "auto";
   bool plain = false;
   Quantization quantization;
 
@@ -23,9 +23,10 @@ struct RuntimeOptions {
   /// Throws InputError for a device that this build cannot use, and for options that contradict each other.
   void check() const;
 
-  /// The type in which weights are stored and saved. On a CPU, the arithmetic is fp32 whatever this is.
+  /// The type in which weights are stored and saved. On cpu and sim, the arithmetic is fp32 whatever this is.
   [[nodiscard]] DType dtype() const;
-  [[nodiscard]] const Kernels& kernels() const { return plain ? plain_kernels() : cpu_kernels(); }
+  [[nodiscard]] at::Device device() const;
+  [[nodiscard]] const Kernels& kernels() const { return plain || !device().is_cpu() ? plain_kernels() : cpu_kernels(); }
 };
 
 /// Declares the option "dtype", whose value auto is none.

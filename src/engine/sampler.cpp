@@ -41,14 +41,23 @@ void complete(Policy& policy, std::vector<Sequence>& batch, const Sampling& samp
   while (true) {
     std::erase_if(running, [&](const Sequence* sequence) { return sequence->done(sampling); });
     if (running.empty()) return;
-    LayoutBuilder builder;
-    for (const Sequence* sequence : running) sequence->lay_out(builder);
-    const Pass pass{.kernels = policy.kernels(), .layout = builder.build(), .cache = &cache};
-    const Tensor logits_SV = walk_forward(policy.model(), policy.store(), pass)[0];
-    for (int64_t i = 0; i < std::ssize(running); ++i) {
-      std::vector<TokenId>& completion = running[i]->completion;
-      completion.push_back(choose_token(logits_SV[i], sampling, running[i]->key.uniform(completion.size())));
-    }
+    const auto make_pass = [&](size_t) {
+      LayoutBuilder builder;
+      for (const Sequence* sequence : running) sequence->lay_out(builder);
+      return Pass{.kernels = policy.kernels(), .layout = builder.build(policy.placement().device), .cache = &cache};
+    };
+    const Tensor tokens_S = at::empty({std::ssize(running)}, at::kInt);
+    auto* tokens = tokens_S.data_ptr<TokenId>();
+    walk_forward(policy, {1, make_pass}, [&](const Pass&, const Activations& output) {
+      const Tensor logits_SV = output[0].cpu();
+      for (int64_t i = 0; i < std::ssize(running); ++i) {
+        tokens[i] = choose_token(logits_SV[i], sampling, running[i]->key.uniform(running[i]->completion.size()));
+      }
+    });
+    // Only the last stage has logits, and all ranks must stop at the same token.
+    const Group& ranks = policy.placement().ranks.all;
+    ranks.broadcast(tokens_S, ranks.size() - 1);
+    for (size_t i = 0; i < running.size(); ++i) running[i]->completion.push_back(tokens[i]);
   }
 }
 

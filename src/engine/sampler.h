@@ -26,7 +26,8 @@ struct Sampling {
 TokenId choose_token(const Tensor& logits_V, const Sampling& sampling, double draw);
 
 /// Continues each prompt, several at a time over a KV cache, and calls `finished` for each in order. A completion
-/// includes its stop token. The draws for a prompt follow from the key and its index alone.
+/// includes its stop token. The draws for a prompt follow from the key and its index alone. Every rank must call
+/// it with the same prompts.
 void sample(Policy& policy, std::span<const std::vector<TokenId>> prompts, const Sampling& sampling, RandomKey key,
             const std::function<void(size_t index, const std::vector<TokenId>& completion)>& finished);
 

@@ -20,7 +20,8 @@ void RunState::write(const Path& checkpoint) const {
                                       {"identity", identity},
                                       {"unlogged", to_json(unlogged)},
                                       {"unlogged_steps", unlogged_steps},
-                                      {"owes_evaluation", owes_evaluation}});
+                                      {"owes_evaluation", owes_evaluation},
+                                      {"loss_scale", loss_scale}});
 }
 
 RunState RunState::read(const Path& checkpoint) {
@@ -45,6 +46,7 @@ RunState RunState::read(const Path& checkpoint) {
                    .unlogged = metrics_from(json.value("unlogged", Json())),
                    .unlogged_steps = field<int64_t>(json, "unlogged_steps"),
                    .owes_evaluation = field<bool>(json, "owes_evaluation")};
+    state.loss_scale = field<double>(json, "loss_scale", state.loss_scale);
     if (state.step < 1 || state.rows_per_step < 1 || state.unlogged_steps < 0 || !state.identity.is_object()) {
       throw InputError("it is damaged.", "Resume from another checkpoint.");
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct RunState {
   int64_t unlogged_steps = 0;
   /// Whether this step's evaluation is still to come, because a signal asked for haste.
   bool owes_evaluation = false;
+  /// Above 1 only in fp16. A file without it starts at the largest.
+  double loss_scale = std::numeric_limits<float>::max();
 
   void write(const Path& checkpoint) const;
   static RunState read(const Path& checkpoint);

@@ -1,5 +1,6 @@
 #include "method/loop.h"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 #include <utility>
@@ -7,10 +8,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/memory.h"
 #include "core/signals.h"
 #include "core/strings.h"
+#include "method/agreement.h"
 #include "method/preview.h"
+#include "method/recorder.h"
 #include "method/resume.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
@@ -46,28 +48,41 @@ std::string describe_model(const Model& model) {
                         : fmt::format("{} of {} weights", with_commas(trained), with_commas(all));
 }
 
-/// The tokenizer and the generation config as they will be saved. Made before the first step, a fault in them costs
-/// no training, and no save needs the model's folder to still be there.
-FolderContent read_companions(const Blueprint& blueprint, const Formatter& formatter, const OutputFolder& output) {
-  const AtomicFolder scratch(output.path() / "companions");
-  formatter.save(scratch.staging());
-  blueprint.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
-  return read_folder(scratch.staging());
+int64_t largest_micro_batch(const Dataset& data, const EngineOptions& options, int64_t rows_per_step) {
+  int64_t longest_example = 0;
+  int64_t longest_row = 0;
+  for (const Row& row : data.rows) {
+    int64_t tokens = 0;
+    for (const Example& example : row) {
+      longest_example = std::max(longest_example, example.length());
+      tokens += example.length();
+    }
+    longest_row = std::max(longest_row, tokens);
+  }
+  const int64_t rows = std::min(rows_per_step, std::ssize(data.rows));
+  return std::max(longest_example, std::min(options.micro_batch_tokens, longest_row * rows));
+}
+
+/// What all ranks must have read alike, from files of their own.
+Json facts_of(const RunState& state, const Blueprint& blueprint, const Splits& data) {
+  Json facts = state.identity;
+  facts.update({{"model's weights", blueprint.trained_fingerprint()},
+                {"evaluation rows", data.eval ? data.eval->fingerprint() : ""},
+                {"checkpoints", {state.step, state.tokens, state.rows_per_step}}});
+  return facts;
 }
 
 /// One job, from its first step to its last.
 struct Loop {
   const Method& method;
   const TrainingOptions& options;
-  const FolderContent& companions;
   const Splits& data;
   Console& console;
-  const OutputFolder& output;
+  Recorder& recorder;
   StepPlan& plan;
   const Schedule& schedule;
   Policy& policy;
   Engine& engine;
-  MetricsLog& log;
   RunState state;
   /// The last lines of metrics, of both kinds.
   Json latest = Json::object();
@@ -76,23 +91,24 @@ struct Loop {
   void run() {
     if (state.step == 0 && options.eval_on_start) evaluate();
     const DeferredSignals signals;
+    const auto pending_signal = [&] { return signal_on_any_rank(signals.pending(), policy.placement().ranks); };
     if (data.eval && state.owes_evaluation) evaluate();
 
     for (TrainingProgress progress(console, state.step, plan.total_steps()); state.step < plan.total_steps();) {
       take_step(progress);
       state.owes_evaluation =
           data.eval && (state.step == plan.total_steps() || options.evaluation.due(state.step, plan));
-      if (state.owes_evaluation && !signals.pending()) evaluate();
-      if (const auto signal = signals.pending()) {
-        throw Interrupted(*signal,
-                          fmt::format("stopped by signal {}, and saved {}.", *signal, save_checkpoint(true).string()),
+      if (state.owes_evaluation && !pending_signal()) evaluate();
+      if (const auto signal = pending_signal()) {
+        const Path saved = recorder.save_checkpoint(policy, state, true);
+        throw Interrupted(*signal, fmt::format("stopped by signal {}, and saved {}.", *signal, saved.string()),
                           "Pass --resume_from_checkpoint true to go on.");
       }
-      if (options.saving.due(state.step, plan)) save_checkpoint(!options.save_only_model);
+      if (options.saving.due(state.step, plan)) recorder.save_checkpoint(policy, state, !options.save_only_model);
     }
 
-    save_model(output.path());
-    if (const auto signal = signals.pending()) {
+    recorder.save_result(policy);
+    if (const auto signal = pending_signal()) {
       throw Interrupted(*signal, fmt::format("stopped by signal {}, after saving the result.", *signal), "");
     }
   }
@@ -103,16 +119,22 @@ struct Loop {
     std::vector<const Example*> examples;
     for (const int64_t row : plan.rows_of(step)) append_examples(examples, data.train.rows[row]);
 
-    const Metrics metrics = method.learn(engine, examples, RandomKey(options.seed).with("step").with(step));
-    const double loss = metrics.find("loss").value_or(0);
-    if (!std::isfinite(loss)) stop_on("loss", loss, examples);
-    const double norm = engine.step(schedule.rate(step), step);
+    Metrics metrics;
+    double loss = 0;
+    double norm = 0;
+    do {
+      metrics = method.learn(engine, examples, RandomKey(options.seed).with("step").with(step));
+      loss = metrics.find("loss").value_or(0);
+      if (!std::isfinite(loss)) stop_on("loss", loss, examples);
+      norm = engine.step(schedule.rate(step), step);
+    } while (!std::isfinite(norm) && engine.loss_scale().lower());
     if (!std::isfinite(norm)) stop_on("gradient norm", norm, examples);
 
     int64_t tokens = 0;
     for (const Example* example : examples) tokens += example->length();
     state.step = step;
     state.tokens += tokens;
+    state.loss_scale = engine.loss_scale().factor();
     state.unlogged += metrics + Metrics{{"step_time", stopwatch.seconds()}};
     ++state.unlogged_steps;
 
@@ -146,27 +168,8 @@ struct Loop {
 
   void write(Metrics line) {
     line.add("epoch", plan.epochs_after(state.step));
-    log.write(state.step, line);
+    recorder.log(state.step, line);
     latest.update(to_json(line));
-  }
-
-  void save_model(const Path& folder) const {
-    write_folder(folder, companions);
-    policy.save(folder);
-  }
-
-  Path save_checkpoint(bool resumable) const {
-    Path path = checkpoint_path(output.path(), state.step);
-    AtomicFolder checkpoint(path);
-    save_model(checkpoint.staging());
-    if (resumable) {
-      policy.save_training_state(checkpoint.staging());
-      log.copy_to(checkpoint.staging());
-      state.write(checkpoint.staging());
-    }
-    checkpoint.commit();
-    if (options.save_total_limit > 0) output.prune_checkpoints(options.save_total_limit);
-    return path;
   }
 
   [[noreturn]] void stop_on(std::string_view what, double value, Examples examples) const {
@@ -175,29 +178,32 @@ struct Loop {
     for (const Example* example : examples) distinct.insert(example->line);
     std::vector<int64_t> lines(distinct.begin(), distinct.end());
     lines.resize(std::min(lines.size(), most_lines));
-    const std::vector<Path> checkpoints = list_checkpoints(output.path());
-    throw Error(
-        fmt::format("step {}: the {} is {}, so no weight was updated. The step's rows are at {}: lines {}{}.",
-                    state.step + 1, what, std::abs(value), data.train.source.string(), fmt::join(lines, ", "),
-                    distinct.size() > most_lines ? ", ..." : ""),
-        "Lower --learning_rate, or check those rows and the model's weights." +
-            (checkpoints.empty() ? "" : fmt::format(" The last checkpoint is {}.", checkpoints.back().string())));
+    const std::optional<Path> last = recorder.last_checkpoint();
+    throw Error(fmt::format("step {}: the {} is {}, so no weight was updated. The step's rows are at {}: lines {}{}.",
+                            state.step + 1, what, std::abs(value), data.train.source.string(), fmt::join(lines, ", "),
+                            distinct.size() > most_lines ? ", ..." : ""),
+                "Lower --learning_rate, or check those rows and the model's weights." +
+                    (last ? fmt::format(" The last checkpoint is {}.", last->string()) : ""));
   }
 };
 
 }  // namespace
 
 Json train(const Method& method, const TrainingOptions& options, Blueprint blueprint, const Formatter& formatter,
-           const Splits& data, Console& console) {
+           const Splits& data, const Invocation& call) {
   const Stopwatch stopwatch;
+  Console& console = call.console;
   check_rows_fit(data.train, blueprint.config);
   if (data.eval) check_rows_fit(*data.eval, blueprint.config);
   const Preview preview(options.preview_prompt, options.preview_tokens, blueprint, formatter);
 
-  const OutputFolder output(options.output, blueprint.files);
-  const auto [state, checkpoint] = find_start(method.identity, options, blueprint, data.train, output.path(), console);
-  const bool goes_on_here = checkpoint && std::filesystem::equivalent(*checkpoint / "..", output.path());
-  if (!goes_on_here) output.refuse_to_lose_results();
+  const int stages = options.placement.stages(call.world.all().size(), std::ssize(blueprint.config.layers));
+  const Ranks ranks = arrange_ranks(call.world, stages);
+  Recorder recorder(options, blueprint.files, ranks);
+  const auto [state, checkpoint] =
+      find_start(method.identity, options, blueprint, data.train, ranks, recorder, console);
+  if (ranks.all.size() > 1) require_same_on_all_ranks(facts_of(state, blueprint, data), ranks);
+  recorder.prepare(checkpoint, blueprint, formatter);
 
   StepOptions steps = options.steps;
   steps.batch_size = state.rows_per_step;
@@ -212,28 +218,28 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
                            counted(std::ssize(data.train.rows), "row"), counted(data.train.token_count(), "token"),
                            counted(plan.total_steps(), "step"), counted(plan.rows_per_step(), "row")));
 
-  const FolderContent companions = read_companions(blueprint, formatter, output);
-  const int64_t free_bytes = available_memory();
-  Policy policy(std::move(blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"));
+  const Demand demand{blueprint, options.runtime, options.optimizer,
+                      largest_micro_batch(data.train, options.engine, plan.rows_per_step())};
+  const Plan layout = choose_plan(options.placement, demand, ranks,
+                                  Budget::agree(options.placement, options.runtime.device(), call.world));
+  console.note(fmt::format("Layout: {}.", layout.describe()));
+
+  Policy policy(std::move(blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"),
+                layout);
   if (checkpoint) {
     policy.restore(*checkpoint);
     console.note(fmt::format("Resuming after step {}, from {}.", state.step, checkpoint->string()));
   }
-  const std::string earlier_lines = checkpoint ? read_file(*checkpoint / MetricsLog::file_name) : "";
-  output.clear_partial();
-  if (!goes_on_here) output.clear();
-  for (const Path& path : output.set_aside_checkpoints_after(state.step)) {
-    console.warn(fmt::format("a checkpoint from after step {} is kept as {}.", state.step, path.string()));
-  }
-  MetricsLog log(output.path(), earlier_lines);
-  Engine engine(policy, options.engine, free_bytes);
+  recorder.begin(state.step, console);
+  Engine engine(policy, options.engine, layout.free_bytes);
+  if (checkpoint) engine.loss_scale().restore(state.loss_scale);
 
   const auto before = preview.show("Before", policy, console);
-  Loop loop{method, options, companions, data, console, output, plan, schedule, policy, engine, log, state};
+  Loop loop{method, options, data, console, recorder, plan, schedule, policy, engine, state};
   loop.run();
-  console.note(fmt::format("Saved {} after {}.", output.path().string(), clock_time(stopwatch.seconds())));
+  console.note(fmt::format("Saved {} after {}.", recorder.path().string(), clock_time(stopwatch.seconds())));
 
-  Json summary = {{"output_dir", output.path().string()}, {"step", loop.state.step}};
+  Json summary = {{"output_dir", recorder.path().string()}, {"step", loop.state.step}};
   summary.update(loop.latest);
   if (before) summary["preview"] = {{"before", *before}, {"after", *preview.show("After", policy, console)}};
   return summary;

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "data/dataset.h"
+#include "method/command.h"
 #include "method/training_options.h"
 
 namespace burnish {
@@ -18,8 +19,9 @@ struct Method {
 };
 
 /// The loop that all methods share: it steps, logs, evaluates, saves, resumes and stops. All input is checked before
-/// any weight is read, and before anything in the output folder changes. Returns a summary of the run.
+/// any weight is read, and before anything in the output folder changes. Every rank runs it.
+/// Returns a summary of the run.
 Json train(const Method& method, const TrainingOptions& options, Blueprint blueprint, const Formatter& formatter,
-           const Splits& data, Console& console);
+           const Splits& data, const Invocation& call);
 
 }  // namespace burnish

@@ -29,23 +29,24 @@ Json identity_of(const Json& method, const TrainingOptions& options, const Bluep
   return identity;
 }
 
-std::optional<Path> checkpoint_to_resume(const std::optional<std::string>& wish, const Path& output, Console& console) {
+std::optional<Path> checkpoint_to_resume(const std::optional<std::string>& wish, const Recorder& recorder,
+                                         Console& console) {
   const std::optional<bool> yes = wish ? as_boolean(*wish) : false;
   if (!yes) return Path(*wish);
   if (!*yes) return std::nullopt;
-  const std::vector<Path> checkpoints = list_checkpoints(output);
-  if (!checkpoints.empty()) return checkpoints.back();
-  console.warn(fmt::format("{} has no checkpoint to resume, so the job starts at its beginning.", output.string()));
+  if (auto last = recorder.last_checkpoint()) return last;
+  console.warn(
+      fmt::format("{} has no checkpoint to resume, so the job starts at its beginning.", recorder.path().string()));
   return std::nullopt;
 }
 
 }  // namespace
 
 Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
-                 const Path& output, Console& console) {
-  const RunState fresh{.rows_per_step = options.steps.rows_per_step(),
+                 const Ranks& ranks, const Recorder& recorder, Console& console) {
+  const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
                        .identity = identity_of(method, options, blueprint, rows)};
-  const std::optional<Path> checkpoint = checkpoint_to_resume(options.resume, output, console);
+  const std::optional<Path> checkpoint = checkpoint_to_resume(options.resume, recorder, console);
   if (!checkpoint) return {.state = fresh};
 
   const RunState saved = RunState::read(*checkpoint);

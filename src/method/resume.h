@@ -4,7 +4,7 @@
 
 #include "data/dataset.h"
 #include "method/checkpoint.h"
-#include "method/training_options.h"
+#include "method/recorder.h"
 
 namespace burnish {
 
@@ -17,6 +17,6 @@ struct Start {
 /// Follows resume_from_checkpoint. `method` is the method's own part of the job's identity. Throws InputError when the
 /// checkpoint is of a different job, naming what differs.
 Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
-                 const Path& output, Console& console);
+                 const Ranks& ranks, const Recorder& recorder, Console& console);
 
 }  // namespace burnish

@@ -47,7 +47,7 @@ void Sft::run(const Invocation& call) {
                       .learn = [&](Engine& engine, Examples examples,
                                    RandomKey key) { return engine.forward_backward(examples, objective, key); },
                       .evaluate = [&](Engine& engine, Examples examples) { return engine.score(examples, objective); }};
-  const Json summary = train(method, options, std::move(blueprint), formatter, data, call.console);
+  const Json summary = train(method, options, std::move(blueprint), formatter, data, call);
   if (call.json) call.console.result(to_line(summary));
 }
 

@@ -45,6 +45,9 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   steps.declare(table);
   table.option("seed", seed, "Decides the order of rows, a new adapter's first values, and dropout.");
   table.option("data_seed", data_seed, "Decides the order and the split of rows, in place of seed.");
+
+  table.section("Layout");
+  placement.declare(table);
   engine.declare(table);
 
   table.section("Optimizer");
@@ -104,7 +107,15 @@ void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console
   overridden(schedule.type == "constant" && schedule.warmup_steps + schedule.warmup_ratio > 0,
              {"warmup_steps", "warmup_ratio"}, "lr_scheduler_type is constant, and not constant_with_warmup");
   overridden(schedule.warmup_steps > 0, {"warmup_ratio"}, "warmup_steps is set");
-  overridden(optimizer.kind == Optimizer::Kind::sgd, {"adam_beta1", "adam_beta2", "adam_epsilon"}, "optim is sgd");
+  overridden(!optimizer.is_adamw(), {"adam_beta1", "adam_beta2", "adam_epsilon"}, "optim is " + optimizer.name());
+  overridden(optimizer.algorithm() != optimizer.kind, {"optim"}, "adafactor is on");
+  overridden(placement.pipeline_stages.has_value(), {"device_map"}, "pipeline_stages is set");
+  overridden(placement.device_map == "cpu" && !runtime.device().is_cpu(), {"device_map"}, "device is set");
+  const bool never_recomputes = engine.recompute == EngineOptions::Recompute::never;
+  overridden(never_recomputes && engine.recomputed_layers, {"gradient_checkpointing"},
+             "gradient_checkpointing_layers is set");
+  overridden(never_recomputes && engine.offload_activations, {"gradient_checkpointing"},
+             "activation_offloading keeps only each block's input");
   overridden(preview_prompt.empty(), {"preview_max_new_tokens"}, "there is no preview_prompt");
 }
 

@@ -34,6 +34,7 @@ struct TrainingOptions {
   StepOptions steps;
   ScheduleOptions schedule;
   Optimizer optimizer;
+  PlacementOptions placement;
   EngineOptions engine;
   int64_t seed = 42;
   std::optional<int64_t> data_seed;

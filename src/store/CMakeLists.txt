@@ -1,2 +1,2 @@
-burnish_folder(store USES ops io)
+burnish_folder(store USES ops io comm)
 burnish_precompile(burnish_store)

@@ -1,25 +1,42 @@
 #pragma once
 
-#include "ops/matrix.h"
+#include "comm/group.h"
+#include "ops/tensor.h"
 
 namespace burnish {
 
-/// The tensors of one weight that a block computes with. The gradient is defined only for a backward pass.
-struct Loan {
-  Matrix value;
-  Tensor gradient;
+/// The ranks of a job, as a grid of pipeline stages by replicas. By default there is one.
+struct Ranks {
+  Group all;
+  /// Those that hold the same blocks as this one, and run other rows.
+  Group replicas;
+  /// Those that run the same rows as this one, through other blocks.
+  Group stages;
+
+  /// The replicas of a stage are neighbours, since they exchange the most.
+  [[nodiscard]] int at(int stage, int replica) const { return stage * replicas.size() + replica; }
+  /// The one that writes files.
+  [[nodiscard]] bool leads() const { return all.rank() == 0; }
 };
 
-/// How a stored weight reaches a block. This one keeps every weight where it is used, and lends the stored tensors
-/// themselves. Sharding, offload and the like differ only in these two functions.
-class Placement {
- public:
-  virtual ~Placement() = default;
+/// Where the tensors of a weight are kept between its leases.
+struct Placement {
+  /// Where blocks run.
+  at::Device device = at::kCPU;
+  /// ZeRO (Rajbhandari et al., 2020). From stage 1 on, replicas divide the masters and the optimizer's state among
+  /// them; from 2, the gradients; at 3, the values, frozen ones too.
+  int zero_stage = 0;
+  bool offload_params = false;
+  /// Of gradients, masters and state. The update then runs on the host.
+  bool offload_optimizer = false;
+  Ranks ranks;
 
-  [[nodiscard]] virtual Loan lend(const Loan& stored) { return stored; }
+  [[nodiscard]] at::Device value_home() const { return offload_params ? at::kCPU : device; }
+  [[nodiscard]] at::Device optimizer_home() const { return offload_optimizer ? at::kCPU : device; }
 
-  /// Afterwards, `stored.gradient` must hold whatever was added to `lent.gradient`.
-  virtual void take_back([[maybe_unused]] const Loan& stored, [[maybe_unused]] const Loan& lent) {}
+  [[nodiscard]] bool shards_state() const { return zero_stage >= 1 && ranks.replicas.size() > 1; }
+  [[nodiscard]] bool shards_gradients() const { return zero_stage >= 2 && ranks.replicas.size() > 1; }
+  [[nodiscard]] bool shards_values() const { return zero_stage >= 3 && ranks.replicas.size() > 1; }
 };
 
 }  // namespace burnish

@@ -42,8 +42,8 @@ Quantized to_nearest_levels(const Tensor& x, const Tensor& levels) {
                    .levels = levels,
                    .scales = at::empty({(count + block - 1) / block}, at::kFloat),
                    .block = block,
-                   .rows = x.size(0),
-                   .columns = x.size(1)};
+                   .rows = 1,
+                   .columns = count};
   const auto* values = x.const_data_ptr<float>();
   auto* codes = result.codes.data_ptr<uint8_t>();
   auto* scales = result.scales.data_ptr<float>();
@@ -113,30 +113,51 @@ std::string Quantization::name() const {
   return four_bit_type + (nested ? " with nested scales" : "");
 }
 
+int64_t Quantization::block(int64_t inputs) const { return eight_bits ? inputs : weights_per_block; }
+
+int64_t Quantization::bytes_for(const WeightSpec& spec) const {
+  const auto [outputs, inputs] = outputs_and_inputs(spec);
+  const int64_t count = outputs * inputs;
+  return (eight_bits ? count : count / 2) + count / block(inputs) * (four_bits && nested ? 1 : 4);
+}
+
+std::pair<int64_t, int64_t> outputs_and_inputs(const WeightSpec& spec) {
+  const bool transposed = spec.use == WeightUse::transposed_linear;
+  return {spec.shape[transposed ? 1 : 0], spec.shape[transposed ? 0 : 1]};
+}
+
 Matrix PackedWeight::view() const {
   Quantized expanded = matrix;
   if (nested) expanded.scales = nested->centred.dense().flatten().add_(nested->mean);
   return {expanded, transposed};
 }
 
-int64_t PackedWeight::bytes() const {
-  const size_t scales =
-      nested ? nested->centred.codes.nbytes() + nested->centred.scales.nbytes() : matrix.scales.nbytes();
-  return static_cast<int64_t>(matrix.codes.nbytes() + scales);
+Partition partition_codes(const Quantized& matrix, const Group& group) {
+  return Partition(matrix.rows * matrix.columns, matrix.block, group).coarser(matrix.levels.defined() ? 2 : 1);
 }
 
-PackedWeight quantize(const Tensor& weight, bool transposed, const Quantization& quantization) {
-  const Tensor x_OI = (transposed ? weight.t() : weight).contiguous().to(at::kFloat);
-  if (quantization.eight_bits) return {.matrix = to_int8(x_OI), .transposed = transposed};
-
+PackedWeight quantize(const WeightSpec& spec, const ReadRun& read, const Quantization& quantization,
+                      const Group& group) {
+  const auto [outputs, inputs] = outputs_and_inputs(spec);
+  const int64_t block = quantization.block(inputs);
+  const Partition elements(outputs * inputs, block, group);
+  const Tensor x = read(elements.own()).to(at::kFloat);
   const Tensor levels = quantization.four_bit_type == "nf4" ? normal_float_levels() : four_bit_float_levels();
-  PackedWeight packed{.matrix = to_nearest_levels<16, weights_per_block>(x_OI, levels), .transposed = transposed};
-  if (quantization.nested) {
+  PackedWeight packed{.matrix = quantization.eight_bits ? to_int8(x.view({x.numel() / inputs, inputs}))
+                                                        : to_nearest_levels<16, weights_per_block>(x, levels),
+                      .transposed = spec.use == WeightUse::transposed_linear};
+  packed.matrix.rows = outputs;
+  packed.matrix.columns = inputs;
+
+  std::vector<Pending> transfers;
+  const Sharded own_scales{elements.coarser(block), /*whole=*/false, x.options(), packed.matrix.scales};
+  packed.matrix.scales = own_scales.gather(at::kCPU, transfers);
+  transfers[0].wait();
+  if (quantization.four_bits && quantization.nested) {
     const Tensor scales = std::exchange(packed.matrix.scales, {});
     // Summed in fp64, the mean does not depend on the number of threads.
     const auto mean = scales.mean(at::kDouble).item<float>();
-    packed.nested = {to_nearest_levels<256, scales_per_block>((scales - mean).unsqueeze(0), dynamic_levels(true)),
-                     mean};
+    packed.nested = {to_nearest_levels<256, scales_per_block>(scales - mean, dynamic_levels(true)), mean};
   }
   return packed;
 }

@@ -2,9 +2,11 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "core/options.h"
-#include "ops/matrix.h"
+#include "ops/weight.h"
+#include "store/sharded.h"
 
 namespace burnish {
 
@@ -22,6 +24,10 @@ struct Quantization {
   explicit operator bool() const { return four_bits || eight_bits; }
   /// "nf4", "fp4 with nested scales", "int8" or "none".
   [[nodiscard]] std::string name() const;
+  /// The elements that share a scale, in a matrix with this many inputs.
+  [[nodiscard]] int64_t block(int64_t inputs) const;
+  /// About the size of a linear weight, once it is quantised.
+  [[nodiscard]] int64_t bytes_for(const WeightSpec& spec) const;
 };
 
 /// A quantised weight as the store keeps it.
@@ -40,12 +46,21 @@ struct PackedWeight {
 
   /// For the length of a lease. Only the scales are expanded, never the codes.
   [[nodiscard]] Matrix view() const;
-  [[nodiscard]] int64_t bytes() const;
 };
 
 /// The 256 levels of the dynamic 8-bit type (Dettmers et al., 2022), ascending. Each decade down has half as many.
 Tensor dynamic_levels(bool with_sign);
 
-PackedWeight quantize(const Tensor& weight, bool transposed, const Quantization& quantization);
+/// Of a linear weight, whichever way the model has it.
+std::pair<int64_t, int64_t> outputs_and_inputs(const WeightSpec& spec);
+
+/// How the codes of a matrix are divided among ranks: by whole blocks.
+Partition partition_codes(const Quantized& matrix, const Group& group);
+
+/// Quantises a linear weight, of which `read` gives elements in the order of outputs by inputs. The ranks of a group
+/// each read and code their own blocks, and get only those codes, with all the scales. The numbers do not depend on
+/// how many ranks there are.
+PackedWeight quantize(const WeightSpec& spec, const ReadRun& read, const Quantization& quantization,
+                      const Group& group = {});
 
 }  // namespace burnish

@@ -19,24 +19,27 @@ struct Spelling {
 };
 
 constexpr std::array spellings = {Spelling{at::kFloat, "F32", "float32"}, Spelling{at::kBFloat16, "BF16", "bfloat16"},
-                                  Spelling{at::kHalf, "F16", "float16"}, Spelling{at::kDouble, "F64", "float64"}};
+                                  Spelling{at::kHalf, "F16", "float16"}, Spelling{at::kDouble, "F64", "float64"},
+                                  Spelling{at::kByte, "U8", "uint8"}};
 
 const Spelling& spelling_of(DType dtype) {
   const auto* found = std::ranges::find(spellings, dtype, &Spelling::dtype);
-  require(found != spellings.end(), "weights are floats");
+  require(found != spellings.end(), "tensors in files are floats or bytes");
   return *found;
 }
 
 std::span<std::byte> bytes_of(const Tensor& x) { return {static_cast<std::byte*>(x.data_ptr()), x.nbytes()}; }
 
 /// A finite sum settles it in one quick pass; only a sum that is not needs the slow look.
-bool all_finite(const Tensor& x) { return std::isfinite(x.sum().item<double>()) || x.isfinite().all().item<bool>(); }
+bool all_finite(const Tensor& x) {
+  return !x.is_floating_point() || std::isfinite(x.sum().item<double>()) || x.isfinite().all().item<bool>();
+}
 
 }  // namespace
 
 DType dtype_of(const StoredTensor& stored) {
   const auto* found = std::ranges::find(spellings, stored.info.dtype, &Spelling::in_file);
-  if (found != spellings.end()) return found->dtype;
+  if (found != spellings.end() && at::isFloatingType(found->dtype)) return found->dtype;
   throw InputError(fmt::format("{}: the tensor {} has type {}, but must be F32, BF16 or F16.",
                                stored.file->path().string(), in_quotes(stored.info.name), stored.info.dtype),
                    "Use a checkpoint that is dense, or that bitsandbytes saved in 4 bits.");
@@ -45,6 +48,17 @@ DType dtype_of(const StoredTensor& stored) {
 Tensor read_tensor(const StoredTensor& stored) {
   Tensor x = at::empty(stored.info.shape, dtype_of(stored));
   stored.read(0, bytes_of(x));
+  return x;
+}
+
+Tensor read_run(const StoredTensor& stored, Range range, DType dtype) {
+  if (stored.info.dtype != spelling_of(dtype).in_file) {
+    throw InputError(fmt::format("{}: the tensor {} has type {}, but must be {}.", stored.file->path().string(),
+                                 in_quotes(stored.info.name), stored.info.dtype, spelling_of(dtype).in_file),
+                     "Use the file as it was saved.");
+  }
+  Tensor x = at::empty({range.size()}, dtype);
+  stored.read(range.begin * x.element_size(), bytes_of(x));
   return x;
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/safetensors.h"
-#include "ops/tensor.h"
+#include "store/sharded.h"
 
 namespace burnish {
 
@@ -14,6 +14,9 @@ DType dtype_of(const StoredTensor& stored);
 
 /// A host tensor of the stored type.
 Tensor read_tensor(const StoredTensor& stored);
+
+/// Some of its elements, flat. Throws InputError unless they are of that type.
+Tensor read_run(const StoredTensor& stored, Range range, DType dtype);
 
 /// A tensor that is made only when its turn comes to be written.
 struct TensorToSave {

@@ -18,29 +18,27 @@ class BitsAndBytesReader {
  public:
   explicit BitsAndBytesReader(const WeightSource& source) : source_(source) {}
 
-  [[nodiscard]] PackedWeight read(const WeightSpec& spec) const {
-    const bool transposed = spec.use == WeightUse::transposed_linear;
-    const int64_t rows = spec.shape[transposed ? 1 : 0];
-    const int64_t columns = spec.shape[transposed ? 0 : 1];
+  [[nodiscard]] PackedWeight read(const WeightSpec& spec, const Group& group) const {
+    const auto [rows, columns] = outputs_and_inputs(spec);
     const Json state = read_state();
     if (const Json shape = state.value("shape", Json()); shape != Json({rows, columns})) {
       throw InputError(fmt::format("it has shape {}, but must have [{},{}].", to_line(shape), rows, columns),
                        belong_together);
     }
 
-    PackedWeight packed{.matrix = {.codes = bytes(source_.tensor, blocks_in(rows * columns, 2)),
-                                   .levels = floats("quant_map", 16),
+    PackedWeight packed{.matrix = {.levels = floats("quant_map", 16),
                                    .block = block_size(state, "blocksize"),
                                    .rows = rows,
                                    .columns = columns},
-                        .transposed = transposed};
+                        .transposed = spec.use == WeightUse::transposed_linear};
+    packed.matrix.codes = bytes(source_.tensor, partition_codes(packed.matrix, group));
     const int64_t scales = blocks_in(rows * columns, packed.matrix.block);
     if (!source_.parts.contains("nested_absmax")) {
       packed.matrix.scales = floats("absmax", scales);
       return packed;
     }
     const int64_t block = block_size(state, "nested_blocksize");
-    packed.nested = {.centred = {.codes = bytes(part("absmax"), scales),
+    packed.nested = {.centred = {.codes = bytes(part("absmax"), Partition(scales, 1, {})),
                                  .levels = floats("nested_quant_map", 256),
                                  .scales = floats("nested_absmax", blocks_in(scales, block)),
                                  .block = block,
@@ -81,10 +79,10 @@ class BitsAndBytesReader {
   }
 
   /// For FSDP's sake, codes are sometimes saved under a float type. The bytes are the same.
-  static Tensor bytes(const StoredTensor& stored, int64_t count) {
-    check_size(stored, stored.info.bytes(), count);
-    Tensor codes = at::empty({count}, at::kByte);
-    stored.read(0, {static_cast<std::byte*>(codes.data_ptr()), codes.nbytes()});
+  static Tensor bytes(const StoredTensor& stored, const Partition& partition) {
+    check_size(stored, stored.info.bytes(), partition.all().size());
+    Tensor codes = at::empty({partition.own().size()}, at::kByte);
+    stored.read(partition.own().begin, {static_cast<std::byte*>(codes.data_ptr()), codes.nbytes()});
     return codes;
   }
 
@@ -113,26 +111,40 @@ WeightSource WeightSource::find(const TensorFiles& files, const std::string& nam
   return source;
 }
 
-WeightValue read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype,
-                        const Quantization& quantization) {
+bool WeightSource::is_packed(const WeightSpec& spec, const Quantization& quantization) const {
+  return !spec.trained && spec.use != WeightUse::other && (quantization || !parts.empty());
+}
+
+Tensor read_dense(const WeightSource& source, const WeightSpec& spec, Range range) {
+  if (source.parts.empty()) return read_run(source.tensor, range, dtype_of(source.tensor));
+  return range.of(read_packed(source, spec, at::kFloat, {}).view().dense().flatten()).clone();
+}
+
+PackedWeight read_packed(const WeightSource& source, const WeightSpec& spec, DType dtype,
+                         const Quantization& quantization, const Group& group) {
   if (source.parts.empty()) {
-    Tensor value = read_tensor(source.tensor);
-    if (!quantization || spec.use == WeightUse::other || spec.trained) return value;
-    return quantize(value.to(dtype), spec.use == WeightUse::transposed_linear, quantization);
+    const auto read = [&](Range range) {
+      if (spec.use == WeightUse::linear) return read_dense(source, spec, range).to(dtype);
+      // A run of outputs is spread over the whole of a transposed tensor.
+      return range.of(read_tensor(source.tensor).t().flatten()).contiguous().to(dtype);
+    };
+    return quantize(spec, read, quantization, group);
   }
   try {
-    PackedWeight packed = BitsAndBytesReader(source).read(spec);
-    if (spec.use == WeightUse::other || spec.trained) return packed.view().dense().contiguous();
-    return packed;
+    return BitsAndBytesReader(source).read(spec, group);
   } catch (const InputError& error) {
     throw error.at(
         fmt::format("{}: tensor {}", source.tensor.file->path().string(), in_quotes(source.tensor.info.name)));
   }
 }
 
-Tensor as_dense(const WeightValue& value) {
-  const auto* packed = std::get_if<PackedWeight>(&value);
-  return packed != nullptr ? packed->view().dense() : std::get<Tensor>(value);
+Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype, const Quantization& quantization) {
+  if (source.is_packed(spec, quantization)) return read_packed(source, spec, dtype, quantization).view().dense();
+  return read_dense(source, spec, {0, c10::multiply_integers(spec.shape)}).view(spec.shape);
+}
+
+DType frozen_dtype(const WeightSpec& spec, DType saved, DType dtype) {
+  return dtype == at::kFloat && c10::elementSize(saved) == 2 && spec.shape.size() == 2 ? saved : dtype;
 }
 
 }  // namespace burnish

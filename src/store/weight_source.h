@@ -2,7 +2,6 @@
 
 #include <map>
 #include <string>
-#include <variant>
 
 #include "ops/weight.h"
 #include "store/quantization.h"
@@ -18,15 +17,24 @@ struct WeightSource {
 
   /// Throws InputError when it is missing, or is dense and has another shape or is no float.
   static WeightSource find(const TensorFiles& files, const std::string& name, const WeightSpec& spec);
+
+  /// Whether it is kept quantised: a frozen linear layer is, when it was saved so or when `quantization` asks for that.
+  [[nodiscard]] bool is_packed(const WeightSpec& spec, const Quantization& quantization) const;
 };
 
-using WeightValue = std::variant<Tensor, PackedWeight>;
+/// Reads some elements of a weight that is not kept quantised.
+Tensor read_dense(const WeightSource& source, const WeightSpec& spec, Range range);
 
-/// Reads a weight. A frozen linear layer is packed when it was saved so, or when `quantization` asks for that; it is
-/// then rounded to `dtype` first, as transformers does. Any other weight is dense.
-WeightValue read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype,
-                        const Quantization& quantization);
+/// Reads one that is. Of its codes, each rank of the group gets only its own run. A dense one is rounded to `dtype`
+/// first, as transformers does.
+PackedWeight read_packed(const WeightSource& source, const WeightSpec& spec, DType dtype,
+                         const Quantization& quantization, const Group& group = {});
 
-Tensor as_dense(const WeightValue& value);
+/// A whole weight, with the values that a model computes with.
+Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype, const Quantization& quantization);
+
+/// The type in which a frozen dense weight is kept. Products widen their tiles anyway, so in an fp32 job a matrix that
+/// was saved in 16 bits stays so: the same result from half the memory.
+DType frozen_dtype(const WeightSpec& spec, DType saved, DType dtype);
 
 }  // namespace burnish

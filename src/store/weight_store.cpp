@@ -1,5 +1,6 @@
 #include "store/weight_store.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -8,144 +9,111 @@
 namespace burnish {
 namespace {
 
-std::string state_name(const std::string& state, const std::string& weight) { return state + "/" + weight; }
+/// Gives each holder of a tied weight the sum of their gradients. They add in one order, so their copies stay equal.
+void sum_over_stages(const Tensor& gradient, const std::vector<int>& holders, const Group& stages) {
+  std::vector<Tensor> terms;
+  std::vector<Pending> transfers;
+  for (const int stage : holders) {
+    terms.push_back(stage == stages.rank() ? gradient : at::empty_like(gradient));
+    if (stage == stages.rank()) continue;
+    transfers.push_back(stages.send(gradient, stage));
+    transfers.push_back(stages.receive(terms.back(), stage));
+  }
+  for (Pending& transfer : transfers) transfer.wait();
+  for (size_t i = 1; i < terms.size(); ++i) terms[0].add_(terms[i]);
+  gradient.copy_(terms[0]);
+}
 
-TensorToSave to_save(std::string name, const Tensor& x) {
-  return {std::move(name), x.sizes().vec(), x.scalar_type(), [x] { return x; }};
+/// Has each rank fill in the others' runs of a whole tensor.
+Pending exchange_runs(const Sharded& tensor) {
+  return tensor.partition.group().all_gather(tensor.partition.split(tensor.held));
 }
 
 }  // namespace
 
-void Lease::add(const Weight& weight, const Loan& stored) {
-  const Item& item = items_.emplace_back(Item{weight, stored, placement_.lend(stored)});
-  weight.bind(item.lent.value, item.lent.gradient);
+WeightStore::WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, Placement placement)
+    : kernels_(placement.optimizer_home() == placement.device ? kernels : cpu_kernels()),
+      dtype_(dtype),
+      optimizer_(optimizer),
+      placement_(std::move(placement)) {}
+
+StoredWeight* WeightStore::add(const Weight& weight, std::vector<int> stages) {
+  const auto [entry, is_new] =
+      weights_.try_emplace(weight.spec().name, weight, std::move(stages), dtype_, optimizer_, placement_);
+  require(is_new, "weights have distinct names");
+  return holds(entry->second) ? &entry->second : nullptr;
 }
 
-Lease::~Lease() {
-  for (const Item& item : items_) {
-    item.weight.unbind();
-    placement_.take_back(item.stored, item.lent);
+bool WeightStore::holds(const StoredWeight& stored) const {
+  return std::ranges::count(stored.stages, placement_.ranks.stages.rank()) > 0;
+}
+
+std::vector<StoredWeight*> WeightStore::trained() {
+  std::vector<StoredWeight*> found;
+  for (auto& [name, stored] : weights_) {
+    if (stored.weight.trained() && holds(stored)) found.push_back(&stored);
   }
+  return found;
 }
 
-WeightStore::WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, std::unique_ptr<Placement> placement)
-    : kernels_(kernels), dtype_(dtype), optimizer_(optimizer), placement_(std::move(placement)) {}
-
-void WeightStore::add(Entry entry) {
-  const std::string name = entry.weight.spec().name;
-  require(entries_.emplace(name, std::move(entry)).second, "weights have distinct names");
-}
-
-void WeightStore::load(const Weight& weight, const WeightSource& source, const Quantization& quantization) {
-  const WeightValue value = read_weight(source, weight.spec(), dtype_, quantization);
-  if (const auto* packed = std::get_if<PackedWeight>(&value)) return add({.weight = weight, .packed = *packed});
-  create(weight, std::get<Tensor>(value));
-}
-
-void WeightStore::create(const Weight& weight, const Tensor& value) {
-  require(value.sizes() == weight.spec().shape, "a weight gets a value of its shape");
-  Entry entry{.weight = weight};
-  if (weight.trained()) {
-    entry.master = value.to(at::kFloat);
-    entry.value = entry.master.to(dtype_);
+void WeightStore::load(const Weight& weight, const WeightSource& source, const Quantization& quantization,
+                       std::vector<int> stages) {
+  StoredWeight* stored = add(weight, std::move(stages));
+  if (stored == nullptr) return;
+  if (source.is_packed(weight.spec(), quantization)) {
+    const Group sharers = placement_.shards_values() ? placement_.ranks.replicas : Group();
+    stored->assign(read_packed(source, weight.spec(), dtype_, quantization, sharers), placement_);
   } else {
-    // Products widen their tiles anyway, so a frozen matrix stays in 16 bits: the same result from half the memory.
-    const bool stays_narrow = dtype_ == at::kFloat && value.element_size() == 2 && value.dim() == 2;
-    entry.value = stays_narrow ? value : value.to(dtype_);
+    stored->assign([&](Range range) { return read_dense(source, weight.spec(), range); });
   }
-  add(std::move(entry));
 }
 
-const Tensor& WeightStore::gradient_of(Entry& entry) {
-  if (!entry.gradient.defined()) entry.gradient = at::zeros_like(entry.master);
-  return entry.gradient;
+void WeightStore::create(const Weight& weight, const Tensor& value, std::vector<int> stages) {
+  require(value.sizes() == weight.spec().shape, "a weight gets a value of its shape");
+  if (StoredWeight* stored = add(weight, std::move(stages))) {
+    stored->assign([&](Range range) { return range.of(value.flatten()).clone(); });
+  }
 }
 
-Lease WeightStore::lease(std::span<const Weight> weights, Purpose purpose) {
-  Lease lease(*placement_);
-  for (const Weight& weight : weights) {
-    Entry& entry = entries_.at(weight.spec().name);
-    const bool with_gradient = purpose == Purpose::backward && weight.trained();
-    lease.add(weight,
-              {entry.packed ? entry.packed->view() : entry.value, with_gradient ? gradient_of(entry) : Tensor()});
+double WeightStore::settle_gradients() {
+  const Ranks& ranks = placement_.ranks;
+  Tensor sum = at::zeros({1}, at::TensorOptions(placement_.optimizer_home()).dtype(at::kDouble));
+  Pending sharing;
+  for (StoredWeight* stored : trained()) {
+    Sharded& gradient = stored->gradient;
+    gradient.materialize();
+    if (stored->stages.size() > 1) sum_over_stages(gradient.own(), stored->stages, ranks.stages);
+    if (stored->stages[0] == ranks.stages.rank()) sum += kernels_.sum_of_squares(gradient.own());
+    if (stored->master.whole) std::exchange(sharing, exchange_runs(gradient)).wait();
   }
-  return lease;
-}
-
-double WeightStore::gradient_norm() const {
-  Tensor sum = at::zeros({}, at::kDouble);
-  for (const auto& [name, entry] : entries_) {
-    if (entry.gradient.defined()) sum = sum + kernels_.sum_of_squares(entry.gradient);
-  }
+  sharing.wait();
+  ranks.all.all_reduce(sum);
   return std::sqrt(sum.item<double>());
 }
 
 void WeightStore::update(const Update& update) {
-  for (auto& [name, entry] : entries_) {
-    if (!entry.weight.trained()) continue;
-    const WeightSpec& spec = entry.weight.spec();
-    if (entry.state.empty()) {
-      for (const StatePart& part : optimizer_.state_of(spec))
-        entry.state.push_back(at::zeros(part.shape, part.dtype).flatten());
-    }
-    optimizer_.apply(kernels_,
-                     {spec, entry.master.flatten(), gradient_of(entry).flatten(), entry.state, [](const Tensor&) {}},
-                     update);
-    if (!entry.value.is_same(entry.master)) entry.value.copy_(entry.master);
-    entry.gradient.zero_();
+  const auto sum_over_shards = [&](const Tensor& x) {
+    if (placement_.shards_state()) placement_.ranks.replicas.all_reduce(x);
+  };
+  Pending sharing;
+  for (StoredWeight* stored : trained()) {
+    const Sharded& master = stored->master;
+    const auto masters_part = [&](const Sharded& tensor) { return master.whole ? tensor.held : tensor.own(); };
+    std::vector<Tensor> state;
+    state.reserve(stored->state.size());
+    for (Sharded& part : stored->state) state.push_back(part.materialize());
+
+    const Tensor gradient = masters_part(stored->gradient);
+    optimizer_.apply(kernels_, {stored->weight.spec(), master.held, gradient, state, sum_over_shards}, update);
+    gradient.zero_();
+    if (!master.held.is_alias_of(stored->value.held)) masters_part(stored->value).copy_(master.held);
+    if (stored->value.whole && !master.whole) std::exchange(sharing, exchange_runs(stored->value)).wait();
   }
+  sharing.wait();
 }
 
 void WeightStore::clear_gradients() {
-  for (auto& [name, entry] : entries_) {
-    if (entry.gradient.defined()) entry.gradient.zero_();
-  }
-}
-
-std::vector<TensorToSave> WeightStore::trained_weights() const {
-  std::vector<TensorToSave> tensors;
-  for (const auto& [name, entry] : entries_) {
-    if (entry.weight.trained()) tensors.push_back(to_save(name, entry.value));
-  }
-  return tensors;
-}
-
-std::vector<TensorToSave> WeightStore::training_state() const {
-  std::vector<TensorToSave> tensors;
-  for (const auto& [name, entry] : entries_) {
-    if (!entry.weight.trained()) continue;
-    const std::vector<StatePart> parts = optimizer_.state_of(entry.weight.spec());
-    require(entry.state.size() == parts.size(), "state is saved after an update");
-    if (!entry.value.is_same(entry.master)) tensors.push_back(to_save(state_name("master", name), entry.master));
-    for (size_t i = 0; i < parts.size(); ++i)
-      tensors.push_back(to_save(state_name(parts[i].name, name), entry.state[i].view(parts[i].shape)));
-  }
-  return tensors;
-}
-
-void WeightStore::restore(const TensorFiles& weights, const TensorFiles& state) {
-  for (auto& [name, entry] : entries_) {
-    if (!entry.weight.trained()) continue;
-    const std::vector<int64_t>& shape = entry.weight.spec().shape;
-    const bool has_master = !entry.value.is_same(entry.master);
-    entry.master.copy_(read_tensor(has_master ? state.at(state_name("master", name), shape) : weights.at(name, shape)));
-    entry.value.copy_(entry.master);
-    entry.state.clear();
-    for (const StatePart& part : optimizer_.state_of(entry.weight.spec())) {
-      entry.state.push_back(read_tensor(state.at(state_name(part.name, name), part.shape)).to(part.dtype).flatten());
-    }
-  }
-}
-
-int64_t WeightStore::bytes() const {
-  const size_t fp32_copies = dtype_ == at::kFloat ? 1 : 2;
-  size_t total = 0;
-  for (const auto& [name, entry] : entries_) {
-    total += entry.packed ? entry.packed->bytes() : entry.value.nbytes();
-    if (entry.weight.trained())
-      total += (fp32_copies + optimizer_.state_of(entry.weight.spec()).size()) * entry.master.nbytes();
-  }
-  return static_cast<int64_t>(total);
+  for (StoredWeight* stored : trained()) stored->gradient.materialize().zero_();
 }
 
 }  // namespace burnish

@@ -1,90 +1,60 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "ops/weight.h"
-#include "store/optimizer.h"
-#include "store/placement.h"
+#include "store/stored_weight.h"
 #include "store/weight_source.h"
 
 namespace burnish {
 
-enum class Purpose { forward, backward };
-
-/// While it lives, its weights' handles have values.
-class Lease {
- public:
-  explicit Lease(Placement& placement) : placement_(placement) {}
-  Lease(Lease&&) = default;
-  ~Lease();
-
-  void add(const Weight& weight, const Loan& stored);
-
- private:
-  struct Item {
-    Weight weight;
-    Loan stored;
-    Loan lent;
-  };
-
-  Placement& placement_;
-  std::vector<Item> items_;
-};
-
-/// Owns every weight, with its gradient and optimizer state, and is the only code that places one.
+/// Owns every weight, with its gradient and optimizer state, and is the only code that places one. A `Tour` lends them.
+/// All ranks must make the same calls in the same order.
 class WeightStore {
  public:
-  WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, std::unique_ptr<Placement> placement);
+  WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, Placement placement);
 
-  /// Takes on a weight with its value in a checkpoint, or with a new one.
-  void load(const Weight& weight, const WeightSource& source, const Quantization& quantization);
-  void create(const Weight& weight, const Tensor& value);
+  /// Takes on a weight with its value in a checkpoint, or with a new one. Only the ranks of `stages` hold it, and each
+  /// reads only its share.
+  void load(const Weight& weight, const WeightSource& source, const Quantization& quantization,
+            std::vector<int> stages = {0});
+  void create(const Weight& weight, const Tensor& value, std::vector<int> stages = {0});
 
-  [[nodiscard]] Lease lease(std::span<const Weight> weights, Purpose purpose);
-
-  /// The norm of all gradients together.
-  [[nodiscard]] double gradient_norm() const;
+  /// Completes the step's gradients, and returns the norm of them all. `update` or `clear_gradients` must come next.
+  double settle_gradients();
   /// Updates the trained weights, and clears their gradients.
   void update(const Update& update);
   void clear_gradients();
 
-  /// The trained weights, by their logical names and in the store's dtype.
-  [[nodiscard]] std::vector<TensorToSave> trained_weights() const;
-  /// What else a resume needs: "STATE/NAME" for the optimizer's tensors and, in 16 bits, "master/NAME".
-  [[nodiscard]] std::vector<TensorToSave> training_state() const;
-  /// The inverse of those two.
+  /// Writes the trained weights, by their logical names and in the store's dtype. They pass through the leading rank
+  /// one at a time, and only it uses the folder.
+  void save_weights(const Path& folder, const std::string& stem) const;
+  /// The same for what else a resume needs: "STATE/NAME" for the optimizer's tensors and, in 16 bits, "master/NAME".
+  void save_state(const Path& folder, const std::string& stem) const;
+  /// The inverse of those two, whatever placement wrote them.
   void restore(const TensorFiles& weights, const TensorFiles& state);
 
+  [[nodiscard]] StoredWeight& at(const Weight& weight) { return weights_.at(weight.spec().name); }
   [[nodiscard]] const Optimizer& optimizer() const { return optimizer_; }
-  /// The bytes that it will hold once training is under way.
-  [[nodiscard]] int64_t bytes() const;
+  [[nodiscard]] const Placement& placement() const { return placement_; }
 
  private:
-  struct Entry {
-    Weight weight;
-    /// One of these two is set.
-    Tensor value;
-    std::optional<PackedWeight> packed;
-    /// The fp32 value of a trained weight, which small updates do not vanish in. In fp32 it is `value` itself.
-    Tensor master;
-    /// These two are made on first use, so that a job's peak is no higher than it must be.
-    Tensor gradient;
-    std::vector<Tensor> state;
-  };
+  /// Null when this rank does not hold it.
+  StoredWeight* add(const Weight& weight, std::vector<int> stages);
+  [[nodiscard]] bool holds(const StoredWeight& stored) const;
+  /// Those that this rank holds, by name.
+  [[nodiscard]] std::vector<StoredWeight*> trained();
+  [[nodiscard]] TensorToSave to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
+                                     int stage) const;
+  void save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors) const;
 
-  void add(Entry entry);
-  static const Tensor& gradient_of(Entry& entry);
-
+  /// Those that run where the optimizer's tensors are.
   const Kernels& kernels_;
   DType dtype_;
   Optimizer optimizer_;
-  std::unique_ptr<Placement> placement_;
-  std::map<std::string, Entry> entries_;
+  Placement placement_;
+  std::map<std::string, StoredWeight> weights_;
 };
 
 }  // namespace burnish

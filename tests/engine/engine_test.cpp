@@ -4,6 +4,7 @@
 
 #include "engine/tiny_policy.h"
 #include "engine/walk.h"
+#include "ops/sim/device.h"
 
 namespace burnish {
 namespace {
@@ -13,37 +14,9 @@ using testing::random_example;
 using testing::TinyPolicy;
 using Recompute = EngineOptions::Recompute;
 
-/// Lends copies, as sharding and offload do, and ruins them afterwards. A graph that kept one would compute NaN.
-class Poisoning final : public Placement {
- public:
-  struct Counts {
-    int64_t out = 0;
-    int64_t most_out = 0;
-    int64_t still_held = 0;
-  };
-
-  explicit Poisoning(Counts& counts) : counts_(counts) {}
-
-  Loan lend(const Loan& stored) override {
-    counts_.most_out = std::max(counts_.most_out, ++counts_.out);
-    return {stored.value.map([](const Tensor& x) { return x.clone(); }),
-            stored.gradient.defined() ? stored.gradient.clone() : Tensor()};
-  }
-
-  void take_back(const Loan& stored, const Loan& lent) override {
-    --counts_.out;
-    if (stored.gradient.defined()) stored.gradient.copy_(lent.gradient);
-    const auto ruin = [&](const Tensor& x) {
-      counts_.still_held += x.use_count() > 1 || x.storage().use_count() > 1 ? 1 : 0;
-      return x.fill_(x.is_floating_point() ? NAN : 0);
-    };
-    std::ignore = lent.value.map(ruin);
-    if (lent.gradient.defined()) ruin(lent.gradient);
-  }
-
- private:
-  Counts& counts_;
-};
+Passes one_pass(const Layout& layout, const Kernels& kernels = cpu_kernels()) {
+  return {1, [layout, &kernels](size_t) { return Pass{.kernels = kernels, .layout = layout}; }};
+}
 
 const std::vector<Example> examples = {random_example(1, 12, 1), random_example(2, 31, 9), random_example(3, 97, 80)};
 
@@ -60,20 +33,37 @@ INSTANTIATE_TEST_SUITE_P(Engine, EachFamily,
                            return std::get<0>(test.param) + (std::get<1>(test.param) ? "_lora" : "_full");
                          });
 
+/// The bytes that a micro-batch holds on the simulated device when it reaches its loss.
+int64_t bytes_at_the_loss(TinyPolicy& tiny) {
+  const Layout layout =
+      lay_out(std::array{&examples[1]}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
+  std::ignore = tiny.take_gradients();
+  int64_t bytes = -sim::bytes_in_use();
+  walk_forward_backward(tiny.policy, one_pass(layout, plain_kernels()), {},
+                        [&](const Pass&, const Activations& output) {
+                          bytes += sim::bytes_in_use();
+                          return output[0].sum();
+                        });
+  return bytes;
+}
+
+// When weights are offloaded, each lease is a copy on the device, and a graph that kept one would keep its bytes.
 TEST_P(EachFamily, NoGraphHoldsAWeight) {
-  std::vector<RuntimeOptions> runtimes = {{}, {.plain = true}};
-  if (with_adapter) runtimes.push_back({.quantization = {.four_bits = true, .nested = true}});
-  for (const RuntimeOptions& runtime : runtimes) {
-    const Tensor expected =
-        TinyPolicy(family, with_adapter, std::make_unique<Placement>(), runtime).gradients(examples);
-    Poisoning::Counts counts;
-    TinyPolicy poisoned(family, with_adapter, std::make_unique<Poisoning>(counts), runtime);
-    for (const Recompute recompute : {Recompute::never, Recompute::always}) {
-      EXPECT_TRUE(poisoned.gradients(examples, {.recompute = recompute}).equal(expected));
+  for (const Quantization& quantization : {Quantization{}, {.four_bits = with_adapter, .nested = true}}) {
+    const RuntimeOptions runtime{.device_name = "sim", .quantization = quantization};
+    TinyPolicy resident(family, with_adapter, runtime);
+    TinyPolicy offloaded(family, with_adapter, runtime, Plan{{.device = sim::device(), .offload_params = true}});
+
+    int64_t leased_and_prefetched = 0;
+    for (const auto& block : std::span(offloaded.policy.model().blocks).last(2)) {
+      for (const Weight& weight : block->weights) {
+        const StoredWeight& stored = offloaded.policy.store().at(weight);
+        leased_and_prefetched += static_cast<int64_t>(stored.value.held.nbytes());
+        if (stored.packed) leased_and_prefetched += static_cast<int64_t>(stored.scales.held.nbytes());
+      }
     }
-    EXPECT_EQ(counts.still_held, 0);
-    EXPECT_EQ(counts.out, 0);
-    EXPECT_EQ(counts.most_out, poisoned.policy.model().blocks[1]->weights.size()) << "one block is leased at a time";
+    EXPECT_EQ(bytes_at_the_loss(offloaded), bytes_at_the_loss(resident) + leased_and_prefetched);
+    EXPECT_TRUE(offloaded.take_gradients().equal(resident.take_gradients()));
   }
 }
 
@@ -89,9 +79,8 @@ TEST_P(EachFamily, ASharedPrefixGivesWhatSeparateRowsGive) {
       const size_t segment = builder.add({.tokens = branch, .prefix = first});
       for (int64_t i = 1; i < std::ssize(branch); ++i) builder.score(segment, i - 1, branch[i]);
     }
-    walk_forward_backward(tiny.policy.model(), tiny.policy.store(),
-                          {.kernels = cpu_kernels(), .layout = builder.build()}, 0,
-                          [](const Activations& output) { return -output[0].mean(); });
+    walk_forward_backward(tiny.policy, one_pass(builder.build()), {},
+                          [](const Pass&, const Activations& output) { return -output[0].mean(); });
     return tiny.take_gradients();
   };
   std::vector<Example> rows;
@@ -117,8 +106,10 @@ TEST(Engine, ChangingOnePackedRowLeavesTheOthersLogProbsAlone) {
   TinyPolicy tiny("qwen3");
   const auto log_probs_after = [&](const Example& first) {
     const std::array<const Example*, 2> rows = {&first, &examples[1]};
-    const Pass pass{.kernels = cpu_kernels(), .layout = lay_out(rows, std::array<size_t, 2>{0, 1}, std::nullopt)};
-    return walk_forward(tiny.policy.model(), tiny.policy.store(), pass)[0].slice(0, -9);
+    Tensor log_probs_N;
+    walk_forward(tiny.policy, one_pass(lay_out(rows, std::array<size_t, 2>{0, 1}, std::nullopt)),
+                 [&](const Pass&, const Activations& output) { log_probs_N = output[0]; });
+    return log_probs_N.slice(0, -9);
   };
   EXPECT_TRUE(log_probs_after(examples[0]).equal(log_probs_after(examples[2])));
 }
@@ -148,23 +139,49 @@ TEST(Engine, AGradientThatIsNotFiniteChangesNoWeight) {
   EXPECT_TRUE(tiny.gradients(examples).equal(expected));
 }
 
-TEST(MicroBatches, HoldEachExampleOnceWithinTheBudget) {
-  for (uint64_t seed = 0; seed < 50; ++seed) {
-    const RandomKey key(seed);
-    std::vector<Example> rows;
-    for (uint64_t i = 0; i <= key.bits(999) % 40; ++i)
-      rows.push_back(random_example(i, 2 + static_cast<int64_t>(key.bits(i) % 130), 1));
-    std::vector<const Example*> pointers(rows.size());
-    std::ranges::transform(rows, pointers.begin(), [](const Example& row) { return &row; });
+TEST(Engine, OffloadedActivationsLeaveTheDevice) {
+  TinyPolicy tiny("llama3", false, {.device_name = "sim"});
+  const auto bytes_at_the_head = [&](const EngineOptions& options) {
+    int64_t bytes = 0;
+    const Objective probe{.loss = [&](const TokenScores& scores, const Tensor&, StepCounts) {
+      bytes = sim::bytes_in_use();
+      return Loss{.value = scores.log_probs_N.sum()};
+    }};
+    std::ignore = tiny.take_gradients();
+    Engine(tiny.policy, options, 1 << 30).forward_backward(std::array{&examples[2]}, probe, RandomKey(0));
+    return bytes;
+  };
+  const int64_t recomputed = bytes_at_the_head({.recompute = Recompute::always});
+  constexpr int64_t two_layers_inputs = int64_t{2} * 96 * 24 * 4;
+  EXPECT_EQ(bytes_at_the_head({.offload_activations = true}), recomputed - two_layers_inputs);
+  EXPECT_LT(recomputed, bytes_at_the_head({.recomputed_layers = 1}));
+  EXPECT_LT(bytes_at_the_head({.recomputed_layers = 1}), bytes_at_the_head({.recompute = Recompute::never}));
+}
 
-    std::vector<int> times(rows.size());
-    for (const auto& batch : cut_micro_batches(pointers, 100)) {
-      ASSERT_FALSE(batch.empty());
-      EXPECT_TRUE(batch.size() == 1 || lay_out(pointers, batch, std::nullopt).tokens_T.size(0) <= 100);
-      for (const size_t index : batch) ++times[index];
-    }
-    EXPECT_THAT(times, ::testing::Each(1));
-  }
+/// A loss whose gradient, `slope` for each log-prob, passes through fp16.
+Objective through_half(double slope) {
+  return {.loss = [slope](const TokenScores& scores, const Tensor&, StepCounts) {
+    return Loss{.value = scores.log_probs_N.to(at::kHalf).to(at::kDouble).sum() * slope};
+  }};
+}
+
+TEST(Engine, LossScalingKeepsSmallGradientsAndBacksOffFromLargeOnes) {
+  const auto norm_of = [](double slope, DType dtype) {
+    TinyPolicy tiny("llama3", false, {.named_dtype = dtype});
+    Engine engine(tiny.policy, {}, 1 << 30);
+    double norm = 0;
+    do {
+      engine.forward_backward(std::array{&examples[1]}, through_half(slope), RandomKey(0));
+      norm = engine.step(0, 1);
+    } while (!std::isfinite(norm) && engine.loss_scale().lower());
+    return std::pair(norm / slope, engine.loss_scale().factor());
+  };
+  const double unit = norm_of(1, at::kFloat).first;
+  const auto is_unit = ::testing::DoubleNear(unit, unit * 1e-3);
+  EXPECT_THAT(norm_of(0x1p-30, at::kFloat), ::testing::Pair(0, 1));
+  EXPECT_THAT(norm_of(0x1p-30, at::kHalf), ::testing::Pair(is_unit, 65536));
+  EXPECT_THAT(norm_of(64, at::kHalf), ::testing::Pair(is_unit, 512));
+  EXPECT_FALSE(std::isfinite(norm_of(1e6, at::kHalf).first));
 }
 
 }  // namespace

@@ -11,11 +11,10 @@ namespace burnish::testing {
 
 /// One of the golden models, with or without its adapter.
 struct TinyPolicy {
-  explicit TinyPolicy(const std::string& family, bool with_adapter = false,
-                      std::unique_ptr<Placement> placement = std::make_unique<Placement>(),
-                      const RuntimeOptions& runtime = {})
+  explicit TinyPolicy(const std::string& family, bool with_adapter = false, const RuntimeOptions& runtime = {},
+                      const std::optional<Plan>& plan = std::nullopt)
       : policy(Blueprint(files_of(family, with_adapter), &tuning), runtime, {.kind = Optimizer::Kind::sgd},
-               RandomKey(0), std::move(placement)) {}
+               RandomKey(0), plan) {}
 
   static ModelFiles files_of(const std::string& family, bool with_adapter) {
     const Path folder = golden_path("models") / family;
@@ -27,8 +26,7 @@ struct TinyPolicy {
     std::vector<Tensor> parts;
     for (const Parameter& parameter : policy.model().parameters) {
       if (!parameter.weight.trained()) continue;
-      const Lease lease = policy.store().lease({&parameter.weight, 1}, Purpose::backward);
-      parts.push_back(parameter.weight.gradient().flatten().clone());
+      parts.push_back(policy.store().at(parameter.weight).gradient.materialize().cpu().clone());
     }
     policy.store().clear_gradients();
     return at::cat(parts);

@@ -1,5 +1,6 @@
 #include "store/weight_store.h"
 
+#include "store/tour.h"
 #include "support/files.h"
 #include "support/tensors.h"
 
@@ -8,21 +9,18 @@ namespace {
 
 using testing::close;
 
-WeightStore make_store(DType dtype, Optimizer::Kind kind) {
-  return {cpu_kernels(), dtype, {.kind = kind}, std::make_unique<Placement>()};
-}
+WeightStore make_store(DType dtype, Optimizer::Kind kind) { return {cpu_kernels(), dtype, {.kind = kind}, {}}; }
 
 void step(WeightStore& store, const Weight& weight, const Tensor& gradient, const Update& update) {
-  {
-    const Lease lease = store.lease({&weight, 1}, Purpose::backward);
-    weight.gradient().add_(gradient);
-  }
+  Tour(store, {{{&weight, 1}, Purpose::backward}}).next([&] { weight.gradient().add_(gradient); });
+  store.settle_gradients();
   store.update(update);
 }
 
 Tensor value_of(WeightStore& store, const Weight& weight) {
-  const Lease lease = store.lease({&weight, 1}, Purpose::forward);
-  return weight.value().clone();
+  Tensor value;
+  Tour(store, {{{&weight, 1}}}).next([&] { value = weight.value().clone(); });
+  return value;
 }
 
 TEST(WeightStore, AHandleHasAValueOnlyDuringALease) {
@@ -30,11 +28,10 @@ TEST(WeightStore, AHandleHasAValueOnlyDuringALease) {
   const Weight weight({"w", {2}, true});
   store.create(weight, at::ones({2}));
   EXPECT_THROW(std::ignore = weight.value(), std::logic_error);
-  {
-    const Lease lease = store.lease({&weight, 1}, Purpose::forward);
+  Tour(store, {{{&weight, 1}}}).next([&] {
     EXPECT_TRUE(weight.value().equal(at::ones({2})));
     EXPECT_THROW(std::ignore = weight.gradient(), std::logic_error);
-  }
+  });
   EXPECT_THROW(std::ignore = weight.value(), std::logic_error);
 }
 
@@ -48,21 +45,22 @@ TEST(WeightStore, TenThousandTinyUpdatesMoveASixteenBitWeight) {
     const Tensor value = value_of(store, weight);
     EXPECT_EQ(value.scalar_type(), at::kBFloat16);
     EXPECT_TRUE(value.equal(at::full({1, 1}, 0.99, at::kBFloat16)));
-    EXPECT_NEAR(store.training_state()[0].make().item<double>(), 0.99, 2e-4);
+    EXPECT_NEAR(store.at(weight).master.held.item<double>(), 0.99, 2e-4);
   }
 }
 
 TEST(WeightStore, AFrozenSixteenBitMatrixIsNotWidened) {
   WeightStore store = make_store(at::kFloat, Optimizer::Kind::adamw);
-  store.create(Weight({"frozen", {10, 10}, false}), at::ones({10, 10}, at::kBFloat16));
-  EXPECT_EQ(store.bytes(), 200);
-  store.create(Weight({"trained", {10, 10}, true}), at::ones({10, 10}, at::kBFloat16));
-  EXPECT_EQ(store.bytes(), 200 + 4 * 400);
+  for (const bool trained : {false, true}) {
+    const Weight weight({trained ? "trained" : "frozen", {10, 10}, trained});
+    store.create(weight, at::ones({10, 10}, at::kBFloat16));
+    EXPECT_EQ(store.at(weight).value.held.nbytes(), trained ? 400 : 200);
+  }
 }
 
 TEST(WeightStore, AdamWMatchesPyTorchs) {
   at::manual_seed(0);
-  WeightStore store(cpu_kernels(), at::kFloat, {.weight_decay = 0.1}, std::make_unique<Placement>());
+  WeightStore store(cpu_kernels(), at::kFloat, {.weight_decay = 0.1}, {});
   const Weight weight({"w", {7, 5}, true});
   const Tensor expected = at::randn({7, 5});
   const Tensor mean = at::zeros_like(expected);

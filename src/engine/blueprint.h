@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/example.h"
+#include "engine/weight_files.h"
+#include "model/builder.h"
+#include "model/config.h"
+
+namespace burnish {
+
+/// Which weights a training job trains.
+struct TuningOptions {
+  bool use_peft = false;
+  LoraOptions lora;
+  bool disable_dropout = false;
+  std::optional<double> balance_weight;
+
+  void declare(OptionTable& table);
+};
+
+/// A model whose config, adapter and tensor files agree, and whose weights have not been read yet.
+struct Blueprint {
+  /// Without `training`, the model only runs.
+  Blueprint(ModelFiles model_files, const TuningOptions* training);
+
+  /// The tokens on which the model says it stops, and then `others`.
+  [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;
+  /// Writes the generation config that says so.
+  void save_stop_tokens(const Path& folder, std::span<const TokenId> others) const;
+
+  /// Short hashes of what a checkpoint does not hold, by which a resume notices another model. They do not depend on
+  /// where the files are, nor on how the config is spelled. That of the weights reads only the start of each tensor.
+  [[nodiscard]] std::string config_fingerprint() const;
+  [[nodiscard]] std::string frozen_fingerprint() const;
+  /// The same for the first values of the trained weights, by which ranks notice that their files differ.
+  [[nodiscard]] std::string trained_fingerprint() const;
+
+  ModelFiles files;
+  DecoderConfig config;
+  Tuning tuning;
+  Model model;
+  WeightFiles weights;
+};
+
+}  // namespace burnish

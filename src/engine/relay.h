@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/group.h"
+#include "model/model.h"
+
+namespace burnish {
+
+/// A stage's link to one of its neighbours in the pipeline. It carries tensors of any shape, and undefined ones.
+class Relay {
+ public:
+  Relay(Group stages, int neighbour, at::Device device);
+
+  /// Waits only until the neighbour has taken the message before. That bounds the memory in flight, and under 1F1B
+  /// it cannot block for good.
+  void send(const Activations& tensors);
+  [[nodiscard]] Activations receive() const;
+  /// Waits until the neighbour has taken everything.
+  void flush();
+
+ private:
+  Group stages_;
+  int neighbour_;
+  at::Device device_;
+  std::vector<Pending> sending_;
+};
+
+}  // namespace burnish

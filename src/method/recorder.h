@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "method/checkpoint.h"
+#include "method/training_options.h"
+#include "report/metrics_log.h"
+
+namespace burnish {
+
+/// All that a job writes: metrics, checkpoints and its result. Every rank calls it alike, and only the leading one
+/// touches files, so machines need no shared folder.
+class Recorder {
+ public:
+  /// Takes the output folder, and changes nothing in it.
+  Recorder(const TrainingOptions& options, const ModelFiles& input, Ranks ranks);
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] std::optional<Path> last_checkpoint() const;
+
+  /// Throws InputError when a job that starts from this checkpoint would overwrite results, or could not save its
+  /// tokenizer. Still nothing changes.
+  void prepare(const std::optional<Path>& checkpoint, const Blueprint& blueprint, const Formatter& formatter);
+  /// Once every rank has come this far, clears the way for the steps after `step`.
+  void begin(int64_t step, Console& console);
+
+  void log(int64_t step, const Metrics& line);
+  void save_result(const Policy& policy) const { save_model(policy, path_); }
+  Path save_checkpoint(const Policy& policy, const RunState& state, bool resumable) const;
+
+ private:
+  void save_model(const Policy& policy, const Path& folder) const;
+
+  Path path_;
+  int64_t checkpoint_limit_;
+  Ranks ranks_;
+  /// From here on, only on the leading rank.
+  std::optional<OutputFolder> folder_;
+  bool goes_on_here_ = false;
+  std::string earlier_lines_;
+  FolderContent companions_;
+  std::optional<MetricsLog> log_;
+};
+
+}  // namespace burnish

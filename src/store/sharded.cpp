@@ -1,0 +1,40 @@
+#include "store/sharded.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace burnish {
+
+Partition::Partition(int64_t count, int64_t granule, Group group) : group_(std::move(group)), cuts_{0} {
+  const int64_t granules = (count + granule - 1) / granule;
+  for (int rank = 1; rank <= group_.size(); ++rank) {
+    cuts_.push_back(std::min(count, granules * rank / group_.size() * granule));
+  }
+}
+
+Partition Partition::coarser(int64_t covers) const {
+  Partition result = *this;
+  for (int64_t& cut : result.cuts_) cut = (cut + covers - 1) / covers;
+  return result;
+}
+
+std::vector<Tensor> Partition::split(const Tensor& whole) const {
+  std::vector<Tensor> runs(group_.size());
+  for (int rank = 0; rank < group_.size(); ++rank) runs[rank] = of(rank).of(whole);
+  return runs;
+}
+
+const Tensor& Sharded::materialize() {
+  if (!held.defined()) held = at::zeros({held_range().size()}, options);
+  return held;
+}
+
+Tensor Sharded::gather(at::Device device, std::vector<Pending>& transfers) const {
+  if (whole) return held.to(device);
+  Tensor all = at::empty({partition.all().size()}, options.device(device));
+  partition.own().of(all).copy_(held);
+  transfers.push_back(partition.group().all_gather(partition.split(all)));
+  return all;
+}
+
+}  // namespace burnish

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "comm/group.h"
+#include "ops/tensor.h"
+
+namespace burnish {
+
+/// Consecutive elements of a flat tensor.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  [[nodiscard]] int64_t size() const { return end - begin; }
+  [[nodiscard]] Tensor of(const Tensor& flat) const { return flat.narrow(0, begin, size()); }
+};
+
+/// Gives those elements of a tensor, flat and on the host. They are the caller's to keep.
+using ReadRun = std::function<Tensor(Range)>;
+
+/// A flat tensor cut into one run for each rank of a group. Runs may be empty.
+class Partition {
+ public:
+  Partition() = default;
+  /// The runs are about equal, and start at multiples of `granule`.
+  Partition(int64_t count, int64_t granule, Group group);
+
+  /// The same cuts, of a tensor that has one element for every `covers` of this one's.
+  [[nodiscard]] Partition coarser(int64_t covers) const;
+
+  [[nodiscard]] const Group& group() const { return group_; }
+  [[nodiscard]] Range all() const { return {0, cuts_.back()}; }
+  [[nodiscard]] Range of(int rank) const { return {cuts_[rank], cuts_[rank + 1]}; }
+  [[nodiscard]] Range own() const { return of(group_.rank()); }
+  /// Views of each rank's run.
+  [[nodiscard]] std::vector<Tensor> split(const Tensor& whole) const;
+
+ private:
+  Group group_;
+  std::vector<int64_t> cuts_ = {0, 0};
+};
+
+/// A flat tensor of which a rank holds its own run, or all.
+struct Sharded {
+  Partition partition;
+  bool whole = true;
+  /// Its type and its home.
+  at::TensorOptions options;
+  /// Undefined until it is needed, and on the ranks of other stages.
+  Tensor held;
+
+  [[nodiscard]] Range held_range() const { return whole ? partition.all() : partition.own(); }
+  /// This rank's run of what it holds.
+  [[nodiscard]] Tensor own() const { return whole ? partition.own().of(held) : held; }
+  /// Makes it zeros, unless it is there.
+  const Tensor& materialize();
+
+  /// All of it on a device, to be read once the transfers that this adds have ended. The whole group must call it.
+  [[nodiscard]] Tensor gather(at::Device device, std::vector<Pending>& transfers) const;
+};
+
+}  // namespace burnish

@@ -1,0 +1,82 @@
+#include "store/stored_weight.h"
+
+#include <utility>
+
+#include "store/weight_source.h"
+
+namespace burnish {
+namespace {
+
+at::TensorOptions on(at::Device device, DType dtype) { return at::TensorOptions(device).dtype(dtype); }
+
+Tensor& scales_of(PackedWeight& packed) { return packed.nested ? packed.nested->centred.codes : packed.matrix.scales; }
+
+}  // namespace
+
+StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype, const Optimizer& optimizer,
+                           const Placement& placement)
+    : weight(std::move(handle)), stages(std::move(holders)) {
+  const WeightSpec& spec = weight.spec();
+  const Group& replicas = placement.ranks.replicas;
+  const Partition partition(c10::multiply_integers(spec.shape), spec.trained ? optimizer.granule(spec) : 1, replicas);
+  value = {partition, !placement.shards_values(), on(placement.value_home(), dtype)};
+  if (!spec.trained) return;
+
+  const at::Device home = placement.optimizer_home();
+  master = {partition, !placement.shards_state(), on(home, at::kFloat)};
+  gradient = {partition, !placement.shards_gradients(), on(home, at::kFloat)};
+  for (const StatePart& part : optimizer.state_of(spec)) {
+    const bool divides = part.covers > 0;
+    state.push_back({divides ? partition.coarser(part.covers) : Partition(c10::multiply_integers(part.shape), 1, {}),
+                     master.whole || !divides, on(home, part.dtype)});
+  }
+}
+
+void StoredWeight::assign(const ReadRun& read) {
+  // On a resume, the old ones go first.
+  value.held.reset();
+  master.held.reset();
+  const Tensor run = read(value.held_range());
+  if (!weight.trained()) {
+    const DType dtype = value.options.dtype().toScalarType();
+    value.options = value.options.dtype(frozen_dtype(weight.spec(), run.scalar_type(), dtype));
+  }
+  value.held = run.to(value.options);
+  if (!weight.trained()) return;
+
+  const auto masters_part = [&](const Tensor& x) { return value.whole ? master.held_range().of(x) : x; };
+  const bool is_value = value.options.dtype() == at::kFloat && value.options.device() == master.options.device();
+  master.held =
+      is_value ? masters_part(value.held) : masters_part(run).to(master.options, /*non_blocking=*/false, /*copy=*/true);
+}
+
+void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement) {
+  const Group sharers = value.whole ? Group() : placement.ranks.replicas;
+  const Tensor codes = std::exchange(packed_weight.matrix.codes, {});
+  value = {partition_codes(packed_weight.matrix, sharers), value.whole,
+           on(placement.value_home(), codes.scalar_type())};
+  value.held = codes.to(value.options);
+
+  const Tensor all_scales = std::exchange(scales_of(packed_weight), {});
+  scales = {Partition(all_scales.numel(), 1, sharers), value.whole, value.options.dtype(all_scales.dtype())};
+  scales.held = scales.held_range().of(all_scales).to(scales.options, /*non_blocking=*/false, /*copy=*/true);
+
+  const auto to_device = [&](Tensor& x) { x = x.defined() ? x.to(placement.device) : x; };
+  to_device(packed_weight.matrix.levels);
+  if (packed_weight.nested) {
+    to_device(packed_weight.nested->centred.levels);
+    to_device(packed_weight.nested->centred.scales);
+  }
+  packed = std::move(packed_weight);
+}
+
+std::function<Matrix()> StoredWeight::fetch(at::Device device, std::vector<Pending>& transfers) const {
+  const Tensor elements = value.gather(device, transfers);
+  if (!packed) return [matrix = Matrix(elements.view(weight.spec().shape))] { return matrix; };
+  PackedWeight whole = *packed;
+  whole.matrix.codes = elements;
+  scales_of(whole) = scales.gather(device, transfers);
+  return [whole] { return whole.view(); };
+}
+
+}  // namespace burnish

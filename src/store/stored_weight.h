@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "ops/weight.h"
+#include "store/optimizer.h"
+#include "store/placement.h"
+#include "store/quantization.h"
+#include "store/sharded.h"
+
+namespace burnish {
+
+/// The tensors that the store keeps for one weight, each sharded by itself.
+struct StoredWeight {
+  /// Says where each will be, and makes none.
+  StoredWeight(Weight handle, std::vector<int> holders, DType dtype, const Optimizer& optimizer,
+               const Placement& placement);
+
+  /// Reads what this rank holds of the value and the master, and no more.
+  void assign(const ReadRun& read);
+  /// Of the codes, it has only what this rank holds.
+  void assign(PackedWeight packed_weight, const Placement& placement);
+
+  /// Starts bringing the value to the device. The result assembles it, once the transfers have ended.
+  [[nodiscard]] std::function<Matrix()> fetch(at::Device device, std::vector<Pending>& transfers) const;
+
+  Weight weight;
+  /// The pipeline stages that use it, ascending. Only a tied weight has several.
+  std::vector<int> stages;
+
+  /// Its elements, or its codes.
+  Sharded value;
+  /// Of a quantised weight: its scales or their codes, and the few numbers that are left.
+  Sharded scales;
+  std::optional<PackedWeight> packed;
+
+  /// The fp32 value of a trained weight, which small updates do not vanish in. Where it can be, it is part of `value`.
+  Sharded master;
+  /// While it is whole, the runs of other ranks hold what has not been sent to them yet.
+  Sharded gradient;
+  std::vector<Sharded> state;
+};
+
+}  // namespace burnish

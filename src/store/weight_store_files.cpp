@@ -1,0 +1,92 @@
+// The store's side of checkpoints. Files hold whole logical tensors, so no placement shows in them.
+
+#include <utility>
+
+#include "core/error.h"
+#include "store/weight_store.h"
+
+namespace burnish {
+namespace {
+
+std::string state_name(const std::string& state, const std::string& weight) { return state + "/" + weight; }
+
+/// Brings a tensor of that stage to the leading rank. The other ranks get nothing.
+Tensor collect(const Sharded& tensor, int stage, const Ranks& ranks) {
+  const int me = ranks.all.rank();
+  const int senders = tensor.whole ? 1 : ranks.replicas.size();
+  if (!ranks.leads()) {
+    if (me >= ranks.at(stage, 0) && me < ranks.at(stage, senders)) ranks.all.send(tensor.held, 0).wait();
+    return {};
+  }
+  if (tensor.whole && stage == 0) return tensor.held;
+
+  Tensor all = at::empty({tensor.partition.all().size()}, tensor.options.device(at::kCPU));
+  for (int replica = 0; replica < senders; ++replica) {
+    const Tensor run = tensor.whole ? all : tensor.partition.of(replica).of(all);
+    if (ranks.at(stage, replica) == me) {
+      run.copy_(tensor.held);
+    } else {
+      ranks.all.receive(run, ranks.at(stage, replica)).wait();
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
+                                  int stage) const {
+  const auto make = [this, &tensor, stage, shape] {
+    const Tensor flat = collect(tensor, stage, placement_.ranks);
+    return flat.defined() ? flat.view(shape) : flat;
+  };
+  return {std::move(name), std::move(shape), tensor.options.dtype().toScalarType(), make};
+}
+
+void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors) const {
+  if (placement_.ranks.leads()) return save_tensors(folder, stem, tensors);
+  for (const TensorToSave& tensor : tensors) tensor.make();
+}
+
+void WeightStore::save_weights(const Path& folder, const std::string& stem) const {
+  std::vector<TensorToSave> tensors;
+  for (const auto& [name, stored] : weights_) {
+    if (!stored.weight.trained()) continue;
+    tensors.push_back(to_save(name, stored.weight.spec().shape, stored.value, stored.stages[0]));
+  }
+  save(folder, stem, tensors);
+}
+
+void WeightStore::save_state(const Path& folder, const std::string& stem) const {
+  std::vector<TensorToSave> tensors;
+  for (const auto& [name, stored] : weights_) {
+    if (!stored.weight.trained()) continue;
+    const WeightSpec& spec = stored.weight.spec();
+    const int stage = stored.stages[0];
+    if (dtype_ != at::kFloat) tensors.push_back(to_save(state_name("master", name), spec.shape, stored.master, stage));
+    const std::vector<StatePart> parts = optimizer_.state_of(spec);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      require(!holds(stored) || stored.state[i].held.defined(), "state is saved after an update");
+      tensors.push_back(to_save(state_name(parts[i].name, name), parts[i].shape, stored.state[i], stage));
+    }
+  }
+  save(folder, stem, tensors);
+}
+
+void WeightStore::restore(const TensorFiles& weights, const TensorFiles& state) {
+  for (StoredWeight* stored : trained()) {
+    const WeightSpec& spec = stored->weight.spec();
+    const StoredTensor& master = dtype_ == at::kFloat ? weights.at(spec.name, spec.shape)
+                                                      : state.at(state_name("master", spec.name), spec.shape);
+    stored->assign([&](Range range) { return read_run(master, range, dtype_of(master)); });
+
+    const std::vector<StatePart> parts = optimizer_.state_of(spec);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      Sharded& part = stored->state[i];
+      const StoredTensor& saved = state.at(state_name(parts[i].name, spec.name), parts[i].shape);
+      part.held = read_run(saved, part.held_range(), parts[i].dtype).to(part.options);
+    }
+  }
+}
+
+}  // namespace burnish

@@ -1,0 +1,170 @@
+// Every layout against one baseline: the same job on one rank, on the CPU, with nothing sharded or recomputed.
+
+#include <cstdlib>
+#include <iostream>
+
+#include <fmt/format.h>
+
+#include "cli/case_space.h"
+#include "cli/job.h"
+#include "store/tensor_io.h"
+
+namespace burnish::testing {
+namespace {
+
+using Case = CaseSpace::Case;
+
+const CaseSpace space({{"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe"}},
+                       {"tuning", {"full", "lora", "4-bit", "8-bit"}},
+                       {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
+                       {"dtype", {"float32", "bfloat16", "float16"}},
+                       {"num_processes", {"1", "2", "3", "4"}},
+                       {"pipeline_stages", {"1", "2", "3", "4"}},
+                       {"zero_stage", {"0", "1", "2", "3"}},
+                       {"offload_params", {"false", "true"}},
+                       {"offload_optimizer", {"false", "true"}},
+                       {"recomputation", {"none", "some", "all", "offloaded"}},
+                       {"accumulation", {"false", "true"}},
+                       {"micro_batch_tokens", {"1024", "40"}},
+                       {"device", {"cpu", "sim"}}},
+                      [](const CaseSpace& self, const Case& choice) {
+                        const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
+                        return number("num_processes") % number("pipeline_stages") == 0;
+                      });
+
+constexpr int rows_per_step = 12;
+
+/// After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
+std::string rows() {
+  std::string text;
+  for (uint64_t row = 0; row < rows_per_step + 3; ++row) {
+    const auto words = [&](uint64_t part, uint64_t most) {
+      const RandomKey key = RandomKey(row).with(part);
+      std::string letters(1 + key.bits(0) % most, ' ');
+      for (size_t i = 0; i < letters.size(); ++i) letters[i] = static_cast<char>('a' + key.bits(i + 1) % 26);
+      return letters;
+    };
+    text += Json({{"prompt", words(0, 15)}, {"completion", words(1, 45)}}).dump() + "\n";
+  }
+  return text;
+}
+
+/// What decides the result.
+Words job_of(const Case& choice, const TempFolder& folder) {
+  const auto is = [&](const char* axis, const char* value) { return space.value(choice, axis) == value; };
+  const Json dropout = is("family", "gpt2") ? Json{{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}
+                                            : Json{{"attention_dropout", 0.1}};
+  // Where a gradient is only rounding error, Adam with its usual epsilon makes a full step of it.
+  const Path file = folder.write("job.yaml", fmt::format("learning_rate: {}\n", is("optim", "sgd") ? 0.2 : 0.003) +
+                                                 "adam_epsilon: 1e-3\nweight_decay: 0.01\nmax_steps: 3\n"
+                                                 "logging_steps: 1\nsave_strategy: no\nval_size: 1\n");
+  Words job = Words{"sft", file} + tiny_at(changed_model(space.value(choice, "family"), dropout, folder / "model")) +
+              Words{"--dataset_name", folder.write("rows.jsonl", rows())};
+  for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, space.value(choice, axis)};
+  if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
+  if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
+  if (is("tuning", "8-bit")) job = job + Words{"--load_in_8bit"};
+  if (is("tuning", "full")) return job;
+  return job + Words{"--use_peft", "--lora_r", "3", "--lora_dropout", "0.1", "--lora_target_modules", "all-linear"};
+}
+
+/// What must not.
+Words layout_of(const Case& choice) {
+  Words layout;
+  for (const std::string axis : {"num_processes", "pipeline_stages", "zero_stage", "offload_params",
+                                 "offload_optimizer", "micro_batch_tokens", "device"}) {
+    layout = layout + Words{"--" + axis, space.value(choice, axis)};
+  }
+  const std::map<std::string, Words> recomputation = {{"none", {"--gradient_checkpointing", "false"}},
+                                                      {"some", {"--gradient_checkpointing_layers", "1"}},
+                                                      {"all", {"--gradient_checkpointing"}},
+                                                      {"offloaded", {"--activation_offloading"}}};
+  const int replicas =
+      std::stoi(space.value(choice, "num_processes")) / std::stoi(space.value(choice, "pipeline_stages"));
+  const std::string share = std::to_string(rows_per_step / replicas);
+  const bool accumulates = space.value(choice, "accumulation") == "true";
+  return layout + recomputation.at(space.value(choice, "recomputation")) +
+         Words{"--batch_size", accumulates ? "1" : share, "--gradient_accumulation_steps", accumulates ? share : "1"};
+}
+
+/// Relative: of logged losses and norms, and of weights to the largest in their tensor.
+struct Difference {
+  double metrics = 0;
+  double weights = 0;
+};
+
+/// The other optimizers magnify the rounding of small gradients; tests/store gives them identical ones. In 16 bits,
+/// masters that differ in their last place may round to neighbouring values.
+Difference bound_for(const Case& choice) {
+  const std::string& dtype = space.value(choice, "dtype");
+  if (dtype == "float32") return {1e-5, space.value(choice, "optim") == "sgd" ? 1e-5 : 2e-4};
+  return dtype == "bfloat16" ? Difference{1e-3, 0x1p-7} : Difference{2e-4, 0x1p-10};
+}
+
+Difference difference(const Path& actual, const Path& expected) {
+  Difference most;
+  const auto raise = [](double& so_far, double error) {
+    so_far = std::isnan(error) ? INFINITY : std::max(so_far, error);
+  };
+  const std::vector<Json> lines = logged(actual, "step");
+  const std::vector<Json> wanted = logged(expected, "step");
+  EXPECT_EQ(wanted.size(), 4);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    for (const char* key : {"loss", "grad_norm", "aux_loss", "eval_loss", "num_tokens"}) {
+      if (!wanted[i].contains(key)) continue;
+      raise(most.metrics, std::abs(lines.at(i).at(key).get<double>() / wanted[i][key].get<double>() - 1));
+    }
+  }
+  const std::string stem = TensorFiles::exist(expected, "model") ? "model" : "adapter_model";
+  const Weights weights = read_weights(actual, stem);
+  for (const auto& [name, narrow] : read_weights(expected, stem)) {
+    const Tensor value = narrow.to(at::kDouble);
+    raise(most.weights, ((weights.at(name) - value).abs().max() / value.abs().max().clamp_min(1e-30)).item<double>());
+  }
+  return most;
+}
+
+void check(const Case& choice) {
+  SCOPED_TRACE(space.describe(choice));
+  const TempFolder folder;
+  const Words job = job_of(choice, folder);
+  run_ok(job + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
+  run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice));
+
+  const Difference found = difference(folder / "out", folder / "baseline");
+  const Difference bound = bound_for(choice);
+  EXPECT_LE(found.metrics, bound.metrics);
+  EXPECT_LE(found.weights, bound.weights);
+  std::cout << fmt::format("{:.1e} {:.1e}  {}", found.metrics, found.weights, space.describe(choice)) << std::endl;
+}
+
+/// The cases are dealt into parts, which can run side by side.
+constexpr size_t parts = 8;
+
+class LayoutMatrix : public ::testing::TestWithParam<size_t> {};
+INSTANTIATE_TEST_SUITE_P(Part, LayoutMatrix, ::testing::Range<size_t>(0, parts));
+
+TEST_P(LayoutMatrix, EveryPairOfValues) {
+  const std::vector<Case> cases = space.all_pairs();
+  ASSERT_GE(cases.size(), 24);
+  for (size_t i = GetParam(); i < cases.size(); i += parts) {
+    check(cases[i]);
+    // Adam hides a wrong scale and 16 bits a small error, so each layout is also held to the strictest bound.
+    const Case strict = space.with(space.with(cases[i], "optim", "sgd"), "dtype", "float32");
+    if (strict != cases[i]) check(strict);
+  }
+}
+
+// ./dev matrix runs this one.
+TEST(LayoutSample, DISABLED_SeededCases) {
+  const auto number = [](const char* name) {
+    return std::getenv(name) != nullptr ? std::stoull(std::getenv(name)) : 0;
+  };
+  ASSERT_GT(number("BURNISH_MATRIX_CASES"), 0);
+  for (uint64_t i = 0; i < number("BURNISH_MATRIX_CASES"); ++i) {
+    check(space.random_case(RandomKey(number("BURNISH_MATRIX_SEED")).with("matrix").with(i)));
+  }
+}
+
+}  // namespace
+}  // namespace burnish::testing

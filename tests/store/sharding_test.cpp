@@ -1,0 +1,168 @@
+// The store on several ranks, given identical gradients, against the store on one.
+
+#include <gmock/gmock.h>
+
+#include "comm/ranks.h"
+#include "ops/sim/device.h"
+#include "store/footprint.h"
+#include "store/tour.h"
+#include "support/files.h"
+#include "support/tensors.h"
+
+namespace burnish {
+namespace {
+
+using testing::on_ranks;
+using Kind = Optimizer::Kind;
+
+Ranks replicas_of(const World& world) { return {.all = world.all(), .replicas = world.all()}; }
+
+/// The same numbers on every thread.
+Tensor numbers(const std::vector<int64_t>& shape, int64_t seed) {
+  const Tensor index = at::arange(c10::multiply_integers(shape), at::kDouble);
+  return ((index + seed).square() * 0.37).sin().to(at::kFloat).view(shape);
+}
+
+/// A matrix that is large enough for 8-bit state, and tensors too small for each rank to have some.
+struct SmallModel {
+  SmallModel(DType dtype, Kind kind, const Placement& placement)
+      : store(placement.device.is_cpu() ? cpu_kernels() : plain_kernels(), dtype, {.kind = kind, .weight_decay = 0.1},
+              placement) {
+    for (const Weight& weight : weights) store.create(weight, numbers(weight.spec().shape, 0));
+  }
+
+  /// One rank has all of the gradient, so that the sum is exact. It comes in two tours, as from two calls.
+  double step(int64_t number) {
+    const Group& replicas = store.placement().ranks.replicas;
+    for (int tour = 0; tour < 2; ++tour) {
+      Tour(store, {{weights, Purpose::backward}}).next([&] {
+        if (replicas.rank() != (number + tour) % replicas.size()) return;
+        for (const Weight& weight : weights) {
+          weight.gradient().add_(numbers(weight.spec().shape, number).to(store.placement().device));
+        }
+      });
+    }
+    const double norm = store.settle_gradients();
+    store.update({0.01, number});
+    return norm;
+  }
+
+  Tensor values() {
+    std::vector<Tensor> parts;
+    Tour(store, {{weights}}).next([&] {
+      for (const Weight& weight : weights) parts.push_back(weight.value().flatten().cpu().clone());
+    });
+    return at::cat(parts);
+  }
+
+  void save(const Path& folder) const {
+    store.save_weights(folder, "model");
+    store.save_state(folder, "optimizer");
+  }
+
+  std::vector<Weight> weights = {Weight({"matrix", {71, 67}, true, WeightUse::linear}),
+                                 Weight({"thin", {2, 5}, true, WeightUse::linear}), Weight({"bias", {2}, true})};
+  WeightStore store;
+};
+
+class EachOptimizer : public ::testing::TestWithParam<Kind> {};
+INSTANTIATE_TEST_SUITE_P(Sharding, EachOptimizer,
+                         ::testing::Values(Kind::sgd, Kind::adamw, Kind::adamw_8bit, Kind::adafactor));
+
+TEST_P(EachOptimizer, WeightsAndStateDoNotDependOnTheShards) {
+  for (const DType dtype : {at::kFloat, at::kBFloat16}) {
+    const testing::TempFolder alone;
+    SmallModel baseline(dtype, GetParam(), {});
+    const std::array norms = {baseline.step(1), baseline.step(2)};
+    baseline.save(alone.path());
+    baseline.step(3);
+    const Tensor expected = baseline.values();
+
+    for (const int zero_stage : {0, 1, 2, 3}) {
+      const testing::TempFolder sharded;
+      on_ranks(3, [&](const World& world) {
+        const Placement placement{.zero_stage = zero_stage, .ranks = replicas_of(world)};
+        SmallModel model(dtype, GetParam(), placement);
+        for (const int number : {1, 2}) EXPECT_NEAR(model.step(number) / norms[number - 1], 1, 1e-6);
+        model.save(sharded.path());
+
+        SmallModel resumed(dtype, GetParam(), placement);
+        resumed.store.restore({alone.path(), "model"}, {alone.path(), "optimizer"});
+        for (SmallModel* each : {&model, &resumed}) {
+          each->step(3);
+          EXPECT_TRUE(each->values().equal(expected)) << "stage " << zero_stage << ", rank " << world.all().rank();
+        }
+      });
+      EXPECT_TRUE(read_folder(sharded.path()) == read_folder(alone.path())) << "stage " << zero_stage;
+    }
+  }
+}
+
+TEST_P(EachOptimizer, TheFootprintIsWhatTheDeviceCounts) {
+  for (const DType dtype : {at::kFloat, at::kHalf}) {
+    for (const int offload : {0, 1, 2, 3}) {
+      const Placement placement{
+          .device = sim::device(), .offload_params = offload % 2 == 1, .offload_optimizer = offload > 1};
+      const int64_t before = sim::bytes_in_use();
+      SmallModel model(dtype, GetParam(), placement);
+      model.step(1);
+      WeightBytes bytes;
+      for (const Weight& weight : model.weights) {
+        bytes += WeightBytes::of(weight.spec(), nullptr, dtype, {}, model.store.optimizer());
+      }
+      EXPECT_EQ(sim::bytes_in_use() - before, resident_bytes(bytes, dtype, placement).device) << offload;
+    }
+  }
+}
+
+TEST(Sharding, TinyUpdatesMoveASixteenBitWeightUnderEveryLayout) {
+  const at::Device device = sim::device();
+  for (const int zero_stage : {0, 1, 2, 3}) {
+    on_ranks(2, [&](const World& world) {
+      const bool offload = zero_stage >= 2;
+      WeightStore store(plain_kernels(), at::kBFloat16, {.kind = Kind::sgd},
+                        {device, zero_stage, offload, offload, replicas_of(world)});
+      const Weight weight({"w", {1, 2}, true});
+      store.create(weight, at::ones({1, 2}, at::kBFloat16));
+      // As in the one-rank test, each is far below the last place of a bf16 one, which is 0.004.
+      for (int64_t number = 1; number <= 500; ++number) {
+        Tour(store, {{{&weight, 1}, Purpose::backward}}).next([&] { weight.gradient().add_(0.5); });
+        store.settle_gradients();
+        store.update({2e-5, number});
+      }
+      Tour(store, {{{&weight, 1}}}).next([&] {
+        EXPECT_TRUE(weight.value().cpu().equal(at::full({1, 2}, 0.99, at::kBFloat16)));
+      });
+    });
+  }
+}
+
+TEST(Sharding, AQuantisedWeightHasTheSameValuesAndEachRankAShareOfIt) {
+  const testing::TempFolder folder;
+  const std::vector<int64_t> shape = {259, 131};
+  save_tensors(folder.path(), "model", {{"w", shape, at::kBFloat16, [&] { return numbers(shape, 1); }}});
+  const TensorFiles files(folder.path(), "model");
+
+  for (const Quantization& quantization :
+       {Quantization{.four_bits = true}, {.four_bits = true, .nested = true}, {.eight_bits = true}}) {
+    for (const WeightUse use : {WeightUse::linear, WeightUse::transposed_linear}) {
+      const WeightSpec spec{"w", shape, false, use};
+      const WeightSource source = WeightSource::find(files, "w", spec);
+      const Tensor expected = read_weight(source, spec, at::kFloat, quantization);
+      on_ranks(3, [&](const World& world) {
+        WeightStore store(cpu_kernels(), at::kFloat, {}, {.zero_stage = 3, .ranks = replicas_of(world)});
+        const Weight weight(spec);
+        store.load(weight, source, quantization);
+        Tour(store, {{{&weight, 1}}}).next([&] { EXPECT_TRUE(weight.value().equal(expected)); });
+
+        const StoredWeight& stored = store.at(weight);
+        const auto held =
+            static_cast<double>(stored.value.held.storage().nbytes() + stored.scales.held.storage().nbytes());
+        EXPECT_NEAR(held / static_cast<double>(quantization.bytes_for(spec)), 1.0 / 3, 0.01);
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace burnish

@@ -35,7 +35,10 @@ def round_experts(model: Any, kind: str, nested: bool) -> None:
             continue
         for expert in fused.data:
             for matrix in expert.chunk(2 if name.endswith("gate_up_proj") else 1):
-                matrix.copy_(dequantize_4bit(*quantize_4bit(matrix, quant_type=kind, compress_statistics=nested)))
+                # bitsandbytes breaks ties differently in a short last block, which no published model has.
+                blocks = torch.nn.functional.pad(matrix.flatten(), (0, -matrix.numel() % 64))
+                rounded = dequantize_4bit(*quantize_4bit(blocks, quant_type=kind, compress_statistics=nested))
+                matrix.copy_(rounded.flatten()[: matrix.numel()].view_as(matrix))
 
 
 def keep_gates_and_ups_apart(model: Any) -> None:

@@ -86,8 +86,13 @@ void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console
       console.warn(fmt::format("no effect, since {}: {}.", reason, fmt::join(given, ", ")));
   };
 
-  const std::vector<std::string> lora = {
-      "lora_r", "lora_alpha", "lora_dropout", "lora_target_modules", "lora_modules_to_save", "use_rslora"};
+  const std::vector<std::string> lora = {"lora_r",
+                                         "lora_alpha",
+                                         "lora_dropout",
+                                         "lora_target_modules",
+                                         "lora_target_parameters",
+                                         "lora_modules_to_save",
+                                         "use_rslora"};
   if (has_adapter && table.given("use_peft") && !tuning.use_peft) {
     throw InputError("use_peft is false, but the model has an adapter.",
                      "Remove use_peft to train the adapter, or fold it in with `burnish merge` to train all weights.");

@@ -95,6 +95,7 @@ void LoraOptions::declare(OptionTable& table) {
               "Modules to adapt: endings of their names, one regular expression, or all-linear. Without it, the "
               "query and value projections.")
       .alias("target_modules");
+  table.option("lora_target_parameters", parameters, "Routers and fused experts to adapt, as mlp.experts.down_proj.");
   table.option("lora_modules_to_save", modules_to_save, "Modules to train whole, and to save with the adapter.")
       .alias("modules_to_save");
   table.option("use_rslora", rank_stabilised, "Scale by lora_alpha / sqrt(lora_r) instead.");

@@ -47,7 +47,6 @@ class LoraConfig {
   void write(const Path& folder, const ModelFiles& base) const;
   /// Whether `write` leaves out a dropout rate, because PEFT loads no adapter on routers or experts that has one.
   [[nodiscard]] bool saved_without_dropout() const;
-  [[nodiscard]] bool adapts_mixtures() const { return adapts_mixtures_; }
 
   /// None when the module gets no adapter.
   [[nodiscard]] std::optional<LoraShape> shape_for(const std::string& module) const;
@@ -58,6 +57,7 @@ class LoraConfig {
 
   /// Throws InputError when one of the targets or modules to save matches none of the model's modules.
   void check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const;
+  /// The same for its target parameters.
   void check_parameters(const std::vector<std::string>& adaptable) const;
 
   [[nodiscard]] const Json& json() const { return json_; }

@@ -15,8 +15,10 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 
+from bench.flops import needed_flops
 from bench.measure import Measurement, measure
 from paths import BIN, SAMPLES
+from program import burnish
 
 ROWS = 16
 MAX_LENGTH = 1024
@@ -30,13 +32,23 @@ class Workload:
     # 0 for full weights.
     lora_r: int
     four_bits: bool = False
+    experts: bool = False
+    ranks: int = 1
+    # For a workload that is held to our own figures: another one, and how many times its time this one may take.
+    within: tuple[str, float] | None = None
 
 
-WORKLOADS = {"sft-lora": Workload(16), "sft-full": Workload(0), "qlora": Workload(16, four_bits=True)}
-# How many times as fast as the peer a dense workload must be, in no more memory.
+WORKLOADS = {
+    "sft-lora": Workload(16),
+    "sft-full": Workload(0),
+    "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.2)),
+    "moe-lora": Workload(16, experts=True),
+    "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.35)),
+}
+# The share of the FMA peak that a mixture of experts must reach.
+PEAK_BAR = 0.55
+# How many times as fast as the peer any other workload must be, in no more memory.
 SPEED_BAR = 1.6
-# How many times our own dense time a 4-bit workload may take.
-FOUR_BIT_BAR = 1.2
 
 
 def median_of(run: Callable[[], Measurement], *done: Measurement) -> Measurement:
@@ -48,7 +60,10 @@ def median_of(run: Callable[[], Measurement], *done: Measurement) -> Measurement
 def ours(workload: Workload, model: Path, rows: Path) -> Measurement:
     output = rows.parent / "ours"
     shutil.rmtree(output, ignore_errors=True)
-    options = f"--per_device_train_batch_size {ROWS} --max_steps 1 --max_length {MAX_LENGTH} --save_strategy no --json"
+    options = f"--max_steps 1 --max_length {MAX_LENGTH} --save_strategy no --json"
+    options += f" --per_device_train_batch_size {ROWS // workload.ranks}"
+    if workload.ranks > 1:
+        options += f" --num_processes {workload.ranks} --zero_stage 3"
     if workload.lora_r:
         options += f" --use_peft --lora_r {workload.lora_r} --lora_target_modules all-linear --lora_dropout 0"
     if workload.four_bits:
@@ -64,49 +79,52 @@ def peer(workload: Workload, model: Path, rows: Path, batch: int) -> Measurement
     return replace(whole, seconds=whole.report["seconds"])
 
 
-def needed_flops(workload: Workload, model: Path, rows: Path) -> float:
-    """The products of a Llama's step: forward, the inputs' gradients and, where they are trained, the weights'."""
-    config = json.loads((model / "config.json").read_text())
-    width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
-    keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
-    shapes = [(width, width)] * 2 + [(width, keys)] * 2 + [(width, wide)] * 3
-    base = layers * sum(inputs * outputs for inputs, outputs in shapes) + width * config["vocab_size"]
-    adapter = layers * workload.lora_r * sum(inputs + outputs for inputs, outputs in shapes)
-    per_token = 4 * base + 6 * adapter if workload.lora_r else 6 * base
-    command: list[str | Path] = [BIN / "burnish", "inspect", "sft", "--json", "--max_length", str(MAX_LENGTH)]
-    listing = subprocess.run([*command, "--model_name_or_path", model, "--dataset_name", rows], capture_output=True)
-    lengths = [len(json.loads(line)["input_ids"]) for line in listing.stdout.splitlines()]
-    return sum(length * per_token + 6 * layers * width * length**2 for length in lengths)
+def best_of_peer(name: str, model: Path, rows: Path) -> tuple[int, Measurement]:
+    tries = {batch: peer(WORKLOADS[name], model, rows, batch) for batch in PEER_BATCHES}
+    best = min(tries, key=lambda batch: tries[batch].seconds)
+    tried = ", ".join(f"{one.seconds:.2f} s at batch {batch}" for batch, one in tries.items())
+    print(f"{name}: TRL takes {tried}; at batch {best}", file=sys.stderr)
+    return best, median_of(lambda: peer(WORKLOADS[name], model, rows, best), tries[best])
+
+
+def row_lengths(model: Path, rows: Path) -> list[int]:
+    options = {"model_name_or_path": model, "dataset_name": rows, "max_length": MAX_LENGTH}
+    return [len(row["input_ids"]) for row in burnish("inspect sft", options)]
 
 
 def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str, Any]:
     workload = WORKLOADS[name]
+    if workload.experts:
+        donor, model = model, rows.parent / "mixtral"
+        subprocess.run([sys.executable, "-m", "bench.random_mixtral", donor, model], check=True)
     print(f"{name}: Burnish", file=sys.stderr)
     mine = median_of(lambda: ours(workload, model, rows))
-    if workload.four_bits:
-        print(f"{name}: Burnish on the dense base", file=sys.stderr)
-        cost = mine.seconds / median_of(lambda: ours(replace(workload, four_bits=False), model, rows)).seconds
-    tries = {batch: peer(workload, model, rows, batch) for batch in PEER_BATCHES}
-    best = min(tries, key=lambda batch: tries[batch].seconds)
-    tried = ", ".join(f"{one.seconds:.2f} s at batch {batch}" for batch, one in tries.items())
-    print(f"{name}: TRL takes {tried}; at batch {best}", file=sys.stderr)
-    theirs = median_of(lambda: peer(workload, model, rows, best), tries[best])
+    flops = needed_flops(json.loads((model / "config.json").read_text()), workload.lora_r, row_lengths(model, rows))
+    of_peak = flops / mine.seconds / peak_gflops / 1e9
+    if workload.within:
+        other, most = workload.within
+        print(f"{name}: Burnish on {other}", file=sys.stderr)
+        cost = mine.seconds / median_of(lambda: ours(WORKLOADS[other], model, rows)).seconds
+    batch, theirs = best_of_peer(name, model, rows)
 
     for key in ("loss", "num_tokens"):
         if abs(mine.report[key] / theirs.report[key] - 1) > 1e-4:
             sys.exit(f"{name}: not the same work: {key} is {mine.report[key]} here, and {theirs.report[key]} in TRL")
     ratio = theirs.seconds / mine.seconds
-    if workload.four_bits:
-        bar, met = f"{cost:.2f}x of dense; {FOUR_BIT_BAR}x", cost <= FOUR_BIT_BAR
+    if workload.within:
+        bar, met = f"{cost:.2f}x of `{other}`; {most}x", cost <= most
+    elif workload.experts:
+        bar, met = f"{PEAK_BAR:.0%} of peak", of_peak >= PEAK_BAR
     else:
         bar, met = f"{SPEED_BAR}x", ratio >= SPEED_BAR and mine.peak_gib <= theirs.peak_gib
+    sharded = workload.ranks > 1
     return {
         "Workload": f"`{name}`",
         "Tokens": f"{mine.report['num_tokens']:,}",
-        "Burnish": f"{mine.seconds:.1f} s, {mine.peak_gib:.2f} GiB",
-        "TRL": f"{theirs.seconds:.1f} s, {theirs.peak_gib:.2f} GiB (batch {best})",
+        "Burnish": f"{mine.seconds:.1f} s, {mine.peak_gib:.2f} GiB{' (the larger rank)' * sharded}",
+        "TRL": f"{theirs.seconds:.1f} s, {theirs.peak_gib:.2f} GiB (batch {batch}{', one process' * sharded})",
         "Ratio": f"{ratio:.2f}x",
-        "Of FMA peak": f"{needed_flops(workload, model, rows) / mine.seconds / peak_gflops / 1e9:.0%}",
+        "Of FMA peak": f"{of_peak:.0%}",
         "Loss": f"{mine.report['loss']:.6f}, {theirs.report['loss']:.6f}",
         "Bar": f"{bar} {'met' if met else 'MISSED'}",
     }

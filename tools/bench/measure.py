@@ -14,6 +14,7 @@ from typing import Any
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
+    # Of the command or of a process that it started, whichever is the largest.
     peak_gib: float
     # The last line of its output, which is JSON.
     report: dict[str, Any]

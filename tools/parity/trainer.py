@@ -31,6 +31,10 @@ JOBS: dict[str, dict[str, Any]] = {
     },
     "dft": {"loss_type": "dft", "max_grad_norm": 0.05, "logging_steps": 1},
 }
+# TRL takes the balance loss over a device's whole batch, which is ours only at one row.
+MIXTURE_JOBS: dict[str, dict[str, Any]] = {
+    "balance": {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 2, "logging_steps": 1}
+}
 
 
 def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -> dict[str, float]:
@@ -50,6 +54,7 @@ def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -
 
     history = trainer.state.log_history
     keys = STEP_KEYS + ([] if "gradient_accumulation_steps" in job else ["entropy", "mean_token_accuracy"])
+    keys += ["aux_loss"] if "aux_loss" in history[0] else []
     errors = step_errors(logged(output), [line for line in history if "loss" in line], keys)
     errors |= step_errors(logged(output, "eval_loss"), [line for line in history if "eval_loss" in line], ["eval_loss"])
     saved = reference.load(base, output) if adapter else reference.load(output)
@@ -62,14 +67,15 @@ def main() -> None:
     warnings.simplefilter("ignore")
     datasets.disable_progress_bars()
     verdict = Verdict()
-    with tempfile.TemporaryDirectory() as scratch:
-        base, adapter, rows = (Path(scratch) / part for part in ("base", "adapter", "rows.jsonl"))
-        case = tiny_models.CASES["qwen3"]
-        tiny_models.write_model(case, base)
-        tiny_models.write_tokenizer(base)
-        tiny_models.write_adapter(case, base, adapter)
-        tiny_models.write_rows(rows, tiny_models.ROWS)
-        for name, job in JOBS.items():
-            for tuning, start in {"full": None, "LoRA": adapter}.items():
-                verdict.add(f"{name} {tuning}", compare(COMMON | job, base, start, rows))
+    for family, jobs in {"qwen3": JOBS, "mixtral": MIXTURE_JOBS}.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            base, adapter, rows = (Path(scratch) / part for part in ("base", "adapter", "rows.jsonl"))
+            case = tiny_models.CASES[family]
+            tiny_models.write_model(case, base)
+            tiny_models.write_tokenizer(base)
+            tiny_models.write_adapter(case, base, adapter)
+            tiny_models.write_rows(rows, tiny_models.ROWS)
+            for name, job in jobs.items():
+                for tuning, start in {"full": None, "LoRA": adapter}.items():
+                    verdict.add(f"{name} {tuning}", compare(COMMON | job, base, start, rows))
     verdict.close()

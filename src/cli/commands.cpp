@@ -44,7 +44,10 @@ std::span<const CommandEntry> commands() { return entries; }
 
 PreparedCommand::PreparedCommand(const CommandEntry& entry) : command(entry.make()) {
   command->declare(table);
-  if (entry.takes_job) launch.declare(table);
+  if (entry.takes_job) {
+    launch.declare(table);
+    configs.declare(table);
+  }
   table.section("Output");
   table.option("json", json, "Write only JSON to standard output.");
   if (entry.takes_job) declare_foreign_options(table);

@@ -4,7 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "cli/launch_options.h"
+#include "cli/config/config_options.h"
+#include "cli/ranks/launch_options.h"
 #include "method/command.h"
 
 namespace burnish {
@@ -34,6 +35,7 @@ struct PreparedCommand {
   std::unique_ptr<Command> command;
   OptionTable table;
   LaunchOptions launch;
+  ConfigOptions configs;
   bool json = false;
 };
 

@@ -11,7 +11,7 @@ constexpr std::array without_effect = {
     // Kernels, compilation and memory
     "activation_checkpointing_kwargs", "attn_implementation", "auto_find_batch_size", "flash_attn", "full_determinism",
     "gradient_checkpointing_kwargs", "liger_kernel_config", "low_cpu_mem_usage", "tf32", "torch_compile",
-    "torch_compile_backend", "torch_compile_mode", "torch_empty_cache_steps", "use_cache", "use_cpu", "use_liger_kernel",
+    "torch_compile_backend", "torch_compile_mode", "torch_empty_cache_steps", "use_cache", "use_liger_kernel",
     "use_reentrant",
     // Data loaders and padding
     "dataloader_in_order", "dataloader_multiprocessing_context", "dataloader_num_workers",
@@ -40,18 +40,11 @@ constexpr std::array without_effect = {
 void declare_refused(OptionTable& table) {
   const auto refuse = [&](std::initializer_list<const char*> names, const std::vector<std::string>& neutral,
                           const char* reason) {
-    for (const char* name : names) {
-      if (table.find(name) == nullptr) table.refuse(name, neutral, reason);
-    }
+    for (const char* name : names) table.refuse(name, neutral, reason);
   };
-  constexpr const char* one_process = "This release trains in one process, on the CPU.";
-  refuse({"pipeline_stages"}, {"1"}, one_process);
-  refuse({"zero_stage", "offload_params", "offload_optimizer", "activation_offloading"}, {"auto", "false"},
-         one_process);
-  refuse({"device_map"}, {"auto", "cpu"}, one_process);
-  refuse({"config_file", "deepspeed", "fsdp", "fsdp_config", "accelerator_config", "parallelism_config"}, {""},
-         one_process);
-  refuse({"use_dora", "lora_target_parameters"}, {"false"}, "Use plain LoRA on whole modules.");
+  refuse({"accelerator_config"}, {"", "{}"}, "Remove the option.");
+  refuse({"parallelism_config"}, {"", "{}"}, "Divide the model with --zero_stage or --pipeline_stages.");
+  refuse({"use_dora"}, {"false"}, "Use plain LoRA.");
   refuse({"lora_task_type"}, {"CAUSAL_LM"}, "This command trains a causal language model.");
   refuse({"label_smoothing_factor", "neftune_noise_alpha", "optim_args", "optim_target_modules", "eval_delay"},
          {"0", ""}, "Remove the option.");
@@ -70,9 +63,7 @@ void declare_refused(OptionTable& table) {
 }  // namespace
 
 void declare_foreign_options(OptionTable& table) {
-  for (const char* name : without_effect) {
-    if (table.find(name) == nullptr) table.without_effect(name);
-  }
+  for (const char* name : without_effect) table.without_effect(name);
   declare_refused(table);
 }
 

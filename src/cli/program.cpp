@@ -6,10 +6,8 @@
 #include <fmt/ranges.h>
 
 #include "cli/help.h"
-#include "cli/launcher.h"
 #include "cli/outcome.h"
-#include "cli/rank.h"
-#include "cli/settings.h"
+#include "cli/run_command.h"
 #include "core/signals.h"
 #include "core/strings.h"
 #include "core/version.h"
@@ -39,20 +37,11 @@ const CommandEntry& take_command(Arguments& arguments) {
       guess ? fmt::format("Did you mean {}?", *guess) : fmt::format("Choose from: {}.", fmt::join(names, ", ")));
 }
 
-void run_command(const PreparedCommand& prepared, Console& console, const World& world) {
-  if (const auto names = prepared.table.given_without_effect(); !names.empty()) {
-    console.note(fmt::format("These options have no effect in Burnish: {}.", fmt::join(names, ", ")));
-  }
-  prepared.command->run({prepared.table, console, world, prepared.json});
-}
-
-/// Throws what goes wrong in this process alone. A job of several ranks returns its status instead.
-int dispatch(const Arguments all_arguments, Console& console, const Path& program) {
+int dispatch(Arguments arguments, Console& console, const Path& program) {
   const auto show = [&](const std::string& text) {
     console.result(text);
     return 0;
   };
-  Arguments arguments = all_arguments;
   if (arguments.empty()) throw InputError("no command is named.", program_help());
   if (asks_for_help(arguments[0]) || arguments[0] == "help") return show(program_help());
   if (arguments[0] == "--version") return show(fmt::format("burnish {}", version()));
@@ -61,20 +50,7 @@ int dispatch(const Arguments all_arguments, Console& console, const Path& progra
   const CommandEntry& entry = take_command(arguments);
   if (std::ranges::any_of(arguments, asks_for_help)) return show(command_help(entry));
 
-  PreparedCommand prepared(entry);
-  prepared.table.apply_all(read_settings(arguments, prepared.table));
-  if (entry.uses_ranks) {
-    if (const auto assignment = find_assignment(this_environment())) {
-      return run_as_rank(*assignment, prepared.launch, console,
-                         [&](const World& world) { run_command(prepared, console, world); });
-    }
-    prepared.launch.check();
-    if (prepared.launch.num_processes > 1) {
-      return tell(launch(program, all_arguments, prepared.launch, console), console);
-    }
-  }
-  run_command(prepared, console, World());
-  return 0;
+  return run_command(entry, arguments, console, program);
 }
 
 }  // namespace

@@ -42,10 +42,8 @@ std::string as_text(const YAML::Node& node) {
   return node.IsScalar() ? node.Scalar() : to_line(as_json(node, 0, values_left));
 }
 
-Setting setting_of(const YAML::Node& key, const YAML::Node& value, const Path& path) {
-  Setting setting{.name = key.Scalar(),
-                  .is_null = is_null(value),
-                  .place = fmt::format("{}:{}", path.string(), key.Mark().line + 1)};
+Setting setting_of(const YAML::Node& key, const YAML::Node& value, std::string place) {
+  Setting setting{.name = key.Scalar(), .is_null = is_null(value), .place = std::move(place)};
   try {
     if (value.IsSequence()) {
       for (const YAML::Node& item : value) setting.values.push_back(as_text(item));
@@ -66,32 +64,76 @@ void resolve_negation(Setting& setting, const OptionTable& table) {
   setting = {.name = setting.name.substr(3), .values = {"false"}};
 }
 
-}  // namespace
-
-std::vector<Setting> read_settings_file(const Path& path) {
-  std::string text = read_text_file(path);
+/// The one mapping in a text; an empty one for an empty text.
+YAML::Node parse_mapping(std::string text, const std::string& source) {
   // Old Mac line ends; the parser knows the other two kinds.
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::vector<YAML::Node> documents;
   try {
     documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
-    throw InputError(fmt::format("{}:{}: not valid YAML: {}.", path.string(), error.mark.line + 1, error.msg),
+    throw InputError(fmt::format("{}:{}: not valid YAML: {}.", source, error.mark.line + 1, error.msg),
                      text.find("\u00a0") != std::string::npos
                          ? "The file has no-break spaces, as text from a web page may. Replace them with plain ones."
                          : "Fix the syntax there. Indent with spaces, and put text with a colon in quotes.");
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-  if (documents.empty()) return {};
+  if (documents.empty()) return YAML::Node(YAML::NodeType::Map);
   if (documents.size() > 1 || !documents[0].IsMap()) {
-    throw InputError(fmt::format("{}: is not one YAML mapping of options.", path.string()),
+    throw InputError(fmt::format("{}: is not one YAML mapping of options.", source),
                      "Write a line \"name: value\" for each option.");
   }
+  return documents[0];
+}
 
+/// "job.yaml:12".
+std::string line_of(const YAML::Node& key, const std::string& file) {
+  return fmt::format("{}:{}", file, key.Mark().line + 1);
+}
+
+template <class Place>
+void flatten(const YAML::Node& mapping, const std::string& prefix, const Place& place_of,
+             std::vector<Setting>& settings) {
+  for (const auto& entry : mapping) {
+    const YAML::Node& key = entry.first;
+    const bool is_mapping = entry.second.IsMap();
+    if (std::ranges::count(prefix, '.') > max_json_depth || settings.size() > max_nested_values) {
+      throw InputError(fmt::format("{}: the value is too large.", place_of(key)), "Write it out plainly.");
+    }
+    if (is_mapping && entry.second.size() > 0) {
+      flatten(entry.second, prefix + key.Scalar() + ".", place_of, settings);
+    } else {
+      settings.push_back(setting_of(key, is_mapping ? YAML::Node() : entry.second, place_of(key)));
+      settings.back().name.insert(0, prefix);
+    }
+  }
+}
+
+}  // namespace
+
+bool names_file(const Setting& option) { return !option.values.at(0).starts_with('{'); }
+
+std::vector<Setting> read_nested_settings(const Setting& option) {
+  const std::string& value = option.values.at(0);
+  const bool is_file = names_file(option);
+  const std::string source = is_file ? value : option.place.empty() ? "--" + option.name : option.place;
+  std::string text = value;
+  try {
+    if (is_file) text = read_text_file(value);
+  } catch (const InputError& error) {
+    throw error.at(option.place.empty() ? option.name : option.place);
+  }
+  std::vector<Setting> settings;
+  const auto place_of = [&](const YAML::Node& key) { return is_file ? line_of(key, source) : source; };
+  flatten(parse_mapping(text, source), "", place_of, settings);
+  return settings;
+}
+
+std::vector<Setting> read_settings_file(const Path& path) {
   std::vector<Setting> settings;
   std::map<std::string, std::string> places;
-  for (const auto& entry : documents[0]) {
-    const Setting& setting = settings.emplace_back(setting_of(entry.first, entry.second, path));
+  for (const auto& entry : parse_mapping(read_text_file(path), path)) {
+    const Setting& setting = settings.emplace_back(setting_of(entry.first, entry.second, line_of(entry.first, path)));
     if (const auto [first, is_new] = places.emplace(setting.name, setting.place); !is_new) {
       throw InputError(
           fmt::format("{}: {} is set again, after {}.", setting.place, in_quotes(setting.name), first->second),

@@ -16,4 +16,11 @@ std::vector<Setting> read_settings(std::span<const std::string> arguments, const
 /// Reads a YAML mapping from options to values. A nested mapping becomes JSON text.
 std::vector<Setting> read_settings_file(const Path& path);
 
+/// Whether the option's value is the name of a config, and not the config itself as JSON.
+bool names_file(const Setting& option);
+
+/// Reads the config of another tool, in YAML or JSON, that an option names or holds. A key in a nested mapping is named
+/// "outer.inner", and an empty mapping is null.
+std::vector<Setting> read_nested_settings(const Setting& option);
+
 }  // namespace burnish

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -39,7 +40,11 @@ Endpoint in_numbers(const sockaddr* address, socklen_t length) {
 }
 
 Descriptor open_socket(const addrinfo& address) {
-  return Descriptor(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Descriptor socket(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // A process's last words must not wait in its own buffer. Accepted sockets inherit this.
+  const int yes = 1;
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+  return socket;
 }
 
 /// Debian maps a machine's own name to a loopback address, which is not what the other machines mean by it.

@@ -49,11 +49,6 @@ void check_bounds(const Option& option, const Setting& setting, double number) {
   }
 }
 
-bool same_value(const std::string& a, const std::string& b) {
-  return lower(a) == lower(b) || (as_boolean(a) && as_boolean(a) == as_boolean(b)) ||
-         (as_number<double>(a) && as_number<double>(a) == as_number<double>(b));
-}
-
 /// The first comma or space outside brackets, so that a regular expression stays whole.
 size_t end_of_item(std::string_view items) {
   int depth = 0;
@@ -78,6 +73,11 @@ std::optional<bool> as_boolean(const std::string& text) {
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
   return std::nullopt;
+}
+
+bool same_value(const std::string& a, const std::string& b) {
+  return lower(a) == lower(b) || (as_boolean(a) && as_boolean(a) == as_boolean(b)) ||
+         (as_number<double>(a) && as_number<double>(a) == as_number<double>(b));
 }
 
 namespace option_values {
@@ -122,8 +122,9 @@ void read(const Option& option, const Setting& setting, std::string& field) {
   field = *choice;
 }
 
-void read(const Option& /*option*/, const Setting& setting, std::vector<std::string>& field) {
+void read(const Option& option, const Setting& setting, std::vector<std::string>& field) {
   field.clear();
+  if (option.bare_means_true && setting.values.empty()) field = {"true"};
   const std::string joined = fmt::to_string(fmt::join(setting.values, " "));
   std::string_view items = joined;
   // A list pasted from Python has brackets and quotes.
@@ -258,7 +259,9 @@ void OptionTable::apply(const Setting& setting) {
     }
     if (option->is_none(setting) && !option->is_optional) return;
     option->assign(*option, setting);
+    if (option->spell) option->value = option->spell(*option, setting);
     option->given = true;
+    option->place = setting.place;
   } catch (const InputError& error) {
     if (setting.place.empty()) throw;
     throw error.at(setting.place);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -26,6 +27,9 @@ struct Setting {
 /// "true", "False", "yes", "0" and the like; none for any other text.
 std::optional<bool> as_boolean(const std::string& text);
 
+/// Whether two texts are one word, one truth value or one number, however they are spelled.
+bool same_value(const std::string& a, const std::string& b);
+
 /// The declaration of one option: the single source for its flag, its YAML key, its checks and its documentation.
 class Option {
  public:
@@ -43,7 +47,7 @@ class Option {
   Option& below(double bound);
   /// Restricts a text option to these values.
   Option& one_of(std::vector<std::string> values);
-  /// Lets a text option be a bare flag, which stands for "true".
+  /// Lets a text or a list be a bare flag, which stands for "true".
   Option& or_bare();
 
   /// "an integer, at least 1", for errors and documentation.
@@ -70,9 +74,15 @@ class Option {
   bool is_optional = false;
   /// The value that the field had when it was declared; empty when it had none.
   std::string default_value;
+  /// The default, or the last setting as `spell` has it.
+  std::string value;
   /// Whether the user set it.
   bool given = false;
+  /// Where they did; see Setting.
+  std::string place;
   std::function<void(const Option&, const Setting&)> assign;
+  /// One spelling for all the ways to write a setting's value. Only an option that is honoured has this.
+  std::function<std::string(const Option&, const Setting&)> spell;
 };
 
 namespace option_values {
@@ -119,6 +129,14 @@ class OptionTable {
     declared.assign = [&field](const Option& self, const Setting& setting) {
       option_values::read(self, setting, field);
     };
+    declared.value = declared.default_value;
+    declared.spell = [](const Option& self, const Setting& setting) {
+      T read{};
+      option_values::read(self, setting, read);
+      Option described;
+      option_values::describe(described, read);
+      return described.default_value;
+    };
     return declared;
   }
 
@@ -131,12 +149,15 @@ class OptionTable {
       declared.choices.push_back(word);
       if (value == field && declared.default_value.empty()) declared.default_value = word;
     }
-    declared.assign = [&field, values = std::move(values)](const Option& self, const Setting& setting) {
-      std::string chosen;
-      option_values::read(self, setting, chosen);
-      for (const auto& [word, value] : values) {
-        if (word == chosen) field = value;
-      }
+    declared.value = declared.default_value;
+    const auto chosen = [values](const Option& self, const Setting& setting) {
+      std::string word;
+      option_values::read(self, setting, word);
+      return std::ranges::find(values, word, &std::pair<std::string, Enum>::first)->second;
+    };
+    declared.assign = [&field, chosen](const Option& self, const Setting& setting) { field = chosen(self, setting); };
+    declared.spell = [chosen, values = std::move(values)](const Option& self, const Setting& setting) {
+      return std::ranges::find(values, chosen(self, setting), &std::pair<std::string, Enum>::second)->first;
     };
     return declared;
   }

@@ -1,4 +1,4 @@
-#include "cli/launch_options.h"
+#include "cli/ranks/launch_options.h"
 
 #include <fmt/format.h>
 

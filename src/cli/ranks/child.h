@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "cli/environment.h"
+#include "cli/ranks/environment.h"
 
 namespace burnish {
 

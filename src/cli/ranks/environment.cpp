@@ -1,4 +1,4 @@
-#include "cli/environment.h"
+#include "cli/ranks/environment.h"
 
 #include <charconv>
 #include <limits>
@@ -57,7 +57,7 @@ std::optional<Assignment> from_torch_variables(const Variables& variables, int s
                                  .all_on_this_machine = variables.number("LOCAL_WORLD_SIZE") == size,
                                  .listener = variables.number(listener_variable)},
                         .report_to = variables.number(report_variable),
-                        .local_rank = variables.number("LOCAL_RANK").value_or(rank)};
+                        .local_rank = variables.number("LOCAL_RANK").value_or(0)};
   if (variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True") {
     assignment.seat.agent_attempt = variables.text("TORCHELASTIC_RESTART_COUNT");
   }
@@ -73,12 +73,12 @@ std::optional<Assignment> from_slurm_variables(const Variables& variables) {
             .host = variables.text("MASTER_ADDR"),
             .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
             .all_on_this_machine = variables.number("SLURM_STEP_NUM_NODES") == 1};
-  if (seat.host.empty()) seat.host = first_host(variables.text("SLURM_STEP_NODELIST"));
   // Steps that share a node must not share a port. These lie below the ports that the kernel hands out.
   const int64_t job = variables.number("SLURM_JOB_ID").value_or(0);
   const int64_t step = job * 31 + variables.number("SLURM_STEP_ID").value_or(0);
   return Assignment{.seat = seat,
-                    .local_rank = variables.number("SLURM_LOCALID").value_or(seat.rank),
+                    .local_rank = variables.number("SLURM_LOCALID").value_or(0),
+                    .default_host = first_host(variables.text("SLURM_STEP_NODELIST")),
                     .default_port = 20'000 + static_cast<int>(step % 9'000)};
 }
 
@@ -93,6 +93,20 @@ Environment this_environment() {
     }
   }
   return environment;
+}
+
+Seat Assignment::seat_with(const LaunchOptions& options) const {
+  Seat settled = seat;
+  if (settled.host.empty()) settled.host = options.main_process_ip;
+  if (settled.host.empty()) settled.host = default_host;
+  if (settled.port == 0) settled.port = static_cast<int>(options.main_process_port);
+  if (settled.port == 0) settled.port = default_port;
+  if (settled.host.empty() && !seat.all_on_this_machine) {
+    throw InputError(
+        fmt::format("this process is rank {} of {}, but is not told where rank 0 is.", seat.rank, seat.size),
+        "Set MASTER_ADDR, or pass --main_process_ip.");
+  }
+  return settled;
 }
 
 Environment Assignment::as_variables() const {

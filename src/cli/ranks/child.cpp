@@ -1,4 +1,4 @@
-#include "cli/child.h"
+#include "cli/ranks/child.h"
 
 #include <algorithm>
 #include <cerrno>

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "cli/environment.h"
-#include "cli/launch_options.h"
+#include "cli/ranks/environment.h"
+#include "cli/ranks/launch_options.h"
 #include "report/console.h"
 
 namespace burnish {
@@ -15,5 +15,9 @@ namespace burnish {
 /// that is gone.
 int run_as_rank(const Assignment& assignment, const LaunchOptions& options, Console& console,
                 const std::function<void(const World&)>& work);
+
+/// For a failure before this rank could meet the others. Those on its machine will have met with the same, so only the
+/// first says it. Returns the exit status.
+int fail_alone(const Assignment& assignment, const Ending& failure, Console& console);
 
 }  // namespace burnish

@@ -1,4 +1,4 @@
-#include "cli/rank.h"
+#include "cli/ranks/rank.h"
 
 #include <cstdlib>
 #include <thread>
@@ -14,17 +14,12 @@
 namespace burnish {
 namespace {
 
-Seat settle_seat(const Assignment& assignment, const LaunchOptions& options) {
-  Seat seat = assignment.seat;
-  if (seat.host.empty()) seat.host = options.main_process_ip;
-  if (seat.port == 0) seat.port = static_cast<int>(options.main_process_port);
-  if (seat.port == 0) seat.port = assignment.default_port;
-  if (seat.host.empty() && !seat.all_on_this_machine) {
+void check_count(const Seat& seat, const LaunchOptions& options) {
+  if (options.num_processes != 1 && options.num_processes != seat.size) {
     throw InputError(
-        fmt::format("this process is rank {} of {}, but is not told where rank 0 is.", seat.rank, seat.size),
-        "Set MASTER_ADDR, or pass --main_process_ip.");
+        fmt::format("num_processes is {}, but a launcher has started {} ranks.", options.num_processes, seat.size),
+        fmt::format("Pass --num_processes {}, or start one process and let it start the ranks.", seat.size));
   }
-  return seat;
 }
 
 /// Our launcher has divided the cores already, and so has anyone who sets OMP_NUM_THREADS.
@@ -34,9 +29,16 @@ void share_cores(const World& world) {
   at::set_num_threads(usable_cores());
 }
 
-void report(int pipe, const Ending& ending) {
-  const std::string text = ending.encode();
-  [[maybe_unused]] const ssize_t written = ::write(pipe, text.data(), text.size());
+void announce(const Assignment& assignment, const Ending& ending, bool speaks, Console& console) {
+  if (assignment.report_to) {
+    const std::string text = ending.encode();
+    [[maybe_unused]] const ssize_t written = ::write(*assignment.report_to, text.data(), text.size());
+  } else if (speaks) {
+    tell(ending, console);
+  } else if (ending.status != 0) {
+    // torchrun kills the other ranks when one fails, and the one that speaks must have had its turn.
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+  }
 }
 
 /// Rank 1 speaks for a job whose rank 0 has died or frozen.
@@ -56,34 +58,31 @@ int run_as_rank(const Assignment& assignment, const LaunchOptions& options, Cons
   Console last_word(console.results(), console.messages());
   if (rank != 0) console.mute();
 
-  const auto announce = [&](const Ending& ending, bool speaks) {
-    if (assignment.report_to) {
-      report(*assignment.report_to, ending);
-    } else if (speaks) {
-      tell(ending, last_word);
-    } else if (ending.status != 0) {
-      // torchrun kills the other ranks when one fails, and the one that speaks must have had its turn.
-      std::this_thread::sleep_for(std::chrono::milliseconds(500));
-    }
-  };
   const auto on_end = [&](const Ending& verdict) {
-    announce(verdict, speaks_for_job(rank, verdict));
+    announce(assignment, verdict, speaks_for_job(rank, verdict), last_word);
     if (verdict.kind != Ending::Kind::finished) std::_Exit(verdict.status);
   };
 
   std::optional<Membership> membership;
-  const Ending joining =
-      attempt([&] { membership.emplace(settle_seat(assignment, options), options.timeout(), on_end); });
-  if (!membership) {
-    announce(joining, assignment.local_rank == 0);
-    return joining.status;
-  }
+  const Ending joining = attempt([&] {
+    check_count(assignment.seat, options);
+    membership.emplace(assignment.seat_with(options), options.timeout(), on_end);
+  });
+  if (!membership) return fail_alone(assignment, joining, last_word);
   const Ending mine = attempt([&] {
     const World& world = membership->connect();
     share_cores(world);
     work(world);
   });
+  // Rank 0 may still be saving, and a signal must not end the job for that.
+  hush_stop_notice();
+  const DeferredSignals signals;
   return membership->leave(mine).status;
+}
+
+int fail_alone(const Assignment& assignment, const Ending& failure, Console& console) {
+  announce(assignment, failure, assignment.local_rank == 0, console);
+  return failure.status;
 }
 
 }  // namespace burnish

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/launch_options.h"
+#include "cli/ranks/launch_options.h"
 #include "comm/membership.h"
 
 namespace burnish {
@@ -19,10 +19,14 @@ struct Assignment {
   Seat seat;
   /// Under our launcher, the pipe on which it hears how the job ended. It does the telling.
   std::optional<int> report_to;
-  /// Its number among the ranks of its machine.
+  /// Its number among the ranks of its machine; 0 when that is not known.
   int local_rank = 0;
-  /// For when neither a variable nor an option names one.
+  /// For when neither a variable nor an option names them.
+  std::string default_host;
   int default_port = default_main_port;
+
+  /// Fills in the host and the port, where the variables name none. Throws InputError when nothing does.
+  [[nodiscard]] Seat seat_with(const LaunchOptions& options) const;
 
   /// The variables by which our launcher says so.
   [[nodiscard]] Environment as_variables() const;

@@ -1,0 +1,63 @@
+#include "cli/ranks/launcher.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include <fmt/format.h>
+
+#include "cli/ranks/supervisor.h"
+#include "core/parallel.h"
+
+namespace burnish {
+namespace {
+
+/// Nothing when there are too few to go round. The hardware threads of one core go to one rank.
+std::vector<int> share_of_cores(int local_rank, int ranks) {
+  std::vector<std::pair<int, int>> by_core;
+  for (const int cpu : allowed_cores()) {
+    int first_sibling = cpu;
+    std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> first_sibling;
+    by_core.emplace_back(first_sibling, cpu);
+  }
+  std::ranges::sort(by_core);
+  std::vector<int> share(by_core.size() / ranks);
+  for (size_t i = 0; i < share.size(); ++i) share[i] = by_core[local_rank * share.size() + i].second;
+  return share;
+}
+
+}  // namespace
+
+Ending launch(std::vector<std::string> words, const LaunchOptions& options, const Console& console) {
+  const int ranks = options.ranks_per_machine();
+  Seat seat{.size = static_cast<int>(options.num_processes),
+            .port = static_cast<int>(options.main_process_port),
+            .all_on_this_machine = options.num_machines == 1};
+  if (!seat.all_on_this_machine) {
+    seat.host = options.main_process_ip;
+    if (seat.port == 0) seat.port = default_main_port;
+  }
+  // Opened here, a free port is known to all ranks and cannot be taken in the meantime.
+  Descriptor listener;
+  if (options.machine_rank == 0) {
+    listener = listen_on(seat.host, seat.port);
+    seat.port = local_end(listener).port;
+  }
+
+  Child::Plan plan{.words = std::move(words), .environment = this_environment()};
+  // With more ranks than cores each has one thread, so there is no team whose members could spin.
+  plan.environment["OMP_NUM_THREADS"] = std::to_string(std::max(usable_cores() / ranks, 1));
+
+  hush_stop_notice();
+  const DeferredSignals signals;
+  Supervisor supervisor(console);
+  for (int local_rank = 0; local_rank < ranks; ++local_rank) {
+    seat.rank = static_cast<int>(options.machine_rank) * ranks + local_rank;
+    seat.listener = seat.rank == 0 ? std::optional(listener.get()) : std::nullopt;
+    plan.cores = share_of_cores(local_rank, ranks);
+    supervisor.start(plan, {.seat = seat, .local_rank = local_rank});
+  }
+  listener = Descriptor();
+  return supervisor.wait(signals);
+}
+
+}  // namespace burnish

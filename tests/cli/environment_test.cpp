@@ -1,0 +1,57 @@
+#include "cli/ranks/environment.h"
+
+#include "support/files.h"
+
+namespace burnish::testing {
+namespace {
+
+const Environment batch_script = {{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}, {"SLURM_JOB_ID", "812"}};
+
+Environment with(Environment base, Environment changes) {
+  changes.merge(base);
+  return changes;
+}
+
+const Environment srun_task = with(batch_script, {{"SLURM_PROCID", "3"},
+                                                  {"SLURM_STEP_NUM_TASKS", "4"},
+                                                  {"SLURM_STEP_NUM_NODES", "2"},
+                                                  {"SLURM_STEP_NODELIST", "rack[2,4]-gpu[07-09,12],login"}});
+
+TEST(Assignment, AProcessIsAloneUnlessALauncherStartedSeveral) {
+  EXPECT_FALSE(find_assignment({}));
+  EXPECT_FALSE(find_assignment(batch_script));
+  EXPECT_FALSE(find_assignment({{"WORLD_SIZE", "8"}}));
+  EXPECT_FALSE(find_assignment(with(srun_task, {{"RANK", "0"}, {"WORLD_SIZE", "1"}})));
+}
+
+TEST(Assignment, SlurmsTasksMeetOnTheFirstNodeAndAPortOfTheirStep) {
+  const Seat seat = find_assignment(srun_task)->seat_with({});
+  EXPECT_EQ(std::tuple(seat.rank, seat.size, seat.host), std::tuple(3, 4, "rack2-gpu07"));
+  EXPECT_FALSE(seat.all_on_this_machine);
+  EXPECT_NE(find_assignment(with(srun_task, {{"SLURM_STEP_ID", "1"}}))->seat_with({}).port, seat.port);
+
+  const Seat named = find_assignment(srun_task)->seat_with({.main_process_ip = "fast", .main_process_port = 5});
+  EXPECT_EQ(std::tuple(named.host, named.port), std::tuple("fast", 5));
+}
+
+TEST(Assignment, TorchrunsVariablesBeatSlurmsAndTheOptions) {
+  const Environment variables = with(srun_task, {{"RANK", "9"},
+                                                 {"WORLD_SIZE", "16"},
+                                                 {"MASTER_ADDR", "head"},
+                                                 {"MASTER_PORT", "77"},
+                                                 {"TORCHELASTIC_USE_AGENT_STORE", "True"},
+                                                 {"TORCHELASTIC_RESTART_COUNT", "2"}});
+  const Seat seat = find_assignment(variables)->seat_with({.main_process_ip = "other", .main_process_port = 5});
+  EXPECT_EQ(std::tuple(seat.rank, seat.size, seat.host, seat.port), std::tuple(9, 16, "head", 77));
+  EXPECT_EQ(seat.agent_attempt, "2");
+}
+
+TEST(Assignment, VariablesThatMakeNoSenseAreNamed) {
+  EXPECT_THAT([] { find_assignment({{"RANK", "2"}, {"WORLD_SIZE", "2"}}); }, refuses("RANK", "from 0 to 1"));
+  EXPECT_THAT([] { find_assignment({{"RANK", "0"}, {"WORLD_SIZE", "2x"}}); }, refuses("WORLD_SIZE", "\"2x\""));
+  const auto lost = find_assignment({{"RANK", "1"}, {"WORLD_SIZE", "2"}});
+  EXPECT_THAT([&] { return lost->seat_with({}); }, refuses("rank 1 of 2", "MASTER_ADDR"));
+}
+
+}  // namespace
+}  // namespace burnish::testing

@@ -25,7 +25,9 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
       const Tensor update = adapter->up_OR(factor(adapter->up)).mm(adapter->down_RI(factor(adapter->down)));
       value.add_(tensor.transposed ? update.t() : update, adapter->scale);
     }
-    if (tensor.weight.spec().use != WeightUse::linear || (tensor.adapter && !tensor.adapter->slice)) factors.clear();
+    const bool may_share =
+        tensor.adapter ? tensor.adapter->slice.has_value() : tensor.weight.spec().use == WeightUse::linear;
+    if (!may_share) factors.clear();
     return value;
   };
 

@@ -48,20 +48,20 @@ bool targets_gates_and_ups(const Json& lora, const ExpertNames& names) {
 
 /// What is left of "target_modules". A name that matches nothing at all stays, so that it is reported.
 Json dense_targets(const Json& lora, const LinearModules& modules) {
+  const auto reaches_mixtures = [&](const Json& targets) {
+    return targets_mixtures({{"target_modules", targets}}, modules.mixtures);
+  };
   Json kept = Json::array();
   // Of a pattern, PEFT would keep only the endings that it matches, and so adapt those in every layer.
-  if (lora["target_modules"].is_string()) {
-    std::ranges::copy_if(modules.dense, std::back_inserter(kept),
-                         [&](const auto& name) { return is_target(lora, name); });
-    return kept.empty() && !targets_mixtures({{"target_modules", lora["target_modules"]}}, modules.mixtures)
-               ? lora["target_modules"]
-               : kept;
+  if (const Json& pattern = lora["target_modules"]; pattern.is_string()) {
+    for (const std::string& module : modules.dense) {
+      if (is_target(lora, module)) kept.push_back(module);
+    }
+    return kept.empty() && !reaches_mixtures(pattern) ? pattern : kept;
   }
   for (const std::string& name : names_at(lora, "target_modules")) {
-    if (std::ranges::any_of(modules.dense, [&](const auto& module) { return ends_in(module, name); }) ||
-        !targets_mixtures({{"target_modules", Json::array({name})}}, modules.mixtures)) {
-      kept.push_back(name);
-    }
+    const bool is_dense = std::ranges::any_of(modules.dense, [&](const auto& module) { return ends_in(module, name); });
+    if (is_dense || !reaches_mixtures(Json::array({name}))) kept.push_back(name);
   }
   return kept;
 }

@@ -57,7 +57,7 @@ TEST_P(Twins, SumsOfProductsInAnyShapeTypeAndOrientation) {
     const int64_t columns = pick({1, 3, 16, 17, 47, 65, 211, 449});
     std::vector<Product> products;
     for (int64_t left = pick({1, 2, 3}); left > 0; --left) {
-      const int64_t depth = pick({0, 1, 3, 16, 61, 67, 389, 811});
+      const int64_t depth = pick({0, 1, 3, 16, 61, 67, 521, 811});
       products.push_back({any_matrix(rows, depth), any_matrix(depth, columns)});
     }
     const Into into = trial % 2 == 0 ? Into::overwrite : Into::add;
@@ -72,7 +72,7 @@ TEST_P(Twins, SumsOfProductsInAnyShapeTypeAndOrientation) {
 
 TEST_P(Twins, ProductsWithAQuantisedMatrix) {
   for (int trial = 0; trial < 100; ++trial) {
-    Quantized weight{.rows = pick({1, 7, 64, 211, 400}), .columns = pick({1, 5, 48, 67, 448})};
+    Quantized weight{.rows = pick({1, 7, 64, 211, 530}), .columns = pick({1, 5, 48, 67, 576})};
     const int64_t count = weight.rows * weight.columns;
     const bool four_bits = trial % 3 != 0;
     weight.codes =

@@ -22,9 +22,10 @@ HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t block_columns = 192;
+// Processors with the widest vectors have the larger second-level caches.
+constexpr int64_t block_columns = lanes == 16 ? 192 : 144;
 constexpr int64_t block_rows = 48;
-constexpr int64_t slice_depth = 384;
+constexpr int64_t slice_depth = 512;
 constexpr int64_t thin_depth = 64;
 // Not a multiple of 1,024 floats, so that packed rows fall into different cache sets.
 constexpr int64_t max_depth = slice_depth + thin_depth + 16;

@@ -22,7 +22,7 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
   const auto merged = [&](const ModelTensor& tensor) {
     Tensor value = read(tensor.weight);
     if (const auto& adapter = tensor.adapter) {
-      const Tensor update = adapter->up_OR(factor(adapter->up)).mm(adapter->down_RI(factor(adapter->down)));
+      const Tensor update = adapter->part_of_up(factor(adapter->up)).mm(adapter->part_of_down(factor(adapter->down)));
       value.add_(tensor.transposed ? update.t() : update, adapter->scale);
     }
     const bool may_share =

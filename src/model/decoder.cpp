@@ -163,7 +163,7 @@ class LayerBlock final : public Block {
     if (const auto* mixture = std::get_if<Mixture>(&feed_forward_)) {
       const auto [y_TD, routing] = (*mixture)(pass, normal_TD);
       x_TD = x_TD + y_TD;
-      if (input.size() > 1) output[1] = input[1] + routing.statistics_T2E();
+      if (input.size() > 1) output[1] = input[1] + routing.statistics();
     } else {
       x_TD = x_TD + drop(pass, feed_forward_dropout_, std::get<FeedForward>(feed_forward_)(pass, normal_TD));
     }

@@ -6,11 +6,11 @@
 
 namespace burnish {
 
-Tensor Adapter::down_RI(const Tensor& whole) const {
+Tensor Adapter::part_of_down(const Tensor& whole) const {
   return slice ? whole.unflatten(0, {slice->experts, -1}).select(0, slice->expert) : whole;
 }
 
-Tensor Adapter::up_OR(const Tensor& whole) const {
+Tensor Adapter::part_of_up(const Tensor& whole) const {
   if (!slice) return whole;
   return whole.narrow(0, slice->first_output, slice->outputs)
       .unflatten(1, {-1, slice->experts})
@@ -23,13 +23,13 @@ Projection::Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tenso
       x_TI_(std::move(x_TI)),
       dropout_keys_T_(std::move(dropout_keys_T)) {
   if (const auto& adapter = linear_.adapter) {
-    low_TR_ = product({{dropped(x_TI_), down_RI().t()}}).mul_(adapter->scale);
+    low_TR_ = product({{dropped(x_TI_), adapter_down().t()}}).mul_(adapter->scale);
   }
 }
 
 Tensor Projection::forward() const {
   std::vector<Product> products = {{x_TI_, outputs_by_inputs().t()}};
-  if (linear_.adapter) products.push_back({low_TR_, up_OR().t()});
+  if (linear_.adapter) products.push_back({low_TR_, adapter_up().t()});
   if (!linear_.bias) return product(products);
 
   Tensor y_TO = at::empty({x_TI_.size(0), linear_.outputs()}, x_TI_.options()).copy_(linear_.bias.value());
@@ -51,17 +51,17 @@ Tensor Projection::backward(const Tensor& grad_TO, bool input_wanted) const {
   const Product through_base{grad_TO, outputs_by_inputs()};
   if (!adapter) return input_wanted ? product({through_base}) : Tensor();
 
-  const Tensor grad_TR = product({{grad_TO, up_OR()}}).mul_(adapter->scale);
+  const Tensor grad_TR = product({{grad_TO, adapter_up()}}).mul_(adapter->scale);
   if (adapter->up.trained()) {
     // Taken this way round, the product transposes the thin factor and not the wide one.
     const Tensor grad_RO = at::empty({low_TR_.size(1), grad_TO.size(1)}, adapter->up.gradient().options());
     kernels_.multiply(grad_RO, {{low_TR_.t(), grad_TO}}, Into::overwrite);
-    adapter->up_OR(adapter->up.gradient()).add_(grad_RO.t());
-    kernels_.multiply(adapter->down_RI(adapter->down.gradient()), {{grad_TR.t(), dropped(x_TI_)}}, Into::add);
+    adapter->part_of_up(adapter->up.gradient()).add_(grad_RO.t());
+    kernels_.multiply(adapter->part_of_down(adapter->down.gradient()), {{grad_TR.t(), dropped(x_TI_)}}, Into::add);
   }
   if (!input_wanted) return {};
 
-  const Product through_adapter{grad_TR, down_RI()};
+  const Product through_adapter{grad_TR, adapter_down()};
   if (!drops()) return product({through_base, through_adapter});
   Tensor grad_TI = dropped(product({through_adapter}));
   kernels_.multiply(grad_TI, {through_base}, Into::add);
@@ -78,9 +78,9 @@ Matrix Projection::outputs_by_inputs() const {
   return linear_.transposed ? linear_.weight.matrix().t() : linear_.weight.matrix();
 }
 
-Tensor Projection::down_RI() const { return linear_.adapter->down_RI(linear_.adapter->down.value()); }
+Tensor Projection::adapter_down() const { return linear_.adapter->part_of_down(linear_.adapter->down.value()); }
 
-Tensor Projection::up_OR() const { return linear_.adapter->up_OR(linear_.adapter->up.value()).contiguous(); }
+Tensor Projection::adapter_up() const { return linear_.adapter->part_of_up(linear_.adapter->up.value()).contiguous(); }
 
 bool Projection::drops() const { return dropout_keys_T_.defined() && linear_.adapter->dropout.rate > 0; }
 

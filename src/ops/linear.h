@@ -25,8 +25,8 @@ struct Adapter {
   std::optional<Slice> slice;
 
   /// This layer's view of the value or the gradient of `down`, and of `up`. The second may have any strides.
-  [[nodiscard]] Tensor down_RI(const Tensor& whole) const;
-  [[nodiscard]] Tensor up_OR(const Tensor& whole) const;
+  [[nodiscard]] Tensor part_of_down(const Tensor& whole) const;
+  [[nodiscard]] Tensor part_of_up(const Tensor& whole) const;
 };
 
 struct Linear {
@@ -56,8 +56,8 @@ class Projection {
  private:
   [[nodiscard]] Tensor product(const std::vector<Product>& products) const;
   [[nodiscard]] Matrix outputs_by_inputs() const;
-  [[nodiscard]] Tensor down_RI() const;
-  [[nodiscard]] Tensor up_OR() const;
+  [[nodiscard]] Tensor adapter_down() const;
+  [[nodiscard]] Tensor adapter_up() const;
   [[nodiscard]] bool drops() const;
   [[nodiscard]] Tensor dropped(const Tensor& x_TI) const;
 

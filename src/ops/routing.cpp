@@ -40,7 +40,7 @@ Routing::Routing(const Tensor& logits_TE, int64_t choices, bool renormalised)
   shares_TC = shares_TC.to(logits_TE.dtype());
 }
 
-Tensor Routing::statistics_T2E() const {
+Tensor Routing::statistics() const {
   return at::stack({probabilities_TE, at::zeros_like(probabilities_TE).scatter_(1, chosen_TC, 1)}, 1);
 }
 

@@ -9,9 +9,9 @@ struct Routing {
   /// Each token takes the `choices` likeliest. With `renormalised`, their shares add up to 1.
   Routing(const Tensor& logits_TE, int64_t choices, bool renormalised);
 
-  /// What the balance loss needs of one layer: the probabilities, and below them 1 for each expert that was chosen.
+  /// What the balance loss needs of one layer, T by 2 by E: the probabilities, and 1 for each chosen expert.
   /// Those of several layers add up.
-  [[nodiscard]] Tensor statistics_T2E() const;
+  [[nodiscard]] Tensor statistics() const;
 
   Tensor probabilities_TE;
   Tensor chosen_TC;

@@ -117,7 +117,7 @@ TEST(Experts, AnEmptyMicroBatchRunsBothWays) {
   const Layer layer;
   const Pass pass{.kernels = cpu_kernels(), .layout = rows_of({})};
   const Tensor logits = layer.logits.slice(0, 0, 0);
-  const Tensor balance_S = balance_loss(pass.layout, Routing(logits, 2, true).statistics_T2E(), 1);
+  const Tensor balance_S = balance_loss(pass.layout, Routing(logits, 2, true).statistics(), 1);
   EXPECT_EQ(balance_S.numel(), 0);
   (layer.mix(pass, layer.x.slice(0, 0, 0), logits).sum() + balance_S.sum()).backward();
   EXPECT_FALSE(layer.x.grad().any().item<bool>());
@@ -146,8 +146,7 @@ TEST(Experts, ASharedPrefixCountsInTheBalanceOfEachOfItsRows) {
   expected.sum().backward();
 
   const Tensor logits = twin.detach().to(sim::device()).requires_grad_();
-  const Tensor statistics =
-      Routing(logits[0], 2, false).statistics_T2E() + Routing(logits[1], 2, true).statistics_T2E();
+  const Tensor statistics = Routing(logits[0], 2, false).statistics() + Routing(logits[1], 2, true).statistics();
   const Tensor actual = balance_loss(builder.build(sim::device()), statistics, 2);
   actual.sum().backward();
   EXPECT_TRUE(close(actual.cpu(), expected));

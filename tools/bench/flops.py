@@ -4,7 +4,7 @@ from typing import Any
 
 
 def needed_flops(config: dict[str, Any], lora_r: int, lengths: list[int]) -> int:
-    """The products of a Llama or a Mixtral: forward, the inputs' gradients and, where they are trained, the weights'."""
+    """The products of a Llama or a Mixtral: forward, the inputs' gradients, and those of the trained weights."""
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
     keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
     # Inputs, outputs and the adapter's rank of each matrix that a token passes.

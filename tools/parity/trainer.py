@@ -31,10 +31,9 @@ JOBS: dict[str, dict[str, Any]] = {
     },
     "dft": {"loss_type": "dft", "max_grad_norm": 0.05, "logging_steps": 1},
 }
-# TRL takes the balance loss over a device's whole batch, which is ours only at one row.
-MIXTURE_JOBS: dict[str, dict[str, Any]] = {
-    "balance": {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 2, "logging_steps": 1}
-}
+# TRL takes the balance loss over a device's whole batch, which is ours only at one row. Its eval_loss would then
+# be a mean of the rows' means, so that is not compared.
+MIXTURE_JOBS: dict[str, dict[str, Any]] = {"balance": JOBS["accumulation"] | {"eval_strategy": "no"}}
 
 
 def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -> dict[str, float]:
@@ -56,7 +55,9 @@ def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -
     keys = STEP_KEYS + ([] if "gradient_accumulation_steps" in job else ["entropy", "mean_token_accuracy"])
     keys += ["aux_loss"] if "aux_loss" in history[0] else []
     errors = step_errors(logged(output), [line for line in history if "loss" in line], keys)
-    errors |= step_errors(logged(output, "eval_loss"), [line for line in history if "eval_loss" in line], ["eval_loss"])
+    if job["eval_strategy"] != "no":
+        evaluations = [line for line in history if "eval_loss" in line]
+        errors |= step_errors(logged(output, "eval_loss"), evaluations, ["eval_loss"])
     saved = reference.load(base, output) if adapter else reference.load(output)
     return errors | {
         "weights": weight_error(reference.trained_weights(saved), reference.trained_weights(model), before)

@@ -33,7 +33,9 @@ JOBS: dict[str, dict[str, Any]] = {
 }
 # TRL takes the balance loss over a device's whole batch, which is ours only at one row. Its eval_loss would then
 # be a mean of the rows' means, so that is not compared.
-MIXTURE_JOBS: dict[str, dict[str, Any]] = {"balance": JOBS["accumulation"] | {"eval_strategy": "no"}}
+MIXTURE_JOBS: dict[str, dict[str, Any]] = {
+    "balance": {"per_device_train_batch_size": 1, "logging_steps": 1, "eval_strategy": "no"}
+}
 
 
 def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -> dict[str, float]:

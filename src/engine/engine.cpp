@@ -1,6 +1,5 @@
 #include "engine/engine.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <sstream>
@@ -62,33 +61,11 @@ Tensor gradient_of_linear(const Objective& objective, const Tensor& targets_N, S
 
 }  // namespace
 
-void EngineOptions::declare(OptionTable& table) {
-  table
-      .choice("gradient_checkpointing", recompute,
-              {{"auto", Recompute::when_needed}, {"true", Recompute::always}, {"false", Recompute::never}},
-              "Keep only each block's input, and run it again in the backward pass. auto does so for as few blocks as "
-              "the free memory allows.")
-      .alias("activation_checkpointing")
-      .or_bare();
-  table
-      .option("gradient_checkpointing_layers", recomputed_layers,
-              "Do that for just this many of each stage's first layers.")
-      .at_least(0)
-      .at_most(1 << 20);
-  table.option("activation_offloading", offload_activations,
-               "Keep the inputs of those blocks on the host. Unless their number is given, that is all blocks.");
-  table
-      .option("micro_batch_tokens", micro_batch_tokens,
-              "The most tokens that run at once; a longer row runs alone. Lower it to save memory.")
-      .at_least(1)
-      .at_most(1 << 30);
-}
-
 Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes)
     : policy_(policy),
       options_(options),
       workload_(workload_of(policy.model(), policy.config())),
-      // A fifth is left for the head's tile, one block's temporaries, and gaps between allocations.
+      // A fifth is left for gaps between allocations, and for what the estimates miss.
       activation_bytes_(free_bytes / 5 * 4),
       loss_scale_(policy.dtype() == at::kHalf) {}
 
@@ -154,10 +131,7 @@ size_t Engine::recomputed_blocks(int64_t tokens) const {
   const Stages& stages = policy_.stages();
   const size_t first = stages.first_block(stage);
   const auto blocks = std::span(policy_.model().blocks).subspan(first, stages.end_block(stage) - first);
-  // The model's first block is its embedding, and no layer.
-  if (const auto layers = options_.recomputed_layers) return std::min<size_t>(*layers + (first == 0), blocks.size());
-  if (options_.recompute == EngineOptions::Recompute::always || options_.offload_activations) return blocks.size();
-  if (options_.recompute == EngineOptions::Recompute::never) return 0;
+  if (const auto fixed = options_.recomputed_among(first, first + blocks.size())) return *fixed;
 
   const int64_t in_flight = stages.count() - stage;
   const int64_t bytes_per_number = in_flight * tokens * static_cast<int64_t>(sizeof(float));

@@ -2,25 +2,13 @@
 
 #include <optional>
 
-#include "core/options.h"
+#include "engine/engine_options.h"
 #include "engine/loss_scale.h"
 #include "engine/micro_batches.h"
 #include "engine/policy.h"
 #include "ops/loss.h"
 
 namespace burnish {
-
-/// These change time, memory and rounding, and never the result.
-struct EngineOptions {
-  enum class Recompute { when_needed, always, never };
-
-  Recompute recompute = Recompute::when_needed;
-  std::optional<int64_t> recomputed_layers;
-  bool offload_activations = false;
-  int64_t micro_batch_tokens = 1024;
-
-  void declare(OptionTable& table);
-};
 
 /// The verbs of which a training method is made. Every rank calls them alike, with all the examples of the step, and
 /// gets the same results.

@@ -1,7 +1,6 @@
 #include "engine/plan.h"
 
 #include <algorithm>
-#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,49 +8,9 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/strings.h"
-#include "engine/stages.h"
-#include "ops/log_probs.h"
-#include "store/footprint.h"
 
 namespace burnish {
 namespace {
-
-/// What one pipeline stage has to hold.
-struct StageBytes {
-  WeightBytes weights;
-  WeightBytes largest_block;
-  /// With every block recomputed.
-  int64_t least_activations = 0;
-};
-
-std::vector<StageBytes> measure(const Demand& demand, int stage_count) {
-  const auto& [blueprint, runtime, optimizer, tokens] = demand;
-  const Stages stages(blueprint.model, stage_count);
-  std::vector<StageBytes> all(stage_count);
-  for (int stage = 0; stage < stage_count; ++stage) {
-    StageBytes& bytes = all[stage];
-    std::map<std::string, WeightBytes> distinct;
-    int64_t one_graph = 0;
-    for (size_t i = stages.first_block(stage); i < stages.end_block(stage); ++i) {
-      WeightBytes block;
-      for (const Weight& weight : blueprint.model.blocks[i]->weights) {
-        block += distinct[weight.spec().name] = WeightBytes::of(weight.spec(), blueprint.weights.source_of(weight),
-                                                                runtime.dtype(), runtime.quantization, optimizer);
-      }
-      bytes.largest_block.value = std::max(bytes.largest_block.value, block.value);
-      bytes.largest_block.gradient = std::max(bytes.largest_block.gradient, block.gradient);
-      one_graph = std::max(one_graph, blueprint.model.blocks[i]->saved_per_token());
-    }
-    for (const auto& [name, weight] : distinct) bytes.weights += weight;
-
-    const auto blocks = static_cast<int64_t>(stages.end_block(stage) - stages.first_block(stage));
-    const int64_t inputs = blocks * blueprint.config.width * (stage_count - stage);
-    const int64_t logits = std::min(default_tile_logits, tokens * blueprint.config.vocabulary);
-    // A backward pass needs about as much again as its graph.
-    bytes.least_activations = (tokens * (inputs + 2 * one_graph) + logits) * static_cast<int64_t>(sizeof(float));
-  }
-  return all;
-}
 
 /// The placements that the options leave open, fastest first.
 std::vector<Placement> candidates(const PlacementOptions& options, at::Device device, const Ranks& ranks) {
@@ -117,27 +76,25 @@ Budget Budget::agree(const PlacementOptions& options, at::Device device, const W
 
 Plan choose_plan(const PlacementOptions& options, const Demand& demand, const Ranks& ranks, const Budget& budget) {
   const std::vector<StageBytes> stages = measure(demand, ranks.stages.size());
-  Plan best;
+  std::optional<Plan> best;
   Footprint best_resident;
-  std::optional<int64_t> least_excess;
   for (const Placement& placement : candidates(options, demand.runtime.device(), ranks)) {
     Plan plan{placement, options.device_memory};
     Footprint most;
-    int64_t excess = 0;
     for (int stage = 0; stage < ranks.stages.size(); ++stage) {
-      const Footprint resident = resident_bytes(stages[stage].weights, demand.runtime.dtype(), placement);
-      const int64_t left = budget.device - resident.device - leased_bytes(stages[stage].largest_block, placement);
+      const auto& [weights, largest_block, scratch, activations] = stages[stage];
+      const Footprint resident = resident_bytes(weights, demand.runtime.dtype(), placement);
+      const int64_t left = budget.device - resident.device - leased_bytes(largest_block, placement) - scratch;
       if (stage == ranks.stages.rank()) plan.free_bytes = left;
       most = {std::max(most.device, resident.device), std::max(most.host, resident.host)};
-      excess = std::max({excess, stages[stage].least_activations - left, resident.host - budget.host});
+      plan.excess = std::max({plan.excess, activations.device - left, resident.host + activations.host - budget.host});
     }
-    if (least_excess && excess >= *least_excess) continue;
+    if (best && plan.excess >= best->excess) continue;
     best = plan;
     best_resident = most;
-    least_excess = excess;
   }
-  refuse_unless_it_fits(best_resident, options, budget, best);
-  return best;
+  refuse_unless_it_fits(best_resident, options, budget, *best);
+  return *best;
 }
 
 }  // namespace burnish

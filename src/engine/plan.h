@@ -4,10 +4,8 @@
 #include <string>
 
 #include "comm/world.h"
-#include "engine/blueprint.h"
+#include "engine/demand.h"
 #include "engine/placement_options.h"
-#include "engine/runtime.h"
-#include "store/optimizer.h"
 #include "store/placement.h"
 
 namespace burnish {
@@ -20,10 +18,12 @@ struct Plan {
   Placement placement;
   /// What the simulated device runs out at.
   std::optional<int64_t> device_capacity;
-  /// What is left on this rank's device for activations.
+  /// What is left on this rank's device for the graphs and inputs that it keeps.
   int64_t free_bytes = 0;
+  /// By how much the fullest rank is expected to exceed its budget.
+  int64_t excess = 0;
 
-  /// "4 ranks on the CPU: 2 pipeline stages by 2 replicas, ZeRO stage 3".
+  /// "4 ranks on cpu, 2 pipeline stages by 2 replicas, ZeRO stage 3".
   [[nodiscard]] std::string describe() const;
 };
 
@@ -34,15 +34,6 @@ struct Budget {
 
   /// The least that any rank has. All must call it.
   static Budget agree(const PlacementOptions& options, at::Device device, const World& world);
-};
-
-/// What a plan must make room for.
-struct Demand {
-  const Blueprint& blueprint;
-  const RuntimeOptions& runtime;
-  const Optimizer& optimizer;
-  /// Of the largest micro-batch.
-  int64_t tokens = 0;
 };
 
 /// Fills in the options that are unset with the fastest choice that fits, or else the smallest. Every rank comes to

@@ -31,7 +31,8 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
     : blueprint_(std::move(blueprint)),
       kernels_(runtime.kernels()),
       dtype_(runtime.dtype()),
-      store_(kernels_, dtype_, optimizer, plan ? plan->placement : Placement{.device = runtime.device()}),
+      store_(runtime.kernels_on(plan ? plan->placement.optimizer_home() : runtime.device()), dtype_, optimizer,
+             plan ? plan->placement : Placement{.device = runtime.device()}),
       stages_(model(), placement().ranks.stages.size()) {
   if (placement().device.is_privateuseone()) {
     sim::set_capacity(plan && plan->device_capacity ? *plan->device_capacity : std::numeric_limits<int64_t>::max());

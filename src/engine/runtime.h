@@ -26,7 +26,10 @@ struct RuntimeOptions {
   /// The type in which weights are stored and saved. On cpu and sim, the arithmetic is fp32 whatever this is.
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] at::Device device() const;
-  [[nodiscard]] const Kernels& kernels() const { return plain || !device().is_cpu() ? plain_kernels() : cpu_kernels(); }
+  [[nodiscard]] const Kernels& kernels() const { return kernels_on(device()); }
+  [[nodiscard]] const Kernels& kernels_on(at::Device where) const {
+    return plain || !where.is_cpu() ? plain_kernels() : cpu_kernels();
+  }
 };
 
 /// Declares the option "dtype", whose value auto is none.

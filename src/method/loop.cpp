@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/memory.h"
 #include "core/signals.h"
 #include "core/strings.h"
 #include "method/agreement.h"
@@ -48,19 +49,36 @@ std::string describe_model(const Model& model) {
                         : fmt::format("{} of {} weights", with_commas(trained), with_commas(all));
 }
 
-int64_t largest_micro_batch(const Dataset& data, const EngineOptions& options, int64_t rows_per_step) {
-  int64_t longest_example = 0;
+/// Raises the demand to what a micro-batch of these rows can be, when this many are taken together.
+void make_room_for(const Dataset& data, int64_t rows, Demand& demand) {
   int64_t longest_row = 0;
   for (const Row& row : data.rows) {
     int64_t tokens = 0;
     for (const Example& example : row) {
-      longest_example = std::max(longest_example, example.length());
+      demand.longest = std::max(demand.longest, example.length());
       tokens += example.length();
     }
     longest_row = std::max(longest_row, tokens);
   }
-  const int64_t rows = std::min(rows_per_step, std::ssize(data.rows));
-  return std::max(longest_example, std::min(options.micro_batch_tokens, longest_row * rows));
+  const int64_t together = longest_row * std::min(rows, std::ssize(data.rows));
+  demand.tokens = std::max({demand.tokens, demand.longest, std::min(demand.engine.micro_batch_tokens, together)});
+}
+
+Plan plan_layout(const TrainingOptions& options, const Blueprint& blueprint, const Splits& data, int64_t rows_per_step,
+                 const Ranks& ranks, const Invocation& call) {
+  Demand demand{blueprint, options.runtime, options.optimizer, options.engine};
+  make_room_for(data.train, rows_per_step, demand);
+  if (data.eval) make_room_for(*data.eval, std::ssize(data.eval->rows), demand);
+  const Budget budget = Budget::agree(options.placement, options.runtime.device(), call.world);
+  Plan plan = choose_plan(options.placement, demand, ranks, budget);
+  call.console.note(fmt::format("Layout: {}.", plan.describe()));
+  if (plan.excess > 0) {
+    call.console.warn(
+        fmt::format("a rank may need {} more memory than it has.\nLower --micro_batch_tokens or --max_length, "
+                    "leave the layout's options at auto, or use more ranks.",
+                    byte_size(plan.excess)));
+  }
+  return plan;
 }
 
 /// What all ranks must have read alike, from files of their own.
@@ -218,12 +236,7 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
                            counted(std::ssize(data.train.rows), "row"), counted(data.train.token_count(), "token"),
                            counted(plan.total_steps(), "step"), counted(plan.rows_per_step(), "row")));
 
-  const Demand demand{blueprint, options.runtime, options.optimizer,
-                      largest_micro_batch(data.train, options.engine, plan.rows_per_step())};
-  const Plan layout = choose_plan(options.placement, demand, ranks,
-                                  Budget::agree(options.placement, options.runtime.device(), call.world));
-  console.note(fmt::format("Layout: {}.", layout.describe()));
-
+  const Plan layout = plan_layout(options, blueprint, data, plan.rows_per_step(), ranks, call);
   Policy policy(std::move(blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"),
                 layout);
   if (checkpoint) {

@@ -9,7 +9,7 @@
 namespace burnish {
 
 /// All that a job writes: metrics, checkpoints and its result. Every rank calls it alike, and only the leading one
-/// touches files, so machines need no shared folder.
+/// touches files.
 class Recorder {
  public:
   /// Takes the output folder, and changes nothing in it.

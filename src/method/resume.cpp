@@ -1,5 +1,7 @@
 #include "method/resume.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
@@ -49,6 +51,14 @@ Start find_start(const Json& method, const TrainingOptions& options, const Bluep
   const std::optional<Path> checkpoint = checkpoint_to_resume(options.resume, recorder, console);
   if (!checkpoint) return {.state = fresh};
 
+  if (const std::vector<std::string> found = ranks.all.all_gather_text(exists(*checkpoint) ? "found" : "");
+      !found[0].empty()) {
+    if (const auto missing = std::ranges::find(found, ""); missing != found.end()) {
+      throw InputError(
+          fmt::format("{} is not on the machine of rank {}.", checkpoint->string(), missing - found.begin()),
+          "Only the first machine writes checkpoints. Copy it there, or use a folder that all share.");
+    }
+  }
   const RunState saved = RunState::read(*checkpoint);
   for (const auto& [name, value] : saved.identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {

@@ -116,6 +116,11 @@ void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console
   overridden(optimizer.algorithm() != optimizer.kind, {"optim"}, "adafactor is on");
   overridden(placement.pipeline_stages.has_value(), {"device_map"}, "pipeline_stages is set");
   overridden(placement.device_map == "cpu" && !runtime.device().is_cpu(), {"device_map"}, "device is set");
+  const bool on_cpu = runtime.device().is_cpu();
+  overridden(on_cpu && placement.offload_params.value_or(false), {"offload_params"}, "the device is the host");
+  overridden(on_cpu && placement.offload_optimizer.value_or(false), {"offload_optimizer"}, "the device is the host");
+  overridden(engine.offload_activations && engine.recomputed_layers == 0, {"activation_offloading"},
+             "gradient_checkpointing_layers is 0");
   const bool never_recomputes = engine.recompute == EngineOptions::Recompute::never;
   overridden(never_recomputes && engine.recomputed_layers, {"gradient_checkpointing"},
              "gradient_checkpointing_layers is set");

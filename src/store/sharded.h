@@ -26,6 +26,8 @@ class Partition {
   Partition() = default;
   /// The runs are about equal, and start at multiples of `granule`.
   Partition(int64_t count, int64_t granule, Group group);
+  /// Not cut at all.
+  explicit Partition(int64_t count) : cuts_{0, count} {}
 
   /// The same cuts, of a tensor that has one element for every `covers` of this one's.
   [[nodiscard]] Partition coarser(int64_t covers) const;
@@ -52,8 +54,9 @@ struct Sharded {
   Tensor held;
 
   [[nodiscard]] Range held_range() const { return whole ? partition.all() : partition.own(); }
-  /// This rank's run of what it holds.
-  [[nodiscard]] Tensor own() const { return whole ? partition.own().of(held) : held; }
+  /// A view of elements that it holds, counted from the start of the whole.
+  [[nodiscard]] Tensor run(Range range) const { return held.narrow(0, range.begin - held_range().begin, range.size()); }
+  [[nodiscard]] Tensor own() const { return run(partition.own()); }
   /// Makes it zeros, unless it is there.
   const Tensor& materialize();
 

@@ -27,7 +27,7 @@ StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype,
   gradient = {partition, !placement.shards_gradients(), on(home, at::kFloat)};
   for (const StatePart& part : optimizer.state_of(spec)) {
     const bool divides = part.covers > 0;
-    state.push_back({divides ? partition.coarser(part.covers) : Partition(c10::multiply_integers(part.shape), 1, {}),
+    state.push_back({divides ? partition.coarser(part.covers) : Partition(c10::multiply_integers(part.shape)),
                      master.whole || !divides, on(home, part.dtype)});
   }
 }
@@ -44,10 +44,12 @@ void StoredWeight::assign(const ReadRun& read) {
   value.held = run.to(value.options);
   if (!weight.trained()) return;
 
-  const auto masters_part = [&](const Tensor& x) { return value.whole ? master.held_range().of(x) : x; };
-  const bool is_value = value.options.dtype() == at::kFloat && value.options.device() == master.options.device();
-  master.held =
-      is_value ? masters_part(value.held) : masters_part(run).to(master.options, /*non_blocking=*/false, /*copy=*/true);
+  if (value.options.dtype() == at::kFloat && value.options.device() == master.options.device()) {
+    master.held = value.run(master.held_range());
+  } else {
+    const Sharded unrounded{value.partition, value.whole, run.options(), run};
+    master.held = unrounded.run(master.held_range()).to(master.options, /*non_blocking=*/false, /*copy=*/true);
+  }
 }
 
 void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement) {

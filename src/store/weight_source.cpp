@@ -38,7 +38,7 @@ class BitsAndBytesReader {
       return packed;
     }
     const int64_t block = block_size(state, "nested_blocksize");
-    packed.nested = {.centred = {.codes = bytes(part("absmax"), Partition(scales, 1, {})),
+    packed.nested = {.centred = {.codes = bytes(part("absmax"), Partition(scales)),
                                  .levels = floats("nested_quant_map", 256),
                                  .scales = floats("nested_absmax", blocks_in(scales, block)),
                                  .block = block,

@@ -24,18 +24,17 @@ void sum_over_stages(const Tensor& gradient, const std::vector<int>& holders, co
   gradient.copy_(terms[0]);
 }
 
-/// Has each rank fill in the others' runs of a whole tensor.
-Pending exchange_runs(const Sharded& tensor) {
-  return tensor.partition.group().all_gather(tensor.partition.split(tensor.held));
+/// Starts filling in the other ranks' runs of a whole tensor, and then finishes the transfer before. So one is always
+/// under way while the next tensor is worked on.
+void exchange_runs(const Sharded& tensor, Pending& under_way) {
+  Pending before = std::exchange(under_way, tensor.partition.group().all_gather(tensor.partition.split(tensor.held)));
+  before.wait();
 }
 
 }  // namespace
 
 WeightStore::WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, Placement placement)
-    : kernels_(placement.optimizer_home() == placement.device ? kernels : cpu_kernels()),
-      dtype_(dtype),
-      optimizer_(optimizer),
-      placement_(std::move(placement)) {}
+    : kernels_(kernels), dtype_(dtype), optimizer_(optimizer), placement_(std::move(placement)) {}
 
 StoredWeight* WeightStore::add(const Weight& weight, std::vector<int> stages) {
   const auto [entry, is_new] =
@@ -84,7 +83,7 @@ double WeightStore::settle_gradients() {
     gradient.materialize();
     if (stored->stages.size() > 1) sum_over_stages(gradient.own(), stored->stages, ranks.stages);
     if (stored->stages[0] == ranks.stages.rank()) sum += kernels_.sum_of_squares(gradient.own());
-    if (stored->master.whole) std::exchange(sharing, exchange_runs(gradient)).wait();
+    if (stored->master.whole) exchange_runs(gradient, sharing);
   }
   sharing.wait();
   ranks.all.all_reduce(sum);
@@ -98,16 +97,15 @@ void WeightStore::update(const Update& update) {
   Pending sharing;
   for (StoredWeight* stored : trained()) {
     const Sharded& master = stored->master;
-    const auto masters_part = [&](const Sharded& tensor) { return master.whole ? tensor.held : tensor.own(); };
     std::vector<Tensor> state;
     state.reserve(stored->state.size());
     for (Sharded& part : stored->state) state.push_back(part.materialize());
 
-    const Tensor gradient = masters_part(stored->gradient);
+    const Tensor gradient = stored->gradient.run(master.held_range());
     optimizer_.apply(kernels_, {stored->weight.spec(), master.held, gradient, state, sum_over_shards}, update);
     gradient.zero_();
-    if (!master.held.is_alias_of(stored->value.held)) masters_part(stored->value).copy_(master.held);
-    if (stored->value.whole && !master.whole) std::exchange(sharing, exchange_runs(stored->value)).wait();
+    if (!master.held.is_alias_of(stored->value.held)) stored->value.run(master.held_range()).copy_(master.held);
+    if (stored->value.whole && !master.whole) exchange_runs(stored->value, sharing);
   }
   sharing.wait();
 }

@@ -13,6 +13,7 @@ namespace burnish {
 /// All ranks must make the same calls in the same order.
 class WeightStore {
  public:
+  /// The kernels are those for the optimizer's home.
   WeightStore(const Kernels& kernels, DType dtype, Optimizer optimizer, Placement placement);
 
   /// Takes on a weight with its value in a checkpoint, or with a new one. Only the ranks of `stages` hold it, and each
@@ -49,7 +50,6 @@ class WeightStore {
                                      int stage) const;
   void save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors) const;
 
-  /// Those that run where the optimizer's tensors are.
   const Kernels& kernels_;
   DType dtype_;
   Optimizer optimizer_;

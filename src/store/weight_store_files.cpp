@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "ops/cpu/arena.h"
 #include "store/weight_store.h"
 
 namespace burnish {
@@ -44,6 +45,8 @@ TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, 
 }
 
 void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors) const {
+  // The step's buffers make room for the file's pages, which the system holds until they are on disk.
+  cpu::return_unused_memory();
   if (placement_.ranks.leads()) return save_tensors(folder, stem, tensors);
   for (const TensorToSave& tensor : tensors) tensor.make();
 }

@@ -1,5 +1,7 @@
 // What the matrix does not reach: the known ways to go wrong on several ranks, and choosing a layout that fits.
 
+#include <set>
+
 #include "cli/job.h"
 
 namespace burnish::testing {
@@ -109,17 +111,28 @@ TEST_F(Layouts, ANaNOnOneRankStopsAllOfThem) {
   EXPECT_FALSE(exists(folder / "out/checkpoint-2"));
 }
 
-TEST_F(Layouts, WhatIsNotGivenIsChosenToFitTheDevice) {
-  const Words job =
-      tiny("llama2") + Words{"--device", "sim", "--max_steps", "2", "--max_length", "8", "--micro_batch_tokens", "8"};
-  const auto layout_within = [&](const std::string& memory, const Words& more) {
-    train(memory, job + more + Words{"--device_memory", memory});
-    const size_t start = last.err.find("Layout: ");
-    return last.err.substr(start, last.err.find('\n', start) - start);
-  };
-  EXPECT_EQ(layout_within("1GiB", {}), "Layout: 1 rank on sim.");
-  EXPECT_EQ(layout_within("150KB", {}), "Layout: 1 rank on sim, optimizer on the host.");
-  EXPECT_EQ(layout_within("1GB", {"--num_processes", "4"}), "Layout: 4 ranks on sim, ZeRO stage 1.");
+TEST_F(Layouts, WhatIsNotGivenIsChosenToFitAndNothingRunsOutUnannounced) {
+  const Words common = {
+      "--device",   "sim", "--max_steps",     "2",  "--max_length",          "32", "--micro_batch_tokens", "32",
+      "--val_size", "1",   "--save_strategy", "no", "--overwrite_output_dir"};
+  std::set<std::string> layouts;
+  for (const Words& job : {tiny("llama2"), tiny("gpt2") + Words{"--gradient_checkpointing", "false"},
+                           tiny("mixtral") + Words{"--use_peft", "--load_in_4bit"}}) {
+    bool fitted = false;
+    for (int kilobytes = 200; kilobytes < 700; kilobytes += 20) {
+      const Outcome outcome = attempt(job + common + Words{"--device_memory", std::to_string(kilobytes) + "KB"});
+      if (outcome.err.find("more memory than it has") != std::string::npos) continue;
+      fitted = true;
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+      const size_t start = outcome.err.find("Layout: ");
+      layouts.insert(outcome.err.substr(start, outcome.err.find('\n', start) - start));
+    }
+    EXPECT_TRUE(fitted);
+  }
+  EXPECT_THAT(layouts,
+              ::testing::IsSupersetOf({"Layout: 1 rank on sim.", "Layout: 1 rank on sim, optimizer on the host."}));
+  train("two", tiny("llama2") + common + Words{"--num_processes", "2", "--activation_offloading", "auto"});
+  EXPECT_THAT(last.err, HasSubstr("Layout: 2 ranks on sim, ZeRO stage 1."));
 }
 
 TEST_F(Layouts, WhatCannotFitOrDivideIsRefused) {

@@ -29,8 +29,11 @@ const CaseSpace space({{"family", {"llama2", "llama3", "mistral", "qwen2", "qwen
                        {"device", {"cpu", "sim"}}},
                       [](const CaseSpace& self, const Case& choice) {
                         const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
-                        // The gradient of GPT-2's key bias is zero but for rounding, and Adafactor makes full steps of that.
-                        const bool follows_noise = self.value(choice, "family") == "gpt2" && self.value(choice, "tuning") == "full" && self.value(choice, "optim") == "adafactor";
+                        // The gradient of GPT-2's key bias is zero but for rounding, and Adafactor makes full steps of
+                        // that.
+                        const bool follows_noise = self.value(choice, "family") == "gpt2" &&
+                                                   self.value(choice, "tuning") == "full" &&
+                                                   self.value(choice, "optim") == "adafactor";
                         return number("num_processes") % number("pipeline_stages") == 0 && !follows_noise;
                       });
 

@@ -35,6 +35,17 @@ TEST(Arena, LiveBlocksNeverOverlapAndFreedOnesJoinAgain) {
   EXPECT_EQ(arena.allocate(region), start);
 }
 
+TEST(Arena, TrimmingDropsFreedPagesAndNoOthers) {
+  Arena arena;
+  constexpr size_t bytes = (size_t{7} << 20) + 64;
+  std::vector<std::span<char>> blocks(3);
+  for (auto& block : blocks) std::ranges::fill(block = {static_cast<char*>(arena.allocate(bytes)), bytes}, 1);
+  arena.release(blocks[1].data());
+  arena.trim();
+  EXPECT_EQ(std::ranges::count(blocks[0], 1) + std::ranges::count(blocks[2], 1), 2 * bytes);
+  EXPECT_GE(std::ranges::count(blocks[1], 0), 4 << 20) << "a page that was handed back reads as zeros";
+}
+
 TEST(Arena, GrowsForABlockLargerThanItsReserve) {
   Arena arena(size_t{2} << 20);
   constexpr size_t bytes = size_t{9} << 20;

@@ -26,8 +26,8 @@ Tensor numbers(const std::vector<int64_t>& shape, int64_t seed) {
 /// A matrix that is large enough for 8-bit state, and tensors too small for each rank to have some.
 struct SmallModel {
   SmallModel(DType dtype, Kind kind, const Placement& placement)
-      : store(placement.device.is_cpu() ? cpu_kernels() : plain_kernels(), dtype, {.kind = kind, .weight_decay = 0.1},
-              placement) {
+      : store(placement.optimizer_home().is_cpu() ? cpu_kernels() : plain_kernels(), dtype,
+              {.kind = kind, .weight_decay = 0.1}, placement) {
     for (const Weight& weight : weights) store.create(weight, numbers(weight.spec().shape, 0));
   }
 

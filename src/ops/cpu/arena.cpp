@@ -1,6 +1,7 @@
 #include "ops/cpu/arena.h"
 
 #include <algorithm>
+#include <memory>
 
 #include <c10/core/CPUAllocator.h>
 #include <fmt/format.h>
@@ -16,6 +17,12 @@ constexpr size_t huge_page = size_t{2} << 20;
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
+/// Never destroyed, because tensors may be freed during exit.
+Arena& arena() {
+  static auto* const instance = new Arena;
+  return *instance;
+}
+
 class ArenaAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
@@ -29,12 +36,6 @@ class ArenaAllocator final : public c10::Allocator {
  private:
   /// malloc is quick below this size.
   static constexpr size_t smallest_block = size_t{32} << 10;
-
-  /// Never destroyed, because tensors may be freed during exit.
-  static Arena& arena() {
-    static auto* const instance = new Arena;
-    return *instance;
-  }
 };
 
 }  // namespace
@@ -59,6 +60,17 @@ void Arena::release(void* block) {
   const std::scoped_lock lock(mutex_);
   const auto entry = in_use_.extract(static_cast<char*>(block));
   add_gap(entry.key(), entry.mapped());
+}
+
+void Arena::trim() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [start, bytes] : gaps_) {
+    // Only whole huge pages, so that none is split.
+    void* first = start;
+    size_t left = bytes;
+    if (std::align(huge_page, huge_page, first, left) != nullptr)
+      ::madvise(first, left / huge_page * huge_page, MADV_DONTNEED);
+  }
 }
 
 void Arena::reserve(size_t bytes) {
@@ -103,5 +115,7 @@ void use_arena_for_tensors() {
   c10::SetCPUAllocator(allocator, /*priority=*/1);
 #endif
 }
+
+void return_unused_memory() { arena().trim(); }
 
 }  // namespace burnish::cpu

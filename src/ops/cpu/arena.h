@@ -23,6 +23,8 @@ class Arena {
   /// Aligned to a cache line. Throws Error when the system has no more.
   void* allocate(size_t bytes);
   void release(void* block);
+  /// Hands the pages of all gaps back to the system.
+  void trim();
 
  private:
   using Gaps = std::map<char*, size_t>;
@@ -41,5 +43,8 @@ class Arena {
 
 /// Makes libtorch take all large host tensors from one arena, for the rest of the process.
 void use_arena_for_tensors();
+
+/// Trims that arena.
+void return_unused_memory();
 
 }  // namespace burnish::cpu

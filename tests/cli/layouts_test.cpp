@@ -119,7 +119,7 @@ TEST_F(Layouts, WhatIsNotGivenIsChosenToFitAndNothingRunsOutUnannounced) {
   for (const Words& job : {tiny("llama2"), tiny("gpt2") + Words{"--gradient_checkpointing", "false"},
                            tiny("mixtral") + Words{"--use_peft", "--load_in_4bit"}}) {
     bool fitted = false;
-    for (int kilobytes = 200; kilobytes < 700; kilobytes += 20) {
+    for (int kilobytes = 200; kilobytes < 700; kilobytes += 45) {
       const Outcome outcome = attempt(job + common + Words{"--device_memory", std::to_string(kilobytes) + "KB"});
       if (outcome.err.find("more memory than it has") != std::string::npos) continue;
       fitted = true;

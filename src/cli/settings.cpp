@@ -123,6 +123,9 @@ std::vector<Setting> read_nested_settings(const Setting& option) {
   } catch (const InputError& error) {
     throw error.at(option.place.empty() ? option.name : option.place);
   }
+  if (text.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw InputError(fmt::format("{}: is empty.", source), fmt::format("Fill it in, or remove {}.", option.name));
+  }
   std::vector<Setting> settings;
   const auto place_of = [&](const YAML::Node& key) { return is_file ? line_of(key, source) : source; };
   flatten(parse_mapping(text, source), "", place_of, settings);

@@ -156,7 +156,9 @@ void Lifeline::welcome(const std::string& main_address) {
 }
 
 void Lifeline::pass_time(Seconds elapsed) {
-  if ((since_beat_ += elapsed) >= between_beats) {
+  since_start_ += elapsed;
+  since_beat_ += elapsed;
+  if (since_beat_ >= between_beats) {
     since_beat_ = {};
     for (const Line& line : lines_) line.say("");
   }
@@ -169,11 +171,12 @@ void Lifeline::pass_time(Seconds elapsed) {
   // A rank that timed out may have waited for one that waited for the frozen one.
   const Seconds most_silence = verdict ? std::min<Seconds>(patience, timeout_) : timeout_;
   for (Line& line : lines_) {
-    if (line.rank && (line.silence += elapsed) >= most_silence) return end(frozen(*line.rank, line.silence.count()));
+    line.silence += elapsed;
+    if (line.rank && line.silence >= most_silence) return end(frozen(*line.rank, line.silence.count()));
   }
   if (verdict) return end(*verdict);
 
-  if (listener_.is_open() && (since_start_ += elapsed) >= timeout_) {
+  if (listener_.is_open() && since_start_ >= timeout_) {
     const std::vector<int> absent = absent_ranks();
     end({Kind::stranded, 1, absent[0],
          fmt::format("rank{} {} did not join within {} s.\nStart the job on every machine, or raise --ddp_timeout.",

@@ -1,8 +1,10 @@
 #include "comm/transport.h"
 
 #include <cstdlib>
+#include <future>
 
 #include <fmt/format.h>
+#include <sched.h>
 
 #include "comm/ending.h"
 
@@ -40,12 +42,20 @@ namespace {
 
 using Gloo = c10d::ProcessGroupGloo;
 
+/// Gloo's socket thread spins while another holds a connection's lock, so it must not preempt that one on waking. It
+/// inherits the policy of the thread that calls this, which should be one that ends afterwards.
+std::shared_ptr<gloo::transport::Device> open_device(const std::string& address) {
+  const sched_param priority{};
+  ::sched_setscheduler(0, SCHED_BATCH, &priority);
+  const char* interface = std::getenv("GLOO_SOCKET_IFNAME");
+  return interface != nullptr && *interface != '\0' ? Gloo::createDeviceForInterface(interface)
+                                                    : Gloo::createDeviceForHostname(address);
+}
+
 c10::intrusive_ptr<c10d::Backend> connect_gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size,
                                                const std::string& address, std::chrono::seconds timeout) {
   auto options = Gloo::Options::create(timeout);
-  const char* interface = std::getenv("GLOO_SOCKET_IFNAME");
-  options->devices = {interface != nullptr && *interface != '\0' ? Gloo::createDeviceForInterface(interface)
-                                                                 : Gloo::createDeviceForHostname(address)};
+  options->devices = {std::async(std::launch::async, open_device, address).get()};
   // These threads run only Gloo's own collectives.
   options->threads = 1;
   return c10::make_intrusive<Gloo>(store, rank, size, options);

@@ -169,6 +169,7 @@ TEST_F(Configs, AFaultNamesItsLine) {
   EXPECT_THAT(reading(deepspeed(R"({"zero_optimization": {"offload_param": {"device": "nvme"}}})")), refuses("nvme"));
   EXPECT_THAT(reading(deepspeed(R"({"optimizer": {"type": "Lamb"}})")), refuses("Lamb", "AdamW"));
   EXPECT_THAT(reading(deepspeed(R"({"gradient_clipping": 1, "gradient_clipping": 2})")), refuses("set again"));
+  EXPECT_THAT(reading(deepspeed("\n")), refuses("ds.json: is empty"));
   EXPECT_THAT(reading({"--deepspeed", folder / "absent.json"}), refuses("deepspeed", "absent.json"));
 }
 

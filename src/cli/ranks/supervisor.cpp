@@ -87,6 +87,7 @@ int Supervisor::descriptor_for(size_t stream) const {
 
 bool Supervisor::read_pipes(int milliseconds) {
   std::vector<Pipe*> pipes;
+  pipes.reserve(output_.size() + ranks_.size());
   for (Pipe& pipe : output_) pipes.push_back(&pipe);
   for (Rank& rank : ranks_) pipes.push_back(&rank.report);
   std::vector<pollfd> ready(pipes.size());

@@ -13,6 +13,18 @@
 namespace burnish {
 namespace {
 
+/// At the precision of `copy`. It goes a piece at a time, since no rank may hold a whole table.
+bool same_values(const StoredTensor& copy, const StoredTensor& original) {
+  constexpr int64_t piece = 1 << 20;
+  const int64_t count = c10::multiply_integers(original.info.shape);
+  for (int64_t begin = 0; begin < count; begin += piece) {
+    const Range range{begin, std::min(begin + piece, count)};
+    const Tensor values = read_run(copy, range, dtype_of(copy));
+    if (!values.equal(read_run(original, range, dtype_of(original)).to(values.dtype()))) return false;
+  }
+  return true;
+}
+
 /// Tensor files that remember which of their tensors have been accounted for.
 class Inventory {
  public:
@@ -30,9 +42,7 @@ class Inventory {
   /// Accounts for a tensor that should only repeat `original`, if it is there.
   void take_duplicate(const std::string& name, const StoredTensor& original, const std::string& remedy) {
     if (!has(name) || taken_.contains(name)) return;
-    const Tensor copy = read_tensor(take(name, {.shape = original.info.shape}).tensor);
-    const Tensor first = read_tensor(original);
-    if (copy.equal(first.to(copy.dtype()))) return;
+    if (same_values(take(name, {.shape = original.info.shape}).tensor, original)) return;
     throw InputError(fmt::format("{}: the tensor {} differs from {} of the base model.", files_.path().string(),
                                  in_quotes(name), in_quotes(original.info.name)),
                      remedy);

@@ -4,17 +4,19 @@ import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
 
+from bench import sharded_memory
 from bench.flops import needed_flops
 from bench.measure import Measurement, measure
 from paths import BIN, SAMPLES
@@ -51,10 +53,8 @@ PEAK_BAR = 0.55
 SPEED_BAR = 1.6
 
 
-def median_of(run: Callable[[], Measurement], *done: Measurement) -> Measurement:
-    runs = [*done, *(run() for _ in range(REPEATS - len(done)))]
-    print("  " + ", ".join(f"{one.seconds:.2f} s" for one in runs), file=sys.stderr)
-    return sorted(runs, key=lambda one: one.seconds)[REPEATS // 2]
+def median(runs: list[Measurement]) -> Measurement:
+    return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
 
 
 def ours(workload: Workload, model: Path, rows: Path) -> Measurement:
@@ -79,12 +79,27 @@ def peer(workload: Workload, model: Path, rows: Path, batch: int) -> Measurement
     return replace(whole, seconds=whole.report["seconds"])
 
 
-def best_of_peer(name: str, model: Path, rows: Path) -> tuple[int, Measurement]:
-    tries = {batch: peer(WORKLOADS[name], model, rows, batch) for batch in PEER_BATCHES}
+@cache
+def best_of_peer(workload: Workload, model: Path, rows: Path) -> tuple[int, Measurement]:
+    tries = {batch: peer(workload, model, rows, batch) for batch in PEER_BATCHES}
     best = min(tries, key=lambda batch: tries[batch].seconds)
-    tried = ", ".join(f"{one.seconds:.2f} s at batch {batch}" for batch, one in tries.items())
-    print(f"{name}: TRL takes {tried}; at batch {best}", file=sys.stderr)
-    return best, median_of(lambda: peer(WORKLOADS[name], model, rows, best), tries[best])
+    runs = [tries[best], *(peer(workload, model, rows, best) for _ in range(REPEATS - 1))]
+    tried = ", ".join(f"{one.seconds:.1f} s at batch {batch}" for batch, one in tries.items())
+    print(f"TRL takes {tried}; then {', '.join(f'{one.seconds:.1f} s' for one in runs[1:])}", file=sys.stderr)
+    return best, median(runs)
+
+
+def time_ours(models: dict[str, Path], rows: Path) -> tuple[dict[str, Measurement], float]:
+    """The workloads and the FMA peak take turns, so that a slow minute on a shared machine spoils no ratio."""
+    runs: dict[str, list[Measurement]] = {name: [] for name in models}
+    peaks = []
+    for _ in range(REPEATS):
+        peaks.append(float(subprocess.check_output([BIN / "fma_peak"])))
+        for name, model in models.items():
+            runs[name].append(ours(WORKLOADS[name], model, rows))
+        times = ", ".join(f"{name} {each[-1].seconds:.2f} s" for name, each in runs.items())
+        print(f"Burnish takes {times}; the peak is {peaks[-1]:.0f} GFLOP/s", file=sys.stderr)
+    return {name: median(each) for name, each in runs.items()}, statistics.median(peaks)
 
 
 def row_lengths(model: Path, rows: Path) -> list[int]:
@@ -92,20 +107,14 @@ def row_lengths(model: Path, rows: Path) -> list[int]:
     return [len(row["input_ids"]) for row in burnish("inspect sft", options)]
 
 
-def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str, Any]:
-    workload = WORKLOADS[name]
-    if workload.experts:
-        donor, model = model, rows.parent / "mixtral"
-        subprocess.run([sys.executable, "-m", "bench.random_mixtral", donor, model], check=True)
-    print(f"{name}: Burnish", file=sys.stderr)
-    mine = median_of(lambda: ours(workload, model, rows))
+def compare(name: str, model: Path, rows: Path, times: dict[str, Measurement], peak_gflops: float) -> dict[str, Any]:
+    workload, mine = WORKLOADS[name], times[name]
     flops = needed_flops(json.loads((model / "config.json").read_text()), workload.lora_r, row_lengths(model, rows))
     of_peak = flops / mine.seconds / peak_gflops / 1e9
     if workload.within:
         other, most = workload.within
-        print(f"{name}: Burnish on {other}", file=sys.stderr)
-        cost = mine.seconds / median_of(lambda: ours(WORKLOADS[other], model, rows)).seconds
-    batch, theirs = best_of_peer(name, model, rows)
+        cost = mine.seconds / times[other].seconds
+    batch, theirs = best_of_peer(replace(workload, ranks=1, within=None), model, rows)
 
     for key in ("loss", "num_tokens"):
         if abs(mine.report[key] / theirs.report[key] - 1) > 1e-4:
@@ -132,10 +141,14 @@ def compare(name: str, model: Path, rows: Path, peak_gflops: float) -> dict[str,
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument(
+        "workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}; all by default; or sharded-memory"
+    )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
     parser.add_argument("--rows", type=Path, default=SAMPLES / "datasets/mtbench101/messages.jsonl", help="JSON Lines")
     arguments = parser.parse_args()
+    if arguments.workloads == ["sharded-memory"]:
+        sys.exit(not sharded_memory.run())
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     if not arguments.rows.is_file():
@@ -145,11 +158,16 @@ def main() -> None:
     model = Path(arguments.model)
     if not model.is_dir():
         model = Path(snapshot_download(arguments.model, allow_patterns=["*.json", "model*.safetensors", "*.txt"]))
-    peak_gflops = float(subprocess.check_output([BIN / "fma_peak"]))
+    names = arguments.workloads or list(WORKLOADS)
     with tempfile.TemporaryDirectory() as scratch:
         rows = Path(scratch) / "rows.jsonl"
         rows.write_text("".join(lines[i * len(lines) // ROWS] + "\n" for i in range(ROWS)), encoding="utf-8")
-        table = [compare(name, model, rows, peak_gflops) for name in arguments.workloads or WORKLOADS]
+        models = dict.fromkeys([*names, *(within[0] for name in names if (within := WORKLOADS[name].within))], model)
+        for name in (name for name in names if WORKLOADS[name].experts):
+            models[name] = Path(scratch) / name
+            subprocess.run([sys.executable, "-m", "bench.random_mixtral", model, models[name]], check=True)
+        times, peak_gflops = time_ours(models, rows)
+        table = [compare(name, models[name], rows, times, peak_gflops) for name in names]
 
     print(f"\n{THREADS} cores, FMA peak {peak_gflops:.0f} GFLOP/s; TRL {version('trl')}, PyTorch {version('torch')}\n")
     for cells in [table[0].keys(), ["---"] * len(table[0]), *(row.values() for row in table)]:

@@ -1,7 +1,9 @@
 #include "ops/experts.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include <c10/core/GradMode.h>
@@ -57,24 +59,39 @@ class ExpertRun {
   Tensor y_MD_;
 };
 
+/// The tokens that chose one expert.
 struct Group {
+  size_t expert = 0;
   Tensor places_M;
   /// No token is here twice, so adding at these rows is deterministic on any device.
   Tensor tokens_M;
   Tensor shares_M1;
-  ExpertRun run;
+  std::optional<ExpertRun> run;
 };
 
-std::vector<Tensor> backward(const std::vector<Group>& groups, const Tensor& grad_TD, int64_t choices,
-                             bool input_wanted) {
+/// Adds what `work` gives for each group to its tokens' rows, unless `sum_TD` is undefined. Groups may run side by
+/// side, but they are added in their own order, so a token's sum does not depend on the groups' sizes.
+void sum_over_groups(const Kernels& kernels, const std::vector<Group>& groups, const Tensor& sum_TD,
+                     const std::function<Tensor(size_t)>& work) {
+  std::vector<size_t> largest_first(groups.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::stable_sort(largest_first, std::greater(), [&](size_t i) { return groups[i].tokens_M.numel(); });
+  std::vector<Tensor> terms(groups.size());
+  kernels.run_jobs(std::ssize(groups), [&](int64_t job) { terms[largest_first[job]] = work(largest_first[job]); });
+  if (!sum_TD.defined()) return;
+  for (size_t i = 0; i < groups.size(); ++i) sum_TD.index_add_(0, groups[i].tokens_M, terms[i]);
+}
+
+std::vector<Tensor> backward(const Kernels& kernels, const std::vector<Group>& groups, const Tensor& grad_TD,
+                             int64_t choices, bool input_wanted) {
   const Tensor grad_x_TD = input_wanted ? at::zeros_like(grad_TD) : Tensor();
   const Tensor grad_shares_TC = at::zeros({grad_TD.size(0), choices}, grad_TD.options());
-  for (const auto& [places_M, tokens_M, shares_M1, run] : groups) {
+  sum_over_groups(kernels, groups, grad_x_TD, [&](size_t i) {
+    const auto& [expert, places_M, tokens_M, shares_M1, run] = groups[i];
     const Tensor grad_MD = grad_TD.index_select(0, tokens_M);
-    grad_shares_TC.view(-1).index_copy_(0, places_M, (grad_MD * run.output()).sum(1));
-    const Tensor grad_x_MD = run.backward(grad_MD.mul_(shares_M1), input_wanted);
-    if (input_wanted) grad_x_TD.index_add_(0, tokens_M, grad_x_MD);
-  }
+    grad_shares_TC.view(-1).index_copy_(0, places_M, (grad_MD * run->output()).sum(1));
+    return run->backward(grad_MD.mul_(shares_M1), input_wanted);
+  });
   return {grad_x_TD, grad_shares_TC};
 }
 
@@ -90,20 +107,25 @@ Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const T
   const Tensor shares = shares_TC.detach().flatten();
   const std::vector<Tensor> places = sort_by_expert(chosen_TC, std::ssize(experts));
 
-  const Tensor y_TD = at::zeros_like(input_TD);
   std::vector<Group> groups;
   for (size_t i = 0; i < experts.size(); ++i) {
     if (places[i].numel() == 0) continue;
-    const Tensor tokens_M = places[i].div(choices, "floor");
-    const Tensor keys_M = keys_T.defined() ? keys_T.index_select(0, tokens_M) : Tensor();
-    Group group{places[i], tokens_M, shares.index_select(0, places[i]).unsqueeze(1),
-                ExpertRun(pass.kernels, experts[i], input_TD.index_select(0, tokens_M), keys_M)};
-    y_TD.index_add_(0, tokens_M, group.run.output() * group.shares_M1);
-    if (c10::GradMode::is_enabled()) groups.push_back(std::move(group));
+    groups.push_back({i, places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
   }
+
+  const Tensor y_TD = at::zeros_like(input_TD);
+  const bool keeps_graph = c10::GradMode::is_enabled();
+  sum_over_groups(pass.kernels, groups, y_TD, [&](size_t i) {
+    auto& [expert, places_M, tokens_M, shares_M1, run] = groups[i];
+    const Tensor keys_M = keys_T.defined() ? keys_T.index_select(0, tokens_M) : Tensor();
+    Tensor y_MD =
+        run.emplace(pass.kernels, experts[expert], input_TD.index_select(0, tokens_M), keys_M).output() * shares_M1;
+    if (!keeps_graph) run.reset();
+    return y_MD;
+  });
   return record(y_TD, {x_TD, shares_TC}, std::ranges::any_of(experts, is_trained),
-                [groups = std::move(groups), choices, wanted = x_TD.requires_grad()](const Tensor& grad_TD) {
-                  return backward(groups, grad_TD, choices, wanted);
+                [&pass, groups = std::move(groups), choices, wanted = x_TD.requires_grad()](const Tensor& grad_TD) {
+                  return backward(pass.kernels, groups, grad_TD, choices, wanted);
                 });
 }
 

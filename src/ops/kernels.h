@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -53,6 +54,10 @@ struct TokenScores {
 class Kernels {
  public:
   virtual ~Kernels() = default;
+
+  /// Calls `work(i)` for each of some jobs that write to no common memory, perhaps several at once. List the longest
+  /// first.
+  virtual void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const = 0;
 
   /// Writes or adds the sum of the products to `out`, whose rows are contiguous.
   virtual void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const = 0;

@@ -34,6 +34,12 @@ Tensor wide(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
 
 class CpuKernels final : public Kernels {
  public:
+  void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
+    // A job that has a core to itself meets no barrier and keeps its cache, but few jobs would leave cores idle.
+    if (count >= int64_t{3} * at::get_num_threads()) return cpu::run_tasks(count, work);
+    for (int64_t i = 0; i < count; ++i) work(i);
+  }
+
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
     cpu::multiply(out, products, into);
   }

@@ -55,7 +55,8 @@ void multiply(const Tensor& out, const std::vector<Product>& products, Into into
   // The result is cut into blocks of columns, and those into strips of rows. A thread takes a run of consecutive
   // strips, so it packs few blocks. With many threads the blocks narrow, which keeps each thread's part near square.
   const simd::Matmul& kernel = simd::matmul();
-  const double side = std::sqrt(static_cast<double>(rows * columns) / at::get_num_threads());
+  const int threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+  const double side = std::sqrt(static_cast<double>(rows * columns) / threads);
   const int64_t block_tiles = std::clamp<int64_t>(std::lround(side) / kernel.tile_columns, 1, kernel.block_tiles);
   const int64_t tiles_across = ceil_div(columns, kernel.tile_columns);
   const int64_t strips = ceil_div(rows, kernel.tile_rows);

@@ -19,6 +19,10 @@ std::pair<Tensor, Tensor> standardize(const Tensor& x, NormSettings settings) {
 
 class PlainKernels final : public Kernels {
  public:
+  void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
+    for (int64_t i = 0; i < count; ++i) work(i);
+  }
+
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
     if (into == Into::overwrite) out.zero_();
     for (const auto& [a, b] : products) out.addmm_(a.to(out.dtype()), b.dense().to(out.dtype()));

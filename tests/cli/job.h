@@ -37,6 +37,21 @@ Outcome run(const Words& arguments);
 /// The same, for a command that must succeed.
 Outcome run_ok(const Words& arguments);
 
+/// A test that runs `sft` jobs into a folder of its own.
+struct SftJobs : ::testing::Test {
+  /// Returns the output folder.
+  Path train(const std::string& name, const Words& options) {
+    last = run_ok(Words{"sft", "--output_dir", folder / name} + options);
+    return folder / name;
+  }
+  [[nodiscard]] Outcome attempt(const Words& options) const {
+    return run(Words{"sft", "--output_dir", folder / "out"} + options);
+  }
+
+  TempFolder folder;
+  Outcome last;
+};
+
 /// Whether it ended with this status, and said each of these things.
 ::testing::AssertionResult failed(const Outcome& outcome, int status, const Words& parts);
 

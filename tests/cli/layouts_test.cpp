@@ -15,18 +15,7 @@ Words ranks(int count, int zero_stage) {
   return {"--num_processes", std::to_string(count), "--zero_stage", std::to_string(zero_stage)};
 }
 
-struct Layouts : ::testing::Test {
-  Path train(const std::string& name, const Words& options) {
-    last = run_ok(Words{"sft", "--output_dir", folder / name} + options);
-    return folder / name;
-  }
-  [[nodiscard]] Outcome attempt(const Words& options) const {
-    return run(Words{"sft", "--output_dir", folder / "out"} + options);
-  }
-
-  TempFolder folder;
-  Outcome last;
-};
+using Layouts = SftJobs;
 
 TEST_F(Layouts, RowsWithOneAndNineTargetsOnTwoRanksGiveOneGradient) {
   const Path rows = folder.write("rows.jsonl", R"({"prompt": "a", "completion": "</s>"})"
@@ -44,6 +33,15 @@ TEST_F(Layouts, FiveRowsOnTwoRanksEndWithAStepOfOne) {
   const auto steps = logged(output);
   EXPECT_EQ(steps.at(1)["num_tokens"].get<int>() - steps[0]["num_tokens"].get<int>(), 16) << "the last row, once";
   EXPECT_TRUE(same_run(output, train("one", job + Words{"--batch_size", "4"}), 1e-5));
+}
+
+TEST_F(Layouts, AnExpertThatGetsNoTokenOnOneRankGetsTheRightGradient) {
+  // Two tokens make four choices among five experts.
+  const Path rows =
+      folder.write("rows.jsonl", "{\"text\": \"a\"}\n{\"text\": \"the quick brown fox jumps over it\"}\n");
+  const Words job =
+      tiny("mixtral") + sgd + Words{"--dataset_name", rows, "--max_steps", "2", "--router_aux_loss_coef", "0.5"};
+  EXPECT_TRUE(same_run(train("two", job + ranks(2, 3) + Words{"--batch_size", "1"}), train("one", job), 1e-5));
 }
 
 TEST_F(Layouts, AnAdapterFromZeroThreeHasItsFullShapesAndReloadsToTheSameLoss) {

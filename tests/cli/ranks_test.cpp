@@ -166,6 +166,25 @@ TEST_F(Ranks, MachinesMustHoldTheSameOptions) {
   EXPECT_TRUE(failed_once(second.finish(promptly), 2, message));
 }
 
+TEST_F(Ranks, MachinesMustHoldTheSameModelDataAndCheckpoint) {
+  const auto refused = [&](const Words& on_second, const std::string& message) {
+    port = free_port();
+    Process second(on_machine(1, 2) + on_second);
+    return failed_once(run(on_machine(0, 2)), 2, {message}) && failed_once(second.finish(promptly), 2, {message});
+  };
+  const std::string rows = read_file(golden_path("models/rows.jsonl"));
+  EXPECT_TRUE(refused({"--dataset_name", folder.write("more.jsonl", rows + rows)}, "differ in their tokenised rows"));
+
+  const Path model = changed_model("llama3", Json::object(), folder / "model");
+  Weights weights = read_weights(model, "model");
+  weights["model.norm.weight"] *= 2;
+  write_weights(model, "model", weights);
+  EXPECT_TRUE(refused({"--model_name_or_path", model}, "differ in their model's weights"));
+
+  run_ok(job({}, 1));
+  EXPECT_TRUE(refused({"--output_dir", folder / "elsewhere"}, "checkpoint-1 is not on the machine of rank 1"));
+}
+
 TEST_F(Ranks, OneRanksErrorIsToldOnEveryMachine) {
   Process second(on_machine(1, 2) + Words{"--dataset_name", folder / "absent.jsonl"});
   const Words message = {"error: rank 1: ", "absent.jsonl"};

@@ -14,18 +14,7 @@ std::vector<int64_t> column(const std::vector<Json>& lines, const char* key) {
   return values;
 }
 
-struct SftTest : ::testing::Test {
-  Path train(const std::string& name, const Words& options) {
-    last = run_ok(Words{"sft", "--output_dir", folder / name} + options);
-    return folder / name;
-  }
-  [[nodiscard]] Outcome attempt(const Words& options) const {
-    return run(Words{"sft", "--output_dir", folder / "out"} + options);
-  }
-
-  TempFolder folder;
-  Outcome last;
-};
+using SftTest = SftJobs;
 
 TEST_F(SftTest, LayoutNeverChangesTheResultEvenWithDropout) {
   const Words model = tiny_at(

@@ -8,10 +8,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/memory.h"
 #include "core/signals.h"
 #include "core/strings.h"
 #include "method/agreement.h"
+#include "method/planning.h"
 #include "method/preview.h"
 #include "method/recorder.h"
 #include "method/resume.h"
@@ -47,38 +47,6 @@ std::string describe_model(const Model& model) {
   }
   return trained == all ? fmt::format("all {} weights", with_commas(all))
                         : fmt::format("{} of {} weights", with_commas(trained), with_commas(all));
-}
-
-/// Raises the demand to what a micro-batch of these rows can be, when this many are taken together.
-void make_room_for(const Dataset& data, int64_t rows, Demand& demand) {
-  int64_t longest_row = 0;
-  for (const Row& row : data.rows) {
-    int64_t tokens = 0;
-    for (const Example& example : row) {
-      demand.longest = std::max(demand.longest, example.length());
-      tokens += example.length();
-    }
-    longest_row = std::max(longest_row, tokens);
-  }
-  const int64_t together = longest_row * std::min(rows, std::ssize(data.rows));
-  demand.tokens = std::max({demand.tokens, demand.longest, std::min(demand.engine.micro_batch_tokens, together)});
-}
-
-Plan plan_layout(const TrainingOptions& options, const Blueprint& blueprint, const Splits& data, int64_t rows_per_step,
-                 const Ranks& ranks, const Invocation& call) {
-  Demand demand{blueprint, options.runtime, options.optimizer, options.engine};
-  make_room_for(data.train, rows_per_step, demand);
-  if (data.eval) make_room_for(*data.eval, std::ssize(data.eval->rows), demand);
-  const Budget budget = Budget::agree(options.placement, options.runtime.device(), call.world);
-  Plan plan = choose_plan(options.placement, demand, ranks, budget);
-  call.console.note(fmt::format("Layout: {}.", plan.describe()));
-  if (plan.excess > 0) {
-    call.console.warn(
-        fmt::format("a rank may need {} more memory than it has.\nLower --micro_batch_tokens or --max_length, "
-                    "leave the layout's options at auto, or use more ranks.",
-                    byte_size(plan.excess)));
-  }
-  return plan;
 }
 
 /// What all ranks must have read alike, from files of their own.

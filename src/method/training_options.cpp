@@ -86,13 +86,11 @@ void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console
       console.warn(fmt::format("no effect, since {}: {}.", reason, fmt::join(given, ", ")));
   };
 
-  const std::vector<std::string> lora = {"lora_r",
-                                         "lora_alpha",
-                                         "lora_dropout",
-                                         "lora_target_modules",
-                                         "lora_target_parameters",
-                                         "lora_modules_to_save",
-                                         "use_rslora"};
+  std::vector<std::string> lora = {
+      "lora_r", "lora_alpha", "lora_dropout", "lora_target_modules", "lora_modules_to_save", "use_rslora"};
+  // false is a way to name no parameters.
+  std::erase_if(tuning.lora.parameters, [](const std::string& name) { return as_boolean(name) == false; });
+  if (!tuning.lora.parameters.empty()) lora.emplace_back("lora_target_parameters");
   if (has_adapter && table.given("use_peft") && !tuning.use_peft) {
     throw InputError("use_peft is false, but the model has an adapter.",
                      "Remove use_peft to train the adapter, or fold it in with `burnish merge` to train all weights.");

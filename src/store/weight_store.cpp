@@ -38,7 +38,7 @@ WeightStore::WeightStore(const Kernels& kernels, DType dtype, Optimizer optimize
 
 StoredWeight* WeightStore::add(const Weight& weight, std::vector<int> stages) {
   const auto [entry, is_new] =
-      weights_.try_emplace(weight.spec().name, weight, std::move(stages), dtype_, optimizer_, placement_);
+      weights_.emplace(weight.spec().name, StoredWeight(weight, std::move(stages), dtype_, optimizer_, placement_));
   require(is_new, "weights have distinct names");
   return holds(entry->second) ? &entry->second : nullptr;
 }

@@ -147,6 +147,7 @@ TEST_F(Mixtures, TargetParametersNeedAnAdapter) {
   const Words job = tiny("mixtral") + Words{"--lora_target_parameters", "mlp.experts.down_proj"};
   EXPECT_TRUE(failed(attempt(job), 2, {"lora_target_parameters", "use_peft"}));
   EXPECT_EQ(read_weights(train(job + Words{"--use_peft"}), "adapter_model").size(), 4);
+  EXPECT_EQ(attempt(job + Words{"--lora_target_parameters", "false"}).status, 0);
 }
 
 }  // namespace

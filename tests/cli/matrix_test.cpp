@@ -140,7 +140,7 @@ void check(const Case& choice) {
   const Difference bound = bound_for(choice);
   EXPECT_LE(found.metrics, bound.metrics);
   EXPECT_LE(found.weights, bound.weights);
-  std::cout << fmt::format("{:.1e} {:.1e}  {}", found.metrics, found.weights, space.describe(choice)) << std::endl;
+  std::cout << fmt::format("{:.1e} {:.1e}  {}\n", found.metrics, found.weights, space.describe(choice)) << std::flush;
 }
 
 /// The cases are dealt into parts, which can run side by side.

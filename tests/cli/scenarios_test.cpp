@@ -23,8 +23,9 @@ Words command_of(const Path& recipe, const std::map<std::string, std::string>& r
 std::string chats() {
   std::string lines;
   for (int i = 0; i < 11; ++i) {
-    const Json messages = {{{"role", "user"}, {"content", "count to " + std::to_string(i)}},
-                           {{"role", "assistant"}, {"content", std::string(i == 4 ? 1100 : 3 * i + 1, 'a' + i)}}};
+    const Json messages = {
+        {{"role", "user"}, {"content", "count to " + std::to_string(i)}},
+        {{"role", "assistant"}, {"content", std::string(i == 4 ? 1100 : 3 * i + 1, static_cast<char>('a' + i))}}};
     lines += Json({{"messages", messages}}).dump() + "\n";
   }
   return lines;

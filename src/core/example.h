@@ -11,9 +11,16 @@ using TokenId = int32_t;
 struct Example {
   std::vector<TokenId> tokens;
   /// 1 where that token is predicted from those before it; never set for the first token.
+  /// For a reward model, 1 at the token that is scored instead: the last, even if it is the first.
   std::vector<uint8_t> is_target;
   /// The line of the data file on which its row starts, for messages.
   int64_t line = 0;
+  /// On the chosen example of a pair: by how much its reward should exceed the rejected one's.
+  double margin = 0;
+  /// KTO's label.
+  bool desirable = false;
+  /// For KTO: the next tokens of a completion that max_length cut short, which may fit after another prompt.
+  std::vector<TokenId> cut_off;
 
   [[nodiscard]] int64_t length() const { return static_cast<int64_t>(tokens.size()); }
 

@@ -31,6 +31,12 @@ std::string Dataset::fingerprint() const {
       add_size(example.length());
       digest.add(std::as_bytes(std::span(example.tokens)));
       digest.add(std::as_bytes(std::span(example.is_target)));
+      // Checkpoints hold the fingerprints of rows without these fields, so unset ones must add nothing.
+      if (example.margin == 0 && !example.desirable && example.cut_off.empty()) continue;
+      add_size(example.desirable ? -1 : -2);  // No size is negative.
+      digest.add(std::as_bytes(std::span(&example.margin, 1)));
+      add_size(std::ssize(example.cut_off));
+      digest.add(std::as_bytes(std::span(example.cut_off)));
     }
   }
   return std::move(digest).finish();

@@ -10,7 +10,7 @@
 
 namespace burnish {
 
-/// What a batch size counts: one example, or several when they are packed.
+/// What a batch size counts: one example, several that are packed, or the chosen and the rejected of a pair.
 using Row = std::vector<Example>;
 
 /// Tokenised rows, in file order unless they were packed or shuffled.
@@ -23,7 +23,7 @@ struct Dataset {
 
   [[nodiscard]] int64_t token_count() const;
   [[nodiscard]] int64_t target_count() const;
-  /// A hash of every token, target and row boundary, by which a resume notices changed data.
+  /// A hash of the rows, less their line numbers, by which a resume notices changed data.
   [[nodiscard]] std::string fingerprint() const;
 };
 

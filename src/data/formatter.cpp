@@ -85,6 +85,7 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     }
   }
   if (special_tokens.contains("eos_token")) eos_ = tokenizer_.id_of(special_tokens["eos_token"]);
+  if (special_tokens.contains("pad_token")) pad_ = tokenizer_.id_of(special_tokens["pad_token"]);
   if (chat_template_) end_of_turn_ = find_end_of_turn(*chat_template_, tokenizer_);
 }
 

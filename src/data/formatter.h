@@ -31,6 +31,8 @@ class Formatter {
   [[nodiscard]] const ChatTemplate& chat_template() const;
   /// Throws InputError, with the remedy, when there is none.
   [[nodiscard]] TokenId eos() const;
+  /// The tokenizer's pad token, if it names one that is in its vocabulary. Only other tools pad with it.
+  [[nodiscard]] std::optional<TokenId> pad() const { return pad_; }
   /// The control token with which the chat template ends an assistant's turn, if it has one.
   [[nodiscard]] std::optional<TokenId> end_of_turn() const;
   /// The tokens that end an answer: EOS, and the template's end of turn.
@@ -57,6 +59,7 @@ class Formatter {
   /// Why the model's own template cannot be used. That stops only the jobs that need it.
   std::optional<InputError> template_failure_;
   std::optional<TokenId> eos_;
+  std::optional<TokenId> pad_;
   std::optional<TokenId> end_of_turn_;
   TokenizerChanges changes_;
 };

@@ -123,14 +123,31 @@ Json messages_field(const Json& row, std::string_view key) {
   return messages;
 }
 
-Chat chat_field(const Json& row, std::string_view key) {
+Json answer_field(const Json& row, std::string_view key) {
+  if (has(row, key) && row[key].is_object()) {
+    try {
+      return Json::array({checked_message(row[key])});
+    } catch (const InputError& error) {
+      throw error.at(in_quotes(key));
+    }
+  }
+  if (holds_messages(row, key)) return messages_field(row, key);
+  return Json::array({{{"role", "assistant"}, {"content", text_field(row, key)}}});
+}
+
+Chat chat_of(const Json& row, Json messages) {
   Chat chat{
-      .messages = messages_field(row, key),
+      .messages = std::move(messages),
       .tools = structured_field(row, "tools", Json::value_t::array, "a list of tools, or that list as JSON text")};
   if (Json variables = structured_field(row, "chat_template_kwargs", Json::value_t::object, "an object");
       !variables.is_null()) {
     chat.variables = std::move(variables);
   }
+  return chat;
+}
+
+Chat chat_field(const Json& row, std::string_view key) {
+  Chat chat = chat_of(row, messages_field(row, key));
   // ShareGPT keeps the system prompt in a column of its own.
   if (key == "conversations" && !is_blank(row, "system") && chat.messages[0]["role"] != "system") {
     chat.messages.insert(chat.messages.begin(), Json{{"role", "system"}, {"content", text_field(row, "system")}});

@@ -27,7 +27,13 @@ bool holds_messages(const Json& row, std::string_view key);
 /// null keys that table formats add. ShareGPT's "from" and "value" are translated.
 Json messages_field(const Json& row, std::string_view key);
 
-/// The messages under `key`, with the row's "tools" and "chat_template_kwargs".
+/// An answer as a list of messages. It may also be written as one message, or as the text of the assistant's.
+Json answer_field(const Json& row, std::string_view key);
+
+/// These messages, with the row's "tools" and "chat_template_kwargs".
+Chat chat_of(const Json& row, Json messages);
+
+/// The same for the messages under `key`.
 Chat chat_field(const Json& row, std::string_view key);
 
 /// The key under which a row holds a whole conversation: "messages", or ShareGPT's "conversations".

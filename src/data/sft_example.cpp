@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "data/row_fields.h"
+#include "data/targets.h"
 
 namespace burnish {
 namespace {
@@ -22,14 +23,10 @@ std::vector<uint8_t> overlapping(std::span<const ByteSpan> tokens, std::span<con
   return mask;
 }
 
-Example all_targets(std::vector<TokenId> tokens) {
-  std::vector<uint8_t> is_target(tokens.size(), 1);
-  return {.tokens = std::move(tokens), .is_target = std::move(is_target)};
-}
+Example all_targets(std::vector<TokenId> tokens) { return with_targets_from(0, std::move(tokens)); }
 
-/// Tokens may merge across the end of a prompt, so the targets start where the two encodings part.
 void mask_prompt(Example& example, const std::vector<TokenId>& prompt) {
-  std::fill_n(example.is_target.begin(), std::ranges::mismatch(prompt, example.tokens).in1 - prompt.begin(), 0);
+  std::fill_n(example.is_target.begin(), prompt_length_in(example.tokens, prompt), 0);
 }
 
 class Encoder {

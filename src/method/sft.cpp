@@ -21,7 +21,8 @@ void Sft::declare(OptionTable& table) {
 }
 
 Splits Sft::load_data(const Formatter& formatter, Console& console) const {
-  Splits data = load_sft_data(data_, formatter, options.data_seed.value_or(options.seed), options.wants_evaluation());
+  const Need need = options.wants_evaluation() ? Need::both : Need::training;
+  Splits data = load_sft_data(data_, formatter, options.data_seed.value_or(options.seed), need);
   for (const std::string& note : data.train.notes)
     console.warn(fmt::format("{}: {}", data.train.source.string(), note));
   if (data.eval) {

@@ -84,10 +84,12 @@ TEST_F(SftData, PackingStartsAfreshEveryThousandExamples) {
 }
 
 TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
-  options.dataset_name = folder.write("rows.jsonl", numbered_rows(100));
+  options.splits.dataset_name = folder.write("rows.jsonl", numbered_rows(100));
   set("val_size", "0.07");
-  EXPECT_TRUE(options.names_eval_rows());
-  const auto held_out = [&](uint64_t seed) { return lines_of(*load_sft_data(options, formatter(), seed, false).eval); };
+  EXPECT_TRUE(options.splits.names_eval_rows());
+  const auto held_out = [&](uint64_t seed) {
+    return lines_of(*load_sft_data(options, formatter(), seed, Need::training).eval);
+  };
   const std::vector<int64_t> first = held_out(1);
   EXPECT_THAT(first, SizeIs(7));
   EXPECT_NE(held_out(2), first);
@@ -95,7 +97,7 @@ TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
   set("val_size", "7");
   set("packing", "true");
   set("eval_packing", "false");
-  const Splits splits = load_sft_data(options, formatter(), 1, true);
+  const Splits splits = load_sft_data(options, formatter(), 1, Need::both);
   EXPECT_EQ(lines_of(*splits.eval), first);
   EXPECT_THAT(splits.eval->rows, SizeIs(7));
   ASSERT_THAT(splits.train.rows, SizeIs(1));
@@ -107,18 +109,18 @@ TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
 }
 
 TEST_F(SftData, EvaluationRowsComeFromASplitOrAFile) {
-  const auto splits = [&](bool need_eval) { return load_sft_data(options, formatter(), 0, need_eval); };
-  options.dataset_name = folder.write("set/train.jsonl", texts({"ab"}));
-  EXPECT_THAT([&] { splits(true); }, refuses("evaluation needs rows", "--eval_dataset_name", "--val_size"));
+  const auto splits = [&](Need need) { return load_sft_data(options, formatter(), 0, need); };
+  options.splits.dataset_name = folder.write("set/train.jsonl", texts({"ab"}));
+  EXPECT_THAT([&] { splits(Need::both); }, refuses("evaluation needs rows", "--eval_dataset_name", "--val_size"));
 
-  options.dataset_name = folder / "set";
+  options.splits.dataset_name = folder / "set";
   folder.write("set/test.json", texts({"cd"}));
-  EXPECT_FALSE(splits(false).eval);
-  EXPECT_THAT(show(*splits(true).eval), ElementsAre("c[d</s>]"));
+  EXPECT_FALSE(splits(Need::training).eval);
+  EXPECT_THAT(show(*splits(Need::both).eval), ElementsAre("c[d</s>]"));
   set("eval_dataset", folder.write("other.jsonl", texts({"ef"})));
   set("dataset_train_split", "test");
-  EXPECT_THAT(show(*splits(false).eval), ElementsAre("e[f</s>]"));
-  EXPECT_EQ(splits(false).train.source, folder / "set/test.json");
+  EXPECT_THAT(show(*splits(Need::training).eval), ElementsAre("e[f</s>]"));
+  EXPECT_EQ(splits(Need::training).train.source, folder / "set/test.json");
 }
 
 TEST_F(SftData, ShufflingReordersRowsTheSameWayEachTime) {

@@ -1,0 +1,173 @@
+#include "data/preference_data.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "data/row_doubts.h"
+#include "data/row_file.h"
+#include "data/row_tally.h"
+#include "data/sources.h"
+#include "data/targets.h"
+
+namespace burnish {
+namespace {
+
+/// Notes on rows that are valid, but may not train what the user thinks.
+void note_doubts(const std::vector<PreferenceRow>& rows, PreferenceForm form, const Formatter& formatter,
+                 std::vector<std::string>& notes) {
+  const bool scores_answers = form != PreferenceForm::whole_pairs;
+  RowDoubts doubts(formatter);
+  RowTally unused_margin;
+  RowTally without_prompt;
+  for (const PreferenceRow& row : rows) {
+    const int64_t line = row.examples.front().line;
+    if (scores_answers && row.has_margin) unused_margin.add(line);
+    if (row.lacks_prompt) without_prompt.add(line);
+    doubts.check_role(line, row.unusual_role);
+    if (scores_answers) doubts.check_ending(row.examples);
+  }
+
+  if (unused_margin) {
+    notes.push_back(
+        fmt::format(R"("margin", found in {}, is used only by `burnish reward`.)", unused_margin.describe()));
+  }
+  if (without_prompt) {
+    notes.push_back(fmt::format(R"(Found no prompt in {}: "chosen" and "rejected" start differently. )"
+                                R"(If another column holds it, name that column "prompt".)",
+                                without_prompt.describe()));
+  }
+  doubts.add_notes(notes);
+}
+
+Dataset read_rows(const Path& file, const PreferenceDataOptions& options, const Formatter& formatter) {
+  auto [rows, notes] = RowFile(file).convert<PreferenceRow>(
+      options.splits.bad_rows(),
+      [&](const Json& row, int64_t line) { return make_preference_row(row, line, options.form, formatter); });
+  note_doubts(rows, options.form, formatter, notes);
+  Dataset dataset{.source = file, .notes = std::move(notes)};
+  for (PreferenceRow& row : rows) dataset.rows.push_back(std::move(row.examples));
+  return dataset;
+}
+
+void unpair(Dataset& dataset) {
+  for (Row& row : std::exchange(dataset.rows, {})) {
+    for (Example& example : row) dataset.rows.emplace_back().push_back(std::move(example));
+  }
+}
+
+/// A reward is read at the last token, so a pair that is too long cannot be cut.
+void drop_long_pairs(Dataset& dataset, int64_t max_length) {
+  const auto length = [](const Row& pair) { return std::max(pair[0].length(), pair[1].length()); };
+  RowTally dropped;
+  int64_t longest = 0;
+  for (const Row& pair : dataset.rows) {
+    longest = std::max(longest, length(pair));
+    if (length(pair) > max_length) dropped.add(pair[0].line);
+  }
+  if (!dropped) return;
+  if (dropped.count() == std::ssize(dataset.rows)) {
+    throw InputError(fmt::format("{}: every pair has a side longer than max_length {}; the longest has {}.",
+                                 dataset.source.string(), max_length, counted(longest, "token")),
+                     "Raise max_length, or shorten the rows.");
+  }
+  std::erase_if(dataset.rows, [&](const Row& pair) { return length(pair) > max_length; });
+  dataset.notes.push_back(fmt::format("Dropped {} with a side longer than max_length {}; the longest has {}.",
+                                      dropped.describe(), max_length, counted(longest, "token")));
+}
+
+void cut_answers(Dataset& dataset, const PreferenceDataOptions& options, const Formatter& formatter) {
+  truncate(dataset,
+           {.max_length = options.max_length,
+            .mode = options.truncation_mode,
+            .max_prompt_length = options.max_prompt_length,
+            .max_completion_length = options.max_completion_length,
+            .keeps_cut_off = options.form == PreferenceForm::labelled},
+           formatter.stop_tokens());
+  std::erase_if(dataset.rows, [](const Row& row) { return !has_targets(row); });
+}
+
+void note_identical_sides(Dataset& dataset) {
+  RowTally identical;
+  for (const Row& pair : dataset.rows) {
+    if (pair[0].tokens == pair[1].tokens) identical.add(pair[0].line);
+  }
+  if (!identical) return;
+  dataset.notes.push_back(
+      fmt::format("Chosen and rejected are identical in {}, as written or once truncated, and so show no preference.",
+                  identical.describe()));
+}
+
+void note_single_label(Dataset& dataset) {
+  const bool first = dataset.rows[0][0].desirable;
+  if (std::ranges::any_of(dataset.rows, [&](const Row& row) { return row[0].desirable != first; })) return;
+  dataset.notes.push_back(fmt::format("Every label is {}, so no answer is an example of {}.", first,
+                                      first ? "what to avoid" : "what is wanted"));
+}
+
+void finish(Dataset& dataset, const PreferenceDataOptions& options, const Formatter& formatter) {
+  switch (options.form) {
+    case PreferenceForm::whole_pairs:
+      if (options.max_length) drop_long_pairs(dataset, *options.max_length);
+      return note_identical_sides(dataset);
+    case PreferenceForm::pairs:
+      cut_answers(dataset, options, formatter);
+      return note_identical_sides(dataset);
+    case PreferenceForm::labelled:
+      unpair(dataset);
+      cut_answers(dataset, options, formatter);
+      return note_single_label(dataset);
+  }
+}
+
+}  // namespace
+
+void PreferenceDataOptions::declare(OptionTable& table) {
+  splits.declare(table);
+  const bool drops = form == PreferenceForm::whole_pairs;
+  table
+      .option("max_length", max_length,
+              drops ? "A pair with more tokens on either side is dropped; null for no limit."
+                    : "The most tokens in a prompt with one answer, or null for no limit.")
+      .at_least(2);
+  if (drops) return;
+  if (form == PreferenceForm::pairs) declare_truncation_mode(table, truncation_mode);
+  table.option("max_prompt_length", max_prompt_length, "A longer prompt keeps this many of its last tokens.")
+      .at_least(1);
+  table.option("max_completion_length", max_completion_length, "A longer answer keeps this many of its first tokens.")
+      .at_least(1);
+}
+
+Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter, uint64_t seed,
+                            Need need) {
+  Splits splits =
+      read_splits(options.splits, seed, need, [&](const Path& file) { return read_rows(file, options, formatter); });
+  if (need != Need::evaluation) finish(splits.train, options, formatter);
+  if (splits.eval) finish(*splits.eval, options, formatter);
+  return splits;
+}
+
+std::vector<Example> mismatched(std::span<const Example* const> examples, std::optional<int64_t> max_length) {
+  std::vector<Example> result;
+  for (size_t i = 0; i < examples.size(); ++i) {
+    const Example& own = *examples[i];
+    const Example& other = *examples[(i + examples.size() - 1) % examples.size()];
+    const int64_t prompt = first_target(own);
+    std::vector<TokenId> tokens(own.tokens.begin(), own.tokens.begin() + prompt);
+    tokens.insert(tokens.end(), other.tokens.begin() + first_target(other), other.tokens.end());
+    tokens.insert(tokens.end(), other.cut_off.begin(), other.cut_off.end());
+    if (max_length && std::ssize(tokens) > *max_length) tokens.resize(*max_length);
+    result.emplace_back(with_targets_from(prompt, std::move(tokens))).line = own.line;
+  }
+  return result;
+}
+
+Dataset load_rows_to_score(const std::string& dataset_name, const std::string& split, const Formatter& formatter) {
+  const Path file = split_file(dataset_name, split);
+  const auto make = [&](const Json& row, int64_t line) { return make_row_to_score(row, line, formatter); };
+  return {.source = file, .rows = RowFile(file).convert<Row>(BadRows::fail, make).rows};
+}
+
+}  // namespace burnish

@@ -1,0 +1,136 @@
+#include "data/preference_row.h"
+
+#include <algorithm>
+#include <cctype>
+#include <span>
+#include <utility>
+
+#include "data/exchange.h"
+#include "data/row_fields.h"
+#include "data/targets.h"
+
+namespace burnish {
+namespace {
+
+std::vector<TokenId> encode_whole(const Passage& whole, const Formatter& formatter) {
+  const Chat* chat = std::get_if<Chat>(&whole);
+  std::vector<TokenId> tokens =
+      chat != nullptr ? formatter.encode_chat(*chat) : formatter.encode_document(std::get<std::string>(whole));
+  if (tokens.empty()) throw InputError("the chat template makes no text of the messages.");
+  return tokens;
+}
+
+std::vector<TokenId> encode_prompt(const Passage& prompt, const Formatter& formatter) {
+  if (const auto* text = std::get_if<std::string>(&prompt)) return formatter.encode_opening(*text);
+  Chat chat = std::get<Chat>(prompt);
+  if (chat.messages.empty()) {
+    throw InputError(R"(the row has no "prompt", and no opening message that could serve as one for every answer.)");
+  }
+  chat.add_generation_prompt = true;
+  return formatter.encode_chat(chat);
+}
+
+Row score_last_tokens(std::span<const Passage> wholes, const Formatter& formatter) {
+  Row examples;
+  for (const Passage& whole : wholes) {
+    std::vector<TokenId> tokens = encode_whole(whole, formatter);
+    const int64_t last = std::ssize(tokens) - 1;
+    examples.push_back(with_targets_from(last, std::move(tokens)));
+  }
+  return examples;
+}
+
+/// The targets of all `wholes` start at one place, so that their log-probabilities cover the same text.
+Row score_answers(const Passage& prompt, std::span<const Passage> wholes, const Formatter& formatter) {
+  const std::vector<TokenId> prompt_tokens = encode_prompt(prompt, formatter);
+  int64_t begin = std::ssize(prompt_tokens);
+  std::vector<std::vector<TokenId>> encoded;
+  for (const Passage& whole : wholes) {
+    begin = std::min(begin, prompt_length_in(encoded.emplace_back(encode_whole(whole, formatter)), prompt_tokens));
+  }
+  Row examples;
+  for (auto& tokens : encoded) examples.push_back(with_targets_from(std::max<int64_t>(begin, 1), std::move(tokens)));
+  return examples;
+}
+
+Row encode(const Exchange& exchange, PreferenceForm form, const Formatter& formatter) {
+  if (form == PreferenceForm::whole_pairs) return score_last_tokens(exchange.wholes, formatter);
+  if (form == PreferenceForm::pairs) return score_answers(exchange.prompt, exchange.wholes, formatter);
+  // Labelled answers are never compared, so each has the start that it would have in a row of its own.
+  Row examples;
+  for (const Passage& whole : exchange.wholes) {
+    examples.push_back(std::move(score_answers(exchange.prompt, {&whole, 1}, formatter).front()));
+  }
+  return examples;
+}
+
+Row at_line(Row examples, int64_t line) {
+  for (Example& example : examples) example.line = line;
+  return examples;
+}
+
+/// Spreadsheets and table formats write truth values as numbers or as words.
+bool label_field(const Json& row) {
+  const Json label = has(row, "label") ? row["label"] : Json();
+  std::string word = label.is_string() ? label.get<std::string>() : "";
+  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (label == true || label == 1 || word == "true") return true;
+  if (label == false || label == 0 || word == "false") return false;
+  throw wrong_field(row, "label", "true or false");
+}
+
+double margin_field(const Json& row) {
+  if (!has(row, "margin")) return 0;
+  if (!row["margin"].is_number()) throw wrong_field(row, "margin", "a number");
+  return row["margin"].get<double>();
+}
+
+Exchange read_row(const Json& row, PreferenceForm form) {
+  if (is_pair(row)) return read_pair(row);
+  if (form != PreferenceForm::labelled) {
+    if (row.contains("chosen")) return read_pair(row);
+    throw unknown_form(row, R"(A row needs "chosen" and "rejected", with or without "prompt".)");
+  }
+  if (row.contains("completion") || conversation_key(row)) return read_answer(row);
+  throw unknown_form(
+      row, R"(A row needs "prompt", "completion" and "label"; "messages" and "label"; or "chosen" and "rejected".)");
+}
+
+bool is_empty(const Passage& passage) {
+  const Chat* chat = std::get_if<Chat>(&passage);
+  return chat != nullptr ? chat->messages.empty() : std::get<std::string>(passage).empty();
+}
+
+std::vector<Passage> passages_to_score(const Json& row) {
+  if (is_pair(row)) return read_pair(row).wholes;
+  if (has(row, "completion")) return read_answer(row).wholes;
+  if (const auto key = conversation_key(row)) return {chat_field(row, *key)};
+  if (row.contains("text")) return {text_field(row, "text")};
+  if (row.contains("completion")) return read_answer(row).wholes;
+  throw unknown_form(row, R"(A row needs "text", "messages", "prompt" and "completion", or "chosen" and "rejected".)");
+}
+
+}  // namespace
+
+PreferenceRow make_preference_row(const Json& row, int64_t line, PreferenceForm form, const Formatter& formatter) {
+  const Exchange exchange = read_row(row, form);
+  PreferenceRow result{.examples = at_line(encode(exchange, form, formatter), line),
+                       .has_margin = has(row, "margin"),
+                       .lacks_prompt = !has(row, "prompt") && is_empty(exchange.prompt)};
+  if (form == PreferenceForm::labelled) {
+    result.examples.front().desirable = is_pair(row) || label_field(row);
+  } else {
+    result.examples.front().margin = margin_field(row);
+  }
+  for (const Passage& whole : exchange.wholes) {
+    const Chat* chat = std::get_if<Chat>(&whole);
+    if (chat != nullptr && !result.unusual_role) result.unusual_role = unusual_role(*chat);
+  }
+  return result;
+}
+
+Row make_row_to_score(const Json& row, int64_t line, const Formatter& formatter) {
+  return at_line(score_last_tokens(passages_to_score(row), formatter), line);
+}
+
+}  // namespace burnish

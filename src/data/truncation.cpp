@@ -1,0 +1,154 @@
+#include "data/truncation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "data/packing.h"
+#include "data/row_tally.h"
+#include "data/targets.h"
+
+namespace burnish {
+namespace {
+
+void keep(Example& example, int64_t begin, int64_t length) {
+  Example piece = piece_of(example, begin, length);
+  example.tokens = std::move(piece.tokens);
+  example.is_target = std::move(piece.is_target);
+}
+
+/// Cuts rows one by one, and counts what happens to them.
+class Cutter {
+ public:
+  Cutter(const LengthLimits& limits, std::span<const TokenId> stop_tokens)
+      : limits_(limits), stop_tokens_(stop_tokens) {}
+
+  void cut(Row& row) {
+    const bool had_targets = has_targets(row);
+    Losses losses;
+    for (Example& example : row) {
+      cut_prompt(example, losses);
+      cut_completion(example, losses);
+      cut_whole(example, losses);
+    }
+
+    const int64_t line = row.front().line;
+    if (!has_targets(row)) return (had_targets ? lost_every_target_ : never_had_target_).add(line);
+    if (losses.prompt) short_prompt_.add(line);
+    if (losses.completion) short_completion_.add(line);
+    if (losses.whole) too_long_.add(line);
+    if (losses.stop) lost_stop_.add(line);
+  }
+
+  void add_notes(std::vector<std::string>& notes) const {
+    const int64_t limit = limits_.max_length.value_or(0);
+    if (short_prompt_) {
+      notes.push_back(fmt::format("Cut the start off the prompt of {}, to max_prompt_length {}.",
+                                  short_prompt_.describe(), *limits_.max_prompt_length));
+    }
+    if (short_completion_) {
+      notes.push_back(fmt::format("Cut the end off an answer of {}, to max_completion_length {}.",
+                                  short_completion_.describe(), *limits_.max_completion_length));
+    }
+    if (too_long_ && limits_.will_be_split) {
+      notes.push_back(fmt::format("Split {} longer than max_length {} into pieces that do not see each other.",
+                                  too_long_.describe(), limit));
+    } else if (too_long_) {
+      notes.push_back(fmt::format("Truncated {} to max_length {}; the longest row has {}.", too_long_.describe(), limit,
+                                  counted(longest_, "token")));
+    }
+    if (lost_stop_) {
+      notes.push_back(
+          fmt::format("Truncation cut the EOS or end of turn off {}, from which the model cannot learn to stop.",
+                      lost_stop_.describe()));
+    }
+    if (lost_every_target_) {
+      notes.push_back(
+          fmt::format("Dropped {} with no target within max_length {}.", lost_every_target_.describe(), limit));
+    }
+    if (never_had_target_) {
+      notes.push_back(fmt::format("Dropped {} with no target, for want of {}.", never_had_target_.describe(),
+                                  limits_.assistant_only_loss ? "an assistant's turn" : "any text to predict"));
+    }
+  }
+
+  [[noreturn]] void reject_no_rows(const Path& source) const {
+    if (lost_every_target_) {
+      throw InputError(fmt::format("{}: no row has a target within max_length {}; the longest has {}.", source.string(),
+                                   *limits_.max_length, counted(longest_, "token")),
+                       "Raise max_length, or shorten the prompts.");
+    }
+    throw InputError(fmt::format("{}: no row has a token to train on.", source.string()),
+                     limits_.assistant_only_loss ? R"(assistant_only_loss needs turns with the role "assistant".)"
+                                                 : "Check that the rows are not empty.");
+  }
+
+ private:
+  /// Which limits the examples of one row exceed, and whether that costs one of them its stop token.
+  struct Losses {
+    bool prompt = false;
+    bool completion = false;
+    bool whole = false;
+    bool stop = false;
+  };
+
+  void cut_prompt(Example& example, Losses& losses) const {
+    const int64_t prompt = first_target(example);
+    if (prompt <= limits_.max_prompt_length.value_or(prompt)) return;
+    losses.prompt = true;
+    keep(example, prompt - *limits_.max_prompt_length, example.length());
+  }
+
+  void cut_completion(Example& example, Losses& losses) const {
+    const int64_t prompt = first_target(example);
+    const int64_t completion = example.length() - prompt;
+    if (completion <= limits_.max_completion_length.value_or(completion)) return;
+    losses.completion = true;
+    keep_start(example, prompt + *limits_.max_completion_length, losses);
+  }
+
+  void cut_whole(Example& example, Losses& losses) {
+    longest_ = std::max(longest_, example.length());
+    const int64_t limit = limits_.max_length.value_or(example.length());
+    if (example.length() <= limit) return;
+    losses.whole = true;
+    if (limits_.will_be_split) return;
+    if (limits_.mode == Truncation::keep_end) return keep(example, example.length() - limit, limit);
+    if (limits_.keeps_cut_off) example.cut_off = piece_of(example, limit, limit).tokens;
+    keep_start(example, limit, losses);
+  }
+
+  void keep_start(Example& example, int64_t length, Losses& losses) const {
+    if (learns_to_stop(example, length, stop_tokens_)) losses.stop = true;
+    keep(example, 0, length);
+  }
+
+  LengthLimits limits_;
+  std::span<const TokenId> stop_tokens_;
+  RowTally never_had_target_;
+  RowTally lost_every_target_;
+  RowTally short_prompt_;
+  RowTally short_completion_;
+  RowTally too_long_;
+  RowTally lost_stop_;
+  int64_t longest_ = 0;
+};
+
+}  // namespace
+
+void declare_truncation_mode(OptionTable& table, Truncation& mode) {
+  table.choice("truncation_mode", mode, {{"keep_start", Truncation::keep_start}, {"keep_end", Truncation::keep_end}},
+               "Which part of a longer row is kept.");
+}
+
+void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const TokenId> stop_tokens) {
+  Cutter cutter(limits, stop_tokens);
+  for (Row& row : dataset.rows) cutter.cut(row);
+  if (std::ranges::none_of(dataset.rows, has_targets)) cutter.reject_no_rows(dataset.source);
+  cutter.add_notes(dataset.notes);
+}
+
+}  // namespace burnish

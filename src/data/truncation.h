@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "core/options.h"
+#include "data/dataset.h"
+
+namespace burnish {
+
+/// Which part of an example that is too long is kept.
+enum class Truncation { keep_start, keep_end };
+
+void declare_truncation_mode(OptionTable& table, Truncation& mode);
+
+/// How long the examples of a data set may be.
+struct LengthLimits {
+  std::optional<int64_t> max_length;
+  Truncation mode = Truncation::keep_start;
+  /// A prompt, which is all before the first target, keeps this many of its last tokens.
+  std::optional<int64_t> max_prompt_length;
+  /// What follows the prompt keeps this many of its first tokens.
+  std::optional<int64_t> max_completion_length;
+  /// Examples longer than `max_length` stay whole, since packing will split them.
+  bool will_be_split = false;
+  /// What `max_length` takes off the end of an example goes into its `cut_off`.
+  bool keeps_cut_off = false;
+  /// Only the assistant's turns are targets, which is then the likely reason why a row has none.
+  bool assistant_only_loss = false;
+};
+
+/// Cuts each example to the limits, `max_length` last, and notes what that did. A row in which an example ends up with
+/// no target is noted as dropped, and is the caller's to drop. Throws InputError when that is every row.
+void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const TokenId> stop_tokens);
+
+}  // namespace burnish

@@ -70,6 +70,7 @@ void finish(Dataset& dataset, bool packing, const SftDataOptions& options, const
            formatter.stop_tokens());
   if (packing) {
     std::vector<Example> examples;
+    examples.reserve(dataset.rows.size());
     for (Row& row : dataset.rows) examples.push_back(std::move(row.front()));
     if (options.shuffle_dataset) shuffle(examples, key.with("examples"));
     dataset.rows = pack(std::move(examples), *options.max_length, options.packing_strategy);

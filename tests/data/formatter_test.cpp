@@ -25,6 +25,14 @@ class Formatting : public testing::RowsTest {
   }
 };
 
+TEST_F(Formatting, ThereIsAPadTokenOnlyIfTheVocabularyHasIt) {
+  EXPECT_FALSE(formatter().pad());
+  tiny.config["pad_token"] = "<pad>";
+  EXPECT_FALSE(formatter().pad());
+  tiny.config["pad_token"] = "<end>";
+  EXPECT_EQ(decoded({formatter().pad().value()}), "<end>");
+}
+
 TEST_F(Formatting, AnEndOfTurnThatIsNotEosStopsAnswersAlsoAfterSaving) {
   tiny.config.erase("chat_template");
   EXPECT_THAT(stop_tokens(formatter()), ElementsAre("</s>"));

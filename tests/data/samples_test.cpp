@@ -1,4 +1,4 @@
-#include "tiny_model.h"
+#include "preference_fixture.h"
 
 namespace burnish {
 namespace {
@@ -17,6 +17,11 @@ class SampleRows : public testing::RowsTest {
     real_tokenizer = *testing::samples_folder() / "tokenizers" / tokenizer;
     if (!chat_template.empty()) format.chat_template_path = *testing::samples_folder() / "templates" / chat_template;
   }
+
+  std::vector<std::string> show_pairs(std::string_view lines) {
+    const PreferenceDataOptions pairs{.splits = {.dataset_name = folder.write("pairs.jsonl", lines)}};
+    return show(load_preference_data(pairs, formatter(), 0, Need::training).train);
+  }
 };
 
 TEST_F(SampleRows, AMistralChatWhoseTemplateWritesBosHasOneBos) {
@@ -29,6 +34,19 @@ TEST_F(SampleRows, Llama2TargetsAfterAPromptEndingInASpaceStartAtTheFirstTokenTh
   use("llama2");
   EXPECT_THAT(show(R"({"prompt": "It is ", "completion": "46"} {"prompt": "It is ", "completion": "$46"})"),
               ElementsAre("<s>▁It▁is▁[46</s>]", "<s>▁It▁is[▁$46</s>]"));
+}
+
+TEST_F(SampleRows, Llama2TargetsOfAPairStartAtOnePlace) {
+  use("llama2");
+  EXPECT_THAT(show_pairs(testing::pair_line("It is ", "46", "$46")),
+              ElementsAre("<s>▁It▁is[▁46</s>]|<s>▁It▁is[▁$46</s>]"));
+}
+
+TEST_F(SampleRows, AnImplicitPromptEndsBetweenCharacters) {
+  use("llama2");
+  // The first of the two bytes of "é" and "è" is the same.
+  EXPECT_THAT(show_pairs(testing::pair_line(nullptr, "It is é", "It is è") + testing::pair_line(nullptr, "1é", "1é2")),
+              ElementsAre("<s>▁It▁is[▁é</s>]|<s>▁It▁is[▁è</s>]", "<s>▁1[é</s>]|<s>▁1[é2</s>]"));
 }
 
 TEST_F(SampleRows, Qwen3TargetsAreBothTurnsAndOnlyTheLastKeepsItsThinking) {

@@ -123,6 +123,33 @@ TEST_F(SftData, EvaluationRowsComeFromASplitOrAFile) {
   EXPECT_EQ(splits(Need::training).train.source, folder / "set/test.json");
 }
 
+TEST_F(SftData, EvaluationAloneReadsNoTrainingRows) {
+  const auto rows = [&] {
+    const Splits splits = load_sft_data(options, formatter(), 0, Need::evaluation);
+    EXPECT_THAT(splits.train.rows, SizeIs(0));
+    return show(*splits.eval);
+  };
+  EXPECT_THAT(rows, refuses("no data set is named"));
+  options.splits.dataset_name = folder.write("one.jsonl", texts({"ab"}));
+  EXPECT_THAT(rows(), ElementsAre("a[b</s>]"));
+
+  options.splits.dataset_name = folder.write("set/train.jsonl", "broken").parent_path();
+  EXPECT_THAT(rows, refuses("has no split \"test\""));
+  folder.write("set/test.jsonl", texts({"cd"}));
+  EXPECT_THAT(rows(), ElementsAre("c[d</s>]"));
+
+  options.splits = {.eval_dataset_name = folder.write("other.jsonl", texts({"ef"}))};
+  EXPECT_THAT(rows(), ElementsAre("e[f</s>]"));
+}
+
+TEST_F(SftData, EvaluationAloneHoldsOutTheRowsThatTrainingDid) {
+  options.splits = {
+      .dataset_name = folder.write("rows.jsonl", numbered_rows(50) + "{}"), .val_size = 5, .skip_bad_rows = true};
+  const Dataset alone = *load_sft_data(options, formatter(), 3, Need::evaluation).eval;
+  EXPECT_EQ(alone.rows, load_sft_data(options, formatter(), 3, Need::training).eval->rows);
+  EXPECT_THAT(alone.notes, ::testing::Contains("Skipped 1 bad row."));
+}
+
 TEST_F(SftData, ShufflingReordersRowsTheSameWayEachTime) {
   const Dataset ordered = load(numbered_rows(50));
   set("shuffle_dataset", "true");
@@ -169,6 +196,21 @@ TEST(Dataset, TheFingerprintSeesTokensTargetsAndBoundariesButNotLines) {
   Example moved = a;
   moved.line = 9;
   EXPECT_EQ((Dataset{.rows = {{a}, {moved}}}.fingerprint()), Dataset{.rows = variants[0]}.fingerprint());
+}
+
+TEST(Dataset, TheFingerprintSeesMarginsLabelsAndCutOffTokensOnlyWhenSet) {
+  std::vector<Example> variants(6, {.tokens = {1, 2}, .is_target = {0, 1}});
+  variants[1].margin = 1;
+  variants[2].margin = 2;
+  variants[3].desirable = true;
+  variants[4].cut_off = {3};
+  variants[5].cut_off = {4};
+  std::set<std::string> fingerprints;
+  for (const Example& example : variants) fingerprints.insert(Dataset{.rows = {{example}}}.fingerprint());
+  EXPECT_THAT(fingerprints, SizeIs(variants.size()));
+  // Checkpoints hold this.
+  EXPECT_EQ(Dataset{.rows = {{variants[0]}}}.fingerprint(),
+            "118e4b0ba3d093a8ae948333329b5ec3dbb86cf8dc8dbcfdd1ea74cbaf3e56ea");
 }
 
 }  // namespace

@@ -30,10 +30,10 @@ struct TinyTokenizer {
 class RowsTest : public ::testing::Test {
  protected:
   /// Applies options as a user writes them.
-  void set(const std::string& name, const std::string& value);
+  virtual void set(const std::string& name, const std::string& value);
   [[nodiscard]] Formatter formatter() const;
   /// Loads these lines as train.jsonl.
-  Dataset load(std::string_view lines);
+  virtual Dataset load(std::string_view lines);
   /// The rows as text, with runs of targets in brackets and "|" between packed examples.
   [[nodiscard]] std::vector<std::string> show(const Dataset& dataset) const;
   std::vector<std::string> show(std::string_view lines) { return show(load(lines)); }

@@ -6,14 +6,20 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from json_lines import read_rows
 from paths import BIN
+
+
+def command_line(command: str, options: dict[str, Any]) -> list[str]:
+    words = [str(BIN / "burnish"), *command.split(), "--json"]
+    for name, value in options.items():
+        words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+    return words
 
 
 def burnish(command: str, options: dict[str, Any]) -> list[dict[str, Any]]:
     """Returns the lines of JSON that it prints. A failure ends this process too."""
-    words = [str(BIN / "burnish"), *command.split(), "--json"]
-    for name, value in options.items():
-        words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+    words = command_line(command, options)
     run = subprocess.run(words, capture_output=True, text=True)
     if run.returncode != 0:
         sys.exit(f"{' '.join(words)}\n{run.stderr}")
@@ -22,4 +28,4 @@ def burnish(command: str, options: dict[str, Any]) -> list[dict[str, Any]]:
 
 def logged(output: Path, key: str = "loss") -> list[dict[str, Any]]:
     """The lines of a run's metrics that have this key."""
-    return [line for line in map(json.loads, (output / "metrics.jsonl").read_text().splitlines()) if key in line]
+    return [line for line in read_rows(output / "metrics.jsonl") if key in line]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 from peft import PeftModel, get_peft_model_state_dict
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -48,7 +48,7 @@ def keep_gates_and_ups_apart(model: Any) -> None:
             weight.register_hook(lambda gradient, blocks=weight != 0: gradient * blocks)
 
 
-def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | None = None) -> Any:
+def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | None = None, reward: bool = False) -> Any:
     """In evaluation mode, since dropout could not be compared, and in 4 bits if the job says so."""
     settings: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True, "experts_implementation": "eager"}
     if job and job.get("load_in_4bit"):
@@ -61,7 +61,13 @@ def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | No
             bnb_4bit_quant_type=job.get("bnb_4bit_quant_type", "nf4"),
             bnb_4bit_use_double_quant=job.get("use_bnb_nested_quant", False),
         )
-    model, report = AutoModelForCausalLM.from_pretrained(base, **settings)
+    if reward and adapter:
+        settings["num_labels"] = 1
+    kind = AutoModelForSequenceClassification if reward else AutoModelForCausalLM
+    model, report = kind.from_pretrained(base, **settings)
+    if reward and adapter:
+        # The base may be a language model, since the adapter brings the head.
+        report = {problem: set(names) - {"score.weight", "lm_head.weight"} for problem, names in report.items()}
     for module in model.modules():
         # Outside training, bitsandbytes would repack its weights for a bf16 kernel that has no backward pass.
         if hasattr(module, "support_avx512bf16_for_cpu"):

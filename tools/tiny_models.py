@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, PreTrainedTokenizerFast
+
+from new_adapter import with_new_adapter
 
 SPECIALS = ["<unk>", "<s>", "</s>", "<|user|>", "<|assistant|>", "<|end|>"]
 LETTERS = string.ascii_lowercase + string.digits + " .,?+=\n"
@@ -121,10 +123,6 @@ def write_tokenizer(folder: Path) -> None:
     wrapped.save_pretrained(folder)
 
 
-def write_rows(file: Path, rows: list[dict[str, Any]]) -> None:
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
 def write_model(case: Case, folder: Path, **saving: Any) -> None:
     """Every weight is random, biases and norms too, so that none can be dropped unnoticed."""
     torch.manual_seed(0)
@@ -136,15 +134,32 @@ def write_model(case: Case, folder: Path, **saving: Any) -> None:
     model.to(torch.bfloat16).save_pretrained(folder, **saving)
 
 
-def write_adapter(case: Case, base: Path, folder: Path) -> None:
+def write_reward_model(base: Path, folder: Path) -> None:
+    """A language model's layers under a random head."""
+    torch.manual_seed(3)
+    model = AutoModelForSequenceClassification.from_pretrained(base, num_labels=1)
+    model.score.weight.data.normal_(0.0, 0.25)
+    model.save_pretrained(folder)
+
+
+def write_adapter(case: Case, base: Path, folder: Path, reward: bool = False) -> None:
     """An adapter that is not zero, so that both of its matrices have gradients from the first step on."""
     torch.manual_seed(1)
-    settings = {"task_type": "CAUSAL_LM", "r": 3, "lora_alpha": 5, "target_modules": "all-linear"} | case.lora
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), LoraConfig(**settings))
+    settings = {"r": 3, "lora_alpha": 5, "target_modules": "all-linear"} | case.lora
+    model = with_new_adapter(base, settings, reward)
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data += 0.1 * torch.randn_like(weight)
     model.save_pretrained(folder)
+
+
+def make_portable(adapter: Path) -> None:
+    """Neither this checkout's path nor the order of a Python set belongs in the repository."""
+    (adapter / "README.md").unlink()
+    file = adapter / "adapter_config.json"
+    config = json.loads(file.read_text()) | {"base_model_name_or_path": None}
+    config |= {key: sorted(config[key]) for key in ("target_modules", "target_parameters") if config[key]}
+    file.write_text(json.dumps(config, indent=2) + "\n")
 
 
 def write_adapter_by_expert(base: Path, folder: Path) -> None:

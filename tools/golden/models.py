@@ -11,6 +11,7 @@ from transformers.core_model_loading import revert_weight_conversion
 
 import reference
 import tiny_models
+from json_lines import write_rows
 from paths import GOLDEN
 
 NEW_TOKENS = 12
@@ -34,20 +35,14 @@ def main() -> None:
     root = GOLDEN / "models"
     shutil.rmtree(root, ignore_errors=True)
     tiny_models.write_tokenizer(root / "tokenizer")
-    tiny_models.write_rows(root / "rows.jsonl", tiny_models.ROWS)
+    write_rows(root / "rows.jsonl", tiny_models.ROWS)
     tokenizer = AutoTokenizer.from_pretrained(root / "tokenizer")
 
     for name, case in tiny_models.CASES.items():
         folder = root / name
         tiny_models.write_model(case, folder / "model")
         tiny_models.write_adapter(case, folder / "model", folder / "adapter")
-        (folder / "adapter" / "README.md").unlink()
-        config_file = folder / "adapter" / "adapter_config.json"
-        config = json.loads(config_file.read_text())
-        # Neither this checkout's path nor the order of a Python set belongs in the repository.
-        config["base_model_name_or_path"] = None
-        config |= {key: sorted(config[key]) for key in ("target_modules", "target_parameters") if config[key]}
-        config_file.write_text(json.dumps(config, indent=2) + "\n")
+        tiny_models.make_portable(folder / "adapter")
 
         job = tiny_models.JOB | case.job
         expected = {tuning: write_expectations(folder, tuning, tokenizer, job) for tuning in ("full", "lora")}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tiny_models
+from json_lines import write_rows
 from parity._bounds import Verdict
 from parity._job import compare_job
 from program import burnish
@@ -35,7 +36,7 @@ def compare_family(name: str, case: tiny_models.Case, scratch: Path, verdict: Ve
     tiny_models.write_model(case, base, max_shard_size="8KB")
     tiny_models.write_tokenizer(base)
     tiny_models.write_adapter(case, base, adapter)
-    tiny_models.write_rows(rows, tiny_models.ROWS)
+    write_rows(rows, tiny_models.ROWS)
 
     def compare(title: str, start: Path | None, options: dict[str, Any] | None = None, model: Path = base) -> None:
         job = tiny_models.JOB | case.job | (options or {})

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tiny_models
+from json_lines import write_rows
 from parity._bounds import Verdict
 from parity._job import compare_job
 from paths import ROOT
@@ -23,7 +24,7 @@ def main() -> None:
     for model, content in {"HuggingFaceTB/SmolLM2-135M-Instruct": chats, "openai-community/gpt2": texts}.items():
         with tempfile.TemporaryDirectory() as scratch:
             adapter, rows = Path(scratch) / "adapter", Path(scratch) / "rows.jsonl"
-            tiny_models.write_rows(rows, content)
+            write_rows(rows, content)
             options: dict[str, Any] = {"use_peft": True, "lora_target_modules": "all-linear", "learning_rate": 1e-3}
             burnish("sft", {"model_name_or_path": model, "dataset_name": rows, "output_dir": adapter} | options)
             for tuning, start in {"full": None, "LoRA": adapter}.items():

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -16,7 +15,9 @@ import datasets
 import transformers
 from trl import SFTConfig, SFTTrainer
 
-from paths import BIN, SAMPLES
+from json_lines import read_rows, write_rows
+from paths import SAMPLES
+from program import burnish
 
 Json = dict[str, Any]
 # The token ids of a row, and 1 for each that is a target.
@@ -27,8 +28,7 @@ ROWS = 1100
 
 
 def read_lines(name: str) -> list[Json]:
-    with (SAMPLES / "datasets" / name).open(encoding="utf-8") as file:
-        return [json.loads(line) for line in file][:ROWS]
+    return read_rows(SAMPLES / "datasets" / name)[:ROWS]
 
 
 def texts() -> list[Json]:
@@ -98,13 +98,16 @@ def reference_tokenizer(folder: Path) -> Any:
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 
+def smallest_config(tokenizer: Any) -> Any:
+    """A trainer needs a model, even to prepare rows."""
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    return transformers.LlamaConfig(vocab_size=len(tokenizer), num_labels=1, **sizes)
+
+
 def prepared_by_trl(case: Case, folder: Path, rows: list[Json], scratch: Path) -> list[Tokens]:
     tokenizer = reference_tokenizer(folder)
-    config = transformers.LlamaConfig(
-        vocab_size=len(tokenizer), hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1
-    )
     trainer = SFTTrainer(
-        model=transformers.LlamaForCausalLM(config),
+        model=transformers.LlamaForCausalLM(smallest_config(tokenizer)),
         args=SFTConfig(output_dir=str(scratch), use_cpu=True, bf16=False, report_to="none", **case.options),
         train_dataset=datasets.Dataset.from_list(rows),
         processing_class=tokenizer,
@@ -134,13 +137,9 @@ def scored_examples(row: Json, case: Case, tokenizer: Any) -> Tokens:
 
 def prepared_by_burnish(case: Case, folder: Path, rows: list[Json], scratch: Path) -> list[Tokens]:
     file = scratch / "rows.jsonl"
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    options = {"model_name_or_path": folder, "dataset_name": file, "json": True, **case.options}
-    flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-    run = subprocess.run([BIN / "burnish", "inspect", "sft", *flags], capture_output=True, text=True)
-    if run.returncode != 0:
-        sys.exit(run.stderr)
-    return [(row["input_ids"], row["loss_mask"]) for row in map(json.loads, run.stdout.splitlines())]
+    write_rows(file, rows)
+    options = {"model_name_or_path": folder, "dataset_name": file, **case.options}
+    return [(row["input_ids"], row["loss_mask"]) for row in burnish("inspect sft", options)]
 
 
 def check(case: Case) -> bool:

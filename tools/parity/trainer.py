@@ -1,16 +1,13 @@
 """Whole runs against TRL's SFTTrainer: AdamW, schedules, accumulation, epochs, evaluation and what is logged."""
 
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
-import datasets
-from transformers import PrinterCallback
-from trl import SFTConfig, SFTTrainer
-
 import reference
 import tiny_models
+import trl_trainers
+from json_lines import write_rows
 from parity._bounds import Verdict, step_errors, weight_error
 from program import burnish, logged
 
@@ -45,20 +42,15 @@ def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -
 
     model = reference.load(base, adapter)
     before = reference.trained_weights(model)
-    data = datasets.Dataset.from_list(tiny_models.ROWS)
-    quiet = {"use_cpu": True, "bf16": False, "save_strategy": "no", "disable_tqdm": True}
-    trainer = SFTTrainer(
-        model, SFTConfig(str(rows.parent / "peer"), **job, **quiet), train_dataset=data, eval_dataset=data
-    )
-    trainer.remove_callback(PrinterCallback)
+    trainer = trl_trainers.make_trainer("sft", model, job, rows.parent / "peer", tiny_models.ROWS, tiny_models.ROWS)
     trainer.train()
 
-    history = trainer.state.log_history
+    steps = trl_trainers.history(trainer)
     keys = STEP_KEYS + ([] if "gradient_accumulation_steps" in job else ["entropy", "mean_token_accuracy"])
-    keys += ["aux_loss"] if "aux_loss" in history[0] else []
-    errors = step_errors(logged(output), [line for line in history if "loss" in line], keys)
+    keys += ["aux_loss"] if "aux_loss" in steps[0] else []
+    errors = step_errors(logged(output), steps, keys)
     if job["eval_strategy"] != "no":
-        evaluations = [line for line in history if "eval_loss" in line]
+        evaluations = trl_trainers.history(trainer, "eval_loss")
         errors |= step_errors(logged(output, "eval_loss"), evaluations, ["eval_loss"])
     saved = reference.load(base, output) if adapter else reference.load(output)
     return errors | {
@@ -67,8 +59,7 @@ def compare(job: dict[str, Any], base: Path, adapter: Path | None, rows: Path) -
 
 
 def main() -> None:
-    warnings.simplefilter("ignore")
-    datasets.disable_progress_bars()
+    trl_trainers.silence()
     verdict = Verdict()
     for family, jobs in {"qwen3": JOBS, "mixtral": MIXTURE_JOBS}.items():
         with tempfile.TemporaryDirectory() as scratch:
@@ -77,7 +68,7 @@ def main() -> None:
             tiny_models.write_model(case, base)
             tiny_models.write_tokenizer(base)
             tiny_models.write_adapter(case, base, adapter)
-            tiny_models.write_rows(rows, tiny_models.ROWS)
+            write_rows(rows, tiny_models.ROWS)
             for name, job in jobs.items():
                 for tuning, start in {"full": None, "LoRA": adapter}.items():
                     verdict.add(f"{name} {tuning}", compare(COMMON | job, base, start, rows))

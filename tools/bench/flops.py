@@ -1,9 +1,25 @@
 """The arithmetic that one step needs, by which a time becomes a share of the machine's peak."""
 
+from os.path import commonprefix
 from typing import Any
 
 
-def needed_flops(config: dict[str, Any], lora_r: int, lengths: list[int]) -> int:
+def spans(row: dict[str, Any]) -> list[tuple[int, int]]:
+    """The positions to compute for a row of `burnish inspect`. The prefix that a pair shares counts once."""
+    if "input_ids" in row:
+        return [(0, len(row["input_ids"]))]
+    chosen, rejected = row["chosen"]["input_ids"], row["rejected"]["input_ids"]
+    return [(0, len(chosen)), (len(commonprefix([chosen, rejected])), len(rejected))]
+
+
+def predictions(method: str, row: dict[str, Any]) -> int:
+    """At how many positions the output layer is needed."""
+    if method == "dpo":
+        return sum(row["chosen"]["loss_mask"] + row["rejected"]["loss_mask"])
+    return len(row["input_ids"]) if method == "sft" else 0
+
+
+def needed_flops(config: dict[str, Any], method: str, lora_r: int, rows: list[dict[str, Any]]) -> int:
     """The products of a Llama or a Mixtral: forward, the inputs' gradients, and those of the trained weights."""
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
     keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
@@ -15,7 +31,13 @@ def needed_flops(config: dict[str, Any], lora_r: int, lengths: list[int]) -> int
         matrices += [(width, experts, lora_r), *expert * config["num_experts_per_tok"]]
     else:
         matrices += [(width, wide, lora_r)] * 3
-    base = layers * sum(inputs * outputs for inputs, outputs, _ in matrices) + width * config["vocab_size"]
+    base = layers * sum(inputs * outputs for inputs, outputs, _ in matrices)
     adapter = layers * sum(rank * (inputs + outputs) for inputs, outputs, rank in matrices)
-    per_token = 4 * base + 6 * adapter if lora_r else 6 * base
-    return int(sum(length * per_token + 6 * layers * width * length**2 for length in lengths))
+    computed = [span for row in rows for span in spans(row)]
+    tokens = sum(end - begin for begin, end in computed)
+    # Multiply-adds of one forward pass.
+    dense = tokens * base + sum(predictions(method, row) for row in rows) * width * config["vocab_size"]
+    attention = layers * width * sum(end**2 - begin**2 for begin, end in computed)
+    policy = (2 * dense + 3 * tokens * adapter if lora_r else 3 * dense) + 3 * attention
+    reference = dense + attention if method == "dpo" else 0
+    return int(2 * (policy + reference))

@@ -3,13 +3,15 @@
 import json
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
-import datasets
 import torch
 import transformers
-from peft import LoraConfig
-from trl import SFTConfig, SFTTrainer
+from peft import LoraConfig, PeftModel
+
+from json_lines import read_rows
+from trl_trainers import make_trainer
 
 
 class Timer(transformers.TrainerCallback):
@@ -24,37 +26,35 @@ class Timer(transformers.TrainerCallback):
         self.seconds += time.perf_counter()
 
 
-def main() -> None:
-    job = json.loads(sys.argv[1])
-    torch.set_num_threads(job["threads"])
-    with open(job["rows"], encoding="utf-8") as file:
-        rows = [json.loads(line) for line in file]
-    settings = SFTConfig(
-        output_dir=job["output"],
-        per_device_train_batch_size=job["batch"],
-        gradient_accumulation_steps=len(rows) // job["batch"],
-        max_steps=1,
-        max_length=job["max_length"],
-        logging_steps=1,
-        save_strategy="no",
-        gradient_checkpointing=False,
-        bf16=False,
-        use_cpu=True,
-        disable_tqdm=True,
-    )
-    lora = LoraConfig(task_type="CAUSAL_LM", r=job["lora_r"], lora_alpha=32, target_modules="all-linear")
+def load(job: dict[str, Any]) -> tuple[Any, Any]:
+    """The model, and the config of the adapter that the trainer is to add."""
     loading: dict[str, Any] = {"dtype": torch.float32}
     if job["four_bits"]:
         loading["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=torch.float32
         )
+    if job["method"] == "reward":
+        base = transformers.AutoModelForSequenceClassification.from_pretrained(job["model"], num_labels=1, **loading)
+        return PeftModel.from_pretrained(base, job["adapter"], is_trainable=True), None
+    lora = LoraConfig(task_type="CAUSAL_LM", r=job["lora_r"], lora_alpha=32, target_modules="all-linear")
+    return transformers.AutoModelForCausalLM.from_pretrained(job["model"], **loading), lora if job["lora_r"] else None
+
+
+def main() -> None:
+    job = json.loads(sys.argv[1])
+    torch.set_num_threads(job["threads"])
+    rows = read_rows(Path(job["rows"]))
+    settings = {
+        "per_device_train_batch_size": job["batch"],
+        "gradient_accumulation_steps": len(rows) // job["batch"],
+        "max_steps": 1,
+        "max_length": job["max_length"],
+        "logging_steps": 1,
+    }
+    model, lora = load(job)
     timer = Timer()
-    trainer = SFTTrainer(
-        transformers.AutoModelForCausalLM.from_pretrained(job["model"], **loading),
-        args=settings,
-        train_dataset=datasets.Dataset.from_list(rows),
-        peft_config=lora if job["lora_r"] else None,
-        callbacks=[timer],
+    trainer = make_trainer(
+        job["method"], model, settings, Path(job["output"]), rows, peft_config=lora, callbacks=[timer]
     )
     trainer.train()
     print(json.dumps(trainer.state.log_history[0] | {"seconds": timer.seconds}))

@@ -1,46 +1,62 @@
 #include "cli/commands.h"
 
-#include <array>
+#include <vector>
 
 #include "cli/foreign_options.h"
+#include "method/dpo.h"
 #include "method/generate.h"
+#include "method/kto.h"
 #include "method/merge.h"
+#include "method/reward.h"
+#include "method/score.h"
 #include "method/sft.h"
 
 namespace burnish {
 namespace {
 
 template <class Kind>
-std::unique_ptr<Command> make() {
-  return std::make_unique<Kind>();
+void add(std::vector<CommandEntry>& entries, const char* name, const char* summary, const char* example) {
+  entries.push_back({name, summary, example, [] { return std::make_unique<Kind>(); }});
 }
 
-constexpr std::array entries = {
-    CommandEntry{.name = "sft",
-                 .summary = "Fine-tune a model on texts, prompts with completions, or chats.",
-                 .example = "--model_name_or_path MODEL --dataset_name chats.jsonl --use_peft --output_dir out",
-                 .make = make<Sft>,
-                 .takes_job = true,
-                 .uses_ranks = true},
-    CommandEntry{.name = "inspect sft",
-                 .summary = "Show a job's rows as the model will see them, with the targets marked.",
-                 .example = "--model_name_or_path MODEL --dataset_name chats.jsonl --assistant_only_loss",
-                 .make = make<InspectSft>,
-                 .takes_job = true,
-                 .options_of = "sft"},
-    CommandEntry{.name = "generate",
-                 .summary = "Continue a prompt, or each row of a file.",
-                 .example = "--model_name_or_path out --prompt \"Why is the sky blue?\"",
-                 .make = make<Generate>},
-    CommandEntry{.name = "merge",
-                 .summary = "Fold a LoRA adapter into its base model.",
-                 .example = "--adapter_name_or_path out --output_dir merged",
-                 .make = make<Merge>},
-};
+template <class Kind>
+void add_method(std::vector<CommandEntry>& entries, const std::string& name, const char* summary, const char* example) {
+  using Mode = TrainingCommand::Mode;
+  const auto maker = [](Mode mode) { return [mode] { return std::make_unique<Kind>(mode); }; };
+  entries.push_back({name, summary, example, maker(Mode::train), /*takes_job=*/true, /*uses_ranks=*/true});
+  entries.push_back({"inspect " + name, "Show a job's rows as the model will see them, with the targets marked.",
+                     "--model_name_or_path MODEL --dataset_name rows.jsonl", maker(Mode::inspect), /*takes_job=*/true,
+                     /*uses_ranks=*/false, name});
+  entries.push_back({"eval " + name, "Report a method's loss and metrics for a model, without training it.",
+                     "--model_name_or_path out --dataset_name held_out.jsonl", maker(Mode::evaluate),
+                     /*takes_job=*/true, /*uses_ranks=*/true, name});
+}
+
+std::vector<CommandEntry> make_entries() {
+  std::vector<CommandEntry> all;
+  add_method<Sft>(all, "sft", "Fine-tune a model on texts, prompts with completions, or chats.",
+                  "--model_name_or_path MODEL --dataset_name chats.jsonl --use_peft --output_dir out");
+  add_method<Reward>(all, "reward", "Train a reward model on pairs of a chosen and a rejected answer.",
+                     "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
+  add_method<Dpo>(all, "dpo", "Tune a model on such pairs with DPO, its variants, ORPO or SimPO.",
+                  "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
+  add_method<Kto>(all, "kto", "Tune a model on answers that are each marked as good or bad.",
+                  "--model_name_or_path MODEL --dataset_name labelled.jsonl --use_peft --output_dir out");
+  add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",
+                "--model_name_or_path out --prompt \"Why is the sky blue?\"");
+  add<ScoreRows>(all, "score", "Score each row of a file with a reward model.",
+                 "--model_name_or_path out --dataset_name answers.jsonl");
+  add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
+             "--adapter_name_or_path out --output_dir merged");
+  return all;
+}
 
 }  // namespace
 
-std::span<const CommandEntry> commands() { return entries; }
+std::span<const CommandEntry> commands() {
+  static const std::vector<CommandEntry> entries = make_entries();
+  return entries;
+}
 
 PreparedCommand::PreparedCommand(const CommandEntry& entry) : command(entry.make()) {
   command->declare(table);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "cli/config/config_options.h"
@@ -12,16 +14,16 @@ namespace burnish {
 
 struct CommandEntry {
   /// One word, or two as in "inspect sft".
-  std::string_view name;
+  std::string name;
   std::string_view summary;
   std::string_view example;
-  std::unique_ptr<Command> (*make)();
+  std::function<std::unique_ptr<Command>()> make;
   /// Whether it takes a training job's options, those of other tools included.
   bool takes_job = false;
   /// Whether it runs on all of the job's ranks. Otherwise one process does it.
   bool uses_ranks = false;
   /// The command whose options it shares, if any.
-  std::string_view options_of;
+  std::string options_of;
 };
 
 std::span<const CommandEntry> commands();

@@ -45,7 +45,6 @@ void declare_refused(OptionTable& table) {
   refuse({"accelerator_config"}, {"", "{}"}, "Remove the option.");
   refuse({"parallelism_config"}, {"", "{}"}, "Divide the model with --zero_stage or --pipeline_stages.");
   refuse({"use_dora"}, {"false"}, "Use plain LoRA.");
-  refuse({"lora_task_type"}, {"CAUSAL_LM"}, "This command trains a causal language model.");
   refuse({"label_smoothing_factor", "neftune_noise_alpha", "optim_args", "optim_target_modules", "eval_delay"},
          {"0", ""}, "Remove the option.");
   refuse({"model_init_kwargs"}, {"{}"}, "Pass --dtype and --model_revision by themselves.");

@@ -31,6 +31,11 @@ const CommandEntry& take_command(Arguments& arguments) {
     }
     names.emplace_back(entry.name);
   }
+  if (std::ranges::any_of(names, [&](const std::string& name) { return name.starts_with(arguments[0] + " "); })) {
+    std::erase_if(names, [&](const std::string& name) { return !name.starts_with(arguments[0] + " "); });
+    throw InputError(fmt::format("{} needs the name of a method after it.", arguments[0]),
+                     fmt::format("Choose from: {}.", fmt::join(names, ", ")));
+  }
   const auto guess = nearest(arguments[0], names);
   throw InputError(
       fmt::format("unknown command {}.", in_quotes(arguments[0])),

@@ -46,4 +46,21 @@ class Metrics {
   std::vector<Entry> entries_;
 };
 
+/// Means over steps, each of which may lack some names.
+struct MeanMetrics {
+  Metrics sums;
+  Metrics counts;
+
+  void add(const Metrics& step) {
+    sums += step;
+    for (const auto& [name, value] : step) counts.add(name, 1);
+  }
+
+  [[nodiscard]] Metrics means() const {
+    Metrics all;
+    for (const auto& [name, sum] : sums) all.add(name, sum / counts.find(name).value_or(1));
+    return all;
+  }
+};
+
 }  // namespace burnish

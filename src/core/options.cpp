@@ -136,6 +136,19 @@ void read(const Option& option, const Setting& setting, std::vector<std::string>
   }
 }
 
+void read(const Option& option, const Setting& setting, std::vector<double>& field) {
+  std::vector<std::string> items;
+  read(option, setting, items);
+  field.resize(items.size());
+  for (size_t i = 0; i < items.size(); ++i)
+    read(option, {.name = setting.name, .values = {items[i]}, .place = setting.place}, field[i]);
+}
+
+void describe(Option& option, const std::vector<double>& value) {
+  option.kind = Option::Kind::numbers;
+  option.default_value = fmt::to_string(fmt::join(value, " "));
+}
+
 void describe(Option& option, bool value) {
   option.kind = Option::Kind::boolean;
   option.default_value = fmt::to_string(value);
@@ -205,6 +218,7 @@ std::string Option::describe_values() const {
                       : kind == Kind::integer ? "an integer"
                       : kind == Kind::number  ? "a number"
                       : kind == Kind::list    ? "a list"
+                      : kind == Kind::numbers ? "a list of numbers"
                                               : "text";
   for (const Bound& bound : bounds) words += (&bound == &bounds.front() ? ", " : " and ") + bound.words;
   return words;

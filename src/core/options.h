@@ -33,7 +33,7 @@ bool same_value(const std::string& a, const std::string& b);
 /// The declaration of one option: the single source for its flag, its YAML key, its checks and its documentation.
 class Option {
  public:
-  enum class Kind { boolean, integer, number, text, list };
+  enum class Kind { boolean, integer, number, text, list, numbers };
   enum class Effect { honoured, none, refused };
 
   template <class... Names>
@@ -92,6 +92,7 @@ void read(const Option& option, const Setting& setting, int64_t& field);
 void read(const Option& option, const Setting& setting, double& field);
 void read(const Option& option, const Setting& setting, std::string& field);
 void read(const Option& option, const Setting& setting, std::vector<std::string>& field);
+void read(const Option& option, const Setting& setting, std::vector<double>& field);
 
 template <class T>
 void read(const Option& option, const Setting& setting, std::optional<T>& field) {
@@ -104,6 +105,7 @@ void describe(Option& option, int64_t value);
 void describe(Option& option, double value);
 void describe(Option& option, const std::string& value);
 void describe(Option& option, const std::vector<std::string>& value);
+void describe(Option& option, const std::vector<double>& value);
 
 template <class T>
 void describe(Option& option, const std::optional<T>& value) {
@@ -120,7 +122,7 @@ class OptionTable {
   /// Puts the options declared next under this heading.
   void section(std::string title) { section_ = std::move(title); }
 
-  /// Declares an option of type bool, int64_t, double, std::string, std::vector<std::string>, or an optional of one.
+  /// Declares an option of type bool, int64_t, double, std::string, a vector of the last two, or an optional.
   /// The field's present value is the default.
   template <class T>
   Option& option(std::string name, T& field, std::string help) {

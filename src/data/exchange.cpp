@@ -26,12 +26,14 @@ std::string shared_text(std::string_view a, std::string_view b) {
   return std::string(a.substr(0, end));
 }
 
+/// Json would also compare the order of the keys.
+bool same_message(const Json& a, const Json& b) { return nlohmann::json(a) == nlohmann::json(b); }
+
 /// The messages with which two chats start. Each answer keeps at least one.
 Chat shared_chat(Chat a, const Chat& b) {
-  // Json would also compare the order of the keys.
-  const auto same = [](const Json& x, const Json& y) { return nlohmann::json(x) == nlohmann::json(y); };
   const auto parting =
-      std::mismatch(a.messages.begin(), a.messages.end() - 1, b.messages.begin(), b.messages.end() - 1, same).first;
+      std::mismatch(a.messages.begin(), a.messages.end() - 1, b.messages.begin(), b.messages.end() - 1, same_message)
+          .first;
   a.messages.erase(parting, a.messages.end());
   return a;
 }
@@ -71,14 +73,21 @@ Exchange chat_exchange(const Json& row, std::optional<std::string_view> prompt_k
   const bool continues_prompt = has(row, "prompt") && row["prompt"].is_array();
   const auto is_whole = [](const Json& turns) { return turns[0]["role"] != "assistant"; };
   if (!prompt_key || (!continues_prompt && std::ranges::any_of(answers, is_whole))) {
+    if (prompt_key && !std::ranges::all_of(answers, is_whole)) {
+      throw InputError("one answer is a whole conversation, and the other only the assistant's turn.",
+                       "Write both in the same way.");
+    }
     for (const std::string_view key : answer_keys) wholes.emplace_back(chat_field(row, key));
     return whole_chats(std::move(wholes));
   }
-
   Chat prompt = prompt_chat(row, *prompt_key);
   for (const Json& turns : answers) {
     Chat whole = prompt;
-    whole.messages.insert(whole.messages.end(), turns.begin(), turns.end());
+    // An answer may repeat the prompt's messages too.
+    const bool repeats = turns.size() > prompt.messages.size() &&
+                         std::equal(prompt.messages.begin(), prompt.messages.end(), turns.begin(), same_message);
+    whole.messages.insert(whole.messages.end(), turns.begin() + (repeats ? std::ssize(prompt.messages) : 0),
+                          turns.end());
     wholes.emplace_back(std::move(whole));
   }
   return {.prompt = std::move(prompt), .wholes = std::move(wholes)};

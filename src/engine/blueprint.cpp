@@ -1,26 +1,53 @@
 #include "engine/blueprint.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/random.h"
+#include "io/digest.h"
 #include "model/decoder.h"
 #include "model/generation_config.h"
 
 namespace burnish {
 namespace {
 
-Tuning tuning_for(const ModelFiles& files, const DecoderConfig& config, const TuningOptions* training) {
-  Tuning tuning{.trains = training != nullptr, .dropout = training != nullptr && !training->disable_dropout};
+/// Settles the head, and prepares the config or the adapter to be saved with it.
+void choose_head(std::optional<Head> wanted, const ModelFiles& files, DecoderConfig& config, Tuning& tuning) {
+  const bool in_adapter = files.adapter && tuning.lora->holds_score(config.names.score);
+  const Head saved = in_adapter ? Head::score : config.saved_head;
+  tuning.head = wanted.value_or(saved);
+  if (tuning.head == Head::tokens && saved == Head::score) {
+    throw InputError(fmt::format("{} is a reward model, which predicts no tokens.",
+                                 (in_adapter ? *files.adapter : files.base).string()),
+                     "Name a language model here. A reward model goes with `burnish score` and `burnish reward`.");
+  }
+  if (tuning.head == Head::tokens) return;
+  if (saved == Head::tokens && !tuning.trains) {
+    throw InputError(fmt::format("{} has no reward head, so its scores would be random.",
+                                 files.adapter.value_or(files.base).string()),
+                     "Train one with `burnish reward`. An adapter from PEFT holds its head under task_type SEQ_CLS.");
+  }
+  save_as_reward_model(config);
+  tuning.adapter_has_score = in_adapter;
+  if (tuning.lora && (tuning.trains || in_adapter)) tuning.lora->add_score(config.names.score);
+}
+
+Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOptions* training,
+                  std::optional<Head> head) {
+  const bool trains = training != nullptr && !training->frozen;
+  Tuning tuning{.trains = trains, .dropout = trains && !training->disable_dropout, .balanced = training != nullptr};
   if (training != nullptr) tuning.balance_weight = training->balance_weight;
   if (files.adapter) {
     tuning.lora = LoraConfig::read(*files.adapter, linear_modules(config));
-  } else if (training != nullptr && training->use_peft) {
+  } else if (trains && training->use_peft) {
     tuning.lora.emplace(training->lora, config.names.usual_lora_targets, linear_modules(config), config.transposed);
     tuning.check_names = true;
   }
+  choose_head(head, files, config, tuning);
   return tuning;
 }
 
@@ -46,6 +73,15 @@ std::string fingerprint_weights(const Blueprint& blueprint, bool trained) {
   return fmt::format("{:016x}", sum);
 }
 
+void add_bytes(Digest& digest, const StoredTensor& tensor) {
+  std::vector<std::byte> piece(std::min<int64_t>(tensor.info.bytes(), 1 << 22));
+  for (int64_t done = 0; done < tensor.info.bytes(); done += std::ssize(piece)) {
+    const auto bytes = std::span(piece).first(std::min(std::ssize(piece), tensor.info.bytes() - done));
+    tensor.read(done, bytes);
+    digest.add(bytes);
+  }
+}
+
 }  // namespace
 
 void TuningOptions::declare(OptionTable& table) {
@@ -53,12 +89,27 @@ void TuningOptions::declare(OptionTable& table) {
   lora.declare(table);
 }
 
-Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training)
+Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head)
     : files(std::move(model_files)),
       config(read_config(files.base)),
-      tuning(tuning_for(files, config, training)),
+      tuning(tuning_for(files, config, training, head)),
       model(build_model(files, config, tuning)),
-      weights(files, config, model) {}
+      weights(files, config, tuning, model) {}
+
+std::set<std::string> Blueprint::shared_with(const Blueprint& other) const {
+  const auto frozen_in_base = [](const Blueprint& blueprint) {
+    std::set<std::string> names;
+    for (const Parameter& parameter : blueprint.model.parameters) {
+      const WeightSpec& spec = parameter.weight.spec();
+      if (!spec.trained && spec.name == parameter.source) names.insert(spec.name);
+    }
+    return names;
+  };
+  std::set<std::string> both;
+  if (!equivalent(files.base, other.files.base)) return both;
+  std::ranges::set_intersection(frozen_in_base(*this), frozen_in_base(other), std::inserter(both, both.end()));
+  return both;
+}
 
 std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) const {
   return stop_tokens_of(files, others);
@@ -75,5 +126,25 @@ std::string Blueprint::config_fingerprint() const {
 std::string Blueprint::frozen_fingerprint() const { return fingerprint_weights(*this, false); }
 
 std::string Blueprint::trained_fingerprint() const { return fingerprint_weights(*this, true); }
+
+std::string Blueprint::fingerprint() const {
+  // This kind of object sorts its keys.
+  nlohmann::json adapter = tuning.lora ? tuning.lora->json() : Json::object();
+  for (const char* key : {"base_model_name_or_path", "revision", "peft_version"}) adapter.erase(key);
+  const RandomKey key = RandomKey(0).with(config_fingerprint()).with(adapter.dump());
+  return fmt::format("{:016x}", key.with(frozen_fingerprint()).with(trained_fingerprint()).bits());
+}
+
+std::string Blueprint::digest() const {
+  Digest all(Digest::Kind::sha256);
+  all.add(fingerprint());
+  for (const Parameter& parameter : model.parameters) {
+    const WeightSource* source = weights.source_of(parameter.weight);
+    if (source == nullptr) continue;
+    add_bytes(all, source->tensor);
+    for (const auto& [name, part] : source->parts) add_bytes(all, part);
+  }
+  return std::move(all).finish();
+}
 
 }  // namespace burnish

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,14 +19,20 @@ struct TuningOptions {
   LoraOptions lora;
   bool disable_dropout = false;
   std::optional<double> balance_weight;
+  /// For a job that only evaluates: it has the same loss, but trains and adds no weight.
+  bool frozen = false;
 
   void declare(OptionTable& table);
 };
 
 /// A model whose config, adapter and tensor files agree, and whose weights have not been read yet.
 struct Blueprint {
-  /// Without `training`, the model only runs.
-  Blueprint(ModelFiles model_files, const TuningOptions* training);
+  /// Without `training`, the model only runs. Without `head`, it has the one that it was saved with. Training gives a
+  /// language model a new score head; any other change of head is an InputError.
+  Blueprint(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head = Head::tokens);
+
+  /// The names of the weights that are frozen in both, and come from the same files.
+  [[nodiscard]] std::set<std::string> shared_with(const Blueprint& other) const;
 
   /// The tokens on which the model says it stops, and then `others`.
   [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;
@@ -38,6 +45,10 @@ struct Blueprint {
   [[nodiscard]] std::string frozen_fingerprint() const;
   /// The same for the first values of the trained weights, by which ranks notice that their files differ.
   [[nodiscard]] std::string trained_fingerprint() const;
+  /// The same for all of the model, its adapter's settings included.
+  [[nodiscard]] std::string fingerprint() const;
+  /// Also of every byte of every weight, which takes as long as loading them.
+  [[nodiscard]] std::string digest() const;
 
   ModelFiles files;
   DecoderConfig config;

@@ -14,8 +14,8 @@ constexpr int64_t fp32_bytes = 4;
 /// The most numbers that one op needs for itself. A plain formula makes a tensor of each of its terms.
 int64_t op_scratch(const Demand& demand, const Block& block, bool is_head) {
   const DecoderConfig& config = demand.blueprint.config;
-  const int64_t logits =
-      is_head ? std::min(std::max(default_tile_logits, 64 * config.vocabulary), demand.tokens * config.vocabulary) : 0;
+  const int64_t outputs = is_head && demand.blueprint.tuning.head == Head::tokens ? config.vocabulary : 0;
+  const int64_t logits = std::min(std::max(default_tile_logits, 64 * outputs), demand.tokens * outputs);
   if (&demand.runtime.kernels() == &cpu_kernels()) return logits;
 
   int64_t widest = 0;
@@ -25,10 +25,27 @@ int64_t op_scratch(const Demand& demand, const Block& block, bool is_head) {
   return std::max(5 * logits, is_head ? 0 : attention) + 4 * widest;
 }
 
+WeightBytes bytes_of(const Weight& weight, const Blueprint& blueprint, const Demand& demand) {
+  return WeightBytes::of(weight.spec(), blueprint.weights.source_of(weight), demand.runtime.dtype(),
+                         demand.runtime.quantization, demand.optimizer);
+}
+
+/// It keeps no graph, so only the weights count that it does not share.
+void add_reference(const Demand& demand, std::vector<StageBytes>& stages) {
+  const Blueprint& reference = *demand.reference;
+  const std::set<std::string> shared = reference.shared_with(demand.blueprint);
+  const auto holders = Stages(reference.model, static_cast<int>(stages.size())).holders(reference.model);
+  for (size_t i = 0; i < holders.size(); ++i) {
+    const Weight& weight = reference.model.parameters[i].weight;
+    if (shared.contains(weight.spec().name)) continue;
+    for (const int stage : holders[i]) stages[stage].weights += bytes_of(weight, reference, demand);
+  }
+}
+
 }  // namespace
 
 std::vector<StageBytes> measure(const Demand& demand, int stage_count) {
-  const auto& [blueprint, runtime, optimizer, engine, tokens, longest] = demand;
+  const auto& [blueprint, runtime, optimizer, engine, tokens, longest, reference] = demand;
   const auto& blocks = blueprint.model.blocks;
   const Stages stages(blueprint.model, stage_count);
   std::vector<StageBytes> all(stage_count);
@@ -43,8 +60,7 @@ std::vector<StageBytes> measure(const Demand& demand, int stage_count) {
     for (size_t i = first; i < end; ++i) {
       WeightBytes block;
       for (const Weight& weight : blocks[i]->weights) {
-        block += distinct[weight.spec().name] = WeightBytes::of(weight.spec(), blueprint.weights.source_of(weight),
-                                                                runtime.dtype(), runtime.quantization, optimizer);
+        block += distinct[weight.spec().name] = bytes_of(weight, blueprint, demand);
       }
       bytes.largest_block.value = std::max(bytes.largest_block.value, block.value);
       bytes.largest_block.gradient = std::max(bytes.largest_block.gradient, block.gradient);
@@ -59,6 +75,7 @@ std::vector<StageBytes> measure(const Demand& demand, int stage_count) {
     }
     for (const auto& [name, weight] : distinct) bytes.weights += weight;
   }
+  if (reference != nullptr) add_reference(demand, all);
   return all;
 }
 

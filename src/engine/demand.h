@@ -18,6 +18,8 @@ struct Demand {
   /// Of the largest micro-batch, and of the longest example.
   int64_t tokens = 0;
   int64_t longest = 0;
+  /// A frozen model that is held beside it, if any.
+  const Blueprint* reference = nullptr;
 };
 
 /// An estimate of what one pipeline stage has to hold, whatever the placement.

@@ -1,34 +1,11 @@
 #include "engine/engine.h"
 
-#include <bit>
 #include <cmath>
-#include <sstream>
-
-#include <fmt/format.h>
 
 #include "engine/walk.h"
 
 namespace burnish {
 namespace {
-
-StepCounts count(Examples examples) {
-  StepCounts counts{.rows = std::ssize(examples)};
-  for (const Example* example : examples) counts.targets += example->target_count();
-  return counts;
-}
-
-/// Takes the objective of the head's output, and adds its metrics to `totals`.
-Tensor take_loss(const Model& model, const Objective& objective, const Activations& output, const Layout& layout,
-                 StepCounts counts, Metrics& totals) {
-  auto [value, metrics] = objective.loss({output[0], output[1], output[2]}, layout.targets_N, counts);
-  if (model.balance_weight > 0) {
-    const Tensor balance = output[3].sum(at::kDouble) / counts.rows;
-    value = value + balance * model.balance_weight;
-    metrics.add("aux_loss", balance.item<double>());
-  }
-  totals += Metrics{{"loss", value.item<double>()}} + metrics;
-  return value;
-}
 
 Workload workload_of(const Model& model, const DecoderConfig& config) {
   Workload workload{.extent = model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
@@ -38,25 +15,21 @@ Workload workload_of(const Model& model, const DecoderConfig& config) {
   return workload;
 }
 
-/// Ranks that ran no head have no metrics, not even their names, so those travel too.
-Metrics sum_over(const Group& ranks, const Metrics& mine) {
-  std::string text;
-  for (const auto& [name, value] : mine) text += fmt::format("{} {}\n", std::bit_cast<uint64_t>(value), name);
-  Metrics totals;
-  for (const std::string& theirs : ranks.all_gather_text(text)) {
-    std::istringstream lines(theirs);
-    uint64_t bits = 0;
-    for (std::string name; lines >> bits >> name;) totals.add(name, std::bit_cast<double>(bits));
-  }
-  return totals;
+/// A linear loss has one gradient everywhere, so it can be taken before any log-prob is known.
+Tensor gradient_of_linear(const Objective& objective, const Share& share, size_t index) {
+  const Tensor log_probs_N = at::zeros({share.scored_in(index)}).requires_grad_();
+  objective.loss(share.scores(index, score_table(Score::log_prob, log_probs_N)), share.counts()).backward();
+  return log_probs_N.grad().contiguous();
 }
 
-/// A linear loss has one gradient everywhere, so it can be taken before any log-prob is known.
-Tensor gradient_of_linear(const Objective& objective, const Tensor& targets_N, StepCounts counts) {
-  const Tensor zeros_N = at::zeros_like(targets_N, at::kFloat);
-  const Tensor log_probs_N = zeros_N.clone().requires_grad_();
-  objective.loss({log_probs_N, zeros_N, targets_N}, targets_N, counts).value.backward();
-  return log_probs_N.grad().contiguous();
+/// The linear loss that has the gradient of `objective` at the scores of a whole step.
+Objective linearize(const Objective& objective, const Scores& at_scores, const StepCounts& counts) {
+  const Tensor table_NX = at_scores.table_NX().clone().requires_grad_();
+  objective.loss({table_NX, counts}, counts).backward();
+  const auto loss = [slopes_NX = table_NX.grad()](const Scores& scores, const StepCounts&) {
+    return (scores.table_NX() * scores.of_positions(slopes_NX)).sum();
+  };
+  return {.loss = loss, .form = Objective::Form::linear};
 }
 
 }  // namespace
@@ -69,49 +42,67 @@ Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes)
       activation_bytes_(free_bytes / 5 * 4),
       loss_scale_(policy.dtype() == at::kHalf) {}
 
-std::vector<MicroBatch> Engine::micro_batches(Examples examples) const {
-  const Ranks& ranks = policy_.placement().ranks;
-  const int64_t stages = ranks.stages.size();
-  const Dealing dealing{options_.micro_batch_tokens, ranks.replicas.size(), stages > 1 ? 2 * stages : 1};
-  return deal(examples, workload_, dealing)[ranks.replicas.rank()];
+Metrics Engine::forward_backward(const Batch& batch, const Objective& objective, RandomKey dropout_key) {
+  const bool is_joint = objective.form == Objective::Form::joint;
+  const Objective by_parts = is_joint ? linearize(objective, score(batch, dropout_key), batch.counts()) : objective;
+  return metrics_of(differentiate(batch, by_parts, dropout_key), batch, objective);
 }
 
-std::optional<Pass> Engine::pass_for(Examples examples, const MicroBatch& chosen,
-                                     std::optional<RandomKey> dropout_key) const {
-  if (chosen.empty()) return std::nullopt;
-  return Pass{.kernels = policy_.kernels(),
-              .layout = lay_out(examples, chosen, dropout_key, workload_.extent, policy_.placement().device)};
+Metrics Engine::evaluate(const Batch& batch, const Objective& objective) {
+  return metrics_of(forward(batch, std::nullopt), batch, objective);
 }
 
-Metrics Engine::forward_backward(Examples examples, const Objective& objective, RandomKey dropout_key) {
-  const StepCounts counts = count(examples);
-  const std::vector<MicroBatch> batches = micro_batches(examples);
+Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
+  return forward(batch, dropout_key).scores;
+}
+
+Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
+  Share share = share_of(batch);
+  const auto make_pass = [&](size_t i) { return pass_for(batch, share[i], dropout_key); };
+  walk_forward(policy_, {share.size(), make_pass}, [&](size_t, const Activations& output) { share.keep(output); });
+  return share.gather();
+}
+
+Report Engine::differentiate(const Batch& batch, const Objective& objective, RandomKey dropout_key) {
+  Share share = share_of(batch);
   const double scale = loss_scale_.factor();
+  const Group& stages = policy_.placement().ranks.stages;
+  const bool knows_gradient = objective.form == Objective::Form::linear && stages.rank() + 1 == stages.size();
   const auto make_pass = [&](size_t i) {
-    std::optional<Pass> pass = pass_for(examples, batches[i], dropout_key);
-    if (pass && objective.linear) {
-      pass->known_gradient_N = gradient_of_linear(objective, pass->layout.targets_N, counts) * scale;
+    std::optional<Pass> pass = pass_for(batch, share[i], dropout_key);
+    if (pass && knows_gradient) {
+      pass->known_gradient_N = (gradient_of_linear(objective, share, i) * scale).to(policy_.placement().device);
     }
     return pass;
   };
+  const auto take_loss = [&](size_t i, const Activations& output) {
+    share.keep(output);
+    const Tensor loss = objective.loss(share.scores(i, output[0]), share.counts());
+    if (output.size() == 1) return loss * scale;
+    return (loss + output[1].sum(at::kDouble) / share.counts().examples() * policy_.model().balance_weight) * scale;
+  };
   const Keeping keeping{[this](int64_t tokens) { return recomputed_blocks(tokens); }, options_.offload_activations};
-  Metrics totals;
-  walk_forward_backward(policy_, {batches.size(), make_pass}, keeping,
-                        [&](const Pass& pass, const Activations& output) {
-                          return take_loss(policy_.model(), objective, output, pass.layout, counts, totals) * scale;
-                        });
-  return sum_over(policy_.placement().ranks.all, totals);
+  walk_forward_backward(policy_, {share.size(), make_pass}, keeping, take_loss);
+  return share.gather();
 }
 
-Metrics Engine::score(Examples examples, const Objective& objective) {
-  const StepCounts counts = count(examples);
-  const std::vector<MicroBatch> batches = micro_batches(examples);
-  const auto make_pass = [&](size_t i) { return pass_for(examples, batches[i], std::nullopt); };
-  Metrics totals;
-  walk_forward(policy_, {batches.size(), make_pass}, [&](const Pass& pass, const Activations& output) {
-    take_loss(policy_.model(), objective, output, pass.layout, counts, totals);
-  });
-  return sum_over(policy_.placement().ranks.all, totals);
+Metrics Engine::metrics_of(const Report& report, const Batch& batch, const Objective& objective) const {
+  const double weight = policy_.model().balance_weight;
+  const double loss = objective.loss(report.scores, batch.counts()).item<double>() + weight * report.balance;
+  Metrics metrics = Metrics{{"loss", loss}} + objective.metrics(report.scores);
+  if (weight > 0) metrics.add("aux_loss", report.balance);
+  return metrics;
+}
+
+Share Engine::share_of(const Batch& batch) const {
+  return {batch, workload_, options_.micro_batch_tokens, policy_.placement().ranks};
+}
+
+std::optional<Pass> Engine::pass_for(const Batch& batch, const MicroBatch& chosen,
+                                     std::optional<RandomKey> dropout_key) const {
+  if (chosen.empty()) return std::nullopt;
+  return Pass{.kernels = policy_.kernels(),
+              .layout = lay_out(batch, chosen, dropout_key, workload_.extent, policy_.placement().device)};
 }
 
 double Engine::step(double learning_rate, int64_t number) {

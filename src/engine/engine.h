@@ -4,8 +4,8 @@
 
 #include "engine/engine_options.h"
 #include "engine/loss_scale.h"
-#include "engine/micro_batches.h"
 #include "engine/policy.h"
+#include "engine/share.h"
 #include "ops/loss.h"
 
 namespace burnish {
@@ -18,10 +18,13 @@ class Engine {
   Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes);
 
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
-  Metrics forward_backward(Examples examples, const Objective& objective, RandomKey dropout_key);
+  Metrics forward_backward(const Batch& batch, const Objective& objective, RandomKey dropout_key);
 
   /// The same metrics, with no gradient and no dropout.
-  Metrics score(Examples examples, const Objective& objective);
+  Metrics evaluate(const Batch& batch, const Objective& objective);
+
+  /// What the head says of the examples, with no gradient.
+  Scores score(const Batch& batch, std::optional<RandomKey> dropout_key = std::nullopt);
 
   /// Clips the gradients, updates the weights, and returns the norm before clipping. When that is not finite, the
   /// gradients are dropped and no weight changes.
@@ -34,9 +37,11 @@ class Engine {
   [[nodiscard]] size_t recomputed_blocks(int64_t tokens) const;
 
  private:
-  /// This replica's share.
-  [[nodiscard]] std::vector<MicroBatch> micro_batches(Examples examples) const;
-  [[nodiscard]] std::optional<Pass> pass_for(Examples examples, const MicroBatch& chosen,
+  Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
+  Report differentiate(const Batch& batch, const Objective& objective, RandomKey dropout_key);
+  [[nodiscard]] Metrics metrics_of(const Report& report, const Batch& batch, const Objective& objective) const;
+  [[nodiscard]] Share share_of(const Batch& batch) const;
+  [[nodiscard]] std::optional<Pass> pass_for(const Batch& batch, const MicroBatch& chosen,
                                              std::optional<RandomKey> dropout_key) const;
 
   Policy& policy_;

@@ -34,18 +34,19 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
   DecoderConfig config = blueprint.config;
   const std::vector<ModelTensor>& all = blueprint.model.tensors;
   const ModelTensor& embedding = *std::ranges::find(all, config.names.embedding + ".weight", &ModelTensor::name);
-  const ModelTensor& head = *std::ranges::find(all, config.names.head + ".weight", &ModelTensor::name);
-  config.tied = head.weight == embedding.weight && !head.adapter && !embedding.adapter;
+  const ModelTensor& head = all.back();
+  const bool predicts = blueprint.tuning.head == Head::tokens;
+  if (predicts) config.tied = head.weight == embedding.weight && !head.adapter && !embedding.adapter;
 
   MergeReport report{.untied = config.tied != blueprint.config.tied};
   std::vector<TensorToSave> tensors;
   for (const ModelTensor& tensor : all) {
-    if (config.tied && &tensor == &head) continue;
+    if (predicts && config.tied && &tensor == &head) continue;
     tensors.push_back({tensor.name, tensor.weight.spec().shape, dtype, [&] { return merged(tensor); }});
     report.adapted_tensors += tensor.adapter ? 1 : 0;
   }
   save_tensors(folder, model_stem, tensors);
-  save_generation_config(blueprint.files, folder, {});
+  if (predicts) save_generation_config(blueprint.files, folder, {});
   write_config(config, dtype_name(dtype), folder);
   return report;
 }

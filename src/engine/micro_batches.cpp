@@ -8,31 +8,91 @@
 namespace burnish {
 namespace {
 
-int64_t tokens_to_run(const Example& example, Extent extent) {
-  if (extent == Extent::whole) return example.length();
-  const auto last = std::find(example.is_target.rbegin(), example.is_target.rend(), 1);
-  return std::max<int64_t>(0, example.is_target.rend() - last - 1);
-}
+/// The tokens of a group that have to run.
+struct Branches {
+  Branches(const Batch& batch, size_t index, Extent extent) {
+    for (const Example* example : batch.group(index)) {
+      const auto last = std::find(example->is_target.rbegin(), example->is_target.rend(), 1);
+      const bool is_whole = extent == Extent::whole || batch.scored == Scored::last_token;
+      const int64_t length = is_whole ? example->length() : std::max<int64_t>(0, example->is_target.rend() - last - 1);
+      tokens.push_back(std::span(example->tokens).first(length));
+    }
+    if (tokens.size() == 1) return;
+    shared = std::ssize(tokens[0]);
+    for (const auto& other : tokens) {
+      // Each keeps a token of its own, so that it stays a sequence of its own to the routers' loss.
+      const int64_t common = std::ranges::mismatch(other, tokens[0]).in1 - other.begin();
+      shared = std::max<int64_t>(0, std::min({shared, common, std::ssize(other) - 1}));
+    }
+  }
+
+  std::vector<std::span<const TokenId>> tokens;
+  /// How many of their first tokens run only once.
+  int64_t shared = 0;
+};
 
 struct Load {
   double work = 0;
   int64_t tokens = 0;
-  MicroBatch examples;
+  MicroBatch groups;
 };
 
-/// Each example, the heaviest first, joins the lightest micro-batch. Gives none when one would be too long.
+std::optional<Load> load_of(const Batch& batch, size_t index, const Workload& workload) {
+  int64_t scored = 0;
+  for (const Example* example : batch.group(index)) scored += batch.scored_in(*example);
+  if (scored == 0) return std::nullopt;
+
+  Load load{.work = static_cast<double>(scored * workload.per_target), .groups = {index}};
+  const auto add = [&](int64_t begin, int64_t end) {
+    const double keys = static_cast<double>(begin + end) / 2;
+    load.work += static_cast<double>(end - begin) *
+                 (static_cast<double>(workload.per_token) + keys * static_cast<double>(workload.per_pair));
+    load.tokens += end - begin;
+  };
+  const Branches branches(batch, index, workload.extent);
+  add(0, branches.shared);
+  for (const auto& tokens : branches.tokens) add(branches.shared, std::ssize(tokens));
+  return load;
+}
+
+void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::optional<RandomKey> key, Extent extent) {
+  const Branches branches(batch, index, extent);
+  const int64_t shared = branches.shared;
+  std::optional<size_t> prefix;
+  if (shared > 0) prefix = builder.add({.tokens = branches.tokens[0].first(shared), .dropout_key = key});
+
+  for (size_t branch = 0; branch < batch.group_size; ++branch) {
+    const Example& example = *batch.group(index)[branch];
+    if (branches.tokens[branch].empty()) continue;
+    const size_t own = builder.add({.tokens = branches.tokens[branch].subspan(shared),
+                                    .prefix = prefix,
+                                    .dropout_key = key && batch.group_size > 1 ? key->with(branch) : key});
+    const auto score = [&](int64_t position, TokenId target) {
+      builder.score(position < shared ? *prefix : own, position < shared ? position : position - shared, target);
+    };
+    if (batch.scored == Scored::last_token) {
+      score(example.length() - 1, example.tokens.back());
+      continue;
+    }
+    for (int64_t i = 1; i < example.length(); ++i) {
+      if (example.is_target[i] != 0) score(i - 1, example.tokens[i]);
+    }
+  }
+}
+
+/// Each group, the heaviest first, joins the lightest micro-batch. Gives none when one would be too long.
 std::optional<std::vector<Load>> fill(const std::vector<Load>& heaviest_first, size_t count, int64_t max_tokens) {
   std::vector<Load> batches(count);
   using Entry = std::pair<double, size_t>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> lightest;
   for (size_t i = 0; i < count; ++i) lightest.emplace(0, i);
-  for (const auto& [work, tokens, example] : heaviest_first) {
+  for (const auto& [work, tokens, group] : heaviest_first) {
     const size_t index = lightest.top().second;
     Load& batch = batches[index];
     if (batch.tokens > 0 && batch.tokens + tokens > max_tokens) return std::nullopt;
     batch.work += work;
     batch.tokens += tokens;
-    batch.examples.push_back(example[0]);
+    batch.groups.push_back(group[0]);
     lightest.pop();
     lightest.emplace(batch.work, index);
   }
@@ -41,20 +101,15 @@ std::optional<std::vector<Load>> fill(const std::vector<Load>& heaviest_first, s
 
 }  // namespace
 
-double Workload::of(const Example& example) const {
-  const auto tokens = static_cast<double>(tokens_to_run(example, extent));
-  return tokens * (static_cast<double>(per_token) + tokens / 2 * static_cast<double>(per_pair)) +
-         static_cast<double>(example.target_count() * per_target);
-}
-
-std::vector<std::vector<MicroBatch>> deal(Examples examples, const Workload& workload, const Dealing& dealing) {
+std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const Dealing& dealing) {
   const auto [max_tokens, replicas, least_rounds] = dealing;
   std::vector<Load> singles;
   int64_t total = 0;
-  for (size_t i = 0; i < examples.size(); ++i) {
-    if (examples[i]->target_count() == 0) continue;
-    singles.push_back({workload.of(*examples[i]), tokens_to_run(*examples[i], workload.extent), {i}});
-    total += std::min(singles.back().tokens, max_tokens);
+  for (size_t i = 0; i < batch.groups(); ++i) {
+    if (auto load = load_of(batch, i, workload)) {
+      total += std::min(load->tokens, max_tokens);
+      singles.push_back(std::move(*load));
+    }
   }
   std::ranges::stable_sort(singles, std::greater(), &Load::work);
 
@@ -67,27 +122,21 @@ std::vector<std::vector<MicroBatch>> deal(Examples examples, const Workload& wor
   std::vector<std::vector<MicroBatch>> hands(replicas);
   std::vector<std::pair<double, int>> had(replicas);
   for (int replica = 0; replica < replicas; ++replica) had[replica].second = replica;
-  for (auto batch = batches->begin(); batch != batches->end() && batch->tokens > 0;) {
+  for (auto next = batches->begin(); next != batches->end() && next->tokens > 0;) {
     std::ranges::sort(had);
     for (auto& [work, replica] : had) {
-      work += batch->work;
-      hands[replica].push_back(std::move(batch++->examples));
+      work += next->work;
+      hands[replica].push_back(std::move(next++->groups));
     }
   }
   return hands;
 }
 
-Layout lay_out(Examples examples, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key, Extent extent,
+Layout lay_out(const Batch& batch, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key, Extent extent,
                at::Device device) {
   LayoutBuilder builder;
   for (const size_t index : chosen) {
-    const Example& example = *examples[index];
-    const int64_t length = tokens_to_run(example, extent);
-    const size_t segment = builder.add({.tokens = std::span(example.tokens).first(length),
-                                        .dropout_key = dropout_key ? dropout_key->with(index) : dropout_key});
-    for (int64_t i = 0; i + 1 < example.length(); ++i) {
-      if (example.is_target[i + 1] != 0) builder.score(segment, i, example.tokens[i + 1]);
-    }
+    add_group(builder, batch, index, dropout_key ? dropout_key->with(index) : dropout_key, extent);
   }
   return builder.build(device);
 }

@@ -4,19 +4,18 @@
 #include <span>
 #include <vector>
 
-#include "core/example.h"
+#include "engine/batch.h"
 #include "ops/layout.h"
 
 namespace burnish {
 
-using Examples = std::span<const Example* const>;
-/// Indices of examples.
+/// Indices of groups.
 using MicroBatch = std::vector<size_t>;
 
 /// Tokens from an example's last target on predict nothing, so only a loss on the routers needs them to run.
 enum class Extent { to_last_target, whole };
 
-/// What an example costs a model, in multiply-adds.
+/// What a group costs a model, in multiply-adds.
 struct Workload {
   Extent extent = Extent::to_last_target;
   int64_t per_token = 1;
@@ -24,8 +23,6 @@ struct Workload {
   int64_t per_target = 0;
   /// In attention, for each token and each one before it.
   int64_t per_pair = 0;
-
-  [[nodiscard]] double of(const Example& example) const;
 };
 
 struct Dealing {
@@ -35,14 +32,14 @@ struct Dealing {
   int64_t least_rounds = 1;
 };
 
-/// Cuts examples into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer example goes
+/// Cuts a batch into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer group goes
 /// alone. All get the same number, some perhaps empty, and about the same work both in all and in each round.
-/// An example without a target is left out, since it adds nothing.
-std::vector<std::vector<MicroBatch>> deal(Examples examples, const Workload& workload, const Dealing& dealing);
+/// A group without a target is left out, since it adds nothing.
+std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const Dealing& dealing);
 
-/// Lays out the chosen examples. An example's dropout follows from the key and its index among all the examples, and
-/// so not from how they were dealt.
-Layout lay_out(Examples examples, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key,
+/// Lays out the chosen groups, with their scored positions in the order of their examples. A group's dropout follows
+/// from the key and its index in the batch, and so not from how it was dealt.
+Layout lay_out(const Batch& batch, std::span<const size_t> chosen, std::optional<RandomKey> dropout_key,
                Extent extent = Extent::to_last_target, at::Device device = at::kCPU);
 
 }  // namespace burnish

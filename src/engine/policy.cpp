@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* state_stem = "optimizer";
 
-/// PEFT's distributions: for a linear layer, uniform within 1 / sqrt(inputs); for an embedding, standard normal.
+/// PEFT's distributions: for a linear layer, uniform within 1 / sqrt(inputs); for an embedding, normal.
 Tensor first_value(const Parameter& parameter, RandomKey key) {
   Tensor value = at::zeros(parameter.weight.spec().shape, at::kFloat);
   if (parameter.start == Parameter::Start::zeros) return value;
@@ -19,7 +19,8 @@ Tensor first_value(const Parameter& parameter, RandomKey key) {
   auto* elements = value.data_ptr<float>();
   for (int64_t i = 0; i < value.numel(); ++i) {
     const bool is_normal = parameter.start == Parameter::Start::normal;
-    elements[i] = static_cast<float>(is_normal ? key.normal(i) : (2 * key.uniform(i) - 1) * bound);
+    elements[i] =
+        static_cast<float>(is_normal ? key.normal(i) * parameter.deviation : (2 * key.uniform(i) - 1) * bound);
   }
   return value;
 }
@@ -27,7 +28,7 @@ Tensor first_value(const Parameter& parameter, RandomKey key) {
 }  // namespace
 
 Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
-               const std::optional<Plan>& plan)
+               const std::optional<Plan>& plan, const Policy* lender)
     : blueprint_(std::move(blueprint)),
       kernels_(runtime.kernels()),
       dtype_(runtime.dtype()),
@@ -38,12 +39,16 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
     sim::set_capacity(plan && plan->device_capacity ? *plan->device_capacity : std::numeric_limits<int64_t>::max());
   }
   const std::vector<std::vector<int>> holders = stages_.holders(model());
+  const std::set<std::string> shared =
+      lender != nullptr ? blueprint_.shared_with(lender->blueprint_) : std::set<std::string>();
   for (size_t i = 0; i < holders.size(); ++i) {
     const Parameter& parameter = model().parameters[i];
+    const std::string& name = parameter.weight.spec().name;
+    if (shared.contains(name) && store_.borrow(parameter.weight, lender->store_, holders[i])) continue;
     if (const WeightSource* source = blueprint_.weights.source_of(parameter.weight)) {
       store_.load(parameter.weight, *source, runtime.quantization, holders[i]);
     } else {
-      store_.create(parameter.weight, first_value(parameter, key.with(parameter.weight.spec().name)), holders[i]);
+      store_.create(parameter.weight, first_value(parameter, key.with(name)), holders[i]);
     }
   }
 }

@@ -10,12 +10,13 @@
 
 namespace burnish {
 
-/// A language model with its weights in a store. Every rank makes one, and calls it alike.
+/// A model with its weights in a store. Every rank makes one, and calls it alike.
 class Policy {
  public:
-  /// `key` draws a new adapter's first values. Without a plan, this process holds all of it on the device.
+  /// `key` draws the first values of a new adapter or head. Without a plan, this process holds all of it on the device.
+  /// Frozen weights that `lender` has, under the same options and plan, are shared with it.
   Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
-         const std::optional<Plan>& plan = std::nullopt);
+         const std::optional<Plan>& plan = std::nullopt, const Policy* lender = nullptr);
 
   [[nodiscard]] const DecoderConfig& config() const { return blueprint_.config; }
   [[nodiscard]] const Model& model() const { return blueprint_.model; }

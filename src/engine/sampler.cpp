@@ -48,7 +48,7 @@ void complete(Policy& policy, std::vector<Sequence>& batch, const Sampling& samp
     };
     const Tensor tokens_S = at::empty({std::ssize(running)}, at::kInt);
     auto* tokens = tokens_S.data_ptr<TokenId>();
-    walk_forward(policy, {1, make_pass}, [&](const Pass&, const Activations& output) {
+    walk_forward(policy, {1, make_pass}, [&](size_t, const Activations& output) {
       const Tensor logits_SV = output[0].cpu();
       for (int64_t i = 0; i < std::ssize(running); ++i) {
         tokens[i] = choose_token(logits_SV[i], sampling, running[i]->key.uniform(running[i]->completion.size()));
@@ -83,7 +83,7 @@ TokenId choose_token(const Tensor& logits_V, const Sampling& sampling, double dr
   }
   if (sampling.temperature == 0) return logits_V.argmax().item<TokenId>();
 
-  const auto [sorted_V, tokens_V] = logits_V.sort(/*stable=*/true, 0, /*descending=*/true);
+  const auto [sorted_V, tokens_V] = logits_V.sort(/*stable=*/std::optional(true), 0, /*descending=*/true);
   const Tensor kept = (sampling.top_k > 0 ? sorted_V.slice(0, 0, sampling.top_k) : sorted_V).to(at::kDouble);
   const Tensor cumulative = ((kept - kept[0]) / sampling.temperature).softmax(0).cumsum(0);
   const std::span<const double> mass(cumulative.const_data_ptr<double>(), cumulative.numel());

@@ -17,7 +17,7 @@ namespace {
 Activations as_leaves(const Activations& activations, at::Device device, bool need_gradients) {
   Activations leaves;
   for (const Tensor& x : activations) {
-    leaves.push_back(x.detach().to(device).requires_grad_(need_gradients && x.is_floating_point()));
+    leaves.push_back(x.defined() ? x.detach().to(device).requires_grad_(need_gradients && x.is_floating_point()) : x);
   }
   return leaves;
 }
@@ -59,7 +59,7 @@ struct Stage {
 /// One stage's part in a training step.
 class TrainingWalk {
  public:
-  using TakeLoss = std::function<Tensor(const Pass&, const Activations&)>;
+  using TakeLoss = std::function<Tensor(size_t, const Activations&)>;
 
   TrainingWalk(Policy& policy, const Passes& passes, const Keeping& keeping, const TakeLoss& loss)
       : stage_(policy),
@@ -76,7 +76,7 @@ class TrainingWalk {
         backward(flights_.front(), blocks_of(move));
         flights_.pop_front();
       } else {
-        forward(flights_.emplace_back(Flight{passes_.make(move.micro_batch)}), blocks_of(move));
+        forward(flights_.emplace_back(Flight{move.micro_batch, passes_.make(move.micro_batch)}), blocks_of(move));
       }
     }
     stage_.before.flush();
@@ -91,6 +91,7 @@ class TrainingWalk {
   };
   /// A micro-batch between its two passes.
   struct Flight {
+    size_t index;
     std::optional<Pass> pass;
     std::vector<Visit> visits;
   };
@@ -140,6 +141,13 @@ class TrainingWalk {
     }
   }
 
+  /// The loss is small, and has a graph of its own on the host.
+  [[nodiscard]] Activations differentiate_loss(size_t index, const Activations& output) const {
+    const Activations leaves = as_leaves(output, at::kCPU, true);
+    loss_(index, leaves).backward();
+    return as_leaves(gradients_of(leaves), stage_.device, false);
+  }
+
   void backward(Flight& flight, const std::vector<size_t>& order) {
     if (!flight.pass || order.empty()) return tour_.idle(order.size());
     Activations gradients = stage_.is_last() ? Activations() : stage_.after.receive();
@@ -150,10 +158,7 @@ class TrainingWalk {
           input = as_leaves(input, stage_.device, i > first_trained_);
           output = stage_.blocks[i]->forward(*flight.pass, input);
         }
-        if (i + 1 == stage_.blocks.size()) {
-          output = {loss_(*flight.pass, output)};
-          gradients = {at::ones_like(output[0])};
-        }
+        if (i + 1 == stage_.blocks.size()) gradients = differentiate_loss(flight.index, output);
         backpropagate(output, gradients);
         gradients = gradients_of(input);
       });
@@ -175,8 +180,7 @@ class TrainingWalk {
 
 }  // namespace
 
-void walk_forward(Policy& policy, const Passes& passes,
-                  const std::function<void(const Pass&, const Activations&)>& take) {
+void walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take) {
   const c10::NoGradGuard no_graph;
   Stage stage(policy);
   std::vector<Lease> leases;
@@ -194,7 +198,7 @@ void walk_forward(Policy& policy, const Passes& passes,
     Activations x = stage.input();
     for (size_t i = stage.first; i < stage.end; ++i) tour.next([&] { x = stage.blocks[i]->forward(*pass, x); });
     if (stage.is_last()) {
-      take(*pass, x);
+      take(index, x);
     } else {
       stage.after.send(x);
     }
@@ -203,7 +207,7 @@ void walk_forward(Policy& policy, const Passes& passes,
 }
 
 void walk_forward_backward(Policy& policy, const Passes& passes, const Keeping& keeping,
-                           const std::function<Tensor(const Pass&, const Activations&)>& loss) {
+                           const std::function<Tensor(size_t, const Activations&)>& loss) {
   TrainingWalk(policy, passes, keeping, loss).run();
 }
 

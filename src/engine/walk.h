@@ -22,13 +22,12 @@ struct Keeping {
 };
 
 /// Runs each micro-batch through this rank's blocks, each block under a lease of its weights, and keeps no graph.
-/// On the last stage, `take` gets the last block's output. All ranks must call it.
-void walk_forward(Policy& policy, const Passes& passes,
-                  const std::function<void(const Pass&, const Activations&)>& take);
+/// On the last stage, `take` gets its index and the last block's output. All ranks must call it.
+void walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take);
 
-/// Also takes `loss` of that output, and differentiates the blocks in reverse, one at a time. The gradients are added
-/// in the store.
+/// Also takes `loss` of that output, on the host, and differentiates the blocks in reverse, one at a time.
+/// The gradients are added in the store.
 void walk_forward_backward(Policy& policy, const Passes& passes, const Keeping& keeping,
-                           const std::function<Tensor(const Pass&, const Activations&)>& loss);
+                           const std::function<Tensor(size_t, const Activations&)>& loss);
 
 }  // namespace burnish

@@ -48,6 +48,13 @@ class Inventory {
                      remedy);
   }
 
+  /// Accounts for the tensors of a module that the model leaves out.
+  void pass_over(const std::string& prefix) {
+    for (const auto& [name, tensor] : files_.tensors()) {
+      if (name.starts_with(prefix)) taken_.insert(name);
+    }
+  }
+
   void refuse_leftovers(const std::vector<std::string>& harmless_endings) const {
     for (const auto& [name, tensor] : files_.tensors()) {
       const auto ends_it = [&](const std::string& ending) { return name.ends_with(ending); };
@@ -101,23 +108,34 @@ std::map<std::string, WeightSource> take_fused_experts(Inventory& base, const De
 
 }  // namespace
 
-WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Model& model) {
+WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning,
+                         const Model& model) {
   Inventory base(files.base, model_stem);
   std::optional<Inventory> adapter;
   if (files.adapter) adapter.emplace(*files.adapter, adapter_stem);
 
   const std::map<std::string, WeightSource> fused = take_fused_experts(base, config);
   std::map<std::string, StoredTensor> originals;
-  for (const auto& [weight, start, source] : model.parameters) {
+  for (const auto& [weight, start, source, deviation] : model.parameters) {
     const std::string& name = weight.spec().name;
     if (start == Parameter::Start::checkpoint) {
       sources_[name] =
           fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), weight.spec());
       originals[source] = sources_[name].tensor;
     }
-    if (adapter && name.starts_with(LoraConfig::tensor_prefix)) {
-      sources_[name] = adapter->take(name_in(*adapter, config, name), weight.spec());
+    if (!adapter || !name.starts_with(LoraConfig::tensor_prefix)) continue;
+    if (name == LoraConfig::tensor_prefix + config.names.score + ".weight") {
+      if (!tuning.adapter_has_score) continue;
+      if (!adapter->has(name)) {
+        throw InputError(fmt::format("{}: the reward head {} is missing.", files.adapter->string(), in_quotes(name)),
+                         "The adapter was saved without it, and cannot give its scores again. Train it anew.");
+      }
     }
+    sources_[name] = adapter->take(name_in(*adapter, config, name), weight.spec());
+  }
+  if (tuning.head == Head::score) {
+    base.pass_over(config.names.head + ".");
+    if (adapter) adapter->pass_over(LoraConfig::tensor_prefix + config.names.head + ".");
   }
 
   if (config.tied) {
@@ -131,6 +149,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
 
   // PEFT saves the embeddings too when they are adapted or were resized.
   for (const std::string& module : {config.names.embedding, config.names.head}) {
+    if (!originals.contains(module + ".weight")) continue;
     for (const char* part : {".weight", ".base_layer.weight"}) {
       adapter->take_duplicate(LoraConfig::tensor_prefix + module + part, originals.at(module + ".weight"),
                               "The adapter was trained on another base. Name that with --model_name_or_path.");

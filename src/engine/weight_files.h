@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "model/builder.h"
 #include "model/config.h"
 #include "model/files.h"
 #include "model/model.h"
@@ -15,9 +16,9 @@ namespace burnish {
 /// the source of each one's matrix is its slice of that tensor.
 class WeightFiles {
  public:
-  WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Model& model);
+  WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning, const Model& model);
 
-  /// Null for a matrix of a new adapter.
+  /// Null for a matrix of a new adapter, and for a new head.
   [[nodiscard]] const WeightSource* source_of(const Weight& weight) const;
 
  private:

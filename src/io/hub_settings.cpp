@@ -51,9 +51,10 @@ std::string read_token(const Path& hf_home) {
 
 }  // namespace
 
+Path user_cache_folder() { return path_or(variable({"XDG_CACHE_HOME"}), home_folder() / ".cache"); }
+
 HubSettings HubSettings::from_environment() {
-  const Path user_cache = path_or(variable({"XDG_CACHE_HOME"}), home_folder() / ".cache");
-  const Path hf_home = path_or(variable({"HF_HOME"}), user_cache / "huggingface");
+  const Path hf_home = path_or(variable({"HF_HOME"}), user_cache_folder() / "huggingface");
   HubSettings settings{.token = read_token(hf_home),
                        .cache = path_or(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}), hf_home / "hub"),
                        .offline = is_true(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}))};

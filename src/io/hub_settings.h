@@ -7,6 +7,9 @@
 
 namespace burnish {
 
+/// $XDG_CACHE_HOME, or ~/.cache.
+Path user_cache_folder();
+
 /// Where the hub and its cache are, and how long to wait for it.
 struct HubSettings {
   /// Without a closing slash.

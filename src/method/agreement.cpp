@@ -6,16 +6,22 @@
 
 namespace burnish {
 
-void require_same_on_all_ranks(const Json& facts, const Ranks& ranks) {
-  const std::vector<std::string> texts = ranks.all.all_gather_text(to_line(facts));
+std::optional<Disagreement> find_disagreement(const Json& mine, const Group& ranks) {
+  const std::vector<std::string> texts = ranks.all_gather_text(to_line(mine));
   const Json first = Json::parse(texts[0]);
   for (size_t rank = 1; rank < texts.size(); ++rank) {
-    const Json theirs = Json::parse(texts[rank]);
-    for (const auto& [name, value] : first.items()) {
-      if (theirs.value(name, Json()) == value) continue;
-      throw InputError(fmt::format("ranks 0 and {} differ in their {}.", rank, name),
-                       "Give every machine the same files, and the same release of Burnish.");
+    const Json other = Json::parse(texts[rank]);
+    for (const auto& [key, value] : first.items()) {
+      if (const Json theirs = other.value(key, Json("unknown")); theirs != value) return {{key, rank, value, theirs}};
     }
+  }
+  return std::nullopt;
+}
+
+void require_same_on_all_ranks(const Json& facts, const Ranks& ranks) {
+  if (const auto found = find_disagreement(facts, ranks.all)) {
+    throw InputError(fmt::format("ranks 0 and {} differ in their {}.", found->rank, found->key),
+                     "Give every machine the same files, and the same release of Burnish.");
   }
 }
 

@@ -12,16 +12,18 @@
 namespace burnish {
 
 void RunState::write(const Path& checkpoint) const {
-  write_json(checkpoint / file_name, {{"format_version", checkpoint_format_version},
-                                      {"written_by", fmt::format("burnish {}", version())},
-                                      {"step", step},
-                                      {"num_tokens", tokens},
-                                      {"rows_per_step", rows_per_step},
-                                      {"identity", identity},
-                                      {"unlogged", to_json(unlogged)},
-                                      {"unlogged_steps", unlogged_steps},
-                                      {"owes_evaluation", owes_evaluation},
-                                      {"loss_scale", loss_scale}});
+  write_json(checkpoint / file_name,
+             {{"format_version", checkpoint_format_version},
+              {"written_by", fmt::format("burnish {}", version())},
+              {"step", step},
+              {"num_tokens", tokens},
+              {"rows_per_step", rows_per_step},
+              {"identity", identity},
+              {"unlogged", to_json(unlogged.sums)},
+              {"unlogged_steps", static_cast<int64_t>(unlogged.counts.find("loss").value_or(0))},
+              {"unlogged_counts", to_json(unlogged.counts)},
+              {"owes_evaluation", owes_evaluation},
+              {"loss_scale", loss_scale}});
 }
 
 RunState RunState::read(const Path& checkpoint) {
@@ -39,15 +41,19 @@ RunState RunState::read(const Path& checkpoint) {
           fmt::format("it has format version {}, and this release reads up to {}.", found, checkpoint_format_version),
           "Resume with a newer Burnish.");
     }
-    RunState state{.step = field<int64_t>(json, "step"),
-                   .tokens = field<int64_t>(json, "num_tokens"),
-                   .rows_per_step = field<int64_t>(json, "rows_per_step"),
-                   .identity = json.value("identity", Json()),
-                   .unlogged = metrics_from(json.value("unlogged", Json())),
-                   .unlogged_steps = field<int64_t>(json, "unlogged_steps"),
-                   .owes_evaluation = field<bool>(json, "owes_evaluation")};
+    RunState state{
+        .step = field<int64_t>(json, "step"),
+        .tokens = field<int64_t>(json, "num_tokens"),
+        .rows_per_step = field<int64_t>(json, "rows_per_step"),
+        .identity = json.value("identity", Json()),
+        .unlogged = {metrics_from(json.value("unlogged", Json())), metrics_from(json.value("unlogged_counts", Json()))},
+        .owes_evaluation = field<bool>(json, "owes_evaluation")};
     state.loss_scale = field<double>(json, "loss_scale", state.loss_scale);
-    if (state.step < 1 || state.rows_per_step < 1 || state.unlogged_steps < 0 || !state.identity.is_object()) {
+    const auto unlogged_steps = field<int64_t>(json, "unlogged_steps");
+    for (const auto& [name, sum] : state.unlogged.sums) {
+      if (!state.unlogged.counts.find(name)) state.unlogged.counts.add(name, static_cast<double>(unlogged_steps));
+    }
+    if (state.step < 1 || state.rows_per_step < 1 || unlogged_steps < 0 || !state.identity.is_object()) {
       throw InputError("it is damaged.", "Resume from another checkpoint.");
     }
     return state;

@@ -23,9 +23,8 @@ struct RunState {
   int64_t rows_per_step = 0;
   /// What a resume must not change, by the names that users know.
   Json identity = Json::object();
-  /// Sums over the steps since the last line of metrics.
-  Metrics unlogged;
-  int64_t unlogged_steps = 0;
+  /// Of the steps since the last line of metrics.
+  MeanMetrics unlogged;
   /// Whether this step's evaluation is still to come, because a signal asked for haste.
   bool owes_evaluation = false;
   /// Above 1 only in fp16. A file without it starts at the largest.

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "comm/world.h"
 #include "core/options.h"
 #include "report/console.h"
@@ -16,6 +20,9 @@ struct Invocation {
   const World& world;
   /// Whether results are to be JSON.
   bool json = false;
+
+  /// Says that those of these options that were given have no effect, and why.
+  void warn_without_effect(std::vector<std::string> names, std::string_view reason) const;
 };
 
 /// Something that the program does. It holds its own options.

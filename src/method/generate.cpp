@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "data/prompts.h"
+#include "data/sources.h"
 #include "method/quantized_base.h"
 #include "report/progress.h"
 
@@ -28,6 +29,9 @@ void Generate::declare(OptionTable& table) {
 
 void Generate::run(const Invocation& call) {
   runtime_.check();
+  if (!dataset_name_.empty() && split_ != "train" && !has_splits(dataset_name_)) {
+    call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
+  }
   if (prompt_.empty() == dataset_name_.empty()) {
     throw InputError(prompt_.empty() ? "there is nothing to continue." : "prompt and dataset_name are both set.",
                      "Pass either --prompt TEXT or --dataset_name FILE.");

@@ -21,22 +21,6 @@
 namespace burnish {
 namespace {
 
-void append_examples(std::vector<const Example*>& examples, const Row& row) {
-  for (const Example& example : row) examples.push_back(&example);
-}
-
-void check_rows_fit(const Dataset& data, const DecoderConfig& config) {
-  for (const Row& row : data.rows) {
-    for (const Example& example : row) {
-      try {
-        config.check_fits(example.tokens);
-      } catch (const InputError& error) {
-        throw error.at(fmt::format("{}:{}", data.source.string(), example.line));
-      }
-    }
-  }
-}
-
 std::string describe_model(const Model& model) {
   int64_t all = 0;
   int64_t trained = 0;
@@ -49,13 +33,35 @@ std::string describe_model(const Model& model) {
                         : fmt::format("{} of {} weights", with_commas(trained), with_commas(all));
 }
 
+Json with(Json object, const Json& more) {
+  object.update(more);
+  return object;
+}
+
+Json identity_of(const Method& method) {
+  if (!method.reference) return method.identity;
+  return with(method.identity, {{"reference", method.reference->blueprint().fingerprint()}});
+}
+
 /// What all ranks must have read alike, from files of their own.
-Json facts_of(const RunState& state, const Blueprint& blueprint, const Splits& data) {
-  Json facts = state.identity;
-  facts.update({{"model's weights", blueprint.trained_fingerprint()},
-                {"evaluation rows", data.eval ? data.eval->fingerprint() : ""},
-                {"checkpoints", {state.step, state.tokens, state.rows_per_step}}});
-  return facts;
+Json facts_of(const Job& job) {
+  return {{"model's weights", job.blueprint.fingerprint()},
+          {"evaluation rows", job.data.eval ? job.data.eval->fingerprint() : ""}};
+}
+
+/// Loads the job's models. `step_at` gives the examples of each training step that is left.
+Policy load_models(const Method& method, Job& job, const Plan& layout, int64_t steps = 0,
+                   const std::function<std::vector<const Example*>(int64_t)>& step_at = {}) {
+  Reference* reference = method.reference.get();
+  if (reference != nullptr && reference->is_precomputed()) {
+    reference->precompute(layout, steps + (job.data.eval ? 1 : 0),
+                          [&](int64_t i) { return i < steps ? step_at(i) : examples_of(*job.data.eval); });
+  }
+  const TrainingOptions& options = job.options;
+  Policy policy(std::move(job.blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"),
+                layout);
+  if (reference != nullptr && !reference->is_precomputed()) reference->load(layout, &policy);
+  return policy;
 }
 
 /// One job, from its first step to its last.
@@ -102,8 +108,7 @@ struct Loop {
   void take_step(TrainingProgress& progress) {
     const Stopwatch stopwatch;
     const int64_t step = state.step + 1;
-    std::vector<const Example*> examples;
-    for (const int64_t row : plan.rows_of(step)) append_examples(examples, data.train.rows[row]);
+    const std::vector<const Example*> examples = examples_of(data.train, plan.rows_of(step));
 
     Metrics metrics;
     double loss = 0;
@@ -121,8 +126,7 @@ struct Loop {
     state.step = step;
     state.tokens += tokens;
     state.loss_scale = engine.loss_scale().factor();
-    state.unlogged += metrics + Metrics{{"step_time", stopwatch.seconds()}};
-    ++state.unlogged_steps;
+    state.unlogged.add(metrics + Metrics{{"step_time", stopwatch.seconds()}});
 
     const bool logged = options.logging.due(step, plan) || (step == 1 && options.log_first_step);
     if (logged) log_steps(norm);
@@ -131,22 +135,15 @@ struct Loop {
 
   /// As in TRL: means since the last line, but the norm and the rate of this step.
   void log_steps(double norm) {
-    Metrics line;
-    for (const auto& [name, sum] : state.unlogged) line.add(name, sum / static_cast<double>(state.unlogged_steps));
-    write(line + Metrics{{"grad_norm", norm},
-                         {"learning_rate", schedule.rate(state.step)},
-                         {"num_tokens", static_cast<double>(state.tokens)}});
+    write(state.unlogged.means() + Metrics{{"grad_norm", norm},
+                                           {"learning_rate", schedule.rate(state.step)},
+                                           {"num_tokens", static_cast<double>(state.tokens)}});
     state.unlogged = {};
-    state.unlogged_steps = 0;
   }
 
   void evaluate() {
-    const Stopwatch stopwatch;
-    std::vector<const Example*> examples;
-    for (const Row& row : data.eval->rows) append_examples(examples, row);
-    Metrics line;
-    for (const auto& [name, value] : method.evaluate(engine, examples)) line.add("eval_" + name, value);
-    write(line + Metrics{{"eval_runtime", stopwatch.seconds()}});
+    const Metrics line = method.evaluate(engine, *data.eval);
+    write(line);
     state.owes_evaluation = false;
     console.note(fmt::format("step {}/{}  eval_loss {:.4f}", state.step, plan.total_steps(),
                              line.find("eval_loss").value_or(NAN)));
@@ -175,21 +172,29 @@ struct Loop {
 
 }  // namespace
 
-Json train(const Method& method, const TrainingOptions& options, Blueprint blueprint, const Formatter& formatter,
-           const Splits& data, const Invocation& call) {
+Json train(const Method& method, Job& job) {
   const Stopwatch stopwatch;
+  const auto& [options, blueprint, formatter, data, call] = job;
   Console& console = call.console;
-  check_rows_fit(data.train, blueprint.config);
-  if (data.eval) check_rows_fit(*data.eval, blueprint.config);
   const Preview preview(options.preview_prompt, options.preview_tokens, blueprint, formatter);
 
-  const int stages = options.placement.stages(call.world.all().size(), std::ssize(blueprint.config.layers));
-  const Ranks ranks = arrange_ranks(call.world, stages);
-  Recorder recorder(options, blueprint.files, ranks);
+  const Ranks ranks = arrange_ranks(job, method);
+  const Blueprint* reference = method.reference ? &method.reference->blueprint() : nullptr;
+  Recorder recorder(options, {blueprint.files, (reference != nullptr ? *reference : blueprint).files}, ranks);
   const auto [state, checkpoint] =
-      find_start(method.identity, options, blueprint, data.train, ranks, recorder, console);
-  if (ranks.all.size() > 1) require_same_on_all_ranks(facts_of(state, blueprint, data), ranks);
-  recorder.prepare(checkpoint, blueprint, formatter);
+      find_start(identity_of(method), options, blueprint, data.train, ranks, recorder, console);
+  if (ranks.all.size() > 1) {
+    const Json place = {{"checkpoints", {state.step, state.tokens, state.rows_per_step}}};
+    require_same_on_all_ranks(with(with(state.identity, facts_of(job)), place), ranks);
+  }
+  if (state.rows_per_step < method.least_rows_per_step) {
+    throw InputError(fmt::format("a step has {}, but this loss compares the rows of a step with each other.",
+                                 counted(state.rows_per_step, "row")),
+                     "Raise --per_device_train_batch_size or --gradient_accumulation_steps. That costs no memory.");
+  }
+  FolderContent records;
+  if (reference != nullptr) records[reference_record_name] = reference_record(*reference, options.runtime.quantization);
+  recorder.prepare(checkpoint, blueprint, formatter, std::move(records));
 
   StepOptions steps = options.steps;
   steps.batch_size = state.rows_per_step;
@@ -204,9 +209,9 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
                            counted(std::ssize(data.train.rows), "row"), counted(data.train.token_count(), "token"),
                            counted(plan.total_steps(), "step"), counted(plan.rows_per_step(), "row")));
 
-  const Plan layout = plan_layout(options, blueprint, data, plan.rows_per_step(), ranks, call);
-  Policy policy(std::move(blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"),
-                layout);
+  const Plan layout = plan_layout(job, method, plan.rows_per_step(), ranks);
+  Policy policy = load_models(method, job, layout, plan.total_steps() - state.step,
+                              [&](int64_t i) { return examples_of(data.train, plan.rows_of(state.step + 1 + i)); });
   if (checkpoint) {
     policy.restore(*checkpoint);
     console.note(fmt::format("Resuming after step {}, from {}.", state.step, checkpoint->string()));
@@ -224,6 +229,20 @@ Json train(const Method& method, const TrainingOptions& options, Blueprint bluep
   summary.update(loop.latest);
   if (before) summary["preview"] = {{"before", *before}, {"after", *preview.show("After", policy, console)}};
   return summary;
+}
+
+Metrics evaluate(const Method& method, Job& job) {
+  const Ranks ranks = arrange_ranks(job, method);
+  if (ranks.all.size() > 1) require_same_on_all_ranks(with(identity_of(method), facts_of(job)), ranks);
+  const ModelFiles& files = job.blueprint.files;
+  job.call.console.note(fmt::format("Evaluating {} on {} of {}.",
+                                    files.adapter ? files.adapter->string() : files.base_name,
+                                    counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source.string()));
+  job.call.warn_without_effect({"resume_from_checkpoint"}, "eval reads the model that model_name_or_path names");
+  const Plan layout = plan_layout(job, method, 0, ranks);
+  Policy policy = load_models(method, job, layout);
+  Engine engine(policy, job.options.engine, layout.free_bytes);
+  return method.evaluate(engine, *job.data.eval);
 }
 
 }  // namespace burnish

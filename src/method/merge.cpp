@@ -1,15 +1,34 @@
 #include "method/merge.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "data/formatter.h"
 #include "engine/merge.h"
 #include "method/quantized_base.h"
+#include "method/reference_files.h"
 #include "report/progress.h"
 #include "text/tokenizer_config.h"
 
 namespace burnish {
+namespace {
+
+/// transformers would score a sequence before its closing pad tokens, and not where the head was trained.
+void drop_pad_that_ends_rows(Blueprint& blueprint, Console& console) {
+  Json& config = blueprint.config.json;
+  if (!has(config, "pad_token_id")) return;
+  const std::vector<TokenId> stops = blueprint.stop_tokens(Formatter(blueprint.files.tokenizer, {}).stop_tokens());
+  if (std::ranges::count(stops, field<int64_t>(config, "pad_token_id")) == 0) return;
+  config["pad_token_id"] = nullptr;
+  console.warn(
+      "the pad token also ends answers, and transformers would skip it when it scores them.\n"
+      "So the saved config has no pad_token_id. For batches there, set it to an unused token.");
+}
+
+}  // namespace
 
 void Merge::declare(OptionTable& table) {
   table.section("Model");
@@ -25,14 +44,18 @@ void Merge::run(const Invocation& call) {
   if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
-  const Blueprint blueprint(files, nullptr);
+  Blueprint blueprint(files, nullptr, std::nullopt);
+  if (blueprint.tuning.head == Head::score) drop_pad_that_ends_rows(blueprint, call.console);
   const Quantization quantization = settle_quantization(quantization_, blueprint, call);
-  const OutputFolder output(output_, files);
+  const OutputFolder output(output_, {files});
   output.refuse_to_lose_results();
   output.clear();
 
   const DType dtype = dtype_.value_or(at::kFloat);
   save_tokenizer(files.tokenizer, output.path(), {});
+  if (const Path record = *files.adapter / reference_record_name; exists(record)) {
+    write_file(output.path() / reference_record_name, read_file(record));
+  }
   const MergeReport report = merge_adapter(blueprint, dtype, quantization, output.path());
   const bool dequantized = quantization || blueprint.config.quantized;
   call.console.note(fmt::format(

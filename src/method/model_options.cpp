@@ -14,12 +14,12 @@ namespace {
 
 bool holds_adapter(const Path& folder) { return std::filesystem::exists(folder / adapter_config_name); }
 
+}  // namespace
+
 bool holds_tokenizer(const Path& folder) {
   return std::ranges::any_of(std::array{"tokenizer.json", "vocab.json", "tokenizer.model"},
                              [&](const char* name) { return std::filesystem::exists(folder / name); });
 }
-
-}  // namespace
 
 void ModelOptions::declare(OptionTable& table) {
   table.option("model_name_or_path", name, "A model's folder or hub name. An adapter brings its base model along.")
@@ -52,7 +52,7 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
   }
   if (!options.name.empty()) take_base(options.name, options.revision);
   const bool model_is_adapter = !options.name.empty() && holds_adapter(files.base);
-  if (model_is_adapter && files.adapter) {
+  if (model_is_adapter && files.adapter && !equivalent(files.base, *files.adapter)) {
     throw InputError(fmt::format("{} is an adapter, and adapter_name_or_path names another.", in_quotes(options.name)),
                      "Fold the first into its base with `burnish merge`.");
   }

@@ -17,6 +17,8 @@ struct ModelOptions {
   void declare(OptionTable& table);
 };
 
+bool holds_tokenizer(const Path& folder);
+
 /// Finds the folders, and downloads what is missing. An adapter may stand for the model: it names its own base.
 ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress);
 

@@ -11,25 +11,20 @@
 
 #include "core/error.h"
 #include "method/checkpoint.h"
+#include "method/reference_files.h"
 #include "report/metrics_log.h"
 
 namespace burnish {
 namespace {
 
 /// Left beside a new model, one of these would make it load as something else.
-constexpr std::array<std::string_view, 13> companions = {"config.json",
-                                                         "adapter_config.json",
-                                                         "generation_config.json",
-                                                         "tokenizer.json",
-                                                         "tokenizer_config.json",
-                                                         "tokenizer.model",
-                                                         "special_tokens_map.json",
-                                                         "added_tokens.json",
-                                                         "vocab.json",
-                                                         "merges.txt",
-                                                         "chat_template.jinja",
-                                                         "chat_template.json",
-                                                         "additional_chat_templates"};
+constexpr std::array<std::string_view, 14> companions = {reference_record_name, "config.json",
+                                                         "adapter_config.json", "generation_config.json",
+                                                         "tokenizer.json",      "tokenizer_config.json",
+                                                         "tokenizer.model",     "special_tokens_map.json",
+                                                         "added_tokens.json",   "vocab.json",
+                                                         "merges.txt",          "chat_template.jinja",
+                                                         "chat_template.json",  "additional_chat_templates"};
 
 bool is_result(const Path& path) {
   const std::string name = path.filename();
@@ -50,9 +45,11 @@ void OutputOptions::declare(OptionTable& table) {
   table.option("overwrite_output_dir", overwrite, "Replace a model and checkpoints that are already there.");
 }
 
-OutputFolder::OutputFolder(const OutputOptions& options, const ModelFiles& input)
-    : path_(options.folder), overwrite_(options.overwrite), inputs_{input.base, input.tokenizer} {
-  if (input.adapter) inputs_.push_back(*input.adapter);
+OutputFolder::OutputFolder(const OutputOptions& options, const std::vector<ModelFiles>& models)
+    : path_(options.folder), overwrite_(options.overwrite) {
+  for (const ModelFiles& model : models) {
+    inputs_.insert(inputs_.end(), {model.base, model.tokenizer, model.adapter.value_or(model.base)});
+  }
   try {
     make_folder(path_);
   } catch (const Error& error) {

@@ -19,7 +19,7 @@ struct OutputOptions {
 class OutputFolder {
  public:
   /// Throws InputError when another job has the folder, or when it holds the job's own input.
-  OutputFolder(const OutputOptions& options, const ModelFiles& input);
+  OutputFolder(const OutputOptions& options, const std::vector<ModelFiles>& models);
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
   ~OutputFolder();

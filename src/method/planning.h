@@ -1,13 +1,13 @@
 #pragma once
 
-#include "data/dataset.h"
-#include "method/command.h"
-#include "method/training_options.h"
+#include "method/method.h"
 
 namespace burnish {
 
-/// Chooses the layout for a job on these rows and says it, with a warning when it may not fit. All ranks must call it.
-Plan plan_layout(const TrainingOptions& options, const Blueprint& blueprint, const Splits& data, int64_t rows_per_step,
-                 const Ranks& ranks, const Invocation& call);
+/// Arranges the ranks for the job's models. All ranks must call it.
+Ranks arrange_ranks(const Job& job, const Method& method);
+
+/// Chooses the layout and says it, with a warning when it may not fit. All ranks must call it.
+Plan plan_layout(const Job& job, const Method& method, int64_t rows_per_step, const Ranks& ranks);
 
 }  // namespace burnish

@@ -19,10 +19,9 @@ Quantization settle_quantization(const Quantization& asked, const Blueprint& blu
   if (saved_so && asked.eight_bits) {
     throw InputError("load_in_8bit is on, but the model was saved in 4 bits.", "Remove that option.");
   }
-  for (const char* name : {"bnb_4bit_quant_type", "use_bnb_nested_quant"}) {
-    if (!call.table.given(name) || (asked.four_bits && !saved_so)) continue;
-    call.console.warn(fmt::format("no effect, since {}: {}.",
-                                  saved_so ? "the model was saved in 4 bits" : "load_in_4bit is off", name));
+  if (saved_so || !asked.four_bits) {
+    call.warn_without_effect({"bnb_4bit_quant_type", "use_bnb_nested_quant"},
+                             saved_so ? "the model was saved in 4 bits" : "load_in_4bit is off");
   }
   return saved_so ? Quantization() : asked;
 }

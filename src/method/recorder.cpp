@@ -12,15 +12,15 @@ namespace {
 FolderContent read_companions(const Blueprint& blueprint, const Formatter& formatter, const Path& output) {
   const AtomicFolder scratch(output / "companions");
   formatter.save(scratch.staging());
-  blueprint.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
+  if (blueprint.tuning.head == Head::tokens) blueprint.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
   return read_folder(scratch.staging());
 }
 
 }  // namespace
 
-Recorder::Recorder(const TrainingOptions& options, const ModelFiles& input, Ranks ranks)
+Recorder::Recorder(const TrainingOptions& options, const std::vector<ModelFiles>& inputs, Ranks ranks)
     : path_(options.output.folder), checkpoint_limit_(options.save_total_limit), ranks_(std::move(ranks)) {
-  if (ranks_.leads()) folder_.emplace(options.output, input);
+  if (ranks_.leads()) folder_.emplace(options.output, inputs);
 }
 
 std::optional<Path> Recorder::last_checkpoint() const {
@@ -29,12 +29,14 @@ std::optional<Path> Recorder::last_checkpoint() const {
   return name.empty() ? std::nullopt : std::optional(path_ / name);
 }
 
-void Recorder::prepare(const std::optional<Path>& checkpoint, const Blueprint& blueprint, const Formatter& formatter) {
+void Recorder::prepare(const std::optional<Path>& checkpoint, const Blueprint& blueprint, const Formatter& formatter,
+                       FolderContent records) {
   if (!folder_) return;
   goes_on_here_ = checkpoint && std::filesystem::equivalent(*checkpoint / "..", path_);
   if (!goes_on_here_) folder_->refuse_to_lose_results();
   if (checkpoint) earlier_lines_ = read_file(*checkpoint / MetricsLog::file_name);
   companions_ = read_companions(blueprint, formatter, path_);
+  companions_.merge(records);
 }
 
 void Recorder::begin(int64_t step, Console& console) {

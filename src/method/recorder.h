@@ -13,14 +13,15 @@ namespace burnish {
 class Recorder {
  public:
   /// Takes the output folder, and changes nothing in it.
-  Recorder(const TrainingOptions& options, const ModelFiles& input, Ranks ranks);
+  Recorder(const TrainingOptions& options, const std::vector<ModelFiles>& inputs, Ranks ranks);
 
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] std::optional<Path> last_checkpoint() const;
 
   /// Throws InputError when a job that starts from this checkpoint would overwrite results, or could not save its
-  /// tokenizer. Still nothing changes.
-  void prepare(const std::optional<Path>& checkpoint, const Blueprint& blueprint, const Formatter& formatter);
+  /// tokenizer. Still nothing changes. The `records` are written with each save.
+  void prepare(const std::optional<Path>& checkpoint, const Blueprint& blueprint, const Formatter& formatter,
+               FolderContent records);
   /// Once every rank has come this far, clears the way for the steps after `step`.
   void begin(int64_t step, Console& console);
 

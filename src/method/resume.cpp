@@ -11,7 +11,8 @@ namespace burnish {
 namespace {
 
 Json identity_of(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows) {
-  Json identity = {{"model's config", blueprint.config_fingerprint()},
+  Json identity = {{"method", method.at("method")},
+                   {"model's config", blueprint.config_fingerprint()},
                    {"tokenised rows", rows.fingerprint()},
                    {"seed", options.seed},
                    {"data_seed", options.data_seed.value_or(options.seed)},
@@ -62,10 +63,13 @@ Start find_start(const Json& method, const TrainingOptions& options, const Bluep
   const RunState saved = RunState::read(*checkpoint);
   for (const auto& [name, value] : saved.identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {
-      throw InputError(fmt::format("{} is of a different job: its {} was {}, and is now {}.", checkpoint->string(),
-                                   printable(name), to_line(value), to_line(now)),
-                       "Resume with the options and the data that it had. To start a new job from its weights, name "
-                       "it as --model_name_or_path.");
+      throw InputError(
+          fmt::format("{} is of a different job: its {} was {}, and is now {}.", checkpoint->string(), printable(name),
+                      to_line(value), to_line(now)),
+          name == "reference"
+              ? "Keep the job's first model_name_or_path and ref_model_name_or_path: they are its reference."
+              : "Resume with the options and the data that it had. To start a new job from its weights, "
+                "name it as --model_name_or_path.");
     }
   }
   if (saved.rows_per_step != fresh.rows_per_step) {

@@ -24,6 +24,21 @@ Json as_json(const Row& row) {
   return json;
 }
 
+Json as_json(const Row& row, RowKind kind) {
+  Json json =
+      kind == RowKind::pair ? Json{{"chosen", as_json({row[0]})}, {"rejected", as_json({row[1]})}} : as_json(row);
+  if (row[0].margin != 0) json["margin"] = row[0].margin;
+  if (kind == RowKind::labelled) json["label"] = row[0].desirable;
+  return json;
+}
+
+std::string role_of(const Row& row, const Example& example, RowKind kind) {
+  if (kind == RowKind::plain) return "";
+  if (kind == RowKind::labelled) return example.desirable ? ", desirable" : ", undesirable";
+  if (&example != row.data()) return ", rejected";
+  return example.margin == 0 ? ", chosen" : fmt::format(", chosen by {}", example.margin);
+}
+
 std::string marked_text(const Example& example, const Tokenizer& tokenizer, bool in_colour) {
   const std::string whole = tokenizer.decode(example.tokens, Specials::with);
   std::string text;
@@ -45,16 +60,17 @@ std::string marked_text(const Example& example, const Tokenizer& tokenizer, bool
 
 }  // namespace
 
-void show_rows(const Dataset& data, const Tokenizer& tokenizer, const Invocation& call) {
+void show_rows(const Dataset& data, RowKind kind, const Tokenizer& tokenizer, const Invocation& call) {
   const bool in_colour = call.console.results().has_colour;
   for (size_t i = 0; i < data.rows.size(); ++i) {
     if (call.json) {
-      call.console.result(to_line(as_json(data.rows[i])));
+      call.console.result(to_line(as_json(data.rows[i], kind)));
       continue;
     }
     for (const Example& example : data.rows[i]) {
-      call.console.result(fmt::format("── row {}, line {}: {}, {} ──\n{}\n", i + 1, example.line,
-                                      counted(example.length(), "token"), counted(example.target_count(), "target"),
+      call.console.result(fmt::format("── row {}, line {}{}: {}, {} ──\n{}\n", i + 1, example.line,
+                                      role_of(data.rows[i], example, kind), counted(example.length(), "token"),
+                                      counted(example.target_count(), "target"),
                                       marked_text(example, tokenizer, in_colour)));
     }
   }

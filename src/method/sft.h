@@ -1,32 +1,25 @@
 #pragma once
 
 #include "data/sft_data.h"
-#include "method/command.h"
-#include "method/training_options.h"
+#include "method/training_command.h"
 
 namespace burnish {
 
 /// Supervised fine-tuning: raise the likelihood of each row's targets.
-class Sft : public Command {
+class Sft final : public TrainingCommand {
  public:
-  void declare(OptionTable& table) override;
-  void run(const Invocation& call) override;
-
- protected:
-  /// The rows as training takes them. Says what was truncated or dropped.
-  [[nodiscard]] Splits load_data(const Formatter& formatter, Console& console) const;
-
-  TrainingOptions options;
+  using TrainingCommand::TrainingCommand;
 
  private:
+  [[nodiscard]] Traits traits() const override { return {}; }
+  void declare_method(OptionTable& table) override;
+  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
+    return load_sft_data(data_, formatter, seed, need);
+  }
+  [[nodiscard]] Method method_for(Job& job) const override;
+
   SftDataOptions data_;
   bool dynamic_ = false;
-};
-
-/// Shows the rows of that job as the model will see them. It needs no weights.
-class InspectSft final : public Sft {
- public:
-  void run(const Invocation& call) override;
 };
 
 }  // namespace burnish

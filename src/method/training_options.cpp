@@ -1,7 +1,6 @@
 #include "method/training_options.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "core/error.h"
 
@@ -79,11 +78,10 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
       .at_most(1 << 24);
 }
 
-void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console& console) {
+void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
+  const OptionTable& table = call.table;
   const auto overridden = [&](bool condition, const std::vector<std::string>& names, std::string_view reason) {
-    const std::vector<std::string> given = given_among(table, names);
-    if (condition && !given.empty())
-      console.warn(fmt::format("no effect, since {}: {}.", reason, fmt::join(given, ", ")));
+    if (condition) call.warn_without_effect(names, reason);
   };
 
   std::vector<std::string> lora = {
@@ -101,6 +99,8 @@ void TrainingOptions::settle(const OptionTable& table, bool has_adapter, Console
   }
   overridden(has_adapter, lora, "the adapter's own config holds");
   overridden(!has_adapter && !tuning.use_peft, lora, "use_peft is false");
+  overridden(!has_adapter && tuning.use_peft && tuning.disable_dropout && tuning.lora.dropout > 0, {"lora_dropout"},
+             "disable_dropout is on");
 
   if (table.given("eval_steps") && !table.given("eval_strategy")) evaluation.unit = Unit::steps;
   if (evaluation.steps == 0) evaluation.steps = logging.steps;

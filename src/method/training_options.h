@@ -7,10 +7,10 @@
 #include "data/formatter.h"
 #include "data/steps.h"
 #include "engine/engine.h"
+#include "method/command.h"
 #include "method/model_options.h"
 #include "method/output_folder.h"
 #include "method/schedule.h"
-#include "report/console.h"
 
 namespace burnish {
 
@@ -56,7 +56,7 @@ struct TrainingOptions {
   void declare(OptionTable& table, const std::function<void()>& declare_method);
 
   /// Settles the options that depend on each other, once all are read. One that another overrides is reported.
-  void settle(const OptionTable& table, bool has_adapter, Console& console);
+  void settle(const Invocation& call, bool has_adapter);
 
   [[nodiscard]] bool wants_evaluation() const;
 };

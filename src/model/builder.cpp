@@ -78,6 +78,12 @@ Linear ModelBuilder::head(const std::string& module, LinearShape shape, const st
   return linear_from(module, shape, source, WeightUse::other);
 }
 
+Linear ModelBuilder::scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation) {
+  Linear result{.weight = base_weight(module, ".weight", {1, width}, module)};
+  if (new_deviation) model_.parameters.back() = {result.weight, Start::normal, "", *new_deviation};
+  return result;
+}
+
 Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, const std::string& source,
                                  WeightUse use) {
   const auto [inputs, outputs, bias, transposed] = shape;

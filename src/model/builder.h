@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/config.h"
 #include "model/expert_names.h"
 #include "model/lora.h"
 #include "model/model.h"
@@ -23,7 +24,12 @@ struct Tuning {
   /// Whether the adapter is new, so that a name which matches nothing is the user's slip.
   bool check_names = false;
   bool dropout = true;
-  /// Of the routers' balance loss, when the user gave one.
+  Head head = Head::tokens;
+  /// Whether the adapter's file must have a score head.
+  bool adapter_has_score = false;
+  /// Whether the routers' balance loss is taken.
+  bool balanced = false;
+  /// Its weight, when the user gave one.
   std::optional<double> balance_weight;
 };
 
@@ -42,6 +48,8 @@ class ModelBuilder {
   Linear linear(const std::string& module, LinearShape shape);
   /// A linear module that is never quantised, and whose matrix is that of `source`: itself, or an embedding module.
   Linear head(const std::string& module, LinearShape shape, const std::string& source);
+  /// A head with one output, which is neither quantised nor adapted. With `new_deviation`, the checkpoint lacks it.
+  Linear scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation);
   /// A router is never quantised.
   Linear router(const ExpertNames& names, LinearShape shape);
   /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.

@@ -18,6 +18,11 @@ struct Family {
   std::string_view architecture;
   DecoderConfig (*read)(const Json&);
   bool has_experts = false;
+
+  [[nodiscard]] std::string classifier() const {
+    const size_t end = std::min(architecture.find("ForCausalLM"), architecture.find("LMHeadModel"));
+    return fmt::format("{}ForSequenceClassification", architecture.substr(0, end));
+  }
 };
 
 constexpr std::array known_families = {
@@ -61,9 +66,10 @@ const Family& family_of(const Json& json) {
     const std::string name = architecture.is_string() ? architecture.get<std::string>() : "";
     const bool bare = name.ends_with("Model") && family->architecture.starts_with(name.substr(0, name.size() - 5));
     // The first converted Llama checkpoints spelled it so.
-    if (name == family->architecture || bare || name == "LLaMAForCausalLM") continue;
-    throw InputError(fmt::format("the architecture {} is not supported.", describe(architecture)),
-                     fmt::format("For this model type, Burnish has {}.", family->architecture));
+    if (name == family->architecture || name == family->classifier() || bare || name == "LLaMAForCausalLM") continue;
+    throw InputError(
+        fmt::format("the architecture {} is not supported.", describe(architecture)),
+        fmt::format("For this model type, Burnish has {} and {}.", family->architecture, family->classifier()));
   }
   return *family;
 }
@@ -76,10 +82,21 @@ void refuse_foreign_features(const Json& json, const Family& family) {
                        "Use a model without that feature.");
     }
   }
-  if (has(json, "auto_map") && (has(json["auto_map"], "AutoModelForCausalLM") || has(json["auto_map"], "AutoModel"))) {
+  const auto is_own = [&](const char* model) { return has(json, "auto_map") && has(json["auto_map"], model); };
+  if (is_own("AutoModel") || is_own("AutoModelForCausalLM") || is_own("AutoModelForSequenceClassification")) {
     throw InputError("\"auto_map\" asks for the model's own code, which Burnish never runs.",
                      "If it is the stock architecture all the same, remove that key.");
   }
+}
+
+Head head_of(const Json& json, const Family& family) {
+  if (!has(json, "architectures") || std::ranges::count(json["architectures"], Json(family.classifier())) == 0) {
+    return Head::tokens;
+  }
+  const int64_t labels = has(json, "id2label") ? std::ssize(json["id2label"]) : field<int64_t>(json, "num_labels", 1);
+  if (labels == 1) return Head::score;
+  throw InputError(fmt::format("it classifies into {} labels, but a reward model gives one number.", labels),
+                   "Use a language model, or a classifier that was made with num_labels 1.");
 }
 
 bool is_quantized(const Json& json) {
@@ -114,7 +131,19 @@ DecoderConfig parse_config(const Json& json) {
   config.quantized = is_quantized(json);
   if (config.json.is_null()) config.json = json;
   config.json["architectures"] = Json::array({family.architecture});
+  config.initializer_range = field(json, "initializer_range", config.initializer_range);
+  config.saved_head = head_of(json, family);
+  if (config.saved_head == Head::score) save_as_reward_model(config);
   return config;
+}
+
+void save_as_reward_model(DecoderConfig& config) {
+  Json& json = config.json;
+  json["architectures"] = Json::array({family_of(json).classifier()});
+  if (has(json, "id2label") && json["id2label"].size() == 1) return;
+  json.erase("num_labels");
+  json["id2label"] = {{"0", "LABEL_0"}};
+  json["label2id"] = {{"LABEL_0", 0}};
 }
 
 DecoderConfig read_config(const Path& folder) {

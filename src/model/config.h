@@ -23,6 +23,8 @@ struct ModuleNames {
   std::string layers;
   std::string final_norm;
   std::string head;
+  /// A reward model has this in place of the head.
+  std::string score = "score";
 
   std::string attention_norm;
   /// Queries, keys and values, or one module for all three.
@@ -44,6 +46,9 @@ struct ModuleNames {
   /// What PEFT adapts when no targets are named.
   std::vector<std::string> usual_lora_targets;
 };
+
+/// What a model makes of its last hidden states: the next token's probabilities, or one number.
+enum class Head { tokens, score };
 
 enum class Activation { swiglu, gelu, gelu_tanh };
 
@@ -102,6 +107,10 @@ struct DecoderConfig {
   double embedding_dropout = 0;
   double residual_dropout = 0;
 
+  /// The one that the checkpoint has.
+  Head saved_head = Head::tokens;
+  /// The standard deviation of a new head's values.
+  double initializer_range = 0.02;
   /// Whether bitsandbytes saved the checkpoint in 4 bits.
   bool quantized = false;
 
@@ -115,6 +124,9 @@ struct DecoderConfig {
 /// Reads config.json. An architecture or a feature that Burnish lacks is refused by name.
 DecoderConfig read_config(const Path& folder);
 DecoderConfig parse_config(const Json& json);
+
+/// Has the config saved as that of a sequence classifier with one label.
+void save_as_reward_model(DecoderConfig& config);
 
 /// config.json for dense weights that are saved in `dtype`, in the spellings of both transformers 4 and 5.
 Json config_to_save(const DecoderConfig& config, const std::string& dtype);

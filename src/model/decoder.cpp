@@ -8,6 +8,7 @@
 #include "model/mixture.h"
 #include "ops/attention.h"
 #include "ops/log_probs.h"
+#include "ops/scores.h"
 
 namespace burnish {
 namespace {
@@ -190,36 +191,50 @@ class LayerBlock final : public Block {
   Dropout feed_forward_dropout_;
 };
 
+Linear declare_head(const DecoderConfig& config, ModelBuilder& builder, Head kind) {
+  const ModuleNames& names = config.names;
+  if (kind == Head::tokens) {
+    return builder.head(names.head, {config.width, config.vocabulary}, config.tied ? names.embedding : names.head);
+  }
+  const bool is_new = config.saved_head != Head::score;
+  return builder.scalar_head(names.score, config.width,
+                             is_new ? std::optional(config.initializer_range) : std::nullopt);
+}
+
 class OutputBlock final : public Block {
  public:
-  OutputBlock(const DecoderConfig& config, ModelBuilder& builder)
-      : width_(config.width),
+  OutputBlock(const DecoderConfig& config, ModelBuilder& builder, Head kind)
+      : kind_(kind),
+        width_(config.width),
         routers_(sparse_layers(config)),
         norm_(builder.norm(config.names.final_norm, config.width, config.norm)),
-        head_(builder.head(config.names.head, {config.width, config.vocabulary},
-                           config.tied ? config.names.embedding : config.names.head)) {}
+        head_(declare_head(config, builder, kind)) {}
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     const Tensor hidden_ND = normalize(pass, norm_, input[0].index_select(0, pass.layout.scored_N));
     if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
-    const auto [log_probs_N, entropy_N, top_tokens_N] = score_targets(pass, head_, hidden_ND);
-    if (input.size() == 1) return {log_probs_N, entropy_N, top_tokens_N};
-    return {log_probs_N, entropy_N, top_tokens_N, balance_loss(pass.layout, input[1], routers_)};
+    const Tensor table_NX = kind_ == Head::score
+                                ? score_table(Score::value, project(pass, head_, hidden_ND).squeeze(1))
+                                : score_table(score_targets(pass, head_, hidden_ND), pass.layout.targets_N);
+    if (input.size() == 1) return {table_NX};
+    return {table_NX, balance_loss(pass.layout, input[1], routers_)};
   }
 
   [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
   [[nodiscard]] int64_t work_per_token() const override { return width_ * head_.outputs(); }
 
  private:
+  Head kind_;
   int64_t width_;
   int64_t routers_;
   Norm norm_;
   Linear head_;
 };
 
-/// As in TRL, the model's own weight holds unless the job gives one.
+/// As in TRL, a language model's own weight holds unless the job gives one, and a reward model has none.
 double balance_weight(const DecoderConfig& config, const Tuning& tuning) {
-  return tuning.trains && sparse_layers(config) > 0 ? tuning.balance_weight.value_or(config.mixture.balance_weight) : 0;
+  if (!tuning.balanced || sparse_layers(config) == 0) return 0;
+  return tuning.balance_weight.value_or(tuning.head == Head::tokens ? config.mixture.balance_weight : 0);
 }
 
 std::vector<std::string> notes_on(const DecoderConfig& config, const Tuning& tuning) {
@@ -244,7 +259,7 @@ Model build_decoder(const DecoderConfig& config, const Tuning& tuning) {
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
     builder.add(std::make_unique<LayerBlock>(config, builder, fmt::format("{}.{}.", config.names.layers, i), i));
   }
-  builder.add(std::make_unique<OutputBlock>(config, builder));
+  builder.add(std::make_unique<OutputBlock>(config, builder, tuning.head));
   Model model = std::move(builder).finish();
   model.balance_weight = balance;
   model.notes = notes_on(config, tuning);

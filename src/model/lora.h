@@ -44,6 +44,11 @@ class LoraConfig {
   /// Of a saved adapter. Every feature of PEFT's that Burnish lacks is refused by name.
   static LoraConfig read(const Path& folder, const LinearModules& modules);
 
+  /// Whether it is a reward model's adapter, which holds that module whole.
+  [[nodiscard]] bool holds_score(const std::string& module) const;
+  /// Makes it one.
+  void add_score(const std::string& module);
+
   void write(const Path& folder, const ModelFiles& base) const;
   /// Whether `write` leaves out a dropout rate, because PEFT loads no adapter on routers or experts that has one.
   [[nodiscard]] bool saved_without_dropout() const;

@@ -14,8 +14,8 @@ using Activations = std::vector<Tensor>;
 
 /// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
 ///
-/// The first block takes no input. The last gives {log-probs, entropy, top tokens} for the layout's scored positions,
-/// or {logits} when the layout has no targets. With a balance loss, each row's comes fourth.
+/// The first block takes no input. The last gives a table of scores (ops/scores.h) for the layout's scored positions,
+/// or their logits when the layout has no targets. With a balance loss, each row's comes second.
 class Block {
  public:
   virtual ~Block() = default;
@@ -40,6 +40,8 @@ struct Parameter {
   Start start = Start::checkpoint;
   /// Its name in the base model's checkpoint.
   std::string source;
+  /// Of a normal start.
+  double deviation = 1;
 };
 
 /// A tensor of the model as transformers has it, and what stands for it here. Tied tensors have the same weight.

@@ -1,30 +1,29 @@
 #include "objective/likelihood.h"
 
+#include "objective/statistics.h"
+
 namespace burnish {
 namespace {
 
-/// The step's mean of a loss for each target, with TRL's metrics.
-Loss mean_over_targets(const Tensor& loss_N, const TokenScores& scores, const Tensor& targets_N, StepCounts step) {
-  const auto share = [&](const Tensor& x_N) { return x_N.sum(at::kDouble) / step.targets; };
-  return {share(loss_N),
-          {{"entropy", share(scores.entropy_N).item<double>()},
-           {"mean_token_accuracy", share(scores.top_tokens_N.eq(targets_N)).item<double>()}}};
+Metrics token_metrics(const Scores& scores) {
+  return {{"entropy", average(scores[Score::entropy])}, {"mean_token_accuracy", average(scores[Score::is_top])}};
 }
 
 }  // namespace
 
 Objective negative_log_likelihood() {
-  const auto loss = [](const TokenScores& scores, const Tensor& targets_N, StepCounts step) {
-    return mean_over_targets(-scores.log_probs_N, scores, targets_N, step);
+  const auto loss = [](const Scores& scores, const StepCounts& step) {
+    return -scores[Score::log_prob].sum() / step.targets();
   };
-  return {.loss = loss, .linear = true};
+  return {loss, token_metrics, Objective::Form::linear};
 }
 
 Objective dynamic_fine_tuning() {
-  const auto loss = [](const TokenScores& scores, const Tensor& targets_N, StepCounts step) {
-    return mean_over_targets(-scores.log_probs_N.detach().exp() * scores.log_probs_N, scores, targets_N, step);
+  const auto loss = [](const Scores& scores, const StepCounts& step) {
+    const Tensor log_probs_N = scores[Score::log_prob];
+    return -(log_probs_N.detach().exp() * log_probs_N).sum() / step.targets();
   };
-  return {.loss = loss};
+  return {loss, token_metrics};
 }
 
 }  // namespace burnish

@@ -47,6 +47,9 @@ struct TokenScores {
   Tensor log_probs_N;
   Tensor entropy_N;
   Tensor top_tokens_N;
+  Tensor mean_logits_N;
+  /// The log of the sum of the squared probabilities.
+  Tensor collisions_N;
 };
 
 /// The arithmetic of the engine, with no autograd in it. There are two sets: plain formulas in ATen, which run on any

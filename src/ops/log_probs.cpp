@@ -17,8 +17,8 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
                       int64_t tile_logits) {
   const Layout& layout = pass.layout;
   const int64_t count = hidden_ND.size(0);
-  const auto column = [&](DType type) { return at::empty({count}, hidden_ND.options().dtype(type)); };
-  Scored result{{column(at::kFloat), column(at::kFloat), column(at::kLong)},
+  const auto column = [&](DType type = at::kFloat) { return at::empty({count}, hidden_ND.options().dtype(type)); };
+  Scored result{{column(), column(), column(at::kLong), column(), column()},
                 grad_N.defined() ? at::empty_like(hidden_ND) : Tensor()};
   const Tensor keys_N =
       layout.dropout_keys_T.defined() ? layout.dropout_keys_T.index_select(0, layout.scored_N) : Tensor();
@@ -33,9 +33,10 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
     const Projection projection(pass.kernels, head, part(hidden_ND), part(keys_N));
     const Tensor logits_NV = projection.forward();
     const TokenScores scores = pass.kernels.score(logits_NV, part(layout.targets_N), part(grad_N));
-    part(result.scores.log_probs_N).copy_(scores.log_probs_N);
-    part(result.scores.entropy_N).copy_(scores.entropy_N);
-    part(result.scores.top_tokens_N).copy_(scores.top_tokens_N);
+    for (const auto field : {&TokenScores::log_probs_N, &TokenScores::entropy_N, &TokenScores::top_tokens_N,
+                             &TokenScores::mean_logits_N, &TokenScores::collisions_N}) {
+      part(result.scores.*field).copy_(scores.*field);
+    }
     if (grad_N.defined()) part(result.hidden_gradient_ND).copy_(projection.backward(logits_NV, true));
   }
   return result;
@@ -45,10 +46,14 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
 
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, int64_t tile_logits) {
   const Tensor hidden = hidden_ND.detach();
-  auto [scores, early_gradient_ND] = score_in_tiles(pass, head, hidden, pass.known_gradient_N, tile_logits);
+  // Through a frozen head, a row's gradient is a multiple of that for a unit gradient, which can be had now.
+  const bool takes_unit = !pass.known_gradient_N.defined() && !head.trained() && hidden_ND.requires_grad();
+  const Tensor early_N = takes_unit ? at::ones({hidden.size(0)}, hidden.options()) : pass.known_gradient_N;
+  auto [scores, early_gradient_ND] = score_in_tiles(pass, head, hidden, early_N, tile_logits);
   scores.log_probs_N =
       record(scores.log_probs_N, {hidden_ND}, head.trained(),
-             [&pass, head, hidden, early_gradient_ND, tile_logits](const Tensor& grad_N) {
+             [&pass, head, hidden, early_gradient_ND, takes_unit, tile_logits](const Tensor& grad_N) {
+               if (takes_unit) return std::vector{early_gradient_ND * grad_N.unsqueeze(1)};
                if (early_gradient_ND.defined()) return std::vector{early_gradient_ND};
                return std::vector{score_in_tiles(pass, head, hidden, grad_N, tile_logits).hidden_gradient_ND};
              });

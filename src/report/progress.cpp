@@ -51,6 +51,16 @@ void TrainingProgress::advance(double loss, int64_t tokens, double seconds, bool
   }
 }
 
+void PassProgress::reach(int64_t done) {
+  const std::string line = fmt::format("{} {}/{}", what_, done, total_);
+  if (console_.messages().is_terminal) {
+    console_.status(bar(done, total_) + " " + line);
+  } else if (since_line_.seconds() > seconds_between_lines) {
+    console_.note(line);
+    since_line_ = {};
+  }
+}
+
 DownloadProgress show_downloads(Console& console) {
   return [&console, since_line = Stopwatch()](std::string_view file, int64_t done, int64_t total) mutable {
     constexpr int64_t megabyte = 1'000'000;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "io/hub.h"
 #include "report/console.h"
@@ -41,6 +42,24 @@ class TrainingProgress {
   int64_t tokens_ = 0;
   double training_seconds_ = 0;
   Stopwatch since_start_;
+  Stopwatch since_line_;
+};
+
+/// Shows a pass over the steps that comes before training, in the same two ways.
+class PassProgress {
+ public:
+  PassProgress(Console& console, std::string what, int64_t total)
+      : console_(console), what_(std::move(what)), total_(total) {}
+  PassProgress(const PassProgress&) = delete;
+  PassProgress& operator=(const PassProgress&) = delete;
+  ~PassProgress() { console_.status(""); }
+
+  void reach(int64_t done);
+
+ private:
+  Console& console_;
+  std::string what_;
+  int64_t total_;
   Stopwatch since_line_;
 };
 

@@ -19,17 +19,19 @@ Kind kind_for(const Optimizer& optimizer, const WeightSpec& spec) {
 }  // namespace
 
 void Optimizer::declare(OptionTable& table) {
-  table.choice("optim", kind,
-               {{"adamw_torch_fused", Kind::adamw},
-                {"adamw_torch", Kind::adamw},
-                {"adamw", Kind::adamw},
-                {"paged_adamw_32bit", Kind::adamw},
-                {"adamw_8bit", Kind::adamw_8bit},
-                {"adamw_bnb_8bit", Kind::adamw_8bit},
-                {"paged_adamw_8bit", Kind::adamw_8bit},
-                {"adafactor", Kind::adafactor},
-                {"sgd", Kind::sgd}},
-               "The optimizer. The AdamW names with 8bit keep its state in 8 bits, and the others in fp32.");
+  table
+      .choice("optim", kind,
+              {{"adamw_torch_fused", Kind::adamw},
+               {"adamw_torch", Kind::adamw},
+               {"adamw", Kind::adamw},
+               {"paged_adamw_32bit", Kind::adamw},
+               {"adamw_8bit", Kind::adamw_8bit},
+               {"adamw_bnb_8bit", Kind::adamw_8bit},
+               {"paged_adamw_8bit", Kind::adamw_8bit},
+               {"adafactor", Kind::adafactor},
+               {"sgd", Kind::sgd}},
+              "The optimizer. The AdamW names with 8bit keep its state in 8 bits, and the others in fp32.")
+      .alias("optimizer_type");
   table.option("adafactor", adafactor, "Use Adafactor, whatever optim says.");
   table.option("weight_decay", weight_decay, "Decay of matrices; biases and norms have none.").at_least(0);
   table.option("adam_beta1", beta1, "Decay of AdamW's mean gradient.").at_least(0).below(1);

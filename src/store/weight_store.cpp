@@ -74,6 +74,14 @@ void WeightStore::create(const Weight& weight, const Tensor& value, std::vector<
   }
 }
 
+bool WeightStore::borrow(const Weight& weight, const WeightStore& lender, const std::vector<int>& stages) {
+  const StoredWeight& lent = lender.weights_.at(weight.spec().name);
+  require(!weight.trained() && !lent.weight.trained(), "only frozen weights are shared");
+  if (lent.stages != stages) return false;
+  weights_.emplace(weight.spec().name, lent).first->second.weight = weight;
+  return true;
+}
+
 double WeightStore::settle_gradients() {
   const Ranks& ranks = placement_.ranks;
   Tensor sum = at::zeros({1}, at::TensorOptions(placement_.optimizer_home()).dtype(at::kDouble));

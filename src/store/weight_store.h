@@ -22,6 +22,10 @@ class WeightStore {
             std::vector<int> stages = {0});
   void create(const Weight& weight, const Tensor& value, std::vector<int> stages = {0});
 
+  /// Takes on a frozen weight that `lender` has under the same name, at no cost in memory. That needs the same stages
+  /// to hold it there; returns whether they do.
+  bool borrow(const Weight& weight, const WeightStore& lender, const std::vector<int>& stages);
+
   /// Completes the step's gradients, and returns the norm of them all. `update` or `clear_gradients` must come next.
   double settle_gradients();
   /// Updates the trained weights, and clears their gradients.

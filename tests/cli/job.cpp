@@ -87,6 +87,15 @@ std::vector<Json> logged(const Path& output, const std::string& key) {
   return lines;
 }
 
+::testing::AssertionResult same_weights(const Path& actual, const Path& expected, double tolerance) {
+  const std::string stem = TensorFiles::exist(expected, "model") ? "model" : "adapter_model";
+  const Weights weights = read_weights(actual, stem);
+  for (const auto& [name, value] : read_weights(expected, stem)) {
+    if (auto result = close(weights.at(name), value, tolerance); !result) return result << " in " << name;
+  }
+  return ::testing::AssertionSuccess();
+}
+
 ::testing::AssertionResult same_run(const Path& actual, const Path& expected, double tolerance) {
   const std::vector<Json> lines = logged(actual, "step");
   const std::vector<Json> wanted = logged(expected, "step");
@@ -94,16 +103,12 @@ std::vector<Json> logged(const Path& output, const std::string& key) {
     return ::testing::AssertionFailure() << Json(lines) << Json(wanted);
   for (size_t i = 0; i < lines.size(); ++i) {
     for (const auto& [key, value] : wanted[i].items()) {
-      if (std::abs(lines[i].at(key).get<double>() - value.get<double>()) <= tolerance * value.get<double>()) continue;
+      if (std::abs(lines[i].at(key).get<double>() - value.get<double>()) <= tolerance * std::abs(value.get<double>()))
+        continue;
       return ::testing::AssertionFailure() << lines[i] << ", expected " << wanted[i];
     }
   }
-  const std::string stem = TensorFiles::exist(expected, "model") ? "model" : "adapter_model";
-  const Weights weights = read_weights(actual, stem);
-  for (const auto& [name, value] : read_weights(expected, stem)) {
-    if (auto result = close(weights.at(name), value, tolerance); !result) return result << " in " << name;
-  }
-  return ::testing::AssertionSuccess();
+  return same_weights(actual, expected, tolerance);
 }
 
 }  // namespace burnish::testing

@@ -70,6 +70,8 @@ void write_weights(const Path& folder, const std::string& stem, const Weights& w
 /// The lines of metrics.jsonl that have this key, without their times.
 std::vector<Json> logged(const Path& output, const std::string& key = "loss");
 
+::testing::AssertionResult same_weights(const Path& actual, const Path& expected, double tolerance);
+
 /// Whether two runs have the same losses, norms and weights: to the bit, or within a relative tolerance.
 ::testing::AssertionResult same_run(const Path& actual, const Path& expected, double tolerance = 0);
 

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/case_space.h"
-#include "cli/job.h"
+#include "cli/preference_job.h"
 #include "store/tensor_io.h"
 
 namespace burnish::testing {
@@ -14,7 +14,9 @@ namespace {
 
 using Case = CaseSpace::Case;
 
-const CaseSpace space({{"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe"}},
+const CaseSpace space({{"method", {"sft", "reward", "dpo", "aot", "kto"}},
+                       {"reference", {"held", "precomputed"}},
+                       {"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe"}},
                        {"tuning", {"full", "lora", "4-bit", "8-bit"}},
                        {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
                        {"dtype", {"float32", "bfloat16", "float16"}},
@@ -39,21 +41,6 @@ const CaseSpace space({{"family", {"llama2", "llama3", "mistral", "qwen2", "qwen
 
 constexpr int rows_per_step = 12;
 
-/// After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
-std::string rows() {
-  std::string text;
-  for (uint64_t row = 0; row < rows_per_step + 3; ++row) {
-    const auto words = [&](uint64_t part, uint64_t most) {
-      const RandomKey key = RandomKey(row).with(part);
-      std::string letters(1 + key.bits(0) % most, ' ');
-      for (size_t i = 0; i < letters.size(); ++i) letters[i] = static_cast<char>('a' + key.bits(i + 1) % 26);
-      return letters;
-    };
-    text += Json({{"prompt", words(0, 15)}, {"completion", words(1, 45)}}).dump() + "\n";
-  }
-  return text;
-}
-
 /// What decides the result.
 Words job_of(const Case& choice, const TempFolder& folder) {
   const auto is = [&](const char* axis, const char* value) { return space.value(choice, axis) == value; };
@@ -63,8 +50,17 @@ Words job_of(const Case& choice, const TempFolder& folder) {
   const Path file = folder.write("job.yaml", fmt::format("learning_rate: {}\n", is("optim", "sgd") ? 0.2 : 0.003) +
                                                  "adam_epsilon: 1e-3\nweight_decay: 0.01\nmax_steps: 3\n"
                                                  "logging_steps: 1\nsave_strategy: no\nval_size: 1\n");
-  Words job = Words{"sft", file} + tiny_at(changed_model(space.value(choice, "family"), dropout, folder / "model")) +
-              Words{"--dataset_name", folder.write("rows.jsonl", rows())};
+  const std::map<std::string, Words> methods = {{"sft", {"sft"}},
+                                                {"reward", {"reward", "--center_rewards_coefficient", "0.1"}},
+                                                {"dpo", {"dpo", "--rpo_alpha", "0.5", "--ld_alpha", "0.5"}},
+                                                {"aot", {"dpo", "--loss_type", "aot", "orpo"}},
+                                                {"kto", {"kto", "--undesirable_weight", "1.5"}}};
+  const Words& method = methods.at(space.value(choice, "method"));
+  // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
+  const auto rows = method[0] == "sft" || method[0] == "kto" ? random_completions : random_pairs;
+  Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
+              tiny_at(changed_model(space.value(choice, "family"), dropout, folder / "model")) +
+              Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
   for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, space.value(choice, axis)};
   if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
   if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
@@ -74,8 +70,12 @@ Words job_of(const Case& choice, const TempFolder& folder) {
 }
 
 /// What must not.
-Words layout_of(const Case& choice) {
+Words layout_of(const Case& choice, const TempFolder& folder) {
   Words layout;
+  const std::string& method = space.value(choice, "method");
+  if (space.value(choice, "reference") == "precomputed" && method != "sft" && method != "reward") {
+    layout = {"--precompute_ref_log_probs", "--reference_cache_dir", folder / "cache"};
+  }
   for (const std::string axis : {"num_processes", "pipeline_stages", "zero_stage", "offload_params",
                                  "offload_optimizer", "micro_batch_tokens", "device"}) {
     layout = layout + Words{"--" + axis, space.value(choice, axis)};
@@ -134,7 +134,7 @@ void check(const Case& choice) {
   const TempFolder folder;
   const Words job = job_of(choice, folder);
   run_ok(job + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
-  run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice));
+  run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice, folder));
 
   const Difference found = difference(folder / "out", folder / "baseline");
   const Difference bound = bound_for(choice);

@@ -55,7 +55,7 @@ TEST(Settings, AFaultInAFileNamesItsLine) {
 }
 
 TEST(Program, HelpsAndSuggests) {
-  EXPECT_THAT(run_ok({"--help"}).out, HasSubstr("inspect sft"));
+  EXPECT_THAT(run_ok({"--help"}).out, HasSubstr("inspect METHOD"));
   EXPECT_THAT(run_ok({"sft", "--help"}).out, HasSubstr("--lora_r [16]"));
   EXPECT_THAT(run_ok({"--version"}).out, ::testing::StartsWith("burnish 0."));
   EXPECT_TRUE(failed(run({"genrate"}), 2, {"Did you mean generate?"}));

@@ -2,19 +2,24 @@
 
 #include <sstream>
 
-#include "cli/job.h"
+#include <fmt/format.h>
+
+#include "cli/preference_job.h"
 
 namespace burnish::testing {
 namespace {
 
-/// The arguments of the command in a recipe's README, with these words replaced.
+/// The arguments of the command in a recipe's README, with these words replaced. Its YAML files are beside it.
 Words command_of(const Path& recipe, const std::map<std::string, std::string>& replacements) {
   const std::string text = read_file(recipe / "README.md");
   const size_t start = text.find("```\nburnish ") + 12;
   std::istringstream command(text.substr(start, text.find("```", start) - start));
   Words words;
   for (std::string word; command >> word;) {
-    if (word != "\\") words.push_back(replacements.contains(word) ? replacements.at(word) : word);
+    if (word == "\\") continue;
+    words.push_back(replacements.contains(word) ? replacements.at(word)
+                    : word.ends_with(".yaml")   ? (recipe / word).string()
+                                                : word);
   }
   return words;
 }
@@ -60,6 +65,59 @@ TEST_P(MixtralQLora, EqualsOneRank) {
     // The files ask for bf16, so weights may differ by its last place. These adapters are too small for 8-bit state.
     EXPECT_TRUE(same_run(folder / name, folder / "one", 0x1p-7)) << name;
     EXPECT_NEAR(logged(folder / name).back()["loss"], logged(folder / "one").back()["loss"], 1e-4) << name;
+  }
+}
+
+class PreferenceRecipes : public PreferenceJobs, public ::testing::WithParamInterface<std::string> {
+ protected:
+  /// Runs a recipe as it is written, but for `change`, and then on one rank with the same global batch.
+  void expect_one_ranks_result(const std::string& name, const Path& start, const Words& change, int global_batch,
+                               const std::string& layout) {
+    const Path recipe = source_path("examples") / name;
+    const Words job = command_of(recipe, {{"DIR", start}, {"PAIRS", rows}}) + change +
+                      Words{"--overwrite_output_dir", "--output_dir"};
+
+    EXPECT_THAT(run_ok(job + Words{folder / "many", "--device", GetParam()}).err, ::testing::HasSubstr(layout));
+    run_ok(job + Words{folder / "one", "--device", "cpu", "--num_processes", "1", "--gradient_accumulation_steps", "1",
+                       "--batch_size", std::to_string(global_batch)});
+    // The files ask for 16 bits, so weights may differ by the last place of that.
+    EXPECT_TRUE(same_weights(folder / "many", folder / "one", 0x1p-7)) << ::testing::PrintToString(change);
+    for (const std::string key : {"loss", "grad_norm", "eval_loss"}) {
+      const std::vector<Json> expected = logged(folder / "one", key);
+      const std::vector<Json> actual = logged(folder / "many", key);
+      ASSERT_EQ(actual.size(), expected.size());
+      ASSERT_FALSE(expected.empty());
+      for (size_t i = 0; i < actual.size(); ++i)
+        EXPECT_NEAR(actual[i][key].get<double>() / expected[i][key].get<double>(), 1, 1e-3) << key;
+    }
+  }
+
+  void SetUp() override { rows = folder.write("pairs.jsonl", random_pairs(41)); }
+};
+INSTANTIATE_TEST_SUITE_P(Scenario, PreferenceRecipes, ::testing::Values("cpu", "sim"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(PreferenceRecipes, QuantisedDpo) {
+  const std::string layout = "Layout: 4 ranks on " + GetParam();
+  expect_one_ranks_result("quantized-dpo", model("llama2"), {}, 32, layout);
+  expect_one_ranks_result("quantized-dpo", adapter("llama2"), {"--load_in_4bit", "false", "--load_in_8bit"}, 32,
+                          layout);
+}
+
+TEST_P(PreferenceRecipes, RewardModel) {
+  const std::string layout = "Layout: 8 ranks on " + GetParam();
+  for (const Words& change : {Words{}, Words{"--use_peft"}}) {
+    expect_one_ranks_result("reward-model", model("llama2"), change, 32, layout);
+  }
+}
+
+TEST_P(PreferenceRecipes, ShardedDpo) {
+  const auto layout = [](int ranks) {
+    return fmt::format("Layout: {} ranks on {}, ZeRO stage 3, weights on the host", ranks, GetParam());
+  };
+  expect_one_ranks_result("sharded-dpo", model("llama3"), {}, 16, layout(8));
+  for (const Words& change : {Words{"--loss_type", "orpo"}, Words{"--loss_type", "simpo", "--dtype", "float16"}}) {
+    expect_one_ranks_result("sharded-dpo", model("llama3"), change + Words{"--num_processes", "2"}, 4, layout(2));
   }
 }
 

@@ -53,6 +53,7 @@ TEST_F(PreferenceRows, EveryWayToWriteAChatPairGivesTheSameTokens) {
   const std::vector<std::string> lines = {
       pair_line(list({q}), list({a}), list({b})),
       pair_line(list({q}), a, b),
+      pair_line(list({q}), list({q, a}), list({q, b})),
       pair_line(list({q}), "a", "b"),
       pair_line("q", list({a}), b),
       pair_line(nullptr, list({q, a}), list({{{"content", "q"}, {"role", "user"}}, b})),
@@ -126,6 +127,7 @@ TEST_F(PreferenceRows, ABadPairIsRefusedWithItsField) {
       {pair_line("q", "a", nullptr), "\"rejected\" is null"},
       {pair_line("q", 4, "b"), "\"chosen\" is 4"},
       {pair_line("q", nullptr, nullptr), "\"chosen\" is null"},
+      {pair_line("q", whole, "b"), "one answer is a whole conversation"},
       {pair_line(4, "a", "b"), "\"prompt\" is 4"},
       {pair_line(list({user("q")}), Json::array(), "b"), "\"chosen\" is an empty list"},
       {pair_line(list({user("q")}), {{"role", "assistant"}}, "b"), "\"chosen\": \"content\" is missing"},

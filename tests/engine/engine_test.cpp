@@ -36,14 +36,13 @@ INSTANTIATE_TEST_SUITE_P(Engine, EachFamily,
 /// The bytes that a micro-batch holds on the simulated device when it reaches its loss.
 int64_t bytes_at_the_loss(TinyPolicy& tiny) {
   const Layout layout =
-      lay_out(std::array{&examples[1]}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
+      lay_out({std::array{&examples[1]}}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
   std::ignore = tiny.take_gradients();
   int64_t bytes = -sim::bytes_in_use();
-  walk_forward_backward(tiny.policy, one_pass(layout, plain_kernels()), {},
-                        [&](const Pass&, const Activations& output) {
-                          bytes += sim::bytes_in_use();
-                          return output[0].sum();
-                        });
+  walk_forward_backward(tiny.policy, one_pass(layout, plain_kernels()), {}, [&](size_t, const Activations& output) {
+    bytes += sim::bytes_in_use();
+    return output[0].sum();
+  });
   return bytes;
 }
 
@@ -67,33 +66,6 @@ TEST_P(EachFamily, NoGraphHoldsAWeight) {
   }
 }
 
-TEST_P(EachFamily, ASharedPrefixGivesWhatSeparateRowsGive) {
-  const std::vector<TokenId> prefix = random_example(4, 95, 0).tokens;
-  const std::array branches = {random_example(5, 9, 0).tokens, random_example(6, 14, 0).tokens};
-  const auto run = [&](bool shared) {
-    LayoutBuilder builder;
-    std::optional<size_t> first;
-    for (const auto& branch : branches) {
-      if (!first || !shared) first = builder.add({.tokens = prefix});
-      builder.score(*first, std::ssize(prefix) - 1, branch[0]);
-      const size_t segment = builder.add({.tokens = branch, .prefix = first});
-      for (int64_t i = 1; i < std::ssize(branch); ++i) builder.score(segment, i - 1, branch[i]);
-    }
-    walk_forward_backward(tiny.policy, one_pass(builder.build()), {},
-                          [](const Pass&, const Activations& output) { return -output[0].mean(); });
-    return tiny.take_gradients();
-  };
-  std::vector<Example> rows;
-  for (const auto& branch : branches) {
-    Example& row = rows.emplace_back(Example{.tokens = prefix, .is_target = std::vector<uint8_t>(prefix.size())});
-    row.tokens.insert(row.tokens.end(), branch.begin(), branch.end());
-    row.is_target.resize(row.tokens.size(), 1);
-  }
-  const Tensor expected = tiny.gradients(rows);
-  EXPECT_TRUE(close(run(false), expected));
-  EXPECT_TRUE(close(run(true), expected));
-}
-
 TEST(Engine, RowsWithOneAndNineTargetsGiveOneGradientHoweverTheyAreCut) {
   TinyPolicy tiny("llama2");
   const Tensor together = tiny.gradients({examples[0], examples[1]});
@@ -107,8 +79,8 @@ TEST(Engine, ChangingOnePackedRowLeavesTheOthersLogProbsAlone) {
   const auto log_probs_after = [&](const Example& first) {
     const std::array<const Example*, 2> rows = {&first, &examples[1]};
     Tensor log_probs_N;
-    walk_forward(tiny.policy, one_pass(lay_out(rows, std::array<size_t, 2>{0, 1}, std::nullopt)),
-                 [&](const Pass&, const Activations& output) { log_probs_N = output[0]; });
+    walk_forward(tiny.policy, one_pass(lay_out({rows}, std::array<size_t, 2>{0, 1}, std::nullopt)),
+                 [&](size_t, const Activations& output) { log_probs_N = output[0].select(1, 0); });
     return log_probs_N.slice(0, -9);
   };
   EXPECT_TRUE(log_probs_after(examples[0]).equal(log_probs_after(examples[2])));
@@ -130,11 +102,10 @@ TEST(Engine, RecomputesAsFewBlocksAsMemoryAllows) {
 TEST(Engine, AGradientThatIsNotFiniteChangesNoWeight) {
   TinyPolicy tiny("gpt2");
   const Tensor expected = tiny.gradients(examples);
-  const Objective broken{.loss = [](const TokenScores& scores, const Tensor&, StepCounts) {
-    return Loss{.value = (scores.log_probs_N * NAN).sum()};
-  }};
+  const Objective broken{
+      .loss = [](const Scores& scores, const StepCounts&) { return (scores[Score::log_prob] * NAN).sum(); }};
   Engine engine(tiny.policy, {}, 1 << 30);
-  engine.forward_backward(std::array{examples.data()}, broken, RandomKey(0));
+  engine.forward_backward({std::array{examples.data()}}, broken, RandomKey(0));
   EXPECT_TRUE(std::isnan(engine.step(0.1, 1)));
   EXPECT_TRUE(tiny.gradients(examples).equal(expected));
 }
@@ -143,12 +114,12 @@ TEST(Engine, OffloadedActivationsLeaveTheDevice) {
   TinyPolicy tiny("llama3", false, {.device_name = "sim"});
   const auto bytes_at_the_head = [&](const EngineOptions& options) {
     int64_t bytes = 0;
-    const Objective probe{.loss = [&](const TokenScores& scores, const Tensor&, StepCounts) {
-      bytes = sim::bytes_in_use();
-      return Loss{.value = scores.log_probs_N.sum()};
+    const Objective probe{.loss = [&](const Scores& scores, const StepCounts&) {
+      bytes = std::max(bytes, sim::bytes_in_use());
+      return scores[Score::log_prob].sum();
     }};
     std::ignore = tiny.take_gradients();
-    Engine(tiny.policy, options, 1 << 30).forward_backward(std::array{&examples[2]}, probe, RandomKey(0));
+    Engine(tiny.policy, options, 1 << 30).forward_backward({std::array{&examples[2]}}, probe, RandomKey(0));
     return bytes;
   };
   const int64_t recomputed = bytes_at_the_head({.recompute = Recompute::always});
@@ -160,8 +131,8 @@ TEST(Engine, OffloadedActivationsLeaveTheDevice) {
 
 /// A loss whose gradient, `slope` for each log-prob, passes through fp16.
 Objective through_half(double slope) {
-  return {.loss = [slope](const TokenScores& scores, const Tensor&, StepCounts) {
-    return Loss{.value = scores.log_probs_N.to(at::kHalf).to(at::kDouble).sum() * slope};
+  return {.loss = [slope](const Scores& scores, const StepCounts&) {
+    return scores[Score::log_prob].to(at::kHalf).to(at::kDouble).sum() * slope;
   }};
 }
 
@@ -171,7 +142,7 @@ TEST(Engine, LossScalingKeepsSmallGradientsAndBacksOffFromLargeOnes) {
     Engine engine(tiny.policy, {}, 1 << 30);
     double norm = 0;
     do {
-      engine.forward_backward(std::array{&examples[1]}, through_half(slope), RandomKey(0));
+      engine.forward_backward({std::array{&examples[1]}}, through_half(slope), RandomKey(0));
       norm = engine.step(0, 1);
     } while (!std::isfinite(norm) && engine.loss_scale().lower());
     return std::pair(norm / slope, engine.loss_scale().factor());

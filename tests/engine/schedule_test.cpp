@@ -10,12 +10,6 @@ namespace {
 
 using testing::random_example;
 
-std::vector<const Example*> pointers_to(const std::vector<Example>& rows) {
-  std::vector<const Example*> pointers(rows.size());
-  std::ranges::transform(rows, pointers.begin(), [](const Example& row) { return &row; });
-  return pointers;
-}
-
 TEST(Dealing, GivesEachExampleOnceAndEachReplicaAsManyMicroBatches) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     const RandomKey key(seed);
@@ -25,13 +19,13 @@ TEST(Dealing, GivesEachExampleOnceAndEachReplicaAsManyMicroBatches) {
     }
     const auto examples = pointers_to(rows);
     const auto hands =
-        deal(examples, {.per_pair = 1}, {100, static_cast<int>(1 + seed % 4), 1 + static_cast<int64_t>(seed % 3)});
+        deal({examples}, {.per_pair = 1}, {100, static_cast<int>(1 + seed % 4), 1 + static_cast<int64_t>(seed % 3)});
 
     std::vector<int> times(rows.size());
     for (const auto& hand : hands) {
       EXPECT_EQ(hand.size(), hands[0].size());
       for (const MicroBatch& batch : hand) {
-        EXPECT_TRUE(batch.size() <= 1 || lay_out(examples, batch, std::nullopt).tokens_T.size(0) <= 100);
+        EXPECT_TRUE(batch.size() <= 1 || lay_out({examples}, batch, std::nullopt).tokens_T.size(0) <= 100);
         for (const size_t index : batch) ++times[index];
       }
     }
@@ -43,7 +37,7 @@ TEST(Dealing, GoesByWorkAndNotByCount) {
   std::vector<Example> rows(6, random_example(0, 21, 1));
   rows.push_back(random_example(1, 121, 1));
   const auto sizes = [&](const Workload& workload) {
-    const auto hands = deal(pointers_to(rows), workload, {.replicas = 2});
+    const auto hands = deal({pointers_to(rows)}, workload, {.replicas = 2});
     return std::pair(hands[0].at(0).size(), hands[1].at(0).size());
   };
   EXPECT_THAT(sizes({}), ::testing::Pair(1, 6));

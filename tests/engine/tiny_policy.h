@@ -34,9 +34,8 @@ struct TinyPolicy {
 
   Tensor gradients(const std::vector<Example>& examples, const EngineOptions& options = {},
                    int64_t free_bytes = 1 << 30) {
-    std::vector<const Example*> pointers(examples.size());
-    std::ranges::transform(examples, pointers.begin(), [](const Example& example) { return &example; });
-    Engine(policy, options, free_bytes).forward_backward(pointers, negative_log_likelihood(), RandomKey(3));
+    Engine(policy, options, free_bytes)
+        .forward_backward({pointers_to(examples)}, negative_log_likelihood(), RandomKey(3));
     return take_gradients();
   }
 

@@ -25,7 +25,8 @@ int64_t weight_count(const DecoderConfig& config) {
 TEST(Config, WhatIsNotSupportedIsRefusedByName) {
   const std::vector<std::tuple<std::string, Json, std::string>> cases = {
       {"llama2", {{"model_type", "gemma2"}, {"architectures", {"Gemma2ForCausalLM"}}}, "Gemma2ForCausalLM"},
-      {"llama2", {{"architectures", {"LlamaForSequenceClassification"}}}, "LlamaForSequenceClassification"},
+      {"llama2", {{"architectures", {"LlamaForTokenClassification"}}}, "LlamaForTokenClassification"},
+      {"llama2", {{"architectures", {"LlamaForSequenceClassification"}}, {"num_labels", 3}}, "3 labels"},
       {"llama2", {{"hidden_act", "gelu"}}, "hidden_act"},
       {"llama2", {{"rope_scaling", {{"type", "dynamic"}, {"factor", 2}}}}, "dynamic"},
       {"llama2", {{"rope_scaling", {{"rope_type", "longrope"}, {"long_factor", {1, 2}}}}}, "longrope"},

@@ -77,7 +77,7 @@ TEST(Lora, OtherKindsOfAdapterAreRefusedByName) {
   const Json features = {{"use_dora", true},
                          {"bias", "all"},
                          {"peft_type", "IA3"},
-                         {"task_type", "SEQ_CLS"},
+                         {"task_type", "TOKEN_CLS"},
                          {"init_lora_weights", "pissa"},
                          {"a_future_variant", {{"on", 1}}}};
   for (const auto& [key, value] : features.items()) {

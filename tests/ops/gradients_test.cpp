@@ -118,12 +118,27 @@ TEST_P(Gradients, TiledLogProbsWithTheGradientKnownBeforeOrAfter) {
     EXPECT_TRUE(close(scores.log_probs_N, expected));
     EXPECT_TRUE(close(scores.entropy_N, -(log_probs.exp() * log_probs).sum(1)));
     EXPECT_TRUE(scores.top_tokens_N.equal(log_probs.argmax(1)));
+    EXPECT_TRUE(close(scores.mean_logits_N, twin.mm(weight.t()).mean(1)));
+    EXPECT_TRUE(close(scores.collisions_N, (2 * log_probs).logsumexp(1)));
 
     scores.log_probs_N.backward(grad);
     expected.backward(grad);
     EXPECT_TRUE(close(hidden.grad(), twin.grad()));
     EXPECT_TRUE(close(head.weight.gradient(), weight.grad()));
   }
+}
+
+TEST_P(Gradients, AFrozenHeadNeedsItsWeightOnlyInTheForwardPass) {
+  const Tensor weight = at::randn({11, 19});
+  const Linear head{.weight = Weight({.name = "head", .shape = {11, 19}})};
+  const Tensor hidden = leaf({tokens, 19});
+  const Tensor twin = copy_of(hidden);
+  head.weight.bind(weight, {});
+  const Tensor log_probs = score_targets(pass, head, hidden, /*tile_logits=*/1).log_probs_N;
+  head.weight.unbind();
+
+  backward_both(log_probs, twin.mm(weight.t()).log_softmax(1).gather(1, pass.layout.targets_N.unsqueeze(1)).squeeze(1));
+  EXPECT_TRUE(close(hidden.grad(), twin.grad()));
 }
 
 }  // namespace

@@ -196,6 +196,8 @@ TEST_P(Twins, ScoresOfLogitsAndTheirGradient) {
   const TokenScores expected = plain.score(expected_logits, targets, grad);
   EXPECT_TRUE(close(actual.log_probs_N, expected.log_probs_N, 1e-6));
   EXPECT_TRUE(close(actual.entropy_N, expected.entropy_N));
+  EXPECT_TRUE(close(actual.mean_logits_N, expected.mean_logits_N));
+  EXPECT_TRUE(close(actual.collisions_N, expected.collisions_N));
   EXPECT_TRUE(actual.top_tokens_N.equal(expected.top_tokens_N));
   EXPECT_TRUE(close(actual_logits, expected_logits));
 }

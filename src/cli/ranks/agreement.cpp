@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/version.h"
-#include "io/json.h"
+#include "method/agreement.h"
 
 namespace burnish {
 namespace {
@@ -42,17 +42,10 @@ void refuse_stream(const std::string& name) {
 }  // namespace
 
 void check_same_job(const Group& ranks, std::string_view command, const OptionTable& table) {
-  const std::vector<std::string> jobs = ranks.all_gather_text(to_line(describe_job(command, table)));
-  const Json first = Json::parse(jobs[0]);
-  for (size_t rank = 1; rank < jobs.size(); ++rank) {
-    const Json other = Json::parse(jobs[rank]);
-    for (const auto& [name, value] : first.items()) {
-      const std::string ours = value;
-      const std::string theirs = other.value(name, "unknown");
-      if (theirs == ours) continue;
-      throw InputError(fmt::format("{} is {} on rank 0, but {} on rank {}.", name, ours, theirs, rank),
-                       "Give every rank the same options. Only paths and --machine_rank may differ.");
-    }
+  if (const auto found = find_disagreement(describe_job(command, table), ranks)) {
+    throw InputError(fmt::format("{} is {} on rank 0, but {} on rank {}.", found->key, found->first.get<std::string>(),
+                                 found->theirs.get<std::string>(), found->rank),
+                     "Give every rank the same options. Only paths and --machine_rank may differ.");
   }
 }
 

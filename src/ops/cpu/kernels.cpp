@@ -130,7 +130,8 @@ class CpuKernels final : public Kernels {
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {
     const int64_t rows = logits_NV.size(0);
     const int64_t n = logits_NV.size(1);
-    TokenScores scores{at::empty({rows}, at::kFloat), at::empty({rows}, at::kFloat), at::empty({rows}, at::kLong)};
+    const auto column = [&](DType type = at::kFloat) { return at::empty({rows}, type); };
+    TokenScores scores{column(), column(), column(at::kLong), column(), column()};
     for_rows(rows, n, [&, grads = floats(grad_N)](int64_t row) {
       const int64_t target = targets_N.const_data_ptr<int64_t>()[row];
       require(target >= 0 && target < n, "a target is in the vocabulary");
@@ -139,6 +140,8 @@ class CpuKernels final : public Kernels {
       floats(scores.log_probs_N)[row] = result.log_prob;
       floats(scores.entropy_N)[row] = result.entropy;
       scores.top_tokens_N.data_ptr<int64_t>()[row] = result.top_token;
+      floats(scores.mean_logits_N)[row] = result.mean_logit;
+      floats(scores.collisions_N)[row] = result.collision;
     });
     return scores;
   }

@@ -81,6 +81,8 @@ struct RowScore {
   float log_prob;
   float entropy;
   int64_t top_token;
+  float mean_logit;
+  float collision;
 };
 
 /// Loops over one contiguous row of `n` floats. A null pointer stands for an absent optional tensor.

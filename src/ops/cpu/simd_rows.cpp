@@ -178,16 +178,24 @@ RowScore score(float* logits, int64_t n, int64_t target, const float* grad) {
   constexpr int64_t stretch = 1024;
   double sum = 0;
   double weighted_sum = 0;
+  double logit_sum = 0;
+  double square_sum = 0;
   for (int64_t done = 0; done < n; done += stretch) {
     Vector weighted = all(0);
+    Vector plain = all(0);
+    Vector squared = all(0);
     sum += sum_chunks(std::min(stretch, n - done), [&](auto at) HWY_ATTR {
+      plain += at.load(logits + done);
       const Vector logit = at.load(logits + done) - all(most);
       const Vector weight = decay(logit);
       weighted += at.inside_or(weight * logit, all(0));
+      squared += at.inside_or(weight * weight, all(0));
       at.store(logits + done, weight);
       return weight;
     });
     weighted_sum += hn::ReduceSum(floats, weighted);
+    logit_sum += hn::ReduceSum(floats, plain);
+    square_sum += hn::ReduceSum(floats, squared);
   }
 
   if (grad != nullptr) {
@@ -196,7 +204,9 @@ RowScore score(float* logits, int64_t n, int64_t target, const float* grad) {
   }
   return {.log_prob = static_cast<float>(target_logit - std::log(sum)),
           .entropy = static_cast<float>(std::log(sum) - weighted_sum / sum),
-          .top_token = top_token};
+          .top_token = top_token,
+          .mean_logit = static_cast<float>(logit_sum / static_cast<double>(n)),
+          .collision = static_cast<float>(std::log(square_sum / (sum * sum)))};
 }
 
 void adamw(float* weight, const float* gradient, float* mean, float* variance, int64_t n, const AdamWStep& step) {

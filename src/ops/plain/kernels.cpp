@@ -77,7 +77,9 @@ class PlainKernels final : public Kernels {
     const Tensor targets = targets_N.unsqueeze(1);
     TokenScores scores{.log_probs_N = log_probs_NV.gather(1, targets).squeeze(1),
                        .entropy_N = -(probs_NV * log_probs_NV).sum(-1),
-                       .top_tokens_N = logits_NV.argmax(-1)};
+                       .top_tokens_N = logits_NV.argmax(-1),
+                       .mean_logits_N = wide(logits_NV).mean(-1),
+                       .collisions_N = probs_NV.square().sum(-1).log()};
     if (grad_N.defined()) {
       const Tensor grad = grad_N.unsqueeze(1);
       logits_NV.copy_((probs_NV * -grad).scatter_add_(1, targets, grad));

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "data/preference_data.h"
+#include "method/training_command.h"
+#include "objective/dpo_options.h"
+
+namespace burnish {
+
+/// Direct preference optimisation and its family: raise a pair's chosen completion over its rejected one.
+class Dpo final : public TrainingCommand {
+ public:
+  using TrainingCommand::TrainingCommand;
+
+ private:
+  [[nodiscard]] Traits traits() const override {
+    return {.rows = RowKind::pair, .learning_rate = 1e-6, .disable_dropout = true};
+  }
+  void declare_method(OptionTable& table) override;
+  void check(const Invocation& call) const override;
+  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
+    return load_preference_data(data_, formatter, seed, need);
+  }
+  [[nodiscard]] Method method_for(Job& job) const override;
+
+  PreferenceDataOptions data_{.form = PreferenceForm::pairs};
+  DpoOptions loss_;
+  ReferenceOptions reference_;
+};
+
+}  // namespace burnish

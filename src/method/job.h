@@ -1,0 +1,28 @@
+#pragma once
+
+#include "data/dataset.h"
+#include "method/command.h"
+#include "method/training_options.h"
+
+namespace burnish {
+
+/// What a training command has read and checked. No weight has been read yet.
+struct Job {
+  const TrainingOptions& options;
+  Blueprint blueprint;
+  const Formatter& formatter;
+  /// A job that only evaluates has no training rows.
+  const Splits& data;
+  const Invocation& call;
+};
+
+/// All the examples of some rows, in order.
+std::vector<const Example*> examples_of(const Dataset& data, const std::vector<int64_t>& rows);
+std::vector<const Example*> examples_of(const Dataset& data);
+std::vector<const Example*> examples_of(const Splits& data);
+
+/// Throws InputError, with file and line, unless the model can read every row.
+void check_rows_fit(const Dataset& data, const DecoderConfig& config);
+void check_rows_fit(const Splits& data, const DecoderConfig& config);
+
+}  // namespace burnish

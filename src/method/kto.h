@@ -1,0 +1,29 @@
+#pragma once
+
+#include "data/preference_data.h"
+#include "method/training_command.h"
+#include "objective/kto.h"
+
+namespace burnish {
+
+/// Kahneman-Tversky optimisation: learn from completions that are each marked as desirable or not.
+class Kto final : public TrainingCommand {
+ public:
+  using TrainingCommand::TrainingCommand;
+
+ private:
+  [[nodiscard]] Traits traits() const override {
+    return {.rows = RowKind::labelled, .learning_rate = 1e-6, .disable_dropout = true};
+  }
+  void declare_method(OptionTable& table) override;
+  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
+    return load_preference_data(data_, formatter, seed, need);
+  }
+  [[nodiscard]] Method method_for(Job& job) const override;
+
+  PreferenceDataOptions data_{.form = PreferenceForm::labelled};
+  KtoOptions loss_;
+  ReferenceOptions reference_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "method/job.h"
+
+namespace burnish {
+
+/// The file of an output folder that names the reference that it was trained against.
+constexpr const char* reference_record_name = "burnish_reference.json";
+
+struct ReferenceOptions {
+  ModelOptions model;
+  bool precompute = false;
+  std::string cache_folder;
+
+  void declare(OptionTable& table);
+};
+
+/// The model that the options name. Otherwise, training takes the policy as it starts, and evaluation the one that
+/// the policy's folder records. Throws InputError when there is none, or when it cannot read the job's rows.
+Blueprint find_reference(const ReferenceOptions& options, const Job& job);
+
+/// The content of that record.
+std::string reference_record(const Blueprint& reference, const Quantization& quantization);
+
+}  // namespace burnish

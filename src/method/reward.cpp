@@ -1,0 +1,58 @@
+#include "method/reward.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "objective/bradley_terry.h"
+
+namespace burnish {
+namespace {
+
+/// transformers scores a sequence at its last token that is not the config's pad token, and Burnish at its last.
+/// So that both agree, the saved config names a pad token only if that ends no row.
+void settle_pad_token(Job& job) {
+  Json& config = job.blueprint.config.json;
+  const bool is_adapter = job.blueprint.tuning.lora.has_value();
+  const std::optional<TokenId> pad = has(config, "pad_token_id") ? field<int64_t>(config, "pad_token_id")
+                                     : is_adapter                ? std::optional<TokenId>()
+                                                                 : job.formatter.pad();
+  if (!pad) return;
+  const bool ends_rows =
+      std::ranges::any_of(examples_of(job.data), [&](const Example* example) { return example->tokens.back() == pad; });
+  if (!is_adapter) config["pad_token_id"] = ends_rows ? Json() : Json(*pad);
+  if (!ends_rows) return;
+  job.call.console.warn(fmt::format(
+      "rows end with the pad token {}, which transformers would skip when it scores them.\n{}",
+      in_quotes(job.formatter.tokenizer().token(*pad)),
+      is_adapter ? "To get these scores there, set the model's config.pad_token_id to None or to an unused token."
+                 : "So the saved config has no pad_token_id. For batches there, set it to an unused token."));
+}
+
+}  // namespace
+
+void Reward::declare_method(OptionTable& table) {
+  table.section("Loss");
+  table.option("center_rewards_coefficient", centring_, "The weight of a penalty that keeps the mean reward near 0.")
+      .at_least(0);
+  data_.declare(table);
+}
+
+void Reward::check(const Invocation& call) const {
+  if (call.table.given("preview_prompt")) {
+    throw InputError("preview_prompt is set, but a reward model writes no answer.", "Use `burnish score` instead.");
+  }
+}
+
+Method Reward::method_for(Job& job) const {
+  if (!job.options.tuning.frozen) settle_pad_token(job);
+  return {.identity = {{"method", "reward"}},
+          .group_size = 2,
+          .scored = Scored::last_token,
+          .objective = [this](const Step& step) {
+            return bradley_terry(step.batch.column_S(&Example::margin), centring_);
+          }};
+}
+
+}  // namespace burnish

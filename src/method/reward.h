@@ -1,0 +1,28 @@
+#pragma once
+
+#include "data/preference_data.h"
+#include "method/training_command.h"
+
+namespace burnish {
+
+/// Trains a scalar head to score a pair's chosen sequence above its rejected one.
+class Reward final : public TrainingCommand {
+ public:
+  using TrainingCommand::TrainingCommand;
+
+ private:
+  [[nodiscard]] Traits traits() const override {
+    return {.head = Head::score, .rows = RowKind::pair, .learning_rate = 1e-4, .disable_dropout = true};
+  }
+  void declare_method(OptionTable& table) override;
+  void check(const Invocation& call) const override;
+  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
+    return load_preference_data(data_, formatter, seed, need);
+  }
+  [[nodiscard]] Method method_for(Job& job) const override;
+
+  PreferenceDataOptions data_{.form = PreferenceForm::whole_pairs};
+  double centring_ = 0;
+};
+
+}  // namespace burnish

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "data/formatter.h"
+#include "engine/runtime.h"
+#include "method/command.h"
+#include "method/model_options.h"
+
+namespace burnish {
+
+/// Gives each row of a file to a reward model.
+class ScoreRows final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  ModelOptions model_;
+  RuntimeOptions runtime_;
+  FormatOptions format_;
+  std::string dataset_name_;
+  std::string split_ = "train";
+};
+
+}  // namespace burnish

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "data/splits.h"
+#include "method/method.h"
+#include "method/row_view.h"
+
+namespace burnish {
+
+/// A training method, as the three commands METHOD, "eval METHOD" and "inspect METHOD".
+class TrainingCommand : public Command {
+ public:
+  enum class Mode { train, evaluate, inspect };
+
+  explicit TrainingCommand(Mode mode) : mode_(mode) {}
+
+  void declare(OptionTable& table) final;
+  void run(const Invocation& call) final;
+
+ protected:
+  struct Traits {
+    Head head = Head::tokens;
+    RowKind rows = RowKind::plain;
+    /// The defaults that TRL has for it.
+    double learning_rate = 2e-5;
+    bool disable_dropout = false;
+  };
+
+  [[nodiscard]] virtual Traits traits() const = 0;
+  virtual void declare_method(OptionTable& table) = 0;
+  /// Checks those options, before anything slow.
+  virtual void check(const Invocation& /*call*/) const {}
+  [[nodiscard]] virtual Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const = 0;
+  /// The job outlives the result.
+  [[nodiscard]] virtual Method method_for(Job& job) const = 0;
+
+ private:
+  /// The rows as training takes them. Says what was truncated or dropped.
+  [[nodiscard]] Splits read_rows(const Formatter& formatter, Console& console) const;
+
+  Mode mode_;
+  TrainingOptions options_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,114 @@
+// Examples that run together: a shared prefix, a loss across the step, and a second model beside the first.
+
+#include <gmock/gmock.h>
+
+#include "engine/tiny_policy.h"
+#include "ops/sim/device.h"
+
+namespace burnish {
+namespace {
+
+using testing::close;
+using testing::random_example;
+using testing::TinyPolicy;
+
+/// A prompt of 40 tokens, longer than any sliding window here, and then targets.
+Example answer(const std::vector<TokenId>& completion) {
+  Example example = random_example(4, 40, 0);
+  example.tokens.insert(example.tokens.end(), completion.begin(), completion.end());
+  example.is_target.resize(example.tokens.size(), 1);
+  return example;
+}
+
+/// Pairs that part at once, later, and never; one that starts the other; and one with nothing in common.
+const std::vector<Example> pairs = {answer({5, 6, 7}),
+                                    answer({8, 9, 10, 11, 12, 13, 14, 15, 16, 17}),
+                                    answer({5, 6, 7, 8, 9}),
+                                    answer({5, 6, 9, 8}),
+                                    answer({5, 6}),
+                                    answer({5, 6}),
+                                    answer({5}),
+                                    answer({5, 6, 7}),
+                                    random_example(1, 9, 3),
+                                    random_example(2, 2, 1)};
+
+/// Each example has a slope of its own.
+Objective uneven(Objective::Form form = Objective::Form::separable) {
+  const auto loss = [](const Scores& scores, const StepCounts& step) {
+    return (scores.sum(Score::log_prob) - scores.of_examples(at::arange(step.examples()))).square().sum() / 1000;
+  };
+  return {.loss = loss, .form = form};
+}
+
+class Groups : public ::testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Engine, Groups,
+                         ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
+                                           "qwen3_moe"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Groups, GiveWhatSeparateRowsGive) {
+  for (const bool with_adapter : {false, true}) {
+    TinyPolicy tiny(GetParam(), with_adapter);
+    Engine engine(tiny.policy, {.micro_batch_tokens = 110}, 1 << 30);
+    const Metrics apart = engine.forward_backward({pointers_to(pairs)}, uneven(), RandomKey(0));
+    const Tensor expected = tiny.take_gradients();
+    const Metrics together = engine.forward_backward({pointers_to(pairs), 2}, uneven(), RandomKey(0));
+
+    EXPECT_TRUE(close(tiny.take_gradients(), expected));
+    EXPECT_EQ(apart.find("aux_loss").has_value(), tiny.policy.config().mixture.experts > 0);
+    for (const auto& [name, value] : apart) EXPECT_NEAR(together.find(name).value_or(0), value, 1e-6 * value) << name;
+  }
+}
+
+TEST(Engine, APrefixRunsOnceAndNothingIsPadded) {
+  const auto tokens = [](size_t group, Scored scored) {
+    return lay_out({pointers_to(pairs), 2, scored}, std::array{group}, std::nullopt).tokens_T.size(0);
+  };
+  EXPECT_EQ(tokens(0, Scored::last_token), 40 + 3 + 10);
+  EXPECT_EQ(tokens(0, Scored::targets), 40 + 2 + 9) << "a last token predicts nothing";
+  EXPECT_EQ(tokens(1, Scored::last_token), 42 + 3 + 2);
+  EXPECT_EQ(tokens(4, Scored::last_token), 9 + 2);
+}
+
+TEST(Engine, AJointLossHasItsOwnGradientAndSeesOnlyWholeSteps) {
+  TinyPolicy tiny("qwen3");
+  Engine engine(tiny.policy, {.micro_batch_tokens = 1}, 1 << 30);
+  const Metrics expected = engine.forward_backward({pointers_to(pairs), 2}, uneven(), RandomKey(0));
+  const Tensor gradient = tiny.take_gradients();
+
+  Objective joint = uneven(Objective::Form::joint);
+  joint.loss = [](const Scores& scores, const StepCounts& step) {
+    EXPECT_EQ(scores.lengths_S().size(0), std::ssize(pairs));
+    return uneven().loss(scores, step);
+  };
+  EXPECT_EQ(engine.forward_backward({pointers_to(pairs), 2}, joint, RandomKey(0)).find("loss"), expected.find("loss"));
+  EXPECT_TRUE(close(tiny.take_gradients(), gradient));
+}
+
+TEST(Engine, AReferenceCostsOnlyWhatThePolicyTrains) {
+  const RuntimeOptions runtime{.device_name = "sim"};
+  for (const bool with_adapter : {true, false}) {
+    TinyPolicy tiny("llama2", with_adapter, runtime);
+    int64_t trained = 0;
+    for (const Parameter& parameter : tiny.policy.model().parameters) {
+      if (parameter.weight.trained()) trained += 4 * c10::multiply_integers(parameter.weight.spec().shape);
+    }
+    const int64_t before = sim::bytes_in_use();
+    Policy reference(Blueprint(TinyPolicy::files_of("llama2", with_adapter), nullptr), runtime, {}, RandomKey(0),
+                     std::nullopt, &tiny.policy);
+    EXPECT_THAT(sim::bytes_in_use() - before, ::testing::AllOf(::testing::Ge(trained / 2), ::testing::Le(trained)));
+
+    const auto log_probs = [](Policy& model) {
+      return Engine(model, {}, 0).score({pointers_to(pairs)})[Score::log_prob];
+    };
+    const Tensor at_the_start = log_probs(tiny.policy);
+    Engine engine(tiny.policy, {}, 1 << 30);
+    engine.forward_backward({pointers_to(pairs)}, uneven(), RandomKey(0));
+    engine.step(0.1, 1);
+    EXPECT_FALSE(close(log_probs(tiny.policy), at_the_start));
+    EXPECT_TRUE(log_probs(reference).equal(at_the_start));
+  }
+}
+
+}  // namespace
+}  // namespace burnish

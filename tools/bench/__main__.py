@@ -17,7 +17,7 @@ from huggingface_hub import snapshot_download
 
 from bench import sharded_memory
 from bench.flops import needed_flops
-from bench.measure import Measurement, measure
+from bench.measure import KilledError, Measurement, measure
 from paths import BIN, SAMPLES
 from program import burnish, command_line
 
@@ -101,7 +101,12 @@ def peer(job: Job, batch: int) -> Measurement:
 
 
 def fastest_batch(name: str, job: Job) -> int:
-    seconds = {batch: peer(job, batch).seconds for batch in PEER_BATCHES}
+    seconds = {}
+    for batch in PEER_BATCHES:
+        try:
+            seconds[batch] = peer(job, batch).seconds
+        except KilledError:
+            print(f"{name}: TRL runs out of memory at batch {batch}", file=sys.stderr)
     tried = ", ".join(f"{taken:.1f} s at batch {batch}" for batch, taken in seconds.items())
     print(f"{name}: TRL takes {tried}", file=sys.stderr)
     return min(seconds, key=lambda batch: seconds[batch])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,10 @@ class Measurement:
     report: dict[str, Any]
 
 
+class KilledError(Exception):
+    """The system ended the command, as it does for want of memory."""
+
+
 def measure(*command: str | Path) -> Measurement:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
@@ -27,6 +32,8 @@ def measure(*command: str | Path) -> Measurement:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode == -signal.SIGKILL:
+            raise KilledError(f"{command[0]} was killed")
         if process.returncode != 0:
             errors.seek(0)
             sys.exit(f"{command[0]} ended with {process.returncode}:\n{errors.read().decode(errors='replace')}")

@@ -29,6 +29,15 @@ burnish_tests(method)
 burnish_tests(cli)
 burnish_precompile(ops_test comm_test model_test store_test engine_test method_test cli_test)
 
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+foreach(file IN LISTS python_tests)
+  cmake_path(GET file STEM name)
+  add_test(NAME python.${name} COMMAND Python::Interpreter -B -W error -m unittest ${name}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python.${name} PROPERTIES
+    ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/python;BURNISH_PROGRAM=$<TARGET_FILE:burnish>")
+endforeach()
 # Ranks, signals and kills are tested on the real program.
 add_dependencies(cli_test burnish)
 set_source_files_properties(cli/job.cpp PROPERTIES COMPILE_DEFINITIONS BURNISH_PROGRAM="$<TARGET_FILE:burnish>")

@@ -3,11 +3,15 @@
 #include <vector>
 
 #include "cli/foreign_options.h"
+#include "method/chat.h"
 #include "method/dpo.h"
 #include "method/generate.h"
+#include "method/grpo.h"
 #include "method/kto.h"
 #include "method/merge.h"
+#include "method/ppo.h"
 #include "method/reward.h"
+#include "method/rloo.h"
 #include "method/score.h"
 #include "method/sft.h"
 
@@ -15,8 +19,9 @@ namespace burnish {
 namespace {
 
 template <class Kind>
-void add(std::vector<CommandEntry>& entries, const char* name, const char* summary, const char* example) {
-  entries.push_back({name, summary, example, [] { return std::make_unique<Kind>(); }});
+void add(std::vector<CommandEntry>& entries, const char* name, const char* summary, const char* example,
+         bool uses_ranks = false) {
+  entries.push_back({name, summary, example, [] { return std::make_unique<Kind>(); }, /*takes_job=*/false, uses_ranks});
 }
 
 template <class Kind>
@@ -42,8 +47,19 @@ std::vector<CommandEntry> make_entries() {
                   "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
   add_method<Kto>(all, "kto", "Tune a model on answers that are each marked as good or bad.",
                   "--model_name_or_path MODEL --dataset_name labelled.jsonl --use_peft --output_dir out");
+  add_method<Ppo>(
+      all, "ppo", "Raise a reward by PPO, with a value head or a value model.",
+      "--model_name_or_path MODEL --reward_model_path rm --dataset_name prompts.jsonl --use_peft --output_dir out");
+  add_method<Grpo>(
+      all, "grpo", "Raise a reward by comparing several completions of each prompt.",
+      "--model_name_or_path MODEL --reward_funcs accuracy --dataset_name problems.jsonl --use_peft --output_dir out");
+  add_method<Rloo>(
+      all, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
+      "--model_name_or_path MODEL --reward_funcs rewards.py:score --dataset_name prompts.jsonl --output_dir out");
   add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",
-                "--model_name_or_path out --prompt \"Why is the sky blue?\"");
+                "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);
+  add<ChatCommand>(all, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
+                   /*uses_ranks=*/true);
   add<ScoreRows>(all, "score", "Score each row of a file with a reward model.",
                  "--model_name_or_path out --dataset_name answers.jsonl");
   add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
@@ -60,10 +76,8 @@ std::span<const CommandEntry> commands() {
 
 PreparedCommand::PreparedCommand(const CommandEntry& entry) : command(entry.make()) {
   command->declare(table);
-  if (entry.takes_job) {
-    launch.declare(table);
-    configs.declare(table);
-  }
+  if (entry.takes_job || entry.uses_ranks) launch.declare(table);
+  if (entry.takes_job) configs.declare(table);
   table.section("Output");
   table.option("json", json, "Write only JSON to standard output.");
   if (entry.takes_job) declare_foreign_options(table);

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cli/driver.h"
 #include "cli/outcome.h"
 #include "cli/ranks/agreement.h"
 #include "cli/ranks/launcher.h"
@@ -22,10 +23,12 @@ struct Job {
   Job(const CommandEntry& command, Arguments words) : entry(command), arguments(words), prepared(command) {}
 
   void read() {
+    // Under another launcher, each process of a command that only samples stays a job of its own.
     if (entry.uses_ranks) assignment = find_assignment(this_environment());
+    if (!entry.takes_job && assignment && !assignment->report_to) assignment.reset();
     prepared.table.apply_all(read_settings(arguments, prepared.table));
-    if (!entry.takes_job) return;
-    configs = prepared.configs.apply(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
+    if (entry.takes_job)
+      configs = prepared.configs.apply(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
     if (!entry.uses_ranks) return;
     if (stands_for_machine()) take_machine();
     if (!assignment) prepared.launch.check();
@@ -58,7 +61,8 @@ struct Job {
     if (!names.empty()) {
       console.note(fmt::format("These options have no effect in Burnish: {}.", fmt::join(names, ", ")));
     }
-    prepared.command->run({prepared.table, console, world, prepared.json});
+    std::optional<Driver> driver = take_driver();
+    prepared.command->run({prepared.table, console, world, prepared.json, driver ? &*driver : nullptr});
   }
 
   [[nodiscard]] std::vector<std::string> command_line(const Path& program) const {
@@ -84,6 +88,7 @@ int run_command(const CommandEntry& entry, Arguments arguments, Console& console
     return job.assignment ? fail_alone(*job.assignment, reading, console) : tell(reading, console);
   }
   const LaunchOptions& options = job.prepared.launch;
+  if (!job.assignment) stop_when_driver_goes();
   if (job.assignment) {
     return run_as_rank(*job.assignment, options, console, [&](const World& world) { job.run(world, console); });
   }

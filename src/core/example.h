@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace burnish {
@@ -21,9 +22,15 @@ struct Example {
   bool desirable = false;
   /// For KTO: the next tokens of a completion that max_length cut short, which may fit after another prompt.
   std::vector<TokenId> cut_off;
+  /// For an encoder-decoder: what the encoder reads. `tokens` are then the decoder's, from its start token on.
+  std::vector<TokenId> source;
+  /// For a prompt: its row as a line of JSON, for rewards.
+  std::string record;
 
   [[nodiscard]] int64_t length() const { return static_cast<int64_t>(tokens.size()); }
 
+  /// The encoder's tokens too.
+  [[nodiscard]] int64_t total_length() const { return length() + static_cast<int64_t>(source.size()); }
   [[nodiscard]] int64_t target_count() const {
     int64_t count = 0;
     for (const uint8_t target : is_target) count += target;

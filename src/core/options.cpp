@@ -123,7 +123,8 @@ void read(const Option& option, const Setting& setting, std::string& field) {
 }
 
 void read(const Option& option, const Setting& setting, std::vector<std::string>& field) {
-  field.clear();
+  field = option.splits_items ? std::vector<std::string>() : setting.values;
+  if (!option.splits_items) return;
   if (option.bare_means_true && setting.values.empty()) field = {"true"};
   const std::string joined = fmt::to_string(fmt::join(setting.values, " "));
   std::string_view items = joined;
@@ -209,6 +210,11 @@ Option& Option::one_of(std::vector<std::string> values) {
 
 Option& Option::or_bare() {
   bare_means_true = true;
+  return *this;
+}
+
+Option& Option::verbatim() {
+  splits_items = false;
   return *this;
 }
 

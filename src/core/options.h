@@ -49,6 +49,8 @@ class Option {
   Option& one_of(std::vector<std::string> values);
   /// Lets a text or a list be a bare flag, which stands for "true".
   Option& or_bare();
+  /// Keeps each item of a list as it was given, with its spaces and commas.
+  Option& verbatim();
 
   /// "an integer, at least 1", for errors and documentation.
   [[nodiscard]] std::string describe_values() const;
@@ -70,6 +72,7 @@ class Option {
   std::vector<std::string> choices;
   std::vector<Bound> bounds;
   bool bare_means_true = false;
+  bool splits_items = true;
   /// Whether null is one of its values. For any other option, null leaves the default.
   bool is_optional = false;
   /// The value that the field had when it was declared; empty when it had none.

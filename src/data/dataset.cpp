@@ -9,7 +9,7 @@ namespace burnish {
 int64_t Dataset::token_count() const {
   int64_t count = 0;
   for (const Row& row : rows) {
-    for (const Example& example : row) count += example.length();
+    for (const Example& example : row) count += example.total_length();
   }
   return count;
 }
@@ -31,7 +31,10 @@ std::string Dataset::fingerprint() const {
       add_size(example.length());
       digest.add(std::as_bytes(std::span(example.tokens)));
       digest.add(std::as_bytes(std::span(example.is_target)));
-      // Checkpoints hold the fingerprints of rows without these fields, so unset ones must add nothing.
+      // Checkpoints hold the fingerprints of rows without the other fields, so unset ones must add nothing.
+      if (!example.source.empty()) add_size(-2 - std::ssize(example.source));
+      digest.add(std::as_bytes(std::span(example.source)));
+      digest.add(example.record);
       if (example.margin == 0 && !example.desirable && example.cut_off.empty()) continue;
       add_size(example.desirable ? -1 : -2);  // No size is negative.
       digest.add(std::as_bytes(std::span(&example.margin, 1)));

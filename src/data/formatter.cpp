@@ -1,6 +1,7 @@
 #include "data/formatter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -64,7 +65,8 @@ void FormatOptions::declare(OptionTable& table) {
 Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     : folder_(tokenizer_folder),
       tokenizer_(Tokenizer::load(folder_)),
-      closing_tokens_(count_closing_tokens(tokenizer_)) {
+      closing_tokens_(count_closing_tokens(tokenizer_)),
+      decoder_start_(options.decoder_start) {
   SpecialTokens special_tokens = read_special_tokens(folder_);
   if (!options.eos_token.empty()) {
     if (!tokenizer_.id_of(options.eos_token)) {
@@ -143,6 +145,23 @@ std::vector<TokenId> Formatter::encode_opening(std::string_view text) const {
 
 std::vector<TokenId> Formatter::encode_chat(const Chat& chat) const {
   return tokenizer_.encode(chat_template().render(chat), Specials::without);
+}
+
+Example Formatter::encode_prompt(std::string_view text) const {
+  return as_prompt(decoder_start_ ? tokenizer_.encode(text, Specials::with) : encode_opening(text));
+}
+
+Example Formatter::encode_prompt(Chat chat) const {
+  chat.add_generation_prompt = true;
+  return as_prompt(chat.messages.empty() ? std::vector<TokenId>() : encode_chat(chat));
+}
+
+Example Formatter::as_prompt(std::vector<TokenId> tokens) const {
+  if (tokens.empty()) throw InputError("the prompt is empty, so the model has nothing to continue.");
+  Example prompt{.tokens = std::move(tokens)};
+  if (decoder_start_) prompt.source = std::exchange(prompt.tokens, {*decoder_start_});
+  prompt.is_target.resize(prompt.tokens.size());
+  return prompt;
 }
 
 void Formatter::save(const Path& folder) const { save_tokenizer(folder_, folder, changes_); }

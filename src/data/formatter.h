@@ -16,6 +16,8 @@ namespace burnish {
 struct FormatOptions {
   std::string chat_template_path;
   std::string eos_token;
+  /// No option: the model's config has it, if it is an encoder-decoder.
+  std::optional<TokenId> decoder_start;
 
   void declare(OptionTable& table);
 };
@@ -45,16 +47,25 @@ class Formatter {
   /// A chat as the template renders it, with nothing added.
   [[nodiscard]] std::vector<TokenId> encode_chat(const Chat& chat) const;
 
+  /// Set for an encoder-decoder.
+  [[nodiscard]] std::optional<TokenId> decoder_start() const { return decoder_start_; }
+
+  /// A text or a chat as the model is to continue or answer it. Throws InputError when it has no tokens.
+  [[nodiscard]] Example encode_prompt(std::string_view text) const;
+  [[nodiscard]] Example encode_prompt(Chat chat) const;
+
   /// Writes the tokenizer and the template, as this job used them, beside a saved model.
   void save(const Path& folder) const;
 
  private:
+  [[nodiscard]] Example as_prompt(std::vector<TokenId> tokens) const;
   void take_template(const FormatOptions& options, SpecialTokens& special_tokens);
 
   Path folder_;
   Tokenizer tokenizer_;
   /// How many special tokens the tokenizer puts after a text.
   size_t closing_tokens_;
+  std::optional<TokenId> decoder_start_;
   std::optional<ChatTemplate> chat_template_;
   /// Why the model's own template cannot be used. That stops only the jobs that need it.
   std::optional<InputError> template_failure_;

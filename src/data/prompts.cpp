@@ -2,49 +2,150 @@
 
 #include <utility>
 
+#include <fmt/format.h>
+
+#include "core/strings.h"
 #include "data/row_fields.h"
 #include "data/row_file.h"
+#include "data/row_tally.h"
 #include "data/sources.h"
 
 namespace burnish {
 namespace {
 
-std::vector<TokenId> ready_for_answer(Chat chat, const Formatter& formatter) {
-  chat.add_generation_prompt = true;
-  return formatter.encode_chat(chat);
-}
-
-std::vector<TokenId> not_empty(std::vector<TokenId> prompt) {
-  if (prompt.empty()) throw InputError("the prompt is empty, so the model has nothing to continue.");
-  return prompt;
-}
-
-std::vector<TokenId> prompt_of(const Json& row, const Formatter& formatter) {
+/// As text, or as messages.
+Json prompt_of(const Json& row, const PromptForm& form, const Formatter& formatter) {
+  if (form.text_column != "text") return text_field(row, form.text_column);
+  const auto question = [&] {
+    const std::string& text = text_field(row, form.question_column);
+    return formatter.has_chat_template() ? Json::array({{{"role", "user"}, {"content", text}}}) : Json(text);
+  };
+  if (form.question_column != "question") return question();
   const auto conversation = conversation_key(row);
   if (has(row, "prompt") || (row.contains("prompt") && !conversation)) {
-    return holds_messages(row, "prompt") ? ready_for_answer(chat_field(row, "prompt"), formatter)
-                                         : formatter.encode_opening(text_field(row, "prompt"));
+    return holds_messages(row, "prompt") ? messages_field(row, "prompt") : Json(text_field(row, "prompt"));
   }
   if (conversation) {
-    Chat chat = chat_field(row, *conversation);
-    if (chat.messages.back()["role"] == "assistant") chat.messages.erase(chat.messages.size() - 1);
-    return chat.messages.empty() ? std::vector<TokenId>{} : ready_for_answer(std::move(chat), formatter);
+    Json messages = messages_field(row, *conversation);
+    if (messages.back()["role"] == "assistant") messages.erase(messages.size() - 1);
+    return messages;
   }
-  if (row.contains("text")) return formatter.encode_opening(text_field(row, "text"));
-  throw unknown_form(row, R"(A row needs "prompt" (text or messages), "messages" or "text".)");
+  if (row.contains("text")) return text_field(row, "text");
+  if (row.contains("question")) return question();
+  throw unknown_form(row, R"(A row needs "prompt" (text or messages), "messages", "text" or "question". )"
+                          "Name another column with --dataset_text_field or --question_column.");
+}
+
+void add_variables(Json& row, const PromptForm& form) {
+  if (form.template_variables.empty()) return;
+  Json variables = parse_json(form.template_variables, "chat_template_kwargs");
+  variables.update(chat_of(row, Json::array()).variables);
+  row["chat_template_kwargs"] = std::move(variables);
+}
+
+Converted<Example> read_prompts(const Path& file, BadRows bad_rows, const PromptForm& form,
+                                const Formatter& formatter) {
+  form.check();
+  return RowFile(file).convert<Example>(bad_rows, [&](const Json& row, int64_t line) {
+    Example prompt = make_prompt(row, form, formatter);
+    prompt.line = line;
+    return prompt;
+  });
+}
+
+Dataset read_rows(const Path& file, const PromptDataOptions& options, const Formatter& formatter) {
+  auto [prompts, notes] = read_prompts(file, options.splits.bad_rows(), options.form, formatter);
+  Dataset data{.source = file, .notes = std::move(notes)};
+  RowTally shortened;
+  RowTally dropped;
+  for (Example& prompt : prompts) {
+    if (options.shorten(prompt)) shortened.add(prompt.line);
+    if (options.fits(prompt)) {
+      data.rows.push_back({std::move(prompt)});
+    } else {
+      dropped.add(prompt.line);
+    }
+  }
+  if (data.rows.empty()) {
+    throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.", file.string(),
+                                 *options.max_length),
+                     "Raise max_length, or shorten the prompts.");
+  }
+  if (shortened) {
+    data.notes.push_back(fmt::format("Cut the start off the prompt of {}, to max_prompt_length {}.",
+                                     shortened.describe(), *options.max_prompt_length));
+  }
+  if (dropped) {
+    data.notes.push_back(fmt::format("Dropped {} with no room for a completion within max_length {}.",
+                                     dropped.describe(), *options.max_length));
+  }
+  return data;
 }
 
 }  // namespace
 
-std::vector<std::vector<TokenId>> load_prompts(const std::string& dataset_name, const std::string& split,
-                                               const Formatter& formatter) {
-  const auto make = [&](const Json& row, int64_t /*line*/) { return not_empty(prompt_of(row, formatter)); };
-  return RowFile(split_file(dataset_name, split)).convert<std::vector<TokenId>>(BadRows::fail, make).rows;
+void PromptForm::declare(OptionTable& table) {
+  table.option("dataset_text_field", text_column, "A column of plain text to continue.");
+  table.option("question_column", question_column,
+               "A column of text to ask as a user's turn, if the model has a chat template.");
+  table.option("chat_template_kwargs", template_variables,
+               R"(Variables for the chat template, as {"enable_thinking": false}.)");
 }
 
-std::vector<TokenId> encode_question(const std::string& question, const Formatter& formatter) {
-  if (!formatter.has_chat_template()) return not_empty(formatter.encode_opening(question));
-  return not_empty(ready_for_answer({.messages = Json::array({{{"role", "user"}, {"content", question}}})}, formatter));
+void PromptForm::check() const {
+  if (text_column != "text" && question_column != "question") {
+    throw InputError("dataset_text_field and question_column both name the prompt.", "Leave one of them out.");
+  }
+  if (!template_variables.empty() && !parse_json(template_variables, "chat_template_kwargs").is_object()) {
+    throw InputError("chat_template_kwargs is not an object.", R"(Write it like {"enable_thinking": false}.)");
+  }
+}
+
+Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter) {
+  Json prompt = prompt_of(row, form, formatter);
+  if (prompt.is_array()) add_variables(row, form);
+  Example example = prompt.is_array() ? formatter.encode_prompt(chat_of(row, prompt))
+                                      : formatter.encode_prompt(prompt.get_ref<const std::string&>());
+  row["prompt"] = std::move(prompt);
+  example.record = to_line(row);
+  return example;
+}
+
+std::vector<Example> load_prompts(const std::string& dataset_name, const std::string& split, const Formatter& formatter,
+                                  const PromptForm& form) {
+  return read_prompts(split_file(dataset_name, split), BadRows::fail, form, formatter).rows;
+}
+
+Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form) {
+  form.check();
+  return make_prompt({{"question", question}}, {.template_variables = form.template_variables}, formatter);
+}
+
+void PromptDataOptions::declare(OptionTable& table) {
+  splits.declare(table);
+  form.declare(table);
+  table
+      .option("max_length", max_length,
+              "The most tokens of a prompt and its completion. A prompt that leaves no room is dropped.")
+      .at_least(2);
+  table.option("max_prompt_length", max_prompt_length, "A longer prompt keeps this many of its last tokens.")
+      .at_least(1);
+}
+
+bool PromptDataOptions::shorten(Example& prompt) const {
+  std::vector<TokenId>& tokens = prompt.source.empty() ? prompt.tokens : prompt.source;
+  if (std::ssize(tokens) <= max_prompt_length.value_or(std::ssize(tokens))) return false;
+  tokens.erase(tokens.begin(), tokens.end() - *max_prompt_length);
+  prompt.is_target.resize(prompt.tokens.size());
+  return true;
+}
+
+bool PromptDataOptions::fits(const Example& prompt) const {
+  return !max_length || (prompt.length() < *max_length && std::ssize(prompt.source) <= *max_length);
+}
+
+Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, uint64_t seed, Need need) {
+  return read_splits(options.splits, seed, need, [&](const Path& file) { return read_rows(file, options, formatter); });
 }
 
 }  // namespace burnish

@@ -3,17 +3,49 @@
 #include <string>
 #include <vector>
 
-#include "core/example.h"
 #include "data/formatter.h"
+#include "data/splits.h"
 
 namespace burnish {
 
-/// The prompt of each row of a file, in file order, ready to be continued. A row has "prompt" (text or messages),
-/// "messages" (a last assistant turn is left off) or "text".
-std::vector<std::vector<TokenId>> load_prompts(const std::string& dataset_name, const std::string& split,
-                                               const Formatter& formatter);
+/// Where a row has its prompt: in "prompt" (text or messages), in "messages" (less a last assistant's turn), or else in
+/// one of these two columns.
+struct PromptForm {
+  std::string text_column = "text";
+  std::string question_column = "question";
+  /// Variables for the chat template, as JSON. A row's own beat them.
+  std::string template_variables;
+
+  void declare(OptionTable& table);
+  /// Throws InputError for options that cannot be used.
+  void check() const;
+};
+
+/// The row's prompt, ready to be continued. Its record is the row, with that prompt as text or messages in "prompt".
+Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter);
+
+/// Those of a whole file, in its order.
+std::vector<Example> load_prompts(const std::string& dataset_name, const std::string& split, const Formatter& formatter,
+                                  const PromptForm& form = {});
 
 /// A question as a user's turn when the model has a chat template, and as plain text otherwise.
-std::vector<TokenId> encode_question(const std::string& question, const Formatter& formatter);
+Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form = {});
+
+/// The rows of an online method.
+struct PromptDataOptions {
+  SplitOptions splits;
+  PromptForm form;
+  std::optional<int64_t> max_length;
+  std::optional<int64_t> max_prompt_length;
+
+  void declare(OptionTable& table);
+
+  /// Applies max_prompt_length, and returns whether that cut anything.
+  bool shorten(Example& prompt) const;
+  /// Whether max_length leaves room for a completion.
+  [[nodiscard]] bool fits(const Example& prompt) const;
+};
+
+Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, uint64_t seed, Need need);
 
 }  // namespace burnish

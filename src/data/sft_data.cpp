@@ -81,6 +81,16 @@ void finish(Dataset& dataset, bool packing, const SftDataOptions& options, const
   if (options.shuffle_dataset) shuffle(dataset.rows, key.with("rows"));
 }
 
+void check_for_encoder(const SftDataOptions& options) {
+  const char* name = options.packing || options.eval_packing == true   ? "packing"
+                     : options.rows.completion_only_loss == false      ? "completion_only_loss false"
+                     : options.rows.dataset_text_field != "text"       ? "dataset_text_field"
+                     : options.truncation_mode == Truncation::keep_end ? "truncation_mode keep_end"
+                                                                       : nullptr;
+  if (name == nullptr) return;
+  throw InputError(fmt::format("{} does not go with an encoder-decoder.", name), "Leave that option out.");
+}
+
 void check_packing(const SftDataOptions& options) {
   if (!options.packing && options.eval_packing != true) return;
   if (!options.max_length) throw InputError("packing fills rows of max_length, which is null.", "Set max_length.");
@@ -111,6 +121,7 @@ void SftDataOptions::declare(OptionTable& table) {
 
 Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, uint64_t seed, Need need) {
   check_packing(options);
+  if (formatter.decoder_start()) check_for_encoder(options);
   Splits splits =
       read_splits(options.splits, seed, need, [&](const Path& file) { return read_rows(file, options, formatter); });
   const RandomKey order = RandomKey(seed).with("shuffle_dataset");

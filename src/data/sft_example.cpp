@@ -34,6 +34,7 @@ class Encoder {
   Encoder(const SftRowOptions& options, const Formatter& formatter) : options_(options), formatter_(formatter) {}
 
   [[nodiscard]] SftExample encode(const Json& row) const {
+    if (formatter_.decoder_start()) return source_and_target(row);
     if (options_.dataset_text_field != "text") return text(row);
     if (row.contains("prompt") && row.contains("completion") && (has(row, "prompt") || has(row, "completion"))) {
       return prompt_completion(row);
@@ -55,6 +56,17 @@ class Encoder {
   [[nodiscard]] SftExample text(const Json& row) const {
     if (!row.contains(options_.dataset_text_field)) throw unknown_form(row, accepted_forms);
     return {.example = document(text_field(row, options_.dataset_text_field)), .form = SftForm::text};
+  }
+
+  /// As transformers' sequence-to-sequence examples do, each side gets the tokenizer's special tokens.
+  [[nodiscard]] SftExample source_and_target(const Json& row) const {
+    if (!row.contains("prompt") || !row.contains("completion")) {
+      throw unknown_form(row, R"(A row for an encoder-decoder needs "prompt" and "completion".)");
+    }
+    Example example = formatter_.encode_prompt(text_field(row, "prompt"));
+    for (const TokenId token : document(text_field(row, "completion")).tokens) example.tokens.push_back(token);
+    example.is_target.resize(example.tokens.size(), 1);
+    return {.example = std::move(example), .form = SftForm::prompt_completion};
   }
 
   [[nodiscard]] SftExample prompt_completion(const Json& row) const {

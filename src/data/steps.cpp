@@ -14,13 +14,15 @@ namespace burnish {
 
 void StepOptions::declare(OptionTable& table) {
   constexpr double most = 1'000'000'000;
-  table
-      .option("per_device_train_batch_size", batch_size,
+  Option& rows =
+      table
+          .option(
+              "per_device_train_batch_size", batch_size,
               "Times gradient_accumulation_steps and the replicas, the rows of one optimizer step. It has no bearing "
               "on memory.")
-      .alias("batch_size")
-      .at_least(1)
-      .at_most(most);
+          .at_least(1)
+          .at_most(most);
+  if (takes_batch_size) rows.alias("batch_size");
   table.option("gradient_accumulation_steps", accumulation, "See per_device_train_batch_size.")
       .at_least(1)
       .at_most(most);
@@ -35,7 +37,7 @@ StepPlan::StepPlan(const StepOptions& options, int64_t rows, uint64_t seed)
     : options_(options),
       rows_(rows),
       seed_(seed),
-      steps_per_epoch_((rows + (options.drop_last ? 0 : rows_per_step() - 1)) / rows_per_step()),
+      steps_per_epoch_((rows + (options.drop_last ? 0 : rows_per_step() - 1)) / rows_per_step() * options.repeats),
       total_steps_(options.max_steps > 0
                        ? options.max_steps
                        : static_cast<int64_t>(std::ceil(options.epochs * static_cast<double>(steps_per_epoch_)))) {
@@ -56,7 +58,7 @@ std::vector<int64_t> StepPlan::rows_of(int64_t step) {
     }
     ordered_epoch_ = epoch;
   }
-  const int64_t first = (step - 1) % steps_per_epoch_ * rows_per_step();
+  const int64_t first = (step - 1) % steps_per_epoch_ / options_.repeats * rows_per_step();
   return {order_.begin() + first, order_.begin() + std::min(rows_, first + rows_per_step())};
 }
 

@@ -14,6 +14,9 @@ struct StepOptions {
   int64_t max_steps = -1;
   bool shuffled = true;
   bool drop_last = false;
+  /// No options: how many steps in turn take the same rows, and whether "batch_size" is another name for the first.
+  int64_t repeats = 1;
+  bool takes_batch_size = true;
 
   void declare(OptionTable& table);
   [[nodiscard]] int64_t rows_per_step() const { return batch_size * accumulation; }

@@ -33,6 +33,7 @@ class Cutter {
       cut_prompt(example, losses);
       cut_completion(example, losses);
       cut_whole(example, losses);
+      cut_source(example, losses);
     }
 
     const int64_t line = row.front().line;
@@ -119,6 +120,15 @@ class Cutter {
     if (limits_.mode == Truncation::keep_end) return keep(example, example.length() - limit, limit);
     if (limits_.keeps_cut_off) example.cut_off = piece_of(example, limit, limit).tokens;
     keep_start(example, limit, losses);
+  }
+
+  /// An encoder's input has the limit to itself, and keeps its closing token.
+  void cut_source(Example& example, Losses& losses) {
+    std::vector<TokenId>& source = example.source;
+    longest_ = std::max(longest_, std::ssize(source));
+    if (std::ssize(source) <= limits_.max_length.value_or(std::ssize(source))) return;
+    losses.whole = true;
+    source.erase(source.begin() + *limits_.max_length - 1, source.end() - 1);
   }
 
   void keep_start(Example& example, int64_t length, Losses& losses) const {

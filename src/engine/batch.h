@@ -21,10 +21,19 @@ struct Batch {
   /// This many in turn are a group, as a pair is. They run together, and their common start only once.
   size_t group_size = 1;
   Scored scored = Scored::targets;
+  /// Divides the logits, so that rollouts are scored as they were sampled.
+  double temperature = 1;
+  /// For groups of different sizes, in place of `group_size`: where each ends.
+  std::vector<size_t> group_ends;
 
-  [[nodiscard]] size_t groups() const { return examples.size() / group_size; }
-  [[nodiscard]] Examples group(size_t index) const { return examples.subspan(index * group_size, group_size); }
-
+  [[nodiscard]] size_t groups() const { return group_ends.empty() ? examples.size() / group_size : group_ends.size(); }
+  /// The index of a group's first example, or the end of the last group.
+  [[nodiscard]] size_t start_of(size_t group) const {
+    return group_ends.empty() || group == 0 ? group * group_size : group_ends[group - 1];
+  }
+  [[nodiscard]] Examples group(size_t index) const {
+    return examples.subspan(start_of(index), start_of(index + 1) - start_of(index));
+  }
   [[nodiscard]] int64_t scored_in(const Example& example) const {
     return scored == Scored::targets ? example.target_count() : 1;
   }

@@ -10,6 +10,7 @@
 #include "core/random.h"
 #include "io/digest.h"
 #include "model/decoder.h"
+#include "model/encoder_decoder.h"
 #include "model/generation_config.h"
 
 namespace burnish {
@@ -26,6 +27,10 @@ void choose_head(std::optional<Head> wanted, const ModelFiles& files, DecoderCon
                      "Name a language model here. A reward model goes with `burnish score` and `burnish reward`.");
   }
   if (tuning.head == Head::tokens) return;
+  if (config.encoder) {
+    throw InputError(fmt::format("{} is an encoder-decoder, which cannot have a score head.", files.base.string()),
+                     "Use a model without an encoder.");
+  }
   if (saved == Head::tokens && !tuning.trains) {
     throw InputError(fmt::format("{} has no reward head, so its scores would be random.",
                                  files.adapter.value_or(files.base).string()),
@@ -40,11 +45,16 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
                   std::optional<Head> head) {
   const bool trains = training != nullptr && !training->frozen;
   Tuning tuning{.trains = trains, .dropout = trains && !training->disable_dropout, .balanced = training != nullptr};
-  if (training != nullptr) tuning.balance_weight = training->balance_weight;
+  if (training != nullptr) {
+    tuning.balance_weight = training->balance_weight;
+    tuning.value_head = training->value_head;
+  }
+  const LinearModules modules = config.encoder ? encoder_decoder_modules(config) : linear_modules(config);
   if (files.adapter) {
-    tuning.lora = LoraConfig::read(*files.adapter, linear_modules(config));
+    tuning.lora = LoraConfig::read(*files.adapter, modules);
   } else if (trains && training->use_peft) {
-    tuning.lora.emplace(training->lora, config.names.usual_lora_targets, linear_modules(config), config.transposed);
+    tuning.lora.emplace(training->lora, config.names.usual_lora_targets, modules, config.transposed);
+    if (config.encoder) tuning.lora->set_task("SEQ_2_SEQ_LM");
     tuning.check_names = true;
   }
   choose_head(head, files, config, tuning);
@@ -53,7 +63,7 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
 
 Model build_model(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning) {
   try {
-    return build_decoder(config, tuning);
+    return config.encoder ? build_encoder_decoder(config, tuning) : build_decoder(config, tuning);
   } catch (const InputError& error) {
     if (!files.adapter) throw;
     throw error.at((*files.adapter / adapter_config_name).string());

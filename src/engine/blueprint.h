@@ -21,6 +21,7 @@ struct TuningOptions {
   std::optional<double> balance_weight;
   /// For a job that only evaluates: it has the same loss, but trains and adds no weight.
   bool frozen = false;
+  bool value_head = false;
 
   void declare(OptionTable& table);
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/scheduler.h"
 #include "engine/stages.h"
 #include "ops/log_probs.h"
 
@@ -30,22 +31,28 @@ WeightBytes bytes_of(const Weight& weight, const Blueprint& blueprint, const Dem
                          demand.runtime.quantization, demand.optimizer);
 }
 
-/// It keeps no graph, so only the weights count that it does not share.
-void add_reference(const Demand& demand, std::vector<StageBytes>& stages) {
-  const Blueprint& reference = *demand.reference;
-  const std::set<std::string> shared = reference.shared_with(demand.blueprint);
-  const auto holders = Stages(reference.model, static_cast<int>(stages.size())).holders(reference.model);
-  for (size_t i = 0; i < holders.size(); ++i) {
-    const Weight& weight = reference.model.parameters[i].weight;
-    if (shared.contains(weight.spec().name)) continue;
-    for (const int stage : holders[i]) stages[stage].weights += bytes_of(weight, reference, demand);
+/// Only its weights count, and of those only what it does not share. Its activations take the place of the policy's.
+void add_other(const Blueprint& other, const Demand& demand, std::vector<StageBytes>& stages) {
+  const auto holders_in = [&](const Model& model) {
+    const auto holders = Stages(model, static_cast<int>(stages.size())).holders(model);
+    std::map<std::string, std::vector<int>> by_name;
+    for (size_t i = 0; i < holders.size(); ++i) by_name[model.parameters[i].weight.spec().name] = holders[i];
+    return by_name;
+  };
+  const std::set<std::string> shared = other.shared_with(demand.blueprint);
+  const auto lenders = holders_in(demand.blueprint.model);
+  const auto holders = holders_in(other.model);
+  for (const Parameter& parameter : other.model.parameters) {
+    const std::string& name = parameter.weight.spec().name;
+    if (shared.contains(name) && lenders.at(name) == holders.at(name)) continue;
+    for (const int stage : holders.at(name)) stages[stage].weights += bytes_of(parameter.weight, other, demand);
   }
 }
 
 }  // namespace
 
 std::vector<StageBytes> measure(const Demand& demand, int stage_count) {
-  const auto& [blueprint, runtime, optimizer, engine, tokens, longest, reference] = demand;
+  const auto& [blueprint, runtime, optimizer, engine, tokens, longest, others, sampled] = demand;
   const auto& blocks = blueprint.model.blocks;
   const Stages stages(blueprint.model, stage_count);
   std::vector<StageBytes> all(stage_count);
@@ -74,8 +81,14 @@ std::vector<StageBytes> measure(const Demand& demand, int stage_count) {
           in_flight * (blueprint.config.width + (i < first_kept ? 0 : graph));
     }
     for (const auto& [name, weight] : distinct) bytes.weights += weight;
+    if (sampled == 0) continue;
+    // Sampling comes before any activation is kept, and can make do with the cache of one sequence.
+    const int64_t cache = (longest + 2 * page_rows) * stages.cached_per_token(blueprint.model, stage);
+    bytes.activations.device = std::max(bytes.activations.device, cache * fp32_bytes);
+    if (end == blocks.size())
+      bytes.scratch = std::max(bytes.scratch, sampled * blueprint.config.vocabulary * fp32_bytes);
   }
-  if (reference != nullptr) add_reference(demand, all);
+  for (const Blueprint* other : others) add_other(*other, demand, all);
   return all;
 }
 

@@ -18,8 +18,10 @@ struct Demand {
   /// Of the largest micro-batch, and of the longest example.
   int64_t tokens = 0;
   int64_t longest = 0;
-  /// A frozen model that is held beside it, if any.
-  const Blueprint* reference = nullptr;
+  /// The models that are held beside it, and run in turn with it.
+  std::vector<const Blueprint*> others;
+  /// How many sequences it samples at once, if any.
+  int64_t sampled = 0;
 };
 
 /// An estimate of what one pipeline stage has to hold, whatever the placement.

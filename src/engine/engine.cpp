@@ -42,7 +42,18 @@ Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes)
       activation_bytes_(free_bytes / 5 * 4),
       loss_scale_(policy.dtype() == at::kHalf) {}
 
-Metrics Engine::forward_backward(const Batch& batch, const Objective& objective, RandomKey dropout_key) {
+std::vector<Completion> Engine::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) {
+  return complete(policy_, prompts, sampling, key,
+                  {.samples = samples, .free_bytes = activation_bytes_, .pass_tokens = options_.micro_batch_tokens});
+}
+
+Batch Engine::by_prompt(Examples rollouts, double temperature) const {
+  return {.examples = rollouts,
+          .temperature = temperature,
+          .group_ends = group_by_prompt(rollouts, options_.micro_batch_tokens, policy_.placement().ranks.all.size())};
+}
+
+Metrics Engine::forward_backward(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key) {
   const bool is_joint = objective.form == Objective::Form::joint;
   const Objective by_parts = is_joint ? linearize(objective, score(batch, dropout_key), batch.counts()) : objective;
   return metrics_of(differentiate(batch, by_parts, dropout_key), batch, objective);
@@ -63,7 +74,7 @@ Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key)
   return share.gather();
 }
 
-Report Engine::differentiate(const Batch& batch, const Objective& objective, RandomKey dropout_key) {
+Report Engine::differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key) {
   Share share = share_of(batch);
   const double scale = loss_scale_.factor();
   const Group& stages = policy_.placement().ranks.stages;
@@ -102,18 +113,23 @@ std::optional<Pass> Engine::pass_for(const Batch& batch, const MicroBatch& chose
                                      std::optional<RandomKey> dropout_key) const {
   if (chosen.empty()) return std::nullopt;
   return Pass{.kernels = policy_.kernels(),
-              .layout = lay_out(batch, chosen, dropout_key, workload_.extent, policy_.placement().device)};
+              .layout = lay_out(batch, chosen, dropout_key, workload_.extent, policy_.placement().device),
+              .temperature = batch.temperature};
 }
 
-double Engine::step(double learning_rate, int64_t number) {
-  WeightStore& store = policy_.store();
-  const double norm = store.settle_gradients() / loss_scale_.factor();
-  if (!std::isfinite(norm)) {
-    store.clear_gradients();
-    return norm;
+double Engine::step(const std::vector<Engine*>& engines, double learning_rate, int64_t number) {
+  double norm = 0;
+  for (Engine* engine : engines)
+    norm = std::hypot(norm, engine->policy_.store().settle_gradients() / engine->loss_scale_.factor());
+  for (Engine* engine : engines) {
+    WeightStore& store = engine->policy_.store();
+    if (std::isfinite(norm)) {
+      store.update({learning_rate, number, store.optimizer().clipping(norm) / engine->loss_scale_.factor()});
+      engine->loss_scale_.after_update(number);
+    } else {
+      store.clear_gradients();
+    }
   }
-  store.update({learning_rate, number, store.optimizer().clipping(norm) / loss_scale_.factor()});
-  loss_scale_.after_update(number);
   return norm;
 }
 

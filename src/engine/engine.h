@@ -5,6 +5,7 @@
 #include "engine/engine_options.h"
 #include "engine/loss_scale.h"
 #include "engine/policy.h"
+#include "engine/sampler.h"
 #include "engine/share.h"
 #include "ops/loss.h"
 
@@ -17,8 +18,15 @@ class Engine {
   /// `free_bytes` is the device memory that activations may take.
   Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes);
 
+  /// See `complete`. Its cache takes the memory that activations do in training.
+  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key);
+
+  /// The batch in which these rollouts run each prompt as few times as the layout allows.
+  [[nodiscard]] Batch by_prompt(Examples rollouts, double temperature) const;
+
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
-  Metrics forward_backward(const Batch& batch, const Objective& objective, RandomKey dropout_key);
+  Metrics forward_backward(const Batch& batch, const Objective& objective,
+                           std::optional<RandomKey> dropout_key = std::nullopt);
 
   /// The same metrics, with no gradient and no dropout.
   Metrics evaluate(const Batch& batch, const Objective& objective);
@@ -28,7 +36,9 @@ class Engine {
 
   /// Clips the gradients, updates the weights, and returns the norm before clipping. When that is not finite, the
   /// gradients are dropped and no weight changes.
-  double step(double learning_rate, int64_t number);
+  double step(double learning_rate, int64_t number) { return step({this}, learning_rate, number); }
+  /// The same for models that train together, by their joint norm.
+  static double step(const std::vector<Engine*>& engines, double learning_rate, int64_t number);
 
   /// After such a step, lower this and run the step again, for as long as it can be lowered.
   [[nodiscard]] LossScale& loss_scale() { return loss_scale_; }
@@ -38,7 +48,7 @@ class Engine {
 
  private:
   Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
-  Report differentiate(const Batch& batch, const Objective& objective, RandomKey dropout_key);
+  Report differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key);
   [[nodiscard]] Metrics metrics_of(const Report& report, const Batch& batch, const Objective& objective) const;
   [[nodiscard]] Share share_of(const Batch& batch) const;
   [[nodiscard]] std::optional<Pass> pass_for(const Batch& batch, const MicroBatch& chosen,

@@ -50,6 +50,7 @@ std::optional<Load> load_of(const Batch& batch, size_t index, const Workload& wo
     load.tokens += end - begin;
   };
   const Branches branches(batch, index, workload.extent);
+  add(0, std::ssize(batch.group(index)[0]->source));
   add(0, branches.shared);
   for (const auto& tokens : branches.tokens) add(branches.shared, std::ssize(tokens));
   return load;
@@ -59,14 +60,25 @@ void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::op
   const Branches branches(batch, index, extent);
   const int64_t shared = branches.shared;
   std::optional<size_t> prefix;
-  if (shared > 0) prefix = builder.add({.tokens = branches.tokens[0].first(shared), .dropout_key = key});
+  std::vector<Run> source;
+  if (const std::vector<TokenId>& tokens = batch.group(index)[0]->source; !tokens.empty()) {
+    const size_t segment = builder.source().add({.tokens = tokens, .dropout_key = key ? key->with("source") : key});
+    source = builder.source().keys_of(segment);
+  }
+  const auto add = [&](const Segment& segment) {
+    const size_t added = builder.add(segment);
+    if (!source.empty()) builder.read_source(added, source);
+    return added;
+  };
+  if (shared > 0) prefix = add({.tokens = branches.tokens[0].first(shared), .dropout_key = key});
 
-  for (size_t branch = 0; branch < batch.group_size; ++branch) {
+  const size_t size = branches.tokens.size();
+  for (size_t branch = 0; branch < size; ++branch) {
     const Example& example = *batch.group(index)[branch];
     if (branches.tokens[branch].empty()) continue;
-    const size_t own = builder.add({.tokens = branches.tokens[branch].subspan(shared),
-                                    .prefix = prefix,
-                                    .dropout_key = key && batch.group_size > 1 ? key->with(branch) : key});
+    const size_t own = add({.tokens = branches.tokens[branch].subspan(shared),
+                            .prefix = prefix,
+                            .dropout_key = key && size > 1 ? key->with(branch) : key});
     const auto score = [&](int64_t position, TokenId target) {
       builder.score(position < shared ? *prefix : own, position < shared ? position : position - shared, target);
     };
@@ -100,6 +112,32 @@ std::optional<std::vector<Load>> fill(const std::vector<Load>& heaviest_first, s
 }
 
 }  // namespace
+
+std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups) {
+  const auto prompt_of = [](const Example* example) {
+    return std::span(example->tokens).first(example->length() - example->target_count());
+  };
+  int64_t longest = 0;
+  for (const Example* example : examples) longest = std::max(longest, example->total_length());
+  const size_t most = std::max<size_t>(1, examples.size() / least_groups);
+  std::vector<size_t> ends;
+  size_t first = 0;
+  int64_t tokens = 0;
+  for (size_t i = 0; i < examples.size(); ++i) {
+    tokens += examples[i]->target_count();
+    const bool joins = i > 0 && i - first < most && tokens <= std::max(max_tokens, 2 * longest) &&
+                       examples[i]->source == examples[first]->source &&
+                       std::ranges::equal(prompt_of(examples[i]), prompt_of(examples[first]));
+    if (joins) {
+      ++ends.back();
+    } else {
+      first = i;
+      tokens = examples[i]->total_length();
+      ends.push_back(i + 1);
+    }
+  }
+  return ends;
+}
 
 std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const Dealing& dealing) {
   const auto [max_tokens, replicas, least_rounds] = dealing;

@@ -32,6 +32,10 @@ struct Dealing {
   int64_t least_rounds = 1;
 };
 
+/// Batch::group_ends for rollouts: neighbours with the same prompt form a group. It is cut where it would pass both
+/// `max_tokens` and twice the longest example, and so that there are `least_groups`.
+std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups);
+
 /// Cuts a batch into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer group goes
 /// alone. All get the same number, some perhaps empty, and about the same work both in all and in each round.
 /// A group without a target is left out, since it adds nothing.

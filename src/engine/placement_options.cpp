@@ -19,14 +19,16 @@ void declare_switch(OptionTable& table, std::string name, std::optional<bool>& f
 
 }  // namespace
 
-void PlacementOptions::declare(OptionTable& table) {
+void PlacementOptions::declare(OptionTable& table, bool trains) {
   table.choice("zero_stage", zero_stage, {{"auto", std::nullopt}, {"0", 0}, {"1", 1}, {"2", 2}, {"3", 3}},
                "What replicas divide among them: from 1 the optimizer's state, from 2 the gradients, at 3 the weights. "
                "auto is the fastest that fits.");
   declare_switch(table, "offload_params", offload_params,
                  "Keep the weights on the host, and copy each block's to the device while it runs.");
-  declare_switch(table, "offload_optimizer", offload_optimizer,
-                 "Keep the gradients and the optimizer's state on the host, and update there.");
+  if (trains) {
+    declare_switch(table, "offload_optimizer", offload_optimizer,
+                   "Keep the gradients and the optimizer's state on the host, and update there.");
+  }
   table.option("pipeline_stages", pipeline_stages, "Split the layers among this many ranks; the rest are replicas.")
       .at_least(1)
       .at_most(1 << 20);

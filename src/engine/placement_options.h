@@ -19,7 +19,7 @@ struct PlacementOptions {
   std::optional<int64_t> device_memory;
   std::optional<int64_t> host_memory;
 
-  void declare(OptionTable& table);
+  void declare(OptionTable& table, bool trains = true);
 
   /// The pipeline stages of a model with this many layers. Throws InputError unless the ranks divide into them.
   [[nodiscard]] int stages(int ranks, int64_t layers) const;

@@ -55,7 +55,8 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
 
 void Policy::save(const Path& folder) const {
   const auto& [files, config, tuning, model, weights] = blueprint_;
-  store_.save_weights(folder, tuning.lora ? adapter_stem : model_stem);
+  if (tuning.value_head) store_.save_weights(folder, value_head_stem, is_in_value_head);
+  store_.save_weights(folder, tuning.lora ? adapter_stem : model_stem, std::not_fn(is_in_value_head));
   if (!placement().ranks.leads()) return;
   // The config goes last: a folder is a model, or an adapter, only once it is there.
   if (tuning.lora) {
@@ -69,7 +70,9 @@ void Policy::save_training_state(const Path& folder) const { store_.save_state(f
 
 void Policy::restore(const Path& folder) {
   const TensorFiles state(folder, state_stem);
-  store_.restore(TensorFiles(folder, blueprint_.tuning.lora ? adapter_stem : model_stem), state);
+  std::vector<TensorFiles> weights = {TensorFiles(folder, blueprint_.tuning.lora ? adapter_stem : model_stem)};
+  if (blueprint_.tuning.value_head) weights.emplace_back(folder, value_head_stem);
+  store_.restore(weights, state);
 }
 
 }  // namespace burnish

@@ -1,34 +1,39 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <vector>
 
-#include "core/options.h"
+#include "engine/batch.h"
 #include "engine/policy.h"
+#include "engine/sampling.h"
 
 namespace burnish {
 
-struct Sampling {
-  int64_t max_new_tokens = 256;
-  double temperature = 0;
-  int64_t top_k = 0;
-  double top_p = 1;
-  std::vector<TokenId> stop_tokens;
-
-  void declare(OptionTable& table);
-
-  /// The completion up to its stop token, if it has one.
-  [[nodiscard]] std::span<const TokenId> without_stop(std::span<const TokenId> completion) const;
+struct Completion {
+  /// With the stop token, if it drew one.
+  std::vector<TokenId> tokens;
+  /// See Choice.
+  std::vector<float> log_probs;
+  /// Whether it stopped by itself, and not at a limit on its length.
+  bool ended = false;
 };
 
-/// The token that a uniform draw in [0, 1) picks from these logits.
-TokenId choose_token(const Tensor& logits_V, const Sampling& sampling, double draw);
+struct SamplerSettings {
+  /// The completions of each prompt.
+  size_t samples = 1;
+  /// What the first prompt counts as, for its draws.
+  size_t first_prompt = 0;
+  /// The device memory for the cache and for gathered weights. It is the same on all replicas of a stage.
+  int64_t free_bytes = int64_t{1} << 30;
+  int64_t pass_tokens = 1024;
+  /// Is told of each token that this replica draws, with the index of its completion.
+  std::function<void(size_t index, const Completion& so_far)> watch;
+};
 
-/// Continues each prompt, several at a time over a KV cache, and calls `finished` for each in order. A completion
-/// includes its stop token. The draws for a prompt follow from the key and its index alone. Every rank must call
-/// it with the same prompts.
-void sample(Policy& policy, std::span<const std::vector<TokenId>> prompts, const Sampling& sampling, RandomKey key,
-            const std::function<void(size_t index, const std::vector<TokenId>& completion)>& finished);
+/// Continues each prompt, by continuous batching over a paged cache, and returns the completions prompt by prompt.
+/// A draw follows from the key, the prompt's index, the sample and the position alone. Replicas divide the work. Every
+/// rank must call it alike, and gets the same.
+std::vector<Completion> complete(Policy& policy, Examples prompts, const Sampling& sampling, RandomKey key,
+                                 const SamplerSettings& settings = {});
 
 }  // namespace burnish

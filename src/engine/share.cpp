@@ -5,7 +5,7 @@
 namespace burnish {
 
 Share::Share(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
-    : group_size_(batch.group_size), counts_(batch.counts()), ranks_(std::move(ranks)) {
+    : batch_(batch), counts_(batch.counts()), ranks_(std::move(ranks)) {
   const int64_t stages = ranks_.stages.size();
   hands_ = deal(batch, workload, {max_tokens, ranks_.replicas.size(), stages > 1 ? 2 * stages : 1});
 }
@@ -13,7 +13,8 @@ Share::Share(const Batch& batch, const Workload& workload, int64_t max_tokens, R
 Tensor Share::examples_of(const MicroBatch& groups) const {
   std::vector<int64_t> examples;
   for (const size_t group : groups) {
-    for (size_t i = 0; i < group_size_; ++i) examples.push_back(static_cast<int64_t>(group * group_size_ + i));
+    for (size_t i = batch_.start_of(group); i < batch_.start_of(group + 1); ++i)
+      examples.push_back(static_cast<int64_t>(i));
   }
   return at::tensor(examples, at::kLong);
 }
@@ -50,7 +51,7 @@ Report Share::gather() const {
   }
   const Tensor balance = at::full({1}, balance_, at::kDouble);
   ranks_.all.all_reduce(balance);
-  return {{table_NX, counts_}, balance.item<double>() / static_cast<double>(counts_.examples())};
+  return {{table_NX, counts_}, balance.item<double>() / static_cast<double>(std::max<int64_t>(counts_.examples(), 1))};
 }
 
 }  // namespace burnish

@@ -38,7 +38,7 @@ class Share {
   [[nodiscard]] Tensor examples_of(const MicroBatch& groups) const;
   [[nodiscard]] int64_t scored_in(const MicroBatch& groups) const;
 
-  size_t group_size_;
+  Batch batch_;
   StepCounts counts_;
   Ranks ranks_;
   std::vector<std::vector<MicroBatch>> hands_;

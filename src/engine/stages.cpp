@@ -46,6 +46,12 @@ Stages::Stages(std::span<const int64_t> costs, int count) {
 
 Stages::Stages(const Model& model, int count) : Stages(costs_of(model), count) {}
 
+int64_t Stages::cached_per_token(const Model& model, int stage) const {
+  int64_t numbers = 0;
+  for (size_t i = first_block(stage); i < end_block(stage); ++i) numbers += model.blocks[i]->cached_per_token();
+  return numbers;
+}
+
 std::vector<std::vector<int>> Stages::holders(const Model& model) const {
   std::map<std::string, std::vector<int>> by_name;
   for (int stage = 0; stage < count(); ++stage) {

@@ -118,7 +118,9 @@ class TrainingWalk {
 
   void forward(Flight& flight, const std::vector<size_t>& order) {
     if (!flight.pass) return tour_.idle(order.size());
-    const size_t first_kept = stage_.first + keeping_.recomputed(flight.pass->layout.tokens_T.size(0));
+    const Layout& layout = flight.pass->layout;
+    const int64_t tokens = layout.tokens_T.size(0) + (layout.source ? layout.source->tokens_T.size(0) : 0);
+    const size_t first_kept = stage_.first + keeping_.recomputed(tokens);
     flight.visits.resize(stage_.blocks.size());
     Activations x = stage_.input();
     for (const size_t i : order) {

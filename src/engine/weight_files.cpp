@@ -70,6 +70,25 @@ class Inventory {
   std::set<std::string> taken_;
 };
 
+/// The other names that a tied embedding may have.
+std::vector<std::string> tied_copies(const ModuleNames& names) {
+  std::vector<std::string> copies = {names.head + ".weight"};
+  for (const std::string& module : names.embedding_copies) {
+    copies.insert(copies.end(), {module + ".weight", module.substr(names.trunk.size()) + ".weight"});
+  }
+  return copies;
+}
+
+void take_head_bias(Inventory& base, const DecoderConfig& config) {
+  const std::string& name = config.names.head_bias;
+  if (name.empty() || !base.has(name)) return;
+  const StoredTensor bias = base.take(name, {.shape = {1, config.vocabulary}}).tensor;
+  if (!read_tensor(bias).any().item<bool>()) return;
+  throw InputError(fmt::format("{}: the tensor {} is not zero, which Burnish does not support.",
+                               bias.file->path().string(), in_quotes(name)),
+                   "Use a model without that bias.");
+}
+
 /// The name under which the files hold a tensor, if they do.
 std::string name_in(const Inventory& files, const DecoderConfig& config, const std::string& name) {
   const ModuleNames& names = config.names;
@@ -79,9 +98,11 @@ std::string name_in(const Inventory& files, const DecoderConfig& config, const s
       return spelling.substr(names.trunk.size());
     }
   }
-  // Of two tied tensors, some writers keep the head.
-  if (config.tied && name == names.embedding + ".weight" && files.has(names.head + ".weight")) {
-    return names.head + ".weight";
+  // Of tied tensors, a writer may keep any.
+  if (config.tied && name == names.embedding + ".weight") {
+    for (const std::string& copy : tied_copies(names)) {
+      if (files.has(copy)) return copy;
+    }
   }
   return name;
 }
@@ -114,6 +135,11 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   std::optional<Inventory> adapter;
   if (files.adapter) adapter.emplace(*files.adapter, adapter_stem);
 
+  std::optional<Inventory> value_head;
+  if (const Path own = files.adapter.value_or(files.base);
+      tuning.value_head && TensorFiles::exist(own, value_head_stem)) {
+    value_head.emplace(own, value_head_stem);
+  }
   const std::map<std::string, WeightSource> fused = take_fused_experts(base, config);
   std::map<std::string, StoredTensor> originals;
   for (const auto& [weight, start, source, deviation] : model.parameters) {
@@ -123,6 +149,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
           fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), weight.spec());
       originals[source] = sources_[name].tensor;
     }
+    if (value_head && is_in_value_head(name)) sources_[name] = value_head->take(name, weight.spec());
     if (!adapter || !name.starts_with(LoraConfig::tensor_prefix)) continue;
     if (name == LoraConfig::tensor_prefix + config.names.score + ".weight") {
       if (!tuning.adapter_has_score) continue;
@@ -140,10 +167,13 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
 
   if (config.tied) {
     const StoredTensor& embedding = originals.at(config.names.embedding + ".weight");
-    base.take_duplicate(config.names.head + ".weight", embedding,
-                        "config.json says that they are tied. Set \"tie_word_embeddings\" to false there.");
+    for (const std::string& copy : tied_copies(config.names)) {
+      base.take_duplicate(copy, embedding,
+                          "config.json says that they are tied. Set \"tie_word_embeddings\" to false there.");
+    }
     originals[config.names.head + ".weight"] = embedding;
   }
+  take_head_bias(base, config);
   base.refuse_leftovers(config.names.buffers);
   if (!adapter) return;
 

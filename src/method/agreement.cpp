@@ -25,6 +25,24 @@ void require_same_on_all_ranks(const Json& facts, const Ranks& ranks) {
   }
 }
 
+Json from_leader(const Group& ranks, const std::function<std::optional<Json>()>& attempt) {
+  std::string text;
+  while (text.empty()) {
+    try {
+      if (const auto result = ranks.rank() == 0 ? attempt() : std::nullopt) text = to_line({{"result", *result}});
+    } catch (const Error& error) {
+      const bool is_input = dynamic_cast<const InputError*>(&error) != nullptr;
+      text = to_line({{"problem", error.problem()}, {"remedy", error.remedy()}, {"is_input", is_input}});
+    }
+    text = ranks.all_gather_text(text)[0];
+  }
+  Json outcome = Json::parse(text);
+  if (outcome.contains("result")) return std::move(outcome["result"]);
+  const auto problem = field<std::string>(outcome, "problem");
+  if (field<bool>(outcome, "is_input")) throw InputError(problem, field<std::string>(outcome, "remedy"));
+  throw Error(problem, field<std::string>(outcome, "remedy"));
+}
+
 std::optional<int> signal_on_any_rank(std::optional<int> mine, const Ranks& ranks) {
   for (const std::string& number : ranks.all.all_gather_text(mine ? std::to_string(*mine) : "")) {
     if (!number.empty()) return std::stoi(number);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "engine/plan.h"
@@ -19,6 +20,10 @@ std::optional<Disagreement> find_disagreement(const Json& mine, const Group& ran
 
 /// Throws InputError, on every rank, when some rank's facts are not those of the first. Their keys name them for users.
 void require_same_on_all_ranks(const Json& facts, const Ranks& ranks);
+
+/// Has rank 0 call `attempt` until it gives something, and gives that to all. An Error from it is thrown on every rank.
+/// If it takes no more than a few seconds at a time, the others can wait for any time without giving up on rank 0.
+Json from_leader(const Group& ranks, const std::function<std::optional<Json>()>& attempt);
 
 /// The signal that any rank has received, so that all stop after the same step.
 std::optional<int> signal_on_any_rank(std::optional<int> mine, const Ranks& ranks);

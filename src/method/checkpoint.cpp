@@ -16,6 +16,7 @@ void RunState::write(const Path& checkpoint) const {
              {{"format_version", checkpoint_format_version},
               {"written_by", fmt::format("burnish {}", version())},
               {"step", step},
+              {"updates", updates},
               {"num_tokens", tokens},
               {"rows_per_step", rows_per_step},
               {"identity", identity},
@@ -48,6 +49,7 @@ RunState RunState::read(const Path& checkpoint) {
         .identity = json.value("identity", Json()),
         .unlogged = {metrics_from(json.value("unlogged", Json())), metrics_from(json.value("unlogged_counts", Json()))},
         .owes_evaluation = field<bool>(json, "owes_evaluation")};
+    state.updates = field<int64_t>(json, "updates", state.step);
     state.loss_scale = field<double>(json, "loss_scale", state.loss_scale);
     const auto unlogged_steps = field<int64_t>(json, "unlogged_steps");
     for (const auto& [name, sum] : state.unlogged.sums) {

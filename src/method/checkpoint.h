@@ -19,6 +19,8 @@ struct RunState {
   static constexpr const char* file_name = "burnish_state.json";
 
   int64_t step = 0;
+  /// Of the optimizer. Only PPO makes several in a step.
+  int64_t updates = 0;
   int64_t tokens = 0;
   int64_t rows_per_step = 0;
   /// What a resume must not change, by the names that users know.

@@ -4,11 +4,20 @@
 #include <string_view>
 #include <vector>
 
+#include "comm/channel.h"
 #include "comm/world.h"
 #include "core/options.h"
 #include "report/console.h"
 
 namespace burnish {
+
+/// The Python package, when it has started this command. docs/python.md has the protocol.
+struct Driver {
+  /// Only the leading rank uses it.
+  Channel channel;
+  /// Whether it tells an online method what to do, call by call.
+  bool leads_loop = false;
+};
 
 /// What a command is run with.
 struct Invocation {
@@ -20,6 +29,7 @@ struct Invocation {
   const World& world;
   /// Whether results are to be JSON.
   bool json = false;
+  Driver* driver = nullptr;
 
   /// Says that those of these options that were given have no effect, and why.
   void warn_without_effect(std::vector<std::string> names, std::string_view reason) const;

@@ -1,5 +1,6 @@
 #include "method/dpo.h"
 
+#include "method/offline.h"
 #include "objective/dpo.h"
 
 namespace burnish {
@@ -11,7 +12,7 @@ void Dpo::declare_method(OptionTable& table) {
   data_.declare(table);
 }
 
-void Dpo::check(const Invocation& call) const {
+void Dpo::check(const Invocation& call, TrainingOptions& /*options*/) {
   call.warn_without_effect(loss_.unread(), "no loss of loss_type reads it");
   if (loss_.needs_reference()) return;
   call.warn_without_effect(
@@ -19,15 +20,17 @@ void Dpo::check(const Invocation& call) const {
       "loss_type needs no reference");
 }
 
-Method Dpo::method_for(Job& job) const {
-  return {.identity = {{"method", "dpo"}, {"loss_type", loss_.loss_types}},
-          .group_size = 2,
-          .reference = loss_.needs_reference()
-                           ? std::make_unique<Reference>(reference_, job, Questions{.group_size = 2})
-                           : nullptr,
-          .objective = [this](const Step& step) {
-            return dpo(loss_, step.reference ? (*step.reference)[Score::log_prob] : Tensor());
-          }};
+std::unique_ptr<Method> Dpo::method_for(Job& job) const {
+  return make_method(
+      {.identity = {{"method", "dpo"}, {"loss_type", loss_.loss_types}},
+       .group_size = 2,
+       .reference =
+           loss_.needs_reference() ? std::make_unique<Reference>(reference_, job, Questions{.group_size = 2}) : nullptr,
+       .objective =
+           [this](const Step& step) {
+             return dpo(loss_, step.reference ? (*step.reference)[Score::log_prob] : Tensor());
+           }},
+      job);
 }
 
 }  // namespace burnish

@@ -16,11 +16,11 @@ class Dpo final : public TrainingCommand {
     return {.rows = RowKind::pair, .learning_rate = 1e-6, .disable_dropout = true};
   }
   void declare_method(OptionTable& table) override;
-  void check(const Invocation& call) const override;
+  void check(const Invocation& call, TrainingOptions& options) override;
   [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
     return load_preference_data(data_, formatter, seed, need);
   }
-  [[nodiscard]] Method method_for(Job& job) const override;
+  [[nodiscard]] std::unique_ptr<Method> method_for(Job& job) const override;
 
   PreferenceDataOptions data_{.form = PreferenceForm::pairs};
   DpoOptions loss_;

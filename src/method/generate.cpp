@@ -1,67 +1,63 @@
 #include "method/generate.h"
 
-#include <utility>
+#include <algorithm>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "data/prompts.h"
 #include "data/sources.h"
-#include "method/quantized_base.h"
-#include "report/progress.h"
 
 namespace burnish {
 
 void Generate::declare(OptionTable& table) {
-  table.section("Model");
-  model_.declare(table);
-  runtime_.declare(table);
-  table.section("Data");
-  table.option("prompt", prompt_, "One prompt: a user's turn when the model has a chat template, and else plain text.");
-  table.option("dataset_name", dataset_name_, "A file or folder of rows with prompt, messages or text.");
-  table.option("dataset_train_split", split_, "The split to take from a folder.").alias("split");
-  format_.declare(table);
-  table.section("Sampling");
-  sampling_.declare(table);
-  table.option("seed", seed_, "Decides the draws.");
+  generator_.declare(table, [&] {
+    table.option("prompt", prompt_,
+                 "One prompt: a user's turn when the model has a chat template, and else plain text.");
+    table.option("dataset_name", dataset_name_, "A file or folder of rows with prompt, messages, text or question.");
+    table.option("dataset_train_split", split_, "The split to take from a folder.").alias("split");
+    form_.declare(table);
+  });
 }
 
 void Generate::run(const Invocation& call) {
-  runtime_.check();
-  if (!dataset_name_.empty() && split_ != "train" && !has_splits(dataset_name_)) {
-    call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
-  }
   if (prompt_.empty() == dataset_name_.empty()) {
     throw InputError(prompt_.empty() ? "there is nothing to continue." : "prompt and dataset_name are both set.",
                      "Pass either --prompt TEXT or --dataset_name FILE.");
   }
-  if (sampling_.temperature == 0 && (sampling_.top_k > 0 || sampling_.top_p < 1)) {
-    call.console.warn("top_k and top_p have no effect, since temperature is 0.");
+  if (dataset_name_.empty()) {
+    call.warn_without_effect({"dataset_train_split", "dataset_text_field", "question_column"},
+                             "there is no dataset_name");
+  } else if (split_ != "train" && !has_splits(dataset_name_)) {
+    call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
-  const ModelFiles files = find_model(model_, true, show_downloads(call.console));
-  Blueprint blueprint(files, nullptr);
-  runtime_.quantization = settle_quantization(runtime_.quantization, blueprint, call);
-  const Formatter formatter(files.tokenizer, format_);
-  const auto prompts = prompt_.empty() ? load_prompts(dataset_name_, split_, formatter)
-                                       : std::vector<std::vector<TokenId>>{encode_question(prompt_, formatter)};
+  generator_.prepare(call);
+  const Formatter& formatter = generator_.formatter();
+  const std::vector<Example> prompts = prompt_.empty() ? load_prompts(dataset_name_, split_, formatter, form_)
+                                                       : std::vector{encode_question(prompt_, formatter, form_)};
+  int64_t longest = 0;
   for (size_t i = 0; i < prompts.size(); ++i) {
     try {
-      blueprint.config.check_fits(prompts[i]);
+      generator_.check_fits(prompts[i]);
     } catch (const InputError& error) {
       throw error.at(prompt_.empty() ? fmt::format("{}: row {}", dataset_name_, i + 1) : "prompt");
     }
+    longest = std::max(longest, prompts[i].total_length());
   }
-  sampling_.stop_tokens = blueprint.stop_tokens(formatter.stop_tokens());
+  generator_.load(longest, call);
 
-  const RandomKey key(seed_);
-  Policy policy(std::move(blueprint), runtime_, {}, key);
-  sample(policy, prompts, sampling_, key.with("sampling"), [&](size_t index, const std::vector<TokenId>& completion) {
-    const std::string text = formatter.tokenizer().decode(sampling_.without_stop(completion), Specials::without);
-    if (call.json) return call.console.result(to_line({{"completion", text}, {"completion_ids", completion}}));
-    if (prompts.size() > 1) call.console.result(fmt::format("── row {} ──", index + 1));
-    call.console.result(call.console.results().is_terminal ? printable(text) : text);
-  });
+  // Results are printed after each run of rows, which is long enough to keep the batch full for most of it.
+  const size_t run = size_t{256} * call.world.all().size();
+  const std::vector<const Example*> all = pointers_to(prompts);
+  for (size_t next = 0; next < all.size();) {
+    const Examples some = Examples(all).subspan(next, std::min(run, all.size() - next));
+    for (const Completion& completion : generator_.complete(some, {.first_prompt = next})) {
+      ++next;
+      if (!call.json && all.size() > 1) call.console.result(fmt::format("── row {} ──", next));
+      const std::string line = call.json ? generator_.json_of(completion) : generator_.text_of(completion);
+      call.console.result(call.console.results().is_terminal && !call.json ? printable(line) : line);
+    }
+  }
 }
 
 }  // namespace burnish

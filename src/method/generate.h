@@ -2,10 +2,7 @@
 
 #include <string>
 
-#include "data/formatter.h"
-#include "engine/sampler.h"
-#include "method/command.h"
-#include "method/model_options.h"
+#include "method/generator.h"
 
 namespace burnish {
 
@@ -16,14 +13,11 @@ class Generate final : public Command {
   void run(const Invocation& call) override;
 
  private:
-  ModelOptions model_;
-  RuntimeOptions runtime_;
-  FormatOptions format_;
+  Generator generator_;
   std::string prompt_;
   std::string dataset_name_;
   std::string split_ = "train";
-  Sampling sampling_;
-  int64_t seed_ = 42;
+  PromptForm form_;
 };
 
 }  // namespace burnish

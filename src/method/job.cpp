@@ -29,7 +29,7 @@ std::vector<const Example*> examples_of(const Splits& data) {
 void check_rows_fit(const Dataset& data, const DecoderConfig& config) {
   for (const Example* example : examples_of(data)) {
     try {
-      config.check_fits(example->tokens);
+      config.check_fits(*example);
     } catch (const InputError& error) {
       throw error.at(fmt::format("{}:{}", data.source.string(), example->line));
     }

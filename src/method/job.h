@@ -14,6 +14,11 @@ struct Job {
   /// A job that only evaluates has no training rows.
   const Splits& data;
   const Invocation& call;
+  /// Whether it samples, so that its models may meet any token of the vocabulary.
+  bool is_online = false;
+
+  /// Whether the user's Python loop brings the prompts.
+  [[nodiscard]] bool is_open_loop() const { return call.driver != nullptr && call.driver->leads_loop; }
 };
 
 /// All the examples of some rows, in order.

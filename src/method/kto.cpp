@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "method/offline.h"
 #include "objective/statistics.h"
 
 namespace burnish {
@@ -35,15 +36,15 @@ void Kto::declare_method(OptionTable& table) {
   data_.declare(table);
 }
 
-Method Kto::method_for(Job& job) const {
+std::unique_ptr<Method> Kto::method_for(Job& job) const {
   advise_on_weights(loss_, job.data.train, job.call.console);
-  Method method{.identity = {{"method", "kto"}, {"loss_type", loss_.has_baseline ? "kto" : "apo_zero_unpaired"}}};
+  Offline method{.identity = {{"method", "kto"}, {"loss_type", loss_.has_baseline ? "kto" : "apo_zero_unpaired"}}};
   if (!loss_.has_baseline) {
     method.reference = std::make_unique<Reference>(reference_, job, Questions());
     method.objective = [this](const Step& step) {
       return kto(loss_, step.batch.column_S(&Example::desirable), step.reference->sum(Score::log_prob), 0);
     };
-    return method;
+    return make_method(std::move(method), job);
   }
 
   method.least_rows_per_step = 2;
@@ -64,7 +65,7 @@ Method Kto::method_for(Job& job) const {
     return kto(loss_, step.batch.column_S(&Example::desirable), reference_S,
                kto_baseline(mismatched_S, mismatched_reference_S));
   };
-  return method;
+  return make_method(std::move(method), job);
 }
 
 }  // namespace burnish

@@ -19,7 +19,7 @@ class Kto final : public TrainingCommand {
   [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
     return load_preference_data(data_, formatter, seed, need);
   }
-  [[nodiscard]] Method method_for(Job& job) const override;
+  [[nodiscard]] std::unique_ptr<Method> method_for(Job& job) const override;
 
   PreferenceDataOptions data_{.form = PreferenceForm::labelled};
   KtoOptions loss_;

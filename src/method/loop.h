@@ -1,15 +1,17 @@
 #pragma once
 
-#include "method/method.h"
+#include <functional>
+
+#include "method/training_run.h"
 
 namespace burnish {
 
-/// The loop that all methods share: it steps, logs, evaluates, saves, resumes and stops. All input is checked before
-/// any weight is read, and before anything in the output folder changes. Every rank runs it.
+/// Sets a job up, at its beginning or at a checkpoint, and has `drive` take its steps. All input is checked before any
+/// weight is read, and before anything in the output folder changes. Every rank runs it.
 /// It takes the job's blueprint, and returns a summary of the run.
-Json train(const Method& method, Job& job);
+Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& drive);
 
 /// Scores the evaluation rows once, and writes no file.
-Metrics evaluate(const Method& method, Job& job);
+Metrics evaluate(Method& method, Job& job);
 
 }  // namespace burnish

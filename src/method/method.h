@@ -2,38 +2,70 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
+#include <vector>
 
 #include "method/reference.h"
 
 namespace burnish {
 
-/// The examples of one optimizer step, or all those for evaluation.
-struct Step {
+/// What the shared loop gives a method for one step.
+struct Turn {
   Engine& engine;
-  Batch batch;
-  /// None in evaluation.
-  std::optional<RandomKey> dropout_key;
-  /// The log-probs that the method asked its reference for.
-  std::optional<Scores> reference;
+  int64_t step = 0;
+  int64_t total_steps = 0;
+  /// The examples of the step's rows.
+  Examples examples;
+  /// Calls `add_gradients`, again if fp16 overflows, and then updates the weights. Returns its metrics, which must have
+  /// "loss". The examples are named if that or the gradient is not finite.
+  std::function<Metrics(Examples examples, const std::function<Metrics()>& add_gradients)> update;
 };
 
-/// What sets one training method apart.
-struct Method {
+struct Lesson {
+  /// Those that are logged as means over steps.
+  Metrics metrics;
+  int64_t tokens = 0;
+};
+
+/// A failure that came before any update of its step, so that the steps before can still be saved.
+class CleanFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What sets one training method apart. Every rank calls it alike.
+class Method {
+ public:
+  virtual ~Method() = default;
+
   /// Its name and settings, which a resume must not change.
   Json identity;
-  /// See Batch.
-  size_t group_size = 1;
-  Scored scored = Scored::targets;
-  /// Above 1 when it compares the rows of a step with each other.
-  int64_t least_rows_per_step = 1;
   std::unique_ptr<Reference> reference;
-  std::function<Objective(const Step& step)> objective;
 
-  /// Adds the gradient of one step's examples. Returns "loss" and other means over the step.
-  Metrics learn(Engine& engine, Examples examples, RandomKey dropout_key) const;
-  /// The same metrics over all these rows, without learning. Their names begin with "eval_".
-  [[nodiscard]] Metrics evaluate(Engine& engine, const Dataset& rows) const;
+  /// What it holds besides the policy and the reference, until they are loaded.
+  [[nodiscard]] virtual std::vector<const Blueprint*> other_models() const { return {}; }
+  /// From steps of `batch_size` rows as the options count them, to the rows that the loop is to hand it.
+  /// Throws InputError when it cannot use that size.
+  [[nodiscard]] virtual StepOptions settle_steps(StepOptions steps) = 0;
+  /// Raises the demand to what its micro-batches of these rows can be, when this many are taken together.
+  virtual void make_room(const Dataset& data, int64_t rows, Demand& demand) const = 0;
+  virtual void load(const Plan& /*plan*/, const Policy& /*policy*/) {}
+  /// Of a model that is trained along with the policy.
+  [[nodiscard]] virtual Engine* second_engine() { return nullptr; }
+
+  virtual Lesson learn(const Turn& turn) = 0;
+  /// "loss" and other metrics over all these rows, without learning.
+  virtual Metrics evaluate(Engine& engine, const Dataset& rows) = 0;
+
+  /// The metric that tells best how training goes.
+  [[nodiscard]] virtual std::string headline() const { return "loss"; }
+  /// Numbers that are logged as they stand.
+  [[nodiscard]] virtual Metrics standing() const { return {}; }
+  /// Lines for the log of completions, each given once.
+  virtual std::vector<Json> take_samples() { return {}; }
+
+  /// Its own part of a result or a checkpoint. Only the leading rank uses the folder.
+  virtual void save(const Path& /*folder*/, bool /*resumable*/) const {}
+  virtual void restore(const Path& /*checkpoint*/) {}
 };
 
 }  // namespace burnish

@@ -12,6 +12,7 @@
 #include "core/error.h"
 #include "method/checkpoint.h"
 #include "method/reference_files.h"
+#include "report/completion_log.h"
 #include "report/metrics_log.h"
 
 namespace burnish {
@@ -29,6 +30,7 @@ constexpr std::array<std::string_view, 14> companions = {reference_record_name, 
 bool is_result(const Path& path) {
   const std::string name = path.filename();
   return checkpoint_step(path) || is_safetensors_of(model_stem, name) || is_safetensors_of(adapter_stem, name) ||
+         is_safetensors_of(value_head_stem, name) || name == value_model_folder ||
          std::ranges::count(companions, name) > 0;
 }
 
@@ -99,7 +101,8 @@ void OutputFolder::clear() const {
   for (const Path& entry : entries_of(path_)) {
     if (checkpoint_step(entry)) {
       remove_folder(entry);
-    } else if (is_result(entry) || entry.filename() == MetricsLog::file_name) {
+    } else if (is_result(entry) || entry.filename() == MetricsLog::file_name ||
+               entry.filename() == completion_log_name) {
       std::filesystem::remove_all(entry);
     }
   }

@@ -8,6 +8,9 @@
 
 namespace burnish {
 
+/// Where in an output or a checkpoint PPO's separate value model is.
+constexpr const char* value_model_folder = "value_model";
+
 struct OutputOptions {
   std::string folder = "trainer_output";
   bool overwrite = false;

@@ -14,19 +14,19 @@ Preview::Preview(std::string question, int64_t max_new_tokens, const Blueprint& 
   if (question_.empty()) return;
   sampling_ = {.max_new_tokens = max_new_tokens, .stop_tokens = blueprint.stop_tokens(formatter.stop_tokens())};
   try {
-    prompts_ = {encode_question(question_, formatter)};
-    blueprint.config.check_fits(prompts_[0]);
+    prompt_ = encode_question(question_, formatter);
+    blueprint.config.check_fits(prompt_);
   } catch (const InputError& error) {
     throw error.at("preview_prompt");
   }
 }
 
 std::optional<std::string> Preview::show(std::string_view when, Policy& policy, Console& console) const {
-  std::optional<std::string> answer;
-  sample(policy, prompts_, sampling_, RandomKey(0), [&](size_t, const std::vector<TokenId>& completion) {
-    answer = tokenizer_.decode(sampling_.without_stop(completion), Specials::without);
-    console.note(fmt::format("\n{} training\n> {}\n{}\n", when, question_, *answer));
-  });
+  if (question_.empty()) return std::nullopt;
+  const Example* const only = &prompt_;
+  const Completion completion = complete(policy, {&only, 1}, sampling_, RandomKey(0), {.free_bytes = 0})[0];
+  std::string answer = tokenizer_.decode(sampling_.without_stop(completion.tokens), Specials::without);
+  console.note(fmt::format("\n{} training\n> {}\n{}\n", when, question_, answer));
   return answer;
 }
 

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "data/formatter.h"
 #include "engine/sampler.h"
@@ -22,7 +21,7 @@ class Preview {
  private:
   std::string question_;
   const Tokenizer& tokenizer_;
-  std::vector<std::vector<TokenId>> prompts_;
+  Example prompt_;
   Sampling sampling_;
 };
 

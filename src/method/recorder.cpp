@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "method/agreement.h"
+#include "report/completion_log.h"
+
 namespace burnish {
 namespace {
 
@@ -19,7 +22,10 @@ FolderContent read_companions(const Blueprint& blueprint, const Formatter& forma
 }  // namespace
 
 Recorder::Recorder(const TrainingOptions& options, const std::vector<ModelFiles>& inputs, Ranks ranks)
-    : path_(options.output.folder), checkpoint_limit_(options.save_total_limit), ranks_(std::move(ranks)) {
+    : path_(options.output.folder),
+      inputs_(inputs),
+      checkpoint_limit_(options.save_total_limit),
+      ranks_(std::move(ranks)) {
   if (ranks_.leads()) folder_.emplace(options.output, inputs);
 }
 
@@ -48,6 +54,7 @@ void Recorder::begin(int64_t step, Console& console) {
   for (const Path& kept : folder_->set_aside_checkpoints_after(step)) {
     console.warn(fmt::format("a checkpoint from after step {} is kept as {}.", step, kept.string()));
   }
+  drop_completions_after(path_, step);
   log_.emplace(path_, std::exchange(earlier_lines_, {}));
 }
 
@@ -55,16 +62,33 @@ void Recorder::log(int64_t step, const Metrics& line) {
   if (log_) log_->write(step, line);
 }
 
-void Recorder::save_model(const Policy& policy, const Path& folder) const {
+void Recorder::log_samples(int64_t step, std::span<const Json> lines) const {
+  if (folder_) append_completions(path_, step, lines);
+}
+
+void Recorder::save_copy(const Policy& policy, const Method& method, const OutputOptions& output) const {
+  std::optional<OutputFolder> copy;
+  from_leader(ranks_.all, [&] {
+    if (std::error_code missing; equivalent(Path(output.folder), path_, missing)) return Json();
+    copy.emplace(output, inputs_).refuse_to_lose_results();
+    copy->clear();
+    return Json();
+  });
+  save_model(policy, method, output.folder, false);
+}
+
+void Recorder::save_model(const Policy& policy, const Method& method, const Path& folder, bool resumable) const {
   if (folder_) write_folder(folder, companions_);
+  method.save(folder, resumable);
   policy.save(folder);
 }
 
-Path Recorder::save_checkpoint(const Policy& policy, const RunState& state, bool resumable) const {
+Path Recorder::save_checkpoint(const Policy& policy, const Method& method, const RunState& state,
+                               bool resumable) const {
   Path path = checkpoint_path(path_, state.step);
   std::optional<AtomicFolder> checkpoint;
   const Path staging = folder_ ? checkpoint.emplace(path).staging() : Path();
-  save_model(policy, staging);
+  save_model(policy, method, staging, resumable);
   if (resumable) policy.save_training_state(staging);
   if (!folder_) return path;
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "method/checkpoint.h"
-#include "method/training_options.h"
+#include "method/method.h"
 #include "report/metrics_log.h"
 
 namespace burnish {
@@ -26,13 +26,17 @@ class Recorder {
   void begin(int64_t step, Console& console);
 
   void log(int64_t step, const Metrics& line);
-  void save_result(const Policy& policy) const { save_model(policy, path_); }
-  Path save_checkpoint(const Policy& policy, const RunState& state, bool resumable) const;
+  void log_samples(int64_t step, std::span<const Json> lines) const;
+  void save_result(const Policy& policy, const Method& method) const { save_model(policy, method, path_, false); }
+  /// The same in another folder. Throws InputError, on every rank, when it may not be written.
+  void save_copy(const Policy& policy, const Method& method, const OutputOptions& output) const;
+  Path save_checkpoint(const Policy& policy, const Method& method, const RunState& state, bool resumable) const;
 
  private:
-  void save_model(const Policy& policy, const Path& folder) const;
+  void save_model(const Policy& policy, const Method& method, const Path& folder, bool resumable) const;
 
   Path path_;
+  std::vector<ModelFiles> inputs_;
   int64_t checkpoint_limit_;
   Ranks ranks_;
   /// From here on, only on the leading rank.

@@ -30,7 +30,8 @@ void try_cache(Console& console, const std::function<void()>& work) {
 
 Reference::Reference(const ReferenceOptions& options, const Job& job, Questions questions)
     : options_(options), job_(job), questions_(std::move(questions)), blueprint_(find_reference(options, job)) {
-  if (!options.precompute) job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
+  if (!options.precompute && !job.is_online)
+    job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
 }
 
 void Reference::load(const Plan& plan, const Policy* lender) {

@@ -35,6 +35,8 @@ class Reference {
 
   /// Of its questions about these examples. Only the log-probs are set.
   Scores scores(Examples examples);
+  /// Of any batch, for a reference that is held.
+  Scores scores(const Batch& batch) { return engine_->score(batch); }
 
  private:
   /// Calls `use` with those questions.

@@ -51,28 +51,31 @@ void check_vocabulary(const Path& folder, const Job& job) {
   if (!holds_tokenizer(folder) || equivalent(folder, job.blueprint.files.tokenizer)) return;
   std::set<TokenId> used;
   for (const Example* example : examples_of(job.data)) used.insert(example->tokens.begin(), example->tokens.end());
+  for (TokenId id = 0; job.is_online && id < job.formatter.tokenizer().size(); ++id) used.insert(id);
   const Tokenizer theirs = Tokenizer::load(folder);
   for (const TokenId id : used) {
     const std::string ours = job.formatter.tokenizer().token(id);
     if (theirs.token(id) == ours) continue;
     throw InputError(fmt::format("the token id {} is {} to the policy, but {} to it.", id, in_quotes(ours),
                                  in_quotes(theirs.token(id))),
-                     "Use a reference that has the policy's vocabulary.");
+                     "Use a model that has the policy's vocabulary.");
   }
 }
 
 }  // namespace
 
-void ReferenceOptions::declare(OptionTable& table) {
+void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
   table.section("Reference");
   table.option("ref_model_name_or_path", model.name, "A model or an adapter. Without it, the policy as it starts.")
       .alias("ref_model");
   table.option("ref_model_revision", model.revision, "Its branch, tag or commit on the hub.");
-  table.option("precompute_ref_log_probs", precompute,
-               "Run the reference before training and then drop it, rather than hold it beside the policy.");
-  table.option("reference_cache_dir", cache_folder,
-               "Where those log-probs are kept for later jobs; by default ~/.cache/burnish/references.");
-  table.without_effect("precompute_ref_batch_size");
+  if (can_precompute) {
+    table.option("precompute_ref_log_probs", precompute,
+                 "Run the reference before training and then drop it, rather than hold it beside the policy.");
+    table.option("reference_cache_dir", cache_folder,
+                 "Where those log-probs are kept for later jobs; by default ~/.cache/burnish/references.");
+    table.without_effect("precompute_ref_batch_size");
+  }
   table.without_effect("force_use_ref_model");
   table.without_effect("ref_model_mixup_alpha");
   table.without_effect("ref_model_sync_steps");
@@ -88,13 +91,21 @@ Blueprint find_reference(const ReferenceOptions& options, const Job& job) {
   Blueprint reference = options.model.name.empty()
                             ? recorded_reference(job)
                             : Blueprint(find_model(options.model, true, show_downloads(console)), nullptr);
-  try {
-    check_vocabulary(reference.files.tokenizer, job);
-    check_rows_fit(job.data, reference.config);
-  } catch (const InputError& error) {
-    throw error.at("the reference " + reference.files.base_name);
-  }
+  check_reads_alike(reference, "the reference", job);
   return reference;
+}
+
+void check_reads_alike(const Blueprint& other, std::string_view role, const Job& job) {
+  const DecoderConfig& policy = job.blueprint.config;
+  try {
+    check_vocabulary(other.files.tokenizer, job);
+    check_rows_fit(job.data, other.config);
+    if (!job.is_online) return;
+    const std::vector<TokenId> last = {static_cast<TokenId>(policy.vocabulary - 1)};
+    other.config.check_fits({.tokens = last, .source = policy.encoder ? last : std::vector<TokenId>()});
+  } catch (const InputError& error) {
+    throw error.at(fmt::format("{} {}", role, other.files.base_name));
+  }
 }
 
 std::string reference_record(const Blueprint& reference, const Quantization& quantization) {

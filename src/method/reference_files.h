@@ -14,12 +14,16 @@ struct ReferenceOptions {
   bool precompute = false;
   std::string cache_folder;
 
-  void declare(OptionTable& table);
+  /// An online method cannot know beforehand what it will ask.
+  void declare(OptionTable& table, bool can_precompute = true);
 };
 
 /// The model that the options name. Otherwise, training takes the policy as it starts, and evaluation the one that
 /// the policy's folder records. Throws InputError when there is none, or when it cannot read the job's rows.
 Blueprint find_reference(const ReferenceOptions& options, const Job& job);
+
+/// Throws InputError, naming it by its `role`, unless another model can read what the job's policy does.
+void check_reads_alike(const Blueprint& other, std::string_view role, const Job& job);
 
 /// The content of that record.
 std::string reference_record(const Blueprint& reference, const Quantization& quantization);

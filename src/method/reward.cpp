@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "method/offline.h"
 #include "objective/bradley_terry.h"
 
 namespace burnish {
@@ -39,20 +40,21 @@ void Reward::declare_method(OptionTable& table) {
   data_.declare(table);
 }
 
-void Reward::check(const Invocation& call) const {
+void Reward::check(const Invocation& call, TrainingOptions& /*options*/) {
   if (call.table.given("preview_prompt")) {
     throw InputError("preview_prompt is set, but a reward model writes no answer.", "Use `burnish score` instead.");
   }
 }
 
-Method Reward::method_for(Job& job) const {
+std::unique_ptr<Method> Reward::method_for(Job& job) const {
   if (!job.options.tuning.frozen) settle_pad_token(job);
-  return {.identity = {{"method", "reward"}},
-          .group_size = 2,
-          .scored = Scored::last_token,
-          .objective = [this](const Step& step) {
-            return bradley_terry(step.batch.column_S(&Example::margin), centring_);
-          }};
+  return make_method(
+      {.identity = {{"method", "reward"}},
+       .group_size = 2,
+       .scored = Scored::last_token,
+       .objective =
+           [this](const Step& step) { return bradley_terry(step.batch.column_S(&Example::margin), centring_); }},
+      job);
 }
 
 }  // namespace burnish

@@ -20,6 +20,7 @@ Json as_json(const Row& row) {
     lengths.push_back(example.length());
   }
   Json json = {{"input_ids", tokens}, {"loss_mask", mask}};
+  if (!row[0].source.empty()) json["encoder_input_ids"] = row[0].source;
   if (row.size() > 1) json["seq_lengths"] = lengths;
   return json;
 }
@@ -68,10 +69,11 @@ void show_rows(const Dataset& data, RowKind kind, const Tokenizer& tokenizer, co
       continue;
     }
     for (const Example& example : data.rows[i]) {
-      call.console.result(fmt::format("── row {}, line {}{}: {}, {} ──\n{}\n", i + 1, example.line,
-                                      role_of(data.rows[i], example, kind), counted(example.length(), "token"),
-                                      counted(example.target_count(), "target"),
-                                      marked_text(example, tokenizer, in_colour)));
+      call.console.result(fmt::format(
+          "── row {}, line {}{}: {}, {} ──\n{}\n", i + 1, example.line, role_of(data.rows[i], example, kind),
+          counted(example.total_length(), "token"), counted(example.target_count(), "target"),
+          (example.source.empty() ? "" : printable(tokenizer.decode(example.source, Specials::with)) + "\n") +
+              marked_text(example, tokenizer, in_colour)));
     }
   }
   call.console.note(fmt::format("{} with {} and {}{}.", counted(std::ssize(data.rows), "row"),

@@ -1,5 +1,6 @@
 #include "method/sft.h"
 
+#include "method/offline.h"
 #include "objective/likelihood.h"
 
 namespace burnish {
@@ -10,9 +11,11 @@ void Sft::declare_method(OptionTable& table) {
   data_.declare(table);
 }
 
-Method Sft::method_for(Job& /*job*/) const {
-  return {.identity = {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}},
-          .objective = [this](const Step&) { return dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood(); }};
+std::unique_ptr<Method> Sft::method_for(Job& job) const {
+  return make_method(
+      {.identity = {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}},
+       .objective = [this](const Step&) { return dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood(); }},
+      job);
 }
 
 }  // namespace burnish

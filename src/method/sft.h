@@ -11,12 +11,12 @@ class Sft final : public TrainingCommand {
   using TrainingCommand::TrainingCommand;
 
  private:
-  [[nodiscard]] Traits traits() const override { return {}; }
+  [[nodiscard]] Traits traits() const override { return {.takes_encoder = true}; }
   void declare_method(OptionTable& table) override;
   [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
     return load_sft_data(data_, formatter, seed, need);
   }
-  [[nodiscard]] Method method_for(Job& job) const override;
+  [[nodiscard]] std::unique_ptr<Method> method_for(Job& job) const override;
 
   SftDataOptions data_;
   bool dynamic_ = false;

@@ -23,17 +23,22 @@ class TrainingCommand : public Command {
     /// The defaults that TRL has for it.
     double learning_rate = 2e-5;
     bool disable_dropout = false;
+    bool takes_encoder = false;
+    bool is_online = false;
+    /// Whether "batch_size" means something else than per_device_train_batch_size.
+    bool has_own_batch_size = false;
   };
 
   [[nodiscard]] virtual Traits traits() const = 0;
   virtual void declare_method(OptionTable& table) = 0;
-  /// Checks those options, before anything slow.
-  virtual void check(const Invocation& /*call*/) const {}
+  /// Checks those options, and settles the shared ones that depend on them, before anything slow.
+  virtual void check(const Invocation& /*call*/, TrainingOptions& /*options*/) {}
   [[nodiscard]] virtual Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const = 0;
   /// The job outlives the result.
-  [[nodiscard]] virtual Method method_for(Job& job) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Method> method_for(Job& job) const = 0;
 
  private:
+  [[nodiscard]] Formatter formatter_for(const ModelFiles& files) const;
   /// The rows as training takes them. Says what was truncated or dropped.
   [[nodiscard]] Splits read_rows(const Formatter& formatter, Console& console) const;
 

@@ -59,7 +59,9 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   table.option("logging_steps", logging.steps, "Steps between those lines; below 1, a share of all steps.").above(0);
   table.option("logging_first_step", log_first_step, "Write one for the first step too.");
   declare_unit(table, "save_strategy", saving.unit, "When to write a checkpoint. The result is saved in any case.");
-  table.option("save_steps", saving.steps, "Steps between checkpoints; below 1, a share of all steps.").at_least(0);
+  table.option("save_steps", saving.steps, "Steps between checkpoints; below 1, a share of all steps.")
+      .alias("save_freq")
+      .at_least(0);
   table.option("save_total_limit", save_total_limit, "Keep only this many of the newest checkpoints; 0 keeps all.");
   table.option("save_only_model", save_only_model, "Leave out of checkpoints what only a resume needs.");
   table.option("resume_from_checkpoint", resume, "A checkpoint's folder, or true for the last one in output_dir.")

@@ -84,6 +84,12 @@ Linear ModelBuilder::scalar_head(const std::string& module, int64_t width, std::
   return result;
 }
 
+Linear ModelBuilder::value_head(int64_t width) {
+  const std::string module = value_head_module;
+  return {.weight = declare(Start::zeros, "", {module + ".weight", {1, width}, tuning_.trains}),
+          .bias = declare(Start::zeros, "", {module + ".bias", {1}, tuning_.trains})};
+}
+
 Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, const std::string& source,
                                  WeightUse use) {
   const auto [inputs, outputs, bias, transposed] = shape;

@@ -25,6 +25,8 @@ struct Tuning {
   bool check_names = false;
   bool dropout = true;
   Head head = Head::tokens;
+  /// Whether a head that predicts tokens also estimates their values.
+  bool value_head = false;
   /// Whether the adapter's file must have a score head.
   bool adapter_has_score = false;
   /// Whether the routers' balance loss is taken.
@@ -50,6 +52,8 @@ class ModelBuilder {
   Linear head(const std::string& module, LinearShape shape, const std::string& source);
   /// A head with one output, which is neither quantised nor adapted. With `new_deviation`, the checkpoint lacks it.
   Linear scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation);
+  /// One that is no part of the model as transformers has it, and trains with or without an adapter.
+  Linear value_head(int64_t width);
   /// A router is never quantised.
   Linear router(const ExpertNames& names, LinearShape shape);
   /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.
@@ -57,6 +61,9 @@ class ModelBuilder {
   Embedding embedding(const std::string& module, int64_t rows, int64_t width);
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate) const;
+
+  /// Gives the next block a weight that an earlier one has declared.
+  void reuse(const Weight& weight) { pending_.push_back(weight); }
 
   /// Appends a block, and gives it the weights that were declared since the block before.
   void add(std::unique_ptr<Block> block);

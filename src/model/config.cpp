@@ -19,9 +19,10 @@ struct Family {
   DecoderConfig (*read)(const Json&);
   bool has_experts = false;
 
+  /// Empty for a family that makes no reward model.
   [[nodiscard]] std::string classifier() const {
     const size_t end = std::min(architecture.find("ForCausalLM"), architecture.find("LMHeadModel"));
-    return fmt::format("{}ForSequenceClassification", architecture.substr(0, end));
+    return end == std::string_view::npos ? "" : fmt::format("{}ForSequenceClassification", architecture.substr(0, end));
   }
 };
 
@@ -33,6 +34,7 @@ constexpr std::array known_families = {
     Family{"gpt2", "GPT2LMHeadModel", families::gpt2},
     Family{"mixtral", "MixtralForCausalLM", families::mixtral, true},
     Family{"qwen3_moe", "Qwen3MoeForCausalLM", families::qwen3_moe, true},
+    Family{"bart", "BartForConditionalGeneration", families::bart},
 };
 
 /// Keys by which a config announces arithmetic that no family here has, or only one with experts.
@@ -66,10 +68,12 @@ const Family& family_of(const Json& json) {
     const std::string name = architecture.is_string() ? architecture.get<std::string>() : "";
     const bool bare = name.ends_with("Model") && family->architecture.starts_with(name.substr(0, name.size() - 5));
     // The first converted Llama checkpoints spelled it so.
-    if (name == family->architecture || name == family->classifier() || bare || name == "LLaMAForCausalLM") continue;
-    throw InputError(
-        fmt::format("the architecture {} is not supported.", describe(architecture)),
-        fmt::format("For this model type, Burnish has {} and {}.", family->architecture, family->classifier()));
+    if (name == family->architecture || (!name.empty() && name == family->classifier()) || bare ||
+        name == "LLaMAForCausalLM")
+      continue;
+    throw InputError(fmt::format("the architecture {} is not supported.", describe(architecture)),
+                     fmt::format("For this model type, Burnish has {}{}{}.", family->architecture,
+                                 family->classifier().empty() ? "" : " and ", family->classifier()));
   }
   return *family;
 }
@@ -77,6 +81,7 @@ const Family& family_of(const Json& json) {
 void refuse_foreign_features(const Json& json, const Family& family) {
   for (const std::string_view key : foreign_features) {
     if (family.has_experts && key.ends_with("_experts")) continue;
+    if (family.model_type == "bart" && key == "is_encoder_decoder") continue;
     if (is_set(json, key)) {
       throw InputError(fmt::format("\"{}\" is {}, which Burnish does not support.", key, describe(json[key])),
                        "Use a model without that feature.");
@@ -109,19 +114,29 @@ bool is_quantized(const Json& json) {
                    "Use the dense model, with --load_in_4bit or --load_in_8bit if need be.");
 }
 
+void check_tokens(const DecoderConfig& config, std::span<const TokenId> tokens) {
+  if (tokens.empty()) throw InputError("it has no tokens.", "Give it some text.");
+  if (const TokenId largest = std::ranges::max(tokens); largest >= config.vocabulary) {
+    throw InputError(
+        fmt::format("it has the token id {}, but the model's \"vocab_size\" is {}.", largest, config.vocabulary),
+        "Use the tokenizer and the chat template that belong to this model.");
+  }
+  if (!config.rope && std::ssize(tokens) > config.max_positions) {
+    throw InputError(
+        fmt::format("it has {} tokens, but the model has only {} positions.", tokens.size(), config.max_positions),
+        fmt::format("Shorten it; in training, --max_length {} does that.", config.max_positions));
+  }
+}
+
 }  // namespace
 
-void DecoderConfig::check_fits(std::span<const TokenId> tokens) const {
-  if (tokens.empty()) throw InputError("it has no tokens.", "Give it some text.");
-  if (const TokenId largest = std::ranges::max(tokens); largest >= vocabulary) {
-    throw InputError(fmt::format("it has the token id {}, but the model's \"vocab_size\" is {}.", largest, vocabulary),
-                     "Use the tokenizer and the chat template that belong to this model.");
+void DecoderConfig::check_fits(const Example& example) const {
+  if (encoder.has_value() == example.source.empty()) {
+    throw InputError("an encoder-decoder and a model without an encoder cannot read the same rows.",
+                     "Use models of one kind.");
   }
-  if (!rope && std::ssize(tokens) > max_positions) {
-    throw InputError(
-        fmt::format("it has {} tokens, but the model has only {} positions.", tokens.size(), max_positions),
-        fmt::format("Shorten it; in training, --max_length {} does that.", max_positions));
-  }
+  if (encoder) check_tokens(*this, example.source);
+  check_tokens(*this, example.tokens);
 }
 
 DecoderConfig parse_config(const Json& json) {
@@ -144,6 +159,12 @@ void save_as_reward_model(DecoderConfig& config) {
   json.erase("num_labels");
   json["id2label"] = {{"0", "LABEL_0"}};
   json["label2id"] = {{"LABEL_0", 0}};
+}
+
+std::optional<TokenId> decoder_start_in(const Path& folder) {
+  const Path path = folder / "config.json";
+  if (!exists(path) || read_json_object(path).value("model_type", Json()) != "bart") return std::nullopt;
+  return read_config(folder).encoder->decoder_start;
 }
 
 DecoderConfig read_config(const Path& folder) {

@@ -18,11 +18,15 @@ struct ModuleNames {
   /// What a checkpoint of the bare model, without its head, leaves off every name.
   std::string trunk;
   std::string embedding;
+  /// Other modules under whose names a checkpoint may have the same table.
+  std::vector<std::string> embedding_copies;
   /// Only for learned positions.
   std::string positions;
   std::string layers;
   std::string final_norm;
   std::string head;
+  /// A buffer that transformers adds to the logits and never trains. It must be zero.
+  std::string head_bias;
   /// A reward model has this in place of the head.
   std::string score = "score";
 
@@ -75,6 +79,17 @@ struct MixtureConfig {
   double balance_weight = 0;
 };
 
+/// What an encoder-decoder has beyond its decoder.
+struct EncoderConfig {
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t feed_forward_width = 0;
+  TokenId decoder_start = 0;
+  /// These two hold for both stacks.
+  double embedding_scale = 1;
+  double activation_dropout = 0;
+};
+
 /// What may differ from layer to layer.
 struct LayerConfig {
   double attention_scale = 1;
@@ -83,7 +98,7 @@ struct LayerConfig {
   bool sparse = false;
 };
 
-/// A decoder-only transformer with a norm before each branch. A family is a function from config.json to this.
+/// A transformer: a decoder alone, unless it has `encoder`. A family is a function from config.json to this.
 struct DecoderConfig {
   ModuleNames names;
   int64_t vocabulary = 0;
@@ -93,6 +108,7 @@ struct DecoderConfig {
   std::vector<LayerConfig> layers;
   AttentionConfig attention;
   MixtureConfig mixture;
+  std::optional<EncoderConfig> encoder;
   /// Without it, positions are learned.
   std::optional<Rope> rope;
   /// A centred norm has a bias too.
@@ -118,12 +134,19 @@ struct DecoderConfig {
   Json json;
 
   /// Throws InputError unless the model can read this sequence.
-  void check_fits(std::span<const TokenId> tokens) const;
+  void check_fits(const Example& example) const;
+  /// The most tokens of a sequence; none when positions are not learned.
+  [[nodiscard]] std::optional<int64_t> position_limit() const {
+    return rope ? std::nullopt : std::optional(max_positions);
+  }
 };
 
 /// Reads config.json. An architecture or a feature that Burnish lacks is refused by name.
 DecoderConfig read_config(const Path& folder);
 DecoderConfig parse_config(const Json& json);
+
+/// The decoder's first token, if the folder has an encoder-decoder's config. Other configs are not checked.
+std::optional<TokenId> decoder_start_in(const Path& folder);
 
 /// Has the config saved as that of a sequence classifier with one label.
 void save_as_reward_model(DecoderConfig& config);

@@ -6,9 +6,8 @@
 #include <fmt/format.h>
 
 #include "model/mixture.h"
+#include "model/output_block.h"
 #include "ops/attention.h"
-#include "ops/log_probs.h"
-#include "ops/scores.h"
 
 namespace burnish {
 namespace {
@@ -98,6 +97,8 @@ class SelfAttention {
     return out_.outputs() * (2 * q + k + v);
   }
 
+  [[nodiscard]] int64_t cached_per_token() const { return widths()[1] + widths()[2]; }
+
  private:
   [[nodiscard]] std::array<int64_t, 3> widths() const {
     return {shape_.heads * shape_.head_width, shape_.kv_heads * shape_.head_width, shape_.kv_heads * shape_.head_width};
@@ -181,6 +182,8 @@ class LayerBlock final : public Block {
            std::visit([](const auto& part) { return part.work_per_token(); }, feed_forward_);
   }
 
+  [[nodiscard]] int64_t cached_per_token() const override { return attention_.cached_per_token(); }
+
  private:
   int64_t width_;
   Norm attention_norm_;
@@ -189,46 +192,6 @@ class LayerBlock final : public Block {
   Norm feed_forward_norm_;
   AnyFeedForward feed_forward_;
   Dropout feed_forward_dropout_;
-};
-
-Linear declare_head(const DecoderConfig& config, ModelBuilder& builder, Head kind) {
-  const ModuleNames& names = config.names;
-  if (kind == Head::tokens) {
-    return builder.head(names.head, {config.width, config.vocabulary}, config.tied ? names.embedding : names.head);
-  }
-  const bool is_new = config.saved_head != Head::score;
-  return builder.scalar_head(names.score, config.width,
-                             is_new ? std::optional(config.initializer_range) : std::nullopt);
-}
-
-class OutputBlock final : public Block {
- public:
-  OutputBlock(const DecoderConfig& config, ModelBuilder& builder, Head kind)
-      : kind_(kind),
-        width_(config.width),
-        routers_(sparse_layers(config)),
-        norm_(builder.norm(config.names.final_norm, config.width, config.norm)),
-        head_(declare_head(config, builder, kind)) {}
-
-  [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
-    const Tensor hidden_ND = normalize(pass, norm_, input[0].index_select(0, pass.layout.scored_N));
-    if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
-    const Tensor table_NX = kind_ == Head::score
-                                ? score_table(Score::value, project(pass, head_, hidden_ND).squeeze(1))
-                                : score_table(score_targets(pass, head_, hidden_ND), pass.layout.targets_N);
-    if (input.size() == 1) return {table_NX};
-    return {table_NX, balance_loss(pass.layout, input[1], routers_)};
-  }
-
-  [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
-  [[nodiscard]] int64_t work_per_token() const override { return width_ * head_.outputs(); }
-
- private:
-  Head kind_;
-  int64_t width_;
-  int64_t routers_;
-  Norm norm_;
-  Linear head_;
 };
 
 /// As in TRL, a language model's own weight holds unless the job gives one, and a reward model has none.
@@ -259,7 +222,7 @@ Model build_decoder(const DecoderConfig& config, const Tuning& tuning) {
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
     builder.add(std::make_unique<LayerBlock>(config, builder, fmt::format("{}.{}.", config.names.layers, i), i));
   }
-  builder.add(std::make_unique<OutputBlock>(config, builder, tuning.head));
+  builder.add(make_output_block(config, builder, tuning, balance > 0 ? sparse_layers(config) : 0));
   Model model = std::move(builder).finish();
   model.balance_weight = balance;
   model.notes = notes_on(config, tuning);

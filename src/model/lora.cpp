@@ -57,7 +57,7 @@ void check_features(const Json& json) {
                      "Merge the adapter into its base model with PEFT, and use the result.");
   };
   only("peft_type", {"LORA"});
-  only("task_type", {"CAUSAL_LM", "SEQ_CLS"});
+  only("task_type", {"CAUSAL_LM", "SEQ_CLS", "SEQ_2_SEQ_LM"});
   only("bias", {"none"});
   // The other initialisations change the base weights too.
   only("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
@@ -148,8 +148,10 @@ bool LoraConfig::holds_score(const std::string& module) const {
   return json_.value("task_type", Json()) == "SEQ_CLS" || trains_whole(module);
 }
 
+void LoraConfig::set_task(const char* task_type) { json_["task_type"] = task_type; }
+
 void LoraConfig::add_score(const std::string& module) {
-  json_["task_type"] = "SEQ_CLS";
+  set_task("SEQ_CLS");
   json_.erase("auto_mapping");
   if (!trains_whole(module)) json_["modules_to_save"].push_back(module);
 }

@@ -44,6 +44,8 @@ class LoraConfig {
   /// Of a saved adapter. Every feature of PEFT's that Burnish lacks is refused by name.
   static LoraConfig read(const Path& folder, const LinearModules& modules);
 
+  void set_task(const char* task_type);
+
   /// Whether it is a reward model's adapter, which holds that module whole.
   [[nodiscard]] bool holds_score(const std::string& module) const;
   /// Makes it one.

@@ -10,6 +10,7 @@
 namespace burnish {
 
 /// What goes from one block to the next: the hidden states and, with a balance loss, the routers' statistics so far.
+/// In an encoder-decoder's decoder, the encoder's output comes second.
 using Activations = std::vector<Tensor>;
 
 /// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
@@ -27,6 +28,9 @@ class Block {
 
   /// About how many multiply-adds its forward pass takes for each token.
   [[nodiscard]] virtual int64_t work_per_token() const = 0;
+
+  /// How many numbers it keeps in a sampler's cache for each token.
+  [[nodiscard]] virtual int64_t cached_per_token() const { return 0; }
 
   /// What must be leased while it runs, forward or backward.
   std::vector<Weight> weights;

@@ -6,23 +6,37 @@
 
 namespace burnish {
 
-Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
-              const Tensor& k_TGK, const Tensor& v_TGK) {
-  AttentionInputs inputs{.q_THK = q_THK.detach().contiguous(),
-                         .k_LGK = k_TGK.detach().contiguous(),
-                         .v_LGK = v_TGK.detach().contiguous(),
-                         .spans = pass.layout.spans,
+namespace {
+
+Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const Tensor& cache_rows_L,
+                   const AttentionSettings& settings, int64_t layer, const std::vector<Tensor>& qkv) {
+  AttentionInputs inputs{.q_THK = qkv[0].detach().contiguous(),
+                         .k_LGK = qkv[1].detach().contiguous(),
+                         .v_LGK = qkv[2].detach().contiguous(),
+                         .spans = spans,
                          .settings = settings,
                          .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor()};
   if (pass.cache != nullptr) {
-    std::tie(inputs.k_LGK, inputs.v_LGK) =
-        pass.cache->extend(layer, pass.layout.cache_rows_T, inputs.k_LGK, inputs.v_LGK);
+    std::tie(inputs.k_LGK, inputs.v_LGK) = pass.cache->extend(layer, cache_rows_L, inputs.k_LGK, inputs.v_LGK);
   }
   const Attended attended = pass.kernels.attend(inputs);
-  return record(attended.out_THK, {q_THK, k_TGK, v_TGK}, false, [&pass, inputs, attended](const Tensor& grad_THK) {
+  return record(attended.out_THK, qkv, false, [&pass, inputs, attended](const Tensor& grad_THK) {
     const auto [dq, dk, dv] = pass.kernels.attend_backward(grad_THK, inputs, attended);
     return std::vector{dq, dk, dv};
   });
+}
+
+}  // namespace
+
+Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
+              const Tensor& k_TGK, const Tensor& v_TGK) {
+  return attend_over(pass, pass.layout.spans, pass.layout.cache_rows_T, settings, layer, {q_THK, k_TGK, v_TGK});
+}
+
+Tensor attend_to_source(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
+                        const Tensor& k_LGK, const Tensor& v_LGK) {
+  const Layout& layout = pass.layout;
+  return attend_over(pass, layout.source_spans, layout.source->cache_rows_T, settings, layer, {q_THK, k_LGK, v_LGK});
 }
 
 }  // namespace burnish

@@ -1,5 +1,7 @@
 #include "ops/layout.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace burnish {
@@ -26,11 +28,29 @@ size_t LayoutBuilder::add(const Segment& segment) {
   return spans_.size() - 1;
 }
 
-size_t LayoutBuilder::add_cached(std::span<const TokenId> tokens, int64_t first_cache_row, int64_t cached) {
-  const Run run = append(tokens, cached);
-  for (int64_t i = 0; i < run.length; ++i) cache_rows_.push_back(first_cache_row + cached + i);
-  spans_.push_back({.queries = run, .keys = {{.row = first_cache_row, .length = cached + run.length}}});
+size_t LayoutBuilder::add_cached(std::span<const TokenId> tokens, std::vector<Run> rows) {
+  const Run run = append(tokens, rows.back().position + rows.back().length - std::ssize(tokens));
+  for (const auto& [row, length, position] : rows) {
+    for (int64_t i = std::max<int64_t>(0, run.position - position); i < length; ++i) cache_rows_.push_back(row + i);
+  }
+  spans_.push_back({.queries = run, .keys = std::move(rows)});
   return spans_.size() - 1;
+}
+
+size_t LayoutBuilder::add_stored(std::span<const TokenId> tokens, const std::vector<Run>& rows) {
+  const size_t segment = add_cached(tokens, rows);
+  spans_.back().keys = {spans_.back().queries};
+  return segment;
+}
+
+LayoutBuilder& LayoutBuilder::source() {
+  if (!source_) source_ = std::make_unique<LayoutBuilder>();
+  return *source_;
+}
+
+void LayoutBuilder::read_source(size_t segment, std::vector<Run> keys) {
+  source();
+  source_spans_.push_back({.queries = spans_.at(segment).queries, .keys = std::move(keys)});
 }
 
 void LayoutBuilder::score(size_t segment, int64_t offset, TokenId target) {
@@ -57,7 +77,9 @@ Layout LayoutBuilder::build(at::Device device) const {
           .scored_N = as_tensor(scored_),
           .targets_N = if_used(targets_, scored_),
           .dropout_keys_T = if_used(dropout_keys_, tokens_),
-          .cache_rows_T = if_used(cache_rows_, tokens_)};
+          .cache_rows_T = if_used(cache_rows_, tokens_),
+          .source = source_ ? std::make_shared<const Layout>(source_->build(device)) : nullptr,
+          .source_spans = source_spans_};
 }
 
 }  // namespace burnish

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -24,6 +25,10 @@ struct Layout {
   Tensor dropout_keys_T;
   /// Where each token's keys and values go in the cache, to which the spans' keys then refer. Undefined without one.
   Tensor cache_rows_T;
+  /// For an encoder-decoder: what the encoder reads, which may be nothing while sampling; and for each segment here,
+  /// its queries with the keys of its source.
+  std::shared_ptr<const Layout> source;
+  std::vector<AttentionSpan> source_spans;
 };
 
 /// Tokens that follow each other in one sequence.
@@ -40,9 +45,18 @@ class LayoutBuilder {
   /// Appends a segment, and returns its index.
   size_t add(const Segment& segment);
 
-  /// Appends tokens that continue the `cached` tokens of a sequence whose cache rows start at `first_cache_row`.
+  /// Appends the last tokens of a sequence whose positions are in these rows of the cache, theirs included.
   /// A layout has only segments of this kind, or none.
-  size_t add_cached(std::span<const TokenId> tokens, int64_t first_cache_row, int64_t cached);
+  size_t add_cached(std::span<const TokenId> tokens, std::vector<Run> rows);
+
+  /// The same for a whole sequence that attends to itself without the cache, as an encoder's does.
+  size_t add_stored(std::span<const TokenId> tokens, const std::vector<Run>& rows);
+
+  /// The builder of what an encoder reads.
+  LayoutBuilder& source();
+  [[nodiscard]] const std::vector<Run>& keys_of(size_t segment) const { return spans_.at(segment).keys; }
+  /// Has the segment attend to these rows of the source, or of the cache.
+  void read_source(size_t segment, std::vector<Run> keys);
 
   /// Has the head score `target` as the token after the one at `offset` in that segment.
   void score(size_t segment, int64_t offset, TokenId target);
@@ -62,6 +76,8 @@ class LayoutBuilder {
   std::vector<int64_t> targets_;
   std::vector<int64_t> dropout_keys_;
   std::vector<int64_t> cache_rows_;
+  std::unique_ptr<LayoutBuilder> source_;
+  std::vector<AttentionSpan> source_spans_;
 };
 
 }  // namespace burnish

@@ -23,6 +23,7 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
   const Tensor keys_N =
       layout.dropout_keys_T.defined() ? layout.dropout_keys_T.index_select(0, layout.scored_N) : Tensor();
 
+  const Tensor tempered_grad_N = grad_N.defined() ? grad_N / pass.temperature : grad_N;
   // Every tile streams the whole head, so they are of equal size, with no small one left over.
   const int64_t most_rows = std::max<int64_t>(64, tile_logits / head.outputs());
   const int64_t tiles = (count + most_rows - 1) / most_rows;
@@ -32,7 +33,8 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
     };
     const Projection projection(pass.kernels, head, part(hidden_ND), part(keys_N));
     const Tensor logits_NV = projection.forward();
-    const TokenScores scores = pass.kernels.score(logits_NV, part(layout.targets_N), part(grad_N));
+    if (pass.temperature != 1) logits_NV.div_(pass.temperature);
+    const TokenScores scores = pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
     for (const auto field : {&TokenScores::log_probs_N, &TokenScores::entropy_N, &TokenScores::top_tokens_N,
                              &TokenScores::mean_logits_N, &TokenScores::collisions_N}) {
       part(result.scores.*field).copy_(scores.*field);

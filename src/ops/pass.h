@@ -1,10 +1,17 @@
 #pragma once
 
+#include <memory>
+
 #include "ops/kernels.h"
 #include "ops/kv_cache.h"
 #include "ops/layout.h"
 
 namespace burnish {
+
+struct Pass;
+
+/// The pass over a layout's source; null when it has none.
+std::shared_ptr<const Pass> source_pass(const Kernels& kernels, const Layout& layout);
 
 /// All that a block knows besides its weights and its input. It must outlive the graphs that are recorded under it.
 struct Pass {
@@ -12,9 +19,17 @@ struct Pass {
   Layout layout;
   /// Only while sampling.
   KvCache* cache = nullptr;
+  /// Divides the logits that targets are scored by.
+  double temperature = 1;
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then
   /// differentiates each tile of logits while it has it, and computes none twice.
   Tensor known_gradient_N;
+  /// What an encoder's blocks run under. They use no cache.
+  std::shared_ptr<const Pass> source = source_pass(kernels, layout);
 };
+
+inline std::shared_ptr<const Pass> source_pass(const Kernels& kernels, const Layout& layout) {
+  return layout.source ? std::make_shared<const Pass>(Pass{kernels, *layout.source}) : nullptr;
+}
 
 }  // namespace burnish

@@ -12,16 +12,24 @@ Tensor starts_of(const Tensor& lengths_S) { return lengths_S.cumsum(0) - lengths
 
 }  // namespace
 
-Tensor score_table(const TokenScores& scores, const Tensor& targets_N) {
-  return at::stack({scores.log_probs_N, at::zeros_like(scores.entropy_N), scores.entropy_N,
-                    scores.top_tokens_N.eq(targets_N).to(at::kFloat), scores.mean_logits_N, scores.collisions_N},
-                   1);
+Tensor score_table(const TokenScores& scores, const Tensor& targets_N, const Tensor& values_N) {
+  return at::stack(
+      {scores.log_probs_N, values_N.defined() ? values_N : at::zeros_like(scores.entropy_N), scores.entropy_N,
+       scores.top_tokens_N.eq(targets_N).to(at::kFloat), scores.mean_logits_N, scores.collisions_N},
+      1);
 }
 
 Tensor score_table(Score kind, const Tensor& x_N) {
   std::vector<Tensor> columns(score_kinds, at::zeros_like(x_N));
   columns[static_cast<size_t>(kind)] = x_N;
   return at::stack(columns, 1);
+}
+
+Tensor StepCounts::places_N(const Tensor& examples_S) const {
+  const Tensor lengths_S = targets_S.index_select(0, examples_S);
+  const Tensor shifts_N =
+      (starts_of(targets_S).index_select(0, examples_S) - starts_of(lengths_S)).repeat_interleave(lengths_S);
+  return at::arange(shifts_N.size(0), at::kLong) + shifts_N;
 }
 
 Scores::Scores(Tensor table_NX, const StepCounts& step)
@@ -32,7 +40,7 @@ Scores::Scores(Tensor table_NX, const StepCounts& step, Tensor examples_S)
       examples_S_(std::move(examples_S)),
       lengths_S_(of_examples(step.targets_S)),
       owners_N_(at::repeat_interleave(lengths_S_)),
-      places_N_(spread(of_examples(starts_of(step.targets_S))) + offsets_N()) {
+      places_N_(step.places_N(examples_S_)) {
   require(table_NX_.size(0) == owners_N_.size(0), "a table has a row for each scored position");
 }
 

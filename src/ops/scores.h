@@ -18,8 +18,8 @@ enum class Score {
 };
 constexpr int64_t score_kinds = static_cast<int64_t>(Score::collision) + 1;
 
-/// The table of a head that predicts tokens.
-Tensor score_table(const TokenScores& scores, const Tensor& targets_N);
+/// The table of a head that predicts tokens, and perhaps values too.
+Tensor score_table(const TokenScores& scores, const Tensor& targets_N, const Tensor& values_N = {});
 /// A table with one kind of score, and zeros for the others.
 Tensor score_table(Score kind, const Tensor& x_N);
 
@@ -31,6 +31,8 @@ struct StepCounts {
 
   [[nodiscard]] int64_t examples() const { return targets_S.size(0); }
   [[nodiscard]] int64_t targets() const { return targets_S.sum().item<int64_t>(); }
+  /// The places of these examples' positions among those of the step.
+  [[nodiscard]] Tensor places_N(const Tensor& examples_S) const;
 };
 
 /// The scores of some of a step's examples, one example after another, on the host.

@@ -35,6 +35,10 @@ void Console::result(std::string_view line) {
   if (!results_.stream) throw Error("standard output cannot be written.");
 }
 
+void Console::partial_result(std::string_view text) {
+  if (!muted_) results_.stream << text << std::flush;
+}
+
 void Console::note(std::string_view text) { above_status(messages_.stream, printable(text)); }
 
 void Console::warn(std::string_view text) { labelled("warning:", "33", text); }

@@ -32,6 +32,9 @@ class Console {
   /// Writes a line of results as it is. Throws Error when that fails.
   void result(std::string_view line);
 
+  /// The same for the start of a line, which is shown at once.
+  void partial_result(std::string_view text);
+
   /// These show control characters in users' text as escapes.
   void note(std::string_view text);
   void warn(std::string_view text);

@@ -9,7 +9,7 @@ namespace burnish {
 Json to_json(const Metrics& metrics) {
   Json object = Json::object();
   for (const auto& [name, value] : metrics) {
-    object[name] = name.ends_with("num_tokens") ? Json(static_cast<int64_t>(value)) : Json(value);
+    object[name] = name.ends_with("num_tokens") || name == "episode" ? Json(static_cast<int64_t>(value)) : Json(value);
   }
   return object;
 }

@@ -32,7 +32,8 @@ class TrainingProgress {
   ~TrainingProgress() { console_.status(""); }
 
   /// Where there is no bar, a step that is `logged` always gets a line.
-  void advance(double loss, int64_t tokens, double seconds, bool logged);
+  /// `name` says what the number is, where the loss would tell nothing.
+  void advance(double number, int64_t tokens, double seconds, bool logged, std::string_view name = "loss");
 
  private:
   Console& console_;

@@ -73,6 +73,7 @@ void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement
 }
 
 std::function<Matrix()> StoredWeight::fetch(at::Device device, std::vector<Pending>& transfers) const {
+  if (gathered.defined()) return [this] { return gathered; };
   const Tensor elements = value.gather(device, transfers);
   if (!packed) return [matrix = Matrix(elements.view(weight.spec().shape))] { return matrix; };
   PackedWeight whole = *packed;

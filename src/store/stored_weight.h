@@ -41,6 +41,8 @@ struct StoredWeight {
   /// While it is whole, the runs of other ranks hold what has not been sent to them yet.
   Sharded gradient;
   std::vector<Sharded> state;
+  /// The whole value on the device, while it is Gathered.
+  Matrix gathered;
 };
 
 }  // namespace burnish

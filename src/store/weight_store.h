@@ -34,11 +34,14 @@ class WeightStore {
 
   /// Writes the trained weights, by their logical names and in the store's dtype. They pass through the leading rank
   /// one at a time, and only it uses the folder.
-  void save_weights(const Path& folder, const std::string& stem) const;
+  /// `chosen` may leave some out, by name.
+  void save_weights(const Path& folder, const std::string& stem,
+                    const std::function<bool(const std::string&)>& chosen = nullptr) const;
   /// The same for what else a resume needs: "STATE/NAME" for the optimizer's tensors and, in 16 bits, "master/NAME".
   void save_state(const Path& folder, const std::string& stem) const;
   /// The inverse of those two, whatever placement wrote them.
-  void restore(const TensorFiles& weights, const TensorFiles& state);
+  /// The weights may be spread over several sets of files.
+  void restore(std::span<const TensorFiles> weights, const TensorFiles& state);
 
   [[nodiscard]] StoredWeight& at(const Weight& weight) { return weights_.at(weight.spec().name); }
   [[nodiscard]] const Optimizer& optimizer() const { return optimizer_; }

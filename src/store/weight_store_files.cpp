@@ -51,10 +51,11 @@ void WeightStore::save(const Path& folder, const std::string& stem, const std::v
   for (const TensorToSave& tensor : tensors) tensor.make();
 }
 
-void WeightStore::save_weights(const Path& folder, const std::string& stem) const {
+void WeightStore::save_weights(const Path& folder, const std::string& stem,
+                               const std::function<bool(const std::string&)>& chosen) const {
   std::vector<TensorToSave> tensors;
   for (const auto& [name, stored] : weights_) {
-    if (!stored.weight.trained()) continue;
+    if (!stored.weight.trained() || (chosen && !chosen(name))) continue;
     tensors.push_back(to_save(name, stored.weight.spec().shape, stored.value, stored.stages[0]));
   }
   save(folder, stem, tensors);
@@ -76,11 +77,14 @@ void WeightStore::save_state(const Path& folder, const std::string& stem) const 
   save(folder, stem, tensors);
 }
 
-void WeightStore::restore(const TensorFiles& weights, const TensorFiles& state) {
+void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles& state) {
   for (StoredWeight* stored : trained()) {
     const WeightSpec& spec = stored->weight.spec();
-    const StoredTensor& master = dtype_ == at::kFloat ? weights.at(spec.name, spec.shape)
-                                                      : state.at(state_name("master", spec.name), spec.shape);
+    const auto has_it = [&](const TensorFiles& files) { return files.find(spec.name) != nullptr; };
+    const auto found = std::ranges::find_if(weights, has_it);
+    const TensorFiles& files = found == weights.end() ? weights[0] : *found;
+    const StoredTensor& master =
+        dtype_ == at::kFloat ? files.at(spec.name, spec.shape) : state.at(state_name("master", spec.name), spec.shape);
     stored->assign([&](Range range) { return read_run(master, range, dtype_of(master)); });
 
     const std::vector<StatePart> parts = optimizer_.state_of(spec);

@@ -15,9 +15,9 @@ class Golden : public ::testing::TestWithParam<std::tuple<std::string, std::stri
   Words model = is_lora ? tiny_adapter(family) : tiny(family);
   TempFolder folder;
 
-  [[nodiscard]] Json greedy(const Words& options) const {
+  [[nodiscard]] Json greedy(const Words& options, const Json& count) const {
     Json completions = Json::array();
-    const Words sampling = {"--temperature", "0", "--max_new_tokens", expected["max_new_tokens"].dump(), "--json"};
+    const Words sampling = {"--temperature", "0", "--max_new_tokens", count.dump(), "--json"};
     for (const Json& line : run_ok(Words{"generate"} + options + sampling).lines())
       completions.push_back(line["completion_ids"]);
     return completions;
@@ -26,7 +26,7 @@ class Golden : public ::testing::TestWithParam<std::tuple<std::string, std::stri
 
 INSTANTIATE_TEST_SUITE_P(Families, Golden,
                          ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2",
-                                                              "mixtral", "qwen3_moe"),
+                                                              "mixtral", "qwen3_moe", "bart"),
                                             ::testing::Values("full", "lora")),
                          [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
@@ -48,7 +48,12 @@ TEST_P(Golden, LossGradientNormAndWeightsMatch) {
     }
 
     const Weights after = read_weights(output, stem);
-    EXPECT_EQ(after.size(), wanted.size());
+    for (const auto& [name, value] : after) {
+      if (wanted.contains(name)) continue;
+      // These cancel in the softmax, so that they have no update to measure an error by.
+      EXPECT_TRUE(family == "bart" && name.ends_with("k_proj.bias")) << name;
+      EXPECT_LT((value - before.at(name)).norm().item<double>(), 1e-6) << name;
+    }
     for (const auto& [name, value] : wanted) {
       const auto update = (value - before.at(name)).norm().item<double>();
       EXPECT_LT((after.at(name) - value).norm().item<double>(), 1e-3 * update) << name;
@@ -57,8 +62,19 @@ TEST_P(Golden, LossGradientNormAndWeightsMatch) {
 }
 
 TEST_P(Golden, GreedyCompletionsMatch) {
-  EXPECT_EQ(greedy(model), expected[tuning]["greedy"]);
-  EXPECT_EQ(greedy(model + Words{"--kernels", "plain"}), expected[tuning]["greedy"]);
+  for (const char* kernels : {"auto", "plain"}) {
+    EXPECT_EQ(greedy(model + Words{"--kernels", kernels}, expected["max_new_tokens"]), expected[tuning]["greedy"])
+        << kernels;
+  }
+}
+
+TEST_P(Golden, GreedyCompletionsMatchAcrossPagesAndWindows) {
+  const Json wanted = read_json_object(source / "long_greedy.json");
+  const Json& count = wanted["new_tokens"];
+  const Words rows = {"--dataset_name", golden_path("models/long_prompts.jsonl"), "--min_new_tokens", count.dump()};
+  for (const char* kernels : {"auto", "plain"}) {
+    EXPECT_EQ(greedy(model + rows + Words{"--kernels", kernels}, count), wanted[tuning]) << kernels;
+  }
 }
 
 TEST_P(Golden, WhatIsSavedOrMergedReloadsToTheSameLoss) {

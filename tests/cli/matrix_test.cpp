@@ -14,30 +14,35 @@ namespace {
 
 using Case = CaseSpace::Case;
 
-const CaseSpace space({{"method", {"sft", "reward", "dpo", "aot", "kto"}},
-                       {"reference", {"held", "precomputed"}},
-                       {"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe"}},
-                       {"tuning", {"full", "lora", "4-bit", "8-bit"}},
-                       {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
-                       {"dtype", {"float32", "bfloat16", "float16"}},
-                       {"num_processes", {"1", "2", "3", "4"}},
-                       {"pipeline_stages", {"1", "2", "3", "4"}},
-                       {"zero_stage", {"0", "1", "2", "3"}},
-                       {"offload_params", {"false", "true"}},
-                       {"offload_optimizer", {"false", "true"}},
-                       {"recomputation", {"none", "some", "all", "offloaded"}},
-                       {"accumulation", {"false", "true"}},
-                       {"micro_batch_tokens", {"1024", "40"}},
-                       {"device", {"cpu", "sim"}}},
-                      [](const CaseSpace& self, const Case& choice) {
-                        const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
-                        // The gradient of GPT-2's key bias is zero but for rounding, and Adafactor makes full steps of
-                        // that.
-                        const bool follows_noise = self.value(choice, "family") == "gpt2" &&
-                                                   self.value(choice, "tuning") == "full" &&
-                                                   self.value(choice, "optim") == "adafactor";
-                        return number("num_processes") % number("pipeline_stages") == 0 && !follows_noise;
-                      });
+bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
+
+const CaseSpace space(
+    {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
+     {"reference", {"held", "precomputed"}},
+     {"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart"}},
+     {"sampler", {"roomy", "tight"}},
+     {"tuning", {"full", "lora", "4-bit", "8-bit"}},
+     {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
+     {"dtype", {"float32", "bfloat16", "float16"}},
+     {"num_processes", {"1", "2", "3", "4"}},
+     {"pipeline_stages", {"1", "2", "3", "4"}},
+     {"zero_stage", {"0", "1", "2", "3"}},
+     {"offload_params", {"false", "true"}},
+     {"offload_optimizer", {"false", "true"}},
+     {"recomputation", {"none", "some", "all", "offloaded"}},
+     {"accumulation", {"false", "true"}},
+     {"micro_batch_tokens", {"1024", "40"}},
+     {"device", {"cpu", "sim"}}},
+    [](const CaseSpace& self, const Case& choice) {
+      const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
+      const std::string& family = self.value(choice, "family");
+      const std::string& method = self.value(choice, "method");
+      if (family == "bart" && method != "sft" && !is_online(method)) return false;
+      // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
+      const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&
+                                 self.value(choice, "optim") == "adafactor";
+      return number("num_processes") % number("pipeline_stages") == 0 && !follows_noise;
+    });
 
 constexpr int rows_per_step = 12;
 
@@ -45,22 +50,40 @@ constexpr int rows_per_step = 12;
 Words job_of(const Case& choice, const TempFolder& folder) {
   const auto is = [&](const char* axis, const char* value) { return space.value(choice, axis) == value; };
   const Json dropout = is("family", "gpt2") ? Json{{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}
-                                            : Json{{"attention_dropout", 0.1}};
+                       : is("family", "bart")
+                           ? Json{{"dropout", 0.1}, {"attention_dropout", 0.1}, {"activation_dropout", 0.1}}
+                           : Json{{"attention_dropout", 0.1}};
   // Where a gradient is only rounding error, Adam with its usual epsilon makes a full step of it.
-  const Path file = folder.write("job.yaml", fmt::format("learning_rate: {}\n", is("optim", "sgd") ? 0.2 : 0.003) +
+  // PPO makes two updates in a step.
+  const double rate = (is("optim", "sgd") ? 0.2 : 0.003) / (space.value(choice, "method").starts_with("ppo") ? 2 : 1);
+  const Path file = folder.write("job.yaml", fmt::format("learning_rate: {}\n", rate) +
                                                  "adam_epsilon: 1e-3\nweight_decay: 0.01\nmax_steps: 3\n"
                                                  "logging_steps: 1\nsave_strategy: no\nval_size: 1\n");
-  const std::map<std::string, Words> methods = {{"sft", {"sft"}},
-                                                {"reward", {"reward", "--center_rewards_coefficient", "0.1"}},
-                                                {"dpo", {"dpo", "--rpo_alpha", "0.5", "--ld_alpha", "0.5"}},
-                                                {"aot", {"dpo", "--loss_type", "aot", "orpo"}},
-                                                {"kto", {"kto", "--undesirable_weight", "1.5"}}};
+  const std::map<std::string, Words> methods = {
+      {"sft", {"sft"}},
+      {"reward", {"reward", "--center_rewards_coefficient", "0.1"}},
+      {"dpo", {"dpo", "--rpo_alpha", "0.5", "--ld_alpha", "0.5"}},
+      {"aot", {"dpo", "--loss_type", "aot", "orpo"}},
+      {"kto", {"kto", "--undesirable_weight", "1.5"}},
+      {"ppo",
+       {"ppo", "--ppo_epochs", "1", "--num_mini_batches", "2", "--adap_kl_ctrl", "--missing_eos_penalty", "0.3"}},
+      {"ppo with a value model", {"ppo", "--ppo_epochs", "2", "--whiten_rewards"}},
+      {"grpo", {"grpo", "--num_generations", "4", "--num_iterations", "2", "--beta", "0.1", "--loss_type", "cispo"}},
+      {"rloo", {"rloo", "--num_generations", "3", "--mask_truncated_completions"}}};
   const Words& method = methods.at(space.value(choice, "method"));
   // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
-  const auto rows = method[0] == "sft" || method[0] == "kto" ? random_completions : random_pairs;
+  const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
   Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
               tiny_at(changed_model(space.value(choice, "family"), dropout, folder / "model")) +
               Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
+  if (is_online(method[0])) {
+    const Path judge = folder / "judge";
+    for (const char* part : {"preferences/qwen3_reward", "models/tokenizer"})
+      std::filesystem::copy(golden_path(part), judge);
+    job = job + Words{"--reward_funcs", "length", judge, "--max_new_tokens", "10", "--stop_token_ids", "6,7,8,9,10"};
+  }
+  if (is("method", "ppo with a value model") && !is("family", "bart"))
+    job = job + Words{"--value_model_name_or_path", folder / "model"};
   for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, space.value(choice, axis)};
   if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
   if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
@@ -73,8 +96,12 @@ Words job_of(const Case& choice, const TempFolder& folder) {
 Words layout_of(const Case& choice, const TempFolder& folder) {
   Words layout;
   const std::string& method = space.value(choice, "method");
-  if (space.value(choice, "reference") == "precomputed" && method != "sft" && method != "reward") {
+  if (space.value(choice, "reference") == "precomputed" && method != "sft" && method != "reward" &&
+      !is_online(method)) {
     layout = {"--precompute_ref_log_probs", "--reference_cache_dir", folder / "cache"};
+  }
+  if (space.value(choice, "sampler") == "tight" && is_online(method)) {
+    layout = {"--ds3_gather_for_generation", "false", "--kv_cache_memory", "1"};
   }
   for (const std::string axis : {"num_processes", "pipeline_stages", "zero_stage", "offload_params",
                                  "offload_optimizer", "micro_batch_tokens", "device"}) {
@@ -89,7 +116,8 @@ Words layout_of(const Case& choice, const TempFolder& folder) {
   const std::string share = std::to_string(rows_per_step / replicas);
   const bool accumulates = space.value(choice, "accumulation") == "true";
   return layout + recomputation.at(space.value(choice, "recomputation")) +
-         Words{"--batch_size", accumulates ? "1" : share, "--gradient_accumulation_steps", accumulates ? share : "1"};
+         Words{"--per_device_train_batch_size", accumulates ? "1" : share, "--gradient_accumulation_steps",
+               accumulates ? share : "1"};
 }
 
 /// Relative: of logged losses and norms, and of weights to the largest in their tensor.
@@ -106,7 +134,7 @@ Difference bound_for(const Case& choice) {
   return dtype == "bfloat16" ? Difference{1e-3, 0x1p-7} : Difference{2e-4, 0x1p-10};
 }
 
-Difference difference(const Path& actual, const Path& expected) {
+Difference difference(const Path& actual, const Path& expected, bool is_online) {
   Difference most;
   const auto raise = [](double& so_far, double error) {
     so_far = std::isnan(error) ? INFINITY : std::max(so_far, error);
@@ -117,7 +145,11 @@ Difference difference(const Path& actual, const Path& expected) {
   for (size_t i = 0; i < wanted.size(); ++i) {
     for (const char* key : {"loss", "grad_norm", "aux_loss", "eval_loss", "num_tokens"}) {
       if (!wanted[i].contains(key)) continue;
-      raise(most.metrics, std::abs(lines.at(i).at(key).get<double>() / wanted[i][key].get<double>() - 1));
+      // An online loss is a sum of terms near 1 that mostly cancel.
+      const double expected_value = wanted[i][key];
+      const double scale =
+          std::max(std::abs(expected_value), is_online && std::string_view(key).ends_with("loss") ? 1.0 : 0.0);
+      raise(most.metrics, std::abs(lines.at(i).at(key).get<double>() - expected_value) / scale);
     }
   }
   const std::string stem = TensorFiles::exist(expected, "model") ? "model" : "adapter_model";
@@ -136,7 +168,7 @@ void check(const Case& choice) {
   run_ok(job + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
   run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice, folder));
 
-  const Difference found = difference(folder / "out", folder / "baseline");
+  const Difference found = difference(folder / "out", folder / "baseline", is_online(space.value(choice, "method")));
   const Difference bound = bound_for(choice);
   EXPECT_LE(found.metrics, bound.metrics);
   EXPECT_LE(found.weights, bound.weights);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cli/preference_job.h"
+#include "io/safetensors.h"
 
 namespace burnish::testing {
 namespace {
@@ -119,6 +120,64 @@ TEST_P(PreferenceRecipes, ShardedDpo) {
   for (const Words& change : {Words{"--loss_type", "orpo"}, Words{"--loss_type", "simpo", "--dtype", "float16"}}) {
     expect_one_ranks_result("sharded-dpo", model("llama3"), change + Words{"--num_processes", "2"}, 4, layout(2));
   }
+}
+
+class PpoRecipe : public PreferenceJobs, public ::testing::WithParamInterface<std::string> {
+ protected:
+  /// Runs the recipe as it is written, but for `change`, and then on one rank with the same global batch.
+  void expect_one_ranks_result(const Path& start, const Words& change, int replicas, const std::string& layout) {
+    const Path judge = train("reward", model("llama2"), "judge", {"--overwrite_output_dir"});
+    const Path prompts = folder.write("prompts.jsonl", random_completions(11 * replicas));
+    const Words job =
+        command_of(source_path("examples/ppo-ranks"),
+                   {{"--model_name=DIR", "--model_name=" + start.string()},
+                    {"--tokenizer_name=DIR", "--tokenizer_name=" + start.string()},
+                    {"--reward_model_name=DIR", "--reward_model_name=" + judge.string()},
+                    {"PROMPTS", prompts}}) +
+        change + Words{"--num_train_epochs", "1", "--logging_steps", "1", "--overwrite_output_dir", "--output_dir"};
+    EXPECT_THAT(run_ok(job + Words{folder / "many", "--device", GetParam()}).err, ::testing::HasSubstr(layout));
+    run_ok(job + Words{folder / "one", "--device", "cpu", "--num_processes", "1", "--batch_size",
+                       std::to_string(8 * replicas), "--mini_batch_size", std::to_string(replicas)});
+    const std::vector<Json> expected = logged(folder / "one");
+    const std::vector<Json> actual = logged(folder / "many");
+    ASSERT_EQ(actual.size(), 2);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_EQ(actual[i]["num_tokens"], expected.at(i)["num_tokens"]);
+      for (const char* key : {"loss", "grad_norm", "objective/scores", "objective/kl"})
+        EXPECT_NEAR(actual[i][key], expected[i][key], 1e-4) << key;
+    }
+    // Adam's steps are as large as the rate, even where a gradient is only rounding.
+    const std::string stem = TensorFiles::exist(folder / "one", "model") ? "model" : "adapter_model";
+    const Weights weights = read_weights(folder / "many", stem);
+    for (const auto& [name, value] : read_weights(folder / "one", stem)) {
+      if (!name.ends_with("k_proj.bias"))
+        EXPECT_LT((weights.at(name) - value).abs().max().item<double>(), 1.4e-5 / 2) << name;
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Scenario, PpoRecipe, ::testing::Values("cpu", "sim"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(PpoRecipe, AsWritten) {
+  expect_one_ranks_result(model("llama2"), {}, 8, "Layout: 8 ranks on " + GetParam() + ", ZeRO stage 2");
+}
+
+TEST_P(PpoRecipe, WithLoraASeparateReferenceAndSplitLayers) {
+  const Words change = {"--use_peft",
+                        "--ref_model_name_or_path",
+                        model("llama3"),
+                        "--device_map",
+                        "auto",
+                        "--num_processes",
+                        "4",
+                        "--zero_stage",
+                        "1"};
+  expect_one_ranks_result(model("llama2"), change, 2, "2 pipeline stages by 2 replicas, ZeRO stage 1");
+}
+
+TEST_P(PpoRecipe, WithBart) {
+  expect_one_ranks_result(model("bart"), {"--num_processes", "2"}, 2, "Layout: 2 ranks on " + GetParam());
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ class Formatting : public testing::RowsTest {
   }
 
   [[nodiscard]] std::string prompt_of(std::string_view line) const {
-    return decoded(load_prompts(folder.write("prompts.jsonl", line), "test", formatter()).at(0));
+    return decoded(load_prompts(folder.write("prompts.jsonl", line), "test", formatter()).at(0).tokens);
   }
 };
 
@@ -91,12 +91,12 @@ TEST_F(Formatting, PromptsAreReadyToBeContinued) {
   EXPECT_EQ(prompt_of(R"({"prompt": [{"role": "user", "content": "q"}]})"), asked);
   EXPECT_EQ(prompt_of(chat_line({"q"})), asked);
   EXPECT_EQ(prompt_of(chat_line({"q", "a"})), asked);
-  EXPECT_EQ(decoded(encode_question("q", formatter())), asked);
+  EXPECT_EQ(decoded(encode_question("q", formatter()).tokens), asked);
 
   tiny = {.config = Json::object()};
-  EXPECT_EQ(decoded(encode_question("q", formatter())), "q");
+  EXPECT_EQ(decoded(encode_question("q", formatter()).tokens), "q");
   EXPECT_THAT([&] { return prompt_of(R"({"prompt": ""})"); }, refuses("prompts.jsonl:1: the prompt is empty"));
-  EXPECT_THAT([&] { return prompt_of(R"({"question": "q"})"); }, refuses("\"question\"", "\"prompt\""));
+  EXPECT_THAT([&] { return prompt_of(R"({"query": "q"})"); }, refuses("\"query\"", "\"prompt\""));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "model/config.h"
 
 #include "model/decoder.h"
+#include "model/encoder_decoder.h"
 #include "support/files.h"
 
 namespace burnish {
@@ -16,7 +17,7 @@ Json config_of(const std::string& family, const Json& changes = Json::object()) 
 
 int64_t weight_count(const DecoderConfig& config) {
   int64_t count = 0;
-  for (const Parameter& parameter : build_decoder(config, {}).parameters) {
+  for (const Parameter& parameter : (config.encoder ? build_encoder_decoder : build_decoder)(config, {}).parameters) {
     count += c10::multiply_integers(parameter.weight.spec().shape);
   }
   return count;
@@ -101,9 +102,9 @@ TEST(Config, OnlySomeLayersOfAQwenMayHaveExperts) {
 
 TEST(Config, SequencesMustFitTheVocabularyAndLearnedPositions) {
   const DecoderConfig gpt2 = parse_config(config_of("gpt2"));
-  EXPECT_NO_THROW(gpt2.check_fits(std::vector<TokenId>(320, 52)));
-  EXPECT_THAT([&] { gpt2.check_fits(std::vector<TokenId>(321, 1)); }, refuses("--max_length 320"));
-  EXPECT_THAT([&] { gpt2.check_fits(std::vector<TokenId>{53}); }, refuses("token id 53", "vocab_size"));
+  EXPECT_NO_THROW(gpt2.check_fits({.tokens = std::vector<TokenId>(320, 52)}));
+  EXPECT_THAT([&] { gpt2.check_fits({.tokens = std::vector<TokenId>(321, 1)}); }, refuses("--max_length 320"));
+  EXPECT_THAT([&] { gpt2.check_fits({.tokens = {53}}); }, refuses("token id 53", "vocab_size"));
 }
 
 TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
@@ -112,10 +113,10 @@ TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
   const std::map<std::string, int64_t> sizes = {
       {"Llama-2-7B", 6'738'415'616},    {"Llama-3.1-8B", 8'030'261'248},   {"Mistral-7B-Instruct-v0.3", 7'248'023'552},
       {"Mixtral-8x7B", 46'702'792'704}, {"Qwen3-30B-A3B", 30'532'122'624}, {"Qwen2.5-0.5B-Instruct", 494'032'768},
-      {"Qwen3-0.6B", 596'049'920},      {"Qwen3-8B", 8'190'735'360},       {"SmolLM2-135M", 134'515'008}};
+      {"Qwen3-0.6B", 596'049'920},      {"Qwen3-8B", 8'190'735'360},       {"SmolLM2-135M", 134'515'008},
+      {"bart-base", 139'420'416}};
   for (const auto& [name, size] : sizes)
     EXPECT_EQ(weight_count(read_config(*samples / "configs" / name)), size) << name;
-  EXPECT_THAT([&] { read_config(*samples / "configs/bart-base"); }, refuses("config.json", "is not supported"));
 }
 
 }  // namespace

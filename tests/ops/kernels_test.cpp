@@ -53,7 +53,7 @@ Tensor any_matrix(int64_t rows, int64_t columns) {
 
 TEST_P(Twins, SumsOfProductsInAnyShapeTypeAndOrientation) {
   for (int trial = 0; trial < 200; ++trial) {
-    const int64_t rows = pick({1, 2, 5, 7, 16, 53, 131});
+    const int64_t rows = pick({1, 2, 5, 7, 16, 21, 53, 131});
     const int64_t columns = pick({1, 3, 16, 17, 47, 65, 211, 449});
     std::vector<Product> products;
     for (int64_t left = pick({1, 2, 3}); left > 0; --left) {
@@ -102,7 +102,8 @@ TEST_P(Twins, AProductsRowHasTheSameBitsInAnyBatchOnAnyThreads) {
   };
   const Tensor whole = product(x, 1);
   for (const int threads : {2, 7, 33}) EXPECT_TRUE(product(x, threads).equal(whole)) << threads;
-  EXPECT_TRUE(product(x.narrow(0, 40, 1), 2).equal(whole.narrow(0, 40, 1)));
+  for (const int rows : {1, 8, 13, 27, 32})
+    EXPECT_TRUE(product(x.narrow(0, 40, rows), 2).equal(whole.narrow(0, 40, rows))) << rows;
 }
 
 TEST_P(Twins, Norms) {

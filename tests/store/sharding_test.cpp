@@ -87,7 +87,7 @@ TEST_P(EachOptimizer, WeightsAndStateDoNotDependOnTheShards) {
         model.save(sharded.path());
 
         SmallModel resumed(dtype, GetParam(), placement);
-        resumed.store.restore({alone.path(), "model"}, {alone.path(), "optimizer"});
+        resumed.store.restore(std::array{TensorFiles(alone.path(), "model")}, {alone.path(), "optimizer"});
         for (SmallModel* each : {&model, &resumed}) {
           each->step(3);
           EXPECT_TRUE(each->values().equal(expected)) << "stage " << zero_stage << ", rank " << world.all().rank();

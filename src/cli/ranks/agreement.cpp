@@ -15,7 +15,8 @@ namespace burnish {
 namespace {
 
 bool names_path(std::string_view option) {
-  constexpr std::array endings = {"_path", "_dir", "_file", "dataset_name", "checkpoint", "deepspeed", "fsdp_config"};
+  constexpr std::array endings = {"_path",      "_dir",      "_file",       "dataset_name",
+                                  "checkpoint", "deepspeed", "fsdp_config", "reward_python"};
   return std::ranges::any_of(endings, [&](const char* ending) { return option.ends_with(ending); });
 }
 

@@ -84,17 +84,6 @@ std::optional<Assignment> from_slurm_variables(const Variables& variables) {
 
 }  // namespace
 
-Environment this_environment() {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (const size_t equals = text.find('='); equals != std::string_view::npos) {
-      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-    }
-  }
-  return environment;
-}
-
 Seat Assignment::seat_with(const LaunchOptions& options) const {
   Seat settled = seat;
   if (settled.host.empty()) settled.host = options.main_process_ip;

@@ -1,18 +1,13 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <optional>
 #include <string>
 
 #include "cli/ranks/launch_options.h"
+#include "comm/child.h"
 #include "comm/membership.h"
 
 namespace burnish {
-
-using Environment = std::map<std::string, std::string, std::less<>>;
-
-Environment this_environment();
 
 /// What a launcher has told a rank: ours, torchrun, srun, or a script that sets RANK and WORLD_SIZE.
 struct Assignment {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/ranks/child.h"
+#include "cli/ranks/environment.h"
 #include "comm/ending.h"
 #include "core/signals.h"
 #include "report/console.h"

@@ -12,5 +12,6 @@ DecoderConfig qwen3(const Json& json);
 DecoderConfig mixtral(const Json& written);
 DecoderConfig qwen3_moe(const Json& written);
 DecoderConfig gpt2(const Json& json);
+DecoderConfig bart(const Json& written);
 
 }  // namespace burnish::families

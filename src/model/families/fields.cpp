@@ -33,6 +33,13 @@ double rate_field(const Json& json, std::string_view key, double fallback) {
   throw InputError(fmt::format("\"{}\" is {}, but must be at least 0 and below 1.", key, rate), "Correct that key.");
 }
 
+Activation gelu_field(const Json& json, const char* fallback) {
+  const auto name = field<std::string>(json, "activation_function", fallback);
+  if (name == "gelu") return Activation::gelu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
+  refuse(json, "activation_function", "gelu, gelu_new, gelu_fast and gelu_pytorch_tanh");
+}
+
 void require_multiple(std::string_view key, int64_t size, std::string_view unit_key, int64_t unit) {
   if (size % unit == 0) return;
   throw InputError(fmt::format("\"{}\" is {}, but must be a multiple of \"{}\", {}.", key, size, unit_key, unit),

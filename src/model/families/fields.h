@@ -20,6 +20,9 @@ int64_t depth_field(const Json& json, std::string_view key);
 /// A dropout rate.
 double rate_field(const Json& json, std::string_view key, double fallback);
 
+/// "activation_function", in a family that has only forms of GELU.
+Activation gelu_field(const Json& json, const char* fallback);
+
 /// Throws InputError unless the first size is a multiple of the second.
 void require_multiple(std::string_view key, int64_t size, std::string_view unit_key, int64_t unit);
 

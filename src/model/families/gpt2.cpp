@@ -23,13 +23,6 @@ ModuleNames gpt2_names() {
           .usual_lora_targets = {"c_attn"}};
 }
 
-Activation activation_of(const Json& json) {
-  const auto name = field<std::string>(json, "activation_function", "gelu_new");
-  if (name == "gelu") return Activation::gelu;
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
-  refuse(json, "activation_function", "gelu, gelu_new, gelu_fast and gelu_pytorch_tanh");
-}
-
 }  // namespace
 
 DecoderConfig gpt2(const Json& json) {
@@ -49,7 +42,7 @@ DecoderConfig gpt2(const Json& json) {
                                      .out_bias = true,
                                      .dropout = rate_field(json, "attn_pdrop", 0.1)},
                        .norm = {.epsilon = field(json, "layer_norm_epsilon", 1e-5), .centred = true},
-                       .activation = activation_of(json),
+                       .activation = gelu_field(json, "gelu_new"),
                        .feed_forward_bias = true,
                        .transposed = true,
                        .tied = field(json, "tie_word_embeddings", true),

@@ -31,6 +31,13 @@ class ArenaAllocator final : public c10::Allocator {
     return {block, block, [](void* freed) { arena().release(freed); }, c10::Device(c10::kCPU)};
   }
 
+  /// oneDNN takes its memory without a DataPtr.
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override {
+    return [](void* freed) {
+      if (!arena().release(freed)) c10::GetDefaultCPUAllocator()->raw_deallocate(freed);
+    };
+  }
+
   void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
 
  private:
@@ -56,10 +63,11 @@ void* Arena::allocate(size_t bytes) {
   return start;
 }
 
-void Arena::release(void* block) {
+bool Arena::release(void* block) {
   const std::scoped_lock lock(mutex_);
   const auto entry = in_use_.extract(static_cast<char*>(block));
-  add_gap(entry.key(), entry.mapped());
+  if (entry) add_gap(entry.key(), entry.mapped());
+  return !entry.empty();
 }
 
 void Arena::trim() {

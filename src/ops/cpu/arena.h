@@ -22,7 +22,8 @@ class Arena {
 
   /// Aligned to a cache line. Throws Error when the system has no more.
   void* allocate(size_t bytes);
-  void release(void* block);
+  /// Returns whether the block was one of its own.
+  bool release(void* block);
   /// Hands the pages of all gaps back to the system.
   void trim();
 

@@ -31,6 +31,7 @@ class HeadView {
       : width_(x.size(2)), stride_(x.size(1) * width_), data_(floats(x) + head * width_) {}
 
   [[nodiscard]] int64_t width() const { return width_; }
+  [[nodiscard]] int64_t stride() const { return stride_; }
   [[nodiscard]] float* row(int64_t index) const { return data_ + index * stride_; }
   [[nodiscard]] simd::Matrix matrix(const Run& run) const { return {row(run.row), stride_}; }
   [[nodiscard]] simd::Target sum(const Run& run) const { return {row(run.row), stride_, run.length, width_, true}; }
@@ -65,6 +66,7 @@ class HeadAttention {
         dropout_keys_(inputs.dropout_keys_T.defined() ? inputs.dropout_keys_T.const_data_ptr<int64_t>() : nullptr) {}
 
   void forward(const Run& queries, std::span<const Run> all_keys) const {
+    if (queries.length == 1 && dropout_keys_ == nullptr) return forward_one(queries, all_keys);
     TileBuffer weights;
     std::array<float, tile_queries> maxima{};
     std::array<float, tile_queries> sums{};
@@ -122,6 +124,27 @@ class HeadAttention {
   }
 
  private:
+  /// A lone query, as in decoding, would not repay packing its keys for a product.
+  void forward_one(const Run& query, std::span<const Run> all_keys) const {
+    thread_local std::vector<float> weights;
+    weights.resize(all_keys.back().position + all_keys.back().length);
+    int64_t seen = 0;
+    for_each_key_tile(query, all_keys, [&](const Run& keys) {
+      rows_.dots(&weights[seen], q_.row(query.row), k_.row(keys.row), k_.stride(), keys.length, k_.width());
+      seen += keys.length;
+    });
+    const float most = rows_.maximum(weights.data(), seen) * scale_;
+    const float sum = rows_.exponentiate(weights.data(), seen, scale_, most);
+    out_.clear(query);
+    seen = 0;
+    for_each_key_tile(query, all_keys, [&](const Run& keys) {
+      rows_.add_rows(out_.row(query.row), &weights[seen], v_.row(keys.row), v_.stride(), keys.length, v_.width());
+      seen += keys.length;
+    });
+    rows_.scale(out_.row(query.row), out_.width(), 1 / sum);
+    log_sum(query.row) = most + std::log(sum);
+  }
+
   /// Visits the keys that any of the queries sees.
   template <class Visit>
   void for_each_key_tile(const Run& queries, std::span<const Run> all_keys, const Visit& visit) const {
@@ -189,9 +212,14 @@ Attended attend(const AttentionInputs& inputs) {
   std::vector<QueryTile> tiles;
   for (const AttentionSpan& span : inputs.spans) append_tiles(tiles, span);
 
-  run_tasks(std::ssize(tiles) * heads, [&](int64_t task) {
-    const QueryTile& tile = tiles[task / heads];
-    HeadAttention(inputs, result, task % heads).forward(tile.queries, tile.keys);
+  // Decoding waits for memory, so there the heads that share their keys go to one thread.
+  const bool decodes = std::ssize(tiles) == inputs.q_THK.size(0);
+  const int64_t parts = decodes ? inputs.k_LGK.size(1) : heads;
+  run_tasks(std::ssize(tiles) * parts, [&](int64_t task) {
+    const QueryTile& tile = tiles[task / parts];
+    for (int64_t head = task % parts * (heads / parts); head < (task % parts + 1) * (heads / parts); ++head) {
+      HeadAttention(inputs, result, head).forward(tile.queries, tile.keys);
+    }
   });
   return result;
 }

@@ -32,6 +32,27 @@ simd::Matrix matrix_of(const Matrix& x) {
   return x.transposed() ? view.transposed() : view;
 }
 
+constexpr int64_t work_per_thread = 1 << 17;
+
+/// Each thread takes a run of the result's columns.
+void multiply_few_rows(const Tensor& out, const std::vector<simd::Term>& terms, int64_t depth, Into into) {
+  constexpr int64_t unit = 48;
+  const int64_t columns = out.size(1);
+  auto* const result = out.data_ptr<float>();
+  // Fewer rows than fill a vector are no less work.
+  const int64_t grain = ceil_div(work_per_thread, std::max<int64_t>(out.size(0), 8) * unit * depth);
+  at::parallel_for(0, ceil_div(columns, unit), grain, [&](int64_t first, int64_t end) {
+    std::vector<simd::Term> part = terms;
+    for (simd::Term& term : part) term.b = term.b.from(0, first * unit);
+    simd::matmul().multiply_few_rows({.data = result + first * unit,
+                                      .row_stride = out.stride(0),
+                                      .rows = out.size(0),
+                                      .columns = std::min(end * unit, columns) - first * unit,
+                                      .add = into == Into::add},
+                                     part);
+  });
+}
+
 }  // namespace
 
 void multiply(const Tensor& out, const std::vector<Product>& products, Into into) {
@@ -52,6 +73,9 @@ void multiply(const Tensor& out, const std::vector<Product>& products, Into into
     return;
   }
 
+  const auto streams = [](const simd::Term& term) { return term.b.row_stride == 1; };
+  if (rows <= simd::few_rows && std::ranges::all_of(terms, streams)) return multiply_few_rows(out, terms, depth, into);
+
   // The result is cut into blocks of columns, and those into strips of rows. A thread takes a run of consecutive
   // strips, so it packs few blocks. With many threads the blocks narrow, which keeps each thread's part near square.
   const simd::Matmul& kernel = simd::matmul();
@@ -60,7 +84,6 @@ void multiply(const Tensor& out, const std::vector<Product>& products, Into into
   const int64_t block_tiles = std::clamp<int64_t>(std::lround(side) / kernel.tile_columns, 1, kernel.block_tiles);
   const int64_t tiles_across = ceil_div(columns, kernel.tile_columns);
   const int64_t strips = ceil_div(rows, kernel.tile_rows);
-  constexpr int64_t work_per_thread = 1 << 17;
   const int64_t grain = ceil_div(work_per_thread, kernel.tile_rows * kernel.tile_columns * depth);
   auto* const result = out.data_ptr<float>();
 

@@ -57,6 +57,8 @@ struct Target {
   bool add = false;
 };
 
+constexpr int64_t few_rows = 32;
+
 struct Matmul {
   /// The size of the register tile. Work is best cut at multiples of it.
   int64_t tile_rows;
@@ -65,6 +67,9 @@ struct Matmul {
   int64_t block_tiles;
   /// An element's rounding depends only on the terms' depths, never on how the target was cut.
   void (*multiply)(const Target& out, std::span<const Term> terms);
+  /// The same bits for at most `few_rows` rows, when each right-hand side has contiguous columns, as a layer's weights
+  /// have. It streams those once and transposes none, which is what decoding needs.
+  void (*multiply_few_rows)(const Target& out, std::span<const Term> terms);
 };
 
 const Matmul& matmul();
@@ -97,6 +102,10 @@ struct Rows {
   void (*drop)(float* y, const float* x, int64_t n, RowDropout dropout);
   void (*scale)(float* x, int64_t n, float factor);
   float (*dot)(const float* x, const float* y, int64_t n);
+  /// y[i] is the dot product of `x` with row i of `count` that lie `stride` apart.
+  void (*dots)(float* y, const float* x, const float* rows, int64_t stride, int64_t count, int64_t n);
+  /// Adds such rows to `y`, each times its weight.
+  void (*add_rows)(float* y, const float* weights, const float* rows, int64_t stride, int64_t count, int64_t n);
   float (*maximum)(const float* x, int64_t n);
   /// x = exp(x * scale - shift); returns the sum.
   float (*exponentiate)(float* x, int64_t n, float scale, float shift);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "ops/cpu/simd.h"
 #include "ops/cpu/simd_targets.h"
@@ -16,6 +17,7 @@
 #include <hwy/aligned_allocator.h>
 #include <hwy/cache_control.h>
 #include "ops/cpu/simd_pack-inl.h"
+#include "ops/cpu/simd_few_rows-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -25,8 +27,6 @@ namespace {
 // Processors with the widest vectors have the larger second-level caches.
 constexpr int64_t block_columns = lanes == 16 ? 192 : 144;
 constexpr int64_t block_rows = 48;
-constexpr int64_t slice_depth = 512;
-constexpr int64_t thin_depth = 64;
 // Not a multiple of 1,024 floats, so that packed rows fall into different cache sets.
 constexpr int64_t max_depth = slice_depth + thin_depth + 16;
 
@@ -136,28 +136,18 @@ void multiply(const Target& out, std::span<const Term> terms) {
 
   for (int64_t column = 0; column < out.columns; column += block_columns) {
     Target block{out.data + column, out.row_stride, out.rows, std::min(block_columns, out.columns - column), out.add};
-    for (size_t i = 0; i < terms.size(); ++i) {
-      const Term& term = terms[i];
-      const int64_t slices = std::max<int64_t>(1, hwy::DivCeil(term.depth, slice_depth));
-      const int64_t depth = hwy::DivCeil(hwy::DivCeil(term.depth, slices), 16) * 16;
-      for (int64_t done = 0; done < term.depth; done += depth) {
-        std::array<Term, 2> slice;
-        slice[0] = {term.a.from(0, done), term.b.from(done, column), std::min(depth, term.depth - done)};
-        if (done + depth >= term.depth && i + 1 < terms.size() && terms[i + 1].depth <= thin_depth) {
-          const Term& thin = terms[++i];
-          slice[1] = {thin.a, thin.b.from(0, column), thin.depth};
-        }
-        multiply_block(block, slice, *scratch);
-        block.add = true;
-      }
-    }
+    for_each_slice(terms, [&](std::array<Term, 2> slice) HWY_ATTR {
+      for (Term& term : slice) term.b = term.b.from(0, column);
+      multiply_block(block, slice, *scratch);
+      block.add = true;
+    });
   }
 }
 
 }  // namespace
 
 const Matmul* matmul_table() {
-  static constexpr Matmul table{tile_rows, tile_columns, block_columns / tile_columns, multiply};
+  static constexpr Matmul table{tile_rows, tile_columns, block_columns / tile_columns, multiply, multiply_few_rows};
   return &table;
 }
 

@@ -152,10 +152,9 @@ HWY_INLINE void pack_square(const Reader& read, int64_t from, int64_t stride, in
 }
 
 template <class Reader>
-void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+void pack_as(const Reader read, const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
   // The processor does not foresee reads of short pieces that lie far apart.
   constexpr int64_t rows_ahead = 16;
-  const Reader read{matrix};
   int64_t from = matrix.offset;
   if (matrix.column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row, from += matrix.row_stride) {
@@ -183,19 +182,45 @@ void pack_as(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& 
   }
 }
 
-/// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
-inline void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+/// Calls `work` with the reader for the matrix's kind of element.
+template <class Work>
+HWY_INLINE void with_reader(const Matrix& matrix, const Work& work) {
   switch (matrix.element) {
     case Element::f32:
-      return pack_as<FloatReader<float>>(matrix, rows, columns, to);
+      return work(FloatReader<float>(matrix));
     case Element::bf16:
-      return pack_as<FloatReader<hwy::bfloat16_t>>(matrix, rows, columns, to);
+      return work(FloatReader<hwy::bfloat16_t>(matrix));
     case Element::f16:
-      return pack_as<FloatReader<hwy::float16_t>>(matrix, rows, columns, to);
+      return work(FloatReader<hwy::float16_t>(matrix));
     case Element::int8:
-      return pack_as<Int8Reader>(matrix, rows, columns, to);
+      return work(Int8Reader{matrix});
     case Element::four_bits:
-      return pack_as<FourBitReader>(matrix, rows, columns, to);
+      return work(FourBitReader{matrix});
+  }
+}
+
+/// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
+inline void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  with_reader(matrix, [&](const auto& read) HWY_ATTR { pack_as(read, matrix, rows, columns, to); });
+}
+
+constexpr int64_t slice_depth = 512;
+constexpr int64_t thin_depth = 64;
+
+/// Cuts a sum of products into slices of depth, and calls `visit` with each and with the thin term that may follow it.
+/// A slice is summed from zero and then added to the result, so this alone decides the rounding.
+template <class Visit>
+HWY_INLINE void for_each_slice(std::span<const Term> terms, const Visit& visit) {
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const Term& term = terms[i];
+    const int64_t slices = std::max<int64_t>(1, hwy::DivCeil(term.depth, slice_depth));
+    const int64_t depth = hwy::DivCeil(hwy::DivCeil(term.depth, slices), 16) * 16;
+    for (int64_t done = 0; done < term.depth; done += depth) {
+      std::array<Term, 2> slice;
+      slice[0] = {term.a.from(0, done), term.b.from(done, 0), std::min(depth, term.depth - done)};
+      if (done + depth >= term.depth && i + 1 < terms.size() && terms[i + 1].depth <= thin_depth) slice[1] = terms[++i];
+      visit(slice);
+    }
   }
 }
 

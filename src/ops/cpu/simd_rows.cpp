@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -151,6 +152,35 @@ float dot(const float* x, const float* y, int64_t n) {
   return sum_chunks(n, [&](auto at) HWY_ATTR { return at.load(x) * at.load(y); });
 }
 
+void dots(float* y, const float* x, const float* rows, int64_t stride, int64_t count, int64_t n) {
+  for (int64_t i = 0; i < count; ++i, rows += stride) {
+    Vector sum = all(0);
+    for_chunks(n, [&](auto at) HWY_ATTR { sum = hn::MulAdd(at.load(x), at.load(rows), sum); });
+    y[i] = hn::ReduceSum(floats, sum);
+  }
+}
+
+void add_rows(float* y, const float* weights, const float* rows, int64_t stride, int64_t count, int64_t n) {
+  // Several sums at once hide the latency of each.
+  constexpr int64_t together = 4;
+  int64_t done = 0;
+  for (; done + together * lanes <= n; done += together * lanes) {
+    std::array<Vector, together> sums{};
+    for (int64_t v = 0; v < together; ++v) sums[v] = hn::LoadU(floats, y + done + v * lanes);
+    for (int64_t i = 0; i < count; ++i) {
+      for (int64_t v = 0; v < together; ++v) {
+        sums[v] = hn::MulAdd(all(weights[i]), hn::LoadU(floats, rows + i * stride + done + v * lanes), sums[v]);
+      }
+    }
+    for (int64_t v = 0; v < together; ++v) hn::StoreU(sums[v], floats, y + done + v * lanes);
+  }
+  for_chunks(n - done, [&](auto at) HWY_ATTR {
+    Vector sum = at.load(y + done);
+    for (int64_t i = 0; i < count; ++i) sum = hn::MulAdd(all(weights[i]), at.load(rows + i * stride + done), sum);
+    at.store(y + done, sum);
+  });
+}
+
 float maximum(const float* x, int64_t n) {
   Vector most = all(-std::numeric_limits<float>::infinity());
   for_chunks(n, [&](auto at) HWY_ATTR { most = hn::Max(most, at.inside_or(at.load(x), most)); });
@@ -238,6 +268,8 @@ const Rows* rows_table() {
                               .drop = drop,
                               .scale = scale,
                               .dot = dot,
+                              .dots = dots,
+                              .add_rows = add_rows,
                               .maximum = maximum,
                               .exponentiate = exponentiate,
                               .softmax_backward = softmax_backward,

@@ -66,16 +66,27 @@ class Search {
 }  // namespace
 
 Regex::Regex(std::string_view pattern) : pattern_(pattern) {
-  const std::string translated = oniguruma_to_pcre2(pattern);
+  compile(oniguruma_to_pcre2(pattern), PCRE2_MULTILINE | PCRE2_ALT_EXTENDED_CLASS);
+}
+
+Regex Regex::perl(std::string_view pattern) {
+  Regex regex;
+  regex.pattern_ = pattern;
+  regex.compile(pattern, PCRE2_DOTALL);
+  return regex;
+}
+
+bool Regex::occurs_in(std::string_view text) const { return Search(code_.get(), text).from(0) >= 0; }
+
+void Regex::compile(std::string_view source, uint32_t options) {
   const auto context = owned(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
   pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
-  constexpr uint32_t options =
-      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_ALT_EXTENDED_CLASS | PCRE2_NEVER_BACKSLASH_C;
+  options |= PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C;
   int error = 0;
   size_t offset = 0;
-  pcre2_code* code = pcre2_compile(units(translated), translated.size(), options, &error, &offset, context.get());
+  pcre2_code* code = pcre2_compile(units(source), source.size(), options, &error, &offset, context.get());
   if (code == nullptr) {
-    throw InputError(fmt::format("the pattern {} cannot be used: {}.", in_quotes(pattern), message_of(error)),
+    throw InputError(fmt::format("the pattern {} cannot be used: {}.", in_quotes(pattern_), message_of(error)),
                      "Correct the pattern.");
   }
   code_.reset(code, pcre2_code_free);

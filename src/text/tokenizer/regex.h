@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,6 +18,12 @@ class Regex {
   /// Throws InputError for a pattern that is malformed, or that PCRE2 cannot run with the same meaning.
   explicit Regex(std::string_view pattern);
 
+  /// A pattern in PCRE2's own dialect, which is close to Python's. A dot matches a line end too.
+  static Regex perl(std::string_view pattern);
+
+  /// Whether such a pattern matches anywhere in valid UTF-8. A search that takes too long finds nothing.
+  [[nodiscard]] bool occurs_in(std::string_view text) const;
+
   /// Matches exactly this text.
   static Regex literal(std::string_view text);
 
@@ -25,6 +32,7 @@ class Regex {
 
  private:
   Regex() = default;
+  void compile(std::string_view source, uint32_t options);
 
   /// Null for a literal.
   std::shared_ptr<pcre2_real_code_8> code_;

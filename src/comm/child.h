@@ -1,14 +1,18 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <sys/types.h>
 
-#include "cli/ranks/environment.h"
-
 namespace burnish {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+Environment this_environment();
 
 /// A child process that cannot outlive this object, nor the thread that started it, even when that is killed.
 class Child {
@@ -24,6 +28,8 @@ class Child {
     int err = 2;
     /// Further descriptors that it inherits, under the same numbers.
     std::vector<int> shared;
+    /// Whether it leads a session of its own. No signal of the terminal then reaches it, and its children end with it.
+    bool detached = false;
   };
 
   /// Throws Error when no process can be made. One whose program cannot be run exits with 127.
@@ -39,6 +45,7 @@ class Child {
 
  private:
   pid_t id_ = 0;
+  bool detached_;
   std::optional<int> status_;
 };
 

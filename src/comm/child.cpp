@@ -1,4 +1,4 @@
-#include "cli/ranks/child.h"
+#include "comm/child.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/error.h"
+
 namespace burnish {
 namespace {
 
@@ -23,7 +25,18 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 
 }  // namespace
 
-Child::Child(Plan plan) {
+Environment this_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos) {
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+  }
+  return environment;
+}
+
+Child::Child(Plan plan) : detached_(plan.detached) {
   std::vector<std::string> assignments;
   for (const auto& [name, value] : plan.environment) assignments.push_back(fmt::format("{}={}", name, value));
   const std::vector<char*> words = pointers_to(plan.words);
@@ -44,6 +57,7 @@ Child::Child(Plan plan) {
   // Only system calls are safe from here on. posix_spawn has no way to ask for the first.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(1);
+  if (detached_) ::setsid();
   if (!plan.cores.empty()) ::sched_setaffinity(0, sizeof mask, &mask);
   ::dup2(plan.out, STDOUT_FILENO);
   ::dup2(plan.err, STDERR_FILENO);
@@ -54,6 +68,7 @@ Child::Child(Plan plan) {
 
 Child::~Child() {
   if (status_) return;
+  if (detached_) ::kill(-id_, SIGKILL);
   signal(SIGKILL);
   ::waitpid(id_, nullptr, 0);
 }

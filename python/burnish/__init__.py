@@ -1,0 +1,25 @@
+"""Burnish from Python. The package drives the native program, and needs nothing but the standard library."""
+
+from ._commands import chat, dpo, evaluate, generate, grpo, inspect, kto, merge, ppo, reward, rloo, score, sft
+from ._errors import BurnishError, InputError
+from ._trainer import Rollout, Trainer
+
+__all__ = [
+    "BurnishError",
+    "InputError",
+    "Rollout",
+    "Trainer",
+    "chat",
+    "dpo",
+    "evaluate",
+    "generate",
+    "grpo",
+    "inspect",
+    "kto",
+    "merge",
+    "ppo",
+    "reward",
+    "rloo",
+    "score",
+    "sft",
+]

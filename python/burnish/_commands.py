@@ -1,0 +1,86 @@
+"""One call for each command. Keywords are the command's options, and `config` names a YAML file of them."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from ._errors import InputError
+from ._options import Rows
+from ._process import Json, Program
+
+Model = str | os.PathLike[str] | None
+
+
+def run(command: str, model: Model, dataset: Rows | None, options: Json, text: str = "") -> list[Json]:
+    given = {"model_name_or_path": model, "dataset": dataset}
+    return Program(
+        command, {name: value for name, value in given.items() if value is not None} | options, text=text
+    ).finish()
+
+
+def sft(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """Supervised tuning. Returns `output_dir`, `step` and the last metrics."""
+    return run("sft", model, dataset, options)[0]
+
+
+def reward(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """Trains a reward model. Returns `output_dir`, `step` and the last metrics."""
+    return run("reward", model, dataset, options)[0]
+
+
+def dpo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """DPO and its family. Returns `output_dir`, `step` and the last metrics."""
+    return run("dpo", model, dataset, options)[0]
+
+
+def kto(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """KTO. Returns `output_dir`, `step` and the last metrics."""
+    return run("kto", model, dataset, options)[0]
+
+
+def ppo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """PPO; `reward_funcs` may be callables. Returns `output_dir`, `step` and the last metrics."""
+    return run("ppo", model, dataset, options)[0]
+
+
+def grpo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """GRPO; `reward_funcs` may be callables. Returns `output_dir`, `step` and the last metrics."""
+    return run("grpo", model, dataset, options)[0]
+
+
+def rloo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """RLOO; `reward_funcs` may be callables. Returns `output_dir`, `step` and the last metrics."""
+    return run("rloo", model, dataset, options)[0]
+
+
+def evaluate(method: str, model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """`burnish eval METHOD`: the method's metrics, each with "eval_" before its name."""
+    return run(f"eval {method}", model, dataset, options)[0]
+
+
+def inspect(method: str, model: Model = None, dataset: Rows | None = None, **options: Any) -> list[Json]:
+    """Each row as the model will see it."""
+    return run(f"inspect {method}", model, dataset, options)
+
+
+def generate(model: Model = None, dataset: Rows | None = None, **options: Any) -> list[Json]:
+    """`completion` and `completion_ids` for each row, or for the option `prompt`."""
+    return run("generate", model, dataset, options)
+
+
+def chat(model: Model, turns: Iterable[str], **options: Any) -> list[Json]:
+    """The same for each of a user's turns in one conversation."""
+    lines = list(turns)
+    if any("\n" in line or line in ("", "/clear", "/exit") for line in lines):
+        raise InputError("a turn is empty, a command, or has several lines. Pass such a chat to generate, as messages.")
+    return run("chat", model, None, options, "".join(line + "\n" for line in lines))
+
+
+def score(model: Model = None, dataset: Rows | None = None, **options: Any) -> list[Json]:
+    """A reward model's `score` for each row, or its `chosen_score` and `rejected_score`."""
+    return run("score", model, dataset, options)
+
+
+def merge(model: Model = None, **options: Any) -> Json:
+    """Folds an adapter into its base model."""
+    return run("merge", model, None, options)[0]

@@ -1,0 +1,91 @@
+"""From Python values to the program's options."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ._errors import InputError
+from ._worker import plain
+
+Row = Mapping[str, Any]
+Rows = str | os.PathLike[str] | Iterable[Row | str] | Mapping[str, Iterable[Row]]
+RewardFunction = Callable[..., Any]
+
+# TRL's trainers' names for rows, and the options that take their files.
+ROW_OPTIONS = {"dataset": "dataset_name", "train_dataset": "dataset_name", "eval_dataset": "eval_dataset_name"}
+
+
+def as_row(row: Any) -> dict[str, Any]:
+    """A text or a list of messages stands for a row with that prompt."""
+    return plain(dict(row) if isinstance(row, Mapping) else {"prompt": row})
+
+
+def write_rows(rows: Iterable[Any], path: Path) -> Path:
+    with path.open("w", encoding="utf-8") as file:
+        for row in rows:
+            file.write(json.dumps(as_row(row)) + "\n")
+    return path
+
+
+def as_file(rows: Rows, path: Path) -> Path | str:
+    """A file or a folder of splits with these rows. The line of a row in an error is its number."""
+    if isinstance(rows, (str, os.PathLike)):
+        return os.fspath(rows)
+    if not isinstance(rows, Mapping):
+        return write_rows(rows, path.with_suffix(".jsonl"))
+    path.mkdir()
+    for number, (split, part) in enumerate(rows.items()):
+        if not str(split).replace("_", "").replace("-", "").isalnum():
+            raise InputError(f"split {number + 1} is named {split!r}. Use letters, digits, - and _.")
+        write_rows(part, path / f"{split}.jsonl")
+    return path
+
+
+def name_functions(rewards: Any, functions: dict[str, RewardFunction]) -> list[str]:
+    """The items of reward_funcs, with each callable under a name of its own in `functions`."""
+    specs = []
+    for reward in [rewards] if callable(rewards) or isinstance(rewards, (str, os.PathLike)) else rewards:
+        if not callable(reward):
+            specs.append(os.fspath(reward))
+            continue
+        name = getattr(getattr(reward, "func", reward), "__name__", type(reward).__name__)
+        spec = first = "caller:" + "".join(letter for letter in name if letter.isalnum() or letter == "_")
+        while spec in functions:
+            spec = f"{first}_{len(specs) + 1}" if spec == first else spec + "_"
+        functions[spec] = reward
+        specs.append(spec)
+    return specs
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return json.dumps(plain(dict(value)))
+    return "None" if value is None else os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def as_arguments(options: Mapping[str, Any], scratch: Path, functions: dict[str, RewardFunction]) -> list[str]:
+    """The command line for these options. Rows go into files in `scratch`, and callables into `functions`."""
+    settings: dict[str, Any] = {}
+    for name, value in options.items():
+        if name in ROW_OPTIONS or name in ROW_OPTIONS.values():
+            if value is not None:
+                settings[ROW_OPTIONS.get(name, name)] = as_file(value, scratch / name)
+        elif name == "reward_funcs" and value is not None:
+            settings[name] = name_functions(value, functions)
+            if any(not spec.startswith("caller:") and "." in spec for spec in settings[name]):
+                settings["reward_python"] = options.get("reward_python", sys.executable)
+        else:
+            settings[name] = value
+    arguments = []
+    for name, value in settings.items():
+        items = [as_text(item) for item in value] if isinstance(value, (list, tuple, set)) else [as_text(value)]
+        # Only the first item can be bound to its option, where nothing in it is taken for another.
+        items.sort(key=lambda item: not item.startswith("--"))
+        if any(item.startswith("--") for item in items[1:]):
+            raise InputError(f"{name} has several items that start with --. Put the list in a YAML file, as config.")
+        if items:
+            arguments += [f"--{name}={items[0]}", *items[1:]]
+    return arguments

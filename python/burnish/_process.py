@@ -1,0 +1,213 @@
+"""The native program as a child process."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Awaitable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, Any
+
+from . import _worker
+from ._errors import BurnishError, InputError
+from ._options import RewardFunction, as_arguments
+
+Json = dict[str, Any]
+
+
+def find_program() -> str:
+    """$BURNISH_PROGRAM, or the build of the checkout that this package is in, or the one on the PATH."""
+    built = Path(__file__).resolve().parents[2] / "build/bin/burnish"
+    named = os.environ.get("BURNISH_PROGRAM")
+    found = shutil.which(named) if named else str(built) if built.is_file() else shutil.which("burnish")
+    if found is None:
+        raise BurnishError(
+            f"the program {named or 'burnish'} is not found. Put it on the PATH, or name it in $BURNISH_PROGRAM."
+        )
+    return found
+
+
+def wait_for(awaitable: Awaitable[Any]) -> Any:
+    """In a thread, since a notebook's own has a running loop."""
+
+    async def result() -> Any:
+        return await awaitable
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, result()).result()
+
+
+def end(child: "subprocess.Popen[bytes]", scratch: str, channel: socket.socket, lines: IO[bytes]) -> None:
+    """Leaves no process and no file. The ranks are in the child's process group."""
+    if child.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+    lines.close()
+    channel.close()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+class Messages(threading.Thread):
+    """Passes the program's standard error on to ours, which a notebook shows, and keeps its last error."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(daemon=True)
+        self.stream = stream
+        self.error: list[str] = []
+        # Set while the main thread is in a reward function, which may be what the program gave up on.
+        self.interrupts = False
+        self.has_ended = False
+
+    def run(self) -> None:
+        with self.stream:
+            for raw in self.stream:
+                line = raw.decode(errors="replace")
+                if line.startswith("error: "):
+                    self.error = [line[7:]]
+                elif self.error and line.startswith(" " * 7):
+                    self.error.append(line[7:])
+                else:
+                    with contextlib.suppress(OSError, ValueError):
+                        print(line, end="", file=sys.stderr, flush=True)
+        self.has_ended = True
+        if self.interrupts and (main := threading.main_thread().ident):
+            signal.pthread_kill(main, signal.SIGINT)
+
+
+class Program:
+    """One command. It has a session of its own, so that Ctrl-C reaches it only through us."""
+
+    def __init__(self, command: str, options: Mapping[str, Any], *, open_loop: bool = False, text: str = "") -> None:
+        self._functions: dict[str, RewardFunction] = {}
+        self._cause: BaseException | None = None
+        program, scratch = find_program(), tempfile.mkdtemp(prefix="burnish-")
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            try:
+                self._results, given = Path(scratch, "results"), Path(scratch, "input")
+                given.write_text(text, encoding="utf-8")
+                words = [program, *command.split(), *as_arguments(options, Path(scratch), self._functions), "--json"]
+                variables = {"BURNISH_DRIVER": str(theirs.fileno())} | ({"BURNISH_OPEN_LOOP": "1"} if open_loop else {})
+                with given.open("rb") as stdin, self._results.open("wb") as stdout:
+                    self._child = subprocess.Popen(
+                        words,
+                        stdin=stdin,
+                        stdout=stdout,
+                        stderr=subprocess.PIPE,
+                        env=os.environ | variables,
+                        pass_fds=[theirs.fileno()],
+                        start_new_session=True,
+                    )
+            except BaseException:
+                shutil.rmtree(scratch)
+                raise
+            self._socket = ours.dup()
+        self._lines = self._socket.makefile("rb")
+        self._finalizer = weakref.finalize(self, end, self._child, scratch, self._socket, self._lines)
+        assert self._child.stderr is not None
+        self._messages = Messages(self._child.stderr)
+        self._messages.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._finalizer.alive
+
+    def ask(self, request: Json | None) -> Any:
+        """Sends a request of the open loop, if any, and returns the next answer."""
+        if not self.is_running:
+            raise BurnishError("the trainer has ended.")
+        line = None if request is None else json.dumps(request, allow_nan=False)
+        with self._stopping_on_interrupt():
+            if line is not None:
+                self._send(line)
+            answer = self._next_answer()
+        if answer is None:
+            self.finish()
+            raise BurnishError("the program ended without an answer.", 0)
+        if "error" in answer:
+            raise InputError(answer["error"])
+        return answer["result"]
+
+    def finish(self, request: Json | None = None) -> list[Json]:
+        """Serves the program until it ends, and returns its results."""
+        try:
+            with self._stopping_on_interrupt():
+                if request is not None:
+                    self._send(json.dumps(request))
+                self._drain()
+            if (status := self._child.returncode) == 0:
+                with self._results.open(encoding="utf-8") as results:
+                    return [json.loads(line) for line in results]
+        finally:
+            self._finalizer()
+        message = "".join(self._messages.error).rstrip() or f"the program ended with status {status}."
+        raise (InputError if status == 2 else BurnishError)(message, status) from self._cause
+
+    def stop(self) -> None:
+        """Has the program save a checkpoint and end. Ctrl-C ends it at once."""
+        if not self.is_running:
+            return
+        try:
+            self._child.send_signal(signal.SIGINT)
+            self._drain()
+        finally:
+            self._finalizer()
+
+    @contextlib.contextmanager
+    def _stopping_on_interrupt(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.stop()
+            raise
+
+    def _drain(self) -> None:
+        while self._next_answer() is not None:
+            continue
+        self._child.wait()
+        self._messages.join()
+
+    def _send(self, line: str) -> None:
+        # A program that has gone has said why, and the next read finds that out.
+        with contextlib.suppress(OSError):
+            self._socket.sendall(line.encode() + b"\n")
+
+    def _next_answer(self) -> Json | None:
+        """Calls the reward functions that are asked for meanwhile. None when the program has ended."""
+        with contextlib.suppress(ConnectionResetError):
+            for line in self._lines:
+                try:
+                    message: Json = json.loads(line)
+                except ValueError:
+                    # An interrupt has cut a request in two.
+                    self._send(json.dumps({"error": "was interrupted."}))
+                    continue
+                if "reward" not in message:
+                    return message
+                self._call_reward(message)
+        return None
+
+    def _call_reward(self, request: Json) -> None:
+        try:
+            try:
+                self._messages.interrupts = threading.current_thread() is threading.main_thread()
+                answer = _worker.call(self._functions[request["reward"]], request, wait_for)
+            finally:
+                self._messages.interrupts = False
+        except BaseException as error:
+            self._cause = error
+            self._send(json.dumps(_worker.failure(error)))
+            if not isinstance(error, Exception) and not self._messages.has_ended:
+                raise
+        else:
+            self._send(json.dumps(answer))

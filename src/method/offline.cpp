@@ -1,0 +1,74 @@
+#include "method/offline.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+class OfflineMethod final : public Method {
+ public:
+  OfflineMethod(Offline recipe, RandomKey key) : recipe_(std::move(recipe)), key_(key) {
+    identity = recipe_.identity;
+    reference = std::move(recipe_.reference);
+  }
+
+  [[nodiscard]] StepOptions settle_steps(StepOptions steps) override {
+    if (steps.batch_size >= recipe_.least_rows_per_step) return steps;
+    throw InputError(fmt::format("a step has {}, but this loss compares the rows of a step with each other.",
+                                 counted(steps.batch_size, "row")),
+                     "Raise --per_device_train_batch_size or --gradient_accumulation_steps. That costs no memory.");
+  }
+
+  void make_room(const Dataset& data, int64_t rows, Demand& demand) const override {
+    int64_t longest_row = 0;
+    for (const Row& row : data.rows) {
+      int64_t tokens = 0;
+      for (const Example& example : row) {
+        demand.longest = std::max(demand.longest, example.total_length());
+        tokens += example.total_length();
+      }
+      longest_row = std::max(longest_row, tokens);
+    }
+    const int64_t together = longest_row * std::min(rows, std::ssize(data.rows));
+    demand.tokens = std::max({demand.tokens, recipe_.group_size > 1 ? longest_row : demand.longest,
+                              std::min(demand.engine.micro_batch_tokens, together)});
+  }
+
+  Lesson learn(const Turn& turn) override {
+    const RandomKey dropout_key = key_.with(turn.step);
+    Lesson lesson{turn.update(turn.examples, [&] {
+      const Step step = step_of(turn.engine, turn.examples, dropout_key);
+      return turn.engine.forward_backward(step.batch, recipe_.objective(step), dropout_key);
+    })};
+    for (const Example* example : turn.examples) lesson.tokens += example->total_length();
+    return lesson;
+  }
+
+  Metrics evaluate(Engine& engine, const Dataset& rows) override {
+    const std::vector<const Example*> examples = examples_of(rows);
+    const Step step = step_of(engine, examples, std::nullopt);
+    return engine.evaluate(step.batch, recipe_.objective(step));
+  }
+
+ private:
+  Step step_of(Engine& engine, Examples examples, std::optional<RandomKey> dropout_key) {
+    Step step{engine, {examples, recipe_.group_size, recipe_.scored}, dropout_key};
+    if (reference) step.reference = reference->scores(examples);
+    return step;
+  }
+
+  Offline recipe_;
+  RandomKey key_;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> make_method(Offline recipe, const Job& job) {
+  return std::make_unique<OfflineMethod>(std::move(recipe), RandomKey(job.options.seed).with("step"));
+}
+
+}  // namespace burnish

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "method/method.h"
+
+namespace burnish {
+
+/// The examples of one optimizer step, or all those for evaluation.
+struct Step {
+  Engine& engine;
+  Batch batch;
+  /// None in evaluation.
+  std::optional<RandomKey> dropout_key;
+  /// The log-probs that the method asked its reference for.
+  std::optional<Scores> reference;
+};
+
+/// A method that makes one update in a step, on rows as they were read.
+struct Offline {
+  /// As in Method.
+  Json identity;
+  /// See Batch.
+  size_t group_size = 1;
+  Scored scored = Scored::targets;
+  /// Above 1 when it compares the rows of a step with each other.
+  int64_t least_rows_per_step = 1;
+  std::unique_ptr<Reference> reference;
+  std::function<Objective(const Step& step)> objective;
+};
+
+std::unique_ptr<Method> make_method(Offline recipe, const Job& job);
+
+}  // namespace burnish

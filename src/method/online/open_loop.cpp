@@ -1,0 +1,173 @@
+#include "method/online/open_loop.h"
+
+#include <cmath>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "method/agreement.h"
+#include "method/online/online_method.h"
+
+namespace burnish {
+namespace {
+
+/// Calls `work` for each item of a list, and says which one an InputError is about.
+void for_items(const Json& items, std::string_view noun, const std::function<void(const Json&, int64_t)>& work) {
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    try {
+      work(items[i], i + 1);
+    } catch (const InputError& error) {
+      throw error.at(fmt::format("{} {}", noun, i + 1));
+    }
+  }
+}
+
+class OpenLoop {
+ public:
+  OpenLoop(TrainingRun& run, const Job& job)
+      : run_(run),
+        method_(dynamic_cast<OnlineMethod&>(run.method)),
+        ranks_(job.call.world.all()),
+        channel_(job.call.driver->channel) {}
+
+  void follow() {
+    const DeferredSignals signals;
+    for (Json answer = {{"result", {{"step", run_.state.step}}}};;) {
+      if (ranks_.rank() == 0) channel_.send(to_line(answer));
+      const Json request = next_request(signals);
+      if (request.contains("close")) return run_.recorder.save_result(run_.policy, method_);
+      try {
+        answer = {{"result", serve(request)}};
+      } catch (const InputError& error) {
+        answer = {{"error", error.what()}};
+      } catch (const CleanFailure& failure) {
+        throw Error(failure.problem(), failure.remedy() + " " + run_.save_to_resume());
+      }
+    }
+  }
+
+ private:
+  /// When the driver has gone, a signal follows.
+  Json next_request(const DeferredSignals& signals) {
+    while (true) {
+      run_.stop_if_signalled(signals);
+      Json request = from_leader(ranks_, [&] {
+        const std::optional<std::string> line = channel_.receive(200);
+        return line ? parse_json(*line, "a request") : Json();
+      });
+      if (!request.is_null()) return request;
+    }
+  }
+
+  Json serve(const Json& request) {
+    if (request.contains("generate"))
+      return generate(request["generate"], field(request, "samples", static_cast<int64_t>(method_.group_size())));
+    if (request.contains("score")) return judge(rollouts_of(request["score"]));
+    if (request.contains("step")) return step(rollouts_of(request["step"]), request["rewards"]);
+    if (request.contains("log")) return log(metrics_from(request["log"]));
+    return save(field<std::string>(request, "save", run_.recorder.path()));
+  }
+
+  Json generate(const Json& rows, int64_t samples) {
+    if (samples < 1) throw InputError("num_generations must be at least 1.");
+    std::vector<Example> prompts;
+    for_items(rows, "prompt", [&](const Json& row, int64_t) { prompts.push_back(method_.prompt_of(row)); });
+    // The first call of a step draws what the command would. Later ones draw anew.
+    const RandomKey key = method_.key_after(run_.state.step);
+    const int64_t earlier = calls_++;
+    Json all = Json::array();
+    for (const Rollout& rollout : method_.roll_out(run_.engine, pointers_to(prompts), samples,
+                                                   earlier == 0 ? key : key.with("again").with(earlier))) {
+      all.push_back({{"prompt", rollout.row()["prompt"]},
+                     {"completion", rollout.text},
+                     {"completion_ids", rollout.completion()},
+                     {"ended", rollout.ended}});
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::vector<Rollout> rollouts_of(const Json& given) const {
+    if (given.empty()) throw InputError("there are no rollouts.");
+    std::vector<Rollout> rollouts;
+    for_items(given, "rollout", [&](const Json& one, int64_t number) {
+      rollouts.push_back(
+          method_.adopt(method_.prompt_of(one["row"]), one["completion_ids"].get<std::vector<TokenId>>()));
+      rollouts.back().example.line = number;
+    });
+    return rollouts;
+  }
+
+  Judgement judgement_of(Rollouts rollouts) {
+    if (method_.rewards().empty()) {
+      throw InputError("the job names no reward.",
+                       "Pass rewards to step, or reward_model_path or reward_funcs to the trainer.");
+    }
+    return method_.rewards().judge(rollouts, {run_.state.step, run_.plan.total_steps()});
+  }
+
+  Json judge(Rollouts rollouts) {
+    const Tensor totals_S = judgement_of(rollouts).totals_S();
+    return std::vector(totals_S.const_data_ptr<double>(), totals_S.const_data_ptr<double>() + totals_S.numel());
+  }
+
+  Json step(std::vector<Rollout> rollouts, const Json& given) {
+    if (run_.state.step >= run_.plan.total_steps()) {
+      throw InputError(fmt::format("all {} of the job are taken.", counted(run_.plan.total_steps(), "step")),
+                       "Raise max_steps.");
+    }
+    std::vector<double> rewards;
+    for (const Json& reward : given) rewards.push_back(reward.is_null() ? NAN : reward.get<double>());
+    if (!given.is_null() && rewards.size() != rollouts.size()) {
+      throw InputError(fmt::format("there are {}, but {}.", counted(std::ssize(rollouts), "rollout"),
+                                   counted(std::ssize(rewards), "reward")),
+                       "Give one reward for each.");
+    }
+    const Judgement judgement = given.is_null() ? judgement_of(rollouts) : Judgement::of(rewards);
+    method_.accept(run_.engine, std::move(rollouts), judgement);
+    Json latest = Json::object();
+    while (method_.steps_left() > 0 && run_.state.step < run_.plan.total_steps()) {
+      latest.update(to_json(run_.take_step({})));
+      run_.save_if_due();
+    }
+    latest["step"] = run_.state.step;
+    calls_ = 0;
+    return last_step_ = latest;
+  }
+
+  /// Users pass on what `step` returned, which has its line already.
+  Json log(const Metrics& metrics) {
+    Metrics line;
+    for (const auto& [name, value] : metrics) {
+      if (last_step_.value(name, Json()) == Json(value)) continue;
+      if (name == "step" || name == "loss" || name == "eval_loss") {
+        throw InputError(fmt::format("the metric {} marks the trainer's own lines.", in_quotes(name)),
+                         "Give it another name.");
+      }
+      line.add(name, value);
+    }
+    if (line.begin() != line.end()) run_.write(line);
+    return {};
+  }
+
+  Json save(const std::string& folder) {
+    run_.recorder.save_copy(run_.policy, method_, {folder, run_.options.output.overwrite || saved_.contains(folder)});
+    saved_.insert(folder);
+    return folder;
+  }
+
+  TrainingRun& run_;
+  OnlineMethod& method_;
+  Group ranks_;
+  Channel& channel_;
+  /// Of `generate`, since the last step.
+  int64_t calls_ = 0;
+  Json last_step_ = Json::object();
+  std::set<std::string> saved_;
+};
+
+}  // namespace
+
+void follow_driver(TrainingRun& run, const Job& job) { OpenLoop(run, job).follow(); }
+
+}  // namespace burnish

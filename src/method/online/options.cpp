@@ -1,0 +1,74 @@
+#include "method/online/options.h"
+
+#include <array>
+
+#include <fmt/format.h>
+
+namespace burnish {
+namespace {
+
+// clang-format off
+constexpr std::array other_samplers_options = {
+    "cache_implementation", "cast_lm_head_to_fp32", "log_multimodal", "log_unique_prompts",
+    "transformers_continuous_batching_config", "use_transformers_continuous_batching", "use_transformers_paged",
+    "use_vllm", "vllm_enable_sleep_mode", "vllm_gpu_memory_utilization", "vllm_group_port",
+    "vllm_importance_sampling_cap", "vllm_importance_sampling_clip_max", "vllm_importance_sampling_clip_min",
+    "vllm_importance_sampling_correction", "vllm_importance_sampling_mode", "vllm_max_model_length", "vllm_mode",
+    "vllm_model_impl", "vllm_server_base_url", "vllm_server_host", "vllm_server_port", "vllm_server_timeout",
+    "vllm_tensor_parallel_size"};
+// clang-format on
+
+/// The user's loop brings the rows, and decides when it ends.
+void settle_open_loop(const Invocation& call, TrainingOptions& options) {
+  call.warn_without_effect(
+      {"dataset_name", "dataset_train_split", "dataset_test_split", "eval_dataset_name", "val_size", "skip_bad_rows",
+       "num_train_epochs", "train_sampling_strategy", "shuffle_dataset", "dataloader_drop_last", "data_seed",
+       "eval_strategy", "eval_steps", "eval_on_start", "do_eval"},
+      "the loop is your own");
+  if (!call.table.given("logging_steps")) options.logging.steps = 1;
+  if (options.steps.max_steps > 0) return;
+  ScheduleOptions& schedule = options.schedule;
+  if (!call.table.given("lr_scheduler_type")) schedule.type = "constant_with_warmup";
+  const auto is_share = [](double steps) { return steps > 0 && steps < 1; };
+  if ((!schedule.type.starts_with("constant") && schedule.type != "inverse_sqrt") || schedule.warmup_ratio > 0 ||
+      is_share(schedule.warmup_steps) || is_share(options.logging.steps) || is_share(options.saving.steps)) {
+    throw InputError("the schedule, or a share of all steps, needs to know how many there will be.", "Pass max_steps.");
+  }
+}
+
+}  // namespace
+
+void OnlineOptions::declare(OptionTable& table, const std::string& length_name) {
+  rewards.declare(table);
+  table.section("Sampling");
+  Option& length = table.option(length_name, sampling.max_new_tokens, "The most tokens of a completion.")
+                       .at_least(1)
+                       .at_most(1 << 24);
+  for (const char* name : {"max_completion_length", "response_length", "output_max_length", "max_new_tokens"}) {
+    if (name != length_name) length.alias(name);
+  }
+  table.option("temperature", sampling.temperature, "Divides the logits, in sampling and in the loss alike.").above(0);
+  sampling.declare(table);
+  stops.declare(table);
+  table.option("log_completions", logs_all,
+               "At each logged step, write every completion and not just a few, and show some.");
+  table.option("num_completions_to_print", samples_shown, "How many a few are; 4 when unset.").at_least(0);
+  for (const char* name : other_samplers_options) table.without_effect(name);
+  table.refuse("generation_kwargs", {"{}"}, "Pass temperature, top_k, min_new_tokens and the like by themselves.");
+  table.refuse("vllm_structured_outputs_regex", {}, "Reward the form instead, with --reward_funcs format.");
+  table.refuse("log_completions_hub_repo", {}, "They are in completions.jsonl.");
+  reference.declare(table, /*can_precompute=*/false);
+  data.declare(table);
+  table.option("shuffle_dataset", shuffles, "false is train_sampling_strategy sequential.");
+}
+
+void OnlineOptions::settle(const Invocation& call, TrainingOptions& options) const {
+  data.form.check();
+  if (!std::exchange(options.tuning.disable_dropout, true)) {
+    call.warn_without_effect({"disable_dropout"}, "an online method scores without dropout, as it samples");
+  }
+  if (!shuffles) options.steps.shuffled = false;
+  if (call.driver != nullptr && call.driver->leads_loop) settle_open_loop(call, options);
+}
+
+}  // namespace burnish

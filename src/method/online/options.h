@@ -1,0 +1,46 @@
+#pragma once
+
+#include "data/prompts.h"
+#include "method/reference_files.h"
+#include "method/rewards/source.h"
+#include "method/stops.h"
+#include "method/training_command.h"
+
+namespace burnish {
+
+/// What all online methods have in common.
+struct OnlineOptions {
+  PromptDataOptions data;
+  Sampling sampling;
+  StopOptions stops;
+  RewardOptions rewards;
+  ReferenceOptions reference;
+  bool shuffles = true;
+  bool logs_all = false;
+  std::optional<int64_t> samples_shown;
+
+  /// `length_name` is the method's own name for the limit on a completion's tokens.
+  void declare(OptionTable& table, const std::string& length_name);
+
+  /// Settles the shared options that an online method takes differently.
+  void settle(const Invocation& call, TrainingOptions& options) const;
+};
+
+/// An online method, as a command.
+class OnlineCommand : public TrainingCommand {
+ public:
+  using TrainingCommand::TrainingCommand;
+
+ protected:
+  [[nodiscard]] static Traits online_traits(double learning_rate) {
+    return {.learning_rate = learning_rate, .disable_dropout = true, .takes_encoder = true, .is_online = true};
+  }
+
+  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const final {
+    return load_prompt_data(online_.data, formatter, seed, need);
+  }
+
+  OnlineOptions online_;
+};
+
+}  // namespace burnish

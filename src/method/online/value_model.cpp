@@ -1,0 +1,37 @@
+#include "method/online/value_model.h"
+
+#include "method/reference_files.h"
+#include "report/progress.h"
+
+namespace burnish {
+
+ValueModel::ValueModel(const std::string& name, const Job& job) : job_(job) {
+  TuningOptions tuning = job.options.tuning;
+  tuning.use_peft = job.blueprint.tuning.lora.has_value();
+  tuning.value_head = false;
+  tuning.balance_weight.reset();
+  blueprint_.emplace(find_model({.name = name}, true, show_downloads(job.call.console)), &tuning, Head::score);
+  if (blueprint_->config.quantized && blueprint_->tuning.trains && !blueprint_->tuning.lora) {
+    throw InputError("the value model was saved in 4 bits, and quantised weights cannot be trained.",
+                     "Pass --use_peft to train adapters on both models.");
+  }
+  check_reads_alike(*blueprint_, "the value model", job);
+}
+
+void ValueModel::load(const Plan& plan, const Policy& lender) {
+  const TrainingOptions& options = job_.options;
+  model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer,
+                 RandomKey(options.seed).with("value model"), plan, &lender);
+  engine_.emplace(*model_, options.engine, plan.free_bytes);
+}
+
+void ValueModel::save(const Path& folder, bool resumable) const {
+  const Path own = folder / value_model_folder;
+  if (model_->placement().ranks.leads()) make_folder(own);
+  model_->save(own);
+  if (resumable) model_->save_training_state(own);
+}
+
+void ValueModel::restore(const Path& checkpoint) { model_->restore(checkpoint / value_model_folder); }
+
+}  // namespace burnish

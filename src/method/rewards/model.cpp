@@ -1,0 +1,113 @@
+#include "method/rewards/model.h"
+
+#include <fmt/format.h>
+
+#include "data/row_fields.h"
+#include "engine/engine.h"
+#include "report/progress.h"
+
+namespace burnish {
+namespace {
+
+class ModelReward final : public RewardSource {
+ public:
+  ModelReward(const ModelFiles& files, const Job& job)
+      : job_(job),
+        blueprint_(std::in_place, files, nullptr, Head::score),
+        config_(blueprint_->config),
+        formatter_(files.tokenizer, {}) {
+    name = (files.adapter ? canonical(*files.adapter) : Path(files.base_name)).filename();
+    // A template or an EOS that it lacks is found out before any weight is read.
+    for (const Dataset* data : {&job.data.train, job.data.eval ? &*job.data.eval : nullptr}) {
+      if (data != nullptr && !data->rows.empty()) static_cast<void>(read({.example = data->rows[0][0]}));
+    }
+  }
+
+  [[nodiscard]] const Blueprint* model() const override { return &*blueprint_; }
+
+  void load(const Plan& plan, const Policy& policy) override {
+    const TrainingOptions& options = job_.options;
+    model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, &policy);
+    engine_.emplace(*model_, options.engine, plan.free_bytes);
+  }
+
+  Verdict judge(Rollouts rollouts, const RewardContext& /*context*/) override {
+    std::vector<Example> examples;
+    for (const Rollout& rollout : rollouts) examples.push_back(read(rollout));
+    mark_prompts(rollouts, examples);
+    const std::vector<const Example*> pointers = pointers_to(examples);
+    Batch batch = engine_->by_prompt(pointers, 1);
+    batch.scored = Scored::last_token;
+    const Tensor scores_S = engine_->score(batch)[Score::value].contiguous();
+    if (!scores_S.isfinite().all().item<bool>()) {
+      throw Error(fmt::format("the reward model {} gives a score that is not finite.", name),
+                  "Its weights are damaged, or too large for this --dtype.");
+    }
+    return {{scores_S.const_data_ptr<double>(), scores_S.const_data_ptr<double>() + scores_S.numel()}};
+  }
+
+ private:
+  /// By itself, a completion may decode without the space that it starts with.
+  [[nodiscard]] std::string continuation(const Rollout& rollout) const {
+    const Tokenizer& tokenizer = job_.formatter.tokenizer();
+    const std::span<const TokenId> tokens = rollout.example.tokens;
+    const std::string before =
+        tokenizer.decode(tokens.first(tokens.size() - rollout.completion().size()), Specials::without);
+    const bool lost_space = tokenizer.decode(tokens, Specials::without).starts_with(before + " " + rollout.text);
+    return lost_space && !rollout.text.empty() ? " " + rollout.text : rollout.text;
+  }
+
+  [[nodiscard]] Example read(const Rollout& rollout) const {
+    const Json row = rollout.row();
+    Example example;
+    try {
+      if (row["prompt"].is_string()) {
+        example.tokens = formatter_.encode_document(row["prompt"].get<std::string>() + continuation(rollout));
+      } else if (formatter_.has_chat_template()) {
+        Chat chat = chat_of(row, row["prompt"]);
+        chat.messages.push_back({{"role", "assistant"}, {"content", rollout.text}});
+        example.tokens = formatter_.encode_chat(chat);
+      } else {
+        throw InputError("the prompts are chats, but it has no chat template.",
+                         "Put the one that it was trained with in its folder, as chat_template.jinja.");
+      }
+      // The end has the completion, and the position that is scored.
+      const int64_t excess = example.length() - config_.position_limit().value_or(example.length());
+      if (excess > 0) example.tokens.erase(example.tokens.begin(), example.tokens.begin() + excess);
+      config_.check_fits(example);
+    } catch (const InputError& error) {
+      throw error.at("the reward model " + name);
+    }
+    return example;
+  }
+
+  /// Marks the start that the rollouts of one row share as their prompt, so that it runs once.
+  static void mark_prompts(Rollouts rollouts, std::vector<Example>& examples) {
+    for (size_t first = 0, end = 0; first < examples.size(); first = end) {
+      const std::vector<TokenId>& tokens = examples[first].tokens;
+      int64_t shared = std::ssize(tokens);
+      for (; end < examples.size() && rollouts[end].example.record == rollouts[first].example.record; ++end) {
+        shared = std::min(shared, std::ranges::mismatch(tokens, examples[end].tokens).in1 - tokens.begin());
+      }
+      for (size_t i = first; i < end; ++i) {
+        examples[i].is_target.resize(shared, 0);
+        examples[i].is_target.resize(examples[i].tokens.size(), 1);
+      }
+    }
+  }
+
+  const Job& job_;
+  std::optional<Blueprint> blueprint_;
+  DecoderConfig config_;
+  Formatter formatter_;
+  std::optional<Policy> model_;
+  std::optional<Engine> engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<RewardSource> model_reward(const std::string& name, const Job& job) {
+  return std::make_unique<ModelReward>(find_model({.name = name}, true, show_downloads(job.call.console)), job);
+}
+
+}  // namespace burnish

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "method/rewards/source.h"
+
+namespace burnish {
+
+/// Whether it has the form "FILE.py:NAME" or "package.module.NAME", or is "caller:NAME" of the Python package.
+bool names_python_function(const std::string& spec);
+
+/// The user's functions, in one worker process of the leading rank or in the program that drives the job. They are
+/// loaded now, and one that cannot be is an InputError. One that fails later is a CleanFailure.
+std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std::string>& specs,
+                                                          const RewardOptions& options, const Job& job);
+
+}  // namespace burnish

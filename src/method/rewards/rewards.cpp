@@ -1,0 +1,142 @@
+#include "method/rewards/rewards.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/strings.h"
+#include "method/rewards/built_in.h"
+#include "method/rewards/model.h"
+#include "method/rewards/python.h"
+#include "objective/advantages.h"
+
+namespace burnish {
+namespace {
+
+[[noreturn]] void refuse_unknown(const std::string& spec) {
+  const std::vector<std::string> names = built_in_reward_names();
+  const auto guess = nearest(spec, names);
+  throw InputError(fmt::format("reward_funcs has {}, which is unknown.", in_quotes(spec)),
+                   guess ? fmt::format("Did you mean {}?", *guess)
+                         : fmt::format("Name a function as FILE.py:NAME, a reward model's folder, or one of: {}.",
+                                       fmt::join(names, ", ")));
+}
+
+void report_unread(const RewardOptions& options, bool has_python, const Invocation& call) {
+  const auto unless_named = [&](const std::string& reward, const char* option) {
+    if (std::ranges::count(options.functions, reward) + std::ranges::count(options.functions, reward + "_reward") > 0)
+      return;
+    call.warn_without_effect({option}, "reward_funcs does not have " + reward);
+  };
+  unless_named("accuracy", "answer_column");
+  unless_named("format", "reward_format");
+  unless_named("length", "reward_target_length");
+  if (!has_python) call.warn_without_effect({"reward_python", "reward_timeout"}, "no reward is a Python function");
+}
+
+}  // namespace
+
+void RewardOptions::declare(OptionTable& table) {
+  table.section("Rewards");
+  table.option("reward_model_path", model, "A reward model or its adapter, by folder or hub name.")
+      .alias("reward_model_name_or_path", "reward_model_name");
+  table.option(
+      "reward_funcs", functions,
+      "Further rewards: accuracy, format, length, a Python function as FILE.py:NAME, or a reward model's folder.");
+  table.option("reward_weights", weights, "A weight for each reward, the model's first; 1 when unset.");
+  table.option("answer_column", answer_column,
+               "The column that accuracy compares with; by default solution, answer or ground_truth.");
+  table.option("reward_format", format, "The regular expression that format looks for.");
+  table.option("reward_target_length", target_length, "The tokens of a completion that length likes best.").at_least(0);
+  table.option("reward_python", python, "The interpreter that runs Python functions.");
+  table.option("reward_timeout", timeout, "Seconds that such a function may take to load, or for one batch.").above(0);
+}
+
+Judgement Judgement::of(const std::vector<double>& rewards) {
+  return {at::tensor(rewards, at::kDouble).unsqueeze(1), at::ones({1}, at::kDouble)};
+}
+
+Tensor Judgement::totals_S() const { return combine_rewards(rewards_SX, weights_X); }
+
+Metrics Judgement::metrics() const {
+  Metrics all;
+  for (int64_t i = 0; i < std::ssize(names); ++i) {
+    all.add(fmt::format("rewards/{}/mean", names[i]), rewards_SX.select(1, i).nanmean().item<double>());
+    all.add(fmt::format("rewards/{}/std", names[i]), spread_of(rewards_SX.select(1, i)).item<double>());
+  }
+  return all;
+}
+
+Json Judgement::fields_of(int64_t rollout) const {
+  Json fields = {{"reward", combine_rewards(rewards_SX.narrow(0, rollout, 1), weights_X).item<double>()}};
+  for (int64_t i = 0; i < std::ssize(names); ++i) fields["rewards"][names[i]] = rewards_SX[rollout][i].item<double>();
+  for (const auto& [name, values] : columns.items()) fields["extra"][name] = values.at(rollout);
+  return fields;
+}
+
+Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) : weights_(options.weights) {
+  const size_t count = options.functions.size() + (options.model.empty() ? 0 : 1);
+  if (count == 0 && !job.is_open_loop())
+    throw InputError("no reward is named.", "Pass --reward_model_path, --reward_funcs, or both.");
+  if (!weights_.empty() && weights_.size() != count) {
+    throw InputError(fmt::format("reward_weights has {}, but the job has {}.", counted(std::ssize(weights_), "weight"),
+                                 counted(static_cast<int64_t>(count), "reward")),
+                     "Give one weight for the reward model, if there is one, and then one for each of reward_funcs.");
+  }
+  weights_.resize(count, 1);
+
+  if (!options.model.empty()) sources_.push_back(model_reward(options.model, job));
+  std::vector<std::string> in_python;
+  for (const std::string& spec : options.functions) {
+    std::unique_ptr<RewardSource>& source = sources_.emplace_back(built_in_reward(spec, options, longest, job));
+    if (source) continue;
+    if (std::error_code ignored; std::filesystem::is_directory(spec, ignored)) {
+      source = model_reward(spec, job);
+    } else if (names_python_function(spec)) {
+      in_python.push_back(spec);
+    } else {
+      refuse_unknown(spec);
+    }
+  }
+  report_unread(options, !in_python.empty(), job.call);
+  for (auto& source : python_rewards(in_python, options, job))
+    *std::ranges::find(sources_, nullptr) = std::move(source);
+
+  std::map<std::string, int> uses;
+  for (const auto& source : sources_) {
+    if (const int use = ++uses[source->name]; use > 1) source->name += fmt::format("_{}", use);
+  }
+}
+
+std::vector<const Blueprint*> Rewards::models() const {
+  std::vector<const Blueprint*> models;
+  for (const auto& source : sources_) {
+    if (source->model() != nullptr) models.push_back(source->model());
+  }
+  return models;
+}
+
+void Rewards::load(const Plan& plan, const Policy& policy) {
+  for (const auto& source : sources_) source->load(plan, policy);
+}
+
+Judgement Rewards::judge(Rollouts rollouts, const RewardContext& context) {
+  Judgement judgement{.weights_X = at::tensor(weights_, at::kDouble)};
+  std::vector<Tensor> kinds;
+  for (const auto& source : sources_) {
+    const Verdict verdict = source->judge(rollouts, context);
+    require(verdict.rewards.size() == rollouts.size(), "each rollout gets a reward");
+    kinds.push_back(at::tensor(verdict.rewards, at::kDouble));
+    judgement.names.push_back(source->name);
+    for (const auto& [name, value] : verdict.metrics) {
+      if (!judgement.logged.find(name)) judgement.logged.add(name, value);
+    }
+    judgement.columns.update(verdict.columns);
+  }
+  judgement.rewards_SX = at::stack(kinds, 1);
+  return judgement;
+}
+
+}  // namespace burnish

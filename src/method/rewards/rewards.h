@@ -1,0 +1,46 @@
+#pragma once
+
+#include "method/rewards/source.h"
+
+namespace burnish {
+
+/// All the rewards of some rollouts.
+struct Judgement {
+  /// One reward of weight 1.
+  static Judgement of(const std::vector<double>& rewards);
+
+  /// The weighted sums; NaN where no reward applies.
+  [[nodiscard]] Tensor totals_S() const;
+  /// TRL's statistics of each reward.
+  [[nodiscard]] Metrics metrics() const;
+  /// The part of a rollout's line in the log of completions.
+  [[nodiscard]] Json fields_of(int64_t rollout) const;
+
+  /// A column for each kind, in fp64.
+  Tensor rewards_SX;
+  Tensor weights_X;
+  std::vector<std::string> names;
+  /// What the rewards asked to have logged. See Verdict.
+  Metrics logged;
+  Json columns = Json::object();
+};
+
+/// A job's rewards: its reward model, and then its reward_funcs.
+class Rewards {
+ public:
+  /// Reads no weight. `longest` is the limit on a completion's tokens.
+  Rewards(const RewardOptions& options, int64_t longest, const Job& job);
+
+  [[nodiscard]] bool empty() const { return sources_.empty(); }
+  /// Until they are loaded.
+  [[nodiscard]] std::vector<const Blueprint*> models() const;
+  void load(const Plan& plan, const Policy& policy);
+
+  Judgement judge(Rollouts rollouts, const RewardContext& context);
+
+ private:
+  std::vector<std::unique_ptr<RewardSource>> sources_;
+  std::vector<double> weights_;
+};
+
+}  // namespace burnish

@@ -1,0 +1,57 @@
+#include "model/output_block.h"
+
+#include "ops/log_probs.h"
+#include "ops/routing.h"
+#include "ops/scores.h"
+
+namespace burnish {
+namespace {
+
+class OutputBlock final : public Block {
+ public:
+  OutputBlock(const DecoderConfig& config, ModelBuilder& builder, const Tuning& tuning, int64_t routers)
+      : kind_(tuning.head), width_(config.width), routers_(routers) {
+    const ModuleNames& names = config.names;
+    if (!names.final_norm.empty()) norm_ = builder.norm(names.final_norm, width_, config.norm);
+    if (kind_ == Head::tokens) {
+      head_ = builder.head(names.head, {width_, config.vocabulary}, config.tied ? names.embedding : names.head);
+    } else {
+      const bool is_new = config.saved_head != Head::score;
+      head_ = builder.scalar_head(names.score, width_, is_new ? std::optional(config.initializer_range) : std::nullopt);
+    }
+    if (tuning.value_head) value_head_ = builder.value_head(width_);
+  }
+
+  [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
+    Tensor hidden_ND = input[0].index_select(0, pass.layout.scored_N);
+    if (norm_) hidden_ND = normalize(pass, *norm_, hidden_ND);
+    if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
+    const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1); };
+    const Tensor table_NX = kind_ == Head::score
+                                ? score_table(Score::value, scalar(head_))
+                                : score_table(score_targets(pass, head_, hidden_ND), pass.layout.targets_N,
+                                              value_head_ ? scalar(*value_head_) : Tensor());
+    if (routers_ == 0) return {table_NX};
+    return {table_NX, balance_loss(pass.layout, input[1], routers_)};
+  }
+
+  [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
+  [[nodiscard]] int64_t work_per_token() const override { return width_ * head_.outputs(); }
+
+ private:
+  Head kind_;
+  int64_t width_;
+  int64_t routers_;
+  std::optional<Norm> norm_;
+  Linear head_;
+  std::optional<Linear> value_head_;
+};
+
+}  // namespace
+
+std::unique_ptr<Block> make_output_block(const DecoderConfig& config, ModelBuilder& builder, const Tuning& tuning,
+                                         int64_t routers) {
+  return std::make_unique<OutputBlock>(config, builder, tuning, routers);
+}
+
+}  // namespace burnish

@@ -1,0 +1,24 @@
+#include "objective/group_batch.h"
+
+#include "objective/statistics.h"
+
+namespace burnish {
+
+Metrics clip_metrics(const Tensor& low, const Tensor& high, const Tensor& low_S, const Tensor& high_S) {
+  if (low.numel() == 0) return {};
+  return {{"clip_ratio/low_mean", average(low)},
+          {"clip_ratio/low_min", low_S.min().item<double>()},
+          {"clip_ratio/high_mean", average(high)},
+          {"clip_ratio/high_max", high_S.max().item<double>()},
+          {"clip_ratio/region_mean", average(low | high)}};
+}
+
+Metrics policy_metrics(const Scores& scores, const GroupBatch& batch) {
+  Metrics metrics = {{"entropy", average(scores[Score::entropy])}};
+  if (!batch.on_policy || batch.sampled_N.numel() == 0) return metrics;
+  const Tensor distance_N = (scores[Score::log_prob] - batch.sampled_N).abs();
+  return metrics + Metrics{{"sampling/sampling_logp_difference/mean", average(distance_N)},
+                           {"sampling/sampling_logp_difference/max", distance_N.max().item<double>()}};
+}
+
+}  // namespace burnish

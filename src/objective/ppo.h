@@ -1,0 +1,48 @@
+#pragma once
+
+#include "objective/clipping.h"
+#include "ops/loss.h"
+
+namespace burnish {
+
+/// PPO for language models (Ziegler et al., 2019).
+struct PpoOptions {
+  enum class Estimator { k1, k3, absolute, square };
+
+  Estimator estimator = Estimator::k1;
+  double gamma = 1;
+  double lambda = 0.95;
+  bool whitens_rewards = false;
+  Clipping clipping;
+  double value_clip = 0.2;
+  double value_weight = 0.1;
+
+  void declare(OptionTable& table);
+
+  /// Each token's estimate of the policy's divergence from the reference.
+  [[nodiscard]] Tensor kl_N(const Tensor& log_probs_N, const Tensor& reference_N) const;
+};
+
+/// What is known of each token of some rollouts before any update on them, in fp64.
+struct PpoBatch {
+  /// A token's reward is its penalty and, for the last of a completion, that completion's score too.
+  static PpoBatch estimate(const PpoOptions& options, const StepCounts& counts, const Tensor& log_probs_N,
+                           const Tensor& values_N, const Tensor& penalties_N, const Tensor& scores_S);
+
+  [[nodiscard]] PpoBatch at(const Tensor& places_N) const;
+
+  Tensor log_probs_N;
+  Tensor values_N;
+  /// Whitened over all the rollouts.
+  Tensor advantages_N;
+  Tensor returns_N;
+};
+
+/// The two clipped losses, each a mean over the tokens of an update. The second has its weight.
+Objective ppo_policy_loss(const PpoOptions& options, const PpoBatch& batch);
+Objective ppo_value_loss(const PpoOptions& options, const PpoBatch& batch);
+
+/// Their sum, for a policy with a value head.
+Objective ppo_loss(const PpoOptions& options, const PpoBatch& batch);
+
+}  // namespace burnish

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "store/weight_store.h"
+
+namespace burnish {
+
+/// While it lives, these weights are whole on the device, so that leases of them move nothing and need no other rank.
+/// A sampler, which leases each once for every token, gains the most. No update may happen meanwhile.
+class Gathered {
+ public:
+  /// All replicas must make it alike.
+  Gathered(WeightStore& store, std::span<const Weight> weights);
+  Gathered(const Gathered&) = delete;
+  Gathered& operator=(const Gathered&) = delete;
+  ~Gathered();
+
+  /// The device memory that this would take.
+  static int64_t bytes(WeightStore& store, std::span<const Weight> weights);
+
+ private:
+  std::vector<StoredWeight*> weights_;
+};
+
+}  // namespace burnish

@@ -5,7 +5,11 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
+
+
+def language_model_class(base: Path | str) -> Any:
+    return AutoModelForSeq2SeqLM if AutoConfig.from_pretrained(base).is_encoder_decoder else AutoModelForCausalLM
 
 
 def with_new_adapter(base: Path | str, settings: dict[str, Any], reward: bool) -> Any:
@@ -13,8 +17,9 @@ def with_new_adapter(base: Path | str, settings: dict[str, Any], reward: bool) -
     if reward:
         model = AutoModelForSequenceClassification.from_pretrained(base, dtype=torch.float32, num_labels=1)
     else:
-        model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
-    return get_peft_model(model, LoraConfig(task_type="SEQ_CLS" if reward else "CAUSAL_LM", **settings))
+        model = language_model_class(base).from_pretrained(base, dtype=torch.float32)
+    task = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
+    return get_peft_model(model, LoraConfig(task_type="SEQ_CLS" if reward else task, **settings))
 
 
 def write_new_adapter(base: Path | str, folder: Path, rank: int, reward: bool) -> None:

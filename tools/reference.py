@@ -8,22 +8,41 @@ from typing import Any
 import torch
 import transformers
 from peft import PeftModel, get_peft_model_state_dict
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoModelForSequenceClassification
+
+from new_adapter import language_model_class
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+
+# BART's configs turn these on, and Burnish reads none of them.
+NO_SEARCH_RULES = {"num_beams": 1, "no_repeat_ngram_size": 0, "forced_bos_token_id": None, "forced_eos_token_id": None}
 
 
 @dataclass(frozen=True)
 class Example:
     ids: list[int]
     mask: list[int]
+    # What the encoder reads, if there is one.
+    source: list[int] | None = None
+
+
+def inspected_example(row: dict[str, Any]) -> Example:
+    """From a line of `burnish inspect sft`."""
+    return Example(row["input_ids"], row["loss_mask"], row.get("encoder_input_ids"))
 
 
 def completion_example(tokenizer: Any, row: dict[str, str]) -> Example:
     ids = [*tokenizer(row["prompt"] + row["completion"]).input_ids, tokenizer.eos_token_id]
     prompt_length = len(tokenizer(row["prompt"]).input_ids)
     return Example(ids, [int(index >= prompt_length) for index in range(len(ids))])
+
+
+def source_example(tokenizer: Any, row: dict[str, str], decoder_start: int) -> Example:
+    labels = tokenizer(text_target=row["completion"]).input_ids
+    if labels[-1:] != [tokenizer.eos_token_id]:
+        labels.append(tokenizer.eos_token_id)
+    return Example([decoder_start, *labels], [0] + [1] * len(labels), tokenizer(row["prompt"]).input_ids)
 
 
 def round_experts(model: Any, kind: str, nested: bool) -> None:
@@ -63,7 +82,7 @@ def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | No
         )
     if reward and adapter:
         settings["num_labels"] = 1
-    kind = AutoModelForSequenceClassification if reward else AutoModelForCausalLM
+    kind = AutoModelForSequenceClassification if reward else language_model_class(base)
     model, report = kind.from_pretrained(base, **settings)
     if reward and adapter:
         # The base may be a language model, since the adapter brings the head.
@@ -85,7 +104,10 @@ def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | No
 
 def target_log_probs(model: Any, example: Example) -> Any:
     ids = torch.tensor(example.ids)
-    log_probs = model(input_ids=ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
+    inputs = {"input_ids": ids[None]}
+    if example.source:
+        inputs = {"input_ids": torch.tensor([example.source]), "decoder_input_ids": ids[None]}
+    log_probs = model(**inputs).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
     return log_probs[torch.tensor(example.mask[1:]).bool()]
 
 
@@ -132,10 +154,15 @@ def trained_weights(model: Any) -> dict[str, Any]:
     """Under the names by which they are saved."""
     is_adapter = isinstance(model, PeftModel)
     weights = get_peft_model_state_dict(model, save_embedding_layers=False) if is_adapter else model.named_parameters()
-    return {name: weight.detach().clone().contiguous() for name, weight in dict(weights).items()}
+    weights = dict(weights)
+    if model.config.is_encoder_decoder:
+        # Without rotary positions a key's bias cancels in the softmax, so that its update is only rounding.
+        weights = {name: weight for name, weight in weights.items() if not name.endswith("k_proj.bias")}
+    return {name: weight.detach().clone().contiguous() for name, weight in weights.items()}
 
 
-def greedy(model: Any, prompt: list[int], count: int, stop: list[int]) -> list[int]:
+def greedy(model: Any, prompt: list[int], count: int, stop: list[int], **rules: Any) -> list[int]:
     ids = torch.tensor([prompt])
     settings = {"do_sample": False, "max_new_tokens": count, "eos_token_id": stop, "pad_token_id": 0}
-    return model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **settings)[0, len(prompt) :].tolist()
+    output = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **settings | NO_SEARCH_RULES | rules)
+    return output[0, 1 if model.config.is_encoder_decoder else len(prompt) :].tolist()

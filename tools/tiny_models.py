@@ -1,6 +1,7 @@
 """Tiny random models of every family, with a tokenizer, rows and jobs, for golden values and live comparisons."""
 
 import json
+import math
 import string
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +11,18 @@ import torch
 from peft import LoraConfig
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    PreTrainedTokenizerFast,
+)
 
 from new_adapter import with_new_adapter
 
 SPECIALS = ["<unk>", "<s>", "</s>", "<|user|>", "<|assistant|>", "<|end|>"]
+STOPS = ["</s>", "<|end|>"]
 LETTERS = string.ascii_lowercase + string.digits + " .,?+=\n"
 # Larger than the tokenizer's, as in many published models, and a multiple of nothing.
 VOCABULARY = 53
@@ -30,6 +38,12 @@ ROWS = [
     {"prompt": "count on. ", "completion": ", ".join(map(str, range(1, 76)))},
     {"prompt": "why?</s>", "completion": "because."},
     {"prompt": "spell cat", "completion": " c a t"},
+]
+
+# They end before, at and after the edge of a cache page of 64 tokens, and the longest is past every sliding window.
+LONG_PROMPTS = [
+    "".join(LETTERS[(length + index * (index + 3) // 2) % len(LETTERS)] for index in range(length))
+    for length in (1, 63, 64, 65, 131)
 ]
 
 # The second step is short, and the third starts another epoch.
@@ -65,6 +79,21 @@ GPT2: dict[str, Any] = {
     "embd_pdrop": 0.0,
     "resid_pdrop": 0.0,
 }
+BART: dict[str, Any] = {
+    "d_model": 30,
+    "encoder_layers": 2,
+    "encoder_attention_heads": 3,
+    "encoder_ffn_dim": 37,
+    "decoder_layers": 3,
+    "decoder_attention_heads": 5,
+    "decoder_ffn_dim": 23,
+    "max_position_embeddings": 321,
+    "scale_embedding": True,
+    "dropout": 0.0,
+    "pad_token_id": 0,
+    "decoder_start_token_id": 2,
+    "forced_eos_token_id": None,
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +102,8 @@ class Case:
     config: dict[str, Any]
     lora: dict[str, Any] = field(default_factory=dict)
     job: dict[str, Any] = field(default_factory=dict)
+    # Factors for the random weights whose names end so.
+    scales: dict[str, float] = field(default_factory=dict)
 
 
 def rope(kind: str, **settings: Any) -> dict[str, Any]:
@@ -110,6 +141,10 @@ CASES = {
     "mixtral": Case("mixtral", MIXTURE | {"intermediate_size": 13}),
     "qwen3_moe": Case("qwen3_moe", QWEN3_MOE | {"num_hidden_layers": 3, "mlp_only_layers": [1]}),
 }
+# Without these, BART's many norms wash out source and position, and it says one token for ever.
+BART_SCALES = {"bias": 0.2, "out_proj.weight": 0.4, "embed_positions.weight": 4.0}
+# CASES has only the decoders, which every method takes.
+ALL_CASES = CASES | {"bart": Case("bart", BART, scales=BART_SCALES)}
 
 
 def write_tokenizer(folder: Path) -> None:
@@ -127,10 +162,11 @@ def write_model(case: Case, folder: Path, **saving: Any) -> None:
     """Every weight is random, biases and norms too, so that none can be dropped unnoticed."""
     torch.manual_seed(0)
     config = AutoConfig.for_model(case.model_type, vocab_size=VOCABULARY, bos_token_id=1, eos_token_id=2, **case.config)
-    model = AutoModelForCausalLM.from_config(config)
+    model = (AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM).from_config(config)
     for name, weight in model.named_parameters():
         is_gain = weight.dim() == 1 and name.endswith("weight")
         weight.data.normal_(1.0 if is_gain else 0.0, 0.25)
+        weight.data *= math.prod(scale for ending, scale in case.scales.items() if name.endswith(ending))
     model.to(torch.bfloat16).save_pretrained(folder, **saving)
 
 

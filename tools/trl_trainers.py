@@ -10,7 +10,7 @@ import datasets
 import trl
 from transformers import PrinterCallback
 
-NAMES = {"sft": "SFT", "reward": "Reward", "dpo": "DPO", "kto": "KTO"}
+NAMES = {"sft": "SFT", "reward": "Reward", "dpo": "DPO", "kto": "KTO", "grpo": "GRPO", "rloo": "RLOO"}
 SETTINGS = {
     "use_cpu": True,
     "bf16": False,

@@ -3,11 +3,15 @@
 from os.path import commonprefix
 from typing import Any
 
+from bench.workloads import METHODS, Workload
 
-def spans(row: dict[str, Any]) -> list[tuple[int, int]]:
-    """The positions to compute for a row of `burnish inspect`. The prefix that a pair shares counts once."""
+
+def spans(method: str, row: dict[str, Any]) -> list[tuple[int, int]]:
+    """The positions to compute for a row of `burnish inspect`. A prefix that is shared counts once."""
     if "input_ids" in row:
-        return [(0, len(row["input_ids"]))]
+        length, drawn = len(row["input_ids"]), METHODS[method]
+        # A completion's last token is never read.
+        return [(0, length), *[(length, length + drawn.new_tokens - 1)] * drawn.samples]
     chosen, rejected = row["chosen"]["input_ids"], row["rejected"]["input_ids"]
     return [(0, len(chosen)), (len(commonprefix([chosen, rejected])), len(rejected))]
 
@@ -16,11 +20,12 @@ def predictions(method: str, row: dict[str, Any]) -> int:
     """At how many positions the output layer is needed."""
     if method == "dpo":
         return sum(row["chosen"]["loss_mask"] + row["rejected"]["loss_mask"])
-    return len(row["input_ids"]) if method == "sft" else 0
+    return len(row["input_ids"]) if method == "sft" else METHODS[method].samples * METHODS[method].new_tokens
 
 
-def needed_flops(config: dict[str, Any], method: str, lora_r: int, rows: list[dict[str, Any]]) -> int:
+def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str, Any]]) -> int:
     """The products of a Llama or a Mixtral: forward, the inputs' gradients, and those of the trained weights."""
+    method, lora_r = workload.method, workload.lora_r
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
     keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
     # Inputs, outputs and the adapter's rank of each matrix that a token passes.
@@ -33,11 +38,12 @@ def needed_flops(config: dict[str, Any], method: str, lora_r: int, rows: list[di
         matrices += [(width, wide, lora_r)] * 3
     base = layers * sum(inputs * outputs for inputs, outputs, _ in matrices)
     adapter = layers * sum(rank * (inputs + outputs) for inputs, outputs, rank in matrices)
-    computed = [span for row in rows for span in spans(row)]
+    computed = [span for row in rows for span in spans(method, row)]
     tokens = sum(end - begin for begin, end in computed)
     # Multiply-adds of one forward pass.
     dense = tokens * base + sum(predictions(method, row) for row in rows) * width * config["vocab_size"]
     attention = layers * width * sum(end**2 - begin**2 for begin, end in computed)
     policy = (2 * dense + 3 * tokens * adapter if lora_r else 3 * dense) + 3 * attention
     reference = dense + attention if method == "dpo" else 0
-    return int(2 * (policy + reference))
+    sampling = dense + tokens * adapter + attention if METHODS[method].samples else 0
+    return int(2 * (sampling if method == "generate" else sampling + policy + reference))

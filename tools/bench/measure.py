@@ -17,8 +17,12 @@ class Measurement:
     seconds: float
     # Of the command or of a process that it started, whichever is the largest.
     peak_gib: float
-    # The last line of its output, which is JSON.
-    report: dict[str, Any]
+    # The lines of its output that are JSON objects.
+    lines: list[dict[str, Any]]
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return self.lines[-1]
 
 
 class KilledError(Exception):
@@ -38,4 +42,5 @@ def measure(*command: str | Path) -> Measurement:
             errors.seek(0)
             sys.exit(f"{command[0]} ended with {process.returncode}:\n{errors.read().decode(errors='replace')}")
         output.seek(0)
-        return Measurement(seconds, usage.ru_maxrss / 2**20, json.loads(output.read().splitlines()[-1]))
+        lines = [json.loads(line) for line in output if line.startswith(b'{"')]
+        return Measurement(seconds, usage.ru_maxrss / 2**20, lines)

@@ -10,6 +10,9 @@ import torch
 import transformers
 from peft import LoraConfig, PeftModel
 
+from bench.peer_decode import asked
+from bench.reward_function import even_tokens
+from bench.workloads import METHODS
 from json_lines import read_rows
 from trl_trainers import make_trainer
 
@@ -43,19 +46,24 @@ def load(job: dict[str, Any]) -> tuple[Any, Any]:
 def main() -> None:
     job = json.loads(sys.argv[1])
     torch.set_num_threads(job["threads"])
-    rows = read_rows(Path(job["rows"]))
+    method, rows = METHODS[job["method"]], read_rows(Path(job["rows"]))
     settings = {
         "per_device_train_batch_size": job["batch"],
-        "gradient_accumulation_steps": len(rows) // job["batch"],
+        "gradient_accumulation_steps": method.batch // job["batch"],
         "max_steps": 1,
-        "max_length": job["max_length"],
         "logging_steps": 1,
     }
     model, lora = load(job)
     timer = Timer()
-    trainer = make_trainer(
-        job["method"], model, settings, Path(job["output"]), rows, peft_config=lora, callbacks=[timer]
-    )
+    arguments = {"peft_config": lora, "callbacks": [timer]}
+    if method.samples:
+        # TRL samples all of a step's completions at once, whatever the batch of its passes.
+        settings |= {"num_generations": method.samples, "max_completion_length": method.new_tokens}
+        settings["generation_kwargs"] = {"min_new_tokens": method.new_tokens}
+        rows, arguments["reward_funcs"] = [{"prompt": asked(row)} for row in rows], even_tokens
+    else:
+        settings["max_length"] = job["max_length"]
+    trainer = make_trainer(job["method"], model, settings, Path(job["output"]), rows, **arguments)
     trainer.train()
     print(json.dumps(trainer.state.log_history[0] | {"seconds": timer.seconds}))
 

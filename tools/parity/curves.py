@@ -112,7 +112,8 @@ def main() -> None:
             verdict.add(title, errors)
             runs = {"TRL": peer, "Burnish": mine}
             table += [summary(method, tool, run) for tool, run in runs.items()]
-            charts[f"{title}: loss"] = {tool: [step["loss"] for step in run["steps"]] for tool, run in runs.items()}
+            losses = {tool: [step["loss"] for step in run["steps"]] for tool, run in runs.items()}
+            charts[f"{title}: loss"] = {tool: dict(enumerate(each, 1)) for tool, each in losses.items()}
     print("", *table, sep="\n")
     (ROOT / "docs/curves.svg").write_text(line_charts(charts))
     verdict.close()

@@ -20,8 +20,12 @@ def main() -> None:
     warnings.simplefilter("ignore")
     chats = [json.loads(line) for line in (ROOT / "examples/lighthouse/test.jsonl").read_text().splitlines()[:5]]
     texts = [{"text": " ".join(message["content"] for message in chat["messages"])} for chat in chats]
+    pairs = [
+        {"prompt": chat["messages"][-2]["content"], "completion": chat["messages"][-1]["content"]} for chat in chats
+    ]
+    models = {"HuggingFaceTB/SmolLM2-135M-Instruct": chats, "openai-community/gpt2": texts, "facebook/bart-base": pairs}
     verdict = Verdict()
-    for model, content in {"HuggingFaceTB/SmolLM2-135M-Instruct": chats, "openai-community/gpt2": texts}.items():
+    for model, content in models.items():
         with tempfile.TemporaryDirectory() as scratch:
             adapter, rows = Path(scratch) / "adapter", Path(scratch) / "rows.jsonl"
             write_rows(rows, content)

@@ -1,0 +1,77 @@
+"""A workload's row of the table: whether both tools did the same work, and whether ours met its bar."""
+
+import json
+import sys
+from typing import Any
+
+from bench.flops import needed_flops
+from bench.measure import Measurement
+from bench.timing import Timings
+from bench.workloads import Job
+from program import burnish
+
+# The share of the FMA peak that a mixture of experts must reach.
+PEAK_BAR = 0.55
+# What both tools must agree on, where the method logs it. DPO's first loss is ln 2 whatever the rows.
+SAME_WORK = ("loss", "num_tokens", "logps/chosen", "logps/rejected")
+# The tools draw different completions, so GRPO's losses cannot be compared.
+SAME_ROLLOUTS = ("num_tokens", "completions/min_length", "completions/max_length", "frac_reward_zero_std")
+# In logits. Rounding can swap two tokens that are this close, and the completions then part.
+NEAR_TIE = 1e-3
+
+
+def same_training(name: str, job: Job, mine: Measurement, theirs: Measurement) -> str:
+    for key in SAME_ROLLOUTS if job.method.samples else (key for key in SAME_WORK if key in theirs.report):
+        if abs(mine.report[key] - theirs.report[key]) > 1e-4 * abs(theirs.report[key]):
+            sys.exit(f"{name}: not the same work: {key} is {mine.report[key]} here, and {theirs.report[key]} in TRL")
+    shown = "reward" if job.method.samples else "loss"
+    return f"{shown} {mine.report[shown]:.6f}, {theirs.report[shown]:.6f}"
+
+
+def same_decoding(name: str, job: Job, mine: Measurement, theirs: Measurement) -> str:
+    # Not before the timings are taken, since a child's peak memory starts from this one's.
+    from bench.peer_decode import gaps_at_partings
+
+    completions = [line["completion_ids"] for line in mine.lines]
+    if {len(ids) for ids in completions + theirs.report["completions"]} != {job.method.new_tokens}:
+        sys.exit(f"{name}: not the same work: some completions do not have {job.method.new_tokens} tokens")
+    gaps = gaps_at_partings(job.model, job.rows, completions, theirs.report["completions"])
+    if max(gaps, default=0) > NEAR_TIE:
+        sys.exit(f"{name}: not the same work: a token of ours has a logit {max(gaps):.2g} from that of the peer's")
+    return f"{len(completions) - len(gaps)} completions equal, {len(gaps)} part at a near-tie"
+
+
+def flops_of(job: Job) -> int:
+    config = json.loads((job.model / "config.json").read_text())
+    # `generate` reads its prompts as GRPO does.
+    rows = burnish(f"inspect {'grpo' if job.method.samples else job.workload.method}", job.inputs())
+    return needed_flops(config, job.workload, rows)
+
+
+def compare(name: str, job: Job, timings: Timings) -> dict[str, Any]:
+    workload, mine = job.workload, timings.ours[name]
+    batch, theirs = timings.batches[job.for_peer()], timings.theirs[job.for_peer()]
+    of_peak = flops_of(job) / mine.seconds / timings.peak_gflops / 1e9
+    decodes = workload.method == "generate"
+    agreement = (same_decoding if decodes else same_training)(name, job, mine, theirs)
+    ratio = theirs.seconds / mine.seconds
+    if workload.within:
+        other, most = workload.within
+        cost = mine.seconds / timings.ours[other].seconds
+        bar, met = f"{cost:.2f}x of `{other}`; {most}x", cost <= most
+    elif workload.experts:
+        bar, met = f"{PEAK_BAR:.0%} of peak", of_peak >= PEAK_BAR
+    else:
+        least = job.method.bar
+        bar, met = f"{least}x", ratio >= least and mine.peak_gib <= theirs.peak_gib
+    sharded = workload.ranks > 1
+    return {
+        "Workload": f"`{name}`",
+        "Tokens": f"{job.method.batch * job.method.new_tokens if decodes else mine.report['num_tokens']:,}",
+        "Burnish": f"{mine.seconds:.1f} s, {mine.peak_gib:.2f} GiB{' (the larger rank)' * sharded}",
+        "TRL": f"{theirs.seconds:.1f} s, {theirs.peak_gib:.2f} GiB (batch {batch}{', one process' * sharded})",
+        "Ratio": f"{ratio:.2f}x",
+        "Of FMA peak": f"{of_peak:.0%}",
+        "Same work": agreement,
+        "Bar": f"{bar} {'met' if met else 'MISSED'}",
+    }

@@ -1,0 +1,101 @@
+"""Runs both tools in turns, and keeps the median of each."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from bench import reward_function
+from bench.measure import KilledError, Measurement, measure
+from bench.workloads import MAX_LENGTH, THREADS, Job
+from paths import BIN
+from program import command_line
+
+REPEATS = 3
+
+
+def median(runs: list[Measurement]) -> Measurement:
+    return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
+
+
+def training_options(job: Job) -> dict[str, Any]:
+    workload, output = job.workload, job.rows.parent / "ours"
+    shutil.rmtree(output, ignore_errors=True)
+    options = {"output_dir": output, "max_steps": 1, "save_strategy": "no"}
+    options["per_device_train_batch_size"] = job.method.batch // workload.ranks
+    if workload.ranks > 1:
+        options |= {"num_processes": workload.ranks, "zero_stage": 3}
+    if job.adapter:
+        options["adapter_name_or_path"] = job.adapter
+    elif workload.lora_r:
+        options |= {"use_peft": True, "lora_r": workload.lora_r, "lora_target_modules": "all-linear", "lora_dropout": 0}
+    if workload.four_bits:
+        options["load_in_4bit"] = True
+    if workload.method == "grpo":
+        options["num_generations"] = job.method.samples
+        options |= {"reward_funcs": f"{reward_function.__file__}:even_tokens", "reward_python": sys.executable}
+    return options
+
+
+def ours(job: Job) -> Measurement:
+    options = job.inputs() | ({"temperature": 0} if job.workload.method == "generate" else training_options(job))
+    if length := job.method.new_tokens:
+        options |= {"min_new_tokens": length, "max_new_tokens": length}
+    return measure(*command_line(job.workload.method, options))
+
+
+def peer(job: Job, batch: int) -> Measurement:
+    files = {"model": job.model, "adapter": job.adapter, "rows": job.rows, "output": job.rows.parent / "peer"}
+    settings = asdict(job.workload) | files | {"batch": batch, "max_length": MAX_LENGTH, "threads": THREADS}
+    module = "bench.peer_decode" if job.workload.method == "generate" else "bench.peer"
+    whole = measure(sys.executable, "-m", module, json.dumps(settings, default=str))
+    return replace(whole, seconds=whole.report["seconds"])
+
+
+def fastest_batch(name: str, job: Job) -> int:
+    seconds = {}
+    for batch in job.method.peer_batches:
+        try:
+            seconds[batch] = peer(job, batch).seconds
+        except KilledError:
+            print(f"{name}: TRL runs out of memory at batch {batch}", file=sys.stderr)
+    tried = ", ".join(f"{taken:.1f} s at batch {batch}" for batch, taken in seconds.items())
+    print(f"{name}: TRL takes {tried}", file=sys.stderr)
+    return min(seconds, key=lambda batch: seconds[batch])
+
+
+@dataclass(frozen=True)
+class Timings:
+    ours: dict[str, Measurement]
+    theirs: dict[Job, Measurement]
+    batches: dict[Job, int]
+    peak_gflops: float
+
+
+def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
+    """Both tools and the FMA peak take turns, so that a slow minute on a shared machine spoils no ratio."""
+    # Workloads that are the same job to the peer share its runs.
+    first_names = {jobs[name].for_peer(): name for name in reversed(compared)}
+    batches = {job: fastest_batch(name, job) for job, name in first_names.items()}
+    mine: dict[str, list[Measurement]] = {name: [] for name in jobs}
+    theirs: dict[Job, list[Measurement]] = {job: [] for job in batches}
+    peaks = []
+    for _ in range(REPEATS):
+        peaks.append(float(subprocess.check_output([BIN / "fma_peak"])))
+        print(f"the peak is {peaks[-1]:.0f} GFLOP/s", file=sys.stderr)
+        for name, job in jobs.items():
+            mine[name].append(ours(job))
+            line = f"{name}: Burnish takes {mine[name][-1].seconds:.2f} s"
+            if first_names.get(other := job.for_peer()) == name:
+                theirs[other].append(peer(other, batches[other]))
+                line += f", and TRL {theirs[other][-1].seconds:.2f} s"
+            print(line, file=sys.stderr)
+    return Timings(
+        {name: median(runs) for name, runs in mine.items()},
+        {job: median(runs) for job, runs in theirs.items()},
+        batches,
+        statistics.median(peaks),
+    )

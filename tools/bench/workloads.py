@@ -1,0 +1,98 @@
+"""The work that is timed, and the files that both tools start it from."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+MAX_LENGTH = 1024
+THREADS = len(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class Method:
+    # The option of `./dev bench` that names its file, and how many rows are taken from it.
+    source: str
+    rows: int
+    # How many times as fast as the peer it must be, in no more memory.
+    bar: float
+    peer_batches: tuple[int, ...] = (1, 2, 8)
+    # The completions of each row, and the exact length of each. 0 where nothing is sampled.
+    samples: int = 0
+    new_tokens: int = 0
+
+    @property
+    def batch(self) -> int:
+        return self.rows * max(self.samples, 1)
+
+
+METHODS = {
+    "sft": Method("rows", 16, 1.6),
+    "dpo": Method("pairs", 8, 2.0),
+    "reward": Method("pairs", 8, 2.0),
+    "grpo": Method("questions", 2, 2.5, samples=8, new_tokens=64),
+    # A decoding step reads every weight whatever its batch, so smaller ones are only slower.
+    "generate": Method("questions", 16, 3.0, peer_batches=(8, 16), samples=1, new_tokens=128),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    # 0 for full weights.
+    lora_r: int
+    method: str = "sft"
+    four_bits: bool = False
+    experts: bool = False
+    ranks: int = 1
+    # For a workload that is held to our own figures: another one, and how many times its time this one may take.
+    within: tuple[str, float] | None = None
+
+
+WORKLOADS = {
+    "sft-lora": Workload(16),
+    "sft-full": Workload(0),
+    "dpo-lora": Workload(16, "dpo"),
+    "reward-lora": Workload(16, "reward"),
+    "grpo-lora": Workload(16, "grpo"),
+    "decode": Workload(0, "generate"),
+    "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.2)),
+    "moe-lora": Workload(16, experts=True),
+    "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.35)),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: Workload
+    model: Path
+    rows: Path
+    # A reward model's loss depends on its random head, so both tools load the same one.
+    adapter: Path | None = None
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.workload.method]
+
+    def for_peer(self) -> "Job":
+        return replace(self, workload=replace(self.workload, ranks=1, within=None))
+
+    def inputs(self) -> dict[str, Any]:
+        files = {"model_name_or_path": self.model, "dataset_name": self.rows}
+        return files | ({} if self.method.samples else {"max_length": MAX_LENGTH})
+
+
+def prepare(workload: Workload, model: Path, source: Path, folder: Path) -> Job:
+    """Models are made in other processes, since a child's peak memory starts from this one's."""
+    lines = [line for line in source.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
+    rows, count = folder / f"{workload.method}.jsonl", METHODS[workload.method].rows
+    rows.write_text("".join(lines[i * len(lines) // count] + "\n" for i in range(count)), encoding="utf-8")
+    if workload.experts:
+        subprocess.run([sys.executable, "-m", "bench.random_mixtral", model, folder / "mixtral"], check=True)
+        return Job(workload, folder / "mixtral", rows)
+    if workload.method == "reward":
+        adapter = folder / "adapter"
+        subprocess.run([sys.executable, "-m", "bench.reward_adapter", model, adapter, str(workload.lora_r)], check=True)
+        return Job(workload, model, rows, adapter)
+    return Job(workload, model, rows)

@@ -1,0 +1,28 @@
+"""What TRL's GRPO and RLOO, and PPO's formulas, give on fixed rollouts: the logged lines, and digests of the updates.
+
+The jobs start from the set `models`. `./dev parity online` runs these and more, and compares whole tensors.
+"""
+
+import shutil
+
+import trl_trainers
+from golden.preferences import compact, digest
+from json_lines import read_rows, write_rows
+from online import peer
+from online.cases import GROUPS, write_inputs, write_rollouts
+from paths import GOLDEN
+
+
+def main() -> None:
+    trl_trainers.silence()
+    root = GOLDEN / "online"
+    shutil.rmtree(root, ignore_errors=True)
+    root.mkdir()
+    lines = []
+    for case in (case for group in GROUPS.values() for case in group if case.golden):
+        job, rollouts = write_inputs(case, root), write_rollouts(case, root)
+        run = peer.run(case.method, job, read_rows(rollouts))
+        updates = [digest(run.after[name] - run.before[name]) for name in sorted(run.after)]
+        inputs = {"name": case.name, "method": case.method, "options": job, "rollouts": rollouts}
+        lines.append(compact(inputs | {"steps": run.steps, "updates": updates}))
+    write_rows(root / "expected.jsonl", lines)

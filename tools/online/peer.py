@@ -1,0 +1,75 @@
+"""Runs a job, given in Burnish's options, in TRL or by PPO's formulas."""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from safetensors.torch import load_file
+from transformers import AutoTokenizer
+
+import reference
+import trl_trainers
+from online import ppo
+from online.rollouts import GROUP, batches, reward_function
+from preference.peer import Run, saved_weights
+from preference.rows import Rows
+
+# The user's loop has no epochs.
+NOT_COMPARED = ("epoch", "step_time")
+# Without rotary positions, the bias of BART's keys cancels in the softmax, and its update is only rounding.
+# Its bias on the logits is a buffer of zeros, which Burnish does not save.
+UNMOVED = re.compile(r"coder\..*k_proj\.bias|final_logits_bias")
+
+
+def value_weights(folder: Path) -> dict[str, Any]:
+    return {f"value_model/{name}": value for name, value in saved_weights(folder).items()}
+
+
+def result_weights(output: Path) -> dict[str, Any]:
+    """Those of the policy, and of its value head or value model."""
+    head = output / "value_head.safetensors"
+    weights = saved_weights(output) | (load_file(head) if head.exists() else {}) | value_weights(output / "value_model")
+    return {name: value for name, value in weights.items() if not UNMOVED.search(name)}
+
+
+def train_in_trl(method: str, model: Any, tokenizer: Any, job: dict[str, Any], rollouts: Rows, output: Path) -> Rows:
+    settings = {name: value for name, value in job.items() if not isinstance(value, Path)} | {"shuffle_dataset": False}
+    rewards = [reward_function(name, rollouts) for name in settings.pop("reward_funcs", ["main"])]
+    rows = [rollout["row"] for rollout in rollouts[::GROUP]]
+    trainer = trl_trainers.make_trainer(
+        method, model, settings, output, rows, processing_class=tokenizer, reward_funcs=rewards
+    )
+    completions = [[rollout["completion_ids"] for rollout in batch] for batch in batches(rollouts)]
+    # GRPO's sampler would also return log-probs and a mask, if it were vLLM.
+    drawn = [(ids, None, None) if method == "grpo" else ids for ids in completions]
+    with (
+        mock.patch.object(trainer, "_generate_single_turn", side_effect=drawn),
+        # Burnish cuts a batch into its steps in order.
+        mock.patch(f"trl.trainer.{method}_trainer.shuffle_sequence_dict", lambda batch: batch),
+    ):
+        trainer.train()
+    left_out = NOT_COMPARED if "reward_funcs" in job else (*NOT_COMPARED, "rewards/")
+    lines = trl_trainers.history(trainer)
+    return [{key: value for key, value in line.items() if not key.startswith(left_out)} for line in lines]
+
+
+def run(method: str, job: dict[str, Any], rollouts: Rows) -> Run:
+    torch.set_num_threads(1)
+    base, adapter = job["model_name_or_path"], job.get("adapter_name_or_path")
+    model, before = reference.load(base, adapter), saved_weights(adapter or base)
+    tokenizer = AutoTokenizer.from_pretrained(job["tokenizer_name_or_path"], pad_token="<unk>")
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch)
+        if method == "ppo":
+            steps = ppo.train(model, tokenizer, job, rollouts, output)
+        else:
+            steps = train_in_trl(method, model, tokenizer, job, rollouts, output)
+        model.save_pretrained(output)
+        after = result_weights(output)
+    if values := job.get("value_model_name_or_path"):
+        before |= value_weights(values)
+    before |= {name: torch.zeros_like(value) for name, value in after.items() if name.startswith(ppo.VALUE_HEAD)}
+    return Run(steps, [], before, after)

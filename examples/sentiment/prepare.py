@@ -26,7 +26,7 @@ for source, split in (("train", "train"), ("dev", "test")):
     liked, disliked = (
         [" ".join(text[:PAIR_WORDS]) for label, text in words if label == wanted] for wanted in ("Positive", "Negative")
     )
-    pairs = [{"chosen": good, "rejected": bad} for good, bad in zip(liked, disliked, strict=False)]
+    pairs = [{"prompt": "", "chosen": good, "rejected": bad} for good, bad in zip(liked, disliked, strict=False)]
     prompts = [{"prompt": " ".join(text[:PROMPT_WORDS])} for _, text in words]
     write(output / "pairs" / f"{split}.jsonl", pairs)
     write(output / "prompts" / f"{split}.jsonl", prompts[:HELD_OUT_PROMPTS] if split == "test" else prompts)

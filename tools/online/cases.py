@@ -179,7 +179,7 @@ GROUPS = {
         ppo("score_clip", score_clip=0.8),
         kept(ppo("normalised", use_score_scaling=True, use_score_norm=True, score_clip=1.2, missing_eos_penalty=1.5)),
         kept(replace(ppo("early_stop", num_ppo_epochs=4, early_stopping=True, target_kl=0.005), family="mixtral")),
-        ppo("early_stop_mini_batches", num_ppo_epochs=4, num_mini_batches=2, early_stopping=True, target_kl=0.005),
+        ppo("early_stop_mini_batches", num_ppo_epochs=4, num_mini_batches=2, early_stopping=True, target_kl=0.02),
         ppo("weighted", **WEIGHTED, temperature=1.0),
         kept(replace(ppo("value_model", num_mini_batches=2), value_model=True, reaches=PPO_CLIPS)),
         replace(ppo("value_model"), value_model=True, lora=True),

@@ -1,5 +1,7 @@
 #include "method/rewards/model.h"
 
+#include <map>
+
 #include <fmt/format.h>
 
 #include "data/row_fields.h"
@@ -33,12 +35,21 @@ class ModelReward final : public RewardSource {
 
   Verdict judge(Rollouts rollouts, const RewardContext& /*context*/) override {
     std::vector<Example> examples;
-    for (const Rollout& rollout : rollouts) examples.push_back(read(rollout));
-    mark_prompts(rollouts, examples);
+    // Equal texts are scored once. Otherwise a group of them would have its rounding for advantages.
+    std::map<std::vector<TokenId>, int64_t> seen;
+    std::vector<int64_t> places;
+    for (const Rollout& rollout : rollouts) {
+      Example example = read(rollout);
+      example.record = rollout.example.record;
+      const auto [entry, is_new] = seen.emplace(example.tokens, examples.size());
+      if (is_new) examples.push_back(std::move(example));
+      places.push_back(entry->second);
+    }
+    mark_prompts(examples);
     const std::vector<const Example*> pointers = pointers_to(examples);
     Batch batch = engine_->by_prompt(pointers, 1);
     batch.scored = Scored::last_token;
-    const Tensor scores_S = engine_->score(batch)[Score::value].contiguous();
+    const Tensor scores_S = engine_->score(batch)[Score::value].index_select(0, at::tensor(places, at::kLong));
     if (!scores_S.isfinite().all().item<bool>()) {
       throw Error(fmt::format("the reward model {} gives a score that is not finite.", name),
                   "Its weights are damaged, or too large for this --dtype.");
@@ -82,11 +93,11 @@ class ModelReward final : public RewardSource {
   }
 
   /// Marks the start that the rollouts of one row share as their prompt, so that it runs once.
-  static void mark_prompts(Rollouts rollouts, std::vector<Example>& examples) {
+  static void mark_prompts(std::vector<Example>& examples) {
     for (size_t first = 0, end = 0; first < examples.size(); first = end) {
       const std::vector<TokenId>& tokens = examples[first].tokens;
       int64_t shared = std::ssize(tokens);
-      for (; end < examples.size() && rollouts[end].example.record == rollouts[first].example.record; ++end) {
+      for (; end < examples.size() && examples[end].record == examples[first].record; ++end) {
         shared = std::min(shared, std::ranges::mismatch(tokens, examples[end].tokens).in1 - tokens.begin());
       }
       for (size_t i = first; i < end; ++i) {

@@ -20,47 +20,57 @@ namespace burnish::simd::HWY_NAMESPACE {
 /// The sums for `outputs` columns of the result, with its rows across `vectors` vectors.
 template <int outputs, int vectors>
 struct FewRowsTile {
-  std::array<std::array<Vector, vectors>, outputs> sums;
+  static constexpr int64_t chunk = 32;
+  using Chunk = std::array<std::array<float, chunk>, outputs>;
+  using Sums = std::array<std::array<Vector, vectors>, outputs>;
+
+  Sums sums;
 
   /// `packed` has `vectors` vectors for each unit of depth. Columns past `count` repeat the last.
   template <class Reader>
-  HWY_INLINE void add(const Reader& read, const Matrix& b, int64_t count, int64_t depth,
-                      const float* HWY_RESTRICT packed) {
+  HWY_NOINLINE void add(const Reader& read, const Matrix& b, int64_t count, int64_t depth,
+                        const float* HWY_RESTRICT packed) {
     std::array<int64_t, outputs> starts{};
     for (int i = 0; i < outputs; ++i) starts[i] = b.offset + std::min<int64_t>(i, count - 1) * b.column_stride;
     // One chunk is widened while the one before it is used, so that no broadcast waits for a store.
-    constexpr int64_t chunk = 16;
-    alignas(HWY_ALIGNMENT) std::array<std::array<std::array<float, chunk>, outputs>, 2> wide;
-    const auto widen = [&](int64_t from) HWY_ATTR {
-      auto& to = wide[from / chunk % 2];
-      if (from + chunk <= depth) {
-        HWY_UNROLL(12)
-        for (int i = 0; i < outputs; ++i) {
-          read.prefetch(starts[i] + from + outputs * b.column_stride);
-          for (int64_t k = 0; k < chunk; k += lanes) hn::Store(read(starts[i] + from + k, lanes), floats, &to[i][k]);
-        }
-        return;
-      }
-      for (int64_t k = 0; from + k < depth; k += lanes) {
-        for (int i = 0; i < outputs; ++i) {
-          hn::Store(read(starts[i] + from + k, std::min(lanes, depth - from - k)), floats, &to[i][k]);
-        }
+    alignas(HWY_ALIGNMENT) std::array<Chunk, 2> wide;
+    const int64_t ahead = outputs * b.column_stride;
+    const auto widen = [&](int64_t from) HWY_ATTR __attribute__((always_inline)) {
+      Chunk& to = wide[from / chunk % 2];
+      HWY_UNROLL(12)
+      for (int i = 0; i < outputs; ++i) {
+        for (int64_t k = 0; k < chunk; k += Reader::per_line) read.prefetch(starts[i] + from + k + ahead);
+        for (int64_t k = 0; k < chunk; k += lanes) hn::Store(read(starts[i] + from + k, lanes), floats, &to[i][k]);
       }
     };
-    widen(0);
-    for (int64_t done = 0; done < depth; done += chunk) {
+    // With the ragged end apart, this loop has no branch, and its sums stay in registers.
+    const int64_t whole = depth / chunk * chunk;
+    Sums running = sums;
+    if (whole > 0) widen(0);
+    for (int64_t done = 0; done + chunk < whole; done += chunk) {
       widen(done + chunk);
-      const auto& weights = wide[done / chunk % 2];
-      const int64_t end = std::min(chunk, depth - done);
-      HWY_UNROLL(2)
-      for (int64_t k = 0; k < end; ++k, packed += vectors * lanes) {
-        std::array<Vector, vectors> rows{};
-        for (int v = 0; v < vectors; ++v) rows[v] = hn::Load(floats, packed + v * lanes);
-        HWY_UNROLL(12)
-        for (int i = 0; i < outputs; ++i) {
-          const Vector weight = hn::Set(floats, weights[i][k]);
-          for (int v = 0; v < vectors; ++v) sums[i][v] = hn::MulAdd(weight, rows[v], sums[i][v]);
-        }
+      accumulate(running, wide[done / chunk % 2], packed + done * vectors * lanes, chunk);
+    }
+    if (whole > 0) accumulate(running, wide[(whole / chunk - 1) % 2], packed + (whole - chunk) * vectors * lanes, chunk);
+    sums = running;
+    if (whole == depth) return;
+    for (int64_t k = 0; whole + k < depth; k += lanes) {
+      for (int i = 0; i < outputs; ++i) {
+        hn::Store(read(starts[i] + whole + k, std::min(lanes, depth - whole - k)), floats, &wide[0][i][k]);
+      }
+    }
+    accumulate(sums, wide[0], packed + whole * vectors * lanes, depth - whole);
+  }
+
+  static HWY_INLINE void accumulate(Sums& totals, const Chunk& weights, const float* HWY_RESTRICT packed, int64_t depth) {
+    HWY_UNROLL(4)
+    for (int64_t k = 0; k < depth; ++k, packed += vectors * lanes) {
+      std::array<Vector, vectors> rows{};
+      for (int v = 0; v < vectors; ++v) rows[v] = hn::Load(floats, packed + v * lanes);
+      HWY_UNROLL(12)
+      for (int i = 0; i < outputs; ++i) {
+        const Vector weight = hn::Set(floats, weights[i][k]);
+        for (int v = 0; v < vectors; ++v) totals[i][v] = hn::MulAdd(weight, rows[v], totals[i][v]);
       }
     }
   }

@@ -32,9 +32,11 @@ constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
 constexpr int64_t tile_columns = tile_vectors * lanes;
 
 // A reader widens `count` stored elements, from element `at` on, to one vector. Any lanes left over are zero.
+// A cache line holds `per_line` of them.
 
 template <class Stored>
 struct FloatReader {
+  static constexpr int64_t per_line = 64 / sizeof(Stored);
   const Stored* data;
 
   explicit FloatReader(const Matrix& matrix) : data(static_cast<const Stored*>(matrix.data)) {}
@@ -55,6 +57,7 @@ struct FloatReader {
 constexpr hn::RebindToSigned<Floats> integers;
 
 struct Int8Reader {
+  static constexpr int64_t per_line = 64;
   const Matrix& matrix;
   const int8_t* codes = static_cast<const int8_t*>(matrix.data);
 
@@ -70,6 +73,7 @@ struct Int8Reader {
 };
 
 struct FourBitReader {
+  static constexpr int64_t per_line = 128;
   const Matrix& matrix;
   const uint8_t* codes = static_cast<const uint8_t*>(matrix.data);
   int block_bits = std::countr_zero(static_cast<uint64_t>(matrix.block));

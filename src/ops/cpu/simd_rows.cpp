@@ -10,6 +10,7 @@
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/simd_rows.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 #include <hwy/contrib/algo/find-inl.h>
@@ -152,8 +153,14 @@ float dot(const float* x, const float* y, int64_t n) {
   return sum_chunks(n, [&](auto at) HWY_ATTR { return at.load(x) * at.load(y); });
 }
 
+/// The rows of a cache are far apart, and the processor does not see them coming.
+HWY_INLINE void prefetch_ahead(const float* row, int64_t stride, int64_t n) {
+  for (int64_t i = 0; i < n; i += 16) hwy::Prefetch(row + 8 * stride + i);
+}
+
 void dots(float* y, const float* x, const float* rows, int64_t stride, int64_t count, int64_t n) {
   for (int64_t i = 0; i < count; ++i, rows += stride) {
+    prefetch_ahead(rows, stride, n);
     Vector sum = all(0);
     for_chunks(n, [&](auto at) HWY_ATTR { sum = hn::MulAdd(at.load(x), at.load(rows), sum); });
     y[i] = hn::ReduceSum(floats, sum);
@@ -168,6 +175,7 @@ void add_rows(float* y, const float* weights, const float* rows, int64_t stride,
     std::array<Vector, together> sums{};
     for (int64_t v = 0; v < together; ++v) sums[v] = hn::LoadU(floats, y + done + v * lanes);
     for (int64_t i = 0; i < count; ++i) {
+      if (done == 0) prefetch_ahead(rows + i * stride, stride, n);
       for (int64_t v = 0; v < together; ++v) {
         sums[v] = hn::MulAdd(all(weights[i]), hn::LoadU(floats, rows + i * stride + done + v * lanes), sums[v]);
       }

@@ -24,6 +24,10 @@ dependencies:
   - libsentencepiece=0.2.1
   - libcurl=8.23
   - openssl=3.6
+  - zlib=1.3
+  - zstd=1.5
+  - libarrow=25.0
+  - libparquet=25.0
   # Tests and lint
   - gtest=1.18
   - cpp-httplib=0.43

@@ -2,20 +2,31 @@
 
 add_library(burnish_settings INTERFACE)
 target_include_directories(burnish_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(burnish_settings INTERFACE
-  -Wall -Wextra -Wpedantic -Wshadow -Werror
-  -Wno-missing-field-initializers
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # ccache can reuse a precompiled header only when it holds no time stamp.
-  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  set(flags -Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-missing-field-initializers "SHELL:-Xclang -fno-pch-timestamp")
+  target_compile_options(burnish_settings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endif()
 
 # burnish_folder(NAME [USES folder...] [PUBLIC library...] [PRIVATE library...])
 function(burnish_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PUBLIC;PRIVATE")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp *.cu)
+  list(FILTER sources EXCLUDE REGEX "^main\\.cpp$")
+  # A build has either what is in cuda/, or the absent.cpp that stands in for it.
+  if(BURNISH_CUDA)
+    list(FILTER sources EXCLUDE REGEX "absent\\.cpp$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "^cuda/")
+  endif()
   list(TRANSFORM arg_USES PREPEND burnish_)
   add_library(burnish_${name} STATIC ${sources})
   target_link_libraries(burnish_${name} PUBLIC burnish_settings ${arg_USES} ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  list(FILTER sources INCLUDE REGEX "^cuda/")
+  if(sources)
+    target_link_libraries(burnish_${name} PRIVATE burnish_cuda)
+    set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
 endfunction()
 
 # burnish_tests(FOLDER [library...]) builds tests/FOLDER/*.cpp against that folder's library.
@@ -23,5 +34,10 @@ function(burnish_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE burnish_${name} test_support GTest::gmock_main ${ARGN})
-  gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  set(discovery ${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  # Only the tests that name a GPU see one, since device auto would take it.
+  gtest_discover_tests(${discovery} TEST_FILTER -*cuda* PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+  if(BURNISH_CUDA)
+    gtest_discover_tests(${discovery} TEST_FILTER *cuda*)
+  endif()
 endfunction()

@@ -1,17 +1,22 @@
-# libtorch, and one precompiled header for every target that includes it.
+# libtorch, and one precompiled header for every target that includes it. CMAKE_PREFIX_PATH names its prefix, or the
+# folder "torch" of a PyTorch wheel.
 
-block(PROPAGATE TORCH_LIBRARIES)
-  # It warns about a profiler library that conda's build links in statically.
-  set(CMAKE_MESSAGE_LOG_LEVEL ERROR)
-  find_package(Torch REQUIRED GLOBAL)
-endblock()
+# libtorch's own CMake files differ between conda's build and a wheel, and those for CUDA want a GPU to ask about.
+find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
+cmake_path(GET TORCH_CPU_LIBRARY PARENT_PATH torch_libraries)
+find_library(C10_LIBRARY c10 PATHS ${torch_libraries} NO_DEFAULT_PATH REQUIRED)
 # Without OpenMP, at::parallel_for is silently serial.
 find_package(OpenMP REQUIRED GLOBAL)
 find_package(fmt REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
 
 add_library(burnish_torch INTERFACE)
-target_link_libraries(burnish_torch INTERFACE ${TORCH_LIBRARIES} OpenMP::OpenMP_CXX)
+# A wheel has headers of its own fmt, which must not hide those of the one we link.
+target_include_directories(burnish_torch SYSTEM INTERFACE
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES> ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include)
+target_compile_definitions(burnish_torch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
+target_link_libraries(burnish_torch INTERFACE ${TORCH_CPU_LIBRARY} ${C10_LIBRARY} OpenMP::OpenMP_CXX)
 
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
 add_library(burnish_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)

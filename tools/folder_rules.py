@@ -31,7 +31,7 @@ C10D_INCLUDE = re.compile(r"^\s*#\s*include\s+<[^>]*c10d/", re.MULTILINE)
 def violations(source: Path) -> list[str]:
     """One message for each #include under `source` that breaks a rule."""
     found = []
-    for file in sorted([*source.rglob("*.h"), *source.rglob("*.cpp")]):
+    for file in sorted([*source.rglob("*.h"), *source.rglob("*.cpp"), *source.rglob("*.cu")]):
         folder = file.relative_to(source).parts[0]
         if folder not in MAY_USE:
             found.append(f"{file}: the folder {folder} has no rule in {Path(__file__).name}")

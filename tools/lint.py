@@ -18,7 +18,7 @@ BUILD = ROOT / "build"
 
 def cpp_files() -> list[Path]:
     folders = [ROOT / "src", ROOT / "tests", ROOT / "tools"]
-    return sorted(file for folder in folders for pattern in ("*.h", "*.cpp") for file in folder.rglob(pattern))
+    return sorted(file for folder in folders for pattern in ("*.h", "*.cpp", "*.cu") for file in folder.rglob(pattern))
 
 
 def succeeds(*command: str | Path) -> bool:
@@ -60,6 +60,8 @@ def tidy(cache_folder: Path, only: list[Path]) -> bool:
         return True
 
     sources = {file for file in cpp_files() if not only or any(file.is_relative_to(path) for path in only)}
+    # clang-tidy cannot read nvcc's command lines.
+    sources = {file for file in sources if file.suffix != ".cu"}
     units = [
         unit for unit in json.loads((BUILD / "compile_commands.json").read_text()) if Path(unit["file"]) in sources
     ]

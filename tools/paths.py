@@ -4,6 +4,6 @@ import os
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BIN = ROOT / "build" / "bin"
+BIN = Path(os.environ.get("BURNISH_BIN", ROOT / "build" / "bin"))
 GOLDEN = ROOT / "tests" / "golden"
 SAMPLES = Path(os.environ.get("BURNISH_SAMPLES", ROOT.parent / "shared" / "data"))

@@ -1,6 +1,22 @@
 """Burnish from Python. The package drives the native program, and needs nothing but the standard library."""
 
-from ._commands import chat, dpo, evaluate, generate, grpo, inspect, kto, merge, ppo, reward, rloo, score, sft
+from ._commands import (
+    chat,
+    doctor,
+    dpo,
+    evaluate,
+    generate,
+    grpo,
+    inspect,
+    kto,
+    merge,
+    plan,
+    ppo,
+    reward,
+    rloo,
+    score,
+    sft,
+)
 from ._errors import BurnishError, InputError
 from ._trainer import Rollout, Trainer
 
@@ -10,6 +26,7 @@ __all__ = [
     "Rollout",
     "Trainer",
     "chat",
+    "doctor",
     "dpo",
     "evaluate",
     "generate",
@@ -17,6 +34,7 @@ __all__ = [
     "inspect",
     "kto",
     "merge",
+    "plan",
     "ppo",
     "reward",
     "rloo",

@@ -63,6 +63,16 @@ def inspect(method: str, model: Model = None, dataset: Rows | None = None, **opt
     return run(f"inspect {method}", model, dataset, options)
 
 
+def plan(method: str, model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """`burnish plan METHOD`: `fits`, `advice`, `step_seconds`, `total_seconds`, and the memory of the `ranks`."""
+    return run(f"plan {method}", model, dataset, options)[0]
+
+
+def doctor(**options: Any) -> Json:
+    """The `devices`, and the checks of the `kernels` and of a `collective`. A check that fails raises BurnishError."""
+    return run("doctor", None, None, options)[0]
+
+
 def generate(model: Model = None, dataset: Rows | None = None, **options: Any) -> list[Json]:
     """`completion` and `completion_ids` for each row, or for the option `prompt`."""
     return run("generate", model, dataset, options)

@@ -4,6 +4,7 @@
 
 #include "cli/foreign_options.h"
 #include "method/chat.h"
+#include "method/doctor.h"
 #include "method/dpo.h"
 #include "method/generate.h"
 #include "method/grpo.h"
@@ -14,6 +15,7 @@
 #include "method/rloo.h"
 #include "method/score.h"
 #include "method/sft.h"
+#include "ops/gpu/device.h"
 
 namespace burnish {
 namespace {
@@ -35,6 +37,9 @@ void add_method(std::vector<CommandEntry>& entries, const std::string& name, con
   entries.push_back({"eval " + name, "Report a method's loss and metrics for a model, without training it.",
                      "--model_name_or_path out --dataset_name held_out.jsonl", maker(Mode::evaluate),
                      /*takes_job=*/true, /*uses_ranks=*/true, name});
+  entries.push_back({"plan " + name, "Say whether a job fits, and what memory and time it takes, without running it.",
+                     "--model_name_or_path MODEL --use_peft --gpu A100-40GB --num_processes 8", maker(Mode::plan),
+                     /*takes_job=*/true, /*uses_ranks=*/false, name});
 }
 
 std::vector<CommandEntry> make_entries() {
@@ -64,6 +69,9 @@ std::vector<CommandEntry> make_entries() {
                  "--model_name_or_path out --dataset_name answers.jsonl");
   add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
              "--adapter_name_or_path out --output_dir merged");
+  add<Doctor>(all, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
+              /*uses_ranks=*/true);
+  all.back().default_ranks = [] { return gpu::count() > 0 ? gpu::count() : 2; };
   return all;
 }
 

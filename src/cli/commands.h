@@ -24,6 +24,8 @@ struct CommandEntry {
   bool uses_ranks = false;
   /// The command whose options it shares, if any.
   std::string options_of;
+  /// How many ranks it starts unless num_processes says, if not one.
+  std::function<int()> default_ranks;
 };
 
 std::span<const CommandEntry> commands();

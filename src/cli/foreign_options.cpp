@@ -9,7 +9,7 @@ namespace {
 // clang-format off
 constexpr std::array without_effect = {
     // Kernels, compilation and memory
-    "activation_checkpointing_kwargs", "attn_implementation", "auto_find_batch_size", "flash_attn", "full_determinism",
+    "activation_checkpointing_kwargs", "attn_implementation", "auto_find_batch_size", "flash_attn",
     "gradient_checkpointing_kwargs", "liger_kernel_config", "low_cpu_mem_usage", "tf32", "torch_compile",
     "torch_compile_backend", "torch_compile_mode", "torch_empty_cache_steps", "use_cache", "use_liger_kernel",
     "use_reentrant",
@@ -19,7 +19,7 @@ constexpr std::array without_effect = {
     "label_names", "length_column_name", "overwrite_cache", "pad_to_multiple_of", "pad_token", "padding_free",
     "preprocessing_num_workers", "remove_unused_columns", "use_fast_tokenizer",
     // Data parallelism
-    "ddp_backend", "ddp_broadcast_buffers", "ddp_bucket_cap_mb", "ddp_find_unused_parameters", "ddp_static_graph",
+    "ddp_broadcast_buffers", "ddp_bucket_cap_mb", "ddp_find_unused_parameters", "ddp_static_graph",
     "ignore_bias_buffers", "local_rank", "log_on_each_node", "save_on_each_node",
     // Evaluation
     "batch_eval_metrics", "bf16_full_eval", "eval_accumulation_steps", "eval_do_concat_batches",

@@ -94,6 +94,8 @@ std::string listed_name(const CommandEntry& entry) {
 
 /// A later method is described by how it differs from the first.
 std::string reference_of(const CommandEntry& entry) {
+  if (entry.name.starts_with("plan "))
+    return "\nIt takes the options of that method, and `--gpu`: see [plan.md](plan.md).\n";
   if (!entry.options_of.empty()) return "\nIt takes the options of that method.\n";
   const PreparedCommand prepared(entry);
   const CommandEntry& first = commands()[0];

@@ -29,7 +29,10 @@ struct Job {
     prepared.table.apply_all(read_settings(arguments, prepared.table));
     if (entry.takes_job)
       configs = prepared.configs.apply(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
+    if (entry.name.starts_with("plan ")) prepared.launch.check_shares();
     if (!entry.uses_ranks) return;
+    if (entry.default_ranks && !assignment && !prepared.table.given("num_processes"))
+      prepared.launch.num_processes = entry.default_ranks();
     if (stands_for_machine()) take_machine();
     if (!assignment) prepared.launch.check();
     if (assignment || prepared.launch.num_processes > 1) refuse_streams(arguments, prepared.table);
@@ -62,7 +65,9 @@ struct Job {
       console.note(fmt::format("These options have no effect in Burnish: {}.", fmt::join(names, ", ")));
     }
     std::optional<Driver> driver = take_driver();
-    prepared.command->run({prepared.table, console, world, prepared.json, driver ? &*driver : nullptr});
+    prepared.command->run({prepared.table, console, world, prepared.json, driver ? &*driver : nullptr,
+                           static_cast<int>(prepared.launch.num_processes),
+                           static_cast<int>(prepared.launch.num_machines)});
   }
 
   [[nodiscard]] std::vector<std::string> command_line(const Path& program) const {

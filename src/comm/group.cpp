@@ -1,9 +1,12 @@
 #include "comm/group.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include <ATen/ATen.h>
 
+#include "comm/device_link.h"
 #include "comm/transport.h"
 #include "core/error.h"
 
@@ -37,6 +40,20 @@ void Pending::wait() {
   Pending rest = std::exchange(*this, {});
   for (const auto& step : rest.steps_) step();
   rest.steps_.clear();
+}
+
+Group Group::imagined(int size) {
+  Group group;
+  group.members_.resize(size);
+  std::iota(group.members_.begin(), group.members_.end(), 0);
+  return group;
+}
+
+Pending Group::pending_on(std::function<void()> wait) const {
+  Pending pending;
+  pending.transport_ = transport_;
+  pending.steps_.push_back(std::move(wait));
+  return pending;
 }
 
 int Group::peer(int rank) const {
@@ -84,6 +101,7 @@ Pending Group::receive(const at::Tensor& into, int from) const {
 
 Pending Group::all_gather(const std::vector<at::Tensor>& parts) const {
   require(std::ssize(parts) == size(), "there is a part for each rank");
+  if (is_linked(parts[0])) return pending_on(link_->all_gather(parts));
   Pending pending;
   for (int from = 0; from < size(); ++from) {
     if (from != rank_) post_receive(pending, parts[from], from);
@@ -94,13 +112,20 @@ Pending Group::all_gather(const std::vector<at::Tensor>& parts) const {
 
 Pending Group::reduce_scatter(const std::vector<at::Tensor>& parts) const {
   require(std::ssize(parts) == size(), "there is a part for each rank");
+  if (is_linked(parts[0])) return pending_on(link_->reduce_scatter(parts));
   Pending pending;
   const at::Tensor& sum = parts[rank_];
+  std::vector<at::Tensor> terms;
   for (int from = 0; from < size(); ++from) {
-    if (from == rank_ || sum.numel() == 0) continue;
-    const at::Tensor term = incoming_like(sum);
-    post_receive(pending, term, from);
-    pending.steps_.emplace_back([sum, term] { sum.detach().add_(term.to(sum.device())); });
+    if (from != rank_ && sum.numel() > 0) post_receive(pending, terms.emplace_back(incoming_like(sum)), from);
+  }
+  if (!terms.empty()) {
+    // They are added where they arrive, so that a full device cannot fail the wait.
+    pending.steps_.emplace_back([sum, terms] {
+      const at::Tensor total = outgoing(sum.detach());
+      for (const at::Tensor& term : terms) total.add_(term);
+      if (total.device() != sum.device()) sum.detach().copy_(total);
+    });
   }
   for (int offset = 1; offset < size(); ++offset) {
     const int to = (rank_ + offset) % size();
@@ -145,6 +170,35 @@ std::vector<std::string> Group::all_gather_text(const std::string& mine) const {
   all_gather(parts).wait();
   for (int from = 0; from < size(); ++from) bytes_of(texts[from]).copy_(parts[from]);
   return texts;
+}
+
+int64_t Group::least(int64_t mine) const {
+  for (const std::string& text : all_gather_text(std::to_string(mine)))
+    mine = std::min<int64_t>(mine, std::stoll(text));
+  return mine;
+}
+
+bool Group::all_agree(bool mine) const { return std::ranges::count(all_gather_text(mine ? "yes" : ""), "") == 0; }
+
+bool Group::round_trip(at::Device device, int64_t count) const {
+  bool is_right = true;
+  // Parts of equal size may take another path than unequal ones.
+  for (const int64_t total : {count / size() * size(), int64_t{size()} + 1}) {
+    const at::Tensor pattern = at::arange(total, at::kLong).remainder(251).to(device, at::kFloat);
+    const at::Tensor x = pattern + rank_;
+    const std::vector<at::Tensor> parts = x.tensor_split(size());
+    reduce_scatter(parts).wait();
+    all_gather(parts).wait();
+    is_right = x.equal(pattern * size() + size() * (size() - 1) / 2) && is_right;
+  }
+  return all_agree(is_right);
+}
+
+bool Group::adopt(std::shared_ptr<DeviceLink> link, at::Device device) {
+  link_ = std::move(link);
+  linked_device_ = device;
+  if (!round_trip(device, 1 << 16)) link_.reset();
+  return link_ != nullptr;
 }
 
 }  // namespace burnish

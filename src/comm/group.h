@@ -9,6 +9,7 @@
 
 namespace burnish {
 
+class DeviceLink;
 class Transport;
 
 /// Transfers under way, which keep their tensors alive. A default-constructed one is already done.
@@ -40,6 +41,8 @@ class Pending {
 class Group {
  public:
   Group() = default;
+  /// The first of some ranks that do not exist, to plan for. It can send nothing.
+  static Group imagined(int size);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
@@ -50,7 +53,7 @@ class Group {
   /// Rank r fills `parts[r]` on every rank. The caller has filled `parts[rank()]`. Sizes may differ by rank.
   [[nodiscard]] Pending all_gather(const std::vector<at::Tensor>& parts) const;
 
-  /// Adds the other ranks' `parts[rank()]` to this rank's, in rank order, at `wait`. Other parts are unchanged.
+  /// Adds the other ranks' `parts[rank()]` to this rank's, in a fixed order, by `wait`. Other parts are unchanged.
   [[nodiscard]] Pending reduce_scatter(const std::vector<at::Tensor>& parts) const;
 
   /// Sums in place, to the same bits on every rank. For small tensors: each rank receives all the others'.
@@ -61,6 +64,17 @@ class Group {
   /// Every rank's bytes, by rank.
   [[nodiscard]] std::vector<std::string> all_gather_text(const std::string& mine) const;
 
+  /// Whether it is true on every rank.
+  [[nodiscard]] bool all_agree(bool mine) const;
+  [[nodiscard]] int64_t least(int64_t mine) const;
+
+  /// Gathers and reduces about this many numbers on a device, and returns whether every rank got the right ones.
+  [[nodiscard]] bool round_trip(at::Device device, int64_t count) const;
+
+  /// From now on, gathers and reductions of tensors on that device take the link, unless a round trip through it goes
+  /// wrong. Returns whether they do. All ranks must call it.
+  bool adopt(std::shared_ptr<DeviceLink> link, at::Device device);
+
  private:
   friend class World;
 
@@ -68,12 +82,16 @@ class Group {
   void post_send_to_all(Pending& pending, const at::Tensor& x) const;
   void post_receive(Pending& pending, const at::Tensor& into, int from) const;
   [[nodiscard]] int peer(int rank) const;
+  [[nodiscard]] Pending pending_on(std::function<void()> wait) const;
+  [[nodiscard]] bool is_linked(const at::Tensor& x) const { return link_ && x.device() == linked_device_; }
 
   std::shared_ptr<Transport> transport_;
   /// Their ranks in the world.
   std::vector<int> members_ = {0};
   int rank_ = 0;
   int channel_ = 0;
+  std::shared_ptr<DeviceLink> link_;
+  at::Device linked_device_ = at::kCPU;
 };
 
 }  // namespace burnish

@@ -32,9 +32,6 @@ class Store {
 }  // namespace gloo
 // NOLINTEND(readability-identifier-naming)
 
-#ifndef USE_C10D_GLOO
-#define USE_C10D_GLOO
-#endif
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 namespace burnish {

@@ -33,7 +33,9 @@ World::World(const std::shared_ptr<Transport>& transport) {
   all_.rank_ = transport->rank();
   all_.members_.resize(transport->size());
   std::iota(all_.members_.begin(), all_.members_.end(), 0);
-  ranks_on_this_machine_ = count_alike(all_, this_machine());
+  const std::vector<std::string> machines = all_.all_gather_text(this_machine());
+  ranks_on_this_machine_ = static_cast<int>(std::ranges::count(machines, machines[all_.rank()]));
+  local_rank_ = static_cast<int>(std::count(machines.begin(), machines.begin() + all_.rank(), machines[all_.rank()]));
   ranks_on_these_cores_ = count_alike(all_, fmt::format("{} {}", this_machine(), allowed_cores()));
 }
 

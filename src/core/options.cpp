@@ -180,7 +180,13 @@ bool Option::is_none(const Setting& setting) const {
   // Text may well be the word "none", so only Python's spelling counts there.
   if (kind == Kind::text) return setting.values[0] == "None";
   const std::string word = lower(setting.values[0]);
-  return word == "none" || word == "null";
+  return word == "none" || word == "null" || (auto_means_none && word == "auto");
+}
+
+Option& Option::or_auto() {
+  auto_means_none = true;
+  default_value = "auto";
+  return *this;
 }
 
 Option& Option::at_least(double bound) {

@@ -49,6 +49,8 @@ class Option {
   Option& one_of(std::vector<std::string> values);
   /// Lets a text or a list be a bare flag, which stands for "true".
   Option& or_bare();
+  /// Lets "auto" unset an optional number.
+  Option& or_auto();
   /// Keeps each item of a list as it was given, with its spaces and commas.
   Option& verbatim();
 
@@ -72,6 +74,7 @@ class Option {
   std::vector<std::string> choices;
   std::vector<Bound> bounds;
   bool bare_means_true = false;
+  bool auto_means_none = false;
   bool splits_items = true;
   /// Whether null is one of its values. For any other option, null leaves the default.
   bool is_optional = false;

@@ -20,6 +20,8 @@ struct Dataset {
   std::vector<Row> rows;
   /// Sentences for the user: how many rows were truncated or dropped, and why.
   std::vector<std::string> notes;
+  /// Above 1 for a sample: how many of the file's rows each stands for.
+  double thinning = 1;
 
   [[nodiscard]] int64_t token_count() const;
   [[nodiscard]] int64_t target_count() const;

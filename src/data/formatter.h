@@ -26,6 +26,8 @@ struct FormatOptions {
 class Formatter {
  public:
   Formatter(const Path& tokenizer_folder, const FormatOptions& options);
+  /// One without a tokenizer, for a plan that reads no text.
+  Formatter() = default;
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_chat_template() const { return chat_template_ || template_failure_; }
@@ -64,7 +66,7 @@ class Formatter {
   Path folder_;
   Tokenizer tokenizer_;
   /// How many special tokens the tokenizer puts after a text.
-  size_t closing_tokens_;
+  size_t closing_tokens_ = 0;
   std::optional<TokenId> decoder_start_;
   std::optional<ChatTemplate> chat_template_;
   /// Why the model's own template cannot be used. That stops only the jobs that need it.

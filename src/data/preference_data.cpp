@@ -42,12 +42,12 @@ void note_doubts(const std::vector<PreferenceRow>& rows, PreferenceForm form, co
   doubts.add_notes(notes);
 }
 
-Dataset read_rows(const Path& file, const PreferenceDataOptions& options, const Formatter& formatter) {
-  auto [rows, notes] = RowFile(file).convert<PreferenceRow>(
-      options.splits.bad_rows(),
-      [&](const Json& row, int64_t line) { return make_preference_row(row, line, options.form, formatter); });
+Dataset read_rows(const RowFile& file, const PreferenceDataOptions& options, const Formatter& formatter) {
+  auto [rows, notes] = file.convert<PreferenceRow>(options.splits.bad_rows(), [&](const Json& row, int64_t line) {
+    return make_preference_row(row, line, options.form, formatter);
+  });
   note_doubts(rows, options.form, formatter, notes);
-  Dataset dataset{.source = file, .notes = std::move(notes)};
+  Dataset dataset{.source = file.path(), .notes = std::move(notes)};
   for (PreferenceRow& row : rows) dataset.rows.push_back(std::move(row.examples));
   return dataset;
 }
@@ -143,7 +143,7 @@ void PreferenceDataOptions::declare(OptionTable& table) {
 Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter, uint64_t seed,
                             Need need) {
   Splits splits =
-      read_splits(options.splits, seed, need, [&](const Path& file) { return read_rows(file, options, formatter); });
+      read_splits(options.splits, seed, need, [&](const RowFile& file) { return read_rows(file, options, formatter); });
   if (need != Need::evaluation) finish(splits.train, options, formatter);
   if (splits.eval) finish(*splits.eval, options, formatter);
   return splits;

@@ -43,19 +43,19 @@ void add_variables(Json& row, const PromptForm& form) {
   row["chat_template_kwargs"] = std::move(variables);
 }
 
-Converted<Example> read_prompts(const Path& file, BadRows bad_rows, const PromptForm& form,
+Converted<Example> read_prompts(const RowFile& file, BadRows bad_rows, const PromptForm& form,
                                 const Formatter& formatter) {
   form.check();
-  return RowFile(file).convert<Example>(bad_rows, [&](const Json& row, int64_t line) {
+  return file.convert<Example>(bad_rows, [&](const Json& row, int64_t line) {
     Example prompt = make_prompt(row, form, formatter);
     prompt.line = line;
     return prompt;
   });
 }
 
-Dataset read_rows(const Path& file, const PromptDataOptions& options, const Formatter& formatter) {
+Dataset read_rows(const RowFile& file, const PromptDataOptions& options, const Formatter& formatter) {
   auto [prompts, notes] = read_prompts(file, options.splits.bad_rows(), options.form, formatter);
-  Dataset data{.source = file, .notes = std::move(notes)};
+  Dataset data{.source = file.path(), .notes = std::move(notes)};
   RowTally shortened;
   RowTally dropped;
   for (Example& prompt : prompts) {
@@ -67,8 +67,8 @@ Dataset read_rows(const Path& file, const PromptDataOptions& options, const Form
     }
   }
   if (data.rows.empty()) {
-    throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.", file.string(),
-                                 *options.max_length),
+    throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.",
+                                 file.path().string(), *options.max_length),
                      "Raise max_length, or shorten the prompts.");
   }
   if (shortened) {
@@ -113,7 +113,7 @@ Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter
 
 std::vector<Example> load_prompts(const std::string& dataset_name, const std::string& split, const Formatter& formatter,
                                   const PromptForm& form) {
-  return read_prompts(split_file(dataset_name, split), BadRows::fail, form, formatter).rows;
+  return read_prompts(RowFile(split_file(dataset_name, split)), BadRows::fail, form, formatter).rows;
 }
 
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form) {
@@ -145,7 +145,8 @@ bool PromptDataOptions::fits(const Example& prompt) const {
 }
 
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, uint64_t seed, Need need) {
-  return read_splits(options.splits, seed, need, [&](const Path& file) { return read_rows(file, options, formatter); });
+  return read_splits(options.splits, seed, need,
+                     [&](const RowFile& file) { return read_rows(file, options, formatter); });
 }
 
 }  // namespace burnish

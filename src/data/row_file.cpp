@@ -35,6 +35,17 @@ RowFile::RowFile(Path path)
   }
 }
 
+void RowFile::thin_to(int64_t bytes) {
+  constexpr int64_t least_rows = 32;
+  const int64_t stride = std::min(std::ssize(text_) / bytes, size() / least_rows);
+  if (stride <= 1) return;
+  const int64_t longest =
+      std::ranges::max_element(rows_, {}, [](const RowSpan& row) { return row.text.size(); }) - rows_.begin();
+  std::vector<RowSpan> kept;
+  for (int64_t i = longest % stride; i < size(); i += stride) kept.push_back(rows_[i]);
+  rows_ = std::move(kept);
+}
+
 void RowFile::visit_row(int64_t index, BadRows policy, const Visitor& visitor) const {
   const char* remedy =
       policy == BadRows::fail_and_offer_skip ? "Fix the row, or pass --skip_bad_rows to leave it out." : "Fix the row.";

@@ -36,6 +36,12 @@ class RowFile {
   RowFile(const RowFile&) = delete;
   RowFile& operator=(const RowFile&) = delete;
 
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] int64_t size() const { return std::ssize(rows_); }
+
+  /// Keeps evenly spaced rows of about this many bytes in all, and the longest.
+  void thin_to(int64_t bytes);
+
   /// Calls `make(row, line)` for every row, which is an object, on all cores. An InputError from `make` marks a bad
   /// row, and gets the file and line in front. The first is thrown, unless some rows are good and `policy` is to skip.
   template <class T, class Make>

@@ -45,12 +45,12 @@ void note_doubts(const std::vector<SftExample>& rows, const SftRowOptions& optio
   doubts.add_notes(notes);
 }
 
-Dataset read_rows(const Path& file, const SftDataOptions& options, const Formatter& formatter) {
-  auto [rows, notes] = RowFile(file).convert<SftExample>(options.splits.bad_rows(), [&](const Json& row, int64_t line) {
+Dataset read_rows(const RowFile& file, const SftDataOptions& options, const Formatter& formatter) {
+  auto [rows, notes] = file.convert<SftExample>(options.splits.bad_rows(), [&](const Json& row, int64_t line) {
     return make_sft_example(row, line, options.rows, formatter);
   });
   note_doubts(rows, options.rows, formatter, notes);
-  Dataset dataset{.source = file, .notes = std::move(notes)};
+  Dataset dataset{.source = file.path(), .notes = std::move(notes)};
   for (SftExample& row : rows) dataset.rows.emplace_back().push_back(std::move(row.example));
   return dataset;
 }
@@ -123,7 +123,7 @@ Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, 
   check_packing(options);
   if (formatter.decoder_start()) check_for_encoder(options);
   Splits splits =
-      read_splits(options.splits, seed, need, [&](const Path& file) { return read_rows(file, options, formatter); });
+      read_splits(options.splits, seed, need, [&](const RowFile& file) { return read_rows(file, options, formatter); });
   const RandomKey order = RandomKey(seed).with("shuffle_dataset");
   if (need != Need::evaluation) finish(splits.train, options.packing, options, formatter, order.with("train"));
   if (splits.eval) {

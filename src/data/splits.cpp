@@ -45,11 +45,22 @@ Path eval_file(const SplitOptions& options, Need need) {
       "Pass --eval_dataset_name FILE or --val_size 0.05, or name a folder's split in --dataset_test_split.");
 }
 
+Dataset read_rows(const Path& path, Need need, const ReadRows& read) {
+  constexpr int64_t sample_bytes = 1 << 19;
+  RowFile file(path);
+  const int64_t all = file.size();
+  if (need == Need::lengths) file.thin_to(sample_bytes);
+  Dataset data = read(file);
+  data.thinning = static_cast<double>(all) / static_cast<double>(file.size());
+  return data;
+}
+
 /// Moves a share or a count of the training rows, chosen by `key`, into a split of their own.
 Dataset hold_out(Dataset& train, double val_size, RandomKey key) {
   const int64_t size = std::ssize(train.rows);
   // 0.07 * 100 is a hair above 7 in binary.
-  const double wanted = val_size < 1 ? std::ceil(val_size * static_cast<double>(size) * (1 - 1e-12)) : val_size;
+  const double wanted = val_size < 1 ? std::ceil(val_size * static_cast<double>(size) * (1 - 1e-12))
+                                     : std::ceil(val_size / train.thinning);
   if (wanted >= static_cast<double>(size)) {
     throw InputError(fmt::format("{}: val_size {} leaves none of its {} to train on.", train.source.string(), val_size,
                                  counted(size, "row")),
@@ -85,13 +96,14 @@ void SplitOptions::declare(OptionTable& table) {
 Splits read_splits(const SplitOptions& options, uint64_t seed, Need need, const ReadRows& read) {
   check_val_size(options);
   const bool holds_out = options.val_size > 0;
-  if (need == Need::evaluation && !holds_out) return {.eval = read(eval_file(options, need))};
+  if (need == Need::evaluation && !holds_out) return {.eval = read_rows(eval_file(options, need), need, read)};
 
   const Path file = train_file(options);
   Splits splits;
   // The smaller file goes first, so that a mistake in it does not wait for the larger.
-  if (!holds_out && (need == Need::both || options.names_eval_rows())) splits.eval = read(eval_file(options, need));
-  splits.train = read(file);
+  if (!holds_out && (need == Need::both || options.names_eval_rows()))
+    splits.eval = read_rows(eval_file(options, need), need, read);
+  splits.train = read_rows(file, need, read);
   if (holds_out) splits.eval = hold_out(splits.train, options.val_size, RandomKey(seed).with("val_size"));
   // The notes are on the whole file, and so on the held-out rows too.
   if (need == Need::evaluation) splits.eval->notes = std::exchange(splits.train, {}).notes;

@@ -18,6 +18,8 @@ enum class Need {
   /// The training split stays empty. A data set that is one file is itself the evaluation rows, unless others are
   /// named.
   evaluation,
+  /// As for training, but a sample of a large file will do.
+  lengths,
 };
 
 /// Where the rows of any method come from.
@@ -37,7 +39,7 @@ struct SplitOptions {
 };
 
 /// Makes one Row of each good row of a file, at its full length and in file order.
-using ReadRows = std::function<Dataset(const Path& file)>;
+using ReadRows = std::function<Dataset(const RowFile& file)>;
 
 /// Reads the files that `need` asks for and holds out `val_size` rows, the same ones under every need.
 Splits read_splits(const SplitOptions& options, uint64_t seed, Need need, const ReadRows& read);

@@ -29,6 +29,8 @@ class StepPlan {
   StepPlan(const StepOptions& options, int64_t rows, uint64_t seed);
 
   [[nodiscard]] int64_t total_steps() const { return total_steps_; }
+  /// Whether max_steps sets that, and not the rows.
+  [[nodiscard]] bool is_limited() const { return options_.max_steps > 0; }
   [[nodiscard]] int64_t rows_per_step() const { return options_.rows_per_step(); }
 
   /// Steps count from 1.

@@ -25,6 +25,8 @@ struct Batch {
   double temperature = 1;
   /// For groups of different sizes, in place of `group_size`: where each ends.
   std::vector<size_t> group_ends;
+  /// For rollouts: the engine sets those ends, so that each prompt runs as few times as the layout allows.
+  bool by_prompt = false;
 
   [[nodiscard]] size_t groups() const { return group_ends.empty() ? examples.size() / group_size : group_ends.size(); }
   /// The index of a group's first example, or the end of the last group.

@@ -31,7 +31,8 @@ void choose_head(std::optional<Head> wanted, const ModelFiles& files, DecoderCon
     throw InputError(fmt::format("{} is an encoder-decoder, which cannot have a score head.", files.base.string()),
                      "Use a model without an encoder.");
   }
-  if (saved == Head::tokens && !tuning.trains) {
+  // A plan may be given the config of a language model in place of the reward model that will be made of it.
+  if (saved == Head::tokens && !tuning.trains && files.needs_weights) {
     throw InputError(fmt::format("{} has no reward head, so its scores would be random.",
                                  files.adapter.value_or(files.base).string()),
                      "Train one with `burnish reward`. An adapter from PEFT holds its head under task_type SEQ_CLS.");
@@ -75,7 +76,7 @@ std::string fingerprint_weights(const Blueprint& blueprint, bool trained) {
   uint64_t sum = 0;
   for (const Parameter& parameter : blueprint.model.parameters) {
     const WeightSource* source = blueprint.weights.source_of(parameter.weight);
-    if (parameter.weight.trained() != trained || source == nullptr) continue;
+    if (parameter.weight.trained() != trained || source == nullptr || blueprint.weights.are_imagined()) continue;
     std::string start(std::min<int64_t>(source->tensor.info.bytes(), 256), ' ');
     source->tensor.read(0, std::as_writable_bytes(std::span(start)));
     sum += RandomKey(0).with(parameter.source).with(start).bits();

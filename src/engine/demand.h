@@ -1,39 +1,88 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <vector>
 
+#include "engine/batch.h"
 #include "engine/blueprint.h"
 #include "engine/engine_options.h"
+#include "engine/placement_options.h"
 #include "engine/runtime.h"
-#include "store/footprint.h"
+#include "engine/sampling.h"
+#include "ops/loss.h"
+#include "store/optimizer.h"
 
 namespace burnish {
 
-/// What a plan must make room for.
+/// One of a job's models.
+struct Role {
+  const Blueprint* blueprint = nullptr;
+  /// Whether it could run before the others are loaded and then be dropped, and whether it does.
+  bool can_run_first = false;
+  bool runs_first = false;
+};
+
+/// One call of an engine's verb, as a job will make it.
+struct Errand {
+  enum class Verb { score, train, sample };
+
+  Verb verb = Verb::score;
+  /// Among the roles.
+  size_t model = 0;
+  Batch batch;
+  /// How often it comes in an average step, and how often in the whole job outside of steps.
+  double per_step = 0;
+  double besides = 0;
+  /// For training, which ends with an update.
+  Objective::Form form = Objective::Form::separable;
+  /// For sampling.
+  size_t samples = 1;
+  const Sampling* sampling = nullptr;
+};
+
+/// All that a plan is made from: the options, the models, and a sample of what they will be asked to do.
 struct Demand {
-  const Blueprint& blueprint;
-  const RuntimeOptions& runtime;
-  const Optimizer& optimizer;
-  const EngineOptions& engine;
-  /// Of the largest micro-batch, and of the longest example.
-  int64_t tokens = 0;
-  int64_t longest = 0;
-  /// The models that are held beside it, and run in turn with it.
-  std::vector<const Blueprint*> others;
-  /// How many sequences it samples at once, if any.
-  int64_t sampled = 0;
+  RuntimeOptions runtime;
+  PlacementOptions placement;
+  Optimizer optimizer;
+  EngineOptions engine;
+  /// The policy is the first.
+  std::vector<Role> roles;
+  std::vector<Errand> errands;
+  /// How many are left to take, if that is known.
+  std::optional<int64_t> steps;
+  /// The examples that errands refer to, where nothing else holds them.
+  std::vector<std::shared_ptr<const void>> kept;
+
+  Examples keep(std::vector<const Example*> examples);
+  Examples keep(std::vector<Example> examples);
 };
 
-/// An estimate of what one pipeline stage has to hold, whatever the placement.
-struct StageBytes {
-  WeightBytes weights;
-  WeightBytes largest_block;
-  /// What one block needs while it runs, beyond the graphs and inputs that are kept.
-  int64_t scratch = 0;
-  /// Those, with as much recomputed as the options allow.
-  Footprint activations;
-};
+/// Takes the place of the engines while a method says what it would have them do with some rows.
+class Rehearsal {
+ public:
+  /// See Errand. Without `learns`, the rows are evaluated.
+  Rehearsal(Demand& demand, bool learns, double per_step, double besides = 0)
+      : demand_(demand), learns_(learns), per_step_(per_step), besides_(besides) {}
 
-std::vector<StageBytes> measure(const Demand& demand, int stage_count);
+  [[nodiscard]] bool learns() const { return learns_; }
+  [[nodiscard]] const Blueprint& policy() const { return *demand_.roles[0].blueprint; }
+  Examples keep(std::vector<Example> examples) { return demand_.keep(std::move(examples)); }
+
+  void score(const Blueprint& model, Batch batch, double times = 1) { add(model, {.batch = std::move(batch)}, times); }
+  /// In an evaluation, it only scores.
+  void train(const Blueprint& model, Batch batch, Objective::Form form, double times = 1);
+  /// `sampling` must outlive the demand.
+  void sample(Examples prompts, size_t samples, const Sampling& sampling, double times = 1);
+
+ private:
+  void add(const Blueprint& model, Errand errand, double times);
+
+  Demand& demand_;
+  bool learns_;
+  double per_step_;
+  double besides_;
+};
 
 }  // namespace burnish

@@ -2,18 +2,13 @@
 
 #include <cmath>
 
+#include <fmt/format.h>
+
+#include "core/strings.h"
 #include "engine/walk.h"
 
 namespace burnish {
 namespace {
-
-Workload workload_of(const Model& model, const DecoderConfig& config) {
-  Workload workload{.extent = model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
-                    .per_target = model.blocks.back()->work_per_token(),
-                    .per_pair = 2 * config.attention.heads * config.attention.head_width * std::ssize(config.layers)};
-  for (size_t i = 0; i + 1 < model.blocks.size(); ++i) workload.per_token += model.blocks[i]->work_per_token();
-  return workload;
-}
 
 /// A linear loss has one gradient everywhere, so it can be taken before any log-prob is known.
 Tensor gradient_of_linear(const Objective& objective, const Share& share, size_t index) {
@@ -34,23 +29,22 @@ Objective linearize(const Objective& objective, const Scores& at_scores, const S
 
 }  // namespace
 
-Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes)
+Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes, Warn warn)
     : policy_(policy),
       options_(options),
-      workload_(workload_of(policy.model(), policy.config())),
-      // A fifth is left for gaps between allocations, and for what the estimates miss.
-      activation_bytes_(free_bytes / 5 * 4),
+      micro_batch_tokens_(options.micro_batch_tokens.value_or(Dealing().max_tokens)),
+      free_bytes_(free_bytes),
+      warn_(std::move(warn)),
       loss_scale_(policy.dtype() == at::kHalf) {}
 
 std::vector<Completion> Engine::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) {
-  return complete(policy_, prompts, sampling, key,
-                  {.samples = samples, .free_bytes = activation_bytes_, .pass_tokens = options_.micro_batch_tokens});
-}
-
-Batch Engine::by_prompt(Examples rollouts, double temperature) const {
-  return {.examples = rollouts,
-          .temperature = temperature,
-          .group_ends = group_by_prompt(rollouts, options_.micro_batch_tokens, policy_.placement().ranks.all.size())};
+  const auto on_retry = [this] {
+    if (++sampler_halvings_ == 1)
+      warn_("a rank ran out of memory, so fewer sequences are sampled at a time from now on. The result is the same.");
+  };
+  return complete(
+      policy_, prompts, sampling, key,
+      {.samples = samples, .limits = {free_bytes_, micro_batch_tokens_, sampler_halvings_}, .on_retry = on_retry});
 }
 
 Metrics Engine::forward_backward(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key) {
@@ -68,33 +62,72 @@ Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
 }
 
 Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
-  Share share = share_of(batch);
-  const auto make_pass = [&](size_t i) { return pass_for(batch, share[i], dropout_key); };
-  walk_forward(policy_, {share.size(), make_pass}, [&](size_t, const Activations& output) { share.keep(output); });
-  return share.gather();
+  return insist_on(batch, /*trains=*/false, [&](const Batch& grouped, Share& share) {
+    const auto make_pass = [&](size_t i) { return pass_for(grouped, share[i], dropout_key); };
+    return walk_forward(policy_, {share.size(), make_pass},
+                        [&](size_t, const Activations& output) { share.keep(output); });
+  });
 }
 
 Report Engine::differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key) {
-  Share share = share_of(batch);
   const double scale = loss_scale_.factor();
   const Group& stages = policy_.placement().ranks.stages;
   const bool knows_gradient = objective.form == Objective::Form::linear && stages.rank() + 1 == stages.size();
-  const auto make_pass = [&](size_t i) {
-    std::optional<Pass> pass = pass_for(batch, share[i], dropout_key);
-    if (pass && knows_gradient) {
-      pass->known_gradient_N = (gradient_of_linear(objective, share, i) * scale).to(policy_.placement().device);
+  return insist_on(batch, /*trains=*/true, [&](const Batch& grouped, Share& share) {
+    const auto make_pass = [&](size_t i) {
+      std::optional<Pass> pass = pass_for(grouped, share[i], dropout_key);
+      if (pass && knows_gradient) {
+        pass->known_gradient_N = (gradient_of_linear(objective, share, i) * scale).to(policy_.placement().device);
+      }
+      return pass;
+    };
+    const auto take_loss = [&](size_t i, const Activations& output) {
+      share.keep(output);
+      const Tensor loss = objective.loss(share.scores(i, output[0]), share.counts());
+      if (output.size() == 1) return loss * scale;
+      return (loss + output[1].sum(at::kDouble) / share.counts().examples() * policy_.model().balance_weight) * scale;
+    };
+    const auto recomputed = [&](size_t i) {
+      return recomputed_blocks(load_of(grouped, share[i], policy_.cost().workload.extent));
+    };
+    return walk_forward_backward(policy_, {share.size(), make_pass}, {recomputed, options_.offload_activations},
+                                 take_loss);
+  });
+}
+
+Report Engine::insist_on(const Batch& batch, bool trains, const Walk& walk) {
+  const Ranks& ranks = policy_.placement().ranks;
+  while (true) {
+    const Batch grouped = regrouped(batch, micro_batch_tokens_, ranks);
+    Share share(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
+    if (ranks.all.all_agree(walk(grouped, share))) {
+      has_gradients_ = has_gradients_ || trains;
+      return share.gather();
     }
-    return pass;
-  };
-  const auto take_loss = [&](size_t i, const Activations& output) {
-    share.keep(output);
-    const Tensor loss = objective.loss(share.scores(i, output[0]), share.counts());
-    if (output.size() == 1) return loss * scale;
-    return (loss + output[1].sum(at::kDouble) / share.counts().examples() * policy_.model().balance_weight) * scale;
-  };
-  const Keeping keeping{[this](int64_t tokens) { return recomputed_blocks(tokens); }, options_.offload_activations};
-  walk_forward_backward(policy_, {share.size(), make_pass}, keeping, take_loss);
-  return share.gather();
+    if (trains && has_gradients_) throw out_of_memory("while it added to the gradients of an earlier batch");
+    if (trains) policy_.store().clear_gradients();
+    retreat(share, trains);
+  }
+}
+
+/// Every rank comes to the same.
+void Engine::retreat(const Share& failed, bool trains) {
+  std::string change;
+  if (const int64_t tokens = failed.largest_divisible(); trains && !options_.recomputes_all()) {
+    options_.recompute = EngineOptions::Recompute::always;
+    options_.recomputed_layers.reset();
+    change = "every block recomputed";
+  } else if (tokens > 0 && micro_batch_tokens_ > 1) {
+    micro_batch_tokens_ = std::max<int64_t>(std::min(micro_batch_tokens_, tokens) / 2, 1);
+    change = fmt::format("micro-batches of {}", counted(micro_batch_tokens_, "token"));
+  } else if (trains && !options_.offload_activations && !policy_.placement().device.is_cpu()) {
+    options_.offload_activations = true;
+    change = "the blocks' inputs on the host";
+  } else {
+    throw out_of_memory("even with the smallest micro-batches");
+  }
+  warn_(fmt::format(
+      "a rank ran out of memory, so the step runs again, and from now on with {}. The result is the same.", change));
 }
 
 Metrics Engine::metrics_of(const Report& report, const Batch& batch, const Objective& objective) const {
@@ -105,15 +138,12 @@ Metrics Engine::metrics_of(const Report& report, const Batch& batch, const Objec
   return metrics;
 }
 
-Share Engine::share_of(const Batch& batch) const {
-  return {batch, workload_, options_.micro_batch_tokens, policy_.placement().ranks};
-}
-
 std::optional<Pass> Engine::pass_for(const Batch& batch, const MicroBatch& chosen,
                                      std::optional<RandomKey> dropout_key) const {
   if (chosen.empty()) return std::nullopt;
   return Pass{.kernels = policy_.kernels(),
-              .layout = lay_out(batch, chosen, dropout_key, workload_.extent, policy_.placement().device),
+              .layout = lay_out(batch, chosen, dropout_key, policy_.cost().workload.extent, policy_.placement().device),
+              .dtype = policy_.cost().activations,
               .temperature = batch.temperature};
 }
 
@@ -123,6 +153,7 @@ double Engine::step(const std::vector<Engine*>& engines, double learning_rate, i
     norm = std::hypot(norm, engine->policy_.store().settle_gradients() / engine->loss_scale_.factor());
   for (Engine* engine : engines) {
     WeightStore& store = engine->policy_.store();
+    engine->has_gradients_ = false;
     if (std::isfinite(norm)) {
       store.update({learning_rate, number, store.optimizer().clipping(norm) / engine->loss_scale_.factor()});
       engine->loss_scale_.after_update(number);
@@ -133,22 +164,8 @@ double Engine::step(const std::vector<Engine*>& engines, double learning_rate, i
   return norm;
 }
 
-size_t Engine::recomputed_blocks(int64_t tokens) const {
-  const int stage = policy_.placement().ranks.stages.rank();
-  const Stages& stages = policy_.stages();
-  const size_t first = stages.first_block(stage);
-  const auto blocks = std::span(policy_.model().blocks).subspan(first, stages.end_block(stage) - first);
-  if (const auto fixed = options_.recomputed_among(first, first + blocks.size())) return *fixed;
-
-  const int64_t in_flight = stages.count() - stage;
-  const int64_t bytes_per_number = in_flight * tokens * static_cast<int64_t>(sizeof(float));
-  int64_t left = activation_bytes_ - bytes_per_number * policy_.config().width * std::ssize(blocks);
-  size_t recomputed = blocks.size();
-  for (; recomputed > 0; --recomputed) {
-    left -= bytes_per_number * blocks[recomputed - 1]->saved_per_token();
-    if (left < 0) break;
-  }
-  return recomputed;
+size_t Engine::recomputed_blocks(const Load& load) const {
+  return policy_.stage_cost().recomputed(load, options_, static_cast<double>(free_bytes_));
 }
 
 }  // namespace burnish

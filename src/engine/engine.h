@@ -15,14 +15,13 @@ namespace burnish {
 /// gets the same results.
 class Engine {
  public:
-  /// `free_bytes` is the device memory that activations may take.
-  Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes);
+  /// `free_bytes` is the device memory that a walk may take. One that runs out all the same is made again, with more
+  /// recomputed or with smaller micro-batches, and so are all later ones.
+  Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes, Warn warn = [](const std::string&) {});
+  Engine(Policy& policy, const Plan& plan) : Engine(policy, plan.engine, plan.free_bytes, plan.warn) {}
 
   /// See `complete`. Its cache takes the memory that activations do in training.
   std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key);
-
-  /// The batch in which these rollouts run each prompt as few times as the layout allows.
-  [[nodiscard]] Batch by_prompt(Examples rollouts, double temperature) const;
 
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
   Metrics forward_backward(const Batch& batch, const Objective& objective,
@@ -43,22 +42,30 @@ class Engine {
   /// After such a step, lower this and run the step again, for as long as it can be lowered.
   [[nodiscard]] LossScale& loss_scale() { return loss_scale_; }
 
-  /// How many of this rank's first blocks run twice for a micro-batch of this size.
-  [[nodiscard]] size_t recomputed_blocks(int64_t tokens) const;
+  /// How many of this rank's first blocks run twice for such a micro-batch.
+  [[nodiscard]] size_t recomputed_blocks(const Load& load) const;
 
  private:
+  /// Takes the rank's share of the batch, and returns whether memory sufficed.
+  using Walk = std::function<bool(const Batch&, Share&)>;
+
   Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
   Report differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key);
+  Report insist_on(const Batch& batch, bool trains, const Walk& walk);
+  void retreat(const Share& failed, bool trains);
   [[nodiscard]] Metrics metrics_of(const Report& report, const Batch& batch, const Objective& objective) const;
-  [[nodiscard]] Share share_of(const Batch& batch) const;
   [[nodiscard]] std::optional<Pass> pass_for(const Batch& batch, const MicroBatch& chosen,
                                              std::optional<RandomKey> dropout_key) const;
 
   Policy& policy_;
   EngineOptions options_;
-  Workload workload_;
-  int64_t activation_bytes_;
+  int64_t micro_batch_tokens_;
+  int64_t free_bytes_;
+  int sampler_halvings_ = 0;
+  Warn warn_;
   LossScale loss_scale_;
+  /// Whether the store has gradients that no update has used.
+  bool has_gradients_ = false;
 };
 
 }  // namespace burnish

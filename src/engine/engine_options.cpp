@@ -23,7 +23,8 @@ void EngineOptions::declare(OptionTable& table) {
       .or_bare();
   table
       .option("micro_batch_tokens", micro_batch_tokens,
-              "The most tokens that run at once; a longer row runs alone. Lower it to save memory.")
+              "The most tokens that run at once; a longer row runs alone. auto is the fastest that fits.")
+      .or_auto()
       .at_least(1)
       .at_most(1 << 30);
 }
@@ -31,7 +32,7 @@ void EngineOptions::declare(OptionTable& table) {
 std::optional<size_t> EngineOptions::recomputed_among(size_t first, size_t end) const {
   // The model's first block is its embedding, and no layer.
   if (recomputed_layers) return std::min<size_t>(*recomputed_layers + (first == 0 ? 1 : 0), end - first);
-  if (recompute == Recompute::always || offload_activations) return end - first;
+  if (recomputes_all()) return end - first;
   return recompute == Recompute::never ? std::optional<size_t>(0) : std::nullopt;
 }
 

@@ -31,29 +31,21 @@ struct Branches {
   int64_t shared = 0;
 };
 
-struct Load {
+struct Pile {
   double work = 0;
   int64_t tokens = 0;
   MicroBatch groups;
 };
 
-std::optional<Load> load_of(const Batch& batch, size_t index, const Workload& workload) {
-  int64_t scored = 0;
-  for (const Example* example : batch.group(index)) scored += batch.scored_in(*example);
-  if (scored == 0) return std::nullopt;
-
-  Load load{.work = static_cast<double>(scored * workload.per_target), .groups = {index}};
-  const auto add = [&](int64_t begin, int64_t end) {
-    const double keys = static_cast<double>(begin + end) / 2;
-    load.work += static_cast<double>(end - begin) *
-                 (static_cast<double>(workload.per_token) + keys * static_cast<double>(workload.per_pair));
-    load.tokens += end - begin;
-  };
-  const Branches branches(batch, index, workload.extent);
-  add(0, std::ssize(batch.group(index)[0]->source));
-  add(0, branches.shared);
-  for (const auto& tokens : branches.tokens) add(branches.shared, std::ssize(tokens));
-  return load;
+std::optional<Pile> pile_of(const Batch& batch, size_t index, const Workload& workload) {
+  const Load load = load_of(batch, {&index, 1}, workload.extent);
+  if (load.scored == 0) return std::nullopt;
+  const double pairs = load.pairs + load.source * load.source / 2;
+  return Pile{.work = load.scored * static_cast<double>(workload.per_target) +
+                      load.size() * static_cast<double>(workload.per_token) +
+                      pairs * static_cast<double>(workload.per_pair),
+              .tokens = static_cast<int64_t>(load.size()),
+              .groups = {index}};
 }
 
 void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::optional<RandomKey> key, Extent extent) {
@@ -93,14 +85,14 @@ void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::op
 }
 
 /// Each group, the heaviest first, joins the lightest micro-batch. Gives none when one would be too long.
-std::optional<std::vector<Load>> fill(const std::vector<Load>& heaviest_first, size_t count, int64_t max_tokens) {
-  std::vector<Load> batches(count);
+std::optional<std::vector<Pile>> fill(const std::vector<Pile>& heaviest_first, size_t count, int64_t max_tokens) {
+  std::vector<Pile> batches(count);
   using Entry = std::pair<double, size_t>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> lightest;
   for (size_t i = 0; i < count; ++i) lightest.emplace(0, i);
   for (const auto& [work, tokens, group] : heaviest_first) {
     const size_t index = lightest.top().second;
-    Load& batch = batches[index];
+    Pile& batch = batches[index];
     if (batch.tokens > 0 && batch.tokens + tokens > max_tokens) return std::nullopt;
     batch.work += work;
     batch.tokens += tokens;
@@ -112,6 +104,33 @@ std::optional<std::vector<Load>> fill(const std::vector<Load>& heaviest_first, s
 }
 
 }  // namespace
+
+Load load_of(const Batch& batch, std::span<const size_t> groups, Extent extent) {
+  Load load;
+  const auto add = [&](int64_t from, int64_t to) {
+    const auto begin = static_cast<double>(from);
+    const auto end = static_cast<double>(to);
+    load += {.tokens = end - begin,
+             .pairs = (end * end - begin * begin) / 2,
+             .keys = end,
+             .longest = end,
+             .longest_own = end - begin};
+  };
+  for (const size_t index : groups) {
+    for (const Example* example : batch.group(index)) load.scored += static_cast<double>(batch.scored_in(*example));
+    const auto source = static_cast<double>(batch.group(index)[0]->source.size());
+    load += {.source = source, .longest = source, .longest_own = source};
+    const Branches branches(batch, index, extent);
+    add(0, branches.shared);
+    for (const auto& tokens : branches.tokens) add(branches.shared, std::ssize(tokens));
+  }
+  return load;
+}
+
+Batch regrouped(Batch batch, int64_t max_tokens, const Ranks& ranks) {
+  if (batch.by_prompt) batch.group_ends = group_by_prompt(batch.examples, max_tokens, ranks.all.size());
+  return batch;
+}
 
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups) {
   const auto prompt_of = [](const Example* example) {
@@ -141,20 +160,20 @@ std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64
 
 std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const Dealing& dealing) {
   const auto [max_tokens, replicas, least_rounds] = dealing;
-  std::vector<Load> singles;
+  std::vector<Pile> singles;
   int64_t total = 0;
   for (size_t i = 0; i < batch.groups(); ++i) {
-    if (auto load = load_of(batch, i, workload)) {
-      total += std::min(load->tokens, max_tokens);
-      singles.push_back(std::move(*load));
+    if (auto pile = pile_of(batch, i, workload)) {
+      total += std::min(pile->tokens, max_tokens);
+      singles.push_back(std::move(*pile));
     }
   }
-  std::ranges::stable_sort(singles, std::greater(), &Load::work);
+  std::ranges::stable_sort(singles, std::greater(), &Pile::work);
 
-  std::optional<std::vector<Load>> batches;
+  std::optional<std::vector<Pile>> batches;
   int64_t rounds = std::max(least_rounds, (total + max_tokens * replicas - 1) / (max_tokens * replicas));
   for (; !batches; rounds += 1 + rounds / 16) batches = fill(singles, rounds * replicas, max_tokens);
-  std::ranges::stable_sort(*batches, std::greater(), &Load::work);
+  std::ranges::stable_sort(*batches, std::greater(), &Pile::work);
 
   // In each round, the replica that has had the least takes the most.
   std::vector<std::vector<MicroBatch>> hands(replicas);

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "engine/batch.h"
+#include "engine/load.h"
 #include "ops/layout.h"
+#include "store/placement.h"
 
 namespace burnish {
 
@@ -30,11 +32,21 @@ struct Dealing {
   int replicas = 1;
   /// A pipeline needs several micro-batches to keep its stages busy.
   int64_t least_rounds = 1;
+
+  static Dealing among(const Ranks& ranks, int64_t max_tokens) {
+    const int64_t stages = ranks.stages.size();
+    return {max_tokens, ranks.replicas.size(), stages > 1 ? 2 * stages : 1};
+  }
 };
+
+Load load_of(const Batch& batch, std::span<const size_t> groups, Extent extent);
 
 /// Batch::group_ends for rollouts: neighbours with the same prompt form a group. It is cut where it would pass both
 /// `max_tokens` and twice the longest example, and so that there are `least_groups`.
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups);
+
+/// The batch with those groups, if it asks for them.
+Batch regrouped(Batch batch, int64_t max_tokens, const Ranks& ranks);
 
 /// Cuts a batch into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer group goes
 /// alone. All get the same number, some perhaps empty, and about the same work both in all and in each round.

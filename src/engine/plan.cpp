@@ -1,18 +1,14 @@
 #include "engine/plan.h"
 
-#include <algorithm>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/error.h"
-#include "core/memory.h"
 #include "core/strings.h"
 
 namespace burnish {
 namespace {
 
-/// The placements that the options leave open, fastest first.
+/// The placements that the options leave open, the plainest first.
 std::vector<Placement> candidates(const PlacementOptions& options, at::Device device, const Ranks& ranks) {
   const auto choices = [&](std::optional<bool> given) {
     return given ? std::vector{*given} : device.is_cpu() ? std::vector{false} : std::vector{false, true};
@@ -30,25 +26,32 @@ std::vector<Placement> candidates(const PlacementOptions& options, at::Device de
   return all;
 }
 
-void refuse_unless_it_fits(const Footprint& needed, const PlacementOptions& options, const Budget& budget,
-                           const Plan& plan) {
-  const bool on_cpu = plan.placement.device.is_cpu();
-  const auto check = [&](const char* name, std::optional<int64_t> given, int64_t bytes, int64_t share) {
-    if (!given || bytes <= share) return;
-    throw InputError(fmt::format("{} gives a rank {}, but its weights and their training state need {} ({}).", name,
-                                 byte_size(share), byte_size(bytes), plan.describe()),
-                     "Raise it, use more ranks with --zero_stage 3, or pass --use_peft and --load_in_4bit.");
+/// The largest first. Beyond these, products get no faster.
+std::vector<int64_t> micro_batch_sizes(const Demand& demand) {
+  if (demand.engine.micro_batch_tokens) return {*demand.engine.micro_batch_tokens};
+  std::vector<int64_t> sizes;
+  for (int64_t tokens = demand.runtime.device().is_cuda() ? 16384 : 1024; tokens >= 32; tokens /= 2)
+    sizes.push_back(tokens);
+  return sizes;
+}
+
+/// Both memories count, so that one which is hopeless does not excuse waste in the other.
+double excess(const Forecast& forecast) {
+  return std::max(forecast.device_share - headroom, 0.0) + std::max(forecast.host_share - headroom, 0.0);
+}
+
+bool is_better(const Forecast& one, const Forecast& other) {
+  // An estimate is not fine enough to leave a plainer layout for less.
+  constexpr double worthwhile = 0.98;
+  if (one.fits() != other.fits()) return one.fits();
+  if (other.fullness() > headroom) return one.fullness() <= headroom || excess(one) < worthwhile * excess(other);
+  const auto seconds = [](const Forecast& forecast) {
+    return forecast.step_seconds > 0 ? forecast.step_seconds : forecast.other_seconds;
   };
-  check("device_memory", options.device_memory, needed.device, options.device_memory.value_or(0));
-  check("host_memory", options.host_memory, on_cpu ? needed.device : needed.host, budget.host);
+  return one.fullness() <= headroom && seconds(one) < worthwhile * seconds(other);
 }
 
 }  // namespace
-
-Ranks arrange_ranks(const World& world, int stages) {
-  const int replicas = world.all().size() / stages;
-  return {world.all(), world.split(world.all().rank() / replicas), world.split(world.all().rank() % replicas)};
-}
 
 std::string Plan::describe() const {
   const auto& [device, zero_stage, offload_params, offload_optimizer, ranks] = placement;
@@ -64,37 +67,32 @@ std::string Plan::describe() const {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-Budget Budget::agree(const PlacementOptions& options, at::Device device, const World& world) {
-  const int64_t mine = options.host_memory.value_or(available_memory()) / world.ranks_on_this_machine();
-  int64_t host = mine;
-  for (const std::string& text : world.all().all_gather_text(std::to_string(mine))) {
-    host = std::min<int64_t>(host, std::stoll(text));
+Plan choose_plan(const Demand& demand, const Cluster& cluster) {
+  Forecaster forecaster(demand, cluster.ranks);
+  std::optional<Plan> best;
+  for (const Placement& placement : candidates(demand.placement, demand.runtime.device(), cluster.ranks)) {
+    for (const int64_t tokens : micro_batch_sizes(demand)) {
+      Forecast forecast = forecaster(placement, tokens, cluster.budget, cluster.hardware);
+      // Smaller micro-batches gain nothing once memory holds nothing back.
+      const bool has_room =
+          forecast.fullness() <= headroom && (forecast.recomputed_layers == 0 || demand.engine.recomputes_all());
+      if (!best || is_better(forecast, best->forecast)) {
+        const auto free_bytes = static_cast<int64_t>(forecast.stages[cluster.ranks.stages.rank()].free_bytes);
+        best = {placement, demand.placement.device_memory, free_bytes, demand.engine, std::move(forecast)};
+        best->engine.micro_batch_tokens = tokens;
+      }
+      if (has_room) break;
+    }
   }
-  const int64_t given = options.device_memory.value_or(host);
-  return {.device = device.is_cpu() ? std::min(given, host) : given, .host = host};
+  return *best;
 }
 
-Plan choose_plan(const PlacementOptions& options, const Demand& demand, const Ranks& ranks, const Budget& budget) {
-  const std::vector<StageBytes> stages = measure(demand, ranks.stages.size());
-  std::optional<Plan> best;
-  Footprint best_resident;
-  for (const Placement& placement : candidates(options, demand.runtime.device(), ranks)) {
-    Plan plan{placement, options.device_memory};
-    Footprint most;
-    for (int stage = 0; stage < ranks.stages.size(); ++stage) {
-      const auto& [weights, largest_block, scratch, activations] = stages[stage];
-      const Footprint resident = resident_bytes(weights, demand.runtime.dtype(), placement);
-      const int64_t left = budget.device - resident.device - leased_bytes(largest_block, placement) - scratch;
-      if (stage == ranks.stages.rank()) plan.free_bytes = left;
-      most = {std::max(most.device, resident.device), std::max(most.host, resident.host)};
-      plan.excess = std::max({plan.excess, activations.device - left, resident.host + activations.host - budget.host});
-    }
-    if (best && plan.excess >= best->excess) continue;
-    best = plan;
-    best_resident = most;
-  }
-  refuse_unless_it_fits(best_resident, options, budget, *best);
-  return *best;
+bool can_fit(const Demand& demand, const Cluster& cluster) {
+  Forecaster forecaster(demand, cluster.ranks);
+  return std::ranges::any_of(
+      candidates(demand.placement, demand.runtime.device(), cluster.ranks), [&](const Placement& placement) {
+        return forecaster(placement, micro_batch_sizes(demand).back(), cluster.budget, cluster.hardware).fits();
+      });
 }
 
 }  // namespace burnish

@@ -3,41 +3,38 @@
 #include <optional>
 #include <string>
 
-#include "comm/world.h"
-#include "engine/demand.h"
-#include "engine/placement_options.h"
-#include "store/placement.h"
+#include "engine/forecast.h"
 
 namespace burnish {
 
-/// The ranks of a world, in this many pipeline stages. All must call it.
-Ranks arrange_ranks(const World& world, int stages);
+/// The ranks that a job has, with what each can hold and do.
+struct Cluster {
+  Ranks ranks;
+  Budget budget;
+  Hardware hardware;
+};
 
 /// Where a job's tensors will be, decided before any is read.
 struct Plan {
   Placement placement;
   /// What the simulated device runs out at.
   std::optional<int64_t> device_capacity;
-  /// What is left on this rank's device for the graphs and inputs that it keeps.
+  /// What a walk may take of this rank's device.
   int64_t free_bytes = 0;
-  /// By how much the fullest rank is expected to exceed its budget.
-  int64_t excess = 0;
+  EngineOptions engine;
+  Forecast forecast;
+  /// For what an engine has to say when the forecast fails.
+  Warn warn = [](const std::string&) {};
 
   /// "4 ranks on cpu, 2 pipeline stages by 2 replicas, ZeRO stage 3".
   [[nodiscard]] std::string describe() const;
 };
 
-/// The memory that each rank can count on.
-struct Budget {
-  int64_t device = 0;
-  int64_t host = 0;
+/// Fills in the options that are unset with the fastest choice that fits with headroom, or else with the smallest.
+/// Every rank comes to the same one.
+Plan choose_plan(const Demand& demand, const Cluster& cluster);
 
-  /// The least that any rank has. All must call it.
-  static Budget agree(const PlacementOptions& options, at::Device device, const World& world);
-};
-
-/// Fills in the options that are unset with the fastest choice that fits, or else the smallest. Every rank comes to
-/// the same one. Throws InputError when not even the weights fit a budget that the user gave.
-Plan choose_plan(const PlacementOptions& options, const Demand& demand, const Ranks& ranks, const Budget& budget);
+/// Whether any such choice fits at all.
+bool can_fit(const Demand& demand, const Cluster& cluster);
 
 }  // namespace burnish

@@ -1,7 +1,6 @@
 #include "engine/policy.h"
 
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "ops/sim/device.h"
@@ -34,9 +33,10 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
       dtype_(runtime.dtype()),
       store_(runtime.kernels_on(plan ? plan->placement.optimizer_home() : runtime.device()), dtype_, optimizer,
              plan ? plan->placement : Placement{.device = runtime.device()}),
-      stages_(model(), placement().ranks.stages.size()) {
+      stages_(model(), placement().ranks.stages.size()),
+      cost_(blueprint_, runtime, optimizer) {
   if (placement().device.is_privateuseone()) {
-    sim::set_capacity(plan && plan->device_capacity ? *plan->device_capacity : std::numeric_limits<int64_t>::max());
+    sim::set_capacity(runtime.sim_memory ? runtime.sim_memory : plan ? plan->device_capacity : std::nullopt);
   }
   const std::vector<std::vector<int>> holders = stages_.holders(model());
   const std::set<std::string> shared =

@@ -5,6 +5,7 @@
 #include "core/random.h"
 #include "engine/blueprint.h"
 #include "engine/plan.h"
+#include "engine/stage_cost.h"
 #include "engine/stages.h"
 #include "store/weight_store.h"
 
@@ -24,6 +25,9 @@ class Policy {
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Placement& placement() const { return store_.placement(); }
   [[nodiscard]] const Stages& stages() const { return stages_; }
+  [[nodiscard]] const ModelCost& cost() const { return cost_; }
+  /// Of this rank's blocks.
+  [[nodiscard]] StageCost stage_cost() const { return {cost_, stages_, placement().ranks.stages.rank(), placement()}; }
   [[nodiscard]] WeightStore& store() { return store_; }
 
   /// Writes the model as transformers loads it, or its adapter as PEFT does. It reads no file, and only the
@@ -40,6 +44,7 @@ class Policy {
   DType dtype_;
   WeightStore store_;
   Stages stages_;
+  ModelCost cost_;
 };
 
 }  // namespace burnish

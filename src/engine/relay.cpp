@@ -12,8 +12,7 @@ constexpr size_t header_size = 64;
 
 }  // namespace
 
-Relay::Relay(Group stages, int neighbour, at::Device device)
-    : stages_(std::move(stages)), neighbour_(neighbour), device_(device) {}
+Relay::Relay(Group stages, int neighbour) : stages_(std::move(stages)), neighbour_(neighbour) {}
 
 void Relay::send(const Activations& tensors) {
   std::vector<int64_t> header = {std::ssize(tensors)};
@@ -43,7 +42,7 @@ Activations Relay::receive() const {
     if (type < 0) continue;
     const at::IntArrayRef shape(word + 1, *word);
     word = shape.end();
-    x = at::empty(shape, at::TensorOptions(device_).dtype(static_cast<DType>(type)));
+    x = at::empty(shape, static_cast<DType>(type));
     stages_.receive(x, neighbour_).wait();
   }
   return tensors;

@@ -7,10 +7,10 @@
 
 namespace burnish {
 
-/// A stage's link to one of its neighbours in the pipeline. It carries tensors of any shape, and undefined ones.
+/// A stage's link to one of its neighbours in the pipeline. It carries host tensors of any shape, and undefined ones.
 class Relay {
  public:
-  Relay(Group stages, int neighbour, at::Device device);
+  Relay(Group stages, int neighbour);
 
   /// Waits only until the neighbour has taken the message before. That bounds the memory in flight, and under 1F1B
   /// it cannot block for good.
@@ -22,7 +22,6 @@ class Relay {
  private:
   Group stages_;
   int neighbour_;
-  at::Device device_;
   std::vector<Pending> sending_;
 };
 

@@ -3,37 +3,76 @@
 #include <ATen/Parallel.h>
 
 #include "core/error.h"
+#include "core/memory.h"
 #include "core/parallel.h"
 #include "ops/cpu/arena.h"
+#include "ops/gpu/backend.h"
+#include "ops/gpu/device.h"
+#include "ops/gpu/kernels.h"
 #include "ops/sim/device.h"
 #include "store/tensor_io.h"
 
 namespace burnish {
 
 void RuntimeOptions::declare(OptionTable& table) {
-  declare_dtype(table, named_dtype, "The type in which weights are kept and saved. On a CPU, auto is float32.");
+  declare_dtype(table, named_dtype,
+                "The type in which weights are kept and saved. auto is float32 on a CPU, and bfloat16 on a GPU that "
+                "has it, or else float16.");
   table.option("bf16", bf16, "Set dtype to bfloat16, unless it is given.");
   table.option("fp16", fp16, "Set dtype to float16, unless it is given.");
   quantization.declare(table);
+  declare_device(table);
+  table.option("full_determinism", deterministic,
+               "On a GPU, add in a fixed order, so that equal options give equal bits.");
+  declare_bytes(table, "sim_memory", sim_memory, "Where sim runs out of memory, if not at device_memory.");
+}
+
+void RuntimeOptions::declare_device(OptionTable& table) {
   table
       .option("device", device_name,
-              "Where to compute. sim is an accelerator simulated in host memory. This build has no cuda.")
+              "Where to compute. auto is cuda if there is a GPU. sim is an accelerator simulated in host memory.")
       .one_of({"auto", "cpu", "cuda", "sim"});
-  table.choice("kernels", plain, {{"auto", false}, {"plain", true}},
-               "plain runs each op's ATen formula in place of its fast twin, to check a result.");
+  table.option("gpu_ids", gpu_ids, "The GPUs of a machine's ranks, by number; all of them in turn when unset.");
+  table.option("ddp_backend", backend, "gloo makes GPUs exchange their tensors through the host, and not by NCCL.");
+  table.choice("kernels", named_kernels,
+               {{"auto", std::nullopt}, {"plain", Arithmetic::plain}, {"gpu", Arithmetic::gpu}},
+               "To check a result: plain runs each op's ATen formula in place of its fast twin, and gpu runs a GPU's "
+               "arithmetic on any device.");
 }
 
 void RuntimeOptions::check() const {
   if (bf16 && fp16) throw InputError("bf16 and fp16 are both on.", "Choose one.");
-  if (device_name == "cuda") {
-    throw InputError("device is cuda, but this build of Burnish runs only on the CPU.", "Pass --device cpu.");
-  }
 }
 
-at::Device RuntimeOptions::device() const { return device_name == "sim" ? sim::device() : at::Device(at::kCPU); }
+at::Device RuntimeOptions::device() const {
+  if (device_name == "sim") return sim::device();
+  return device_name == "cuda" || (device_name == "auto" && gpu::count() > 0) ? gpu : at::Device(at::kCPU);
+}
 
 DType RuntimeOptions::dtype() const {
-  return named_dtype.value_or(bf16 ? at::kBFloat16 : fp16 ? at::kHalf : at::kFloat);
+  if (named_dtype) return *named_dtype;
+  if (bf16 || fp16) return bf16 ? at::kBFloat16 : at::kHalf;
+  return !device().is_cuda() ? at::kFloat : capability >= 80 ? at::kBFloat16 : at::kHalf;
+}
+
+DType RuntimeOptions::activation_dtype() const {
+  return device().is_cuda() || named_kernels == Arithmetic::gpu ? dtype() : at::kFloat;
+}
+
+Arithmetic RuntimeOptions::arithmetic() const {
+  return named_kernels.value_or(device().is_cpu() ? Arithmetic::cpu : Arithmetic::gpu);
+}
+
+const Kernels& RuntimeOptions::kernels() const {
+  if (vetted) return *vetted;
+  if (arithmetic() != Arithmetic::gpu) return arithmetic() == Arithmetic::cpu ? cpu_kernels() : plain_kernels();
+  require(!device().is_cuda(), "no kernel runs on a GPU before it is checked");
+  static const std::shared_ptr<const Kernels> on_host = gpu::kernels_for(gpu::host_backend());
+  return *on_host;
+}
+
+const Kernels& RuntimeOptions::kernels_on(at::Device where) const {
+  return where == device() || arithmetic() == Arithmetic::plain ? kernels() : cpu_kernels();
 }
 
 void declare_dtype(OptionTable& table, std::optional<DType>& dtype, std::string help) {

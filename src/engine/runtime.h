@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/options.h"
 #include "ops/kernels.h"
@@ -9,27 +12,49 @@
 
 namespace burnish {
 
+/// The three sets of kernels.
+enum class Arithmetic { cpu, gpu, plain };
+
+/// Tells the user of something that does not stop the job.
+using Warn = std::function<void(const std::string&)>;
+
 /// Where and in what precision a model runs.
 struct RuntimeOptions {
   std::optional<DType> named_dtype;
   bool bf16 = false;
   bool fp16 = false;
   std::string device_name = "auto";
-  bool plain = false;
+  std::optional<Arithmetic> named_kernels;
   Quantization quantization;
+  std::vector<std::string> gpu_ids;
+  std::string backend = "nccl";
+  bool deterministic = false;
+  std::optional<int64_t> sim_memory;
+
+  // No options: engine/devices.h sets them.
+
+  /// The GPU in use, and its compute capability.
+  at::Device gpu = {at::kCUDA, 0};
+  int capability = 80;
+  /// The kernels that passed their self-check, with plain twins for the rest.
+  std::shared_ptr<const Kernels> vetted;
 
   void declare(OptionTable& table);
+  /// Those that choose the device and its kernels, and no more.
+  void declare_device(OptionTable& table);
 
-  /// Throws InputError for a device that this build cannot use, and for options that contradict each other.
+  /// Throws InputError for options that contradict each other.
   void check() const;
 
-  /// The type in which weights are stored and saved. On cpu and sim, the arithmetic is fp32 whatever this is.
+  /// The type in which weights are stored and saved.
   [[nodiscard]] DType dtype() const;
+  /// That of the activations. On cpu and sim it is fp32, unless the GPU's kernels are named.
+  [[nodiscard]] DType activation_dtype() const;
   [[nodiscard]] at::Device device() const;
-  [[nodiscard]] const Kernels& kernels() const { return kernels_on(device()); }
-  [[nodiscard]] const Kernels& kernels_on(at::Device where) const {
-    return plain || !where.is_cpu() ? plain_kernels() : cpu_kernels();
-  }
+  [[nodiscard]] Arithmetic arithmetic() const;
+  [[nodiscard]] const Kernels& kernels() const;
+  /// Those for the device, or for the host beside it.
+  [[nodiscard]] const Kernels& kernels_on(at::Device where) const;
 };
 
 /// Declares the option "dtype", whose value auto is none.

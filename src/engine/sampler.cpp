@@ -26,12 +26,6 @@ std::vector<Weight> own_weights(const Policy& policy) {
   return weights;
 }
 
-int64_t least_among(const Group& ranks, int64_t mine) {
-  for (const std::string& text : ranks.all_gather_text(std::to_string(mine)))
-    mine = std::min<int64_t>(mine, std::stoll(text));
-  return mine;
-}
-
 /// One replica's part of the sampling. Its stages all run the same scheduler, and learn each token from the last.
 class Sampler {
  public:
@@ -44,9 +38,9 @@ class Sampler {
         settings_(settings),
         stems_(prompts.size()),
         completions_(prompts.size() * settings.samples) {
-    // Runs of neighbours keep the samples of a prompt together. The first replica is never the one with none.
-    const size_t replicas = ranks_.replicas.size();
-    const auto first_of = [&](size_t replica) { return (completions_.size() * replica + replicas - 1) / replicas; };
+    const auto first_of = [&](size_t replica) {
+      return first_completion_of(replica, ranks_.replicas.size(), completions_.size());
+    };
     for (size_t i = first_of(ranks_.replicas.rank()); i < first_of(ranks_.replicas.rank() + 1); ++i) {
       const Example& prompt = prompt_of(i);
       Stem& stem = stems_[i / settings.samples];
@@ -55,26 +49,25 @@ class Sampler {
     }
   }
 
-  std::vector<Completion> run() && {
-    const std::vector<Weight> weights = own_weights(policy_);
-    const int64_t weight_bytes = Gathered::bytes(policy_.store(), weights);
+  /// None when memory ran out on any rank.
+  std::optional<std::vector<Completion>> run() && {
+    const SamplerRoom room(policy_.stage_cost(), prompts_, settings_.samples, sampling_,
+                           policy_.config().position_limit(), settings_.limits);
     std::optional<Gathered> gathered;
-    // Gathered weights may take half of the memory, and the cache has the rest.
-    if (sampling_.gathers && 2 * weight_bytes <= settings_.free_bytes) gathered.emplace(policy_.store(), weights);
-    const int64_t pages =
-        pages_within(sampling_.cache_bytes.value_or(settings_.free_bytes - (gathered ? weight_bytes : 0)));
-    KvCache cache(pages * page_rows);
-    Scheduler scheduler(sequences_, {pages, sampling_.most_running, settings_.pass_tokens});
+    if (room.gathers) gathered.emplace(policy_.store(), own_weights(policy_));
+    // All stages must schedule alike.
+    const int64_t pages = ranks_.stages.least(room.pages);
+    std::optional<KvCache> cache(pages * page_rows);
+    Scheduler scheduler(sequences_, {pages, room.running, room.pass_tokens});
 
     // Where each lease takes all replicas, one that is done must go on lending its shards.
-    const bool in_lockstep = !gathered && policy_.placement().shards_values();
+    const bool in_lockstep = (!gathered || gathered->empty()) && policy_.placement().shards_values();
     while (true) {
-      const std::vector<Scheduler::Piece> round = scheduler.next_round();
-      const Tensor busy = at::full({1}, round.empty() ? 0 : 1, at::kFloat);
-      if (in_lockstep) ranks_.replicas.all_reduce(busy);
-      if (busy.item<float>() == 0) break;
+      const std::vector<Scheduler::Piece> round = cache ? scheduler.next_round() : std::vector<Scheduler::Piece>();
+      if (in_lockstep ? ranks_.replicas.all_agree(round.empty()) : round.empty()) break;
       run_round(round, cache);
     }
+    if (!ranks_.all.all_agree(cache.has_value())) return std::nullopt;
     share_completions();
     return std::move(completions_);
   }
@@ -82,30 +75,6 @@ class Sampler {
  private:
   [[nodiscard]] bool encodes() const { return policy_.config().encoder.has_value(); }
   [[nodiscard]] const Example& prompt_of(size_t index) const { return *prompts_[index / settings_.samples]; }
-
-  [[nodiscard]] int64_t most_tokens(size_t index) const {
-    constexpr int64_t endless = std::numeric_limits<int32_t>::max();
-    const int64_t longest =
-        std::min(sampling_.max_length.value_or(endless), policy_.config().position_limit().value_or(endless) + 1);
-    // The last token is only written, and so takes no position.
-    return std::clamp<int64_t>(longest - prompt_of(index).length(), 1, sampling_.max_new_tokens);
-  }
-
-  /// No more than could be used, and no fewer than the longest sequence needs. All stages must schedule alike.
-  [[nodiscard]] int64_t pages_within(int64_t bytes) const {
-    std::vector<int64_t> needs;
-    needs.reserve(sequences_.size());
-    for (const Sequence& sequence : sequences_) {
-      needs.push_back(pages_for(std::ssize(sequence.stem->tokens)) + pages_for(most_tokens(sequence.index)) + 1);
-    }
-    if (needs.empty()) return 0;
-    std::ranges::sort(needs, std::greater());
-    const int64_t useful =
-        std::reduce(needs.begin(), needs.begin() + std::min(std::ssize(needs), sampling_.most_running));
-    const int64_t numbers = page_rows * policy_.stages().cached_per_token(policy_.model(), ranks_.stages.rank());
-    const int64_t affordable = numbers == 0 ? useful : bytes / (numbers * static_cast<int64_t>(sizeof(float)));
-    return least_among(ranks_.stages, std::clamp(affordable, needs[0], useful));
-  }
 
   void lay_out(const Scheduler::Piece& piece, LayoutBuilder& builder) const {
     std::vector<Run> rows;
@@ -121,8 +90,9 @@ class Sampler {
     builder.sample_after(segment);
   }
 
-  /// A round is cut into a pass for each stage, so that all stages work at once.
-  void run_round(std::span<const Scheduler::Piece> round, KvCache& cache) {
+  /// A round is cut into a pass for each stage, so that all stages work at once. When memory runs out on any of them,
+  /// all drop their cache.
+  void run_round(std::span<const Scheduler::Piece> round, std::optional<KvCache>& cache) {
     std::vector<Sequence*> drawing;
     for (const Scheduler::Piece& piece : round) {
       if (piece.sequence != nullptr) drawing.push_back(piece.sequence);
@@ -136,16 +106,23 @@ class Sampler {
         lay_out(round[0], builder);
         is_last = round[0].sequence == drawing[first_in(pass + 1) - 1];
       }
-      return Pass{.kernels = policy_.kernels(), .layout = builder.build(policy_.placement().device), .cache = &cache};
+      return Pass{.kernels = policy_.kernels(),
+                  .layout = builder.build(policy_.placement().device),
+                  .dtype = policy_.cost().activations,
+                  .cache = &*cache};
     };
     std::vector<Choice> choices(drawing.size());
-    walk_forward(policy_, {passes, make_pass}, [&](size_t pass, const Activations& output) {
-      const Tensor logits_SV = output[0].cpu();
+    const auto take = [&](size_t pass, const Activations& output) {
+      const Tensor logits_SV = output[0].cpu().to(at::kFloat);
       at::parallel_for(0, logits_SV.size(0), 1, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i)
           choices[first_in(pass) + i] = draw(*drawing[first_in(pass) + i], logits_SV[i]);
       });
+    };
+    const bool completed = walk_forward(policy_, {passes, make_pass}, take, [&] {
+      if (cache) cache->clear();
     });
+    if (!ranks_.stages.all_agree(completed)) return cache.reset();
     const auto bytes = static_cast<int64_t>(std::span(choices).size_bytes());
     if (bytes > 0) ranks_.stages.broadcast(at::from_blob(choices.data(), {bytes}, at::kByte), ranks_.stages.size() - 1);
     for (size_t i = 0; i < drawing.size(); ++i) append(*drawing[i], choices[i]);
@@ -164,7 +141,9 @@ class Sampler {
     completion.tokens.push_back(choice.token);
     completion.log_probs.push_back(choice.log_prob);
     completion.ended = sampling_.stops(completion.tokens);
-    sequence.done = completion.ended || std::ssize(completion.tokens) == most_tokens(sequence.index);
+    sequence.done = completion.ended ||
+                    std::ssize(completion.tokens) ==
+                        most_new_tokens(prompt_of(sequence.index), sampling_, policy_.config().position_limit());
     if (settings_.watch) settings_.watch(sequence.index, completion);
   }
 
@@ -209,7 +188,23 @@ class Sampler {
 
 std::vector<Completion> complete(Policy& policy, Examples prompts, const Sampling& sampling, RandomKey key,
                                  const SamplerSettings& settings) {
-  return Sampler(policy, prompts, sampling, key, settings).run();
+  SamplerSettings attempt = settings;
+  // Another attempt draws the same tokens again.
+  std::vector<size_t> told(prompts.size() * settings.samples);
+  if (settings.watch) {
+    attempt.watch = [&](size_t index, const Completion& so_far) {
+      if (so_far.tokens.size() <= told[index]) return;
+      told[index] = so_far.tokens.size();
+      settings.watch(index, so_far);
+    };
+  }
+  constexpr int most_halvings = 8;
+  for (;; ++attempt.limits.halvings) {
+    if (auto completions = Sampler(policy, prompts, sampling, key, attempt).run()) return *std::move(completions);
+    if (attempt.limits.halvings >= most_halvings)
+      throw out_of_memory("while sampling, even with few sequences at a time");
+    if (settings.on_retry) settings.on_retry();
+  }
 }
 
 }  // namespace burnish

@@ -5,6 +5,7 @@
 
 #include "engine/batch.h"
 #include "engine/policy.h"
+#include "engine/sampler_room.h"
 #include "engine/sampling.h"
 
 namespace burnish {
@@ -23,16 +24,16 @@ struct SamplerSettings {
   size_t samples = 1;
   /// What the first prompt counts as, for its draws.
   size_t first_prompt = 0;
-  /// The device memory for the cache and for gathered weights. It is the same on all replicas of a stage.
-  int64_t free_bytes = int64_t{1} << 30;
-  int64_t pass_tokens = 1024;
+  SamplerLimits limits;
+  /// Is told when memory has run out, and the call starts again with its limits halved.
+  std::function<void()> on_retry;
   /// Is told of each token that this replica draws, with the index of its completion.
   std::function<void(size_t index, const Completion& so_far)> watch;
 };
 
 /// Continues each prompt, by continuous batching over a paged cache, and returns the completions prompt by prompt.
 /// A draw follows from the key, the prompt's index, the sample and the position alone. Replicas divide the work. Every
-/// rank must call it alike, and gets the same.
+/// rank must call it alike, and gets the same. Throws OutOfMemory when not even one sequence at a time fits.
 std::vector<Completion> complete(Policy& policy, Examples prompts, const Sampling& sampling, RandomKey key,
                                  const SamplerSettings& settings = {});
 

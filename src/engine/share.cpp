@@ -5,9 +5,8 @@
 namespace burnish {
 
 Share::Share(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
-    : batch_(batch), counts_(batch.counts()), ranks_(std::move(ranks)) {
-  const int64_t stages = ranks_.stages.size();
-  hands_ = deal(batch, workload, {max_tokens, ranks_.replicas.size(), stages > 1 ? 2 * stages : 1});
+    : batch_(batch), extent_(workload.extent), counts_(batch.counts()), ranks_(std::move(ranks)) {
+  hands_ = deal(batch, workload, Dealing::among(ranks_, max_tokens));
 }
 
 Tensor Share::examples_of(const MicroBatch& groups) const {
@@ -25,6 +24,17 @@ int64_t Share::scored_in(const MicroBatch& groups) const {
 
 Scores Share::scores(size_t index, const Tensor& table_NX) const {
   return {table_NX, counts_, examples_of((*this)[index])};
+}
+
+int64_t Share::largest_divisible() const {
+  double most = 0;
+  for (const std::vector<MicroBatch>& hand : hands_) {
+    for (const MicroBatch& groups : hand) {
+      const bool has_long_group = batch_.by_prompt && !groups.empty() && batch_.group(groups[0]).size() > 2;
+      if (groups.size() > 1 || has_long_group) most = std::max(most, load_of(batch_, groups, extent_).size());
+    }
+  }
+  return static_cast<int64_t>(most);
 }
 
 void Share::keep(const Activations& output) {

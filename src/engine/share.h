@@ -29,6 +29,9 @@ class Share {
   [[nodiscard]] Scores scores(size_t index, const Tensor& table_NX) const;
   [[nodiscard]] int64_t scored_in(size_t index) const { return scored_in((*this)[index]); }
 
+  /// The most tokens of any replica's micro-batch that has several groups; 0 when none has.
+  [[nodiscard]] int64_t largest_divisible() const;
+
   /// Takes the head's output for the next micro-batch that is not empty.
   void keep(const Activations& output);
   /// Every rank must call it, and gets the same.
@@ -39,6 +42,7 @@ class Share {
   [[nodiscard]] int64_t scored_in(const MicroBatch& groups) const;
 
   Batch batch_;
+  Extent extent_;
   StepCounts counts_;
   Ranks ranks_;
   std::vector<std::vector<MicroBatch>> hands_;

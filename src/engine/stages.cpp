@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "core/error.h"
@@ -12,7 +12,7 @@ namespace {
 
 std::vector<int64_t> costs_of(const Model& model) {
   std::vector<int64_t> costs(model.blocks.size());
-  std::ranges::transform(model.blocks, costs.begin(), [](const auto& block) { return block->work_per_token(); });
+  std::ranges::transform(model.blocks, costs.begin(), [](const auto& block) { return block->cost().work; });
   return costs;
 }
 
@@ -46,25 +46,19 @@ Stages::Stages(std::span<const int64_t> costs, int count) {
 
 Stages::Stages(const Model& model, int count) : Stages(costs_of(model), count) {}
 
-int64_t Stages::cached_per_token(const Model& model, int stage) const {
-  int64_t numbers = 0;
-  for (size_t i = first_block(stage); i < end_block(stage); ++i) numbers += model.blocks[i]->cached_per_token();
-  return numbers;
-}
-
 std::vector<std::vector<int>> Stages::holders(const Model& model) const {
-  std::map<std::string, std::vector<int>> by_name;
+  std::unordered_map<const WeightSpec*, std::vector<int>> by_weight;
   for (int stage = 0; stage < count(); ++stage) {
     for (size_t block = first_block(stage); block < end_block(stage); ++block) {
       for (const Weight& weight : model.blocks[block]->weights) {
-        std::vector<int>& stages = by_name[weight.spec().name];
+        std::vector<int>& stages = by_weight[&weight.spec()];
         if (stages.empty() || stages.back() != stage) stages.push_back(stage);
       }
     }
   }
   std::vector<std::vector<int>> all(model.parameters.size());
   std::ranges::transform(model.parameters, all.begin(),
-                         [&](const Parameter& parameter) { return by_name.at(parameter.weight.spec().name); });
+                         [&](const Parameter& parameter) { return by_weight.at(&parameter.weight.spec()); });
   return all;
 }
 

@@ -18,9 +18,6 @@ class Stages {
   [[nodiscard]] size_t first_block(int stage) const { return cuts_[stage]; }
   [[nodiscard]] size_t end_block(int stage) const { return cuts_[stage + 1]; }
 
-  /// What a stage's blocks keep in a sampler's cache, as in Block.
-  [[nodiscard]] int64_t cached_per_token(const Model& model, int stage) const;
-
   /// The stages that use each of the model's parameters, ascending.
   [[nodiscard]] std::vector<std::vector<int>> holders(const Model& model) const;
 

@@ -8,6 +8,7 @@
 
 #include "engine/relay.h"
 #include "ops/autograd.h"
+#include "ops/transfers.h"
 #include "store/tour.h"
 
 namespace burnish {
@@ -28,24 +29,56 @@ Activations gradients_of(const Activations& leaves) {
   return gradients;
 }
 
-size_t first_trained_block(const Model& model) {
-  const auto trains = [](const auto& block) { return std::ranges::any_of(block->weights, &Weight::trained); };
-  return std::ranges::find_if(model.blocks, trains) - model.blocks.begin();
-}
-
-/// This rank's blocks, and its links to the stages on either side.
-struct Stage {
-  explicit Stage(const Policy& policy)
+/// This rank's blocks, its links to the stages on either side, and the tensors that are passing through.
+class Stage {
+ public:
+  Stage(const Policy& policy, std::function<void()> make_room)
       : blocks(policy.model().blocks),
         device(policy.placement().device),
         group(policy.placement().ranks.stages),
         first(policy.stages().first_block(group.rank())),
         end(policy.stages().end_block(group.rank())),
-        before(group, group.rank() - 1, device),
-        after(group, group.rank() + 1, device) {}
+        before(group, group.rank() - 1),
+        after(group, group.rank() + 1),
+        make_room_(std::move(make_room)) {}
 
   [[nodiscard]] bool is_last() const { return end == blocks.size(); }
-  [[nodiscard]] Activations input() const { return first == 0 ? Activations() : before.receive(); }
+  [[nodiscard]] bool is_starved() const { return is_starved_; }
+
+  /// Does nothing once memory has run out.
+  void attempt(const std::function<void()>& work) {
+    if (!is_starved_ && !completes(work)) starve();
+  }
+
+  void starve() {
+    is_starved_ = true;
+    carried.clear();
+    make_room_();
+  }
+
+  /// Returns whether the micro-batch has rows.
+  bool begin(const Passes& passes, size_t index, std::optional<Pass>& pass) {
+    bool has_rows = true;
+    const auto make = [&] {
+      if (std::optional<Pass> made = passes.make(index)) pass.emplace(*std::move(made));
+      has_rows = pass.has_value();
+    };
+    if (!completes(make)) starve();
+    return has_rows;
+  }
+
+  /// A message with no tensors says that its sender is starved.
+  void receive(const Relay& from) {
+    const Activations message = from.receive();
+    if (message.empty()) starve();
+    attempt([&] { carried = as_leaves(message, device, false); });
+  }
+
+  void send(Relay& to) {
+    Activations message;
+    attempt([&] { message = as_leaves(std::exchange(carried, {}), at::kCPU, false); });
+    to.send(message);
+  }
 
   const std::vector<std::unique_ptr<Block>>& blocks;
   at::Device device;
@@ -54,6 +87,12 @@ struct Stage {
   size_t end;
   Relay before;
   Relay after;
+  /// Activations on their way forward, or gradients on their way back.
+  Activations carried;
+
+ private:
+  std::function<void()> make_room_;
+  bool is_starved_ = false;
 };
 
 /// One stage's part in a training step.
@@ -62,25 +101,26 @@ class TrainingWalk {
   using TakeLoss = std::function<Tensor(size_t, const Activations&)>;
 
   TrainingWalk(Policy& policy, const Passes& passes, const Keeping& keeping, const TakeLoss& loss)
-      : stage_(policy),
+      : stage_(policy, [this] { drop_graphs(); }),
         passes_(passes),
         keeping_(keeping),
         loss_(loss),
-        first_trained_(first_trained_block(policy.model())),
+        first_trained_(policy.cost().first_trained),
         moves_(one_forward_one_backward(stage_.group.rank(), stage_.group.size(), passes.count)),
-        tour_(policy.store(), leases()) {}
+        tour_(policy.store(), leases(), [this] { stage_.starve(); }) {}
 
-  void run() {
+  bool run() {
     for (const Move& move : moves_) {
       if (move.backward) {
         backward(flights_.front(), blocks_of(move));
         flights_.pop_front();
       } else {
-        forward(flights_.emplace_back(Flight{move.micro_batch, passes_.make(move.micro_batch)}), blocks_of(move));
+        forward(flights_.emplace_back(Flight{move.micro_batch}), blocks_of(move));
       }
     }
     stage_.before.flush();
     stage_.after.flush();
+    return !stage_.is_starved();
   }
 
  private:
@@ -92,6 +132,7 @@ class TrainingWalk {
   /// A micro-batch between its two passes.
   struct Flight {
     size_t index;
+    bool has_rows = false;
     std::optional<Pass> pass;
     std::vector<Visit> visits;
   };
@@ -116,30 +157,30 @@ class TrainingWalk {
     return all;
   }
 
+  void drop_graphs() {
+    for (Flight& flight : flights_) flight.visits.clear();
+  }
+
   void forward(Flight& flight, const std::vector<size_t>& order) {
-    if (!flight.pass) return tour_.idle(order.size());
-    const Layout& layout = flight.pass->layout;
-    const int64_t tokens = layout.tokens_T.size(0) + (layout.source ? layout.source->tokens_T.size(0) : 0);
-    const size_t first_kept = stage_.first + keeping_.recomputed(tokens);
+    flight.has_rows = stage_.begin(passes_, flight.index, flight.pass);
+    if (!flight.has_rows) return tour_.idle(order.size());
+    const size_t first_kept = stage_.first + keeping_.recomputed(flight.index);
     flight.visits.resize(stage_.blocks.size());
-    Activations x = stage_.input();
-    for (const size_t i : order) {
-      tour_.next([&] {
-        const bool keeps_graph = i >= first_kept && i >= first_trained_;
-        const c10::AutoGradMode graph(keeps_graph);
-        const Activations input = as_leaves(x, stage_.device, keeps_graph && i > first_trained_);
-        x = stage_.blocks[i]->forward(*flight.pass, input);
-        if (keeps_graph) {
-          flight.visits[i] = {input, x};
-        } else if (i >= first_trained_) {
-          flight.visits[i].input = keeping_.on_host ? as_leaves(input, at::kCPU, false) : input;
-        }
-      });
-    }
-    if (stage_.is_last()) {
-      flight.visits.back().input = x;
-    } else {
-      stage_.after.send(x);
+    if (stage_.first > 0) stage_.receive(stage_.before);
+    for (const size_t i : order)
+      tour_.next([&] { stage_.attempt([&] { enter(flight, i, i >= first_kept && i >= first_trained_); }); });
+    if (!stage_.is_last()) return stage_.send(stage_.after);
+    stage_.attempt([&] { flight.visits.back().input = std::exchange(stage_.carried, {}); });
+  }
+
+  void enter(Flight& flight, size_t block, bool keeps_graph) {
+    const c10::AutoGradMode graph(keeps_graph);
+    const Activations input = as_leaves(stage_.carried, stage_.device, keeps_graph && block > first_trained_);
+    stage_.carried = stage_.blocks[block]->forward(*flight.pass, input);
+    if (keeps_graph) {
+      flight.visits[block] = {input, stage_.carried};
+    } else if (block >= first_trained_) {
+      flight.visits[block].input = keeping_.on_host ? as_leaves(input, at::kCPU, false) : input;
     }
   }
 
@@ -151,21 +192,22 @@ class TrainingWalk {
   }
 
   void backward(Flight& flight, const std::vector<size_t>& order) {
-    if (!flight.pass || order.empty()) return tour_.idle(order.size());
-    Activations gradients = stage_.is_last() ? Activations() : stage_.after.receive();
-    for (const size_t i : order) {
-      tour_.next([&] {
-        auto [input, output] = std::move(flight.visits[i]);
-        if (output.empty()) {
-          input = as_leaves(input, stage_.device, i > first_trained_);
-          output = stage_.blocks[i]->forward(*flight.pass, input);
-        }
-        if (i + 1 == stage_.blocks.size()) gradients = differentiate_loss(flight.index, output);
-        backpropagate(output, gradients);
-        gradients = gradients_of(input);
-      });
+    if (!flight.has_rows || order.empty()) return tour_.idle(order.size());
+    if (!stage_.is_last()) stage_.receive(stage_.after);
+    for (const size_t i : order) tour_.next([&] { stage_.attempt([&] { leave(flight, i); }); });
+    if (stage_.first > first_trained_) stage_.send(stage_.before);
+    stage_.carried.clear();
+  }
+
+  void leave(Flight& flight, size_t block) {
+    auto [input, output] = std::move(flight.visits[block]);
+    if (output.empty()) {
+      input = as_leaves(input, stage_.device, block > first_trained_);
+      output = stage_.blocks[block]->forward(*flight.pass, input);
     }
-    if (stage_.first > first_trained_) stage_.before.send(gradients);
+    if (block + 1 == stage_.blocks.size()) stage_.carried = differentiate_loss(flight.index, output);
+    backpropagate(output, stage_.carried);
+    stage_.carried = gradients_of(input);
   }
 
   Stage stage_;
@@ -175,42 +217,52 @@ class TrainingWalk {
   /// No gradient goes further back than this block.
   size_t first_trained_;
   std::vector<Move> moves_;
-  Tour tour_;
   /// Graphs refer to their pass, so it must not move.
   std::deque<Flight> flights_;
+  Tour tour_;
 };
 
 }  // namespace
 
-void walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take) {
+bool walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,
+                  const std::function<void()>& make_room) {
   const c10::NoGradGuard no_graph;
-  Stage stage(policy);
+  Stage stage(policy, make_room);
   std::vector<Lease> leases;
   for (size_t index = 0; index < passes.count; ++index) {
     for (size_t i = stage.first; i < stage.end; ++i) leases.push_back({stage.blocks[i]->weights});
   }
-  Tour tour(policy.store(), std::move(leases));
-
+  Tour tour(policy.store(), std::move(leases), [&] { stage.starve(); });
   for (size_t index = 0; index < passes.count; ++index) {
-    const std::optional<Pass> pass = passes.make(index);
-    if (!pass) {
+    std::optional<Pass> pass;
+    if (!stage.begin(passes, index, pass)) {
       tour.idle(stage.end - stage.first);
       continue;
     }
-    Activations x = stage.input();
-    for (size_t i = stage.first; i < stage.end; ++i) tour.next([&] { x = stage.blocks[i]->forward(*pass, x); });
+    if (stage.first > 0) stage.receive(stage.before);
+    for (size_t i = stage.first; i < stage.end; ++i) {
+      tour.next([&] { stage.attempt([&] { stage.carried = stage.blocks[i]->forward(*pass, stage.carried); }); });
+    }
     if (stage.is_last()) {
-      take(index, x);
+      stage.attempt([&] { take(index, std::exchange(stage.carried, {})); });
     } else {
-      stage.after.send(x);
+      stage.send(stage.after);
     }
   }
   stage.after.flush();
+  return !stage.is_starved();
 }
 
-void walk_forward_backward(Policy& policy, const Passes& passes, const Keeping& keeping,
+bool walk_forward_backward(Policy& policy, const Passes& passes, const Keeping& keeping,
                            const std::function<Tensor(size_t, const Activations&)>& loss) {
-  TrainingWalk(policy, passes, keeping, loss).run();
+  return TrainingWalk(policy, passes, keeping, loss).run();
+}
+
+OutOfMemory out_of_memory(std::string_view when) {
+  return OutOfMemory{
+      fmt::format("a rank ran out of memory {}.", when),
+      "If other programs use the device, pass --device_memory with what they leave. Otherwise raise --zero_stage, pass "
+      "--offload_optimizer or --offload_params, or lower --max_length."};
 }
 
 }  // namespace burnish

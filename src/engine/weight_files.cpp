@@ -28,7 +28,8 @@ bool same_values(const StoredTensor& copy, const StoredTensor& original) {
 /// Tensor files that remember which of their tensors have been accounted for.
 class Inventory {
  public:
-  Inventory(const Path& folder, const std::string& stem) : files_(folder, stem) {}
+  Inventory(const Path& folder, const std::string& stem, bool compares = true)
+      : files_(folder, stem), compares_(compares) {}
 
   [[nodiscard]] bool has(const std::string& name) const { return files_.find(name) != nullptr; }
 
@@ -42,7 +43,8 @@ class Inventory {
   /// Accounts for a tensor that should only repeat `original`, if it is there.
   void take_duplicate(const std::string& name, const StoredTensor& original, const std::string& remedy) {
     if (!has(name) || taken_.contains(name)) return;
-    if (same_values(take(name, {.shape = original.info.shape}).tensor, original)) return;
+    const StoredTensor copy = take(name, {.shape = original.info.shape}).tensor;
+    if (!compares_ || same_values(copy, original)) return;
     throw InputError(fmt::format("{}: the tensor {} differs from {} of the base model.", files_.path().string(),
                                  in_quotes(name), in_quotes(original.info.name)),
                      remedy);
@@ -67,6 +69,7 @@ class Inventory {
 
  private:
   TensorFiles files_;
+  bool compares_;
   std::set<std::string> taken_;
 };
 
@@ -127,13 +130,35 @@ std::map<std::string, WeightSource> take_fused_experts(Inventory& base, const De
   return sources;
 }
 
+bool holds_weights(const Path& folder) {
+  return std::ranges::any_of(std::filesystem::directory_iterator(folder), [](const auto& entry) {
+    return entry.path().extension() == ".safetensors" && entry.path().filename().string().starts_with(model_stem);
+  });
+}
+
+std::map<std::string, WeightSource> imagine_sources(const DecoderConfig& config, const Model& model) {
+  const Json& named = has(config.json, "dtype") ? config.json["dtype"] : config.json.value("torch_dtype", Json());
+  const char* dtype = named == "bfloat16" ? "BF16" : named == "float16" ? "F16" : "F32";
+  std::map<std::string, WeightSource> sources;
+  for (const Parameter& parameter : model.parameters) {
+    if (parameter.start == Parameter::Start::checkpoint)
+      sources[parameter.weight.spec().name].tensor.info.dtype = dtype;
+  }
+  return sources;
+}
+
 }  // namespace
 
-WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning,
-                         const Model& model) {
-  Inventory base(files.base, model_stem);
+WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning, const Model& model)
+    : are_imagined_(!files.needs_weights && (!holds_weights(files.base) ||
+                                             (files.adapter && !TensorFiles::exist(*files.adapter, adapter_stem)))) {
+  if (are_imagined_) {
+    sources_ = imagine_sources(config, model);
+    return;
+  }
+  Inventory base(files.base, model_stem, files.needs_weights);
   std::optional<Inventory> adapter;
-  if (files.adapter) adapter.emplace(*files.adapter, adapter_stem);
+  if (files.adapter) adapter.emplace(*files.adapter, adapter_stem, files.needs_weights);
 
   std::optional<Inventory> value_head;
   if (const Path own = files.adapter.value_or(files.base);

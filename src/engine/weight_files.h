@@ -18,11 +18,15 @@ class WeightFiles {
  public:
   WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning, const Model& model);
 
+  /// Whether there are no files, which a plan can do without. Its sources then have only the config's type.
+  [[nodiscard]] bool are_imagined() const { return are_imagined_; }
+
   /// Null for a matrix of a new adapter, and for a new head.
   [[nodiscard]] const WeightSource* source_of(const Weight& weight) const;
 
  private:
   std::map<std::string, WeightSource> sources_;
+  bool are_imagined_ = false;
 };
 
 }  // namespace burnish

@@ -44,7 +44,7 @@ void ChatCommand::run(const Invocation& call) {
   // A template that cannot be used is found out before the weights are read.
   form_.check();
   Json messages = opening;
-  generator_.load(prompt_after(messages, "Hello").total_length() + SamplerSettings().pass_tokens, call);
+  generator_.load(prompt_after(messages, "Hello").total_length() + SamplerLimits().pass_tokens, call);
   messages = opening;
   call.console.note("Each line is a turn. /clear starts anew, and /exit or the end of the input ends.");
 

@@ -30,6 +30,14 @@ struct Invocation {
   /// Whether results are to be JSON.
   bool json = false;
   Driver* driver = nullptr;
+  /// The ranks and machines that the options name, for a command that one process does on their behalf.
+  int named_ranks = 1;
+  int named_machines = 1;
+
+  /// Passes the engine's warnings on to the console.
+  [[nodiscard]] std::function<void(const std::string&)> warner() const {
+    return [&console = console](const std::string& text) { console.warn(text); };
+  }
 
   /// Says that those of these options that were given have no effect, and why.
   void warn_without_effect(std::vector<std::string> names, std::string_view reason) const;

@@ -29,7 +29,8 @@ std::unique_ptr<Method> Dpo::method_for(Job& job) const {
        .objective =
            [this](const Step& step) {
              return dpo(loss_, step.reference ? (*step.reference)[Score::log_prob] : Tensor());
-           }},
+           },
+       .form = dpo(loss_, Tensor()).form},
       job);
 }
 

@@ -15,6 +15,7 @@ class Dpo final : public TrainingCommand {
   [[nodiscard]] Traits traits() const override {
     return {.rows = RowKind::pair, .learning_rate = 1e-6, .disable_dropout = true};
   }
+  [[nodiscard]] RowSource row_source() const override { return {data_.splits, data_.max_length}; }
   void declare_method(OptionTable& table) override;
   void check(const Invocation& call, TrainingOptions& options) override;
   [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "method/devices.h"
+#include "method/imagined_rows.h"
+#include "method/planning.h"
 #include "method/quantized_base.h"
 #include "report/progress.h"
 
@@ -29,6 +32,7 @@ void Generator::declare(OptionTable& table, const std::function<void()>& declare
 
 void Generator::prepare(const Invocation& call) {
   runtime_.check();
+  start_device(runtime_, call);
   if (sampling_.temperature == 0 && (sampling_.top_k > 0 || sampling_.top_p < 1 || sampling_.min_p > 0)) {
     call.console.warn("top_k, top_p and min_p have no effect, since temperature is 0.");
   }
@@ -41,24 +45,26 @@ void Generator::prepare(const Invocation& call) {
 
 void Generator::load(int64_t longest_prompt, const Invocation& call) {
   const int size = call.world.all().size();
-  const Ranks ranks = arrange_ranks(call.world, placement_.stages(size, std::ssize(blueprint_->model.blocks) - 2));
-  const Optimizer none;
-  const EngineOptions engine;
-  const Demand demand{.blueprint = *blueprint_,
-                      .runtime = runtime_,
-                      .optimizer = none,
-                      .engine = engine,
-                      .tokens = longest_prompt,
-                      .longest = longest_prompt + sampling_.max_new_tokens,
-                      .sampled = sampling_.most_running};
-  const Plan plan = choose_plan(placement_, demand, ranks, Budget::agree(placement_, runtime_.device(), call.world));
+  const Ranks ranks = arrange_ranks(call.world, placement_.stages(size, std::ssize(blueprint_->model.blocks) - 2),
+                                    runtime_, call.warner());
+  Demand demand{.runtime = runtime_, .placement = placement_, .roles = {{&*blueprint_}}};
+  // A limit far beyond any answer is no reason to refuse a job.
+  Sampling sampling = sampling_;
+  sampling.max_new_tokens = std::min<int64_t>(sampling.max_new_tokens, 1024);
+  const Example prompt = imagine_rows(RowKind::plain, /*are_prompts=*/true, longest_prompt, config_).rows[0][0];
+  Rehearsal(demand, /*learns=*/false, 1).sample(demand.keep(std::vector{prompt}), 1, sampling);
+
+  const Cluster cluster = cluster_of(demand, ranks, call.world);
+  const Plan plan = choose_plan(demand, cluster);
+  refuse_unless_it_fits(plan, demand, cluster, nullptr);
   if (size > 1) call.console.note(fmt::format("Layout: {}.", plan.describe()));
-  free_bytes_ = plan.free_bytes / 5 * 4;
-  policy_.emplace(*std::exchange(blueprint_, {}), runtime_, none, RandomKey(seed_), plan);
+  limits_ = {plan.free_bytes, *plan.engine.micro_batch_tokens};
+  policy_.emplace(*std::exchange(blueprint_, {}), runtime_, demand.optimizer, RandomKey(seed_), plan);
 }
 
 std::vector<Completion> Generator::complete(Examples prompts, SamplerSettings settings) {
-  settings.free_bytes = free_bytes_;
+  settings.limits = limits_;
+  settings.on_retry = [this] { ++limits_.halvings; };
   return burnish::complete(*policy_, prompts, sampling_, RandomKey(seed_).with("sampling"), settings);
 }
 

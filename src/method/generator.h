@@ -43,7 +43,7 @@ class Generator {
   DecoderConfig config_;
   std::optional<Formatter> formatter_;
   std::optional<Policy> policy_;
-  int64_t free_bytes_ = 0;
+  SamplerLimits limits_;
 };
 
 }  // namespace burnish

@@ -1,10 +1,19 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "engine/hardware.h"
 #include "method/command.h"
 #include "method/training_options.h"
 
 namespace burnish {
+
+/// What a job that is only planned takes for granted.
+struct Premises {
+  /// Set on cuda.
+  std::optional<GpuModel> gpu;
+  /// Otherwise they are made up, and their number is unknown.
+  bool has_rows = true;
+};
 
 /// What a training command has read and checked. No weight has been read yet.
 struct Job {
@@ -16,6 +25,8 @@ struct Job {
   const Invocation& call;
   /// Whether it samples, so that its models may meet any token of the vocabulary.
   bool is_online = false;
+  /// Set when it is only planned. It then needs no weights, and its formatter may have no tokenizer.
+  std::optional<Premises> premises;
 
   /// Whether the user's Python loop brings the prompts.
   [[nodiscard]] bool is_open_loop() const { return call.driver != nullptr && call.driver->leads_loop; }

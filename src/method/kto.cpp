@@ -65,6 +65,9 @@ std::unique_ptr<Method> Kto::method_for(Job& job) const {
     return kto(loss_, step.batch.column_S(&Example::desirable), reference_S,
                kto_baseline(mismatched_S, mismatched_reference_S));
   };
+  method.rehearse = [limit](Examples examples, Rehearsal& rehearsal) {
+    rehearsal.score(rehearsal.policy(), {rehearsal.keep(mismatched(examples, limit))});
+  };
   return make_method(std::move(method), job);
 }
 

@@ -65,7 +65,9 @@ StepPlan plan_steps(Method& method, const Job& job, int64_t rows_per_step) {
   steps.accumulation = 1;
   steps = method.settle_steps(steps);
   if (job.is_open_loop() && steps.max_steps <= 0) steps.max_steps = std::numeric_limits<int32_t>::max();
-  const int64_t rows = job.is_open_loop() ? steps.batch_size : std::ssize(job.data.train.rows);
+  const int64_t rows = job.is_open_loop()
+                           ? steps.batch_size
+                           : std::llround(job.data.train.thinning * static_cast<double>(job.data.train.rows.size()));
   return {steps, rows, static_cast<uint64_t>(job.options.data_seed.value_or(job.options.seed))};
 }
 
@@ -81,7 +83,7 @@ std::string describe_work(const Job& job, const StepPlan& plan) {
 
 Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& drive) {
   const Stopwatch stopwatch;
-  const auto& [options, blueprint, formatter, data, call, is_online] = job;
+  const auto& [options, blueprint, formatter, data, call, is_online, premises] = job;
   Console& console = call.console;
   const Preview preview(options.preview_prompt, options.preview_tokens, blueprint, formatter);
 
@@ -97,9 +99,6 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
     require_same_on_all_ranks(with(with(state.identity, facts_of(job)), place), ranks);
   }
   StepPlan plan = plan_steps(method, job, state.rows_per_step);
-  FolderContent records;
-  if (reference != nullptr) records[reference_record_name] = reference_record(*reference, options.runtime.quantization);
-  recorder.prepare(checkpoint, blueprint, formatter, std::move(records));
 
   const Schedule schedule(options.schedule, plan.total_steps());
   if (state.step > plan.total_steps()) {
@@ -107,7 +106,10 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
                      "Raise --max_steps or --num_train_epochs, or resume from an earlier checkpoint.");
   }
   console.note(describe_work(job, plan));
-  const Plan layout = plan_layout(job, method, plan.rows_per_step(), ranks);
+  const Plan layout = plan_layout(job, method, &plan, state.step, ranks);
+  FolderContent records;
+  if (reference != nullptr) records[reference_record_name] = reference_record(*reference, options.runtime.quantization);
+  recorder.prepare(checkpoint, blueprint, formatter, std::move(records));
   Policy policy = load_models(method, job, layout, plan.total_steps() - state.step,
                               [&](int64_t i) { return examples_of(data.train, plan.rows_of(state.step + 1 + i)); });
   if (checkpoint) {
@@ -116,7 +118,7 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
     console.note(fmt::format("Resuming after step {}, from {}.", state.step, checkpoint->string()));
   }
   recorder.begin(state.step, console);
-  Engine engine(policy, options.engine, layout.free_bytes);
+  Engine engine(policy, layout);
   for (Engine* each : {&engine, method.second_engine()}) {
     if (each != nullptr) each->loss_scale().restore(state.loss_scale);
   }
@@ -128,8 +130,15 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
 
   Json summary = {{"output_dir", recorder.path().string()}, {"step", run.state.step}};
   summary.update(run.latest);
+  summary["peak_memory"] = peak_memory(layout.placement);
   if (before) summary["preview"] = {{"before", *before}, {"after", *preview.show("After", policy, console)}};
   return summary;
+}
+
+void plan(Method& method, const Job& job) {
+  const Ranks ranks = arrange_ranks(job, method);
+  StepPlan steps = plan_steps(method, job, job.options.steps.rows_per_step() * ranks.replicas.size());
+  show_plan(job, method, steps, ranks);
 }
 
 Metrics evaluate(Method& method, Job& job) {
@@ -140,9 +149,9 @@ Metrics evaluate(Method& method, Job& job) {
                                     files.adapter ? files.adapter->string() : files.base_name,
                                     counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source.string()));
   job.call.warn_without_effect({"resume_from_checkpoint"}, "eval reads the model that model_name_or_path names");
-  const Plan layout = plan_layout(job, method, 0, ranks);
+  const Plan layout = plan_layout(job, method, nullptr, 0, ranks);
   Policy policy = load_models(method, job, layout);
-  Engine engine(policy, job.options.engine, layout.free_bytes);
+  Engine engine(policy, layout);
   return evaluation_line(method, engine, *job.data.eval);
 }
 

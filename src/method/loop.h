@@ -11,6 +11,9 @@ namespace burnish {
 /// It takes the job's blueprint, and returns a summary of the run.
 Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& drive);
 
+/// Says what that would take, for a job that is only planned.
+void plan(Method& method, const Job& job);
+
 /// Scores the evaluation rows once, and writes no file.
 Metrics evaluate(Method& method, Job& job);
 

@@ -46,8 +46,8 @@ class Method {
   /// From steps of `batch_size` rows as the options count them, to the rows that the loop is to hand it.
   /// Throws InputError when it cannot use that size.
   [[nodiscard]] virtual StepOptions settle_steps(StepOptions steps) = 0;
-  /// Raises the demand to what its micro-batches of these rows can be, when this many are taken together.
-  virtual void make_room(const Dataset& data, int64_t rows, Demand& demand) const = 0;
+  /// Says what it would have the engines do with these rows, before its models are loaded.
+  virtual void rehearse(Examples examples, Rehearsal& rehearsal) const = 0;
   virtual void load(const Plan& /*plan*/, const Policy& /*policy*/) {}
   /// Of a model that is trained along with the policy.
   [[nodiscard]] virtual Engine* second_engine() { return nullptr; }

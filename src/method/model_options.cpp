@@ -35,7 +35,7 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
   if (options.name.empty() && options.adapter.empty()) {
     throw InputError("no model is named.", "Pass --model_name_or_path with a folder or a hub name.");
   }
-  ModelFiles files;
+  ModelFiles files{.needs_weights = with_weights};
   const auto take_base = [&](const std::string& name, const std::string& revision) {
     files.base = model_folder({name, revision, with_weights, progress});
     const bool is_local = std::filesystem::is_directory(name);

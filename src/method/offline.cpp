@@ -23,19 +23,10 @@ class OfflineMethod final : public Method {
                      "Raise --per_device_train_batch_size or --gradient_accumulation_steps. That costs no memory.");
   }
 
-  void make_room(const Dataset& data, int64_t rows, Demand& demand) const override {
-    int64_t longest_row = 0;
-    for (const Row& row : data.rows) {
-      int64_t tokens = 0;
-      for (const Example& example : row) {
-        demand.longest = std::max(demand.longest, example.total_length());
-        tokens += example.total_length();
-      }
-      longest_row = std::max(longest_row, tokens);
-    }
-    const int64_t together = longest_row * std::min(rows, std::ssize(data.rows));
-    demand.tokens = std::max({demand.tokens, recipe_.group_size > 1 ? longest_row : demand.longest,
-                              std::min(demand.engine.micro_batch_tokens, together)});
+  void rehearse(Examples examples, Rehearsal& rehearsal) const override {
+    if (reference) reference->rehearse(examples, rehearsal);
+    if (recipe_.rehearse) recipe_.rehearse(examples, rehearsal);
+    rehearsal.train(rehearsal.policy(), {examples, recipe_.group_size, recipe_.scored}, recipe_.form);
   }
 
   Lesson learn(const Turn& turn) override {

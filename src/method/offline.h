@@ -27,6 +27,9 @@ struct Offline {
   int64_t least_rows_per_step = 1;
   std::unique_ptr<Reference> reference;
   std::function<Objective(const Step& step)> objective;
+  /// For a plan: the form of that objective, and what it has the engine do by itself.
+  Objective::Form form = Objective::Form::separable;
+  std::function<void(Examples, Rehearsal&)> rehearse;
 };
 
 std::unique_ptr<Method> make_method(Offline recipe, const Job& job);

@@ -53,6 +53,8 @@ OutputFolder::OutputFolder(const OutputOptions& options, const std::vector<Model
     inputs_.insert(inputs_.end(), {model.base, model.tokenizer, model.adapter.value_or(model.base)});
   }
   try {
+    std::error_code unreadable;
+    is_new_ = !exists(path_, unreadable);
     make_folder(path_);
   } catch (const Error& error) {
     throw InputError("output_dir " + error.problem(), error.remedy());
@@ -73,7 +75,11 @@ OutputFolder::OutputFolder(const OutputOptions& options, const std::vector<Model
   }
 }
 
-OutputFolder::~OutputFolder() { ::close(lock_); }
+OutputFolder::~OutputFolder() {
+  // A job that was refused leaves nothing. This fails unless the folder is empty.
+  if (is_new_) ::rmdir(path_.c_str());
+  ::close(lock_);
+}
 
 bool OutputFolder::is_input(const Path& path) const {
   std::error_code gone;

@@ -46,6 +46,7 @@ class OutputFolder {
 
   Path path_;
   bool overwrite_;
+  bool is_new_ = false;
   std::vector<Path> inputs_;
   int lock_ = -1;
 };

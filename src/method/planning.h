@@ -1,17 +1,26 @@
 #pragma once
 
-#include "method/method.h"
+#include "engine/plan.h"
+#include "method/job_demand.h"
 
 namespace burnish {
 
-/// All of the method's models but the policy, until they are loaded.
-std::vector<const Blueprint*> models_of(const Method& method);
-
-/// Arranges the ranks for the job's models. All ranks must call it.
+/// Arranges the ranks for the job's models. All ranks must call it. Those of a job that is only planned do not exist.
 Ranks arrange_ranks(const Job& job, const Method& method);
 
-/// Chooses the layout for steps of this many rows and says it, with a warning when it may not fit. All ranks must call
-/// it.
-Plan plan_layout(const Job& job, const Method& method, int64_t rows_per_step, const Ranks& ranks);
+/// What these ranks have. All must call it.
+Cluster cluster_of(const Demand& demand, const Ranks& ranks, const World& world);
+
+/// Throws InputError, with the changes that would help, unless the plan fits. See `advise` for `tuning`.
+void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster& cluster, const TuningOptions* tuning);
+
+/// Chooses the job's layout, and says what it will take. See `demand_of`. All ranks must call it.
+Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks);
+
+/// Shows the plan of a job that is only planned.
+void show_plan(const Job& job, const Method& method, StepPlan& steps, const Ranks& ranks);
+
+/// The most memory that each rank has held so far, under the names that a plan gives it. All must call it.
+Json peak_memory(const Placement& placement);
 
 }  // namespace burnish

@@ -24,7 +24,7 @@ Preview::Preview(std::string question, int64_t max_new_tokens, const Blueprint& 
 std::optional<std::string> Preview::show(std::string_view when, Policy& policy, Console& console) const {
   if (question_.empty()) return std::nullopt;
   const Example* const only = &prompt_;
-  const Completion completion = complete(policy, {&only, 1}, sampling_, RandomKey(0), {.free_bytes = 0})[0];
+  const Completion completion = complete(policy, {&only, 1}, sampling_, RandomKey(0), {.limits = {.free_bytes = 0}})[0];
   std::string answer = tokenizer_.decode(sampling_.without_stop(completion.tokens), Specials::without);
   console.note(fmt::format("\n{} training\n> {}\n{}\n", when, question_, answer));
   return answer;

@@ -37,13 +37,18 @@ Reference::Reference(const ReferenceOptions& options, const Job& job, Questions 
 void Reference::load(const Plan& plan, const Policy* lender) {
   const TrainingOptions& options = job_.options;
   model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, lender);
-  engine_.emplace(*model_, options.engine, plan.free_bytes);
+  engine_.emplace(*model_, plan);
 }
 
 void Reference::ask(Examples examples, const std::function<void(const Batch&)>& use) const {
   if (!questions_.make) return use({examples, questions_.group_size});
   const std::vector<Example> made = questions_.make(examples);
   use({pointers_to(made), questions_.group_size});
+}
+
+void Reference::rehearse(Examples examples, Rehearsal& rehearsal) const {
+  rehearsal.score(*blueprint_,
+                  {questions_.make ? rehearsal.keep(questions_.make(examples)) : examples, questions_.group_size});
 }
 
 Scores Reference::scores(Examples examples) {
@@ -61,7 +66,8 @@ Path Reference::cache_file() const {
   const Splits& data = job_.data;
   Digest name(Digest::Kind::sha256);
   name.add(to_line({version(), blueprint_->digest(), dtype_name(runtime.dtype()), runtime.quantization.name(),
-                    runtime.device().str(), runtime.plain, data.train.fingerprint(),
+                    c10::DeviceTypeName(runtime.device().type()), runtime.arithmetic(),
+                    dtype_name(runtime.activation_dtype()), data.train.fingerprint(),
                     data.eval ? data.eval->fingerprint() : ""}));
   const Path folder =
       options_.cache_folder.empty() ? user_cache_folder() / "burnish/references" : Path(options_.cache_folder);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/demand.h"
 #include "method/reference_cache.h"
 #include "method/reference_files.h"
 
@@ -28,6 +29,8 @@ class Reference {
   /// Until it is loaded.
   [[nodiscard]] const Blueprint& blueprint() const { return *blueprint_; }
   [[nodiscard]] bool is_precomputed() const { return options_.precompute; }
+
+  void rehearse(Examples examples, Rehearsal& rehearsal) const;
 
   /// Scores what it will be asked about these steps, unless the cache on disk has that.
   void precompute(const Plan& plan, int64_t steps, const std::function<std::vector<const Example*>(int64_t)>& step_at);

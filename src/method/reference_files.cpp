@@ -48,7 +48,7 @@ Blueprint recorded_reference(const Job& job) {
 
 /// Both models read the same ids, so those of the rows must mean the same to both.
 void check_vocabulary(const Path& folder, const Job& job) {
-  if (!holds_tokenizer(folder) || equivalent(folder, job.blueprint.files.tokenizer)) return;
+  if (job.premises || !holds_tokenizer(folder) || equivalent(folder, job.blueprint.files.tokenizer)) return;
   std::set<TokenId> used;
   for (const Example* example : examples_of(job.data)) used.insert(example->tokens.begin(), example->tokens.end());
   for (TokenId id = 0; job.is_online && id < job.formatter.tokenizer().size(); ++id) used.insert(id);
@@ -90,7 +90,7 @@ Blueprint find_reference(const ReferenceOptions& options, const Job& job) {
   }
   Blueprint reference = options.model.name.empty()
                             ? recorded_reference(job)
-                            : Blueprint(find_model(options.model, true, show_downloads(console)), nullptr);
+                            : Blueprint(find_model(options.model, !job.premises, show_downloads(console)), nullptr);
   check_reads_alike(reference, "the reference", job);
   return reference;
 }

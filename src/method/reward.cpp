@@ -47,7 +47,7 @@ void Reward::check(const Invocation& call, TrainingOptions& /*options*/) {
 }
 
 std::unique_ptr<Method> Reward::method_for(Job& job) const {
-  if (!job.options.tuning.frozen) settle_pad_token(job);
+  if (!job.options.tuning.frozen && !job.premises) settle_pad_token(job);
   return make_method(
       {.identity = {{"method", "reward"}},
        .group_size = 2,

@@ -14,6 +14,7 @@ class Reward final : public TrainingCommand {
   [[nodiscard]] Traits traits() const override {
     return {.head = Head::score, .rows = RowKind::pair, .learning_rate = 1e-4, .disable_dropout = true};
   }
+  [[nodiscard]] RowSource row_source() const override { return {data_.splits, data_.max_length}; }
   void declare_method(OptionTable& table) override;
   void check(const Invocation& call, TrainingOptions& options) override;
   [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {

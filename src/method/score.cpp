@@ -8,6 +8,7 @@
 #include "core/strings.h"
 #include "data/preference_data.h"
 #include "data/sources.h"
+#include "method/devices.h"
 #include "method/job.h"
 #include "method/quantized_base.h"
 #include "report/progress.h"
@@ -47,6 +48,7 @@ void ScoreRows::declare(OptionTable& table) {
 
 void ScoreRows::run(const Invocation& call) {
   runtime_.check();
+  start_device(runtime_, call);
   if (!dataset_name_.empty() && split_ != "train" && !has_splits(dataset_name_)) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
@@ -57,7 +59,7 @@ void ScoreRows::run(const Invocation& call) {
   check_rows_fit(data, blueprint.config);
 
   Policy model(std::move(blueprint), runtime_, {}, RandomKey(0));
-  Engine engine(model, {}, 0);
+  Engine engine(model, {}, 0, call.warner());
   int64_t pairs = 0;
   int64_t agreed = 0;
   for (int64_t next = 0; next < std::ssize(data.rows);) {

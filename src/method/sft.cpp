@@ -12,10 +12,11 @@ void Sft::declare_method(OptionTable& table) {
 }
 
 std::unique_ptr<Method> Sft::method_for(Job& job) const {
-  return make_method(
-      {.identity = {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}},
-       .objective = [this](const Step&) { return dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood(); }},
-      job);
+  const Objective objective = dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood();
+  return make_method({.identity = {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}},
+                      .objective = [objective](const Step&) { return Objective(objective); },
+                      .form = objective.form},
+                     job);
 }
 
 }  // namespace burnish

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "method/devices.h"
+#include "method/imagined_rows.h"
 #include "method/loop.h"
 #include "method/online/open_loop.h"
 #include "method/quantized_base.h"
+#include "ops/gpu/device.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
 
@@ -24,6 +27,12 @@ void TrainingCommand::declare(OptionTable& table) {
   options_.steps.takes_batch_size = !traits().has_own_batch_size;
   options_.tuning.frozen = mode_ == Mode::evaluate;
   options_.declare(table, [&] { declare_method(table); });
+  if (mode_ == Mode::plan) {
+    std::vector<std::string> names;
+    for (const GpuModel& model : GpuModel::all()) names.emplace_back(model.name);
+    table.section("Plan");
+    table.option("gpu", planned_gpu_, "Plan for this GPU, whether or not it is here.").one_of(names);
+  }
   if (traits().head == Head::tokens) {
     table.refuse("lora_task_type", {"CAUSAL_LM", "SEQ_2_SEQ_LM"}, "This command trains a language model.");
   } else {
@@ -31,22 +40,57 @@ void TrainingCommand::declare(OptionTable& table) {
   }
 }
 
+Premises TrainingCommand::imagine_device() {
+  RuntimeOptions& runtime = options_.runtime;
+  if (!planned_gpu_.empty() && runtime.device_name == "auto") runtime.device_name = "cuda";
+  if (!runtime.device().is_cuda()) {
+    if (planned_gpu_.empty()) return {};
+    throw InputError(fmt::format("gpu is {}, but device is {}.", planned_gpu_, runtime.device_name),
+                     "Leave one of them out.");
+  }
+  GpuModel model = GpuModel::like(planned_gpu_, options_.placement.device_memory.value_or(0));
+  if (!planned_gpu_.empty()) {
+    model = *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
+  } else if (gpu::count() > 0) {
+    const gpu::Description here = gpu::describe(0);
+    model = GpuModel::like(here.name, here.bytes);
+    model.capability = here.capability;
+    model.gibibytes = static_cast<double>(here.bytes) / (1 << 30);
+  }
+  runtime.capability = model.capability;
+  return {model};
+}
+
+Splits TrainingCommand::imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const {
+  const auto [splits, length] = row_source();
+  if (!splits.dataset_name.empty()) {
+    console.warn("the model has no tokenizer, so the data is not read.\nName one with --tokenizer_name_or_path.");
+  }
+  premises.has_rows = false;
+  return {imagine_rows(traits().rows, traits().is_online, length.value_or(config.max_positions), config)};
+}
+
+void TrainingCommand::check_model(const ModelFiles& files) const {
+  if (!decoder_start_in(files.base) || traits().takes_encoder) return;
+  throw InputError(fmt::format("{} is an encoder-decoder, which this method cannot train.", files.base_name),
+                   "Use it with sft, ppo, grpo or rloo.");
+}
+
 Formatter TrainingCommand::formatter_for(const ModelFiles& files) const {
   FormatOptions format = options_.format;
   format.decoder_start = decoder_start_in(files.base);
-  if (format.decoder_start && !traits().takes_encoder) {
-    throw InputError(fmt::format("{} is an encoder-decoder, which this method cannot train.", files.base_name),
-                     "Use it with sft, ppo, grpo or rloo.");
-  }
   return {files.tokenizer, format};
 }
 
 Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) const {
   const Need need = mode_ == Mode::evaluate       ? Need::evaluation
+                    : mode_ == Mode::plan         ? Need::lengths
                     : options_.wants_evaluation() ? Need::both
                                                   : Need::training;
   Splits data = load_data(formatter, options_.data_seed.value_or(options_.seed), need);
   const auto warn = [&](const Dataset& rows, std::string_view part) {
+    // The counts of a sample would mislead.
+    if (rows.thinning > 1) return;
     for (const std::string& note : rows.notes) console.warn(fmt::format("{}{}: {}", rows.source.string(), part, note));
   };
   warn(data.train, "");
@@ -57,25 +101,38 @@ Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) 
 void TrainingCommand::run(const Invocation& call) {
   Console& console = call.console;
   if (mode_ == Mode::inspect) {
-    const Formatter formatter = formatter_for(find_model(options_.model, false, show_downloads(console)));
+    const ModelFiles files = find_model(options_.model, false, show_downloads(console));
+    check_model(files);
+    const Formatter formatter = formatter_for(files);
     return show_rows(read_rows(formatter, console).train, traits().rows, formatter.tokenizer(), call);
   }
 
   options_.runtime.check();
   check(call, options_);
-  const ModelFiles files = find_model(options_.model, true, show_downloads(console));
+  std::optional<Premises> premises;
+  if (mode_ == Mode::plan) {
+    premises = imagine_device();
+  } else {
+    start_device(options_.runtime, call);
+  }
+  const ModelFiles files = find_model(options_.model, !premises, show_downloads(console));
+  check_model(files);
   options_.settle(call, files.adapter.has_value());
   Blueprint blueprint(files, &options_.tuning, traits().head);
   for (const std::string& note : blueprint.model.notes) console.warn(note);
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, blueprint, call);
-  const Formatter formatter = formatter_for(files);
+  const bool reads_rows = !premises || (!row_source().splits.dataset_name.empty() && holds_tokenizer(files.tokenizer));
+  const Formatter formatter = reads_rows ? formatter_for(files) : Formatter();
   const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
   require(!is_open_loop || traits().is_online, "only an online method has an open loop");
-  const Splits data = is_open_loop ? Splits() : read_rows(formatter, console);
+  const Splits data = is_open_loop ? Splits()
+                      : reads_rows ? read_rows(formatter, console)
+                                   : imagine_data(blueprint.config, *premises, console);
   check_rows_fit(data, blueprint.config);
 
-  Job job{options_, std::move(blueprint), formatter, data, call, traits().is_online};
+  Job job{options_, std::move(blueprint), formatter, data, call, traits().is_online, premises};
   const std::unique_ptr<Method> method = method_for(job);
+  if (mode_ == Mode::plan) return plan(*method, job);
   if (mode_ == Mode::evaluate) return show_metrics(evaluate(*method, job), call);
   const Json summary =
       train(*method, job, [&](TrainingRun& run) { is_open_loop ? follow_driver(run, job) : run.to_end(); });

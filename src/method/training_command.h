@@ -6,10 +6,10 @@
 
 namespace burnish {
 
-/// A training method, as the three commands METHOD, "eval METHOD" and "inspect METHOD".
+/// A training method, as the commands METHOD, "eval METHOD", "inspect METHOD" and "plan METHOD".
 class TrainingCommand : public Command {
  public:
-  enum class Mode { train, evaluate, inspect };
+  enum class Mode { train, evaluate, inspect, plan };
 
   explicit TrainingCommand(Mode mode) : mode_(mode) {}
 
@@ -29,7 +29,14 @@ class TrainingCommand : public Command {
     bool has_own_batch_size = false;
   };
 
+  /// Where its rows come from, and the most tokens that one has.
+  struct RowSource {
+    const SplitOptions& splits;
+    std::optional<int64_t> length;
+  };
+
   [[nodiscard]] virtual Traits traits() const = 0;
+  [[nodiscard]] virtual RowSource row_source() const = 0;
   virtual void declare_method(OptionTable& table) = 0;
   /// Checks those options, and settles the shared ones that depend on them, before anything slow.
   virtual void check(const Invocation& /*call*/, TrainingOptions& /*options*/) {}
@@ -38,12 +45,18 @@ class TrainingCommand : public Command {
   [[nodiscard]] virtual std::unique_ptr<Method> method_for(Job& job) const = 0;
 
  private:
+  /// Settles the device, which need not be here.
+  [[nodiscard]] Premises imagine_device();
+  [[nodiscard]] Splits imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const;
+  /// Throws InputError for a model that the method cannot train.
+  void check_model(const ModelFiles& files) const;
   [[nodiscard]] Formatter formatter_for(const ModelFiles& files) const;
   /// The rows as training takes them. Says what was truncated or dropped.
   [[nodiscard]] Splits read_rows(const Formatter& formatter, Console& console) const;
 
   Mode mode_;
   TrainingOptions options_;
+  std::string planned_gpu_;
 };
 
 }  // namespace burnish

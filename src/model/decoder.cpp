@@ -34,8 +34,7 @@ class InputBlock final : public Block {
     return {x_TD, at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat))};
   }
 
-  [[nodiscard]] int64_t saved_per_token() const override { return 0; }
-  [[nodiscard]] int64_t work_per_token() const override { return 0; }
+  [[nodiscard]] BlockCost cost() const override { return {}; }
 
  private:
   int64_t balanced_experts_;
@@ -87,17 +86,14 @@ class SelfAttention {
     return project(pass, out_, attend(pass, settings_, index_, q_THK, k_TGK, v_TGK).flatten(1));
   }
 
-  [[nodiscard]] int64_t saved_per_token() const {
+  [[nodiscard]] BlockCost cost() const {
     const auto [q, k, v] = widths();
-    return 2 * q + k + v + (shape_.qk_norm ? q + k : 0);
+    return {.saved = 2 * q + k + v + shape_.heads + (shape_.qk_norm ? q + k : 0) + (rope_ ? shape_.head_width : 0),
+            .work = out_.outputs() * (2 * q + k + v),
+            .cached = k + v,
+            .attention = {shape_.heads, shape_.kv_heads, shape_.head_width, settings_.visibility.window,
+                          settings_.dropout.rate > 0}};
   }
-
-  [[nodiscard]] int64_t work_per_token() const {
-    const auto [q, k, v] = widths();
-    return out_.outputs() * (2 * q + k + v);
-  }
-
-  [[nodiscard]] int64_t cached_per_token() const { return widths()[1] + widths()[2]; }
 
  private:
   [[nodiscard]] std::array<int64_t, 3> widths() const {
@@ -132,8 +128,10 @@ class FeedForward {
     return project(pass, down_, at::gelu(up_TF, activation_ == Activation::gelu_tanh ? "tanh" : "none"));
   }
 
-  [[nodiscard]] int64_t saved_per_token() const { return up_.outputs() * (activation_ == Activation::swiglu ? 3 : 2); }
-  [[nodiscard]] int64_t work_per_token() const { return down_.outputs() * saved_per_token(); }
+  [[nodiscard]] BlockCost::FeedForward cost() const {
+    const int64_t saved = up_.outputs() * (activation_ == Activation::swiglu ? 3 : 2);
+    return {.saved = saved, .work = down_.outputs() * saved, .hidden = up_.outputs()};
+  }
 
  private:
   Activation activation_;
@@ -172,17 +170,13 @@ class LayerBlock final : public Block {
     return output;
   }
 
-  [[nodiscard]] int64_t saved_per_token() const override {
-    return 4 * width_ + attention_.saved_per_token() +
-           std::visit([](const auto& part) { return part.saved_per_token(); }, feed_forward_);
+  [[nodiscard]] BlockCost cost() const override {
+    BlockCost total = attention_.cost();
+    total.feed_forward = std::visit([](const auto& part) { return part.cost(); }, feed_forward_);
+    total.saved += 4 * width_ + total.feed_forward.saved;
+    total.work += total.feed_forward.work;
+    return total;
   }
-
-  [[nodiscard]] int64_t work_per_token() const override {
-    return attention_.work_per_token() +
-           std::visit([](const auto& part) { return part.work_per_token(); }, feed_forward_);
-  }
-
-  [[nodiscard]] int64_t cached_per_token() const override { return attention_.cached_per_token(); }
 
  private:
   int64_t width_;

@@ -51,8 +51,9 @@ class EmbeddingBlock final : public Block {
     return decodes_ ? Activations{run(pass), input[0]} : Activations{run(*pass.source)};
   }
 
-  [[nodiscard]] int64_t saved_per_token() const override { return width_; }
-  [[nodiscard]] int64_t work_per_token() const override { return 0; }
+  [[nodiscard]] BlockCost cost() const override {
+    return {.rows = decodes_ ? BlockCost::Rows::tokens : BlockCost::Rows::source, .saved = width_};
+  }
 
  private:
   /// The table's first rows belong to no position.
@@ -60,7 +61,7 @@ class EmbeddingBlock final : public Block {
 
   [[nodiscard]] Tensor run(const Pass& pass) const {
     const Layout& layout = pass.layout;
-    if (is_idle(pass)) return at::empty({0, width_}, layout.tokens_T.options().dtype(at::kFloat));
+    if (is_idle(pass)) return at::empty({0, width_}, layout.tokens_T.options().dtype(pass.dtype));
     const Tensor x_TD =
         embed(pass, tokens_, layout.tokens_T) * scale_ + embed(pass, positions_, layout.positions_T + unused_positions);
     return drop(pass, dropout_, normalize(pass, norm_, x_TD));
@@ -117,6 +118,10 @@ class Attention {
     return joint_(pass, x_TD, project(pass, qkvo_[3], y_THK.flatten(1)));
   }
 
+  [[nodiscard]] BlockCost::Attention cost() const {
+    return {.heads = heads_, .kv_heads = heads_, .head_width = head_width_, .drops = settings_.dropout.rate > 0};
+  }
+
  private:
   int64_t heads_;
   int64_t head_width_;
@@ -147,15 +152,20 @@ class LayerBlock final : public Block {
     return is_idle(source) ? input : Activations{feed_forward(source, to_self_(source, index_, input[0]))};
   }
 
-  [[nodiscard]] int64_t saved_per_token() const override { return (6 * attentions() + 2) * width_ + 2 * up_.outputs(); }
-  [[nodiscard]] int64_t work_per_token() const override {
-    return (4 * attentions() * width_ + 2 * up_.outputs()) * width_;
+  [[nodiscard]] BlockCost cost() const override {
+    const int64_t crosses = to_source_ ? 1 : 0;
+    const int64_t hidden = up_.outputs();
+    return {.rows = to_source_ ? BlockCost::Rows::tokens : BlockCost::Rows::source,
+            .saved = (8 + 6 * crosses) * width_ + 2 * hidden,
+            .work = ((4 + 4 * crosses) * width_ + 2 * hidden) * width_,
+            .cached = 2 * crosses * width_,
+            .saved_of_source = 2 * crosses * width_,
+            .work_on_source = 2 * crosses * width_ * width_,
+            .attention = to_self_.cost(),
+            .feed_forward = {.saved = 2 * hidden, .work = 2 * hidden * width_, .hidden = hidden}};
   }
-  [[nodiscard]] int64_t cached_per_token() const override { return to_source_ ? 2 * width_ : 0; }
 
  private:
-  [[nodiscard]] int64_t attentions() const { return to_source_ ? 2 : 1; }
-
   [[nodiscard]] Tensor feed_forward(const Pass& pass, const Tensor& x_TD) const {
     const Tensor hidden_TF = drop(pass, dropout_, at::gelu(project(pass, up_, x_TD), approximation_));
     return joint_(pass, x_TD, project(pass, down_, hidden_TF));

@@ -25,6 +25,8 @@ struct ModelFiles {
   std::optional<std::string> base_revision;
   std::optional<Path> adapter;
   Path tokenizer;
+  /// Otherwise the configs will do, as for a plan.
+  bool needs_weights = true;
 };
 
 }  // namespace burnish

@@ -23,10 +23,12 @@ Mixture::Output Mixture::operator()(const Pass& pass, const Tensor& x_TD) const 
   return {mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC), std::move(routing)};
 }
 
-int64_t Mixture::saved_per_token() const {
-  return shape_.choices * (2 * width_ + 3 * shape_.expert_width) + 3 * shape_.experts;
+BlockCost::FeedForward Mixture::cost() const {
+  return {.saved = shape_.choices * (2 * width_ + 3 * shape_.expert_width) + 3 * shape_.experts,
+          .work = width_ * (shape_.experts + shape_.choices * 3 * shape_.expert_width),
+          .hidden = shape_.expert_width,
+          .experts = shape_.experts,
+          .choices = shape_.choices};
 }
-
-int64_t Mixture::work_per_token() const { return width_ * (shape_.experts + shape_.choices * 3 * shape_.expert_width); }
 
 }  // namespace burnish

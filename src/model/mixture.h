@@ -21,9 +21,7 @@ class Mixture {
 
   Output operator()(const Pass& pass, const Tensor& x_TD) const;
 
-  /// As in Block. Only the chosen experts count.
-  [[nodiscard]] int64_t saved_per_token() const;
-  [[nodiscard]] int64_t work_per_token() const;
+  [[nodiscard]] BlockCost::FeedForward cost() const;
 
  private:
   MixtureConfig shape_;

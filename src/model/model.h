@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/cost.h"
 #include "ops/linear.h"
 
 namespace burnish {
@@ -23,14 +24,7 @@ class Block {
 
   [[nodiscard]] virtual Activations forward(const Pass& pass, const Activations& input) const = 0;
 
-  /// About how many numbers its graph holds for each token.
-  [[nodiscard]] virtual int64_t saved_per_token() const = 0;
-
-  /// About how many multiply-adds its forward pass takes for each token.
-  [[nodiscard]] virtual int64_t work_per_token() const = 0;
-
-  /// How many numbers it keeps in a sampler's cache for each token.
-  [[nodiscard]] virtual int64_t cached_per_token() const { return 0; }
+  [[nodiscard]] virtual BlockCost cost() const = 0;
 
   /// What must be leased while it runs, forward or backward.
   std::vector<Weight> weights;

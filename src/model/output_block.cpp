@@ -26,7 +26,7 @@ class OutputBlock final : public Block {
     Tensor hidden_ND = input[0].index_select(0, pass.layout.scored_N);
     if (norm_) hidden_ND = normalize(pass, *norm_, hidden_ND);
     if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
-    const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1); };
+    const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1).to(at::kFloat); };
     const Tensor table_NX = kind_ == Head::score
                                 ? score_table(Score::value, scalar(head_))
                                 : score_table(score_targets(pass, head_, hidden_ND), pass.layout.targets_N,
@@ -35,8 +35,12 @@ class OutputBlock final : public Block {
     return {table_NX, balance_loss(pass.layout, input[1], routers_)};
   }
 
-  [[nodiscard]] int64_t saved_per_token() const override { return 4 * width_; }
-  [[nodiscard]] int64_t work_per_token() const override { return width_ * head_.outputs(); }
+  [[nodiscard]] BlockCost cost() const override {
+    return {.rows = BlockCost::Rows::scored,
+            .saved = 3 * width_,
+            .work = width_ * head_.outputs(),
+            .logits = head_.outputs()};
+  }
 
  private:
   Head kind_;

@@ -8,14 +8,16 @@ namespace burnish {
 
 namespace {
 
-Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const Tensor& cache_rows_L,
-                   const AttentionSettings& settings, int64_t layer, const std::vector<Tensor>& qkv) {
+Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const SpanIndex* index,
+                   const Tensor& cache_rows_L, const AttentionSettings& settings, int64_t layer,
+                   const std::vector<Tensor>& qkv) {
   AttentionInputs inputs{.q_THK = qkv[0].detach().contiguous(),
                          .k_LGK = qkv[1].detach().contiguous(),
                          .v_LGK = qkv[2].detach().contiguous(),
                          .spans = spans,
                          .settings = settings,
-                         .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor()};
+                         .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor(),
+                         .index = index};
   if (pass.cache != nullptr) {
     std::tie(inputs.k_LGK, inputs.v_LGK) = pass.cache->extend(layer, cache_rows_L, inputs.k_LGK, inputs.v_LGK);
   }
@@ -30,13 +32,15 @@ Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const
 
 Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
               const Tensor& k_TGK, const Tensor& v_TGK) {
-  return attend_over(pass, pass.layout.spans, pass.layout.cache_rows_T, settings, layer, {q_THK, k_TGK, v_TGK});
+  return attend_over(pass, pass.layout.spans, pass.layout.index.get(), pass.layout.cache_rows_T, settings, layer,
+                     {q_THK, k_TGK, v_TGK});
 }
 
 Tensor attend_to_source(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
                         const Tensor& k_LGK, const Tensor& v_LGK) {
   const Layout& layout = pass.layout;
-  return attend_over(pass, layout.source_spans, layout.source->cache_rows_T, settings, layer, {q_THK, k_LGK, v_LGK});
+  return attend_over(pass, layout.source_spans, layout.source_index.get(), layout.source->cache_rows_T, settings, layer,
+                     {q_THK, k_LGK, v_LGK});
 }
 
 }  // namespace burnish

@@ -61,7 +61,14 @@ void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>
   }
   // Backward functions use leases, which belong to this thread. Autograd would run them on one of the device's.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-  if (!roots.empty()) torch::autograd::backward(roots, seeds);
+  if (roots.empty()) return;
+  try {
+    torch::autograd::backward(roots, seeds);
+  } catch (...) {
+    // The tasks that autograd had queued hold part of the graph until its next run discards them.
+    at::zeros({}).requires_grad_().neg().backward();
+    throw;
+  }
 }
 
 }  // namespace burnish

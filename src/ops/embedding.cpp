@@ -6,8 +6,8 @@ namespace burnish {
 namespace {
 
 /// Looks up the slices of `table` along `axis`.
-Tensor look_up(const Weight& table, int64_t axis, const Tensor& ids_T, std::optional<int64_t> fixed_row) {
-  const Tensor x_TD = table.value().transpose(0, axis).index_select(0, ids_T).to(at::kFloat).contiguous();
+Tensor look_up(const Weight& table, int64_t axis, const Tensor& ids_T, std::optional<int64_t> fixed_row, DType dtype) {
+  const Tensor x_TD = table.value().transpose(0, axis).index_select(0, ids_T).to(dtype).contiguous();
   return record(x_TD, {}, table.trained(), [=](const Tensor& grad_TD) {
     const Tensor moving_TD = fixed_row ? grad_TD.masked_fill(ids_T.eq(*fixed_row).unsqueeze(1), 0) : grad_TD;
     table.gradient().transpose(0, axis).index_add_(0, ids_T, moving_TD.to(at::kFloat));
@@ -19,9 +19,9 @@ Tensor look_up(const Weight& table, int64_t axis, const Tensor& ids_T, std::opti
 
 Tensor embed(const Pass& pass, const Embedding& embedding, const Tensor& ids_T) {
   const auto& [table, adapter, fixed_row] = embedding;
-  Tensor x_TD = look_up(table, 0, ids_T, fixed_row);
+  Tensor x_TD = look_up(table, 0, ids_T, fixed_row, pass.dtype);
   if (!adapter) return x_TD;
-  const Tensor low_TR = look_up(adapter->down, 1, ids_T, fixed_row);
+  const Tensor low_TR = look_up(adapter->down, 1, ids_T, fixed_row, pass.dtype);
   return x_TD + project(pass, {.weight = adapter->up}, low_TR * adapter->scale);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
-#include <optional>
 #include <utility>
 
 #include <c10/core/GradMode.h>
@@ -28,70 +27,109 @@ std::vector<Tensor> sort_by_expert(const Tensor& chosen_TC, int64_t experts) {
   return at::tensor(places, at::kLong).to(chosen_TC.device()).split_with_sizes(counts);
 }
 
-/// One expert's forward pass over its M tokens, with what the backward pass needs of it.
-class ExpertRun {
- public:
-  ExpertRun(const Kernels& kernels, const Expert& expert, const Tensor& x_MD, const Tensor& dropout_keys_M)
-      : kernels_(kernels),
-        gate_(kernels, expert.gate, x_MD, dropout_keys_M),
-        up_(kernels, expert.up, x_MD, dropout_keys_M),
-        gate_MF_(gate_.forward()),
-        up_MF_(up_.forward()),
-        down_(kernels, expert.down, kernels.swiglu(gate_MF_, up_MF_), dropout_keys_M),
-        y_MD_(down_.forward()) {}
-
-  [[nodiscard]] const Tensor& output() const { return y_MD_; }
-
-  [[nodiscard]] Tensor backward(const Tensor& grad_MD, bool input_wanted) const {
-    const auto [grad_gate_MF, grad_up_MF] = kernels_.swiglu_backward(down_.backward(grad_MD, true), gate_MF_, up_MF_);
-    const Tensor through_gate_MD = gate_.backward(grad_gate_MF, input_wanted);
-    const Tensor through_up_MD = up_.backward(grad_up_MF, input_wanted);
-    return input_wanted ? through_gate_MD.add_(through_up_MD) : Tensor();
-  }
-
- private:
-  const Kernels& kernels_;
-  Projection gate_;
-  Projection up_;
-  Tensor gate_MF_;
-  Tensor up_MF_;
-  Projection down_;
-  Tensor y_MD_;
-};
-
 /// The tokens that chose one expert.
 struct Group {
-  size_t expert = 0;
+  const Expert* expert = nullptr;
   Tensor places_M;
   /// No token is here twice, so adding at these rows is deterministic on any device.
   Tensor tokens_M;
   Tensor shares_M1;
-  std::optional<ExpertRun> run;
 };
 
-/// Adds what `work` gives for each group to its tokens' rows, unless `sum_TD` is undefined. Groups may run side by
-/// side, but they are added in their own order, so a token's sum does not depend on the groups' sizes.
-void sum_over_groups(const Kernels& kernels, const std::vector<Group>& groups, const Tensor& sum_TD,
-                     const std::function<Tensor(size_t)>& work) {
-  std::vector<size_t> largest_first(groups.size());
+/// A tensor for each group of a bundle.
+using Each = std::vector<Tensor>;
+
+/// Experts whose products run together, with what the backward pass needs of their forward pass.
+class Bundle {
+ public:
+  Bundle(const Kernels& kernels, std::span<const Group> some) : groups(some.begin(), some.end()), kernels_(kernels) {}
+
+  /// Each expert's output, times its shares.
+  Each forward(const Tensor& x_TD, const Tensor& keys_T, bool keeps_graph) {
+    Each keys_M(groups.size());
+    for (size_t i = 0; i < groups.size(); ++i) {
+      const Tensor x_MD = x_TD.index_select(0, groups[i].tokens_M);
+      if (keys_T.defined()) keys_M[i] = keys_T.index_select(0, groups[i].tokens_M);
+      kept_.gate.emplace_back(kernels_, groups[i].expert->gate, x_MD, keys_M[i]);
+      kept_.up.emplace_back(kernels_, groups[i].expert->up, x_MD, keys_M[i]);
+    }
+    kept_.gate_MF = multiply([&](size_t i) { return kept_.gate[i].start_forward(); });
+    kept_.up_MF = multiply([&](size_t i) { return kept_.up[i].start_forward(); });
+    for (size_t i = 0; i < groups.size(); ++i) {
+      kept_.down.emplace_back(kernels_, groups[i].expert->down, kernels_.swiglu(kept_.gate_MF[i], kept_.up_MF[i]),
+                              keys_M[i]);
+    }
+    Each terms_MD = kept_.y_MD = multiply([&](size_t i) { return kept_.down[i].start_forward(); });
+    for (size_t i = 0; i < groups.size(); ++i) terms_MD[i] = terms_MD[i] * groups[i].shares_M1;
+    if (!keeps_graph) kept_ = {};
+    return terms_MD;
+  }
+
+  /// Writes the gradients of its shares, and returns those of its inputs if they are wanted.
+  [[nodiscard]] Each backward(const Tensor& grad_TD, const Tensor& grad_shares_TC, bool input_wanted) const {
+    Each grad_gate_MF = multiply([&](size_t i) {
+      const Tensor grad_MD = grad_TD.index_select(0, groups[i].tokens_M);
+      grad_shares_TC.view(-1).index_copy_(0, groups[i].places_M, (grad_MD * kept_.y_MD[i]).sum(1));
+      return kept_.down[i].start_backward(grad_MD.mul_(groups[i].shares_M1), true);
+    });
+    Each grad_up_MF(groups.size());
+    for (size_t i = 0; i < groups.size(); ++i) {
+      std::tie(grad_gate_MF[i], grad_up_MF[i]) =
+          kernels_.swiglu_backward(grad_gate_MF[i], kept_.gate_MF[i], kept_.up_MF[i]);
+    }
+    Each grad_MD = multiply([&](size_t i) { return kept_.gate[i].start_backward(grad_gate_MF[i], input_wanted); });
+    const Each more_MD = multiply([&](size_t i) { return kept_.up[i].start_backward(grad_up_MF[i], input_wanted); });
+    for (size_t i = 0; i < grad_MD.size(); ++i) grad_MD[i].add_(more_MD[i]);
+    return grad_MD;
+  }
+
+  [[nodiscard]] int64_t tokens() const {
+    int64_t count = 0;
+    for (const Group& group : groups) count += group.tokens_M.numel();
+    return count;
+  }
+
+  std::vector<Group> groups;
+
+ private:
+  /// Nothing when no product is wanted.
+  Each multiply(const std::function<Multiplication(size_t)>& start) const {
+    std::vector<Multiplication> all;
+    Each results;
+    for (size_t i = 0; i < groups.size(); ++i) {
+      if (Multiplication one = start(i); one.out.defined()) results.push_back(all.emplace_back(std::move(one)).out);
+    }
+    kernels_.multiply_each(all);
+    return results;
+  }
+
+  const Kernels& kernels_;
+  struct {
+    std::vector<Projection> gate, up, down;
+    Each gate_MF, up_MF, y_MD;
+  } kept_;
+};
+
+/// Adds what `work` gives for each bundle to its tokens' rows. Bundles may run side by side, but they are added in
+/// their own order, so a token's sum does not depend on the groups' sizes.
+void sum_over_bundles(const Kernels& kernels, const std::vector<Bundle>& bundles, const Tensor& sum_TD,
+                      const std::function<Each(size_t)>& work) {
+  std::vector<size_t> largest_first(bundles.size());
   std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::ranges::stable_sort(largest_first, std::greater(), [&](size_t i) { return groups[i].tokens_M.numel(); });
-  std::vector<Tensor> terms(groups.size());
-  kernels.run_jobs(std::ssize(groups), [&](int64_t job) { terms[largest_first[job]] = work(largest_first[job]); });
-  if (!sum_TD.defined()) return;
-  for (size_t i = 0; i < groups.size(); ++i) sum_TD.index_add_(0, groups[i].tokens_M, terms[i]);
+  std::ranges::stable_sort(largest_first, std::greater(), [&](size_t i) { return bundles[i].tokens(); });
+  std::vector<Each> terms(bundles.size());
+  kernels.run_jobs(std::ssize(bundles), [&](int64_t job) { terms[largest_first[job]] = work(largest_first[job]); });
+  for (size_t i = 0; i < bundles.size(); ++i) {
+    for (size_t j = 0; j < terms[i].size(); ++j) sum_TD.index_add_(0, bundles[i].groups[j].tokens_M, terms[i][j]);
+  }
 }
 
-std::vector<Tensor> backward(const Kernels& kernels, const std::vector<Group>& groups, const Tensor& grad_TD,
+std::vector<Tensor> backward(const Kernels& kernels, const std::vector<Bundle>& bundles, const Tensor& grad_TD,
                              int64_t choices, bool input_wanted) {
   const Tensor grad_x_TD = input_wanted ? at::zeros_like(grad_TD) : Tensor();
   const Tensor grad_shares_TC = at::zeros({grad_TD.size(0), choices}, grad_TD.options());
-  sum_over_groups(kernels, groups, grad_x_TD, [&](size_t i) {
-    const auto& [expert, places_M, tokens_M, shares_M1, run] = groups[i];
-    const Tensor grad_MD = grad_TD.index_select(0, tokens_M);
-    grad_shares_TC.view(-1).index_copy_(0, places_M, (grad_MD * run->output()).sum(1));
-    return run->backward(grad_MD.mul_(shares_M1), input_wanted);
-  });
+  sum_over_bundles(kernels, bundles, grad_x_TD,
+                   [&](size_t i) { return bundles[i].backward(grad_TD, grad_shares_TC, input_wanted); });
   return {grad_x_TD, grad_shares_TC};
 }
 
@@ -110,22 +148,23 @@ Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const T
   std::vector<Group> groups;
   for (size_t i = 0; i < experts.size(); ++i) {
     if (places[i].numel() == 0) continue;
-    groups.push_back({i, places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
+    groups.push_back(
+        {&experts[i], places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
+  }
+
+  const size_t together = pass.kernels.experts_at_once(c10::multiply_integers(experts[0].up.weight.spec().shape));
+  std::vector<Bundle> bundles;
+  for (size_t first = 0; first < groups.size(); first += together) {
+    bundles.emplace_back(pass.kernels, std::span(groups).subspan(first, std::min(together, groups.size() - first)));
   }
 
   const Tensor y_TD = at::zeros_like(input_TD);
   const bool keeps_graph = c10::GradMode::is_enabled();
-  sum_over_groups(pass.kernels, groups, y_TD, [&](size_t i) {
-    auto& [expert, places_M, tokens_M, shares_M1, run] = groups[i];
-    const Tensor keys_M = keys_T.defined() ? keys_T.index_select(0, tokens_M) : Tensor();
-    Tensor y_MD =
-        run.emplace(pass.kernels, experts[expert], input_TD.index_select(0, tokens_M), keys_M).output() * shares_M1;
-    if (!keeps_graph) run.reset();
-    return y_MD;
-  });
+  sum_over_bundles(pass.kernels, bundles, y_TD,
+                   [&](size_t i) { return bundles[i].forward(input_TD, keys_T, keeps_graph); });
   return record(y_TD, {x_TD, shares_TC}, std::ranges::any_of(experts, is_trained),
-                [&pass, groups = std::move(groups), choices, wanted = x_TD.requires_grad()](const Tensor& grad_TD) {
-                  return backward(pass.kernels, groups, grad_TD, choices, wanted);
+                [&pass, bundles = std::move(bundles), choices, wanted = x_TD.requires_grad()](const Tensor& grad_TD) {
+                  return backward(pass.kernels, bundles, grad_TD, choices, wanted);
                 });
 }
 

@@ -7,7 +7,7 @@
 
 #include "ops/matrix.h"
 #include "ops/settings.h"
-#include "ops/spans.h"
+#include "ops/span_index.h"
 
 namespace burnish {
 
@@ -20,6 +20,13 @@ struct Product {
 
 enum class Into { overwrite, add };
 
+/// The arguments of one call of Kernels::multiply.
+struct Multiplication {
+  Tensor out;
+  std::vector<Product> products;
+  Into into = Into::overwrite;
+};
+
 struct AttentionInputs {
   Tensor q_THK;
   Tensor k_LGK;
@@ -28,11 +35,13 @@ struct AttentionInputs {
   AttentionSettings settings;
   /// Undefined when nothing is dropped.
   Tensor dropout_keys_T;
+  /// Of the spans. Kernels that need it make it when it is null.
+  const SpanIndex* index = nullptr;
 };
 
 struct Attended {
   Tensor out_THK;
-  /// The log of each softmax's denominator, from which backward rebuilds the weights.
+  /// The log of each softmax's denominator, from which backward rebuilds the weights. It may be a transposed view.
   Tensor log_sum_TH;
 };
 
@@ -52,8 +61,8 @@ struct TokenScores {
   Tensor collisions_N;
 };
 
-/// The arithmetic of the engine, with no autograd in it. There are two sets: plain formulas in ATen, which run on any
-/// device, and their SIMD twins for the CPU. Activations are contiguous. Optional tensors may be undefined.
+/// The arithmetic of the engine, with no autograd in it. Plain formulas in ATen run on any device, and have fast twins
+/// for the CPU and for GPUs. Activations are contiguous. Optional tensors may be undefined.
 class Kernels {
  public:
   virtual ~Kernels() = default;
@@ -64,6 +73,13 @@ class Kernels {
 
   /// Writes or adds the sum of the products to `out`, whose rows are contiguous.
   virtual void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const = 0;
+
+  /// The same for several that write to no common memory, such as those of a layer's experts.
+  virtual void multiply_each(std::span<const Multiplication> all) const {
+    for (const auto& [out, products, into] : all) multiply(out, products, into);
+  }
+  /// How many experts, whose matrices have this many elements, should go through that together.
+  [[nodiscard]] virtual int64_t experts_at_once(int64_t /*elements*/) const { return 1; }
 
   /// Normalises the last dimension. The bias is optional.
   [[nodiscard]] virtual Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,

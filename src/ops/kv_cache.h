@@ -15,6 +15,8 @@ class KvCache {
   /// Stores a layer's new keys and values, and returns all of that layer's.
   std::pair<Tensor, Tensor> extend(int64_t layer, const Tensor& rows_T, const Tensor& k_TGK, const Tensor& v_TGK);
 
+  void clear() { layers_.clear(); }
+
  private:
   int64_t rows_;
   std::map<int64_t, std::pair<Tensor, Tensor>> layers_;

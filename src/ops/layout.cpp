@@ -71,6 +71,9 @@ Layout LayoutBuilder::build(at::Device device) const {
     require(values.empty() || values.size() == beside.size(), "the segments of a layout are of one kind");
     return values.size() == beside.size() ? as_tensor(values) : Tensor();
   };
+  const auto index_of = [&](const std::vector<AttentionSpan>& spans) {
+    return device.is_cpu() || spans.empty() ? nullptr : std::make_shared<const SpanIndex>(spans, device);
+  };
   return {.tokens_T = as_tensor(tokens_),
           .positions_T = as_tensor(positions_),
           .spans = spans_,
@@ -79,7 +82,9 @@ Layout LayoutBuilder::build(at::Device device) const {
           .dropout_keys_T = if_used(dropout_keys_, tokens_),
           .cache_rows_T = if_used(cache_rows_, tokens_),
           .source = source_ ? std::make_shared<const Layout>(source_->build(device)) : nullptr,
-          .source_spans = source_spans_};
+          .source_spans = source_spans_,
+          .index = index_of(spans_),
+          .source_index = index_of(source_spans_)};
 }
 
 }  // namespace burnish

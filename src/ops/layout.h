@@ -7,8 +7,7 @@
 
 #include "core/example.h"
 #include "core/random.h"
-#include "ops/spans.h"
-#include "ops/tensor.h"
+#include "ops/span_index.h"
 
 namespace burnish {
 
@@ -29,6 +28,9 @@ struct Layout {
   /// its queries with the keys of its source.
   std::shared_ptr<const Layout> source;
   std::vector<AttentionSpan> source_spans;
+  /// Of `spans` and of `source_spans`. The CPU has none.
+  std::shared_ptr<const SpanIndex> index;
+  std::shared_ptr<const SpanIndex> source_index;
 };
 
 /// Tokens that follow each other in one sequence.

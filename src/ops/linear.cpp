@@ -27,17 +27,18 @@ Projection::Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tenso
   }
 }
 
-Tensor Projection::forward() const {
+Multiplication Projection::start_forward() const {
   std::vector<Product> products = {{x_TI_, outputs_by_inputs().t()}};
   if (linear_.adapter) products.push_back({low_TR_, adapter_up().t()});
-  if (!linear_.bias) return product(products);
-
-  Tensor y_TO = at::empty({x_TI_.size(0), linear_.outputs()}, x_TI_.options()).copy_(linear_.bias.value());
-  kernels_.multiply(y_TO, products, Into::add);
-  return y_TO;
+  Multiplication rest = into_new(std::move(products));
+  if (linear_.bias) {
+    rest.out.copy_(linear_.bias.value());
+    rest.into = Into::add;
+  }
+  return rest;
 }
 
-Tensor Projection::backward(const Tensor& grad_TO, bool input_wanted) const {
+Multiplication Projection::start_backward(const Tensor& grad_TO, bool input_wanted) const {
   const auto& [weight, bias, transposed, adapter] = linear_;
   if (weight.trained()) {
     kernels_.multiply(weight.gradient(), {transposed ? Product{x_TI_.t(), grad_TO} : Product{grad_TO.t(), x_TI_}},
@@ -49,7 +50,7 @@ Tensor Projection::backward(const Tensor& grad_TO, bool input_wanted) const {
   }
 
   const Product through_base{grad_TO, outputs_by_inputs()};
-  if (!adapter) return input_wanted ? product({through_base}) : Tensor();
+  if (!adapter) return input_wanted ? into_new({through_base}) : Multiplication();
 
   const Tensor grad_TR = product({{grad_TO, adapter_up()}}).mul_(adapter->scale);
   if (adapter->up.trained()) {
@@ -62,16 +63,17 @@ Tensor Projection::backward(const Tensor& grad_TO, bool input_wanted) const {
   if (!input_wanted) return {};
 
   const Product through_adapter{grad_TR, adapter_down()};
-  if (!drops()) return product({through_base, through_adapter});
-  Tensor grad_TI = dropped(product({through_adapter}));
-  kernels_.multiply(grad_TI, {through_base}, Into::add);
-  return grad_TI;
+  if (!drops()) return into_new({through_base, through_adapter});
+  return {dropped(product({through_adapter})), {through_base}, Into::add};
 }
 
-Tensor Projection::product(const std::vector<Product>& products) const {
-  Tensor result = at::empty({x_TI_.size(0), products[0].b.size(1)}, x_TI_.options());
-  kernels_.multiply(result, products, Into::overwrite);
-  return result;
+Multiplication Projection::into_new(std::vector<Product> products) const {
+  return {at::empty({x_TI_.size(0), products[0].b.size(1)}, x_TI_.options()), std::move(products)};
+}
+
+Tensor Projection::finish(const Multiplication& rest) const {
+  if (rest.out.defined()) kernels_.multiply(rest.out, rest.products, rest.into);
+  return rest.out;
 }
 
 Matrix Projection::outputs_by_inputs() const {

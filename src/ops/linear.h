@@ -49,12 +49,21 @@ class Projection {
   /// The dropout keys are those of the rows of `x_TI`.
   Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tensor dropout_keys_T);
 
-  [[nodiscard]] Tensor forward() const;
+  [[nodiscard]] Tensor forward() const { return finish(start_forward()); }
   /// Adds the gradients of the trained weights, and returns that of the input if it is wanted.
-  [[nodiscard]] Tensor backward(const Tensor& grad_TO, bool input_wanted) const;
+  [[nodiscard]] Tensor backward(const Tensor& grad_TO, bool input_wanted) const {
+    return finish(start_backward(grad_TO, input_wanted));
+  }
+
+  /// The same two, less their large product, which is left for Kernels::multiply_each. The result is its `out`, which
+  /// is undefined for a gradient that is not wanted.
+  [[nodiscard]] Multiplication start_forward() const;
+  [[nodiscard]] Multiplication start_backward(const Tensor& grad_TO, bool input_wanted) const;
 
  private:
-  [[nodiscard]] Tensor product(const std::vector<Product>& products) const;
+  [[nodiscard]] Multiplication into_new(std::vector<Product> products) const;
+  [[nodiscard]] Tensor finish(const Multiplication& rest) const;
+  [[nodiscard]] Tensor product(std::vector<Product> products) const { return finish(into_new(std::move(products))); }
   [[nodiscard]] Matrix outputs_by_inputs() const;
   [[nodiscard]] Tensor adapter_down() const;
   [[nodiscard]] Tensor adapter_up() const;

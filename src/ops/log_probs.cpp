@@ -25,8 +25,7 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
 
   const Tensor tempered_grad_N = grad_N.defined() ? grad_N / pass.temperature : grad_N;
   // Every tile streams the whole head, so they are of equal size, with no small one left over.
-  const int64_t most_rows = std::max<int64_t>(64, tile_logits / head.outputs());
-  const int64_t tiles = (count + most_rows - 1) / most_rows;
+  const int64_t tiles = logit_tiles(count, head.outputs(), tile_logits);
   for (int64_t tile = 0; tile < tiles; ++tile) {
     const auto part = [&](const Tensor& x) {
       return x.defined() ? x.slice(0, count * tile / tiles, count * (tile + 1) / tiles) : x;
@@ -46,16 +45,23 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
 
 }  // namespace
 
-TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, int64_t tile_logits) {
+int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits) {
+  const int64_t most_rows = std::max<int64_t>(64, tile_logits / vocabulary);
+  return (rows + most_rows - 1) / most_rows;
+}
+
+TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, std::optional<int64_t> tile) {
+  const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device()));
   const Tensor hidden = hidden_ND.detach();
   // Through a frozen head, a row's gradient is a multiple of that for a unit gradient, which can be had now.
   const bool takes_unit = !pass.known_gradient_N.defined() && !head.trained() && hidden_ND.requires_grad();
-  const Tensor early_N = takes_unit ? at::ones({hidden.size(0)}, hidden.options()) : pass.known_gradient_N;
+  const Tensor early_N =
+      takes_unit ? at::ones({hidden.size(0)}, hidden.options().dtype(at::kFloat)) : pass.known_gradient_N;
   auto [scores, early_gradient_ND] = score_in_tiles(pass, head, hidden, early_N, tile_logits);
   scores.log_probs_N =
       record(scores.log_probs_N, {hidden_ND}, head.trained(),
              [&pass, head, hidden, early_gradient_ND, takes_unit, tile_logits](const Tensor& grad_N) {
-               if (takes_unit) return std::vector{early_gradient_ND * grad_N.unsqueeze(1)};
+               if (takes_unit) return std::vector{(early_gradient_ND * grad_N.unsqueeze(1)).to(hidden.dtype())};
                if (early_gradient_ND.defined()) return std::vector{early_gradient_ND};
                return std::vector{score_in_tiles(pass, head, hidden, grad_N, tile_logits).hidden_gradient_ND};
              });

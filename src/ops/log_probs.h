@@ -5,11 +5,15 @@
 namespace burnish {
 
 /// How many logits exist at once, unless that would be fewer than 64 rows of them.
-constexpr int64_t default_tile_logits = int64_t{1} << 24;
+/// A GPU needs more to keep busy.
+inline int64_t tile_logits_on(at::Device device) { return int64_t{1} << (device.is_cuda() ? 27 : 24); }
+
+/// Into how many tiles that many rows of logits are cut.
+int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits);
 
 /// From the hidden states at the layout's scored positions to the scores of its targets. Logits exist only a tile at a
 /// time. Only the log-probs carry a gradient.
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND,
-                          int64_t tile_logits = default_tile_logits);
+                          std::optional<int64_t> tile = std::nullopt);
 
 }  // namespace burnish

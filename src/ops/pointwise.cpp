@@ -2,6 +2,7 @@
 
 #include "ops/autograd.h"
 #include "ops/plain/dropout.h"
+#include "ops/transfers.h"
 
 namespace burnish {
 
@@ -43,7 +44,7 @@ Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD) {
 
 Rotation::Rotation(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude) {
   // In fp32, as the models were trained: at far positions, exact angles would differ from theirs.
-  const Tensor angles_TJ = at::outer(positions_T.to(at::kFloat), frequencies_J.to(positions_T.device()));
+  const Tensor angles_TJ = at::outer(positions_T.to(at::kFloat), upload(frequencies_J, positions_T.device()));
   cos_TJ = angles_TJ.cos().mul_(amplitude);
   sin_TJ = angles_TJ.sin().mul_(amplitude);
 }

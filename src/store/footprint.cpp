@@ -13,12 +13,17 @@ WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, 
     return sizes;
   }
   if (source == nullptr) return {.value = bytes(spec.shape, dtype)};
+  const int64_t scale_bytes = bytes(spec.shape, at::kFloat) / Quantization().block(0);
   if (!source->parts.empty() && source->is_packed(spec, quantization)) {
     WeightBytes sizes{.value = source->tensor.info.bytes()};
     for (const auto& [name, part] : source->parts) sizes.value += part.info.bytes();
+    if (source->parts.contains("nested_absmax")) sizes.expanded = scale_bytes;
     return sizes;
   }
-  if (source->is_packed(spec, quantization)) return {.value = quantization.bytes_for(spec)};
+  if (source->is_packed(spec, quantization)) {
+    return {.value = quantization.bytes_for(spec),
+            .expanded = quantization.four_bits && quantization.nested ? scale_bytes : 0};
+  }
   return {.value =
               bytes(spec.shape, frozen_dtype(spec, source->parts.empty() ? dtype_of(source->tensor) : dtype, dtype))};
 }
@@ -27,28 +32,60 @@ WeightBytes& WeightBytes::operator+=(const WeightBytes& other) {
   value += other.value;
   gradient += other.gradient;
   state += other.state;
+  expanded += other.expanded;
+  return *this;
+}
+
+Parts& Parts::operator+=(const Parts& other) {
+  for (const auto part : {&Parts::weights, &Parts::gradients, &Parts::optimizer, &Parts::activations, &Parts::kv_cache,
+                          &Parts::buffers}) {
+    this->*part += other.*part;
+  }
+  return *this;
+}
+
+Footprint& Footprint::operator+=(const Footprint& other) {
+  device += other.device;
+  host += other.host;
   return *this;
 }
 
 Footprint resident_bytes(const WeightBytes& weights, DType dtype, const Placement& placement) {
   Footprint total;
-  const auto add = [&](int64_t bytes, bool sharded, at::Device home) {
-    (home == placement.device ? total.device : total.host) += bytes / (sharded ? placement.ranks.replicas.size() : 1);
+  const auto add = [&](double Parts::* part, int64_t bytes, bool sharded, at::Device home) {
+    (home == placement.device ? total.device : total.host).*part +=
+        static_cast<double>(bytes) / (sharded ? placement.ranks.replicas.size() : 1);
   };
   const at::Device home = placement.optimizer_home();
   const bool has_masters = dtype != at::kFloat || home != placement.value_home();
-  add(weights.value, placement.shards_values(), placement.value_home());
-  add(weights.gradient, placement.shards_gradients(), home);
-  add(weights.state + (has_masters ? weights.gradient : 0), placement.shards_state(), home);
+  add(&Parts::weights, weights.value, placement.shards_values(), placement.value_home());
+  add(&Parts::gradients, weights.gradient, placement.shards_gradients(), home);
+  add(&Parts::optimizer, weights.state + (has_masters ? weights.gradient : 0), placement.shards_state(), home);
   return total;
 }
 
-int64_t leased_bytes(const WeightBytes& block, const Placement& placement) {
-  // The lease in use and the next one's values; its gradients, and the last one's as they leave and arrive.
-  const bool copies_values = placement.shards_values() || placement.value_home() != placement.device;
-  const bool moves_gradients = placement.ranks.replicas.size() > 1 || placement.optimizer_home() != placement.device;
-  const int64_t gradients = placement.shards_gradients() ? 3 : moves_gradients ? 1 : 0;
-  return (copies_values ? 2 : 0) * block.value + gradients * block.gradient;
+Footprint leased_bytes(const WeightBytes& block, const WeightBytes& next, const WeightBytes* before,
+                       const Placement& placement) {
+  Footprint total;
+  total.device.buffers =
+      static_cast<double>(block.expanded + (placement.copies_values() ? block.value + next.value : 0));
+  const double others = 1 - 1.0 / placement.ranks.replicas.size();
+  // Without a link between the devices, both directions pass through the host.
+  const bool is_staged = placement.device.is_privateuseone();
+  if (is_staged && placement.shards_values()) total.host.buffers += static_cast<double>(next.value);
+  if (before == nullptr) return total;
+
+  const auto leaving = static_cast<double>(before->gradient);
+  if (placement.copies_gradients()) total.device.buffers += static_cast<double>(block.gradient) + leaving;
+  const bool reduces_on_host = is_staged || (placement.optimizer_home().is_cpu() && !placement.shards_gradients());
+  if (placement.device.is_cpu()) {
+    total.device.buffers += others * leaving;
+  } else if (reduces_on_host) {
+    total.host.buffers += (is_staged ? 2 : 1) * others * leaving;
+  }
+  if (placement.optimizer_home() != placement.device)
+    total.host.buffers += placement.shards_gradients() ? (1 - others) * leaving : leaving;
+  return total;
 }
 
 }  // namespace burnish

@@ -11,6 +11,8 @@ struct WeightBytes {
   int64_t value = 0;
   int64_t gradient = 0;
   int64_t state = 0;
+  /// What a lease adds to the value: scales that are kept quantised in turn.
+  int64_t expanded = 0;
 
   /// `source` is null for a new weight.
   static WeightBytes of(const WeightSpec& spec, const WeightSource* source, DType dtype,
@@ -19,16 +21,36 @@ struct WeightBytes {
   WeightBytes& operator+=(const WeightBytes& other);
 };
 
-/// Bytes on one rank. When blocks run on the CPU, the two are the same memory.
+/// The bytes in one memory of a rank, by what they are for.
+struct Parts {
+  double weights = 0;
+  double gradients = 0;
+  /// With the masters.
+  double optimizer = 0;
+  double activations = 0;
+  double kv_cache = 0;
+  /// Leases, the scratch space of kernels, and the process itself.
+  double buffers = 0;
+
+  [[nodiscard]] double total() const { return weights + gradients + optimizer + activations + kv_cache + buffers; }
+  Parts& operator+=(const Parts& other);
+};
+
+/// When blocks run on the CPU, that is the device.
 struct Footprint {
-  int64_t device = 0;
-  int64_t host = 0;
+  Parts device;
+  Parts host;
+
+  Footprint& operator+=(const Footprint& other);
+  friend Footprint operator+(Footprint left, const Footprint& right) { return left += right; }
 };
 
 /// What the store keeps of these weights once training is under way.
 Footprint resident_bytes(const WeightBytes& weights, DType dtype, const Placement& placement);
 
-/// What leases of blocks of this size add to that on the device.
-int64_t leased_bytes(const WeightBytes& block, const Placement& placement);
+/// What a Tour adds to that during a lease, with the next one's values arriving. In a backward pass, `before` is the
+/// block whose gradients are still leaving.
+Footprint leased_bytes(const WeightBytes& block, const WeightBytes& next, const WeightBytes* before,
+                       const Placement& placement);
 
 }  // namespace burnish

@@ -11,14 +11,13 @@ namespace burnish {
 /// A sampler, which leases each once for every token, gains the most. No update may happen meanwhile.
 class Gathered {
  public:
-  /// All replicas must make it alike.
+  /// All replicas must make it alike. Unless all have the room, none gathers anything.
   Gathered(WeightStore& store, std::span<const Weight> weights);
   Gathered(const Gathered&) = delete;
   Gathered& operator=(const Gathered&) = delete;
   ~Gathered();
 
-  /// The device memory that this would take.
-  static int64_t bytes(WeightStore& store, std::span<const Weight> weights);
+  [[nodiscard]] bool empty() const { return weights_.empty(); }
 
  private:
   std::vector<StoredWeight*> weights_;

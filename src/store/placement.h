@@ -13,6 +13,11 @@ struct Ranks {
   /// Those that run the same rows as this one, through other blocks.
   Group stages;
 
+  /// Ranks that do not exist, to plan for.
+  static Ranks imagined(int count, int stage_count) {
+    return {Group::imagined(count), Group::imagined(count / stage_count), Group::imagined(stage_count)};
+  }
+
   /// The replicas of a stage are neighbours, since they exchange the most.
   [[nodiscard]] int at(int stage, int replica) const { return stage * replicas.size() + replica; }
   /// The one that writes files.
@@ -37,6 +42,10 @@ struct Placement {
   [[nodiscard]] bool shards_state() const { return zero_stage >= 1 && ranks.replicas.size() > 1; }
   [[nodiscard]] bool shards_gradients() const { return zero_stage >= 2 && ranks.replicas.size() > 1; }
   [[nodiscard]] bool shards_values() const { return zero_stage >= 3 && ranks.replicas.size() > 1; }
+
+  /// Whether a lease has values of its own, and gradients of its own.
+  [[nodiscard]] bool copies_values() const { return shards_values() || value_home() != device; }
+  [[nodiscard]] bool copies_gradients() const { return shards_gradients() || optimizer_home() != device; }
 };
 
 }  // namespace burnish

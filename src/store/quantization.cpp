@@ -151,7 +151,8 @@ PackedWeight quantize(const WeightSpec& spec, const ReadRun& read, const Quantiz
 
   std::vector<Pending> transfers;
   const Sharded own_scales{elements.coarser(block), /*whole=*/false, x.options(), packed.matrix.scales};
-  packed.matrix.scales = own_scales.gather(at::kCPU, transfers);
+  packed.matrix.scales = own_scales.room_on(at::kCPU);
+  own_scales.fill(packed.matrix.scales, transfers);
   transfers[0].wait();
   if (quantization.four_bits && quantization.nested) {
     const Tensor scales = std::exchange(packed.matrix.scales, {});

@@ -29,12 +29,14 @@ const Tensor& Sharded::materialize() {
   return held;
 }
 
-Tensor Sharded::gather(at::Device device, std::vector<Pending>& transfers) const {
-  if (whole) return held.to(device);
-  Tensor all = at::empty({partition.all().size()}, options.device(device));
-  partition.own().of(all).copy_(held);
-  transfers.push_back(partition.group().all_gather(partition.split(all)));
-  return all;
+Tensor Sharded::room_on(at::Device device) const {
+  return whole && held.device() == device ? held : at::empty({partition.all().size()}, options.device(device));
+}
+
+void Sharded::fill(const Tensor& room, std::vector<Pending>& transfers) const {
+  if (room.is_same(held)) return;
+  held_range().of(room).copy_(held, /*non_blocking=*/true);
+  if (!whole) transfers.push_back(partition.group().all_gather(partition.split(room)));
 }
 
 }  // namespace burnish

@@ -60,8 +60,11 @@ struct Sharded {
   /// Makes it zeros, unless it is there.
   const Tensor& materialize();
 
-  /// All of it on a device, to be read once the transfers that this adds have ended. The whole group must call it.
-  [[nodiscard]] Tensor gather(at::Device device, std::vector<Pending>& transfers) const;
+  /// Room for all of it on a device, which is `held` itself if that will do.
+  [[nodiscard]] Tensor room_on(at::Device device) const;
+  /// Starts filling that room, which may be read once the transfers that this adds have ended. The whole group must
+  /// call it.
+  void fill(const Tensor& room, std::vector<Pending>& transfers) const;
 };
 
 }  // namespace burnish

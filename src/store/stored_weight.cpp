@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/transfers.h"
 #include "store/weight_source.h"
 
 namespace burnish {
@@ -11,11 +12,16 @@ at::TensorOptions on(at::Device device, DType dtype) { return at::TensorOptions(
 
 Tensor& scales_of(PackedWeight& packed) { return packed.nested ? packed.nested->centred.codes : packed.matrix.scales; }
 
+/// `x` at its home. One that waits on the host for a device is pinned.
+Tensor at_home(const Tensor& x, const at::TensorOptions& home, at::Device device) {
+  return home.device() == device ? x.to(home) : pinned_for(device, x.numel(), home.dtype().toScalarType()).copy_(x);
+}
+
 }  // namespace
 
 StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype, const Optimizer& optimizer,
                            const Placement& placement)
-    : weight(std::move(handle)), stages(std::move(holders)) {
+    : weight(std::move(handle)), device(placement.device), stages(std::move(holders)) {
   const WeightSpec& spec = weight.spec();
   const Group& replicas = placement.ranks.replicas;
   const Partition partition(c10::multiply_integers(spec.shape), spec.trained ? optimizer.granule(spec) : 1, replicas);
@@ -41,7 +47,7 @@ void StoredWeight::assign(const ReadRun& read) {
     const DType dtype = value.options.dtype().toScalarType();
     value.options = value.options.dtype(frozen_dtype(weight.spec(), run.scalar_type(), dtype));
   }
-  value.held = run.to(value.options);
+  value.held = at_home(run, value.options, device);
   if (!weight.trained()) return;
 
   if (value.options.dtype() == at::kFloat && value.options.device() == master.options.device()) {
@@ -57,13 +63,13 @@ void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement
   const Tensor codes = std::exchange(packed_weight.matrix.codes, {});
   value = {partition_codes(packed_weight.matrix, sharers), value.whole,
            on(placement.value_home(), codes.scalar_type())};
-  value.held = codes.to(value.options);
+  value.held = at_home(codes, value.options, device);
 
   const Tensor all_scales = std::exchange(scales_of(packed_weight), {});
   scales = {Partition(all_scales.numel(), 1, sharers), value.whole, value.options.dtype(all_scales.dtype())};
-  scales.held = scales.held_range().of(all_scales).to(scales.options, /*non_blocking=*/false, /*copy=*/true);
+  scales.held = at_home(scales.held_range().of(all_scales).clone(), scales.options, device);
 
-  const auto to_device = [&](Tensor& x) { x = x.defined() ? x.to(placement.device) : x; };
+  const auto to_device = [&](Tensor& x) { x = x.defined() ? x.to(device) : x; };
   to_device(packed_weight.matrix.levels);
   if (packed_weight.nested) {
     to_device(packed_weight.nested->centred.levels);
@@ -72,14 +78,23 @@ void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement
   packed = std::move(packed_weight);
 }
 
-std::function<Matrix()> StoredWeight::fetch(at::Device device, std::vector<Pending>& transfers) const {
-  if (gathered.defined()) return [this] { return gathered; };
-  const Tensor elements = value.gather(device, transfers);
-  if (!packed) return [matrix = Matrix(elements.view(weight.spec().shape))] { return matrix; };
+StoredWeight::Parcel StoredWeight::make_parcel() const {
+  if (gathered.defined()) return {};
+  return {value.room_on(device), packed ? scales.room_on(device) : Tensor()};
+}
+
+void StoredWeight::send(const Parcel& parcel, std::vector<Pending>& transfers) const {
+  if (parcel.value.defined()) value.fill(parcel.value, transfers);
+  if (parcel.scales.defined()) scales.fill(parcel.scales, transfers);
+}
+
+Matrix StoredWeight::open(const Parcel& parcel) const {
+  if (!parcel.value.defined()) return gathered;
+  if (!packed) return parcel.value.view(weight.spec().shape);
   PackedWeight whole = *packed;
-  whole.matrix.codes = elements;
-  scales_of(whole) = scales.gather(device, transfers);
-  return [whole] { return whole.view(); };
+  whole.matrix.codes = parcel.value;
+  scales_of(whole) = parcel.scales;
+  return whole.view();
 }
 
 }  // namespace burnish

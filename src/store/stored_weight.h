@@ -23,10 +23,21 @@ struct StoredWeight {
   /// Of the codes, it has only what this rank holds.
   void assign(PackedWeight packed_weight, const Placement& placement);
 
-  /// Starts bringing the value to the device. The result assembles it, once the transfers have ended.
-  [[nodiscard]] std::function<Matrix()> fetch(at::Device device, std::vector<Pending>& transfers) const;
+  /// The whole value on its way to the device.
+  struct Parcel {
+    Tensor value;
+    Tensor scales;
+  };
+  /// Bringing it there takes three steps. Only the second involves other ranks, and it takes no memory on the device,
+  /// so a step that runs out can be tried again.
+  [[nodiscard]] Parcel make_parcel() const;
+  void send(const Parcel& parcel, std::vector<Pending>& transfers) const;
+  /// Once the transfers have ended.
+  [[nodiscard]] Matrix open(const Parcel& parcel) const;
 
   Weight weight;
+  /// Where it is used.
+  at::Device device;
   /// The pipeline stages that use it, ascending. Only a tied weight has several.
   std::vector<int> stages;
 

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/settings.h"
+#include "ops/gpu/device.h"
 
 namespace burnish::testing {
 namespace {
@@ -12,7 +13,7 @@ using ::testing::HasSubstr;
 using ::testing::UnorderedElementsAre;
 
 struct Configs : ::testing::Test {
-  /// The options that the configs set, as "name=value".
+  /// The options that the configs set, as "name=value". That they ask for GPUs goes to `wants_gpus` instead.
   std::vector<std::string> read(const Words& arguments) {
     PreparedCommand sft(commands()[0]);
     sft.table.apply_all(read_settings(arguments, sft.table));
@@ -21,6 +22,7 @@ struct Configs : ::testing::Test {
     for (const Option& option : sft.table.options()) {
       if (!option.place.empty()) result.push_back(option.name + "=" + option.value);
     }
+    wants_gpus = std::erase(result, "device=cuda") > 0;
     return result;
   }
 
@@ -39,6 +41,7 @@ struct Configs : ::testing::Test {
 
   TempFolder folder;
   ConfigOptions::Summary summary;
+  bool wants_gpus = false;
 };
 
 constexpr const char* two_gpus = R"(distributed_type: MULTI_GPU
@@ -56,20 +59,22 @@ use_cpu: false
 )";
 
 TEST_F(Configs, EveryKeyIsHonouredOrListedAndTheJobBeatsThem) {
-  EXPECT_THAT(read(accelerate(two_gpus)), UnorderedElementsAre("num_processes=2", "bf16=true"));
-  EXPECT_THAT(summary.without_effect, UnorderedElementsAre("gpu_ids", "dynamo_config"));
-  EXPECT_THAT(summary.note, HasSubstr("launch.yaml became --num_processes 2 --bf16 true."));
-  EXPECT_THAT(read(accelerate(two_gpus) + Words{"--num_processes=5", "--fp16"}), ElementsAre());
+  EXPECT_THAT(read(accelerate(two_gpus)), UnorderedElementsAre("num_processes=2", "gpu_ids=0 1", "bf16=true"));
+  EXPECT_TRUE(wants_gpus);
+  EXPECT_THAT(summary.without_effect, ElementsAre("dynamo_config"));
+  EXPECT_THAT(summary.note, HasSubstr("launch.yaml became --num_processes 2 --gpu_ids 0,1 --bf16 true."));
+  EXPECT_THAT(read(accelerate(two_gpus) + Words{"--num_processes=5", "--fp16"}), ElementsAre("gpu_ids=0 1"));
 
   EXPECT_THAT(read(accelerate("distributed_type: 'NO'\nnum_processes: 8\nfp16: true\n")), ElementsAre("fp16=true"));
   EXPECT_THAT(summary.without_effect, ElementsAre("num_processes"));
+  EXPECT_FALSE(wants_gpus);
   EXPECT_THAT(
       read(accelerate("distributed_type: MULTI_CPU\nnum_processes: -1\nmixed_precision: no\nnum_machines: 2\n")),
       UnorderedElementsAre("device=cpu", "num_machines=2"));
 }
 
 TEST_F(Configs, GpusThatAreNotThereAreRefusedUnlessADeviceIsNamed) {
-  if (at::hasCUDA()) GTEST_SKIP();
+  if (gpu::count() > 0) GTEST_SKIP();
   const Words job = Words{"sft", "--output_dir", folder / "out", "--max_steps=1", "--overwrite_output_dir"} +
                     tiny("llama3") + accelerate(two_gpus);
   EXPECT_TRUE(failed(run(job), 2, {"launch.yaml:1", "asks for GPUs", "--device cpu"}));

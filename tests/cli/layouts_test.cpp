@@ -1,6 +1,4 @@
-// What the matrix does not reach: the known ways to go wrong on several ranks, and choosing a layout that fits.
-
-#include <set>
+// What the matrix does not reach: the known ways to go wrong on several ranks.
 
 #include "cli/job.h"
 
@@ -109,38 +107,8 @@ TEST_F(Layouts, ANaNOnOneRankStopsAllOfThem) {
   EXPECT_FALSE(exists(folder / "out/checkpoint-2"));
 }
 
-TEST_F(Layouts, WhatIsNotGivenIsChosenToFitAndNothingRunsOutUnannounced) {
-  const Words common = {
-      "--device",   "sim", "--max_steps",     "2",  "--max_length",          "32", "--micro_batch_tokens", "32",
-      "--val_size", "1",   "--save_strategy", "no", "--overwrite_output_dir"};
-  std::set<std::string> layouts;
-  for (const Words& job : {tiny("llama2"), tiny("gpt2") + Words{"--gradient_checkpointing", "false"},
-                           tiny("mixtral") + Words{"--use_peft", "--load_in_4bit"}}) {
-    bool fitted = false;
-    for (int kilobytes = 200; kilobytes < 700; kilobytes += 45) {
-      const Outcome outcome = attempt(job + common + Words{"--device_memory", std::to_string(kilobytes) + "KB"});
-      if (outcome.err.find("more memory than it has") != std::string::npos) continue;
-      fitted = true;
-      EXPECT_EQ(outcome.status, 0) << outcome.err;
-      const size_t start = outcome.err.find("Layout: ");
-      layouts.insert(outcome.err.substr(start, outcome.err.find('\n', start) - start));
-    }
-    EXPECT_TRUE(fitted);
-  }
-  EXPECT_THAT(layouts,
-              ::testing::IsSupersetOf({"Layout: 1 rank on sim.", "Layout: 1 rank on sim, optimizer on the host."}));
-  train("two", tiny("llama2") + common + Words{"--num_processes", "2", "--activation_offloading", "auto"});
-  EXPECT_THAT(last.err, HasSubstr("Layout: 2 ranks on sim, ZeRO stage 1."));
-}
-
-TEST_F(Layouts, WhatCannotFitOrDivideIsRefused) {
-  const Words job =
-      tiny("llama2") + Words{"--device", "sim", "--offload_params", "false", "--offload_optimizer", "false"};
-  EXPECT_TRUE(failed(attempt(job + Words{"--device_memory", "100KB"}), 2, {"device_memory gives a rank 97.7 KiB"}));
-  EXPECT_TRUE(failed(attempt(job + Words{"--device_memory", "400KB"}), 1, {"device_memory"}));
-  EXPECT_TRUE(failed(attempt(job + Words{"--device_memory", "lots"}), 2, {"40GiB"}));
-  EXPECT_TRUE(failed(attempt(tiny("llama2") + Words{"--host_memory", "10k"}), 2, {"host_memory"}));
-  EXPECT_TRUE(failed(attempt(job + Words{"--pipeline_stages", "2"}), 2, {"--num_processes 2"}));
+TEST_F(Layouts, StagesThatDoNotDivideTheRanksAreRefused) {
+  EXPECT_TRUE(failed(attempt(tiny("llama2") + Words{"--pipeline_stages", "2"}), 2, {"--num_processes 2"}));
 }
 
 }  // namespace

@@ -165,7 +165,11 @@ void check(const Case& choice) {
   SCOPED_TRACE(space.describe(choice));
   const TempFolder folder;
   const Words job = job_of(choice, folder);
-  run_ok(job + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
+  // The baseline is on the CPU, with the kernels of the case. tests/ops compares the sets of kernels with each other.
+  // In 16 bits, that option would narrow the activations too.
+  const bool is_sim_in_fp32 = space.value(choice, "device") == "sim" && space.value(choice, "dtype") == "float32";
+  const Words kernels = {"--kernels", is_sim_in_fp32 ? "gpu" : "auto"};
+  run_ok(job + kernels + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
   run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice, folder));
 
   const Difference found = difference(folder / "out", folder / "baseline", is_online(space.value(choice, "method")));

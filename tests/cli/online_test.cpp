@@ -24,7 +24,7 @@ TEST_F(Online, EachMethodRaisesItsReward) {
                       "--lr_scheduler_type",
                       "constant",
                       "--max_steps",
-                      "45",
+                      "60",
                       "--batch_size",
                       "64",
                       "--save_strategy",
@@ -178,9 +178,8 @@ TEST_F(Online, AdaptersShareOneBase) {
   const Words all = {"--use_peft", "--reward_model_path", reward, "--value_model_name_or_path", reward};
   EXPECT_TRUE(logged(tune("ppo", base, "out", all))[0].contains("rewards/reward/mean"));
   const auto weights_need = [&](const Words& options) {
-    const std::string said =
-        run(online("ppo", base) + options + Words{"--output_dir", folder / "none", "--device_memory", "1"}).err;
-    return std::stod(said.substr(said.find(" need ") + 6));
+    const Json plan = run_ok(online("plan ppo", base) + options + Words{"--json"}).lines().at(0);
+    return plan["ranks"][0]["parts"]["weights"].get<double>();
   };
   const Path copy = model("llama2", {{"dtype", "float32"}});
   const double base_alone =

@@ -160,9 +160,7 @@ TEST_F(References, MayBeOfAnotherFamilyButNotOfAnotherVocabulary) {
 TEST_F(References, CountInThePlanUnlessTheyAreSharedOrPrecomputed) {
   const Path base = model("llama2", {{"dtype", "float32"}});
   const auto weights_need = [&](const Words& options) {
-    const Outcome outcome = run(job("dpo", base) + options + Words{"--device_memory", "1"});
-    const size_t at = outcome.err.find(" need ");
-    return outcome.err.substr(at, outcome.err.find('(', at) - at);
+    return run_ok(job("plan dpo", base) + options + Words{"--json"}).lines().at(0)["ranks"][0]["parts"]["weights"];
   };
   const Words none = {"--loss_type", "simpo"};
   EXPECT_NE(weights_need({}), weights_need(none));

@@ -37,6 +37,27 @@ std::string chats() {
   return lines;
 }
 
+TEST(Scenario, EachHasALayoutThatFitsAtItsRealSize) {
+  if (!samples_folder()) GTEST_SKIP();
+  const auto expect_fit = [](const std::string& recipe, const std::string& model, const Words& options) {
+    const std::string path = *samples_folder() / "configs" / model;
+    std::map<std::string, std::string> words = {{"DIR", path}};
+    for (const std::string name : {"--model_name=", "--reward_model_name=", "--tokenizer_name="})
+      words[name + "DIR"] = name + path;
+    const Json plan = run_ok(Words{"plan"} + command_of(source_path("examples") / recipe, words) + options +
+                             Words{"--max_steps", "100", "--json"})
+                          .lines()
+                          .at(0);
+    EXPECT_EQ(plan["fits"], true) << recipe << plan;
+    EXPECT_GT(plan["total_seconds"], 10) << recipe;
+  };
+  expect_fit("quantized-dpo", "Llama-2-7B", {"--gpu", "A10"});
+  expect_fit("mixtral-qlora", "Mixtral-8x7B", {"--gpu", "A100-40GB"});
+  expect_fit("ppo-ranks", "Llama-2-7B", {"--gpu", "A100-80GB", "--num_processes", "4"});
+  expect_fit("reward-model", "Llama-2-7B", {"--gpu", "A100-40GB"});
+  expect_fit("sharded-dpo", "Llama-3-8B", {"--gpu", "A100-40GB"});
+}
+
 class MixtralQLora : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Scenario, MixtralQLora, ::testing::Values("cpu", "sim"),
                          [](const auto& test) { return test.param; });

@@ -1,6 +1,7 @@
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
+#include "comm/device_link.h"
 #include "comm/ranks.h"
 
 namespace burnish::testing {
@@ -11,6 +12,41 @@ namespace {
 at::Tensor part(int from, int owner) {
   constexpr std::array<int64_t, 4> lengths = {7, 0, 3'000'001, 1};
   return (at::arange(lengths.at(owner), at::kFloat) + owner + 1).sin() * std::pow(-9.7, from);
+}
+
+/// Goes through a group without a link, and may lose what it gathers.
+struct CountingLink final : DeviceLink {
+  CountingLink(Group unlinked, bool is_broken) : group(std::move(unlinked)), loses(is_broken) {}
+
+  std::function<void()> all_gather(const std::vector<at::Tensor>& parts) override {
+    ++calls;
+    group.all_gather(parts).wait();
+    return [this, parts] {
+      // The ranks' verdicts come this way too, which on a GPU they would not.
+      if (loses && parts[0].is_floating_point()) parts[0].zero_();
+    };
+  }
+  std::function<void()> reduce_scatter(const std::vector<at::Tensor>& parts) override {
+    group.reduce_scatter(parts).wait();
+    return [] {};
+  }
+
+  Group group;
+  bool loses;
+  int calls = 0;
+};
+
+TEST(Link, IsTakenOnlyIfItWorksOnEveryRank) {
+  for (const bool breaks : {false, true}) {
+    on_ranks(3, [&](const World& world) {
+      Group group = world.all();
+      const auto link = std::make_shared<CountingLink>(group, breaks && group.rank() == 2);
+      EXPECT_EQ(group.adopt(link, at::kCPU), !breaks);
+      link->calls = 0;
+      EXPECT_TRUE(group.round_trip(at::kCPU, 100));
+      EXPECT_EQ(link->calls > 0, !breaks);
+    });
+  }
 }
 
 class Collectives : public ::testing::TestWithParam<int> {};

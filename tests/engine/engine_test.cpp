@@ -39,10 +39,11 @@ int64_t bytes_at_the_loss(TinyPolicy& tiny) {
       lay_out({std::array{&examples[1]}}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
   std::ignore = tiny.take_gradients();
   int64_t bytes = -sim::bytes_in_use();
-  walk_forward_backward(tiny.policy, one_pass(layout, plain_kernels()), {}, [&](size_t, const Activations& output) {
-    bytes += sim::bytes_in_use();
-    return output[0].sum();
-  });
+  EXPECT_TRUE(
+      walk_forward_backward(tiny.policy, one_pass(layout, plain_kernels()), {}, [&](size_t, const Activations& output) {
+        bytes += sim::bytes_in_use();
+        return output[0].sum();
+      }));
   return bytes;
 }
 
@@ -79,8 +80,8 @@ TEST(Engine, ChangingOnePackedRowLeavesTheOthersLogProbsAlone) {
   const auto log_probs_after = [&](const Example& first) {
     const std::array<const Example*, 2> rows = {&first, &examples[1]};
     Tensor log_probs_N;
-    walk_forward(tiny.policy, one_pass(lay_out({rows}, std::array<size_t, 2>{0, 1}, std::nullopt)),
-                 [&](size_t, const Activations& output) { log_probs_N = output[0].select(1, 0); });
+    EXPECT_TRUE(walk_forward(tiny.policy, one_pass(lay_out({rows}, std::array<size_t, 2>{0, 1}, std::nullopt)),
+                             [&](size_t, const Activations& output) { log_probs_N = output[0].select(1, 0); }));
     return log_probs_N.slice(0, -9);
   };
   EXPECT_TRUE(log_probs_after(examples[0]).equal(log_probs_after(examples[2])));
@@ -92,7 +93,7 @@ TEST(Engine, RecomputesAsFewBlocksAsMemoryAllows) {
   std::set<size_t> counts;
   size_t before = tiny.policy.model().blocks.size();
   for (int64_t free_bytes = 0; free_bytes < 1'000'000; free_bytes += 50'000) {
-    const size_t recomputed = Engine(tiny.policy, {}, free_bytes).recomputed_blocks(137);
+    const size_t recomputed = Engine(tiny.policy, {}, free_bytes).recomputed_blocks({.tokens = 137, .scored = 90});
     EXPECT_LE(recomputed, std::exchange(before, recomputed));
     if (counts.insert(recomputed).second) EXPECT_TRUE(tiny.gradients(examples, {}, free_bytes).equal(expected));
   }

@@ -7,6 +7,7 @@ namespace burnish {
 namespace {
 
 using testing::close;
+using testing::prompts_for;
 using testing::TinyPolicy;
 
 /// Pearson's statistic, for counts that should follow these weights. A token of weight 0 must never be drawn.
@@ -46,17 +47,6 @@ TEST(Sampling, RoundingInTheLogitsChangesNoDraw) {
   }
 }
 
-/// Prompts of these lengths, for a model of any kind.
-std::vector<Example> prompts_for(const Policy& policy, const std::vector<int64_t>& lengths) {
-  std::vector<Example> prompts;
-  for (const int64_t length : lengths) {
-    Example& prompt = prompts.emplace_back(testing::random_example(prompts.size(), length, 0));
-    if (const auto& encoder = policy.config().encoder)
-      prompt = {.tokens = {encoder->decoder_start}, .is_target = {0}, .source = prompt.tokens};
-  }
-  return prompts;
-}
-
 TEST(Sampler, AModelsFirstTokensFollowItsSoftmax) {
   TinyPolicy tiny("llama3");
   const std::vector<Example> prompts = prompts_for(tiny.policy, {5});
@@ -66,7 +56,8 @@ TEST(Sampler, AModelsFirstTokensFollowItsSoftmax) {
     each[token].is_target.push_back(1);
   }
   Engine engine(tiny.policy, {}, 1 << 30);
-  const Tensor probabilities = engine.score(engine.by_prompt(pointers_to(each), 1.5))[Score::log_prob].exp();
+  const Tensor probabilities =
+      engine.score({.examples = pointers_to(each), .temperature = 1.5, .by_prompt = true})[Score::log_prob].exp();
   Tensor counts = at::zeros_like(probabilities);
   for (const Completion& drawn :
        engine.sample(pointers_to(prompts), 20'000, {.max_new_tokens = 1, .temperature = 1.5}, RandomKey(1))) {
@@ -100,7 +91,8 @@ TEST_P(SampledFamily, HasTheTrainersLogProbs) {
       rollout.is_target.resize(rollout.tokens.size(), 1);
       sampled.insert(sampled.end(), drawn.log_probs.begin(), drawn.log_probs.end());
     }
-    const Tensor trained = engine.score(engine.by_prompt(pointers_to(rollouts), 0.6))[Score::log_prob];
+    const Tensor trained =
+        engine.score({.examples = pointers_to(rollouts), .temperature = 0.6, .by_prompt = true})[Score::log_prob];
     EXPECT_LT((trained - at::tensor(sampled)).abs().max().item<double>(), 1e-4);
   }
 }
@@ -117,7 +109,7 @@ TEST_P(SampledFamily, DrawsTheSameHoweverLittleRoomThereIs) {
                             .cache_bytes = cache_bytes};
     std::vector<std::vector<TokenId>> all;
     for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), sampling, RandomKey(1),
-                                            {.samples = 2, .pass_tokens = pass_tokens})) {
+                                            {.samples = 2, .limits = {.pass_tokens = pass_tokens}})) {
       EXPECT_EQ(drawn.ended, drawn.tokens.back() == 7);
       EXPECT_TRUE(drawn.tokens.size() > 60 && (drawn.ended || drawn.tokens.size() == 140));
       all.push_back(drawn.tokens);

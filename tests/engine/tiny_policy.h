@@ -53,6 +53,17 @@ inline Example random_example(uint64_t seed, int64_t length, int64_t targets) {
   return example;
 }
 
+/// Prompts of these lengths, for a model of any kind.
+inline std::vector<Example> prompts_for(const Policy& policy, const std::vector<int64_t>& lengths) {
+  std::vector<Example> prompts;
+  for (const int64_t length : lengths) {
+    Example& prompt = prompts.emplace_back(random_example(prompts.size(), length, 0));
+    if (const auto& encoder = policy.config().encoder)
+      prompt = {.tokens = {encoder->decoder_start}, .is_target = {0}, .source = prompt.tokens};
+  }
+  return prompts;
+}
+
 inline const std::vector<std::string> families = {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2"};
 
 }  // namespace burnish::testing

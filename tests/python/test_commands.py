@@ -17,6 +17,11 @@ class Commands(Jobs):
         job = SHORT | {"output_dir": self.out, "max_steps": 3, "num_generations": 4, "overwrite_output_dir": True}
         return burnish.grpo(self.base, ROWS, reward_funcs=reward_funcs, **job | options)
 
+    def test_a_plan_and_the_doctor_answer(self):
+        self.assertTrue(burnish.plan("sft", self.base, ROWS)["fits"])
+        self.assertFalse(burnish.plan("dpo", self.base, device_memory="1KB")["fits"])
+        self.assertTrue(burnish.doctor()["collective"]["ok"])
+
     def test_stages_chain_from_rows_in_memory(self):
         pairs = [{"prompt": row["prompt"], "chosen": row["completion"], "rejected": "no"} for row in ROWS]
         sft = burnish.sft(

@@ -110,7 +110,7 @@ TEST_P(EachOptimizer, TheFootprintIsWhatTheDeviceCounts) {
       for (const Weight& weight : model.weights) {
         bytes += WeightBytes::of(weight.spec(), nullptr, dtype, {}, model.store.optimizer());
       }
-      EXPECT_EQ(sim::bytes_in_use() - before, resident_bytes(bytes, dtype, placement).device) << offload;
+      EXPECT_EQ(sim::bytes_in_use() - before, resident_bytes(bytes, dtype, placement).device.total()) << offload;
     }
   }
 }

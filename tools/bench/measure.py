@@ -6,10 +6,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+# The part of the machine's memory that a command must leave free.
+RESERVE = 0.15
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,31 @@ class Measurement:
 
 
 class KilledError(Exception):
-    """The system ended the command, as it does for want of memory."""
+    """The command was ended for want of memory."""
+
+
+def memory_is_short() -> bool:
+    sizes = {line.split()[0]: int(line.split()[1]) for line in Path("/proc/meminfo").read_text().splitlines()}
+    return sizes["MemAvailable:"] < sizes["MemTotal:"] * RESERVE
+
+
+def guard_memory(process: int, ended: threading.Event) -> None:
+    """Without swap, a machine thrashes for minutes before its kernel ends anything, and may then pick the wrong one."""
+    while not ended.wait(0.1):
+        if memory_is_short():
+            os.kill(process, signal.SIGKILL)
+            return
 
 
 def measure(*command: str | Path) -> Measurement:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=errors)
+        ended = threading.Event()
+        threading.Thread(target=guard_memory, args=(process.pid, ended), daemon=True).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
+        ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode == -signal.SIGKILL:
             raise KilledError(f"{command[0]} was killed")

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/config/readers.h"
 #include "cli/settings.h"
@@ -70,6 +71,8 @@ void read_accelerate(Keys keys, const Setting& source, Translation& translation)
     translation.wants_gpus = type_key;
   }
   if (type != "NO") read_ranks(keys, translation);
+  if (const auto ids = keys.take("gpu_ids"))
+    translation.set(*ids, "gpu_ids", fmt::to_string(fmt::join(ids->values, ",")));
   read_precision(keys, translation);
   if (type == "FSDP") read_fsdp(keys.take_section("fsdp_config"), {.place = type_key->place}, translation);
   if (type == "DEEPSPEED") read_deepspeed_section(keys.take_section("deepspeed_config"), translation);
@@ -80,9 +83,8 @@ void read_accelerate(Keys keys, const Setting& source, Translation& translation)
   keys.without_effect({"num_processes", "num_machines", "machine_rank", "main_process_ip", "main_process_port",
                        "deepspeed_config", "fsdp_config", "megatron_lm_config", "fp8_config"});
   keys.without_effect({"command_file", "commands", "debug", "downcast_bf16", "dynamo_backend", "dynamo_config",
-                       "enable_cpu_affinity", "gpu_ids", "ipex_config", "main_training_function", "mpirun_config",
-                       "rdzv_backend", "same_network", "tpu_env", "tpu_name", "tpu_use_cluster", "tpu_use_sudo",
-                       "tpu_vm", "tpu_zone"});
+                       "enable_cpu_affinity", "ipex_config", "main_training_function", "mpirun_config", "rdzv_backend",
+                       "same_network", "tpu_env", "tpu_name", "tpu_use_cluster", "tpu_use_sudo", "tpu_vm", "tpu_zone"});
   keys.finish();
 }
 

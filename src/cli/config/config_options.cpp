@@ -9,6 +9,7 @@
 #include "cli/config/readers.h"
 #include "cli/settings.h"
 #include "core/error.h"
+#include "ops/gpu/device.h"
 
 namespace burnish {
 namespace {
@@ -76,8 +77,8 @@ std::optional<Setting> settle_rows_per_step(const Setting& key, const OptionTabl
                  .place = key.place};
 }
 
-void demand_gpus(const Setting& key, OptionTable& table) {
-  if (!at::hasCUDA()) {
+void demand_gpus(const Setting& key, OptionTable& table, bool computes) {
+  if (computes && gpu::count() == 0) {
     throw InputError(fmt::format("{}: {} {} asks for GPUs, but Burnish finds none that it can use.", key.place,
                                  key.name, key.values[0]),
                      "Pass --device cpu to run the same layout on the CPU, or --device sim to try it out.");
@@ -129,7 +130,7 @@ ConfigOptions::Summary ConfigOptions::apply(OptionTable& table, int ranks, bool 
       table.apply(settings.emplace_back(*factor));
     }
   }
-  if (translation.wants_gpus && computes && !table.given("device")) demand_gpus(*translation.wants_gpus, table);
+  if (translation.wants_gpus && !table.given("device")) demand_gpus(*translation.wants_gpus, table, computes);
 
   Summary summary;
   for (const std::string& name : translation.without_effect) {

@@ -28,12 +28,16 @@ void LaunchOptions::declare(OptionTable& table) {
       .at_most(1e9);
 }
 
-void LaunchOptions::check() const {
+void LaunchOptions::check_shares() const {
   if (num_processes % num_machines != 0) {
     throw InputError(
         fmt::format("num_processes is {}, which {} machines cannot share equally.", num_processes, num_machines),
         "Pass --num_processes with the total over all machines.");
   }
+}
+
+void LaunchOptions::check() const {
+  check_shares();
   if (machine_rank >= num_machines) {
     throw InputError(fmt::format("machine_rank is {}, but num_machines is {}.", machine_rank, num_machines),
                      "Number the machines from 0, and pass --num_machines.");

@@ -21,6 +21,8 @@ struct LaunchOptions {
 
   /// Throws InputError unless they describe a job that can be started from here.
   void check() const;
+  /// The part of that which holds for a job anywhere.
+  void check_shares() const;
 
   [[nodiscard]] int ranks_per_machine() const { return static_cast<int>(num_processes / num_machines); }
   [[nodiscard]] std::chrono::seconds timeout() const { return std::chrono::seconds(ddp_timeout); }

@@ -103,9 +103,8 @@ class GroupMethod final : public OnlineMethod {
     const std::vector<const Example*> examples = counted_examples(part);
     GroupBatch batch = batch_for(part, index == 0);
     batch.tokens = std::max(tokens_in(experience_), 1.0) / static_cast<double>(parts_);
-    return turn.update(examples, [&] {
-      return turn.engine.forward_backward(batch_of(turn.engine, examples), recipe_.objective(batch));
-    });
+    return turn.update(examples,
+                       [&] { return turn.engine.forward_backward(batch_of(examples), recipe_.objective(batch)); });
   }
 
   Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) override {
@@ -113,7 +112,13 @@ class GroupMethod final : public OnlineMethod {
     const std::vector<Experience> all =
         gain(engine, std::move(rollouts), judgement, groups_.evaluation_size.value_or(groups_.size), metrics);
     const std::vector<const Example*> examples = counted_examples(all);
-    return engine.evaluate(batch_of(engine, examples), recipe_.objective(batch_for(all, true))) + metrics;
+    return engine.evaluate(batch_of(examples), recipe_.objective(batch_for(all, true))) + metrics;
+  }
+
+  void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const override {
+    const size_t parts = rehearsal.learns() ? parts_ : 1;
+    const Objective::Form form = recipe_.objective(batch_for({}, steps_per_batch_ == 1)).form;
+    rehearsal.train(rehearsal.policy(), batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)), form);
   }
 
   std::vector<Experience> gain(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement, int64_t group,
@@ -125,7 +130,7 @@ class GroupMethod final : public OnlineMethod {
           {std::move(rollout.example), rollout.ended || !groups_.masks_truncated, 0, std::move(rollout.log_probs)});
     }
     const std::vector<const Example*> examples = counted_examples(all);
-    const Batch batch = batch_of(engine, examples);
+    const Batch batch = batch_of(examples);
     if (all[0].sampled.empty() && (steps_per_batch_ > 1 || reference))
       spread(engine.score(batch), &Experience::sampled, all);
     if (reference) spread(reference->scores(batch), &Experience::reference, all);

@@ -62,7 +62,7 @@ OnlineMethod::OnlineMethod(const OnlineOptions& options, Job& job, bool needs_re
       evaluation_group_size_(evaluation_group_size),
       rewards_(options.rewards, options.sampling.max_new_tokens, job),
       leads_(job.call.world.all().rank() == 0) {
-  options.stops.apply(job.blueprint, job.formatter, sampling_);
+  if (!job.premises) options.stops.apply(job.blueprint, job.formatter, sampling_);
   sampling_.max_length = options.data.max_length;
   fit_into(job.blueprint.config);
   if (needs_reference) {
@@ -80,17 +80,24 @@ void OnlineMethod::fit_into(const DecoderConfig& config) {
     sampling_.max_length = std::min(sampling_.max_length.value_or(*limit + 1), *limit + 1);
 }
 
-void OnlineMethod::make_room(const Dataset& data, int64_t rows, Demand& demand) const {
-  // The prompts of a driver are not known yet.
-  int64_t prompt = job_.is_open_loop() ? options_.data.max_prompt_length.value_or(512) : 0;
-  for (const Row& row : data.rows) prompt = std::max(prompt, row[0].total_length());
-  const int64_t longest =
-      prompt + std::min(sampling_.max_new_tokens, sampling_.max_length.value_or(sampling_.max_new_tokens));
-  const auto group = static_cast<int64_t>(std::max(group_size_, evaluation_group_size_));
-  demand.longest = std::max(demand.longest, longest);
-  demand.tokens = std::max({demand.tokens, std::min<int64_t>(group, 2) * longest,
-                            std::min(demand.engine.micro_batch_tokens, rows * group * longest)});
-  demand.sampled = std::max(demand.sampled, std::min(rows * group, sampling_.most_running));
+void OnlineMethod::rehearse(Examples prompts, Rehearsal& rehearsal) const {
+  const size_t samples = rehearsal.learns() ? group_size_ : evaluation_group_size_;
+  const double times = rehearsal.learns() ? 1 / static_cast<double>(steps_per_batch_) : 1;
+  rehearsal.sample(prompts, samples, sampling_, times);
+  // Each completion is as long as it may be, and like no other.
+  std::vector<Example> made;
+  for (size_t i = 0; i < prompts.size() * samples; ++i) {
+    const Example& prompt = *prompts[i / samples];
+    Example& rollout =
+        made.emplace_back(Example{.tokens = prompt.tokens, .is_target = prompt.is_target, .source = prompt.source});
+    rollout.tokens.resize(prompt.length() + most_new_tokens(prompt, sampling_, std::nullopt), static_cast<TokenId>(i));
+    rollout.is_target.resize(rollout.tokens.size(), 1);
+  }
+  const Examples rollouts = rehearsal.keep(std::move(made));
+  for (const Blueprint* model : rewards_.models())
+    rehearsal.score(*model, {.examples = rollouts, .scored = Scored::last_token, .by_prompt = true}, times);
+  if (reference) rehearsal.score(reference->blueprint(), batch_of(rollouts), times);
+  rehearse_study(rollouts, rehearsal);
 }
 
 Lesson OnlineMethod::learn(const Turn& turn) {

@@ -11,7 +11,7 @@ namespace burnish {
 class OnlineMethod : public Method {
  public:
   [[nodiscard]] std::vector<const Blueprint*> other_models() const override { return rewards_.models(); }
-  void make_room(const Dataset& data, int64_t rows, Demand& demand) const final;
+  void rehearse(Examples prompts, Rehearsal& rehearsal) const final;
   void load(const Plan& plan, const Policy& policy) override { rewards_.load(plan, policy); }
   Lesson learn(const Turn& turn) final;
   Metrics evaluate(Engine& engine, const Dataset& rows) final;
@@ -45,12 +45,14 @@ class OnlineMethod : public Method {
   virtual Metrics study(const Turn& turn, int64_t index) = 0;
   /// The metrics of both, for rollouts that nothing is learned from.
   virtual Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) = 0;
+  /// What those would have the engines do with these rollouts, for an average step.
+  virtual void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const = 0;
   /// What a checkpoint must have of the method, and the way back.
   [[nodiscard]] virtual Json state() const = 0;
   virtual void restore_state(const Json& state) = 0;
 
-  [[nodiscard]] Batch batch_of(const Engine& engine, Examples examples) const {
-    return engine.by_prompt(examples, sampling_.temperature);
+  [[nodiscard]] Batch batch_of(Examples examples) const {
+    return {.examples = examples, .temperature = sampling_.temperature, .by_prompt = true};
   }
   /// Keeps completions within the positions of a model that has to read them.
   void fit_into(const DecoderConfig& config);

@@ -36,6 +36,12 @@ class OnlineCommand : public TrainingCommand {
     return {.learning_rate = learning_rate, .disable_dropout = true, .takes_encoder = true, .is_online = true};
   }
 
+  [[nodiscard]] RowSource row_source() const final {
+    const PromptDataOptions& data = online_.data;
+    const int64_t beside =
+        data.max_length ? std::max(*data.max_length - online_.sampling.max_new_tokens, *data.max_length / 2) : 512;
+    return {data.splits, data.max_prompt_length.value_or(beside)};
+  }
   [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const final {
     return load_prompt_data(online_.data, formatter, seed, need);
   }

@@ -84,7 +84,7 @@ class PpoMethod final : public OnlineMethod {
       const PpoBatch batch = batch_.at(counts.places_N(at::tensor(chosen, at::kLong)));
       const Metrics metrics = turn.update(examples, [&] {
         return both_losses(turn.engine, batch, [&](Engine& engine, const Objective& objective) {
-          return engine.forward_backward(batch_of(engine, examples), objective);
+          return engine.forward_backward(batch_of(examples), objective);
         });
       });
       means.add(metrics);
@@ -97,9 +97,20 @@ class PpoMethod final : public OnlineMethod {
     const Estimate found = estimate(engine, rollouts, scores_of(rollouts, judgement));
     const std::vector<const Example*> examples = examples_of(rollouts);
     const auto evaluate = [&](Engine& each, const Objective& objective) {
-      return each.evaluate(batch_of(each, examples), objective);
+      return each.evaluate(batch_of(examples), objective);
     };
     return both_losses(engine, found.batch, evaluate) + found.metrics;
+  }
+
+  void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const override {
+    const size_t parts = rehearsal.learns() ? std::min<size_t>(settings_.mini_batches, rollouts.size()) : 1;
+    const auto updates = static_cast<double>(rehearsal.learns() ? settings_.epochs * parts : 1);
+    for (const Blueprint* model : {&rehearsal.policy(), critic_ ? &critic_->blueprint() : nullptr}) {
+      if (model == nullptr) continue;
+      rehearsal.score(*model, batch_of(rollouts));
+      rehearsal.train(*model, batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)),
+                      Objective::Form::separable, updates);
+    }
   }
 
   Metrics both_losses(Engine& engine, const PpoBatch& batch,
@@ -121,7 +132,7 @@ class PpoMethod final : public OnlineMethod {
 
   Estimate estimate(Engine& engine, Rollouts rollouts, const Tensor& scores_S) {
     const std::vector<const Example*> examples = examples_of(rollouts);
-    const Batch batch = batch_of(engine, examples);
+    const Batch batch = batch_of(examples);
     const Scores policy = engine.score(batch);
     const Tensor log_probs_N = policy[Score::log_prob];
     const Tensor values_N = (critic_ ? critic_->engine().score(batch) : policy)[Score::value];

@@ -10,7 +10,7 @@ ValueModel::ValueModel(const std::string& name, const Job& job) : job_(job) {
   tuning.use_peft = job.blueprint.tuning.lora.has_value();
   tuning.value_head = false;
   tuning.balance_weight.reset();
-  blueprint_.emplace(find_model({.name = name}, true, show_downloads(job.call.console)), &tuning, Head::score);
+  blueprint_.emplace(find_model({.name = name}, !job.premises, show_downloads(job.call.console)), &tuning, Head::score);
   if (blueprint_->config.quantized && blueprint_->tuning.trains && !blueprint_->tuning.lora) {
     throw InputError("the value model was saved in 4 bits, and quantised weights cannot be trained.",
                      "Pass --use_peft to train adapters on both models.");
@@ -22,7 +22,7 @@ void ValueModel::load(const Plan& plan, const Policy& lender) {
   const TrainingOptions& options = job_.options;
   model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer,
                  RandomKey(options.seed).with("value model"), plan, &lender);
-  engine_.emplace(*model_, options.engine, plan.free_bytes);
+  engine_.emplace(*model_, plan);
 }
 
 void ValueModel::save(const Path& folder, bool resumable) const {

@@ -17,8 +17,9 @@ class ModelReward final : public RewardSource {
       : job_(job),
         blueprint_(std::in_place, files, nullptr, Head::score),
         config_(blueprint_->config),
-        formatter_(files.tokenizer, {}) {
+        formatter_(job.premises ? Formatter() : Formatter(files.tokenizer, {})) {
     name = (files.adapter ? canonical(*files.adapter) : Path(files.base_name)).filename();
+    if (job.premises) return;
     // A template or an EOS that it lacks is found out before any weight is read.
     for (const Dataset* data : {&job.data.train, job.data.eval ? &*job.data.eval : nullptr}) {
       if (data != nullptr && !data->rows.empty()) static_cast<void>(read({.example = data->rows[0][0]}));
@@ -30,7 +31,7 @@ class ModelReward final : public RewardSource {
   void load(const Plan& plan, const Policy& policy) override {
     const TrainingOptions& options = job_.options;
     model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, &policy);
-    engine_.emplace(*model_, options.engine, plan.free_bytes);
+    engine_.emplace(*model_, plan);
   }
 
   Verdict judge(Rollouts rollouts, const RewardContext& /*context*/) override {
@@ -47,8 +48,7 @@ class ModelReward final : public RewardSource {
     }
     mark_prompts(examples);
     const std::vector<const Example*> pointers = pointers_to(examples);
-    Batch batch = engine_->by_prompt(pointers, 1);
-    batch.scored = Scored::last_token;
+    const Batch batch{.examples = pointers, .scored = Scored::last_token, .by_prompt = true};
     const Tensor scores_S = engine_->score(batch)[Score::value].index_select(0, at::tensor(places, at::kLong));
     if (!scores_S.isfinite().all().item<bool>()) {
       throw Error(fmt::format("the reward model {} gives a score that is not finite.", name),
@@ -118,7 +118,8 @@ class ModelReward final : public RewardSource {
 }  // namespace
 
 std::unique_ptr<RewardSource> model_reward(const std::string& name, const Job& job) {
-  return std::make_unique<ModelReward>(find_model({.name = name}, true, show_downloads(job.call.console)), job);
+  return std::make_unique<ModelReward>(find_model({.name = name}, !job.premises, show_downloads(job.call.console)),
+                                       job);
 }
 
 }  // namespace burnish

@@ -78,7 +78,7 @@ Json Judgement::fields_of(int64_t rollout) const {
 
 Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) : weights_(options.weights) {
   const size_t count = options.functions.size() + (options.model.empty() ? 0 : 1);
-  if (count == 0 && !job.is_open_loop())
+  if (count == 0 && !job.is_open_loop() && !job.premises)
     throw InputError("no reward is named.", "Pass --reward_model_path, --reward_funcs, or both.");
   if (!weights_.empty() && weights_.size() != count) {
     throw InputError(fmt::format("reward_weights has {}, but the job has {}.", counted(std::ssize(weights_), "weight"),
@@ -88,6 +88,14 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   weights_.resize(count, 1);
 
   if (!options.model.empty()) sources_.push_back(model_reward(options.model, job));
+  if (job.premises) {
+    // Only models bear on a plan, and no code of the user's runs for one.
+    for (const std::string& spec : options.functions) {
+      if (std::error_code ignored; std::filesystem::is_directory(spec, ignored))
+        sources_.push_back(model_reward(spec, job));
+    }
+    return;
+  }
   std::vector<std::string> in_python;
   for (const std::string& spec : options.functions) {
     std::unique_ptr<RewardSource>& source = sources_.emplace_back(built_in_reward(spec, options, longest, job));

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "core/error.h"
+#include "core/memory.h"
 
 namespace burnish::cpu {
 namespace {
@@ -85,8 +85,8 @@ void Arena::reserve(size_t bytes) {
   const size_t size = round_up(std::max(bytes, reserve_bytes_), huge_page);
   void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
-    throw Error(fmt::format("out of memory: the system refused {} MiB more.", size >> 20),
-                "Pass --gradient_checkpointing or --use_peft, or lower --max_length.");
+    throw OutOfMemory(fmt::format("out of memory: the system refused {} MiB more.", size >> 20),
+                      "Pass --gradient_checkpointing or --use_peft, or lower --max_length.");
   }
   ::madvise(start, size, MADV_HUGEPAGE);
   regions_.emplace_back(static_cast<char*>(start), size);
@@ -118,7 +118,7 @@ void Arena::remove_gap(Gaps::iterator gap) {
 
 void use_arena_for_tensors() {
   // AddressSanitizer can only guard blocks that it hands out itself.
-#if !__has_feature(address_sanitizer)
+#ifndef BURNISH_SANITIZED
   static auto* const allocator = new ArenaAllocator;
   c10::SetCPUAllocator(allocator, /*priority=*/1);
 #endif

@@ -20,7 +20,7 @@ class Arena {
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
-  /// Aligned to a cache line. Throws Error when the system has no more.
+  /// Aligned to a cache line. Throws OutOfMemory when the system has no more.
   void* allocate(size_t bytes);
   /// Returns whether the block was one of its own.
   bool release(void* block);

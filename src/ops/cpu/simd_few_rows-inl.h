@@ -51,7 +51,8 @@ struct FewRowsTile {
       widen(done + chunk);
       accumulate(running, wide[done / chunk % 2], packed + done * vectors * lanes, chunk);
     }
-    if (whole > 0) accumulate(running, wide[(whole / chunk - 1) % 2], packed + (whole - chunk) * vectors * lanes, chunk);
+    if (whole > 0)
+      accumulate(running, wide[(whole / chunk - 1) % 2], packed + (whole - chunk) * vectors * lanes, chunk);
     sums = running;
     if (whole == depth) return;
     for (int64_t k = 0; whole + k < depth; k += lanes) {
@@ -62,7 +63,8 @@ struct FewRowsTile {
     accumulate(sums, wide[0], packed + whole * vectors * lanes, depth - whole);
   }
 
-  static HWY_INLINE void accumulate(Sums& totals, const Chunk& weights, const float* HWY_RESTRICT packed, int64_t depth) {
+  static HWY_INLINE void accumulate(Sums& totals, const Chunk& weights, const float* HWY_RESTRICT packed,
+                                    int64_t depth) {
     HWY_UNROLL(4)
     for (int64_t k = 0; k < depth; ++k, packed += vectors * lanes) {
       std::array<Vector, vectors> rows{};

@@ -92,9 +92,10 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
       sum_LGK.index_add_(0, tile.key_rows_L, x_HLK.unflatten(0, {sum_LGK.size(1), -1}).sum(1).transpose(0, 1));
     };
     const Tensor grad_HTK = tile.rows_of(grad_THK).to(at::kFloat);
-    const Tensor p_HTL = (tile.scores_HTL - tile.rows_of(attended.log_sum_TH).unsqueeze(-1)).exp();
-    const Tensor dp_HTL = at::bmm(grad_HTK, tile.v_HLK.mT()) * tile.kept_HTL;
-    const Tensor ds_HTL = p_HTL * (dp_HTL - (p_HTL * dp_HTL).sum(-1, true)) * inputs.settings.scale;
+    const Tensor p_HTL = (tile.scores_HTL - tile.rows_of(attended.log_sum_TH).unsqueeze(-1)).exp_();
+    const Tensor dp_HTL = at::bmm(grad_HTK, tile.v_HLK.mT()).mul_(tile.kept_HTL);
+    // In place, since tiles are the largest tensors here.
+    const Tensor ds_HTL = dp_HTL.sub_((p_HTL * dp_HTL).sum(-1, true)).mul_(p_HTL).mul_(inputs.settings.scale);
     tile.rows_of(dq_THK).copy_(at::bmm(ds_HTL, tile.k_HLK));
     add_over_heads(dk_LGK, at::bmm(ds_HTL.mT(), tile.q_HTK));
     add_over_heads(dv_LGK, at::bmm((p_HTL * tile.kept_HTL).mT(), grad_HTK));

@@ -37,7 +37,7 @@ class PlainKernels final : public Kernels {
   [[nodiscard]] Tensor normalize_backward(const Tensor& grad, const Tensor& x, const Tensor& gain,
                                           NormSettings settings, const Tensor& gain_gradient) const override {
     const auto [unit, factor] = standardize(x, settings);
-    if (gain_gradient.defined()) gain_gradient.add_((grad * unit).flatten(0, -2).sum(0));
+    if (gain_gradient.defined()) gain_gradient.add_((wide(grad) * unit).flatten(0, -2).sum(0));
     const Tensor pulled = wide(grad) * gain;
     Tensor tangent = pulled - unit * (pulled * unit).mean(-1, true);
     if (settings.centred) tangent -= pulled.mean(-1, true);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ops/tensor.h"
 
@@ -16,8 +17,8 @@ namespace burnish::sim {
 /// calling thread starts from now on run on that thread.
 at::Device device();
 
-/// An allocation that would take the bytes in use beyond this throws Error. Unlimited at first.
-void set_capacity(int64_t bytes);
+/// An allocation that would take the bytes in use beyond this throws OutOfMemory. Unlimited at first.
+void set_capacity(std::optional<int64_t> bytes);
 
 int64_t bytes_in_use();
 

@@ -9,7 +9,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <fmt/format.h>
 
-#include "core/error.h"
+#include "core/memory.h"
 #include "core/strings.h"
 #include "ops/sim/device.h"
 
@@ -36,10 +36,11 @@ class Block {
     auto& [mutex, capacity, in_use, peak] = ledger();
     const std::scoped_lock lock(mutex);
     if (bytes_ > 0 && bytes_ > capacity - in_use) {
-      throw Error(fmt::format("the sim device is out of memory: {} asked for, with {} in use and device_memory at {}.",
-                              counted(bytes_, "byte"), with_commas(in_use), with_commas(capacity)),
-                  "Raise --zero_stage, pass --offload_optimizer, --offload_params or --gradient_checkpointing, or "
-                  "lower --micro_batch_tokens.");
+      throw OutOfMemory(
+          fmt::format("the sim device is out of memory: {} asked for, with {} in use and device_memory at {}.",
+                      counted(bytes_, "byte"), with_commas(in_use), with_commas(capacity)),
+          "Raise --zero_stage, pass --offload_optimizer, --offload_params or --gradient_checkpointing, or "
+          "lower --micro_batch_tokens.");
     }
     in_use += bytes_;
     peak = std::max(peak, in_use);
@@ -87,9 +88,9 @@ c10::DataPtr adopt(c10::Storage host) {
   return hand_out(std::move(block), std::move(host));
 }
 
-void set_capacity(int64_t bytes) {
+void set_capacity(std::optional<int64_t> bytes) {
   const std::scoped_lock lock(ledger().mutex);
-  ledger().capacity = bytes;
+  ledger().capacity = bytes.value_or(INT64_MAX);
 }
 
 int64_t bytes_in_use() {

@@ -11,7 +11,7 @@ inline const c10::Device label(c10::kPrivateUse1, 0);
 
 c10::Allocator* allocator();
 
-/// The bytes of a host storage as device memory, without a copy. Throws Error when they do not fit.
+/// The bytes of a host storage as device memory, without a copy. Throws OutOfMemory when they do not fit.
 c10::DataPtr adopt(c10::Storage host);
 
 }  // namespace burnish::sim

@@ -1,0 +1,105 @@
+#include "engine/devices.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include "comm/device_link.h"
+#include "core/error.h"
+#include "core/strings.h"
+#include "ops/gpu/device.h"
+#include "ops/gpu/kernels.h"
+
+namespace burnish {
+namespace {
+
+/// A launcher may show each rank only its own GPU, so the numbers wrap round.
+int gpu_of(const RuntimeOptions& runtime, int local_rank) {
+  const std::vector<std::string>& ids = runtime.gpu_ids;
+  if (ids.empty() || ids[0] == "all") return local_rank % gpu::count();
+  const std::string& id = ids[local_rank % ids.size()];
+  int index = -1;
+  const char* const end = id.data() + id.size();
+  if (std::from_chars(id.data(), end, index).ptr == end && index >= 0 && index < gpu::count()) return index;
+  throw InputError(fmt::format("gpu_ids has {}, but this machine has {}.", in_quotes(id), counted(gpu::count(), "GPU")),
+                   "Number them from 0, among those that CUDA_VISIBLE_DEVICES shows.");
+}
+
+}  // namespace
+
+void claim_device(RuntimeOptions& runtime, const World& world) {
+  if (!runtime.device().is_cuda()) return;
+  if (!gpu::is_built()) {
+    throw InputError("device is cuda, but this build of Burnish runs only on the CPU.",
+                     "Pass --device cpu, or build it with `./dev build --cuda`.");
+  }
+  if (gpu::count() == 0) {
+    throw InputError("device is cuda, but Burnish finds no GPU that it can use.",
+                     "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --device cpu.");
+  }
+  const int index = gpu_of(runtime, world.local_rank());
+  const gpu::Description mine = gpu::describe(index);
+  const std::vector<std::string> ids = world.all().all_gather_text(mine.id);
+  if (!world.all().all_agree(std::ranges::count(ids, mine.id) == 1)) {
+    throw InputError(fmt::format("each rank needs a GPU of its own, but some of the {} would share one.",
+                                 counted(world.all().size(), "rank")),
+                     "Lower --num_processes, name more in --gpu_ids, or pass --device cpu.");
+  }
+  gpu::select(index);
+  runtime.gpu = gpu::selected();
+  // The oldest GPU decides what dtype auto is.
+  runtime.capability = static_cast<int>(world.all().least(mine.capability));
+  if (runtime.deterministic) at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/true);
+}
+
+std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime) {
+  if (runtime.device().is_cuda() && runtime.arithmetic() == Arithmetic::gpu)
+    return gpu::kernels_for(gpu::cuda_backend());
+  // The others live as long as the process.
+  return {std::shared_ptr<void>(), &runtime.kernels()};
+}
+
+std::vector<KernelCheck> vet_kernels(RuntimeOptions& runtime, std::shared_ptr<const Kernels> fast, const Group& ranks,
+                                     const Warn& warn) {
+  std::vector<KernelCheck> checks = check_kernels(*fast, runtime.device(), runtime.activation_dtype());
+  std::bitset<kernel_parts> trusted;
+  for (size_t i = 0; i < checks.size(); ++i) {
+    // Replicas that updated their weights by different kernels would drift apart.
+    const std::vector<std::string> faults = ranks.all_gather_text(checks[i].fault);
+    const auto fault = std::ranges::find_if_not(faults, &std::string::empty);
+    trusted[i] = fault == faults.end();
+    if (trusted[i]) continue;
+    checks[i].fault = ranks.size() > 1 ? fmt::format("on rank {}, {}", fault - faults.begin(), *fault) : *fault;
+    warn(
+        fmt::format("the fast kernel for {} failed its self-check: {}\nIts plain twin runs instead, which is slower "
+                    "and needs more memory.",
+                    checks[i].name, checks[i].fault));
+  }
+  runtime.vetted = with_twins(std::move(fast), trusted);
+  return checks;
+}
+
+void start_device(RuntimeOptions& runtime, const World& world, const Warn& warn) {
+  claim_device(runtime, world);
+  const bool needs_check =
+      runtime.device().is_cuda() ? runtime.arithmetic() == Arithmetic::gpu : runtime.named_kernels == Arithmetic::gpu;
+  if (needs_check) vet_kernels(runtime, unchecked_kernels(runtime), world.all(), warn);
+}
+
+Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtime, const Warn& warn) {
+  const int replicas = world.all().size() / stages;
+  Ranks ranks{world.all(), world.split(world.all().rank() / replicas), world.split(world.all().rank() % replicas)};
+  if (!runtime.device().is_cuda() || replicas == 1 || runtime.backend == "gloo") return ranks;
+  // As our own sockets do, NCCL's stay on loopback unless there are other machines.
+  if (world.ranks_on_this_machine() == world.all().size()) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  if (!ranks.replicas.adopt(connect_nccl(ranks.replicas), runtime.device())) {
+    warn(
+        "a round trip through NCCL gave wrong numbers, so the GPUs exchange their tensors through the host, which is "
+        "slower.");
+  }
+  return ranks;
+}
+
+}  // namespace burnish

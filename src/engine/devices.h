@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/world.h"
+#include "engine/runtime.h"
+#include "ops/self_check.h"
+#include "store/placement.h"
+
+// Taking a device into use. All ranks must make each call.
+namespace burnish {
+
+/// On cuda, gives this rank a GPU of its own. Throws InputError when there is none for it.
+void claim_device(RuntimeOptions& runtime, const World& world);
+
+/// Compares `fast` with the plain kernels, and has the runtime use just those parts that pass on every rank.
+/// Returns the first rank's fault for each part that does not.
+std::vector<KernelCheck> vet_kernels(RuntimeOptions& runtime, std::shared_ptr<const Kernels> fast, const Group& ranks,
+                                     const Warn& warn);
+
+/// The runtime's kernels, before any check.
+std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime);
+
+/// What a job does first: it claims its device and, if it computes as a GPU does, vets the kernels.
+void start_device(RuntimeOptions& runtime, const World& world, const Warn& warn);
+
+/// The ranks of a world, in this many pipeline stages. The GPUs of replicas are linked.
+Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtime = {.device_name = "cpu"},
+                    const Warn& warn = {});
+
+}  // namespace burnish

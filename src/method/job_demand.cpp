@@ -1,0 +1,106 @@
+#include "method/job_demand.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "method/imagined_rows.h"
+
+namespace burnish {
+namespace {
+
+using Rows = std::vector<int64_t>;
+
+/// A plan takes no longer for a larger job.
+constexpr int64_t most_steps = 16;
+constexpr int64_t most_tokens = 1 << 20;
+constexpr int64_t most_evaluation_rows = 256;
+
+int64_t tokens_in(const Row& row) {
+  int64_t tokens = 0;
+  for (const Example& example : row) tokens += example.total_length();
+  return tokens;
+}
+
+Rows longest_first(const Dataset& data) {
+  Rows rows(data.rows.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::stable_sort(rows, std::greater(), [&](int64_t row) { return tokens_in(data.rows[row]); });
+  return rows;
+}
+
+/// Goes round again when the rows run out.
+Rows run_of(const Rows& order, int64_t first, int64_t count) {
+  Rows rows(count);
+  for (int64_t i = 0; i < count; ++i) rows[i] = order[(first + i) % std::ssize(order)];
+  return rows;
+}
+
+void rehearse_steps(const Dataset& data, const Method& method, StepPlan& steps, int64_t done, Demand& demand) {
+  const bool is_sample = data.thinning > 1;
+  const auto size = static_cast<int64_t>(
+      std::min(static_cast<double>(steps.rows_per_step()), data.thinning * static_cast<double>(data.rows.size())));
+  const int64_t tokens = std::max<int64_t>(size * (data.token_count() / std::ssize(data.rows)), 1);
+  const int64_t left = steps.total_steps() - done;
+  const int64_t count = std::min({left, most_steps, std::max<int64_t>(most_tokens / tokens, 1),
+                                  is_sample ? (std::ssize(data.rows) + size - 1) / size : left});
+  const auto rehearse = [&](const Rows& rows, double per_step) {
+    Rehearsal rehearsal(demand, /*learns=*/true, per_step);
+    method.rehearse(demand.keep(examples_of(data, rows)), rehearsal);
+  };
+  const Rows order = is_sample ? RandomKey(0).permutation(std::ssize(data.rows)) : Rows();
+  for (int64_t i = 0; i < count; ++i)
+    rehearse(is_sample ? run_of(order, i * size, size) : steps.rows_of(done + 1 + i), 1 / static_cast<double>(count));
+  if (is_sample || count < left) rehearse(run_of(longest_first(data), 0, size), 0);
+}
+
+void rehearse_evaluation(const Dataset& data, const Method& method, double times, Demand& demand) {
+  const Rows order = longest_first(data);
+  Rows rows(std::min(std::ssize(order), most_evaluation_rows));
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = order[i * order.size() / rows.size()];
+  Rehearsal rehearsal(demand, /*learns=*/false, 0,
+                      times * data.thinning * static_cast<double>(order.size()) / static_cast<double>(rows.size()));
+  method.rehearse(demand.keep(examples_of(data, rows)), rehearsal);
+}
+
+double evaluations(const TrainingOptions& options, const StepPlan& steps, int64_t done) {
+  // The first stretch stands for all.
+  const int64_t left = steps.total_steps() - done;
+  const int64_t looked_at = std::min<int64_t>(left, 1'000'000);
+  double count = 0;
+  for (int64_t step = done + 1; step <= done + looked_at; ++step) count += options.evaluation.due(step, steps) ? 1 : 0;
+  return std::max(count * static_cast<double>(left) / static_cast<double>(std::max<int64_t>(looked_at, 1)), 1.0) +
+         (options.eval_on_start && done == 0 ? 1 : 0);
+}
+
+}  // namespace
+
+std::vector<const Blueprint*> models_of(const Method& method) {
+  std::vector<const Blueprint*> models = method.other_models();
+  if (method.reference) models.push_back(&method.reference->blueprint());
+  return models;
+}
+
+Demand demand_of(const Job& job, const Method& method, StepPlan* steps, int64_t done) {
+  const TrainingOptions& options = job.options;
+  Demand demand{options.runtime, options.placement, options.optimizer, options.engine, {{&job.blueprint}}};
+  for (const Blueprint* other : method.other_models()) demand.roles.push_back({other});
+  if (const Reference* reference = method.reference.get())
+    demand.roles.push_back({&reference->blueprint(), !job.is_online, reference->is_precomputed()});
+
+  if (steps == nullptr) {
+    demand.steps = 0;
+  } else if (job.is_open_loop()) {
+    const auto prompts =
+        std::make_shared<const Dataset>(imagine_rows(RowKind::plain, /*are_prompts=*/true, 256, job.blueprint.config));
+    demand.kept.push_back(prompts);
+    rehearse_steps(*prompts, method, *steps, done, demand);
+  } else {
+    rehearse_steps(job.data.train, method, *steps, done, demand);
+    if (!job.premises || job.premises->has_rows || steps->is_limited()) demand.steps = steps->total_steps() - done;
+  }
+  if (job.data.eval)
+    rehearse_evaluation(*job.data.eval, method, steps != nullptr ? evaluations(options, *steps, done) : 1, demand);
+  return demand;
+}
+
+}  // namespace burnish

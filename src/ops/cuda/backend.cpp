@@ -1,0 +1,127 @@
+#include "ops/gpu/backend.h"
+
+#include <algorithm>
+
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/Exceptions.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include "ops/cuda/launch.h"
+#include "ops/gpu/device.h"
+#include "ops/transfers.h"
+
+namespace burnish::gpu {
+namespace {
+
+cudaDataType type_of(const Gemm::Operand& operand) {
+  const DType type = operand.tensor.scalar_type();
+  return type == at::kFloat ? CUDA_R_32F : type == at::kHalf ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+cublasOperation_t operation_of(const Gemm::Operand& operand) { return operand.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+
+void multiply_one(const Gemm& gemm) {
+  const auto& [m, n, k, a, b, c, adds] = gemm;
+  const float alpha = 1;
+  const float beta = adds ? 1 : 0;
+  TORCH_CUDABLAS_CHECK(cublasGemmEx_64(at::cuda::getCurrentCUDABlasHandle(), operation_of(a), operation_of(b), m, n, k,
+                                       &alpha, a.tensor.const_data_ptr(), type_of(a), a.leading,
+                                       b.tensor.const_data_ptr(), type_of(b), b.leading, &beta, c.tensor.data_ptr(),
+                                       type_of(c), c.leading, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+}
+
+/// cuBLAS cannot check addresses that it finds on the device, and its grouped product has one type throughout.
+bool can_be_grouped(const Gemm& gemm) {
+  const auto is_aligned = [](const Gemm::Operand& operand) {
+    return reinterpret_cast<uintptr_t>(operand.tensor.const_data_ptr()) % 16 == 0 && operand.leading % 8 == 0;
+  };
+  return is_aligned(gemm.a) && is_aligned(gemm.b) && is_aligned(gemm.c) && type_of(gemm.a) == type_of(gemm.c);
+}
+
+/// Returns false, having done nothing, when this GPU has no such product.
+bool multiply_grouped(std::span<const Gemm> gemms) {
+  const auto each = [&](const auto& field) {
+    std::vector<decltype(field(gemms[0]))> values(gemms.size());
+    std::ranges::transform(gemms, values.begin(), field);
+    return values;
+  };
+  const auto sizes = [&](int64_t Gemm::* size) {
+    return each([=](const Gemm& gemm) { return static_cast<int>(gemm.*size); });
+  };
+  const auto operations = [&](Gemm::Operand Gemm::* operand) {
+    return each([=](const Gemm& gemm) { return operation_of(gemm.*operand); });
+  };
+  const auto leadings = [&](Gemm::Operand Gemm::* operand) {
+    return each([=](const Gemm& gemm) { return static_cast<int>((gemm.*operand).leading); });
+  };
+  std::vector<int64_t> addresses;
+  for (const auto operand : {&Gemm::a, &Gemm::b, &Gemm::c}) {
+    for (const Gemm& gemm : gemms) addresses.push_back(reinterpret_cast<intptr_t>((gemm.*operand).tensor.data_ptr()));
+  }
+  const Tensor on_device = upload(at::tensor(addresses, at::kLong), selected());
+  auto* const pointers = static_cast<void**>(on_device.data_ptr());
+
+  const size_t count = gemms.size();
+  const cudaDataType type = type_of(gemms[0].a);
+  const cublasStatus_t status = cublasGemmGroupedBatchedEx(
+      at::cuda::getCurrentCUDABlasHandle(), operations(&Gemm::a).data(), operations(&Gemm::b).data(),
+      sizes(&Gemm::m).data(), sizes(&Gemm::n).data(), sizes(&Gemm::k).data(), std::vector<float>(count, 1).data(),
+      pointers, type, leadings(&Gemm::a).data(), pointers + count, type, leadings(&Gemm::b).data(),
+      each([](const Gemm& gemm) { return gemm.adds ? 1.0F : 0.0F; }).data(), pointers + 2 * count, type,
+      leadings(&Gemm::c).data(), static_cast<int>(count), std::vector<int>(count, 1).data(), CUBLAS_COMPUTE_32F);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  TORCH_CUDABLAS_CHECK(status);
+  return true;
+}
+
+/// A causal window reaches no key after the query's own.
+std::optional<int64_t> reach_ahead(const Flash& call) { return call.reach ? std::optional<int64_t>(0) : std::nullopt; }
+
+class CudaBackend final : public Backend {
+ public:
+  void for_each(const ElementKernel& kernel, int64_t count) const override {
+    C10_CUDA_CHECK(launch(kernel, count, c10::cuda::getCurrentCUDAStream()));
+  }
+
+  void for_rows(const RowKernel& kernel, int64_t rows, int64_t width) const override {
+    C10_CUDA_CHECK(launch(kernel, rows, width, c10::cuda::getCurrentCUDAStream()));
+  }
+
+  void multiply(std::span<const Gemm> gemms) const override {
+    if (gemms.size() > 1 && std::ranges::all_of(gemms, can_be_grouped) && multiply_grouped(gemms)) return;
+    for (const Gemm& gemm : gemms) multiply_one(gemm);
+  }
+
+  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width) const override {
+    return suits_flash(dtype, head_width) && at::cuda::getCurrentDeviceProperties()->major >= 8;
+  }
+
+  [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override {
+    const auto results = at::_flash_attention_forward(
+        call.q_THK, call.k_LGK, call.v_LGK, call.query_starts, call.key_starts, call.most_queries, call.most_keys,
+        /*dropout_p=*/0.0, call.causal,
+        /*return_debug_mask=*/false, std::optional(call.scale), call.reach, reach_ahead(call));
+    return {std::get<0>(results).contiguous(), std::get<1>(results)};
+  }
+
+  [[nodiscard]] std::array<Tensor, 3> flash_backward(const Flash& call, const Tensor& grad_THK, const Tensor& out_THK,
+                                                     const Tensor& log_sum_HT) const override {
+    // The state of its dropout, which is off.
+    const at::TensorOptions words = grad_THK.options().dtype(at::kUInt64);
+    const auto [dq, dk, dv] =
+        at::_flash_attention_backward(grad_THK, call.q_THK, call.k_LGK, call.v_LGK, out_THK, log_sum_HT,
+                                      call.query_starts, call.key_starts, call.most_queries, call.most_keys,
+                                      /*dropout_p=*/0.0, call.causal, at::empty({2}, words), at::empty({}, words),
+                                      std::optional(call.scale), call.reach, reach_ahead(call));
+    return {dq, dk, dv};
+  }
+};
+
+}  // namespace
+
+const Backend& cuda_backend() {
+  static const CudaBackend backend;
+  return backend;
+}
+
+}  // namespace burnish::gpu

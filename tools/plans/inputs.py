@@ -1,0 +1,87 @@
+"""Random models and rows, made with the standard library alone."""
+
+import json
+import math
+import random
+import shutil
+import string
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from paths import GOLDEN
+
+# The high byte of a bfloat16 between 1/128 and 1/32, with either sign.
+SMALL = bytes(0x3C | (byte & 0x80) for byte in range(256))
+ONE = b"\x80\x3f"
+
+
+@dataclass(frozen=True)
+class Size:
+    width: int
+    layers: int
+    vocabulary: int
+    # The most letters of a prompt, and half of those of an answer. A letter is a token.
+    letters: int
+
+    @property
+    def hidden(self) -> int:
+        return self.width * 11 // 4
+
+
+def shapes_of(size: Size, experts: int) -> dict[str, tuple[int, ...]]:
+    width, hidden = size.width, size.hidden
+    shapes: dict[str, tuple[int, ...]] = {"model.norm": (width,)}
+    shapes |= dict.fromkeys(["model.embed_tokens", "lm_head"], (size.vocabulary, width))
+    layer: dict[str, tuple[int, ...]] = {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
+    layer |= {f"self_attn.{name}_proj": (width if name in "qo" else width // 2, width) for name in "qkvo"}
+    mlp = [(hidden, width), (width, hidden), (hidden, width)]
+    if experts:
+        layer["block_sparse_moe.gate"] = (experts, width)
+        layer |= {f"block_sparse_moe.experts.{e}.w{i + 1}": mlp[i] for e in range(experts) for i in range(3)}
+    else:
+        layer |= {f"mlp.{name}_proj": shape for name, shape in zip(["gate", "down", "up"], mlp, strict=True)}
+    return shapes | {f"model.layers.{i}.{name}": shape for i in range(size.layers) for name, shape in layer.items()}
+
+
+def write_model(folder: Path, size: Size, experts: int = 0) -> Path:
+    """A Llama, or with experts a Mixtral, that has the tests' tokenizer."""
+    shutil.copytree(GOLDEN / "models/tokenizer", folder)
+    config = {
+        "model_type": "mixtral" if experts else "llama",
+        "hidden_size": size.width,
+        "intermediate_size": size.hidden,
+        "num_hidden_layers": size.layers,
+        "num_attention_heads": size.width // 64,
+        "num_key_value_heads": size.width // 128,
+        "vocab_size": size.vocabulary,
+        "max_position_embeddings": 8192,
+    }
+    config |= {"num_local_experts": experts, "num_experts_per_tok": 2} if experts else {}
+    (folder / "config.json").write_text(json.dumps(config))
+
+    shapes, header, end = shapes_of(size, experts), {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text, generator = json.dumps(header).encode(), random.Random(0)
+    with open(folder / "model.safetensors", "wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        for shape in shapes.values():
+            values = bytearray(generator.randbytes(2 * math.prod(shape)))
+            values[1::2] = values[1::2].translate(SMALL)
+            file.write(ONE * shape[0] if len(shape) == 1 else values)
+    return folder
+
+
+def write_rows(path: Path, size: Size, columns: list[str], count: int) -> Path:
+    generator = random.Random(0)
+
+    def cell(column: str) -> str | bool:
+        if column == "label":
+            return generator.random() < 0.5
+        most = size.letters * (1 if column == "prompt" else 2)
+        return "".join(generator.choices(string.ascii_lowercase, k=generator.randint(most // 2, most)))
+
+    path.write_text("".join(json.dumps({column: cell(column) for column in columns}) + "\n" for _ in range(count)))
+    return path

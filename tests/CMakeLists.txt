@@ -8,7 +8,9 @@ target_compile_definitions(test_support PRIVATE BURNISH_SOURCE_DIR="${PROJECT_SO
 
 burnish_tests(core)
 
-burnish_tests(io)
+add_library(hub_server STATIC support/hub_server.cpp)
+target_link_libraries(hub_server PUBLIC test_support)
+burnish_tests(io hub_server)
 
 burnish_tests(text)
 add_executable(tokenize_probe probes/tokenize.cpp)
@@ -16,7 +18,8 @@ target_link_libraries(tokenize_probe PRIVATE burnish_text)
 add_executable(render_probe probes/render.cpp)
 target_link_libraries(render_probe PRIVATE burnish_text)
 
-burnish_tests(data)
+burnish_tests(data hub_server ZLIB::ZLIB zstd::libzstd_shared)
+add_subdirectory(fuzz)
 
 burnish_tests(report)
 

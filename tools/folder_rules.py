@@ -9,6 +9,7 @@ MAY_USE: dict[str, set[str]] = {
     "io": set(),
     "text": {"io"},
     "data": {"io", "text"},
+    "tables": {"io"},
     "ops": set(),
     "comm": set(),
     "model": {"ops", "io"},
@@ -21,7 +22,7 @@ MAY_USE: dict[str, set[str]] = {
 MAY_USE["cli"] = set(MAY_USE)
 
 # These compile and fuzz quickly because they know no tensors.
-WITHOUT_TORCH = {"core", "io", "text", "data", "report"}
+WITHOUT_TORCH = {"core", "io", "text", "data", "tables", "report"}
 
 OWN_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^/"]+)/', re.MULTILINE)
 TORCH_INCLUDE = re.compile(r"^\s*#\s*include\s+<((?:ATen|c10|torch)/[^>]*)>", re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Packs the libraries of a conda environment that Burnish needs beside libtorch. `tools/gpu-check --bundle` calls it."""
+"""Packs the libraries of a conda environment that Burnish needs beside libtorch. `tools/gpu-check` calls it."""
 
 import json
 import sys
@@ -8,7 +8,10 @@ from typing import Any
 
 from paths import ROOT
 
-WANTED = "fmt nlohmann_json libhwy simdjson yaml-cpp pcre2 libutf8proc libsentencepiece libcurl gtest gmock cpp-httplib ninja"
+WANTED = (
+    "fmt nlohmann_json libhwy simdjson yaml-cpp pcre2 libutf8proc libsentencepiece libcurl zlib zstd "
+    "gtest gmock cpp-httplib ninja"
+)
 # PyTorch brings its own OpenMP.
 UNWANTED = {"_openmp_mutex", "llvm-openmp", "libgomp"}
 FOLDERS = ("include/", "lib/", "share/cmake/", "bin/ninja")

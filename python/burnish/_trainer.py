@@ -78,7 +78,7 @@ class Trainer:
     def step(
         self, rollouts: Iterable[Rollout], rewards: Iterable[SupportsFloat | None] | None = None
     ) -> dict[str, float]:
-        """Learns from the rollouts, and returns the metrics. Without `rewards`, it takes those that the options name."""
+        """Learns from the rollouts, and returns the metrics. Without `rewards`, it takes those of the options."""
         given = as_request(rollouts)
         try:
             numbers = None if rewards is None else as_rewards(rewards, len(given))
@@ -89,7 +89,7 @@ class Trainer:
         return metrics
 
     def log(self, metrics: Mapping[str, SupportsFloat]) -> None:
-        """Adds a line with these numbers to metrics.jsonl, at the present step. Those that are not finite are left out."""
+        """Adds a line with these numbers to metrics.jsonl, at the present step. Any that is not finite is left out."""
         self._program.ask({"log": {name: float(value) for name, value in metrics.items() if math.isfinite(value)}})
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:

@@ -34,8 +34,7 @@ constexpr std::array without_effect = {
     "enable_jit_checkpoint", "restore_callback_states_from_checkpoint", "save_safetensors", "trust_remote_code",
     "bnb_4bit_quant_storage", "use_auth_token",
     // These matter only beside an option or a model that is refused.
-    "greater_is_better", "hub_always_push", "hub_model_id",
-    "hub_private_repo", "hub_revision", "hub_strategy", "hub_token", "metric_for_best_model"};
+    "hub_always_push", "hub_model_id", "hub_private_repo", "hub_revision", "hub_strategy", "hub_token"};
 // clang-format on
 
 void declare_refused(OptionTable& table) {
@@ -51,9 +50,8 @@ void declare_refused(OptionTable& table) {
   refuse({"model_init_kwargs"}, {"{}"}, "Pass --dtype and --model_revision by themselves.");
   refuse({"average_tokens_across_devices"}, {"true"}, "The loss is always a mean over the whole step's targets.");
   refuse({"ignore_data_skip"}, {"false"}, "A resume finds its place in the rows at no cost.");
-  refuse({"load_best_model_at_end"}, {"false"}, "Choose a checkpoint by the eval_loss in metrics.jsonl.");
   refuse({"group_by_length"}, {"false"}, "Batches have no padding, so there is nothing to gain from it.");
-  refuse({"datasets", "streaming"}, {"false"}, "Name one file or folder with dataset_name.");
+  refuse({"streaming"}, {"false"}, "Rows are always read and checked before training starts, in little memory.");
   refuse({"test_split_size"}, {}, "Hold out rows with val_size.");
   refuse({"push_to_hub"}, {"false"}, "Upload the result with `hf upload NAME OUTPUT_DIR`.");
   refuse({"do_train"}, {"true"}, "This command always trains.");

@@ -35,8 +35,20 @@ struct Job {
       prepared.launch.num_processes = entry.default_ranks();
     if (stands_for_machine()) take_machine();
     if (!assignment) prepared.launch.check();
-    if (assignment || prepared.launch.num_processes > 1) refuse_streams(arguments, prepared.table);
+    if (assignment || needs_launcher()) refuse_streams(arguments, prepared.table);
+    if (assignment && !assignment->report_to && restarts().most > 0) {
+      throw InputError("max_restarts is set, but another launcher has started this process.",
+                       "Have that launcher restart the job, and pass --resume_from_checkpoint true.");
+    }
   }
+
+  /// Only a command that trains has anything to go on from.
+  [[nodiscard]] Restarts restarts() const {
+    if (!entry.takes_job || entry.name.find(' ') != std::string::npos) return {};
+    return {std::stoll(prepared.table.find("max_restarts")->value), prepared.table.find("output_dir")->value};
+  }
+
+  [[nodiscard]] bool needs_launcher() const { return prepared.launch.num_processes > 1 || restarts().most > 0; }
 
   /// Clusters often start one process on each machine, and leave that to start the machine's ranks.
   [[nodiscard]] bool stands_for_machine() const {
@@ -97,8 +109,8 @@ int run_command(const CommandEntry& entry, Arguments arguments, Console& console
   if (job.assignment) {
     return run_as_rank(*job.assignment, options, console, [&](const World& world) { job.run(world, console); });
   }
-  if (entry.uses_ranks && options.num_processes > 1) {
-    return tell(launch(job.command_line(program), options, console), console);
+  if (entry.uses_ranks && job.needs_launcher()) {
+    return tell(launch(job.command_line(program), options, job.restarts(), console), console);
   }
   job.run(World(), console);
   return 0;

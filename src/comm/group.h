@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -66,6 +67,8 @@ class Group {
 
   /// Whether it is true on every rank.
   [[nodiscard]] bool all_agree(bool mine) const;
+  /// Returns once every rank has come this far.
+  void barrier() const { std::ignore = all_agree(true); }
   [[nodiscard]] int64_t least(int64_t mine) const;
 
   /// Gathers and reduces about this many numbers on a device, and returns whether every rank got the right ones.

@@ -48,7 +48,9 @@ void Lifeline::Line::say(std::string_view frame) const {
 
 Lifeline::Lifeline(Descriptor socket, int rank, int size, std::chrono::seconds timeout, OnEnd on_end)
     : rank_(rank), size_(size), timeout_(timeout), on_end_(std::move(on_end)) {
-  if (rank == 0) {
+  if (size == 1) {
+    address_ = loopback;
+  } else if (rank == 0) {
     listener_ = std::move(socket);
   } else {
     lines_.push_back({.socket = std::move(socket), .rank = 0});

@@ -15,11 +15,6 @@
 namespace burnish {
 namespace {
 
-std::string lower(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
-
 template <class Number>
 std::optional<Number> as_number(std::string text) {
   std::erase(text, '_');
@@ -69,14 +64,14 @@ std::string_view trim(std::string_view text, std::string_view letters) {
 }  // namespace
 
 std::optional<bool> as_boolean(const std::string& text) {
-  const std::string word = lower(text);
+  const std::string word = lower_case(text);
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
   return std::nullopt;
 }
 
 bool same_value(const std::string& a, const std::string& b) {
-  return lower(a) == lower(b) || (as_boolean(a) && as_boolean(a) == as_boolean(b)) ||
+  return lower_case(a) == lower_case(b) || (as_boolean(a) && as_boolean(a) == as_boolean(b)) ||
          (as_number<double>(a) && as_number<double>(a) == as_number<double>(b));
 }
 
@@ -179,7 +174,7 @@ bool Option::is_none(const Setting& setting) const {
   if (setting.values.size() != 1) return false;
   // Text may well be the word "none", so only Python's spelling counts there.
   if (kind == Kind::text) return setting.values[0] == "None";
-  const std::string word = lower(setting.values[0]);
+  const std::string word = lower_case(setting.values[0]);
   return word == "none" || word == "null" || (auto_means_none && word == "auto");
 }
 

@@ -44,6 +44,7 @@ void expect_signals_from_parent() { relay = ::getppid(); }
 DeferredSignals::DeferredSignals() {
   // Ctrl-C also ends a `tee` that reads our output, and a job must outlive its reader to save.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   received = 0;
   received_directly = false;
   deferring = true;

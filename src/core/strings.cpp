@@ -84,6 +84,11 @@ std::string in_quotes(std::string_view text) {
 
 std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }

@@ -18,6 +18,9 @@ std::string printable(std::string_view text);
 /// Users' text for a one-line message: printable, in double quotes, and cut short when long.
 std::string in_quotes(std::string_view text);
 
+/// Of ASCII letters.
+std::string lower_case(std::string text);
+
 /// "1 row", "4,508 rows".
 std::string counted(int64_t count, std::string_view noun);
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "io/checksums.h"
 #include "io/hub.h"
 
 namespace burnish {
@@ -66,7 +67,8 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     : folder_(tokenizer_folder),
       tokenizer_(Tokenizer::load(folder_)),
       closing_tokens_(count_closing_tokens(tokenizer_)),
-      decoder_start_(options.decoder_start) {
+      decoder_start_(options.decoder_start),
+      now_(options.now) {
   SpecialTokens special_tokens = read_special_tokens(folder_);
   if (!options.eos_token.empty()) {
     if (!tokenizer_.id_of(options.eos_token)) {
@@ -81,7 +83,7 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     take_template(options, special_tokens);
   } else {
     try {
-      chat_template_ = ChatTemplate::of_model(folder_, special_tokens);
+      chat_template_ = ChatTemplate::of_model(folder_, special_tokens, now_);
     } catch (const InputError& error) {
       template_failure_ = error;
     }
@@ -94,13 +96,13 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
 void Formatter::take_template(const FormatOptions& options, SpecialTokens& special_tokens) {
   const std::string& name = options.chat_template_path;
   if (names_template_file(name)) {
-    chat_template_.emplace(read_template_file(name), name, special_tokens);
+    chat_template_.emplace(read_template_file(name), name, special_tokens, now_);
   } else {
     const Path lender = model_folder({.name = name, .with_weights = false});
     // A template is written for its model's EOS, so that comes along where our vocabulary has it.
     const std::string eos = read_special_tokens(lender)["eos_token"];
     if (options.eos_token.empty() && tokenizer_.id_of(eos)) changes_.eos_token = special_tokens["eos_token"] = eos;
-    chat_template_ = ChatTemplate::of_model(lender, special_tokens);
+    chat_template_ = ChatTemplate::of_model(lender, special_tokens, now_);
     if (!chat_template_) {
       throw InputError(fmt::format("chat_template_path is {}, which has no chat template.", in_quotes(name)),
                        "Name an instruction-tuned model, or a Jinja file.");
@@ -162,6 +164,24 @@ Example Formatter::as_prompt(std::vector<TokenId> tokens) const {
   if (decoder_start_) prompt.source = std::exchange(prompt.tokens, {*decoder_start_});
   prompt.is_target.resize(prompt.tokens.size());
   return prompt;
+}
+
+std::string Formatter::fingerprint() const {
+  std::vector<Path> files = tokenizer_files(folder_);
+  for (Path& file : files) file = folder_ / file;
+  std::string dated;
+  if (chat_template_ && chat_template_->reads_clock()) {
+    // What it makes of the time, so that one that writes only the day has one entry a day.
+    try {
+      dated = chat_template_->render({.messages = {{{"role", "user"}, {"content", "What day is it?"}}}});
+    } catch (const InputError&) {
+      dated = std::to_string(now_);
+    }
+    constexpr std::time_t day = 86'400;
+    dated += std::to_string(now_ / day);
+  }
+  return to_line({hash_files(files), chat_template_ ? chat_template_->source() : "", dated, eos_.value_or(-1),
+                  decoder_start_.value_or(-1)});
 }
 
 void Formatter::save(const Path& folder) const { save_tokenizer(folder_, folder, changes_); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,8 @@ struct FormatOptions {
   std::string eos_token;
   /// No option: the model's config has it, if it is an encoder-decoder.
   std::optional<TokenId> decoder_start;
+  /// No option: the time that a chat template is shown.
+  std::time_t now = std::time(nullptr);
 
   void declare(OptionTable& table);
 };
@@ -56,6 +59,10 @@ class Formatter {
   [[nodiscard]] Example encode_prompt(std::string_view text) const;
   [[nodiscard]] Example encode_prompt(Chat chat) const;
 
+  [[nodiscard]] std::time_t now() const { return now_; }
+  /// All that its tokens depend on, with hashes in place of files.
+  [[nodiscard]] std::string fingerprint() const;
+
   /// Writes the tokenizer and the template, as this job used them, beside a saved model.
   void save(const Path& folder) const;
 
@@ -68,6 +75,7 @@ class Formatter {
   /// How many special tokens the tokenizer puts after a text.
   size_t closing_tokens_ = 0;
   std::optional<TokenId> decoder_start_;
+  std::time_t now_ = 0;
   std::optional<ChatTemplate> chat_template_;
   /// Why the model's own template cannot be used. That stops only the jobs that need it.
   std::optional<InputError> template_failure_;

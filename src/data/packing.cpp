@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
 #include <utility>
 
 #include "core/error.h"
@@ -11,7 +10,7 @@ namespace burnish {
 namespace {
 
 /// TRL packs each run of this many examples by itself.
-constexpr size_t examples_per_run = 1000;
+constexpr int64_t examples_per_run = 1000;
 
 void pack_best_fit(std::vector<Example> examples, int64_t capacity, std::vector<Row>& rows) {
   std::ranges::stable_sort(examples, std::greater{}, &Example::length);
@@ -56,11 +55,12 @@ void pack_wrapped(const std::vector<Example>& examples, int64_t capacity, std::v
 
 }  // namespace
 
-std::vector<Row> pack(std::vector<Example> examples, int64_t capacity, PackingStrategy strategy) {
-  std::vector<Row> rows;
-  for (size_t first = 0; first < examples.size(); first += examples_per_run) {
-    const auto part = std::span(examples).subspan(first, std::min(examples_per_run, examples.size() - first));
-    std::vector run(std::make_move_iterator(part.begin()), std::make_move_iterator(part.end()));
+Rows pack(const Rows& examples, int64_t capacity, PackingStrategy strategy) {
+  RowWriter out = examples.writer();
+  for (int64_t next = 0; next < examples.size();) {
+    std::vector<Example> run;
+    while (std::ssize(run) < examples_per_run && next < examples.size()) run.push_back(std::move(examples[next++][0]));
+    std::vector<Row> rows;
     switch (strategy) {
       case PackingStrategy::bfd:
         pack_best_fit(std::move(run), capacity, rows);
@@ -72,8 +72,12 @@ std::vector<Row> pack(std::vector<Example> examples, int64_t capacity, PackingSt
         pack_wrapped(run, capacity, rows);
         break;
     }
+    for (Row& row : rows) {
+      std::erase_if(row, [](const Example& example) { return example.target_count() == 0; });
+      if (!row.empty()) out.add(row);
+    }
   }
-  return rows;
+  return std::move(out).finish();
 }
 
 Example piece_of(const Example& example, int64_t begin, int64_t length) {

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
-#include "data/dataset.h"
+#include "data/rows.h"
 
 namespace burnish {
 
@@ -16,8 +15,9 @@ enum class PackingStrategy {
   wrapped,
 };
 
-/// Fills rows of at most `capacity` tokens with the examples that TRL would put in them, in the same order.
-std::vector<Row> pack(std::vector<Example> examples, int64_t capacity, PackingStrategy strategy);
+/// Fills rows of at most `capacity` tokens with the examples that TRL would put in them, in the same order. Each of
+/// the `examples` is a row of one. Those without a target take up room, as in TRL, and are then left out.
+Rows pack(const Rows& examples, int64_t capacity, PackingStrategy strategy);
 
 /// At most `length` tokens from `begin` on, as an example of their own, whose first token is thus no target.
 Example piece_of(const Example& example, int64_t begin, int64_t length);

@@ -7,75 +7,68 @@
 
 #include "core/strings.h"
 #include "data/row_doubts.h"
-#include "data/row_file.h"
 #include "data/row_tally.h"
-#include "data/sources.h"
 #include "data/targets.h"
 
 namespace burnish {
 namespace {
 
-/// Notes on rows that are valid, but may not train what the user thinks.
-void note_doubts(const std::vector<PreferenceRow>& rows, PreferenceForm form, const Formatter& formatter,
-                 std::vector<std::string>& notes) {
+/// Notes the rows that are valid, but may not train what the user thinks.
+Dataset read_rows(RowStream& rows, PreferenceForm form, const Formatter& formatter) {
   const bool scores_answers = form != PreferenceForm::whole_pairs;
   RowDoubts doubts(formatter);
   RowTally unused_margin;
   RowTally without_prompt;
-  for (const PreferenceRow& row : rows) {
-    const int64_t line = row.examples.front().line;
-    if (scores_answers && row.has_margin) unused_margin.add(line);
-    if (row.lacks_prompt) without_prompt.add(line);
-    doubts.check_role(line, row.unusual_role);
-    if (scores_answers) doubts.check_ending(row.examples);
-  }
+  rows.convert([&](const Json& row, int64_t line) { return make_preference_row(row, line, form, formatter); },
+               [&](const PreferenceRow& row) {
+                 const int64_t line = row.examples.front().line;
+                 if (scores_answers && row.has_margin) unused_margin.add(line);
+                 if (row.lacks_prompt) without_prompt.add(line);
+                 doubts.check_role(line, row.unusual_role);
+                 if (scores_answers) doubts.check_ending(row.examples);
+                 rows.add(row.examples);
+               });
 
+  Dataset dataset = rows.finish();
   if (unused_margin) {
-    notes.push_back(
-        fmt::format(R"("margin", found in {}, is used only by `burnish reward`.)", unused_margin.describe()));
+    dataset.notes.push_back(fmt::format(R"("margin", found in {}, is used only by `burnish reward`.)",
+                                        unused_margin.describe(dataset.origins)));
   }
   if (without_prompt) {
-    notes.push_back(fmt::format(R"(Found no prompt in {}: "chosen" and "rejected" start differently. )"
-                                R"(If another column holds it, name that column "prompt".)",
-                                without_prompt.describe()));
+    dataset.notes.push_back(fmt::format(R"(Found no prompt in {}: "chosen" and "rejected" start differently. )"
+                                        R"(If another column holds it, pass --dataset_columns prompt=NAME.)",
+                                        without_prompt.describe(dataset.origins)));
   }
-  doubts.add_notes(notes);
-}
-
-Dataset read_rows(const RowFile& file, const PreferenceDataOptions& options, const Formatter& formatter) {
-  auto [rows, notes] = file.convert<PreferenceRow>(options.splits.bad_rows(), [&](const Json& row, int64_t line) {
-    return make_preference_row(row, line, options.form, formatter);
-  });
-  note_doubts(rows, options.form, formatter, notes);
-  Dataset dataset{.source = file.path(), .notes = std::move(notes)};
-  for (PreferenceRow& row : rows) dataset.rows.push_back(std::move(row.examples));
+  doubts.add_notes(dataset);
   return dataset;
 }
 
 void unpair(Dataset& dataset) {
-  for (Row& row : std::exchange(dataset.rows, {})) {
-    for (Example& example : row) dataset.rows.emplace_back().push_back(std::move(example));
+  RowWriter out = dataset.rows.writer();
+  for (const Row& row : dataset.rows) {
+    for (const Example& example : row) out.add({example});
   }
+  dataset.rows = std::move(out).finish();
 }
 
 /// A reward is read at the last token, so a pair that is too long cannot be cut.
 void drop_long_pairs(Dataset& dataset, int64_t max_length) {
-  const auto length = [](const Row& pair) { return std::max(pair[0].length(), pair[1].length()); };
   RowTally dropped;
   int64_t longest = 0;
-  for (const Row& pair : dataset.rows) {
-    longest = std::max(longest, length(pair));
-    if (length(pair) > max_length) dropped.add(pair[0].line);
-  }
+  dataset.rows = dataset.rows.filtered([&](const Row& pair) {
+    const int64_t length = std::max(pair[0].length(), pair[1].length());
+    longest = std::max(longest, length);
+    if (length > max_length) dropped.add(pair[0].line);
+    return length <= max_length;
+  });
   if (!dropped) return;
-  if (dropped.count() == std::ssize(dataset.rows)) {
+  if (dataset.rows.empty()) {
     throw InputError(fmt::format("{}: every pair has a side longer than max_length {}; the longest has {}.",
-                                 dataset.source.string(), max_length, counted(longest, "token")),
+                                 dataset.source, max_length, counted(longest, "token")),
                      "Raise max_length, or shorten the rows.");
   }
-  std::erase_if(dataset.rows, [&](const Row& pair) { return length(pair) > max_length; });
   dataset.notes.push_back(fmt::format("Dropped {} with a side longer than max_length {}; the longest has {}.",
-                                      dropped.describe(), max_length, counted(longest, "token")));
+                                      dropped.describe(dataset.origins), max_length, counted(longest, "token")));
 }
 
 void cut_answers(Dataset& dataset, const PreferenceDataOptions& options, const Formatter& formatter) {
@@ -86,7 +79,6 @@ void cut_answers(Dataset& dataset, const PreferenceDataOptions& options, const F
             .max_completion_length = options.max_completion_length,
             .keeps_cut_off = options.form == PreferenceForm::labelled},
            formatter.stop_tokens());
-  std::erase_if(dataset.rows, [](const Row& row) { return !has_targets(row); });
 }
 
 void note_identical_sides(Dataset& dataset) {
@@ -97,7 +89,7 @@ void note_identical_sides(Dataset& dataset) {
   if (!identical) return;
   dataset.notes.push_back(
       fmt::format("Chosen and rejected are identical in {}, as written or once truncated, and so show no preference.",
-                  identical.describe()));
+                  identical.describe(dataset.origins)));
 }
 
 void note_single_label(Dataset& dataset) {
@@ -140,13 +132,12 @@ void PreferenceDataOptions::declare(OptionTable& table) {
       .at_least(1);
 }
 
-Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter, uint64_t seed,
-                            Need need) {
-  Splits splits =
-      read_splits(options.splits, seed, need, [&](const RowFile& file) { return read_rows(file, options, formatter); });
-  if (need != Need::evaluation) finish(splits.train, options, formatter);
-  if (splits.eval) finish(*splits.eval, options, formatter);
-  return splits;
+Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter,
+                            const DataRequest& request) {
+  const Recipe recipe{.settings = settings_of(fmt::format("preferences {}", static_cast<int>(options.form)), options),
+                      .read = [&](RowStream& rows) { return read_rows(rows, options.form, formatter); },
+                      .finish = [&](Dataset& dataset, bool) { finish(dataset, options, formatter); }};
+  return load_splits(options.splits, recipe, formatter, request);
 }
 
 std::vector<Example> mismatched(std::span<const Example* const> examples, std::optional<int64_t> max_length) {
@@ -164,10 +155,11 @@ std::vector<Example> mismatched(std::span<const Example* const> examples, std::o
   return result;
 }
 
-Dataset load_rows_to_score(const std::string& dataset_name, const std::string& split, const Formatter& formatter) {
-  const Path file = split_file(dataset_name, split);
-  const auto make = [&](const Json& row, int64_t line) { return make_row_to_score(row, line, formatter); };
-  return {.source = file, .rows = RowFile(file).convert<Row>(BadRows::fail, make).rows};
+Dataset load_rows_to_score(Reading reading, const Formatter& formatter) {
+  RowStream rows(std::move(reading));
+  rows.convert([&](const Json& row, int64_t line) { return make_row_to_score(row, line, formatter); },
+               [&](const Row& row) { rows.add(row); });
+  return rows.finish();
 }
 
 }  // namespace burnish

@@ -29,13 +29,14 @@ struct PreferenceDataOptions {
 
 /// Reads, tokenises, masks and truncates the rows for preference training. Every example has a target. The two of a
 /// pair have the same tokens before their targets, unless the form is `whole_pairs` or they were cut by `keep_end`.
-Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter, uint64_t seed, Need need);
+Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter,
+                            const DataRequest& request);
 
 /// KTO's mismatched pairs: each labelled example's prompt with the completion of the one before it, cyclically.
 std::vector<Example> mismatched(std::span<const Example* const> examples, std::optional<int64_t> max_length);
 
 /// Every row of a file, in its order and uncut, in the form of `whole_pairs`: two examples for a pair, and one for
 /// "text", "messages", or "prompt" and "completion".
-Dataset load_rows_to_score(const std::string& dataset_name, const std::string& split, const Formatter& formatter);
+Dataset load_rows_to_score(Reading reading, const Formatter& formatter);
 
 }  // namespace burnish

@@ -1,10 +1,12 @@
 #include "data/preference_row.h"
 
 #include <algorithm>
-#include <cctype>
+#include <charconv>
+#include <cmath>
 #include <span>
 #include <utility>
 
+#include "core/strings.h"
 #include "data/exchange.h"
 #include "data/row_fields.h"
 #include "data/targets.h"
@@ -72,17 +74,24 @@ Row at_line(Row examples, int64_t line) {
 /// Spreadsheets and table formats write truth values as numbers or as words.
 bool label_field(const Json& row) {
   const Json label = has(row, "label") ? row["label"] : Json();
-  std::string word = label.is_string() ? label.get<std::string>() : "";
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  if (label == true || label == 1 || word == "true") return true;
-  if (label == false || label == 0 || word == "false") return false;
+  const std::string word = label.is_string() ? lower_case(label) : "";
+  if (label == true || label == 1 || word == "true" || word == "1" || word == "1.0") return true;
+  if (label == false || label == 0 || word == "false" || word == "0" || word == "0.0") return false;
   throw wrong_field(row, "label", "true or false");
 }
 
 double margin_field(const Json& row) {
   if (!has(row, "margin")) return 0;
-  if (!row["margin"].is_number()) throw wrong_field(row, "margin", "a number");
-  return row["margin"].get<double>();
+  if (row["margin"].is_number()) return row["margin"].get<double>();
+  std::string text = row["margin"].is_string() ? row["margin"] : "";
+  // A decimal comma, unless it could be one that marks thousands.
+  if (const size_t comma = text.find(',');
+      comma != std::string::npos && (text.size() != comma + 4 || text.starts_with("0,")))
+    text[comma] = '.';
+  double margin = NAN;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), margin).ptr;
+  if (end != text.data() + text.size() || !std::isfinite(margin)) throw wrong_field(row, "margin", "a number");
+  return margin;
 }
 
 Exchange read_row(const Json& row, PreferenceForm form) {

@@ -6,9 +6,7 @@
 
 #include "core/strings.h"
 #include "data/row_fields.h"
-#include "data/row_file.h"
 #include "data/row_tally.h"
-#include "data/sources.h"
 
 namespace burnish {
 namespace {
@@ -43,41 +41,40 @@ void add_variables(Json& row, const PromptForm& form) {
   row["chat_template_kwargs"] = std::move(variables);
 }
 
-Converted<Example> read_prompts(const RowFile& file, BadRows bad_rows, const PromptForm& form,
-                                const Formatter& formatter) {
+Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& formatter) {
   form.check();
-  return file.convert<Example>(bad_rows, [&](const Json& row, int64_t line) {
-    Example prompt = make_prompt(row, form, formatter);
-    prompt.line = line;
-    return prompt;
-  });
+  rows.convert(
+      [&](const Json& row, int64_t line) {
+        Row made = {make_prompt(row, form, formatter)};
+        made[0].line = line;
+        return made;
+      },
+      [&](const Row& row) { rows.add(row); });
+  return rows.finish();
 }
 
-Dataset read_rows(const RowFile& file, const PromptDataOptions& options, const Formatter& formatter) {
-  auto [prompts, notes] = read_prompts(file, options.splits.bad_rows(), options.form, formatter);
-  Dataset data{.source = file.path(), .notes = std::move(notes)};
+Dataset read_rows(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
+  Dataset data = read_prompts(rows, options.form, formatter);
   RowTally shortened;
   RowTally dropped;
-  for (Example& prompt : prompts) {
+  data.rows = data.rows.filtered([&](Row& row) {
+    Example& prompt = row[0];
     if (options.shorten(prompt)) shortened.add(prompt.line);
-    if (options.fits(prompt)) {
-      data.rows.push_back({std::move(prompt)});
-    } else {
-      dropped.add(prompt.line);
-    }
-  }
+    if (!options.fits(prompt)) dropped.add(prompt.line);
+    return options.fits(prompt);
+  });
   if (data.rows.empty()) {
-    throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.",
-                                 file.path().string(), *options.max_length),
+    throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.", data.source,
+                                 *options.max_length),
                      "Raise max_length, or shorten the prompts.");
   }
   if (shortened) {
     data.notes.push_back(fmt::format("Cut the start off the prompt of {}, to max_prompt_length {}.",
-                                     shortened.describe(), *options.max_prompt_length));
+                                     shortened.describe(data.origins), *options.max_prompt_length));
   }
   if (dropped) {
     data.notes.push_back(fmt::format("Dropped {} with no room for a completion within max_length {}.",
-                                     dropped.describe(), *options.max_length));
+                                     dropped.describe(data.origins), *options.max_length));
   }
   return data;
 }
@@ -111,9 +108,10 @@ Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter
   return example;
 }
 
-std::vector<Example> load_prompts(const std::string& dataset_name, const std::string& split, const Formatter& formatter,
-                                  const PromptForm& form) {
-  return read_prompts(RowFile(split_file(dataset_name, split)), BadRows::fail, form, formatter).rows;
+Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form) {
+  reading.columns.named = {form.text_column, form.question_column};
+  RowStream rows(std::move(reading));
+  return read_prompts(rows, form, formatter);
 }
 
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form) {
@@ -144,9 +142,11 @@ bool PromptDataOptions::fits(const Example& prompt) const {
   return !max_length || (prompt.length() < *max_length && std::ssize(prompt.source) <= *max_length);
 }
 
-Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, uint64_t seed, Need need) {
-  return read_splits(options.splits, seed, need,
-                     [&](const RowFile& file) { return read_rows(file, options, formatter); });
+Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
+  const Recipe recipe{.settings = settings_of("prompts", options),
+                      .columns = {options.form.text_column, options.form.question_column},
+                      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); }};
+  return load_splits(options.splits, recipe, formatter, request);
 }
 
 }  // namespace burnish

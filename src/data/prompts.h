@@ -25,8 +25,7 @@ struct PromptForm {
 Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter);
 
 /// Those of a whole file, in its order.
-std::vector<Example> load_prompts(const std::string& dataset_name, const std::string& split, const Formatter& formatter,
-                                  const PromptForm& form = {});
+Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form = {});
 
 /// A question as a user's turn when the model has a chat template, and as plain text otherwise.
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form = {});
@@ -46,6 +45,6 @@ struct PromptDataOptions {
   [[nodiscard]] bool fits(const Example& prompt) const;
 };
 
-Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, uint64_t seed, Need need);
+Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request);
 
 }  // namespace burnish

@@ -20,16 +20,16 @@ void RowDoubts::check_ending(std::span<const Example> row) {
   if (has_targets(row) && !std::ranges::all_of(row, stops)) endless_.add(row.front().line);
 }
 
-void RowDoubts::add_notes(std::vector<std::string>& notes) const {
+void RowDoubts::add_notes(Dataset& dataset) const {
   if (unusual_) {
-    notes.push_back(fmt::format("The chat template may leave out turns with a role such as {}, found in {}.",
-                                in_quotes(first_unusual_role_), unusual_.describe()));
+    dataset.notes.push_back(fmt::format("The chat template may leave out turns with a role such as {}, found in {}.",
+                                        in_quotes(first_unusual_role_), unusual_.describe(dataset.origins)));
   }
   if (endless_) {
-    notes.push_back(
+    dataset.notes.push_back(
         fmt::format("No EOS or end-of-turn token is a target in {}, so the model may not learn to stop. "
                     "Check that the vocabulary has the chat template's control tokens.",
-                    endless_.describe()));
+                    endless_.describe(dataset.origins)));
   }
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/example.h"
+#include "data/dataset.h"
 #include "data/formatter.h"
 #include "data/row_tally.h"
 
@@ -22,7 +22,7 @@ class RowDoubts {
   /// Looks for a stop token among the targets of each example.
   void check_ending(std::span<const Example> row);
 
-  void add_notes(std::vector<std::string>& notes) const;
+  void add_notes(Dataset& dataset) const;
 
  private:
   std::vector<TokenId> stop_tokens_;

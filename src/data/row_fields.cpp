@@ -90,14 +90,20 @@ InputError wrong_field(const Json& object, std::string_view key, std::string_vie
   return InputError(fmt::format("{} is {}, but must be {}.", in_quotes(key), found, wanted));
 }
 
-InputError unknown_form(const Json& row, std::string_view accepted) {
+std::string columns_of(const Json& row) {
   std::vector<std::string> columns;
   for (const auto& [key, value] : row.items()) {
     if (columns.size() < max_listed_columns) columns.push_back(in_quotes(key));
   }
   if (row.size() > columns.size()) columns.emplace_back("...");
-  const std::string found = columns.empty() ? "no columns" : fmt::format("the columns {}", fmt::join(columns, ", "));
-  return InputError(fmt::format("the row has {}, which is no known form.", found), std::string(accepted));
+  return columns.empty() ? "no columns" : fmt::format("the columns {}", fmt::join(columns, ", "));
+}
+
+InputError unknown_form(const Json& row, std::string_view accepted) {
+  return InputError(
+      fmt::format("the row has {}, which is no known form.", columns_of(row)),
+      fmt::format("{} Alpaca's and ShareGPT's forms are read too, and --dataset_columns OURS=THEIRS renames a column.",
+                  accepted));
 }
 
 const std::string& text_field(const Json& row, std::string_view key) {

@@ -15,6 +15,9 @@ namespace burnish {
 /// The error for a field that is missing or is not `wanted`.
 InputError wrong_field(const Json& object, std::string_view key, std::string_view wanted);
 
+/// `the columns "a", "b"`, for a message.
+std::string columns_of(const Json& row);
+
 /// The error for a row that has none of the `accepted` forms. It lists the row's columns.
 InputError unknown_form(const Json& row, std::string_view accepted);
 

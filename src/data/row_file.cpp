@@ -1,103 +1,126 @@
 #include "data/row_file.h"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "core/parallel.h"
+#include "core/memory.h"
 #include "core/strings.h"
-#include "data/sources.h"
+#include "data/arrow_rows.h"
+#include "data/file_names.h"
+#include "data/json_rows.h"
+#include "data/table_rows.h"
+#include "io/compression.h"
 #include "io/encoding.h"
 
 namespace burnish {
 namespace {
 
-constexpr int64_t max_listed_rows = 20;
+struct OtherFormat {
+  std::string_view name;
+  /// How such a file starts.
+  std::string_view magic;
+  std::string_view remedy;
+};
 
-std::string read_rows_text(const Path& path) {
-  refuse_other_formats(path, "");
-  std::string bytes = read_file(path);
-  refuse_other_formats(path, bytes);
-  std::string text = to_utf8(std::move(bytes), path.string());
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  // DOS's `copy` leaves an end-of-file mark.
-  if (text.ends_with('\x1a')) text.pop_back();
-  return text;
+constexpr auto other_formats = std::to_array<OtherFormat>({
+    {"a spreadsheet or a zip archive", "PK\x03\x04", "Save the sheet as CSV UTF-8, or unpack the archive with unzip."},
+    {"a spreadsheet", "\xd0\xcf\x11\xe0", "Save the sheet as CSV UTF-8."},
+    {"compressed with bzip2", "BZh91AY", "Unpack it with bunzip2."},
+    {"compressed with xz", "\xfd\x37\x7a\x58\x5a", "Unpack it with unxz."},
+    {"a Git LFS pointer", "version https://git-lfs", "Fetch its content with: git lfs pull"},
+    {"a web page", "<!DOCTYPE html", "Download the raw file, and not the page that shows it."},
+    {"a web page", "<!doctype html", "Download the raw file, and not the page that shows it."},
+});
+
+void refuse_other_formats(const Path& path, std::string_view bytes) {
+  for (const auto& [name, magic, remedy] : other_formats) {
+    if (!bytes.starts_with(magic)) continue;
+    throw InputError(fmt::format("{}: is {}, which Burnish does not read.", path.string(), name), std::string(remedy));
+  }
+}
+
+/// Old Macs, and Excel there, end lines with a carriage return alone.
+Bytes with_line_feeds(const Bytes& bytes, const Path& scratch) {
+  const std::string_view start = bytes.view().substr(0, 1 << 20);
+  if (start.find('\n') != std::string_view::npos || start.find('\r') == std::string_view::npos) return bytes;
+  Spool out(scratch);
+  for_each_piece(bytes, [&](std::string_view piece) {
+    std::string text(piece);
+    std::ranges::replace(text, '\r', '\n');
+    out.append(text);
+  });
+  return std::move(out).finish();
+}
+
+Bytes text_of(const Path& path, const Path& scratch) {
+  const Bytes bytes = unpacked(read_bytes(path, scratch), path.native(), scratch);
+  if (is_arrow_or_parquet(bytes.view())) return arrow_as_json_lines(path, bytes, scratch);
+  refuse_other_formats(path, bytes.view());
+  return with_line_feeds(narrowed(bytes, path.native(), scratch), scratch);
+}
+
+/// Each line of plain text that is not blank is a row.
+class LineReader final : public RowReader {
+ public:
+  explicit LineReader(std::string_view text) : rest_(text) {}
+
+  std::optional<RowSpan> next() override {
+    while (!rest_.empty()) {
+      std::string_view text = rest_.substr(0, rest_.find('\n'));
+      rest_.remove_prefix(std::min(text.size() + 1, rest_.size()));
+      ++line_;
+      if (text.ends_with('\r')) text.remove_suffix(1);
+      if (text.find_first_not_of(" \t") != std::string_view::npos) return RowSpan{text, line_};
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Json parse(const RowSpan& row) const override { return {{"text", row.text}}; }
+
+ private:
+  std::string_view rest_;
+  int64_t line_ = 0;
+};
+
+std::unique_ptr<RowReader> reader_for(std::string_view text, const Path& path, std::span<const std::string> columns) {
+  const std::string extension = format_extension(path);
+  if (starts_like_json(text)) return json_rows(text, path);
+  if (extension == ".csv" || extension == ".tsv" || starts_like_table(text, columns))
+    return table_rows(text, path, columns);
+  if (extension == ".txt") return std::make_unique<LineReader>(text);
+  return json_rows(text, path);
 }
 
 }  // namespace
 
-RowFile::RowFile(Path path)
-    : path_(std::move(path)), text_(read_rows_text(path_)), rows_(find_rows(text_, path_.native())) {
-  if (rows_.empty()) {
-    throw InputError(fmt::format("{}: has no rows.", path_.string()), "Write one JSON object on each line.");
-  }
+RowFile::RowFile(const Path& path, std::span<const std::string> columns, const Path& scratch)
+    : name_(path), bytes_(text_of(path, scratch)), text_(bytes_.view()) {
+  while (text_.starts_with(byte_order_mark)) text_.remove_prefix(byte_order_mark.size());
+  // DOS's `copy` leaves an end-of-file mark.
+  if (text_.ends_with('\x1a')) text_.remove_suffix(1);
+  reader_ = reader_for(text_, path, columns);
 }
 
-void RowFile::thin_to(int64_t bytes) {
-  constexpr int64_t least_rows = 32;
-  const int64_t stride = std::min(std::ssize(text_) / bytes, size() / least_rows);
-  if (stride <= 1) return;
-  const int64_t longest =
-      std::ranges::max_element(rows_, {}, [](const RowSpan& row) { return row.text.size(); }) - rows_.begin();
-  std::vector<RowSpan> kept;
-  for (int64_t i = longest % stride; i < size(); i += stride) kept.push_back(rows_[i]);
-  rows_ = std::move(kept);
+std::optional<RowSpan> RowFile::next() {
+  const std::optional<RowSpan> row = reader_->next();
+  if (row) bytes_.touched(row->text);
+  return row;
 }
 
-void RowFile::visit_row(int64_t index, BadRows policy, const Visitor& visitor) const {
-  const char* remedy =
-      policy == BadRows::fail_and_offer_skip ? "Fix the row, or pass --skip_bad_rows to leave it out." : "Fix the row.";
-  Json row;
-  try {
-    row = rows_[index].parse(path_.native());
-  } catch (const InputError& error) {
-    throw InputError(error.problem(), remedy);
+Json RowFile::parse(const RowSpan& row) const {
+  const auto reject = [&](const std::string& problem) {
+    return InputError(fmt::format("{}:{}: the row {}.", name_, row.line, problem));
+  };
+  if (std::ssize(row.text) > max_row_bytes) {
+    throw reject(fmt::format("has {}, and the limit is {}", byte_size(std::ssize(row.text)), byte_size(max_row_bytes)));
   }
-  try {
-    if (!row.is_object()) throw InputError(fmt::format("the row is {}, but must be a JSON object.", describe(row)));
-    visitor(index, row);
-  } catch (const InputError& error) {
-    throw InputError(error.problem(), error.remedy().empty() ? remedy : error.remedy())
-        .at(fmt::format("{}:{}", path_.string(), rows_[index].line));
-  }
-}
-
-bool RowFile::is_usable(int64_t index, const Visitor& visitor) const {
-  try {
-    const Json row = parse_json(rows_[index].text, "");
-    if (row.is_object()) visitor(index, row);
-    return row.is_object();
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-std::vector<std::string> RowFile::visit(BadRows policy, const Visitor& visitor) const {
-  const int64_t size = std::ssize(rows_);
-  if (policy != BadRows::skip) {
-    parallel_for_each(size, [&](int64_t index) { visit_row(index, policy, visitor); });
-    return {};
-  }
-  std::vector<uint8_t> usable(size);
-  parallel_for_each(size, [&](int64_t index) { usable[index] = is_usable(index, visitor) ? 1 : 0; });
-  const int64_t skipped = std::ranges::count(usable, 0);
-  if (skipped == 0) return {};
-
-  std::vector notes = {
-      fmt::format("Skipped {}{}.", counted(skipped, "bad row"),
-                  skipped > max_listed_rows ? fmt::format("; the first {} follow", max_listed_rows) : "")};
-  // An exact message can cost a pass over the line, so only the rows that are listed get one.
-  for (int64_t index = 0; index < size && std::ssize(notes) <= max_listed_rows; ++index) {
-    try {
-      if (usable[index] == 0) visit_row(index, policy, visitor);
-    } catch (const InputError& error) {
-      if (skipped == size) throw InputError(error.problem() + " No row of the file can be used.", error.remedy());
-      notes.push_back("Skipped " + error.problem());
-    }
-  }
-  return notes;
+  check_utf8(row.text, name_, row.line);
+  Json json = reader_->parse(row);
+  if (!json.is_object()) throw reject(fmt::format("is {}, but must be a JSON object", describe(json)));
+  return json;
 }
 
 }  // namespace burnish

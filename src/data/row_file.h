@@ -1,70 +1,37 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "data/row_spans.h"
-#include "io/json.h"
+#include "data/row_reader.h"
+#include "io/bytes.h"
 
 namespace burnish {
 
-/// What to do about a row that cannot be used.
-enum class BadRows {
-  fail,
-  /// The same, in a command that has --skip_bad_rows to suggest.
-  fail_and_offer_skip,
-  skip,
-};
+constexpr int64_t max_row_bytes = 64 << 20;
 
-/// What the rows of a file were made into, in file order.
-template <class T>
-struct Converted {
-  std::vector<T> rows;
-  /// Sentences for the user that count and list the skipped rows.
-  std::vector<std::string> notes;
-};
-
-/// A JSON Lines or JSON file. Its content, not its extension, says which. Rows are parsed only while they are used.
+/// The rows of one file, in any format, compression and encoding. Its content says which, where that is clear, and else
+/// its extension.
 class RowFile {
  public:
-  /// Throws InputError when the file has no rows or is in another format.
-  explicit RowFile(Path path);
-  RowFile(const RowFile&) = delete;
-  RowFile& operator=(const RowFile&) = delete;
+  /// `columns` are the names that a table's header may have. Throws InputError for a format that is not read.
+  RowFile(const Path& path, std::span<const std::string> columns, const Path& scratch);
 
-  [[nodiscard]] const Path& path() const { return path_; }
-  [[nodiscard]] int64_t size() const { return std::ssize(rows_); }
+  [[nodiscard]] int64_t text_bytes() const { return std::ssize(text_); }
+  [[nodiscard]] const std::vector<std::string>& notes() const { return reader_->notes; }
 
-  /// Keeps evenly spaced rows of about this many bytes in all, and the longest.
-  void thin_to(int64_t bytes);
-
-  /// Calls `make(row, line)` for every row, which is an object, on all cores. An InputError from `make` marks a bad
-  /// row, and gets the file and line in front. The first is thrown, unless some rows are good and `policy` is to skip.
-  template <class T, class Make>
-  [[nodiscard]] Converted<T> convert(BadRows policy, const Make& make) const {
-    std::vector<std::optional<T>> made(rows_.size());
-    Converted<T> result{.notes =
-                            visit(policy, [&](int64_t i, const Json& row) { made[i] = make(row, rows_[i].line); })};
-    for (std::optional<T>& row : made) {
-      if (row) result.rows.push_back(std::move(*row));
-    }
-    return result;
-  }
+  std::optional<RowSpan> next();
+  /// Throws InputError, with file and line, unless the row is an object. Any thread may call it.
+  [[nodiscard]] Json parse(const RowSpan& row) const;
 
  private:
-  using Visitor = std::function<void(int64_t, const Json&)>;
-
-  [[nodiscard]] std::vector<std::string> visit(BadRows policy, const Visitor& visitor) const;
-  void visit_row(int64_t index, BadRows policy, const Visitor& visitor) const;
-  [[nodiscard]] bool is_usable(int64_t index, const Visitor& visitor) const;
-
-  Path path_;
-  std::string text_;
-  std::vector<RowSpan> rows_;
+  std::string name_;
+  Bytes bytes_;
+  std::string_view text_;
+  std::unique_ptr<RowReader> reader_;
 };
 
 }  // namespace burnish

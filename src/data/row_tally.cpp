@@ -1,7 +1,6 @@
 #include "data/row_tally.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "core/strings.h"
 
@@ -12,8 +11,8 @@ void RowTally::add(int64_t line) {
   if (++count_ <= max_listed) first_lines_.push_back(line);
 }
 
-std::string RowTally::describe() const {
-  return fmt::format("{} (line{} {}{})", counted(count_, "row"), count_ == 1 ? "" : "s", fmt::join(first_lines_, ", "),
+std::string RowTally::describe(const Origins& origins) const {
+  return fmt::format("{} ({}{})", counted(count_, "row"), origins.describe(first_lines_),
                      count_ > std::ssize(first_lines_) ? ", ..." : "");
 }
 

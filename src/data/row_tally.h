@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "data/origins.h"
+
 namespace burnish {
 
 /// Counts the rows to which something happened, and keeps the lines of the first few for a note.
@@ -15,7 +17,7 @@ class RowTally {
   [[nodiscard]] int64_t count() const { return count_; }
   explicit operator bool() const { return count_ > 0; }
   /// "1 row (line 7)", "12 rows (lines 3, 4, 9, ...)".
-  [[nodiscard]] std::string describe() const;
+  [[nodiscard]] std::string describe(const Origins& origins) const;
 
  private:
   int64_t count_ = 0;

@@ -8,57 +8,53 @@
 
 #include "core/random.h"
 #include "data/row_doubts.h"
-#include "data/row_file.h"
 #include "data/row_tally.h"
 
 namespace burnish {
 namespace {
 
-/// Notes on rows that are valid, but may not train what the user thinks.
-void note_doubts(const std::vector<SftExample>& rows, const SftRowOptions& options, const Formatter& formatter,
-                 std::vector<std::string>& notes) {
+void note_mixed_forms(const std::map<SftForm, RowTally>& forms, Dataset& dataset) {
+  if (forms.size() <= 1) return;
+  std::vector<std::string> parts;
+  for (const auto& [form, tally] : forms) {
+    const char* name = form == SftForm::text           ? "text"
+                       : form == SftForm::conversation ? "messages"
+                                                       : "prompt and completion";
+    parts.push_back(fmt::format("{} in {}", name, tally.describe(dataset.origins)));
+  }
+  dataset.notes.push_back(fmt::format("The file mixes forms: {}.", fmt::join(parts, "; ")));
+}
+
+/// Notes the rows that are valid, but may not train what the user thinks.
+Dataset read_rows(RowStream& rows, const SftRowOptions& options, const Formatter& formatter) {
   RowDoubts doubts(formatter);
   std::map<SftForm, RowTally> forms;
   RowTally without_prompt;
-  for (const auto& [example, form, unusual_role] : rows) {
-    forms[form].add(example.line);
-    if (form != SftForm::prompt_completion) without_prompt.add(example.line);
-    doubts.check_role(example.line, unusual_role);
-    doubts.check_ending({&example, 1});
-  }
+  rows.convert([&](const Json& row, int64_t line) { return make_sft_example(row, line, options, formatter); },
+               [&](const SftExample& made) {
+                 const auto& [example, form, unusual_role] = made;
+                 forms[form].add(example.line);
+                 if (form != SftForm::prompt_completion) without_prompt.add(example.line);
+                 doubts.check_role(example.line, unusual_role);
+                 doubts.check_ending({&example, 1});
+                 rows.add({example});
+               });
 
-  if (forms.size() > 1) {
-    std::vector<std::string> parts;
-    for (const auto& [form, tally] : forms) {
-      const char* name = form == SftForm::text           ? "text"
-                         : form == SftForm::conversation ? "messages"
-                                                         : "prompt and completion";
-      parts.push_back(fmt::format("{} in {}", name, tally.describe()));
-    }
-    notes.push_back(fmt::format("The file mixes forms: {}.", fmt::join(parts, "; ")));
-  }
+  Dataset dataset = rows.finish();
+  note_mixed_forms(forms, dataset);
   if (without_prompt && options.completion_only_loss == true) {
-    notes.push_back(
+    dataset.notes.push_back(
         fmt::format("completion_only_loss finds no prompt to leave out in {}. For chats, see assistant_only_loss.",
-                    without_prompt.describe()));
+                    without_prompt.describe(dataset.origins)));
   }
-  doubts.add_notes(notes);
-}
-
-Dataset read_rows(const RowFile& file, const SftDataOptions& options, const Formatter& formatter) {
-  auto [rows, notes] = file.convert<SftExample>(options.splits.bad_rows(), [&](const Json& row, int64_t line) {
-    return make_sft_example(row, line, options.rows, formatter);
-  });
-  note_doubts(rows, options.rows, formatter, notes);
-  Dataset dataset{.source = file.path(), .notes = std::move(notes)};
-  for (SftExample& row : rows) dataset.rows.emplace_back().push_back(std::move(row.example));
+  doubts.add_notes(dataset);
   return dataset;
 }
 
-template <class T>
-void shuffle(std::vector<T>& items, RandomKey key) {
-  std::vector<T> before = std::exchange(items, {});
-  for (const int64_t index : key.permutation(std::ssize(before))) items.push_back(std::move(before[index]));
+Rows shuffled(const Rows& rows, RandomKey key) {
+  RowWriter out = rows.writer();
+  for (const int64_t index : key.permutation(rows.size())) out.add(rows[index]);
+  return std::move(out).finish();
 }
 
 void finish(Dataset& dataset, bool packing, const SftDataOptions& options, const Formatter& formatter, RandomKey key) {
@@ -66,19 +62,13 @@ void finish(Dataset& dataset, bool packing, const SftDataOptions& options, const
            {.max_length = options.max_length,
             .mode = options.truncation_mode,
             .will_be_split = packing && options.packing_strategy != PackingStrategy::bfd,
+            .keeps_rows_without_target = packing,
             .assistant_only_loss = options.rows.assistant_only_loss},
            formatter.stop_tokens());
-  if (packing) {
-    std::vector<Example> examples;
-    examples.reserve(dataset.rows.size());
-    for (Row& row : dataset.rows) examples.push_back(std::move(row.front()));
-    if (options.shuffle_dataset) shuffle(examples, key.with("examples"));
-    dataset.rows = pack(std::move(examples), *options.max_length, options.packing_strategy);
-  }
-  // Only now, because TRL packs examples without a target too, and the others should share rows as they do there.
-  for (Row& row : dataset.rows) std::erase_if(row, [](const Example& example) { return example.target_count() == 0; });
-  std::erase_if(dataset.rows, [](const Row& row) { return row.empty(); });
-  if (options.shuffle_dataset) shuffle(dataset.rows, key.with("rows"));
+  Rows& rows = dataset.rows;
+  if (packing && options.shuffle_dataset) rows = shuffled(rows, key.with("examples"));
+  if (packing) rows = pack(rows, *options.max_length, options.packing_strategy);
+  if (options.shuffle_dataset) rows = shuffled(rows, key.with("rows"));
 }
 
 void check_for_encoder(const SftDataOptions& options) {
@@ -119,17 +109,20 @@ void SftDataOptions::declare(OptionTable& table) {
   table.option("shuffle_dataset", shuffle_dataset, "Shuffle the examples before packing, and the rows after it.");
 }
 
-Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, uint64_t seed, Need need) {
+Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, const DataRequest& request) {
   check_packing(options);
   if (formatter.decoder_start()) check_for_encoder(options);
-  Splits splits =
-      read_splits(options.splits, seed, need, [&](const RowFile& file) { return read_rows(file, options, formatter); });
-  const RandomKey order = RandomKey(seed).with("shuffle_dataset");
-  if (need != Need::evaluation) finish(splits.train, options.packing, options, formatter, order.with("train"));
-  if (splits.eval) {
-    finish(*splits.eval, options.eval_packing.value_or(options.packing), options, formatter, order.with("eval"));
-  }
-  return splits;
+  const RandomKey order = RandomKey(request.seed).with("shuffle_dataset");
+  const Recipe recipe{.settings = settings_of("sft", options),
+                      .columns = {options.rows.dataset_text_field},
+                      .read = [&](RowStream& rows) { return read_rows(rows, options.rows, formatter); },
+                      .finish =
+                          [&](Dataset& dataset, bool is_training) {
+                            const bool packing =
+                                is_training ? options.packing : options.eval_packing.value_or(options.packing);
+                            finish(dataset, packing, options, formatter, order.with(is_training ? "train" : "eval"));
+                          }};
+  return load_splits(options.splits, recipe, formatter, request);
 }
 
 }  // namespace burnish

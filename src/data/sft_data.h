@@ -27,6 +27,6 @@ struct SftDataOptions {
 };
 
 /// Reads, tokenises, masks, truncates and packs the rows for supervised tuning.
-Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, uint64_t seed, Need need);
+Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, const DataRequest& request);
 
 }  // namespace burnish

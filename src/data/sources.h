@@ -1,24 +1,37 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "io/files.h"
+#include "core/error.h"
+#include "data/columns.h"
+#include "io/hub.h"
 
 namespace burnish {
 
-/// Whether a data set is a folder of splits rather than one file. Throws InputError when it is neither.
-bool has_splits(const std::string& dataset_name);
+/// One data set: a file, a pattern of files, a folder of splits, or a name on the hub.
+struct Source {
+  std::string name;
+  /// The folder within it that holds one configuration.
+  std::string config;
+  /// Patterns for the files within it, in place of a split.
+  std::vector<std::string> patterns;
+  std::string split = "train";
+  Columns columns;
+  DownloadProgress progress;
 
-/// The file of a folder that has the split as a word of its name, as "train.jsonl" and "chats-train.json" have "train".
-/// A lone file that names no split is the "train" split. Throws InputError when several files match.
-std::optional<Path> find_split(const Path& folder, const std::string& split);
+  /// Whether it is a folder or on the hub. Throws InputError when there is no such data set.
+  [[nodiscard]] bool has_splits() const;
 
-/// The file that holds a split: the data set itself if it is a file. Throws InputError when there is none.
-Path split_file(const std::string& dataset_name, const std::string& split);
+  /// The files of its split, downloaded if need be. With `takes_unnamed`, as always for "train", files that name no
+  /// split will do. Throws InputError when there are none.
+  [[nodiscard]] std::vector<Path> files(bool takes_unnamed = false) const;
+};
 
-/// Throws InputError, with a way to convert it, for a file whose name or first bytes show a format other than JSON.
-void refuse_other_formats(const Path& file, std::string_view content);
+/// The split is not there.
+class NoSuchSplit : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 }  // namespace burnish

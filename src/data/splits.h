@@ -5,8 +5,9 @@
 #include <string>
 
 #include "core/options.h"
-#include "data/dataset.h"
-#include "data/row_file.h"
+#include "data/formatter.h"
+#include "data/mixture.h"
+#include "data/row_stream.h"
 
 namespace burnish {
 
@@ -22,26 +23,73 @@ enum class Need {
   lengths,
 };
 
+/// What a command asks of the data.
+struct DataRequest {
+  uint64_t seed = 0;
+  Need need = Need::training;
+  DownloadProgress downloads;
+  /// Told what is about to take a while.
+  std::function<void(std::string_view)> note;
+};
+
 /// Where the rows of any method come from.
 struct SplitOptions {
-  std::string dataset_name;
+  std::vector<std::string> dataset_name;
+  std::vector<std::string> datasets;
+  std::string dataset_config;
   std::string dataset_train_split = "train";
   std::string dataset_test_split = "test";
+  std::vector<std::string> dataset_columns;
+  std::vector<double> dataset_weights;
+  bool dataset_oversampling = false;
   std::string eval_dataset_name;
   double val_size = 0;
   bool skip_bad_rows = false;
+  std::string dataset_cache_dir;
 
   /// Opens the section "Data".
   void declare(OptionTable& table);
+  [[nodiscard]] bool names_rows() const {
+    return !datasets.empty() || (!dataset_name.empty() && !dataset_name[0].empty());
+  }
   /// Whether the user named evaluation rows, by a file or by a share of the training rows.
   [[nodiscard]] bool names_eval_rows() const { return !eval_dataset_name.empty() || val_size > 0; }
-  [[nodiscard]] BadRows bad_rows() const { return skip_bad_rows ? BadRows::skip : BadRows::fail_and_offer_skip; }
 };
 
-/// Makes one Row of each good row of a file, at its full length and in file order.
-using ReadRows = std::function<Dataset(const RowFile& file)>;
+/// How a method prepares its rows.
+struct Recipe {
+  /// Its form of rows and its options, as `settings_of` has them.
+  std::string settings;
+  /// The columns that its options name.
+  std::vector<std::string> columns;
+  /// Makes one Row of each good row, at its full length and in file order.
+  std::function<Dataset(RowStream& rows)> read;
+  /// Cuts and packs a split, once rows are held out and sets are mixed.
+  std::function<void(Dataset& data, bool is_training)> finish = [](Dataset&, bool) {};
+};
 
-/// Reads the files that `need` asks for and holds out `val_size` rows, the same ones under every need.
-Splits read_splits(const SplitOptions& options, uint64_t seed, Need need, const ReadRows& read);
+/// The name and value of every option in a table.
+std::string settings_of(const OptionTable& table);
+
+template <class Options>
+std::string settings_of(std::string_view form, Options options) {
+  OptionTable table;
+  options.declare(table);
+  return std::string(form) + settings_of(table);
+}
+
+/// Prepares the splits that the request needs, or finds them in the cache. `val_size` holds out the same rows under
+/// every need.
+Splits load_splits(const SplitOptions& options, const Recipe& recipe, const Formatter& formatter,
+                   const DataRequest& request);
+
+/// One split as a command that does not train reads it: whole, in order, and with no bad row.
+struct PlainSource {
+  Source source;
+  std::vector<std::string> columns;
+
+  void declare(OptionTable& table, std::string help);
+  [[nodiscard]] Reading reading(const DownloadProgress& downloads) const;
+};
 
 }  // namespace burnish

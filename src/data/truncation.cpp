@@ -44,45 +44,45 @@ class Cutter {
     if (losses.stop) lost_stop_.add(line);
   }
 
-  void add_notes(std::vector<std::string>& notes) const {
+  void add_notes(std::vector<std::string>& notes, const Origins& origins) const {
     const int64_t limit = limits_.max_length.value_or(0);
     if (short_prompt_) {
       notes.push_back(fmt::format("Cut the start off the prompt of {}, to max_prompt_length {}.",
-                                  short_prompt_.describe(), *limits_.max_prompt_length));
+                                  short_prompt_.describe(origins), *limits_.max_prompt_length));
     }
     if (short_completion_) {
       notes.push_back(fmt::format("Cut the end off an answer of {}, to max_completion_length {}.",
-                                  short_completion_.describe(), *limits_.max_completion_length));
+                                  short_completion_.describe(origins), *limits_.max_completion_length));
     }
     if (too_long_ && limits_.will_be_split) {
       notes.push_back(fmt::format("Split {} longer than max_length {} into pieces that do not see each other.",
-                                  too_long_.describe(), limit));
+                                  too_long_.describe(origins), limit));
     } else if (too_long_) {
-      notes.push_back(fmt::format("Truncated {} to max_length {}; the longest row has {}.", too_long_.describe(), limit,
-                                  counted(longest_, "token")));
+      notes.push_back(fmt::format("Truncated {} to max_length {}; the longest row has {}.", too_long_.describe(origins),
+                                  limit, counted(longest_, "token")));
     }
     if (lost_stop_) {
       notes.push_back(
           fmt::format("Truncation cut the EOS or end of turn off {}, from which the model cannot learn to stop.",
-                      lost_stop_.describe()));
+                      lost_stop_.describe(origins)));
     }
     if (lost_every_target_) {
       notes.push_back(
-          fmt::format("Dropped {} with no target within max_length {}.", lost_every_target_.describe(), limit));
+          fmt::format("Dropped {} with no target within max_length {}.", lost_every_target_.describe(origins), limit));
     }
     if (never_had_target_) {
-      notes.push_back(fmt::format("Dropped {} with no target, for want of {}.", never_had_target_.describe(),
+      notes.push_back(fmt::format("Dropped {} with no target, for want of {}.", never_had_target_.describe(origins),
                                   limits_.assistant_only_loss ? "an assistant's turn" : "any text to predict"));
     }
   }
 
-  [[noreturn]] void reject_no_rows(const Path& source) const {
+  [[noreturn]] void reject_no_rows(const std::string& source) const {
     if (lost_every_target_) {
-      throw InputError(fmt::format("{}: no row has a target within max_length {}; the longest has {}.", source.string(),
+      throw InputError(fmt::format("{}: no row has a target within max_length {}; the longest has {}.", source,
                                    *limits_.max_length, counted(longest_, "token")),
                        "Raise max_length, or shorten the prompts.");
     }
-    throw InputError(fmt::format("{}: no row has a token to train on.", source.string()),
+    throw InputError(fmt::format("{}: no row has a token to train on.", source),
                      limits_.assistant_only_loss ? R"(assistant_only_loss needs turns with the role "assistant".)"
                                                  : "Check that the rows are not empty.");
   }
@@ -156,9 +156,14 @@ void declare_truncation_mode(OptionTable& table, Truncation& mode) {
 
 void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const TokenId> stop_tokens) {
   Cutter cutter(limits, stop_tokens);
-  for (Row& row : dataset.rows) cutter.cut(row);
-  if (std::ranges::none_of(dataset.rows, has_targets)) cutter.reject_no_rows(dataset.source);
-  cutter.add_notes(dataset.notes);
+  bool any_targets = false;
+  dataset.rows = dataset.rows.filtered([&](Row& row) {
+    cutter.cut(row);
+    any_targets = any_targets || has_targets(row);
+    return limits.keeps_rows_without_target || has_targets(row);
+  });
+  if (!any_targets) cutter.reject_no_rows(dataset.source);
+  cutter.add_notes(dataset.notes, dataset.origins);
 }
 
 }  // namespace burnish

@@ -24,6 +24,8 @@ struct LengthLimits {
   std::optional<int64_t> max_completion_length;
   /// Examples longer than `max_length` stay whole, since packing will split them.
   bool will_be_split = false;
+  /// They are noted as dropped all the same, and are the caller's to drop.
+  bool keeps_rows_without_target = false;
   /// What `max_length` takes off the end of an example goes into its `cut_off`.
   bool keeps_cut_off = false;
   /// Only the assistant's turns are targets, which is then the likely reason why a row has none.
@@ -31,7 +33,7 @@ struct LengthLimits {
 };
 
 /// Cuts each example to the limits, `max_length` last, and notes what that did. A row in which an example ends up with
-/// no target is noted as dropped, and is the caller's to drop. Throws InputError when that is every row.
+/// no target is dropped. Throws InputError when that is every row.
 void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const TokenId> stop_tokens);
 
 }  // namespace burnish

@@ -8,10 +8,10 @@
 
 #include "core/error.h"
 #include "core/random.h"
-#include "io/digest.h"
 #include "model/decoder.h"
 #include "model/encoder_decoder.h"
 #include "model/generation_config.h"
+#include "store/weight_digest.h"
 
 namespace burnish {
 namespace {
@@ -84,15 +84,6 @@ std::string fingerprint_weights(const Blueprint& blueprint, bool trained) {
   return fmt::format("{:016x}", sum);
 }
 
-void add_bytes(Digest& digest, const StoredTensor& tensor) {
-  std::vector<std::byte> piece(std::min<int64_t>(tensor.info.bytes(), 1 << 22));
-  for (int64_t done = 0; done < tensor.info.bytes(); done += std::ssize(piece)) {
-    const auto bytes = std::span(piece).first(std::min(std::ssize(piece), tensor.info.bytes() - done));
-    tensor.read(done, bytes);
-    digest.add(bytes);
-  }
-}
-
 }  // namespace
 
 void TuningOptions::declare(OptionTable& table) {
@@ -147,15 +138,11 @@ std::string Blueprint::fingerprint() const {
 }
 
 std::string Blueprint::digest() const {
-  Digest all(Digest::Kind::sha256);
-  all.add(fingerprint());
+  std::vector<const WeightSource*> sources;
   for (const Parameter& parameter : model.parameters) {
-    const WeightSource* source = weights.source_of(parameter.weight);
-    if (source == nullptr) continue;
-    add_bytes(all, source->tensor);
-    for (const auto& [name, part] : source->parts) add_bytes(all, part);
+    if (const WeightSource* source = weights.source_of(parameter.weight)) sources.push_back(source);
   }
-  return std::move(all).finish();
+  return digest_of(fingerprint(), sources);
 }
 
 }  // namespace burnish

@@ -6,16 +6,11 @@
 
 namespace burnish {
 
-Examples Demand::keep(std::vector<const Example*> examples) {
-  const auto held = std::make_shared<const std::vector<const Example*>>(std::move(examples));
-  kept.push_back(held);
-  return *held;
-}
-
 Examples Demand::keep(std::vector<Example> examples) {
   const auto held = std::make_shared<const std::vector<Example>>(std::move(examples));
-  kept.push_back(held);
-  return keep(pointers_to(*held));
+  const auto pointers = std::make_shared<const std::vector<const Example*>>(pointers_to(*held));
+  kept.insert(kept.end(), {held, pointers});
+  return *pointers;
 }
 
 void Rehearsal::train(const Blueprint& model, Batch batch, Objective::Form form, double times) {

@@ -55,7 +55,6 @@ struct Demand {
   /// The examples that errands refer to, where nothing else holds them.
   std::vector<std::shared_ptr<const void>> kept;
 
-  Examples keep(std::vector<const Example*> examples);
   Examples keep(std::vector<Example> examples);
 };
 

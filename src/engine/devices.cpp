@@ -8,9 +8,11 @@
 
 #include "comm/device_link.h"
 #include "core/error.h"
+#include "core/memory.h"
 #include "core/strings.h"
 #include "ops/gpu/device.h"
 #include "ops/gpu/kernels.h"
+#include "ops/sim/device.h"
 
 namespace burnish {
 namespace {
@@ -28,6 +30,33 @@ int gpu_of(const RuntimeOptions& runtime, int local_rank) {
 }
 
 }  // namespace
+
+GpuSupport gpu_support() { return {gpu::is_built(), gpu::count()}; }
+
+std::optional<GpuModel> first_gpu() {
+  if (gpu::count() == 0) return std::nullopt;
+  const gpu::Description here = gpu::describe(0);
+  GpuModel model = GpuModel::like(here.name, here.bytes);
+  model.capability = here.capability;
+  model.gibibytes = static_cast<double>(here.bytes) / (1 << 30);
+  return model;
+}
+
+DeviceSummary summarise(at::Device device) {
+  if (!device.is_cuda()) {
+    return {
+        fmt::format("{} with {}", c10::DeviceTypeName(device.type(), true), counted(at::get_num_threads(), "thread")),
+        available_memory()};
+  }
+  const gpu::Description here = gpu::describe(device.index());
+  return {fmt::format("{} (compute capability {}.{})", here.name, here.capability / 10, here.capability % 10),
+          gpu::available_bytes()};
+}
+
+std::optional<int64_t> peak_bytes_on(at::Device device) {
+  if (device.is_cpu()) return std::nullopt;
+  return device.is_cuda() ? gpu::peak_bytes() : sim::peak_bytes();
+}
 
 void claim_device(RuntimeOptions& runtime, const World& world) {
   if (!runtime.device().is_cuda()) return;

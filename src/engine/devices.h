@@ -1,14 +1,36 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "comm/world.h"
+#include "engine/hardware.h"
 #include "engine/runtime.h"
 #include "ops/self_check.h"
 #include "store/placement.h"
 
-// Taking a device into use. All ranks must make each call.
 namespace burnish {
+
+struct GpuSupport {
+  bool is_built = false;
+  /// Those that this process can use.
+  int count = 0;
+};
+
+struct DeviceSummary {
+  std::string name;
+  int64_t free_bytes = 0;
+};
+
+GpuSupport gpu_support();
+/// The figures of this machine's first GPU, if it has one.
+std::optional<GpuModel> first_gpu();
+DeviceSummary summarise(at::Device device);
+/// The most that tensors have taken. The CPU keeps no such count.
+std::optional<int64_t> peak_bytes_on(at::Device device);
+
+// Taking a device into use. All ranks must make each of these calls.
 
 /// On cuda, gives this rank a GPU of its own. Throws InputError when there is none for it.
 void claim_device(RuntimeOptions& runtime, const World& world);

@@ -42,7 +42,7 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
   std::vector<TensorToSave> tensors;
   for (const ModelTensor& tensor : all) {
     if (predicts && config.tied && &tensor == &head) continue;
-    tensors.push_back({tensor.name, tensor.weight.spec().shape, dtype, [&] { return merged(tensor); }});
+    tensors.push_back({tensor.name, tensor.weight.spec().shape, dtype, [&](int /*writer*/) { return merged(tensor); }});
     report.adapted_tensors += tensor.adapter ? 1 : 0;
   }
   save_tensors(folder, model_stem, tensors);

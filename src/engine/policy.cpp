@@ -8,8 +8,6 @@
 namespace burnish {
 namespace {
 
-constexpr const char* state_stem = "optimizer";
-
 /// PEFT's distributions: for a linear layer, uniform within 1 / sqrt(inputs); for an embedding, normal.
 Tensor first_value(const Parameter& parameter, RandomKey key) {
   Tensor value = at::zeros(parameter.weight.spec().shape, at::kFloat);

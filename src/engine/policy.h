@@ -31,7 +31,7 @@ class Policy {
   [[nodiscard]] WeightStore& store() { return store_; }
 
   /// Writes the model as transformers loads it, or its adapter as PEFT does. It reads no file, and only the
-  /// leading rank uses the folder.
+  /// leading rank needs the folder.
   void save(const Path& folder) const;
   /// Writes what a resume needs beside that.
   void save_training_state(const Path& folder) const;

@@ -132,7 +132,9 @@ std::map<std::string, WeightSource> take_fused_experts(Inventory& base, const De
 
 bool holds_weights(const Path& folder) {
   return std::ranges::any_of(std::filesystem::directory_iterator(folder), [](const auto& entry) {
-    return entry.path().extension() == ".safetensors" && entry.path().filename().string().starts_with(model_stem);
+    const std::string name = entry.path().filename();
+    return (name.starts_with(model_stem) && name.ends_with(".safetensors")) ||
+           (name.starts_with("pytorch_model") && name.ends_with(".bin"));
   });
 }
 

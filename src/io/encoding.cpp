@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -29,34 +30,8 @@ std::optional<WideEncoding> detect_wide(std::string_view bytes) {
   return std::nullopt;
 }
 
-[[noreturn]] void reject(std::string_view place, std::string_view before, std::string_view problem) {
-  throw InputError(fmt::format("{}:{}: {}.", place, std::ranges::count(before, '\n') + 1, problem),
-                   "Save the file as UTF-8.");
-}
-
-std::string narrow(std::string_view bytes, WideEncoding encoding, std::string_view place) {
-  std::string text;
-  const auto next_unit = [&] {
-    if (bytes.size() < encoding.width) reject(place, text, "the file ends inside a character");
-    char32_t unit = 0;
-    for (size_t i = 0; i < encoding.width; ++i) {
-      unit = unit << 8 | static_cast<uint8_t>(bytes[encoding.big_endian ? i : encoding.width - 1 - i]);
-    }
-    bytes.remove_prefix(encoding.width);
-    return unit;
-  };
-  while (!bytes.empty()) {
-    char32_t code = next_unit();
-    if (encoding.width == 2 && code >= 0xd800 && code < 0xdc00) {
-      const char32_t low = next_unit();
-      if (low >= 0xdc00 && low < 0xe000) code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-    }
-    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) {
-      reject(place, text, fmt::format("the text is not valid UTF-{}", 8 * encoding.width));
-    }
-    append_utf8(text, code);
-  }
-  return text;
+[[noreturn]] void reject(std::string_view place, int64_t line, std::string_view problem) {
+  throw InputError(fmt::format("{}:{}: {}.", place, line, problem), "Save the file as UTF-8.");
 }
 
 }  // namespace
@@ -68,17 +43,52 @@ void append_utf8(std::string& text, char32_t code) {
   for (int shift = 6 * (trailing - 1); shift >= 0; shift -= 6) text += static_cast<char>(0x80 | (code >> shift & 0x3f));
 }
 
-std::string to_utf8(std::string bytes, std::string_view place) {
-  if (const auto encoding = detect_wide(bytes)) bytes = narrow(bytes, *encoding, place);
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+Bytes narrowed(const Bytes& bytes, std::string_view place, const Path& scratch) {
+  const std::optional<WideEncoding> encoding = detect_wide(bytes.view());
+  if (!encoding) return bytes;
+  const auto [width, big_endian] = *encoding;
+  Spool out(scratch);
+  int64_t line = 1;
+  char32_t high = 0;
+  // A piece has whole units, but for the last.
+  for_each_piece(bytes, [&](std::string_view piece) {
+    std::string text;
+    for (; piece.size() >= width; piece.remove_prefix(width)) {
+      char32_t code = 0;
+      for (size_t i = 0; i < width; ++i) code = code << 8 | static_cast<uint8_t>(piece[big_endian ? i : width - 1 - i]);
+      if (width == 2 && high == 0 && code >= 0xd800 && code < 0xdc00) {
+        high = code;
+        continue;
+      }
+      if (high != 0 && code >= 0xdc00 && code < 0xe000)
+        code = 0x10000 + ((std::exchange(high, 0) - 0xd800) << 10) + (code - 0xdc00);
+      if (high != 0 || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+        reject(place, line, fmt::format("the text is not valid UTF-{}", 8 * width));
+      line += code == '\n' ? 1 : 0;
+      append_utf8(text, code);
+    }
+    out.append(text);
+  });
+  if (high != 0 || bytes.size() % width != 0) reject(place, line, "the file ends inside a character");
+  return std::move(out).finish();
+}
 
-  const std::string_view text = bytes;
+void check_utf8(std::string_view text, std::string_view place, int64_t first_line) {
   for (size_t at = 0; at < text.size();) {
     const auto byte = static_cast<uint8_t>(text[at]);
     const size_t length = byte < 0x80 ? 1 : utf8_length(text.substr(at));
-    if (length == 0) reject(place, text.substr(0, at), fmt::format("byte 0x{:02x} is not UTF-8 text", byte));
+    if (length == 0) {
+      reject(place, first_line + std::ranges::count(text.substr(0, at), '\n'),
+             fmt::format("byte 0x{:02x} is not UTF-8 text", byte));
+    }
     at += length;
   }
+}
+
+std::string to_utf8(std::string bytes, std::string_view place) {
+  if (detect_wide(bytes)) bytes = narrowed(Bytes(bytes), place, {}).view();
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+  check_utf8(bytes, place);
   return bytes;
 }
 

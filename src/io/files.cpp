@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,10 +18,6 @@ namespace burnish {
 namespace {
 
 constexpr std::string_view partial_suffix = ".partial";
-
-Path partial_name(const Path& path) {
-  return path.parent_path() / fmt::format(".{}{}", path.filename().string(), partial_suffix);
-}
 
 [[noreturn]] void cannot_read(const Path& path, int code) {
   throw InputError(fmt::format("{}: cannot be read: {}.", path.string(), std::strerror(code)),
@@ -74,7 +71,14 @@ void InputFile::read(int64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
-std::string InputFile::read_rest() const {
+std::string InputFile::read_rest(int64_t most_bytes) const {
+  const auto check = [&](int64_t bytes) {
+    if (bytes <= most_bytes) return;
+    throw InputError(
+        fmt::format("{}: is larger than {} MiB, the limit for such a file.", path_.string(), most_bytes >> 20),
+        "Check that it is the right file.");
+  };
+  check(size());
   std::string content(size() + 4096, '\0');
   size_t filled = 0;
   while (true) {
@@ -84,6 +88,7 @@ std::string InputFile::read_rest() const {
     if (count < 0) cannot_read(path_, errno);
     if (count == 0) break;
     filled += count;
+    check(static_cast<int64_t>(filled));
   }
   content.resize(filled);
   return content;
@@ -139,9 +144,18 @@ void AtomicFolder::commit() {
   rename_durably(partial_, path_);
 }
 
-std::string read_file(const Path& path) { return InputFile(path).read_rest(); }
+FileLock::FileLock(int descriptor) : descriptor_(descriptor) {
+  // Some network file systems have no locks. There, a hash still catches two writers.
+  while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+}
 
-std::string read_text_file(const Path& path) { return to_utf8(read_file(path), path.string()); }
+FileLock::~FileLock() { ::close(descriptor_); }
+
+std::string read_file(const Path& path, int64_t most_bytes) { return InputFile(path).read_rest(most_bytes); }
+
+std::string read_text_file(const Path& path, int64_t most_bytes) {
+  return to_utf8(read_file(path, most_bytes), path.string());
+}
 
 void write_file(const Path& path, std::string_view content) {
   AtomicFile file(path);
@@ -175,6 +189,10 @@ void remove_folder(const Path& path) {
   std::filesystem::remove_all(doomed);
   rename_durably(path, doomed);
   std::filesystem::remove_all(doomed);
+}
+
+Path partial_name(const Path& path) {
+  return path.parent_path() / fmt::format(".{}{}", path.filename().string(), partial_suffix);
 }
 
 bool is_partial(const Path& name) {

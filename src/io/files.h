@@ -20,11 +20,12 @@ class InputFile {
   ~InputFile();
 
   [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] int64_t size() const;
   /// Fills all of `bytes` from `offset` on.
   void read(int64_t offset, std::span<std::byte> bytes) const;
   /// Everything that is left; also works on a pipe.
-  [[nodiscard]] std::string read_rest() const;
+  [[nodiscard]] std::string read_rest(int64_t most_bytes) const;
 
  private:
   Path path_;
@@ -67,12 +68,29 @@ class AtomicFolder {
   Path partial_;
 };
 
-/// The bytes of a file, unchanged.
-std::string read_file(const Path& path);
+/// Holds a lock on an open file against other processes and threads, after waiting for them. Ends with its process.
+class FileLock {
+ public:
+  /// It closes the descriptor.
+  explicit FileLock(int descriptor);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+ private:
+  int descriptor_;
+};
+
+/// The bytes of a file, unchanged. Throws InputError when they are more than `most_bytes`.
+std::string read_file(const Path& path, int64_t most_bytes = INT64_MAX);
+
+/// The limit of a config, a template or a job's file, and that of a tokenizer's file.
+constexpr int64_t max_config_bytes = 64 << 20;
+constexpr int64_t max_vocabulary_bytes = 512 << 20;
 
 /// A text file as UTF-8. A byte-order mark is dropped, and UTF-16 and UTF-32 are converted. Line ends are kept.
 /// Throws InputError, with the line, for any other encoding.
-std::string read_text_file(const Path& path);
+std::string read_text_file(const Path& path, int64_t most_bytes = max_config_bytes);
 
 /// Replaces a file atomically.
 void write_file(const Path& path, std::string_view content);
@@ -87,6 +105,9 @@ void make_folder(const Path& path);
 
 /// Removes a folder so that a crash never leaves a part of it under its name.
 void remove_folder(const Path& path);
+
+/// Where an AtomicFile or AtomicFolder is until its `commit`.
+Path partial_name(const Path& path);
 
 /// Whether `name` is what a crash leaves of an AtomicFile or AtomicFolder.
 bool is_partial(const Path& name);

@@ -57,9 +57,7 @@ struct Transfer {
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
     response.status = static_cast<int>(status);
     for (curl_header* header = nullptr; (header = curl_easy_nextheader(handle, CURLH_HEADER, -1, header)) != nullptr;) {
-      std::string name = header->name;
-      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      response.headers[name] = header->value;
+      response.headers[lower_case(header->name)] = header->value;
     }
   }
 

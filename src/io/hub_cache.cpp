@@ -9,7 +9,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "core/error.h"
@@ -37,9 +36,9 @@ int open_in_cache(const Path& path, int flags) {
   return descriptor;
 }
 
-std::string folder_name(std::string_view repository) {
-  std::string name = "models--";
-  for (const char letter : repository) name += letter == '/' ? std::string("--") : std::string(1, letter);
+std::string folder_name(const Repository& repository) {
+  std::string name = repository.kind == Repository::Kind::model ? "models--" : "datasets--";
+  for (const char letter : repository.name) name += letter == '/' ? std::string("--") : std::string(1, letter);
   return name;
 }
 
@@ -47,7 +46,7 @@ std::string folder_name(std::string_view repository) {
 
 bool is_commit(std::string_view revision) { return is_hex(revision, 40); }
 
-HubCache::HubCache(const Path& root, std::string_view repository)
+HubCache::HubCache(const Path& root, const Repository& repository)
     : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_name(repository)) {}
 
 bool HubCache::exists() const {
@@ -60,6 +59,19 @@ std::optional<std::string> HubCache::commit_of(const std::string& revision) cons
   std::string commit;
   std::ifstream(folder_ / "refs" / revision) >> commit;
   return is_commit(commit) ? std::optional(commit) : std::nullopt;
+}
+
+std::optional<Listing> HubCache::listing_of(const std::string& revision) const {
+  Listing listing{.commit = commit_of(revision).value_or("")};
+  if (listing.commit.empty()) return std::nullopt;
+  std::ifstream names(folder_ / ".burnish" / listing.commit);
+  if (!names) return std::nullopt;
+  for (std::string name; std::getline(names, name, '\0') && stays_inside(name);) listing.files.insert(name);
+  return listing;
+}
+
+FileLock HubCache::lock(const std::string& id) const {
+  return FileLock(open_in_cache(locks_ / (id + ".lock"), O_RDWR));
 }
 
 bool HubCache::has(const Blob& blob) const {
@@ -91,10 +103,22 @@ void HubCache::link(const std::string& commit, const std::string& file, const Bl
 
 void HubCache::record_revision(const std::string& revision, const std::string& commit) const {
   if (commit_of(revision) == commit || ::access(folder_.c_str(), W_OK) != 0) return;
-  const FileLock lock(locks_ / "refs.lock");
+  const FileLock held = lock("refs");
   const Path file = folder_ / "refs" / revision;
   make_folder(file.parent_path());
   write_file(file, commit);
+}
+
+void HubCache::record_listing(const std::string& revision, const Listing& listing) const {
+  const Path file = folder_ / ".burnish" / listing.commit;
+  if (::access(folder_.c_str(), W_OK) == 0 && !fs::exists(file)) {
+    const FileLock held = lock("refs");
+    std::string names;
+    for (const std::string& name : listing.files) names += name + '\0';
+    make_folder(file.parent_path());
+    write_file(file, names);
+  }
+  record_revision(revision, listing.commit);
 }
 
 void HubCache::record_absent(const std::string& commit, std::string_view file) const {
@@ -103,13 +127,6 @@ void HubCache::record_absent(const std::string& commit, std::string_view file) c
   fs::create_directories(marker.parent_path(), ignored);
   const std::ofstream empty(marker, std::ios::app);
 }
-
-FileLock::FileLock(const Path& path) : descriptor_(open_in_cache(path, O_RDWR)) {
-  // Some network file systems have no locks. There, the hash still catches two writers.
-  while (::flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
-}
-
-FileLock::~FileLock() { ::close(descriptor_); }
 
 PartialBlob::PartialBlob(Path destination, Blob blob)
     : destination_(std::move(destination)),

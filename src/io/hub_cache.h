@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,20 @@
 #include "io/files.h"
 
 namespace burnish {
+
+struct Repository {
+  enum class Kind { model, dataset };
+
+  std::string name;
+  Kind kind = Kind::model;
+};
+
+/// A repository at one commit.
+struct Listing {
+  std::string commit;
+  /// Only names that stay inside their folder.
+  std::set<std::string, std::less<>> files;
+};
 
 /// The content of a file on the hub.
 struct Blob {
@@ -26,44 +41,36 @@ bool is_commit(std::string_view revision);
 ///                       snapshots/COMMIT/FILE  a link to its blob
 ///                       refs/REVISION          a commit
 ///                       .no_exist/COMMIT/FILE  says that the commit has no such file
+///                       .burnish/COMMIT        ours alone: the names of a data set's files
 ///     .locks/models--ORG--NAME/ID.lock
 ///
-/// The caller sees to it that every name stays inside its folder.
+/// A data set has "datasets" for "models". The caller sees to it that every name stays inside its folder.
 class HubCache {
  public:
-  HubCache(const Path& root, std::string_view repository);
+  HubCache(const Path& root, const Repository& repository);
 
   [[nodiscard]] bool exists() const;
   /// The commit that a revision named when it was last fetched.
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
+  [[nodiscard]] std::optional<Listing> listing_of(const std::string& revision) const;
   [[nodiscard]] Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   [[nodiscard]] Path blob_path(const Blob& blob) const { return folder_ / "blobs" / blob.id; }
-  [[nodiscard]] Path lock_path(const Blob& blob) const { return locks_ / (blob.id + ".lock"); }
+  /// Waits for whoever else works on the blob of this id.
+  [[nodiscard]] FileLock lock(const std::string& id) const;
   [[nodiscard]] bool has(const Blob& blob) const;
   [[nodiscard]] bool has(const std::string& commit, std::string_view file) const;
   [[nodiscard]] bool is_absent(const std::string& commit, std::string_view file) const;
 
   /// Makes a whole blob appear in a snapshot.
   void link(const std::string& commit, const std::string& file, const Blob& blob) const;
-  /// These two only serve later runs without a network, so they do nothing where the cache is read-only.
+  /// These only serve later runs without a network, so they do nothing where the cache is read-only.
   void record_revision(const std::string& revision, const std::string& commit) const;
+  void record_listing(const std::string& revision, const Listing& listing) const;
   void record_absent(const std::string& commit, std::string_view file) const;
 
  private:
   Path folder_;
   Path locks_;
-};
-
-/// Holds a lock file against other processes and threads, after waiting for them. Ends with its process.
-class FileLock {
- public:
-  explicit FileLock(const Path& path);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
-
- private:
-  int descriptor_;
 };
 
 /// A blob on its way into the cache, with whatever an earlier try left of it. Its lock must be held.

@@ -48,17 +48,21 @@ std::optional<Listing> parse_listing(std::string_view body) {
 
 }  // namespace
 
-HubClient::HubClient(HubSettings settings, std::string repository)
-    : settings_(std::move(settings)), repository_(std::move(repository)) {}
+HubClient::HubClient(HubSettings settings, const Repository& repository)
+    : settings_(std::move(settings)),
+      repository_(repository.name),
+      is_dataset_(repository.kind == Repository::Kind::dataset),
+      path_((is_dataset_ ? "datasets/" : "") + repository_) {}
 
 Listing HubClient::list(const std::string& revision) {
   std::string body;
-  const HttpRequest request{
-      .url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repository_, url_encoded(revision)),
-      .receive = [&](const HttpResponse&, std::string_view bytes) {
-        body += bytes;
-        if (body.size() > max_listing_bytes) throw Error("the hub's list of files has no end.", check_endpoint);
-      }};
+  const HttpRequest request{.url = fmt::format("{}/api/{}{}/revision/{}", settings_.endpoint,
+                                               is_dataset_ ? "" : "models/", path_, url_encoded(revision)),
+                            .receive = [&](const HttpResponse&, std::string_view bytes) {
+                              body += bytes;
+                              if (body.size() > max_listing_bytes)
+                                throw Error("the hub's list of files has no end.", check_endpoint);
+                            }};
   persist([&] {
     body.clear();
     send(request, "revision " + in_quotes(revision));
@@ -125,7 +129,7 @@ void HubClient::download(const std::string& commit, const std::string& file, con
 }
 
 std::string HubClient::file_url(const std::string& commit, const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repository_, commit, url_encoded(file, "/"));
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, path_, commit, url_encoded(file, "/"));
 }
 
 HttpResponse HubClient::send(HttpRequest request, const std::string& subject) {
@@ -148,18 +152,19 @@ void HubClient::refuse(const HttpResponse& response, const std::string& subject)
   const std::string code = response.header("x-error-code");
   const char* about_token =
       settings_.token.empty() ? "set HF_TOKEN to a token that may read it" : "check that your token may read it";
+  const char* noun = is_dataset_ ? "data set" : "model";
   if (code == "GatedRepo") {
-    throw InputError(fmt::format("{} is a gated model, and you have no access.", repository_),
-                     fmt::format("Accept its terms at {}/{}, and {}.", origin, repository_, about_token));
+    throw InputError(fmt::format("{} is a gated {}, and you have no access.", repository_, noun),
+                     fmt::format("Accept its terms at {}/{}, and {}.", origin, path_, about_token));
   }
   if (code == "RevisionNotFound" || code == "EntryNotFound") {
     throw InputError(fmt::format("{} has no {}.", repository_, subject),
-                     fmt::format("See {}/{} for its branches, tags and files.", origin, repository_));
+                     fmt::format("See {}/{} for its branches, tags and files.", origin, path_));
   }
   // The hub does not tell strangers whether a private repository exists.
-  throw InputError(fmt::format("{} is neither a folder nor a model that {} lets you read (status {}).",
-                               in_quotes(repository_), origin, response.status),
-                   fmt::format("Check the spelling. If the model is private, {}.", about_token));
+  throw InputError(fmt::format("{} is neither a folder nor a {} that {} lets you read (status {}).",
+                               in_quotes(repository_), noun, origin, response.status),
+                   fmt::format("Check the spelling. If the {} is private, {}.", noun, about_token));
 }
 
 void HubClient::persist(const std::function<void()>& attempt, const std::function<int64_t()>& gained) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <string>
 
 #include "io/http.h"
@@ -10,18 +9,11 @@
 
 namespace burnish {
 
-/// A repository at one commit.
-struct Listing {
-  std::string commit;
-  /// Only names that stay inside their folder.
-  std::set<std::string, std::less<>> files;
-};
-
 /// The requests that fetch one repository. Each is repeated, with growing pauses, while it fails in a way that may
 /// pass. A refusal (gated, private or missing) is an InputError, and any other failure an Error.
 class HubClient {
  public:
-  HubClient(HubSettings settings, std::string repository);
+  HubClient(HubSettings settings, const Repository& repository);
 
   Listing list(const std::string& revision);
   /// Which content a file has.
@@ -39,6 +31,9 @@ class HubClient {
 
   HubSettings settings_;
   std::string repository_;
+  bool is_dataset_;
+  /// What follows the endpoint in its address.
+  std::string path_;
   HttpClient http_;
   std::chrono::seconds asked_to_wait_{0};
 };

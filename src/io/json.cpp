@@ -1,6 +1,7 @@
 #include "io/json.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <type_traits>
 
@@ -12,8 +13,16 @@
 namespace burnish {
 namespace {
 
-/// The offset at which brackets first nest too deeply. Copying or printing such a value would overflow the stack.
-size_t find_excess_nesting(std::string_view text) {
+/// The offsets at which a text first exceeds each limit.
+struct Excess {
+  /// Copying or printing such a value would overflow the stack.
+  size_t of_depth = std::string_view::npos;
+  size_t of_keys = std::string_view::npos;
+};
+
+Excess find_excess(std::string_view text) {
+  Excess excess;
+  std::array<int, max_json_depth + 1> keys{};
   int depth = 0;
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -24,12 +33,15 @@ size_t find_excess_nesting(std::string_view text) {
     } else if (letter == '"') {
       in_string = true;
     } else if (letter == '[' || letter == '{') {
-      if (++depth > max_json_depth) return at;
+      if (++depth > max_json_depth) return {.of_depth = at};
+      keys[depth] = 0;
     } else if (letter == ']' || letter == '}') {
-      --depth;
+      depth = std::max(depth - 1, 0);
+    } else if (letter == ':' && ++keys[depth] > max_ordered_keys) {
+      excess.of_keys = std::min(excess.of_keys, at);
     }
   }
-  return std::string_view::npos;
+  return excess;
 }
 
 /// The library's message without its error code, position and echo of the input.
@@ -43,16 +55,24 @@ std::string_view cause_of(const Json::exception& error) {
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view file, int64_t first_line) {
+Json parse_json(std::string_view text, std::string_view file, int64_t first_line, ManyKeys many_keys) {
   const auto place = [&](size_t offset) {
     return fmt::format("{}:{}", file, first_line + std::ranges::count(text.substr(0, offset), '\n'));
   };
-  if (const size_t at = find_excess_nesting(text); at != std::string_view::npos) {
-    throw InputError(fmt::format("{}: the JSON nests more than {} levels deep.", place(at), max_json_depth),
-                     "Flatten the value.");
+  const Excess excess = find_excess(text);
+  if (excess.of_depth != std::string_view::npos) {
+    throw InputError(
+        fmt::format("{}: the JSON nests more than {} levels deep.", place(excess.of_depth), max_json_depth),
+        "Flatten the value.");
+  }
+  const bool is_wide = excess.of_keys != std::string_view::npos;
+  if (is_wide && many_keys == ManyKeys::refuse) {
+    throw InputError(
+        fmt::format("{}: an object has more than {} keys.", place(excess.of_keys), with_commas(max_ordered_keys)),
+        "Leave that value out.");
   }
   try {
-    return Json::parse(text);
+    return is_wide ? Json(nlohmann::json::parse(text)) : Json::parse(text);
   } catch (const Json::parse_error& error) {
     const size_t at = std::min(error.byte - 1, text.size());
     const size_t line_start = at == 0 ? 0 : text.rfind('\n', at - 1) + 1;

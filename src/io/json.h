@@ -16,8 +16,14 @@ using Json = nlohmann::ordered_json;
 
 constexpr int max_json_depth = 200;
 
+/// To keep keys in order takes time by the square of their number. With more in one object, as a vocabulary or a list
+/// of tensors may have, all keys are sorted, or the text is refused.
+constexpr int max_ordered_keys = 10'000;
+enum class ManyKeys { sort, refuse };
+
 /// Parses one value. A syntax error is an InputError at "`file`:LINE", counting lines from `first_line`.
-Json parse_json(std::string_view text, std::string_view file, int64_t first_line = 1);
+Json parse_json(std::string_view text, std::string_view file, int64_t first_line = 1,
+                ManyKeys many_keys = ManyKeys::sort);
 
 /// Reads a file that holds one JSON object, as configs do.
 Json read_json_object(const Path& path);

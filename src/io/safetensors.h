@@ -1,69 +1,45 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "io/files.h"
+#include "io/stored_tensor.h"
 
 namespace burnish {
 
-struct TensorInfo {
-  std::string name;
-  /// As the format spells it: "F32", "BF16", "I64".
-  std::string dtype;
-  std::vector<int64_t> shape;
-
-  /// Throws InputError for an unknown type or an impossible shape.
-  [[nodiscard]] int64_t bytes() const;
-};
-
-/// A tensor in a file, not yet read.
-struct StoredTensor {
-  TensorInfo info;
-  std::shared_ptr<const InputFile> file;
-  int64_t offset = 0;
-
-  /// Fills `bytes` from byte `start` of the tensor on.
-  void read(int64_t start, std::span<std::byte> bytes) const { file->read(offset + start, bytes); }
-};
-
-/// The tensors of STEM.safetensors, or of the shards that STEM.safetensors.index.json lists. Opening reads and checks
-/// only the headers.
-class TensorFiles {
- public:
-  TensorFiles(const Path& folder, const std::string& stem);
-
-  static bool exist(const Path& folder, const std::string& stem);
-
-  /// The single file, or the index.
-  [[nodiscard]] const Path& path() const { return path_; }
-  [[nodiscard]] const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
-  /// Null when there is none of that name.
-  [[nodiscard]] const StoredTensor* find(const std::string& name) const;
-  /// Throws InputError when it is missing or has another shape.
-  [[nodiscard]] const StoredTensor& at(const std::string& name, const std::vector<int64_t>& shape) const;
-
- private:
-  void add_file(const Path& path);
-
-  Path path_;
-  std::map<std::string, StoredTensor> tensors_;
-};
+/// Reads and checks the header. Throws InputError, which names the tensor but not the file.
+std::vector<StoredTensor> list_safetensors(const std::shared_ptr<const InputFile>& file);
 
 constexpr int64_t default_shard_bytes = 5'000'000'000;
 
-/// Writes STEM.safetensors, or shards and their index, in place of any that are there. `write(i, file)` appends the
-/// bytes of tensor i, so no more than one tensor need be in memory.
-void write_safetensors(const Path& folder, const std::string& stem, std::span<const TensorInfo> tensors,
-                       const std::function<void(size_t index, AtomicFile& file)>& write,
-                       int64_t shard_bytes = default_shard_bytes);
+/// How tensors are divided into STEM.safetensors, or into shards with an index. Different processes may write those.
+class Shards {
+ public:
+  /// Shards have at most `shard_bytes`, or one tensor; and about an equal share, if they are to be `least` at least.
+  Shards(Path folder, std::string stem, std::vector<TensorInfo> tensors, int64_t shard_bytes, int least = 1);
 
-/// Whether a file's name is one that `write_safetensors` uses for this stem.
+  [[nodiscard]] size_t size() const { return cuts_.size() - 1; }
+  /// The index of a shard's first tensor, which is also the end of the shard before.
+  [[nodiscard]] size_t first(size_t shard) const { return cuts_[shard]; }
+
+  /// A shard with its header written. The bytes of its tensors must follow in order.
+  [[nodiscard]] std::unique_ptr<AtomicFile> start(size_t shard) const;
+  /// Once all are committed: writes the index, and removes any earlier files of this stem.
+  void finish() const;
+
+ private:
+  [[nodiscard]] Path path_of(size_t shard) const;
+
+  Path folder_;
+  std::string stem_;
+  std::vector<TensorInfo> tensors_;
+  int64_t total_bytes_ = 0;
+  std::vector<size_t> cuts_ = {0};
+};
+
+/// Whether a file's name is one that `Shards` uses for this stem.
 bool is_safetensors_of(const std::string& stem, const std::string& file_name);
 
 }  // namespace burnish

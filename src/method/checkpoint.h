@@ -1,17 +1,32 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <limits>
 #include <optional>
 #include <vector>
 
+#include "core/error.h"
 #include "core/metrics.h"
 #include "io/json.h"
+#include "method/best_model.h"
 
 namespace burnish {
 
 /// A release reads every version up to its own. docs/checkpoints.md describes the format.
-constexpr int64_t checkpoint_format_version = 1;
+constexpr int64_t checkpoint_format_version = 2;
+
+/// The choices that bear on rounding.
+struct SavedLayout {
+  std::string device;
+  int ranks = 1;
+  int pipeline_stages = 1;
+  int zero_stage = 0;
+  bool offload_params = false;
+  bool offload_optimizer = false;
+  int64_t micro_batch_tokens = 1;
+  int threads = 1;
+};
 
 /// Where a run stands. With the weights and the optimizer's tensors, it is all that a resume needs, since the order of
 /// rows, dropout and the learning rate are functions of the step.
@@ -32,8 +47,21 @@ struct RunState {
   /// Above 1 only in fp16. A file without it starts at the largest.
   double loss_scale = std::numeric_limits<float>::max();
 
+  /// When the job first began. A chat template is shown this time, so that a resume has the same rows.
+  std::optional<std::time_t> started;
+  std::optional<SavedLayout> layout;
+  Best best;
+  /// Of the file that it was read from. From version 2 on, a checkpoint has checksums.
+  int64_t format_version = checkpoint_format_version;
+
   void write(const Path& checkpoint) const;
   static RunState read(const Path& checkpoint);
+};
+
+/// A checkpoint is of a format version that this release does not read.
+class LaterFormat : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 Path checkpoint_path(const Path& output, int64_t step);
@@ -41,7 +69,7 @@ Path checkpoint_path(const Path& output, int64_t step);
 /// N for a folder named "checkpoint-N".
 std::optional<int64_t> checkpoint_step(const Path& path);
 
-/// The checkpoints in an output folder, oldest first. Each is whole, since it gets its name only then.
+/// The checkpoints in an output folder, oldest first. Each gets its name only once it is whole.
 std::vector<Path> list_checkpoints(const Path& output);
 
 }  // namespace burnish

@@ -7,12 +7,11 @@
 #include "core/memory.h"
 #include "core/strings.h"
 #include "core/version.h"
+#include "engine/blueprint.h"
 #include "engine/devices.h"
 #include "engine/hardware.h"
 #include "io/json.h"
-#include "ops/gpu/device.h"
 #include "report/progress.h"
-#include "store/tensor_io.h"
 
 namespace burnish {
 namespace {
@@ -20,20 +19,8 @@ namespace {
 constexpr int64_t round_trip_numbers = 1 << 22;
 
 Json describe_device(const RuntimeOptions& runtime) {
-  const at::Device device = runtime.device();
-  Json found;
-  if (device.is_cuda()) {
-    const gpu::Description here = gpu::describe(device.index());
-    found = {
-        {"name", fmt::format("{} (compute capability {}.{})", here.name, here.capability / 10, here.capability % 10)},
-        {"free_bytes", gpu::available_bytes()}};
-  } else {
-    found = {{"name", fmt::format("{} with {}", c10::DeviceTypeName(device.type(), true),
-                                  counted(at::get_num_threads(), "thread"))},
-             {"free_bytes", available_memory()}};
-  }
-  found["matmul_flops"] = measure_products(runtime);
-  return found;
+  const auto [name, free_bytes] = summarise(runtime.device());
+  return {{"name", name}, {"free_bytes", free_bytes}, {"matmul_flops", measure_products(runtime)}};
 }
 
 Json exchange(const Group& ranks, at::Device device) {
@@ -87,8 +74,8 @@ void Doctor::run(const Invocation& call) {
     call.warn_without_effect({"dtype"}, "this device computes in float32");
   Json report = {{"version", version()},
                  {"libtorch", TORCH_VERSION},
-                 {"cuda_build", gpu::is_built()},
-                 {"gpus", gpu::count()},
+                 {"cuda_build", gpu_support().is_built},
+                 {"gpus", gpu_support().count},
                  {"dtype", dtype_name(runtime_.activation_dtype())}};
 
   int64_t faults = 0;

@@ -15,8 +15,7 @@ class Generate final : public Command {
  private:
   Generator generator_;
   std::string prompt_;
-  std::string dataset_name_;
-  std::string split_ = "train";
+  PlainSource data_;
   PromptForm form_;
 };
 

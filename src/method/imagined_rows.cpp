@@ -14,12 +14,12 @@ Dataset imagine_rows(RowKind kind, bool are_prompts, int64_t length, const Decod
     return made;
   };
   // Neighbours differ, or they would share their tokens.
-  Dataset data{.thinning = 1 << 30};
+  std::vector<Row> rows;
   for (const TokenId token : {0, 1}) {
-    data.rows.push_back({example(token)});
-    if (kind == RowKind::pair) data.rows.back().push_back(example(1 - token));
+    rows.push_back({example(token)});
+    if (kind == RowKind::pair) rows.back().push_back(example(1 - token));
   }
-  return data;
+  return {.rows = Rows(rows), .thinning = 1 << 30};
 }
 
 }  // namespace burnish

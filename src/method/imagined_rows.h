@@ -1,8 +1,8 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "engine/blueprint.h"
 #include "method/row_view.h"
-#include "model/config.h"
 
 namespace burnish {
 

@@ -2,36 +2,34 @@
 
 #include <numeric>
 
-#include <fmt/format.h>
-
 namespace burnish {
 
-std::vector<const Example*> examples_of(const Dataset& data, const std::vector<int64_t>& rows) {
-  std::vector<const Example*> examples;
-  for (const int64_t row : rows) {
-    for (const Example& example : data.rows[row]) examples.push_back(&example);
-  }
+std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows) {
+  std::vector<Example> examples;
+  for (const int64_t row : rows) std::ranges::move(data.rows[row], std::back_inserter(examples));
   return examples;
 }
 
-std::vector<const Example*> examples_of(const Dataset& data) {
+std::vector<Example> examples_of(const Dataset& data) {
   std::vector<int64_t> all(data.rows.size());
   std::iota(all.begin(), all.end(), 0);
   return examples_of(data, all);
 }
 
-std::vector<const Example*> examples_of(const Splits& data) {
-  std::vector<const Example*> examples = examples_of(data.train);
-  if (data.eval) std::ranges::copy(examples_of(*data.eval), std::back_inserter(examples));
-  return examples;
+void for_each_example(const Splits& data, const std::function<void(const Example&)>& use) {
+  for (const Rows& rows : {data.train.rows, data.eval ? data.eval->rows : Rows()}) {
+    for (const Row& row : rows) std::ranges::for_each(row, use);
+  }
 }
 
 void check_rows_fit(const Dataset& data, const DecoderConfig& config) {
-  for (const Example* example : examples_of(data)) {
-    try {
-      config.check_fits(*example);
-    } catch (const InputError& error) {
-      throw error.at(fmt::format("{}:{}", data.source.string(), example->line));
+  for (const Row& row : data.rows) {
+    for (const Example& example : row) {
+      try {
+        config.check_fits(example);
+      } catch (const InputError& error) {
+        throw error.at(data.origins.place(example.line));
+      }
     }
   }
 }

@@ -33,9 +33,9 @@ struct Job {
 };
 
 /// All the examples of some rows, in order.
-std::vector<const Example*> examples_of(const Dataset& data, const std::vector<int64_t>& rows);
-std::vector<const Example*> examples_of(const Dataset& data);
-std::vector<const Example*> examples_of(const Splits& data);
+std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows);
+std::vector<Example> examples_of(const Dataset& data);
+void for_each_example(const Splits& data, const std::function<void(const Example&)>& use);
 
 /// Throws InputError, with file and line, unless the model can read every row.
 void check_rows_fit(const Dataset& data, const DecoderConfig& config);

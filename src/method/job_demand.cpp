@@ -1,14 +1,14 @@
 #include "method/job_demand.h"
 
 #include <algorithm>
-#include <numeric>
+#include <queue>
 
 #include "method/imagined_rows.h"
 
 namespace burnish {
 namespace {
 
-using Rows = std::vector<int64_t>;
+using Indices = std::vector<int64_t>;
 
 /// A plan takes no longer for a larger job.
 constexpr int64_t most_steps = 16;
@@ -21,16 +21,21 @@ int64_t tokens_in(const Row& row) {
   return tokens;
 }
 
-Rows longest_first(const Dataset& data) {
-  Rows rows(data.rows.size());
-  std::iota(rows.begin(), rows.end(), 0);
-  std::ranges::stable_sort(rows, std::greater(), [&](int64_t row) { return tokens_in(data.rows[row]); });
+Indices longest_first(const Dataset& data, int64_t count) {
+  // The shortest of them is on top, and of equals the latest.
+  std::priority_queue<std::pair<int64_t, int64_t>> longest;
+  for (int64_t i = 0; i < data.rows.size(); ++i) {
+    longest.emplace(-tokens_in(data.rows[i]), i);
+    if (std::ssize(longest) > count) longest.pop();
+  }
+  Indices rows(longest.size());
+  for (; !longest.empty(); longest.pop()) rows[longest.size() - 1] = longest.top().second;
   return rows;
 }
 
 /// Goes round again when the rows run out.
-Rows run_of(const Rows& order, int64_t first, int64_t count) {
-  Rows rows(count);
+Indices run_of(const Indices& order, int64_t first, int64_t count) {
+  Indices rows(count);
   for (int64_t i = 0; i < count; ++i) rows[i] = order[(first + i) % std::ssize(order)];
   return rows;
 }
@@ -43,19 +48,19 @@ void rehearse_steps(const Dataset& data, const Method& method, StepPlan& steps, 
   const int64_t left = steps.total_steps() - done;
   const int64_t count = std::min({left, most_steps, std::max<int64_t>(most_tokens / tokens, 1),
                                   is_sample ? (std::ssize(data.rows) + size - 1) / size : left});
-  const auto rehearse = [&](const Rows& rows, double per_step) {
+  const auto rehearse = [&](const Indices& rows, double per_step) {
     Rehearsal rehearsal(demand, /*learns=*/true, per_step);
     method.rehearse(demand.keep(examples_of(data, rows)), rehearsal);
   };
-  const Rows order = is_sample ? RandomKey(0).permutation(std::ssize(data.rows)) : Rows();
+  const Indices order = is_sample ? RandomKey(0).permutation(std::ssize(data.rows)) : Indices();
   for (int64_t i = 0; i < count; ++i)
     rehearse(is_sample ? run_of(order, i * size, size) : steps.rows_of(done + 1 + i), 1 / static_cast<double>(count));
-  if (is_sample || count < left) rehearse(run_of(longest_first(data), 0, size), 0);
+  if (is_sample || count < left) rehearse(run_of(longest_first(data, size), 0, size), 0);
 }
 
 void rehearse_evaluation(const Dataset& data, const Method& method, double times, Demand& demand) {
-  const Rows order = longest_first(data);
-  Rows rows(std::min(std::ssize(order), most_evaluation_rows));
+  const Indices order = longest_first(data, data.rows.size());
+  Indices rows(std::min(std::ssize(order), most_evaluation_rows));
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = order[i * order.size() / rows.size()];
   Rehearsal rehearsal(demand, /*learns=*/false, 0,
                       times * data.thinning * static_cast<double>(order.size()) / static_cast<double>(rows.size()));

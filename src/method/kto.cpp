@@ -12,7 +12,7 @@ namespace {
 
 /// KTO's authors advise that the desirable rows weigh between 1 and 4/3 times the others in all.
 void advise_on_weights(const KtoOptions& loss, const Dataset& rows, Console& console) {
-  const int64_t good = std::ranges::count(examples_of(rows), true, &Example::desirable);
+  const int64_t good = std::ranges::count_if(rows.rows, [](const Row& row) { return row[0].desirable; });
   const int64_t bad = std::ssize(rows.rows) - good;
   if (good == 0 || bad == 0 || good == bad) return;
   const double even = loss.undesirable_weight * static_cast<double>(bad) / static_cast<double>(good);

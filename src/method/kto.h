@@ -17,8 +17,8 @@ class Kto final : public TrainingCommand {
   }
   [[nodiscard]] RowSource row_source() const override { return {data_.splits, data_.max_length}; }
   void declare_method(OptionTable& table) override;
-  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const override {
-    return load_preference_data(data_, formatter, seed, need);
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const override {
+    return load_preference_data(data_, formatter, request);
   }
   [[nodiscard]] std::unique_ptr<Method> method_for(Job& job) const override;
 

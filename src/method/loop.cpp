@@ -44,7 +44,7 @@ Json facts_of(const Job& job) {
 
 /// Loads the job's models. `step_at` gives the examples of each training step that is left.
 Policy load_models(Method& method, Job& job, const Plan& layout, int64_t steps = 0,
-                   const std::function<std::vector<const Example*>(int64_t)>& step_at = {}) {
+                   const std::function<std::vector<Example>(int64_t)>& step_at = {}) {
   Reference* reference = method.reference.get();
   if (reference != nullptr && reference->is_precomputed()) {
     reference->precompute(layout, steps + (job.data.eval ? 1 : 0),
@@ -92,8 +92,7 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
   std::vector<ModelFiles> inputs = {blueprint.files};
   for (const Blueprint* other : models_of(method)) inputs.push_back(other->files);
   Recorder recorder(options, inputs, ranks);
-  const auto [state, checkpoint] =
-      find_start(identity_of(method), options, blueprint, data.train, ranks, recorder, console);
+  auto [state, checkpoint] = find_start(identity_of(method), options, blueprint, data.train, ranks, recorder, console);
   if (ranks.all.size() > 1) {
     const Json place = {{"checkpoints", {state.step, state.tokens, state.rows_per_step}}};
     require_same_on_all_ranks(with(with(state.identity, facts_of(job)), place), ranks);
@@ -106,7 +105,10 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
                      "Raise --max_steps or --num_train_epochs, or resume from an earlier checkpoint.");
   }
   console.note(describe_work(job, plan));
-  const Plan layout = plan_layout(job, method, &plan, state.step, ranks);
+  const Plan layout =
+      plan_layout(job, method, &plan, state.step, ranks, options.keep_layout ? state.layout : std::nullopt);
+  state.layout = saved_layout(layout);
+  state.started = formatter.now();
   FolderContent records;
   if (reference != nullptr) records[reference_record_name] = reference_record(*reference, options.runtime.quantization);
   recorder.prepare(checkpoint, blueprint, formatter, std::move(records));
@@ -147,7 +149,7 @@ Metrics evaluate(Method& method, Job& job) {
   const ModelFiles& files = job.blueprint.files;
   job.call.console.note(fmt::format("Evaluating {} on {} of {}.",
                                     files.adapter ? files.adapter->string() : files.base_name,
-                                    counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source.string()));
+                                    counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source));
   job.call.warn_without_effect({"resume_from_checkpoint"}, "eval reads the model that model_name_or_path names");
   const Plan layout = plan_layout(job, method, nullptr, 0, ranks);
   Policy policy = load_models(method, job, layout);

@@ -63,7 +63,7 @@ class Method {
   /// Lines for the log of completions, each given once.
   virtual std::vector<Json> take_samples() { return {}; }
 
-  /// Its own part of a result or a checkpoint. Only the leading rank uses the folder.
+  /// Its own part of a result or a checkpoint. Only the leading rank needs the folder.
   virtual void save(const Path& /*folder*/, bool /*resumable*/) const {}
   virtual void restore(const Path& /*checkpoint*/) {}
 };

@@ -40,7 +40,8 @@ class OfflineMethod final : public Method {
   }
 
   Metrics evaluate(Engine& engine, const Dataset& rows) override {
-    const std::vector<const Example*> examples = examples_of(rows);
+    const std::vector<Example> held = examples_of(rows);
+    const std::vector<const Example*> examples = pointers_to(held);
     const Step step = step_of(engine, examples, std::nullopt);
     return engine.evaluate(step.batch, recipe_.objective(step));
   }

@@ -9,7 +9,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "core/child.h"
 #include "core/error.h"
+#include "io/bytes.h"
 #include "method/checkpoint.h"
 #include "method/reference_files.h"
 #include "report/completion_log.h"
@@ -40,6 +42,14 @@ std::vector<Path> entries_of(const Path& folder) {
   return entries;
 }
 
+std::string launch_name() { return this_environment()[launch_variable]; }
+
+void copy_atomically(const Path& from, const Path& to) {
+  AtomicFile file(to);
+  for_each_piece(Bytes(InputFile(from)), [&](std::string_view piece) { file.write(piece); });
+  file.commit();
+}
+
 }  // namespace
 
 void OutputOptions::declare(OptionTable& table) {
@@ -47,8 +57,14 @@ void OutputOptions::declare(OptionTable& table) {
   table.option("overwrite_output_dir", overwrite, "Replace a model and checkpoints that are already there.");
 }
 
+bool OutputOptions::is_restart() const {
+  const Path file = Path(folder) / launch_file;
+  std::error_code unreadable;
+  return !launch_name().empty() && exists(file, unreadable) && read_file(file) == launch_name();
+}
+
 OutputFolder::OutputFolder(const OutputOptions& options, const std::vector<ModelFiles>& models)
-    : path_(options.folder), overwrite_(options.overwrite) {
+    : path_(options.folder), overwrite_(options.overwrite || options.is_restart()) {
   for (const ModelFiles& model : models) {
     inputs_.insert(inputs_.end(), {model.base, model.tokenizer, model.adapter.value_or(model.base)});
   }
@@ -114,8 +130,10 @@ void OutputFolder::clear() const {
   }
 }
 
-void OutputFolder::prune_checkpoints(int64_t limit) const {
-  const std::vector<Path> checkpoints = list_checkpoints(path_);
+void OutputFolder::prune_checkpoints(int64_t limit, int64_t best_step) const {
+  std::vector<Path> checkpoints = list_checkpoints(path_);
+  const Path best = checkpoint_path(path_, best_step);
+  if (checkpoints.back() != best && std::erase(checkpoints, best) > 0) limit = std::max<int64_t>(limit - 1, 1);
   for (int64_t i = 0; i + limit < std::ssize(checkpoints); ++i) {
     if (!is_input(checkpoints[i])) remove_folder(checkpoints[i]);
   }
@@ -131,6 +149,25 @@ std::vector<Path> OutputFolder::set_aside_checkpoints_after(int64_t step) const 
     renamed.push_back(name);
   }
   return renamed;
+}
+
+void OutputFolder::claim() const {
+  if (!launch_name().empty()) write_file(path_ / launch_file, launch_name());
+}
+
+void OutputFolder::copy_result_from(const Path& checkpoint) const {
+  std::vector<Path> names;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(checkpoint)) {
+    const Path name = entry.path().lexically_relative(checkpoint);
+    if (entry.is_regular_file() && is_result(*name.begin()) && !is_safetensors_of(state_stem, name.filename()))
+      names.push_back(name);
+  }
+  // A folder is a model only once its config is there.
+  std::ranges::partition(names, [](const Path& name) { return !name.native().ends_with("config.json"); });
+  for (const Path& name : names) {
+    make_folder((path_ / name).parent_path());
+    copy_atomically(checkpoint / name, path_ / name);
+  }
 }
 
 void OutputFolder::clear_partial() const {

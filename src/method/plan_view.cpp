@@ -210,7 +210,7 @@ std::vector<std::string> assumptions_of(const Job& job, const Cluster& cluster) 
   }
   const Dataset& rows = job.data.train;
   if (!premises.has_rows) {
-    const Example& example = rows.rows[0][0];
+    const Example example = rows.rows[0][0];
     all.push_back(fmt::format(
         "Without data, each {} is taken to have {}. Name the data or --max_steps for the time of the whole job.",
         job.is_online ? "prompt" : "row", counted(std::max(example.length(), std::ssize(example.source)), "token")));

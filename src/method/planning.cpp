@@ -2,17 +2,18 @@
 
 #include <algorithm>
 
+#include <ATen/Parallel.h>
 #include <fmt/format.h>
 
 #include "core/memory.h"
 #include "engine/advice.h"
 #include "engine/devices.h"
 #include "method/plan_view.h"
-#include "ops/gpu/device.h"
-#include "ops/sim/device.h"
 
 namespace burnish {
 namespace {
+
+std::string device_name(at::Device device) { return c10::DeviceTypeName(device.type(), /*lower_case=*/true); }
 
 bool spans_machines(const World& world) { return world.ranks_on_this_machine() < world.all().size(); }
 
@@ -21,19 +22,50 @@ Forecast retimed(const Plan& plan, const Demand& demand, const Cluster& cluster,
   return Forecaster(demand, cluster.ranks)(plan.placement, *plan.engine.micro_batch_tokens, cluster.budget, hardware);
 }
 
-/// What the rows that a sample stands for will take.
+/// What the rows that a sample stands for will take: their place in an epoch's order, and a few pages of their file.
 double unread_bytes(const Job& job) {
   if (!job.premises->has_rows) return 0;
   const Dataset& sample = job.data.train;
-  double bytes = 0;
-  for (const Example* example : examples_of(sample)) {
-    bytes +=
-        static_cast<double>(sizeof(Example) + example->record.size() + example->total_length() * (sizeof(TokenId) + 1));
+  const double unread = sample.thinning - 1;
+  return unread * static_cast<double>(sample.rows.size() * sizeof(int64_t)) +
+         std::min<double>(unread * static_cast<double>(sample.rows.records().size()), Bytes::most_resident);
+}
+
+/// The plan that has a checkpoint's choices wherever the options leave one open, if that fits.
+std::optional<Plan> plan_as_before(Demand demand, const Cluster& cluster, const SavedLayout& before) {
+  if (before.ranks != cluster.ranks.all.size() || before.pipeline_stages != cluster.ranks.stages.size() ||
+      before.device != device_name(demand.runtime.device())) {
+    return std::nullopt;
   }
-  return bytes * (sample.thinning - 1);
+  const auto fill = [](auto& option, auto value) { option = option.value_or(value); };
+  fill(demand.placement.zero_stage, before.zero_stage);
+  fill(demand.placement.offload_params, before.offload_params);
+  fill(demand.placement.offload_optimizer, before.offload_optimizer);
+  fill(demand.engine.micro_batch_tokens, before.micro_batch_tokens);
+  Plan plan = choose_plan(demand, cluster);
+  return plan.forecast.fits() ? std::optional(std::move(plan)) : std::nullopt;
+}
+
+void keep_threads(int before, Console& console) {
+  if (before >= at::get_num_threads()) return;
+  console.note(fmt::format("Using {} of {} threads, as before the checkpoint. --keep_layout false uses all.", before,
+                           at::get_num_threads()));
+  at::set_num_threads(before);
 }
 
 }  // namespace
+
+SavedLayout saved_layout(const Plan& plan) {
+  const auto& [device, zero_stage, offload_params, offload_optimizer, ranks] = plan.placement;
+  return {device_name(device),
+          ranks.all.size(),
+          ranks.stages.size(),
+          zero_stage,
+          offload_params,
+          offload_optimizer,
+          *plan.engine.micro_batch_tokens,
+          at::get_num_threads()};
+}
 
 Ranks arrange_ranks(const Job& job, const Method& method) {
   size_t blocks = job.blueprint.model.blocks.size();
@@ -56,10 +88,13 @@ void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster
   throw InputError(fmt::format("the job does not fit. {}", view.shortfall()), view.advice_text());
 }
 
-Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks) {
+Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks,
+                 const std::optional<SavedLayout>& earlier) {
   const Demand demand = demand_of(job, method, steps, done);
   Cluster cluster = cluster_of(demand, ranks, job.call.world);
-  Plan plan = choose_plan(demand, cluster);
+  const std::optional<Plan> as_before = earlier ? plan_as_before(demand, cluster, *earlier) : std::nullopt;
+  if (as_before) keep_threads(earlier->threads, job.call.console);
+  Plan plan = as_before ? *as_before : choose_plan(demand, cluster);
   plan.warn = job.call.warner();
   // The prompts of a driver may well be shorter than those that stand for them.
   if (!job.is_open_loop()) refuse_unless_it_fits(plan, demand, cluster, &job.options.tuning);
@@ -98,10 +133,8 @@ void show_plan(const Job& job, const Method& method, StepPlan& steps, const Rank
 }
 
 Json peak_memory(const Placement& placement) {
-  const at::Device device = placement.device;
-  const Json mine = {
-      {"device_bytes", device.is_cpu() ? Json() : Json(device.is_cuda() ? gpu::peak_bytes() : sim::peak_bytes())},
-      {"host_bytes", peak_resident_memory()}};
+  const std::optional<int64_t> peak = peak_bytes_on(placement.device);
+  const Json mine = {{"device_bytes", peak ? Json(*peak) : Json()}, {"host_bytes", peak_resident_memory()}};
   Json all = Json::array();
   for (const std::string& text : placement.ranks.all.all_gather_text(to_line(mine))) all.push_back(Json::parse(text));
   return all;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/plan.h"
+#include "method/checkpoint.h"
 #include "method/job_demand.h"
 
 namespace burnish {
@@ -15,7 +16,10 @@ Cluster cluster_of(const Demand& demand, const Ranks& ranks, const World& world)
 void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster& cluster, const TuningOptions* tuning);
 
 /// Chooses the job's layout, and says what it will take. See `demand_of`. All ranks must call it.
-Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks);
+Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks,
+                 const std::optional<SavedLayout>& earlier = {});
+
+SavedLayout saved_layout(const Plan& plan);
 
 /// Shows the plan of a job that is only planned.
 void show_plan(const Job& job, const Method& method, StepPlan& steps, const Ranks& ranks);

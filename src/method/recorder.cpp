@@ -4,7 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "comm/shared_folder.h"
 #include "method/agreement.h"
+#include "method/checkpoint_sums.h"
 #include "report/completion_log.h"
 
 namespace burnish {
@@ -27,6 +29,7 @@ Recorder::Recorder(const TrainingOptions& options, const std::vector<ModelFiles>
       checkpoint_limit_(options.save_total_limit),
       ranks_(std::move(ranks)) {
   if (ranks_.leads()) folder_.emplace(options.output, inputs);
+  is_shared_ = burnish::is_shared(path_, ranks_.all);
 }
 
 std::optional<Path> Recorder::last_checkpoint() const {
@@ -41,19 +44,21 @@ void Recorder::prepare(const std::optional<Path>& checkpoint, const Blueprint& b
   goes_on_here_ = checkpoint && std::filesystem::equivalent(*checkpoint / "..", path_);
   if (!goes_on_here_) folder_->refuse_to_lose_results();
   if (checkpoint) earlier_lines_ = read_file(*checkpoint / MetricsLog::file_name);
+  earlier_folder_ = checkpoint ? *checkpoint / ".." : path_;
   companions_ = read_companions(blueprint, formatter, path_);
   companions_.merge(records);
 }
 
 void Recorder::begin(int64_t step, Console& console) {
   // A rank that fails to load must not cost the results that are there.
-  ranks_.all.all_reduce(at::zeros({1}));
+  ranks_.all.barrier();
   if (!folder_) return;
   folder_->clear_partial();
   if (!goes_on_here_) folder_->clear();
   for (const Path& kept : folder_->set_aside_checkpoints_after(step)) {
     console.warn(fmt::format("a checkpoint from after step {} is kept as {}.", step, kept.string()));
   }
+  folder_->claim();
   drop_completions_after(path_, step);
   log_.emplace(path_, std::exchange(earlier_lines_, {}));
 }
@@ -64,6 +69,20 @@ void Recorder::log(int64_t step, const Metrics& line) {
 
 void Recorder::log_samples(int64_t step, std::span<const Json> lines) const {
   if (folder_) append_completions(path_, step, lines);
+}
+
+bool Recorder::save_result_of(int64_t step) const {
+  return from_leader(
+             ranks_.all,
+             [&]() -> Json {
+               for (const Path& checkpoint : {checkpoint_path(path_, step), checkpoint_path(earlier_folder_, step)}) {
+                 if (!exists(checkpoint)) continue;
+                 folder_->copy_result_from(checkpoint);
+                 return true;
+               }
+               return false;
+             })
+      .get<bool>();
 }
 
 void Recorder::save_copy(const Policy& policy, const Method& method, const OutputOptions& output) const {
@@ -87,17 +106,20 @@ Path Recorder::save_checkpoint(const Policy& policy, const Method& method, const
                                bool resumable) const {
   Path path = checkpoint_path(path_, state.step);
   std::optional<AtomicFolder> checkpoint;
-  const Path staging = folder_ ? checkpoint.emplace(path).staging() : Path();
+  if (folder_) checkpoint.emplace(path);
+  const Path staging = partial_name(path);
   save_model(policy, method, staging, resumable);
-  if (resumable) policy.save_training_state(staging);
-  if (!folder_) return path;
-
   if (resumable) {
-    log_->copy_to(staging);
-    state.write(staging);
+    policy.save_training_state(staging);
+    if (folder_) {
+      log_->copy_to(staging);
+      state.write(staging);
+    }
+    write_sums(staging, ranks_.all, is_shared_);
   }
+  if (!folder_) return path;
   checkpoint->commit();
-  if (checkpoint_limit_ > 0) folder_->prune_checkpoints(checkpoint_limit_);
+  if (checkpoint_limit_ > 0) folder_->prune_checkpoints(checkpoint_limit_, state.best.step);
   return path;
 }
 

@@ -8,14 +8,15 @@
 
 namespace burnish {
 
-/// All that a job writes: metrics, checkpoints and its result. Every rank calls it alike, and only the leading one
-/// touches files.
+/// All that a job writes: metrics, checkpoints and its result. Every rank calls it alike. The others
+/// touch no file, unless they share the leading one's folder.
 class Recorder {
  public:
   /// Takes the output folder, and changes nothing in it.
   Recorder(const TrainingOptions& options, const std::vector<ModelFiles>& inputs, Ranks ranks);
 
   [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] bool is_shared() const { return is_shared_; }
   [[nodiscard]] std::optional<Path> last_checkpoint() const;
 
   /// Throws InputError when a job that starts from this checkpoint would overwrite results, or could not save its
@@ -28,7 +29,9 @@ class Recorder {
   void log(int64_t step, const Metrics& line);
   void log_samples(int64_t step, std::span<const Json> lines) const;
   void save_result(const Policy& policy, const Method& method) const { save_model(policy, method, path_, false); }
-  /// The same in another folder. Throws InputError, on every rank, when it may not be written.
+  /// The same with the model of an earlier step. Returns whether its checkpoint was still there.
+  [[nodiscard]] bool save_result_of(int64_t step) const;
+  /// The present model, in another folder. Throws InputError, on every rank, when it may not be written.
   void save_copy(const Policy& policy, const Method& method, const OutputOptions& output) const;
   Path save_checkpoint(const Policy& policy, const Method& method, const RunState& state, bool resumable) const;
 
@@ -39,9 +42,11 @@ class Recorder {
   std::vector<ModelFiles> inputs_;
   int64_t checkpoint_limit_;
   Ranks ranks_;
+  bool is_shared_;
   /// From here on, only on the leading rank.
   std::optional<OutputFolder> folder_;
   bool goes_on_here_ = false;
+  Path earlier_folder_;
   std::string earlier_lines_;
   FolderContent companions_;
   std::optional<MetricsLog> log_;

@@ -75,7 +75,7 @@ Path Reference::cache_file() const {
 }
 
 void Reference::precompute(const Plan& plan, int64_t steps,
-                           const std::function<std::vector<const Example*>(int64_t)>& step_at) {
+                           const std::function<std::vector<Example>(int64_t)>& step_at) {
   Console& console = job_.call.console;
   const Ranks& ranks = plan.placement.ranks;
   // Only the leading rank uses the disk, so all agree on what is missing.
@@ -96,7 +96,7 @@ void Reference::precompute(const Plan& plan, int64_t steps,
   };
   PassProgress progress(console, "reference", steps);
   for (int64_t step = 0; step < steps; ++step) {
-    ask(step_at(step), [&](const Batch& batch) {
+    ask(pointers_to(step_at(step)), [&](const Batch& batch) {
       const std::vector<const Example*> missing = cache_.missing(batch);
       if (missing.empty()) return;
       if (!engine_) load(plan, nullptr);

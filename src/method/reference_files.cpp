@@ -50,7 +50,8 @@ Blueprint recorded_reference(const Job& job) {
 void check_vocabulary(const Path& folder, const Job& job) {
   if (job.premises || !holds_tokenizer(folder) || equivalent(folder, job.blueprint.files.tokenizer)) return;
   std::set<TokenId> used;
-  for (const Example* example : examples_of(job.data)) used.insert(example->tokens.begin(), example->tokens.end());
+  for_each_example(job.data,
+                   [&](const Example& example) { used.insert(example.tokens.begin(), example.tokens.end()); });
   for (TokenId id = 0; job.is_online && id < job.formatter.tokenizer().size(); ++id) used.insert(id);
   const Tokenizer theirs = Tokenizer::load(folder);
   for (const TokenId id : used) {

@@ -6,6 +6,8 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "method/agreement.h"
+#include "method/checkpoint_sums.h"
 
 namespace burnish {
 namespace {
@@ -32,35 +34,107 @@ Json identity_of(const Json& method, const TrainingOptions& options, const Bluep
   return identity;
 }
 
-std::optional<Path> checkpoint_to_resume(const std::optional<std::string>& wish, const Recorder& recorder,
-                                         Console& console) {
-  const std::optional<bool> yes = wish ? as_boolean(*wish) : false;
-  if (!yes) return Path(*wish);
-  if (!*yes) return std::nullopt;
-  if (auto last = recorder.last_checkpoint()) return last;
-  console.warn(
-      fmt::format("{} has no checkpoint to resume, so the job starts at its beginning.", recorder.path().string()));
+/// The path that resume_from_checkpoint names, if it is no truth value.
+std::optional<Path> named_checkpoint(const TrainingOptions& options) {
+  return options.resume && !as_boolean(*options.resume) ? std::optional<Path>(*options.resume) : std::nullopt;
+}
+
+/// The names of the job's own checkpoints, the newest first, if it is to go on from one. Only the leading rank knows.
+std::vector<std::string> own_checkpoints(const TrainingOptions& options) {
+  std::vector<std::string> names;
+  if (!options.output.is_restart() && (!options.resume || as_boolean(*options.resume) != true)) return names;
+  for (const Path& path : list_checkpoints(options.output.folder)) names.insert(names.begin(), path.filename());
+  return names;
+}
+
+void require_on_all_machines(const Path& checkpoint, const Group& ranks) {
+  const std::vector<std::string> found = ranks.all_gather_text(exists(checkpoint) ? "found" : "");
+  const auto missing = std::ranges::find(found, "");
+  if (found[0].empty() || missing == found.end()) return;
+  throw InputError(fmt::format("{} is not on the machine of rank {}.", checkpoint.string(), missing - found.begin()),
+                   "Copy it there from the first machine, or use a folder that all share.");
+}
+
+/// Throws InputError, on every rank, unless the checkpoint is whole.
+Start open_checkpoint(const Path& checkpoint, const Group& ranks, bool is_shared) {
+  std::optional<RunState> state;
+  std::optional<InputError> fault;
+  try {
+    state = RunState::read(checkpoint);
+  } catch (const LaterFormat&) {
+    throw;
+  } catch (const InputError& error) {
+    fault = error;
+  }
+  if (!ranks.all_agree(!fault)) {
+    throw fault.value_or(
+        InputError(fmt::format("{} is damaged on another machine.", checkpoint.string()), "Copy it there again."));
+  }
+  if (const auto damage =
+          ranks.all_agree(state->format_version < 2) ? std::nullopt : find_damage(checkpoint, ranks, is_shared)) {
+    throw InputError(*damage, "Copy the checkpoint again, or resume from another.");
+  }
+  return {*state, checkpoint};
+}
+
+std::optional<Start> checkpoint_to_resume(const TrainingOptions& options, const Group& ranks, const Recorder& recorder,
+                                          Console& console) {
+  std::optional<InputError> newest_fault;
+  for (const Json& name : from_leader(ranks, [&] { return Json(own_checkpoints(options)); })) {
+    const Path checkpoint = recorder.path() / name.get<std::string>();
+    require_on_all_machines(checkpoint, ranks);
+    try {
+      Start start = open_checkpoint(checkpoint, ranks, recorder.is_shared());
+      if (newest_fault)
+        console.warn(fmt::format("{}\nThe last whole checkpoint is {}.", newest_fault->problem(), checkpoint.string()));
+      return start;
+    } catch (const LaterFormat&) {
+      throw;
+    } catch (const InputError& error) {
+      if (!newest_fault) newest_fault = error;
+    }
+  }
+  if (newest_fault) throw InputError(*newest_fault);
+  if (const std::optional<Path> named = named_checkpoint(options)) {
+    require_on_all_machines(*named, ranks);
+    return open_checkpoint(*named, ranks, recorder.is_shared());
+  }
+  if (options.resume && as_boolean(*options.resume) == true) {
+    console.warn(
+        fmt::format("{} has no checkpoint to resume, so the job starts at its beginning.", recorder.path().string()));
+  }
   return std::nullopt;
 }
 
 }  // namespace
 
+std::time_t start_time(const TrainingOptions& options, const Group& ranks) {
+  return from_leader(ranks,
+                     [&]() -> Json {
+                       std::vector<Path> checkpoints;
+                       for (const std::string& name : own_checkpoints(options))
+                         checkpoints.push_back(Path(options.output.folder) / name);
+                       if (const std::optional<Path> named = named_checkpoint(options)) checkpoints.push_back(*named);
+                       for (const Path& checkpoint : checkpoints) {
+                         try {
+                           return RunState::read(checkpoint).started.value_or(options.format.now);
+                         } catch (const InputError&) {
+                           continue;  // `find_start` says what is wrong with it.
+                         }
+                       }
+                       return options.format.now;
+                     })
+      .get<std::time_t>();
+}
+
 Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
                  const Ranks& ranks, const Recorder& recorder, Console& console) {
   const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
                        .identity = identity_of(method, options, blueprint, rows)};
-  const std::optional<Path> checkpoint = checkpoint_to_resume(options.resume, recorder, console);
-  if (!checkpoint) return {.state = fresh};
+  const std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
+  if (!start) return {.state = fresh};
 
-  if (const std::vector<std::string> found = ranks.all.all_gather_text(exists(*checkpoint) ? "found" : "");
-      !found[0].empty()) {
-    if (const auto missing = std::ranges::find(found, ""); missing != found.end()) {
-      throw InputError(
-          fmt::format("{} is not on the machine of rank {}.", checkpoint->string(), missing - found.begin()),
-          "Only the first machine writes checkpoints. Copy it there, or use a folder that all share.");
-    }
-  }
-  const RunState saved = RunState::read(*checkpoint);
+  const auto& [saved, checkpoint] = *start;
   for (const auto& [name, value] : saved.identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {
       throw InputError(
@@ -76,7 +150,7 @@ Start find_start(const Json& method, const TrainingOptions& options, const Bluep
     console.warn(fmt::format("the checkpoint's global batch of {} is kept; these options would give {}.",
                              counted(saved.rows_per_step, "row"), fresh.rows_per_step));
   }
-  return {saved, checkpoint};
+  return *start;
 }
 
 }  // namespace burnish

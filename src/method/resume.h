@@ -14,6 +14,9 @@ struct Start {
   std::optional<Path> checkpoint;
 };
 
+/// When the job first began, by the checkpoint that it will resume or else by the clock. All ranks must call it.
+std::time_t start_time(const TrainingOptions& options, const Group& ranks);
+
 /// Follows resume_from_checkpoint. `method` is the method's own part of the job's identity. Throws InputError when the
 /// checkpoint is of a different job, naming what differs.
 Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,

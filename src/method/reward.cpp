@@ -20,8 +20,8 @@ void settle_pad_token(Job& job) {
                                      : is_adapter                ? std::optional<TokenId>()
                                                                  : job.formatter.pad();
   if (!pad) return;
-  const bool ends_rows =
-      std::ranges::any_of(examples_of(job.data), [&](const Example* example) { return example->tokens.back() == pad; });
+  bool ends_rows = false;
+  for_each_example(job.data, [&](const Example& example) { ends_rows = ends_rows || example.tokens.back() == pad; });
   if (!is_adapter) config["pad_token_id"] = ends_rows ? Json() : Json(*pad);
   if (!ends_rows) return;
   job.call.console.warn(fmt::format(

@@ -63,15 +63,17 @@ std::string marked_text(const Example& example, const Tokenizer& tokenizer, bool
 
 void show_rows(const Dataset& data, RowKind kind, const Tokenizer& tokenizer, const Invocation& call) {
   const bool in_colour = call.console.results().has_colour;
-  for (size_t i = 0; i < data.rows.size(); ++i) {
+  for (int64_t i = 0; i < data.rows.size(); ++i) {
+    const Row row = data.rows[i];
     if (call.json) {
-      call.console.result(to_line(as_json(data.rows[i], kind)));
+      call.console.result(to_line(as_json(row, kind)));
       continue;
     }
-    for (const Example& example : data.rows[i]) {
+    for (const Example& example : row) {
       call.console.result(fmt::format(
-          "── row {}, line {}{}: {}, {} ──\n{}\n", i + 1, example.line, role_of(data.rows[i], example, kind),
-          counted(example.total_length(), "token"), counted(example.target_count(), "target"),
+          "── row {}, {}{}: {}, {} ──\n{}\n", i + 1, printable(data.origins.describe(example.line)),
+          role_of(row, example, kind), counted(example.total_length(), "token"),
+          counted(example.target_count(), "target"),
           (example.source.empty() ? "" : printable(tokenizer.decode(example.source, Specials::with)) + "\n") +
               marked_text(example, tokenizer, in_colour)));
     }

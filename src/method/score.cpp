@@ -7,7 +7,6 @@
 
 #include "core/strings.h"
 #include "data/preference_data.h"
-#include "data/sources.h"
 #include "method/devices.h"
 #include "method/job.h"
 #include "method/quantized_base.h"
@@ -40,22 +39,21 @@ void ScoreRows::declare(OptionTable& table) {
   model_.declare(table);
   runtime_.declare(table);
   table.section("Data");
-  table.option("dataset_name", dataset_name_,
-               "A file or folder of rows with text, messages, prompt and completion, or chosen and rejected.");
-  table.option("dataset_train_split", split_, "The split to take from a folder.").alias("split");
+  data_.declare(table, "A data set of rows with text, messages, prompt and completion, or chosen and rejected.");
   format_.declare(table);
 }
 
 void ScoreRows::run(const Invocation& call) {
   runtime_.check();
   start_device(runtime_, call);
-  if (!dataset_name_.empty() && split_ != "train" && !has_splits(dataset_name_)) {
+  if (data_.source.split != "train" && !data_.source.has_splits()) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   Blueprint blueprint(files, nullptr, Head::score);
   runtime_.quantization = settle_quantization(runtime_.quantization, blueprint, call);
-  const Dataset data = load_rows_to_score(dataset_name_, split_, Formatter(files.tokenizer, format_));
+  const Dataset data =
+      load_rows_to_score(data_.reading(show_downloads(call.console)), Formatter(files.tokenizer, format_));
   check_rows_fit(data, blueprint.config);
 
   Policy model(std::move(blueprint), runtime_, {}, RandomKey(0));
@@ -64,11 +62,11 @@ void ScoreRows::run(const Invocation& call) {
   int64_t agreed = 0;
   for (int64_t next = 0; next < std::ssize(data.rows);) {
     const size_t row_size = data.rows[next].size();
-    const std::vector<const Example*> examples = examples_of(data, rows_from(data, next));
-    const Tensor scores_S = engine.score({examples, row_size, Scored::last_token})[Score::value];
+    const std::vector<Example> examples = examples_of(data, rows_from(data, next));
+    const Tensor scores_S = engine.score({pointers_to(examples), row_size, Scored::last_token})[Score::value];
     for (const Tensor& row : scores_S.split(static_cast<int64_t>(row_size))) {
       if (!row.isfinite().all().item<bool>()) {
-        throw Error(fmt::format("{}:{}: its score is not finite.", data.source.string(), data.rows[next][0].line),
+        throw Error(fmt::format("{}: its score is not finite.", data.origins.place(data.rows[next][0].line)),
                     "The model's weights are damaged, or too large for this --dtype.");
       }
       const std::vector<double> scores(row.const_data_ptr<double>(), row.const_data_ptr<double>() + row_size);

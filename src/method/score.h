@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "data/formatter.h"
+#include "data/splits.h"
 #include "engine/runtime.h"
 #include "method/command.h"
 #include "method/model_options.h"
@@ -19,8 +19,7 @@ class ScoreRows final : public Command {
   ModelOptions model_;
   RuntimeOptions runtime_;
   FormatOptions format_;
-  std::string dataset_name_;
-  std::string split_ = "train";
+  PlainSource data_;
 };
 
 }  // namespace burnish

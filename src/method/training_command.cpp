@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "engine/devices.h"
 #include "method/devices.h"
 #include "method/imagined_rows.h"
 #include "method/loop.h"
 #include "method/online/open_loop.h"
 #include "method/quantized_base.h"
-#include "ops/gpu/device.h"
+#include "method/resume.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
 
@@ -48,22 +49,16 @@ Premises TrainingCommand::imagine_device() {
     throw InputError(fmt::format("gpu is {}, but device is {}.", planned_gpu_, runtime.device_name),
                      "Leave one of them out.");
   }
-  GpuModel model = GpuModel::like(planned_gpu_, options_.placement.device_memory.value_or(0));
-  if (!planned_gpu_.empty()) {
-    model = *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
-  } else if (gpu::count() > 0) {
-    const gpu::Description here = gpu::describe(0);
-    model = GpuModel::like(here.name, here.bytes);
-    model.capability = here.capability;
-    model.gibibytes = static_cast<double>(here.bytes) / (1 << 30);
-  }
+  const GpuModel model = planned_gpu_.empty()
+                             ? first_gpu().value_or(GpuModel::like("", options_.placement.device_memory.value_or(0)))
+                             : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
   runtime.capability = model.capability;
   return {model};
 }
 
 Splits TrainingCommand::imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const {
   const auto [splits, length] = row_source();
-  if (!splits.dataset_name.empty()) {
+  if (splits.names_rows()) {
     console.warn("the model has no tokenizer, so the data is not read.\nName one with --tokenizer_name_or_path.");
   }
   premises.has_rows = false;
@@ -87,11 +82,14 @@ Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) 
                     : mode_ == Mode::plan         ? Need::lengths
                     : options_.wants_evaluation() ? Need::both
                                                   : Need::training;
-  Splits data = load_data(formatter, options_.data_seed.value_or(options_.seed), need);
+  Splits data = load_data(formatter, {.seed = static_cast<uint64_t>(options_.data_seed.value_or(options_.seed)),
+                                      .need = need,
+                                      .downloads = show_downloads(console),
+                                      .note = [&](std::string_view text) { console.note(text); }});
   const auto warn = [&](const Dataset& rows, std::string_view part) {
     // The counts of a sample would mislead.
     if (rows.thinning > 1) return;
-    for (const std::string& note : rows.notes) console.warn(fmt::format("{}{}: {}", rows.source.string(), part, note));
+    for (const std::string& note : rows.notes) console.warn(fmt::format("{}{}: {}", rows.source, part, note));
   };
   warn(data.train, "");
   if (data.eval) warn(*data.eval, " (evaluation)");
@@ -121,7 +119,8 @@ void TrainingCommand::run(const Invocation& call) {
   Blueprint blueprint(files, &options_.tuning, traits().head);
   for (const std::string& note : blueprint.model.notes) console.warn(note);
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, blueprint, call);
-  const bool reads_rows = !premises || (!row_source().splits.dataset_name.empty() && holds_tokenizer(files.tokenizer));
+  const bool reads_rows = !premises || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
+  if (mode_ == Mode::train) options_.format.now = start_time(options_, call.world.all());
   const Formatter formatter = reads_rows ? formatter_for(files) : Formatter();
   const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
   require(!is_open_loop || traits().is_online, "only an online method has an open loop");

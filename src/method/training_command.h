@@ -40,7 +40,7 @@ class TrainingCommand : public Command {
   virtual void declare_method(OptionTable& table) = 0;
   /// Checks those options, and settles the shared ones that depend on them, before anything slow.
   virtual void check(const Invocation& /*call*/, TrainingOptions& /*options*/) {}
-  [[nodiscard]] virtual Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const = 0;
+  [[nodiscard]] virtual Splits load_data(const Formatter& formatter, const DataRequest& request) const = 0;
   /// The job outlives the result.
   [[nodiscard]] virtual std::unique_ptr<Method> method_for(Job& job) const = 0;
 

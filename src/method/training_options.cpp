@@ -64,8 +64,12 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
       .at_least(0);
   table.option("save_total_limit", save_total_limit, "Keep only this many of the newest checkpoints; 0 keeps all.");
   table.option("save_only_model", save_only_model, "Leave out of checkpoints what only a resume needs.");
-  table.option("resume_from_checkpoint", resume, "A checkpoint's folder, or true for the last one in output_dir.")
+  table.option("resume_from_checkpoint", resume, "A checkpoint's folder, or true for the last whole one in output_dir.")
       .or_bare();
+  table.option("keep_layout", keep_layout,
+               "On a resume, keep the checkpoint's layout and threads where they fit, so that no bit changes.");
+  table.option("max_restarts", max_restarts, "How often to start again from the last checkpoint after a process dies.")
+      .at_least(0);
 
   table.section("Evaluation");
   declare_unit(table, "eval_strategy", evaluation.unit,
@@ -74,6 +78,7 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   table.option("eval_steps", evaluation.steps, "Steps between evaluations; 0 takes logging_steps.").at_least(0);
   table.option("eval_on_start", eval_on_start, "Evaluate before the first step too.");
   table.option("do_eval", do_eval, "Evaluate after the last step.");
+  best.declare(table);
   table.option("preview_prompt", preview_prompt, "Show the model's greedy answer to this, before and after training.");
   table.option("preview_max_new_tokens", preview_tokens, "The most tokens of that answer.")
       .at_least(1)
@@ -126,6 +131,14 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
              "gradient_checkpointing_layers is set");
   overridden(never_recomputes && engine.offload_activations, {"gradient_checkpointing"},
              "activation_offloading keeps only each block's input");
+  overridden(!best.is_wanted(), {"metric_for_best_model", "greater_is_better"},
+             "no best model is kept, and nothing stops early");
+  overridden(best.patience == 0, {"early_stopping_threshold"}, "early_stopping_patience is 0");
+  if (best.is_wanted() && evaluation.unit == Unit::never) {
+    throw InputError(fmt::format("{} compares evaluations, but eval_strategy is no.",
+                                 best.patience > 0 ? "early_stopping_patience" : "load_best_model_at_end"),
+                     "Pass --eval_steps N or --eval_strategy epoch.");
+  }
   overridden(preview_prompt.empty(), {"preview_max_new_tokens"}, "there is no preview_prompt");
 }
 

@@ -7,6 +7,7 @@
 #include "data/formatter.h"
 #include "data/steps.h"
 #include "engine/engine.h"
+#include "method/best_model.h"
 #include "method/command.h"
 #include "method/model_options.h"
 #include "method/output_folder.h"
@@ -46,6 +47,10 @@ struct TrainingOptions {
   int64_t save_total_limit = 0;
   bool save_only_model = false;
   std::optional<std::string> resume;
+  bool keep_layout = true;
+  /// The launcher acts on it.
+  int64_t max_restarts = 0;
+  BestOptions best;
   Cadence evaluation{.unit = Cadence::Unit::never};
   bool do_eval = false;
   bool eval_on_start = false;

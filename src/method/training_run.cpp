@@ -5,8 +5,8 @@
 #include <set>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
+#include "core/strings.h"
 #include "method/agreement.h"
 
 namespace burnish {
@@ -39,18 +39,22 @@ void TrainingRun::to_end() {
   } catch (const CleanFailure& failure) {
     throw Error(failure.problem(), failure.remedy() + " " + save_to_resume());
   }
-  recorder.save_result(policy, method);
+  save_result();
   if (const auto signal = signal_on_any_rank(signals.pending(), policy.placement().ranks)) {
     throw Interrupted(*signal, fmt::format("stopped by signal {}, after saving the result.", *signal), "");
   }
 }
 
 void TrainingRun::take_steps(const DeferredSignals& signals) {
-  if (data.eval && state.owes_evaluation) evaluate();
+  if (data.eval && state.owes_evaluation) {
+    evaluate();
+    if (is_best()) save_if_due();
+  }
   double headline = NAN;
-  for (TrainingProgress progress(console, state.step, plan.total_steps()); state.step < plan.total_steps();) {
+  for (TrainingProgress progress(console, state.step, plan.total_steps());
+       state.step < plan.total_steps() && !stops_early();) {
     const int64_t tokens_before = state.tokens;
-    const Metrics metrics = take_step(examples_of(data.train, plan.rows_of(state.step + 1)));
+    const Metrics metrics = take_step(pointers_to(examples_of(data.train, plan.rows_of(state.step + 1))));
     headline = metrics.find(method.headline()).value_or(headline);
     progress.advance(headline, state.tokens - tokens_before, *metrics.find("step_time"), logs(state.step),
                      method.headline());
@@ -114,10 +118,33 @@ void TrainingRun::evaluate() {
   const std::string name = "eval_" + method.headline();
   console.note(
       fmt::format("step {}/{}  {} {:.4f}", state.step, plan.total_steps(), name, line.find(name).value_or(NAN)));
+  if (!options.best.is_wanted() || state.step == 0) return;
+  try {
+    state.best = options.best.after(state.best, state.step, line, method.headline());
+  } catch (const InputError& error) {
+    throw CleanFailure(error.problem(), error.remedy());
+  }
+}
+
+void TrainingRun::save_result() {
+  const auto& [metric, step, value, failures] = state.best;
+  if (stops_early())
+    console.note(fmt::format("Stopping early: {} has not improved in {}.", metric, counted(failures, "evaluation")));
+  if (options.best.load_best_model_at_end && step > 0) {
+    if (step == state.step) recorder.save_result(policy, method);
+    if (step == state.step || recorder.save_result_of(step)) {
+      latest.update({{"best_step", step}, {"best_metric", value}});
+      return console.note(fmt::format("The result is the model of step {}, with {} {:.4f}.", step, metric, value));
+    }
+    console.warn(fmt::format("the checkpoint of the best step, {}, is gone, so the result is the last model.", step));
+  }
+  recorder.save_result(policy, method);
 }
 
 void TrainingRun::save_if_due() {
-  if (options.saving.due(state.step, plan)) recorder.save_checkpoint(policy, method, state, !options.save_only_model);
+  const bool is_last = stops_early() && options.saving.unit != Cadence::Unit::never;
+  if (options.saving.due(state.step, plan) || is_best() || is_last)
+    recorder.save_checkpoint(policy, method, state, !options.save_only_model);
 }
 
 void TrainingRun::stop_if_signalled(const DeferredSignals& signals) {
@@ -141,12 +168,12 @@ void TrainingRun::stop_on(std::string_view what, double value, Examples examples
   std::vector<int64_t> lines(distinct.begin(), distinct.end());
   lines.resize(std::min(lines.size(), most_lines));
   const std::optional<Path> last = recorder.last_checkpoint();
-  throw Error(fmt::format("step {}: the {} is {}, so no weight was updated. The step's rows are at {}: lines {}{}.",
-                          state.step + 1, what, std::abs(value),
-                          data.train.rows.empty() ? "the given rollouts" : data.train.source.string(),
-                          fmt::join(lines, ", "), distinct.size() > most_lines ? ", ..." : ""),
-              "Lower --learning_rate, or check those rows and the model's weights." +
-                  (last ? fmt::format(" The last checkpoint is {}.", last->string()) : ""));
+  throw Error(
+      fmt::format("step {}: the {} is {}, so no weight was updated. The step's rows are at {}: {}{}.", state.step + 1,
+                  what, std::abs(value), data.train.rows.empty() ? "the given rollouts" : data.train.source,
+                  data.train.origins.describe(lines), distinct.size() > most_lines ? ", ..." : ""),
+      "Lower --learning_rate, or check those rows and the model's weights." +
+          (last ? fmt::format(" The last checkpoint is {}.", last->string()) : ""));
 }
 
 }  // namespace burnish

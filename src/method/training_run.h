@@ -42,6 +42,9 @@ struct TrainingRun {
  private:
   void take_steps(const DeferredSignals& signals);
   void evaluate();
+  void save_result();
+  [[nodiscard]] bool is_best() const { return options.best.load_best_model_at_end && state.best.step == state.step; }
+  [[nodiscard]] bool stops_early() const { return options.best.is_out_of_patience(state.best); }
   [[nodiscard]] bool logs(int64_t step) const;
   [[noreturn]] void stop_on(std::string_view what, double value, Examples examples) const;
 };

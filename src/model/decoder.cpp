@@ -140,7 +140,7 @@ class FeedForward {
   Linear down_;
 };
 
-using AnyFeedForward = std::variant<FeedForward, Mixture>;
+using AnyFeedForward = std::variant<FeedForward, ExpertMixture>;
 
 class LayerBlock final : public Block {
  public:
@@ -151,7 +151,7 @@ class LayerBlock final : public Block {
         attention_(config, builder, layer, index),
         attention_dropout_(builder.dropout(layer + config.names.attention_out, config.residual_dropout)),
         feed_forward_norm_(builder.norm(layer + config.names.feed_forward_norm, config.width, config.norm)),
-        feed_forward_(config.layers[index].sparse ? AnyFeedForward(Mixture(config, builder, index))
+        feed_forward_(config.layers[index].sparse ? AnyFeedForward(ExpertMixture(config, builder, index))
                                                   : FeedForward(config, builder, layer)),
         feed_forward_dropout_(builder.dropout(layer + config.names.down, config.residual_dropout)) {}
 
@@ -160,7 +160,7 @@ class LayerBlock final : public Block {
     Tensor& x_TD = output[0];
     x_TD = x_TD + drop(pass, attention_dropout_, attention_(pass, normalize(pass, attention_norm_, x_TD)));
     const Tensor normal_TD = normalize(pass, feed_forward_norm_, x_TD);
-    if (const auto* mixture = std::get_if<Mixture>(&feed_forward_)) {
+    if (const auto* mixture = std::get_if<ExpertMixture>(&feed_forward_)) {
       const auto [y_TD, routing] = (*mixture)(pass, normal_TD);
       x_TD = x_TD + y_TD;
       if (input.size() > 1) output[1] = input[1] + routing.statistics();

@@ -11,6 +11,7 @@ constexpr const char* model_stem = "model";
 constexpr const char* adapter_stem = "adapter_model";
 /// A value head is saved beside its model, under the names that TRL and LLaMA-Factory give it.
 constexpr const char* value_head_stem = "value_head";
+constexpr const char* state_stem = "optimizer";
 constexpr const char* value_head_module = "v_head.summary";
 constexpr const char* adapter_config_name = "adapter_config.json";
 

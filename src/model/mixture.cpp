@@ -6,7 +6,7 @@
 
 namespace burnish {
 
-Mixture::Mixture(const DecoderConfig& config, ModelBuilder& builder, int64_t layer)
+ExpertMixture::ExpertMixture(const DecoderConfig& config, ModelBuilder& builder, int64_t layer)
     : shape_(config.mixture), width_(config.width) {
   const ExpertNames names(config, layer);
   jitter_ = builder.dropout(names.router() + ".jitter", shape_.jitter);
@@ -17,13 +17,13 @@ Mixture::Mixture(const DecoderConfig& config, ModelBuilder& builder, int64_t lay
   }
 }
 
-Mixture::Output Mixture::operator()(const Pass& pass, const Tensor& x_TD) const {
+ExpertMixture::Output ExpertMixture::operator()(const Pass& pass, const Tensor& x_TD) const {
   const Tensor noisy_TD = jitter(pass, jitter_, x_TD);
   Routing routing(project(pass, router_, noisy_TD), shape_.choices, shape_.renormalised);
   return {mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC), std::move(routing)};
 }
 
-BlockCost::FeedForward Mixture::cost() const {
+BlockCost::FeedForward ExpertMixture::cost() const {
   return {.saved = shape_.choices * (2 * width_ + 3 * shape_.expert_width) + 3 * shape_.experts,
           .work = width_ * (shape_.experts + shape_.choices * 3 * shape_.expert_width),
           .hidden = shape_.expert_width,

@@ -10,14 +10,14 @@
 namespace burnish {
 
 /// A sparse mixture of experts (Shazeer et al., 2017), which takes the place of a layer's feed-forward network.
-class Mixture {
+class ExpertMixture {
  public:
   struct Output {
     Tensor y_TD;
     Routing routing;
   };
 
-  Mixture(const DecoderConfig& config, ModelBuilder& builder, int64_t layer);
+  ExpertMixture(const DecoderConfig& config, ModelBuilder& builder, int64_t layer);
 
   Output operator()(const Pass& pass, const Tensor& x_TD) const;
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
+#include "comm/shared_folder.h"
 #include "core/error.h"
 #include "core/strings.h"
 
@@ -33,6 +35,17 @@ std::span<std::byte> bytes_of(const Tensor& x) { return {static_cast<std::byte*>
 /// A finite sum settles it in one quick pass; only a sum that is not needs the slow look.
 bool all_finite(const Tensor& x) {
   return !x.is_floating_point() || std::isfinite(x.sum().item<double>()) || x.isfinite().all().item<bool>();
+}
+
+void write_tensor(const Tensor& values, const TensorToSave& tensor, AtomicFile& file) {
+  const Tensor x = values.to(at::kCPU, tensor.dtype).contiguous();
+  require(x.sizes() == tensor.shape, "a tensor has the shape that it was announced with");
+  if (!all_finite(x)) {
+    throw Error(fmt::format("{} has values that are not finite in {}, so it was not saved.", tensor.name,
+                            dtype_name(tensor.dtype)),
+                "Lower --learning_rate, or use a wider --dtype.");
+  }
+  file.write(bytes_of(x));
 }
 
 }  // namespace
@@ -63,23 +76,36 @@ Tensor read_run(const StoredTensor& stored, Range range, DType dtype) {
 }
 
 void save_tensors(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
-                  int64_t shard_bytes) {
+                  const Writers& writers) {
+  const Group& ranks = writers.ranks;
   std::vector<TensorInfo> infos;
   infos.reserve(tensors.size());
   for (const TensorToSave& tensor : tensors) {
     infos.push_back({tensor.name, std::string(spelling_of(tensor.dtype).in_file), tensor.shape});
   }
-  const auto write = [&](size_t i, AtomicFile& file) {
-    const Tensor x = tensors[i].make().to(at::kCPU, tensors[i].dtype).contiguous();
-    require(x.sizes() == tensors[i].shape, "a tensor has the shape that it was announced with");
-    if (!all_finite(x)) {
-      throw Error(fmt::format("{} has values that are not finite in {}, so it was not saved.", tensors[i].name,
-                              dtype_name(tensors[i].dtype)),
-                  "Lower --learning_rate, or use a wider --dtype.");
+  const int count = is_shared(folder, ranks) ? ranks.size() : 1;
+  const Shards shards(folder, stem, std::move(infos), writers.shard_bytes, writers.one_each ? count : 1);
+
+  std::vector<std::unique_ptr<AtomicFile>> files;
+  for (size_t first = 0; first < shards.size(); first += count) {
+    const int busy = static_cast<int>(std::min<size_t>(count, shards.size() - first));
+    if (ranks.rank() < busy) files.push_back(shards.start(first + ranks.rank()));
+    // In each round, every writer gets the next tensor of its shard.
+    for (size_t round = 0, made = 1; std::exchange(made, 0) > 0; ++round) {
+      Tensor mine;
+      for (int writer = 0; writer < busy; ++writer) {
+        const size_t index = shards.first(first + writer) + round;
+        if (index >= shards.first(first + writer + 1)) continue;
+        ++made;
+        if (Tensor x = tensors[index].make(writer); writer == ranks.rank()) mine = std::move(x);
+      }
+      if (mine.defined()) write_tensor(mine, tensors[shards.first(first + ranks.rank()) + round], *files.back());
     }
-    file.write(bytes_of(x));
-  };
-  write_safetensors(folder, stem, infos, write, shard_bytes);
+  }
+  ranks.barrier();
+  for (const std::unique_ptr<AtomicFile>& file : files) file->commit();
+  ranks.barrier();
+  if (ranks.rank() == 0) shards.finish();
 }
 
 std::string dtype_name(DType dtype) { return std::string(spelling_of(dtype).in_config); }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/safetensors.h"
+#include "io/tensor_files.h"
 #include "store/sharded.h"
 
 namespace burnish {
@@ -23,12 +24,22 @@ struct TensorToSave {
   std::string name;
   std::vector<int64_t> shape;
   DType dtype;
-  std::function<Tensor()> make;
+  /// Called on every rank, and gives the tensor on the one that writes it.
+  std::function<Tensor(int writer)> make;
 };
 
-/// Writes them one by one. Throws Error, and leaves earlier files as they were, when a value is not finite.
+/// Who writes a set of tensors.
+struct Writers {
+  Group ranks;
+  /// Whether there is a shard for each rank, even of tensors that one file could hold.
+  bool one_each = false;
+  int64_t shard_bytes = default_shard_bytes;
+};
+
+/// Writes them one by one. Ranks that share the folder write their shards at the same time, and otherwise the first
+/// writes all. Throws Error, and leaves earlier files as they were, when a value is not finite.
 void save_tensors(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
-                  int64_t shard_bytes = default_shard_bytes);
+                  const Writers& writers = {});
 
 /// "float32", "bfloat16" or "float16", as configs spell it.
 std::string dtype_name(DType dtype);

@@ -32,8 +32,8 @@ class WeightStore {
   void update(const Update& update);
   void clear_gradients();
 
-  /// Writes the trained weights, by their logical names and in the store's dtype. They pass through the leading rank
-  /// one at a time, and only it uses the folder.
+  /// Writes the trained weights, by their logical names and in the store's dtype. They pass through the ranks that
+  /// write them one at a time; see `save_tensors`.
   /// `chosen` may leave some out, by name.
   void save_weights(const Path& folder, const std::string& stem,
                     const std::function<bool(const std::string&)>& chosen = nullptr) const;
@@ -55,7 +55,8 @@ class WeightStore {
   [[nodiscard]] std::vector<StoredWeight*> trained();
   [[nodiscard]] TensorToSave to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
                                      int stage) const;
-  void save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors) const;
+  void save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
+            bool shard_each) const;
 
   const Kernels& kernels_;
   DType dtype_;

@@ -11,15 +11,15 @@ namespace {
 
 std::string state_name(const std::string& state, const std::string& weight) { return state + "/" + weight; }
 
-/// Brings a tensor of that stage to the leading rank. The other ranks get nothing.
-Tensor collect(const Sharded& tensor, int stage, const Ranks& ranks) {
+/// Brings a tensor of that stage to one rank. The other ranks get nothing.
+Tensor collect(const Sharded& tensor, int stage, int writer, const Ranks& ranks) {
   const int me = ranks.all.rank();
   const int senders = tensor.whole ? 1 : ranks.replicas.size();
-  if (!ranks.leads()) {
-    if (me >= ranks.at(stage, 0) && me < ranks.at(stage, senders)) ranks.all.send(tensor.held, 0).wait();
+  if (me != writer) {
+    if (me >= ranks.at(stage, 0) && me < ranks.at(stage, senders)) ranks.all.send(tensor.held, writer).wait();
     return {};
   }
-  if (tensor.whole && stage == 0) return tensor.held;
+  if (tensor.whole && me == ranks.at(stage, 0)) return tensor.held;
 
   Tensor all = at::empty({tensor.partition.all().size()}, tensor.options.device(at::kCPU));
   for (int replica = 0; replica < senders; ++replica) {
@@ -37,18 +37,18 @@ Tensor collect(const Sharded& tensor, int stage, const Ranks& ranks) {
 
 TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
                                   int stage) const {
-  const auto make = [this, &tensor, stage, shape] {
-    const Tensor flat = collect(tensor, stage, placement_.ranks);
+  const auto make = [this, &tensor, stage, shape](int writer) {
+    const Tensor flat = collect(tensor, stage, writer, placement_.ranks);
     return flat.defined() ? flat.view(shape) : flat;
   };
   return {std::move(name), std::move(shape), tensor.options.dtype().toScalarType(), make};
 }
 
-void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors) const {
+void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
+                       bool shard_each) const {
   // The step's buffers make room for the file's pages, which the system holds until they are on disk.
   cpu::return_unused_memory();
-  if (placement_.ranks.leads()) return save_tensors(folder, stem, tensors);
-  for (const TensorToSave& tensor : tensors) tensor.make();
+  save_tensors(folder, stem, tensors, {placement_.ranks.all, shard_each});
 }
 
 void WeightStore::save_weights(const Path& folder, const std::string& stem,
@@ -58,7 +58,7 @@ void WeightStore::save_weights(const Path& folder, const std::string& stem,
     if (!stored.weight.trained() || (chosen && !chosen(name))) continue;
     tensors.push_back(to_save(name, stored.weight.spec().shape, stored.value, stored.stages[0]));
   }
-  save(folder, stem, tensors);
+  save(folder, stem, tensors, /*shard_each=*/false);
 }
 
 void WeightStore::save_state(const Path& folder, const std::string& stem) const {
@@ -74,7 +74,7 @@ void WeightStore::save_state(const Path& folder, const std::string& stem) const 
       tensors.push_back(to_save(state_name(parts[i].name, name), parts[i].shape, stored.state[i], stage));
     }
   }
-  save(folder, stem, tensors);
+  save(folder, stem, tensors, /*shard_each=*/true);
 }
 
 void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles& state) {

@@ -15,19 +15,19 @@
 namespace burnish {
 
 struct ChatTemplate::Parts {
-  Parts(chat::TemplateSource source, SpecialTokens special_tokens)
-      : renderer(std::move(source.text), std::move(source.origin), std::move(special_tokens)),
+  Parts(chat::TemplateSource source, SpecialTokens special_tokens, std::time_t now)
+      : renderer(std::move(source.text), std::move(source.origin), std::move(special_tokens), now),
         turn_format(chat::learn_turn_format(renderer)) {}
 
   chat::Renderer renderer;
   chat::TurnFormat turn_format;
 };
 
-ChatTemplate::ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens)
+ChatTemplate::ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens, std::time_t now)
     : parts_(std::make_shared<const Parts>(chat::TemplateSource{std::move(source), std::move(origin)},
-                                           std::move(special_tokens))) {}
+                                           std::move(special_tokens), now)) {}
 
-std::optional<ChatTemplate> ChatTemplate::of_model(const Path& folder, SpecialTokens special_tokens) {
+std::optional<ChatTemplate> ChatTemplate::of_model(const Path& folder, SpecialTokens special_tokens, std::time_t now) {
   const std::map<std::string, chat::TemplateSource> sources = chat::read_template_files(folder);
   if (sources.empty()) return std::nullopt;
   const auto usual = sources.find("default");
@@ -41,9 +41,9 @@ std::optional<ChatTemplate> ChatTemplate::of_model(const Path& folder, SpecialTo
   }
   std::shared_ptr<const Parts> for_tools;
   if (const auto found = sources.find("tool_use"); found != sources.end()) {
-    for_tools = std::make_shared<const Parts>(found->second, special_tokens);
+    for_tools = std::make_shared<const Parts>(found->second, special_tokens, now);
   }
-  ChatTemplate result(usual->second.text, usual->second.origin, std::move(special_tokens));
+  ChatTemplate result(usual->second.text, usual->second.origin, std::move(special_tokens), now);
   result.parts_for_tools_ = std::move(for_tools);
   return result;
 }
@@ -58,6 +58,13 @@ RenderedChat ChatTemplate::render_with_spans(const Chat& chat) const {
 }
 
 const std::string& ChatTemplate::source() const { return parts_->renderer.source(); }
+
+bool ChatTemplate::reads_clock() const {
+  const auto reads = [](const auto& parts) {
+    return parts && parts->renderer.source().find("strftime_now") != std::string::npos;
+  };
+  return reads(parts_) || reads(parts_for_tools_);
+}
 
 const ChatTemplate::Parts& ChatTemplate::parts_for(const Chat& chat) const {
   return parts_for_tools_ && !chat.tools.is_null() ? *parts_for_tools_ : *parts_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,17 +34,21 @@ struct RenderedChat {
 /// Every failure, the template's own `raise_exception` included, is an InputError.
 class ChatTemplate {
  public:
-  /// `origin` names the template in errors.
-  ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens);
+  /// `origin` names the template in errors. `now` is the time that it is shown in every rendering.
+  ChatTemplate(std::string source, std::string origin, SpecialTokens special_tokens,
+               std::time_t now = std::time(nullptr));
 
   /// The template of a model folder, from chat_template.jinja or tokenizer_config.json; none when it has none.
   /// Of several named templates, a chat with tools gets "tool_use" if there is one, and any other chat "default".
-  static std::optional<ChatTemplate> of_model(const Path& folder, SpecialTokens special_tokens);
+  static std::optional<ChatTemplate> of_model(const Path& folder, SpecialTokens special_tokens,
+                                              std::time_t now = std::time(nullptr));
 
   [[nodiscard]] std::string render(const Chat& chat) const;
   /// The same text, with the assistant's turns located. The template needs no markers for this.
   [[nodiscard]] RenderedChat render_with_spans(const Chat& chat) const;
   [[nodiscard]] const std::string& source() const;
+  /// Whether it may write the date or the time.
+  [[nodiscard]] bool reads_clock() const;
 
  private:
   struct Parts;

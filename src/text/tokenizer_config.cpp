@@ -20,22 +20,6 @@ constexpr std::string_view map_name = "special_tokens_map.json";
 constexpr std::string_view template_name = "chat_template.jinja";
 constexpr std::string_view named_templates = "additional_chat_templates";
 
-/// The names, relative to a folder, of the tokenizer's files in it.
-std::vector<Path> tokenizer_files(const Path& folder) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt", "tokenizer.model",
-                                       "added_tokens.json", config_name, map_name, template_name});
-  std::vector<Path> files;
-  std::error_code missing;
-  for (const std::string_view name : names) {
-    if (fs::exists(folder / name, missing)) files.emplace_back(name);
-  }
-  for (const auto& entry : fs::directory_iterator(folder / named_templates, missing)) {
-    if (entry.path().extension() == ".jinja") files.push_back(named_templates / entry.path().filename());
-  }
-  return files;
-}
-
 /// Most classes of transformers take only the vocabulary from tokenizer.json or tokenizer.model, and put their own
 /// pipeline around it. The generic class runs the file as it stands, and so gives the ids that the model was trained
 /// on.
@@ -76,6 +60,21 @@ void list_added_tokens(const Path& from, Json& config) {
 
 }  // namespace
 
+std::vector<Path> tokenizer_files(const Path& folder) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt", "tokenizer.model",
+                                       "added_tokens.json", config_name, map_name, template_name});
+  std::vector<Path> files;
+  std::error_code missing;
+  for (const std::string_view name : names) {
+    if (fs::exists(folder / name, missing)) files.emplace_back(name);
+  }
+  for (const auto& entry : fs::directory_iterator(folder / named_templates, missing)) {
+    if (entry.path().extension() == ".jinja") files.push_back(named_templates / entry.path().filename());
+  }
+  return files;
+}
+
 SpecialTokens read_special_tokens(const Path& folder) {
   const Settings settings = read_settings(folder);
   SpecialTokens tokens;
@@ -103,7 +102,8 @@ void save_tokenizer(const Path& from, const Path& to, const TokenizerChanges& ch
   // Python would trip over.
   std::map<Path, std::string> files;
   for (const Path& name : tokenizer_files(from)) {
-    files[name] = name == "tokenizer.model" ? read_file(from / name) : read_text_file(from / name);
+    files[name] = name == "tokenizer.model" ? read_file(from / name, max_vocabulary_bytes)
+                                            : read_text_file(from / name, max_vocabulary_bytes);
   }
   Json config = read_optional_object(from / config_name);
   Json map = read_optional_object(from / map_name);

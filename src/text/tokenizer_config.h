@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/files.h"
 
@@ -23,5 +24,8 @@ struct TokenizerChanges {
 
 /// Writes the tokenizer of folder `from`, chat templates included, into folder `to`, so that transformers loads it.
 void save_tokenizer(const Path& from, const Path& to, const TokenizerChanges& changes);
+
+/// The names, relative to a folder, of the tokenizer's files in it, with its templates.
+std::vector<Path> tokenizer_files(const Path& folder);
 
 }  // namespace burnish

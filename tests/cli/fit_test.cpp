@@ -38,7 +38,8 @@ TEST_F(Fit, WhatIsNotGivenIsChosenToFitAndNothingRunsOutUnannounced) {
                              tiny("mixtral") + Words{"--use_peft", "--load_in_4bit"}}) {
     const Words job = model + rows + steps + sim + Words{"--val_size", "1"};
     double budget = 1.1 * planned(Words{"plan", "sft"} + job);
-    for (Outcome outcome; (outcome = attempt(job + bytes("device_memory", budget))).status != 2; budget *= 0.8) {
+    for (Outcome outcome; (outcome = attempt(job + bytes("device_memory", budget))).status != 2;) {
+      budget *= 0.8;
       ASSERT_EQ(outcome.status, 0) << outcome.err;
       EXPECT_THAT(outcome.err, Not(HasSubstr("ran out of memory")));
       const size_t start = outcome.err.find("Layout: ");

@@ -72,9 +72,9 @@ Weights read_weights(const Path& folder, const std::string& stem) {
 void write_weights(const Path& folder, const std::string& stem, const Weights& weights) {
   std::vector<TensorToSave> tensors;
   for (const auto& [name, value] : weights) {
-    tensors.push_back({name, value.sizes().vec(), value.scalar_type(), [&] { return value; }});
+    tensors.push_back({name, value.sizes().vec(), value.scalar_type(), [&](int) { return value; }});
   }
-  save_tensors(folder, stem, tensors, /*shard_bytes=*/8000);
+  save_tensors(folder, stem, tensors, {.shard_bytes = 8000});
 }
 
 std::vector<Json> logged(const Path& output, const std::string& key) {

@@ -23,6 +23,15 @@ struct Loading : ::testing::Test {
   int copies = 0;
 };
 
+TEST_F(Loading, PickledWeightsReadAsSafetensorsDo) {
+  const Path model = changed_model("gpt2", Json::object(), folder / "pickled");
+  std::filesystem::remove(model / "model.safetensors");
+  std::filesystem::copy(golden_path("pickles/gpt2.bin"), model / "pytorch_model.bin");
+  const Outcome outcome = generate(tiny_at(model));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, generate(tiny("gpt2")).out);
+}
+
 TEST_F(Loading, ShardsBareNamesBuffersAndTiedCopiesAllReadAlike) {
   const std::string expected = generate(tiny("gpt2")).out;
   ASSERT_FALSE(expected.empty());

@@ -1,5 +1,7 @@
 #include <csignal>
 
+#include <fmt/format.h>
+
 #include "cli/online_job.h"
 #include "cli/process.h"
 
@@ -122,7 +124,7 @@ TEST_F(OnlineRewards, AFunctionThatFailsStopsTheRunAndKeepsItsSteps) {
       {"os._exit(3)", {"ended its Python process, with status 3"}},
       {"time.sleep(600)", {"has not returned after 3 seconds", "line 4 in reward"}}};
   for (const auto& [fault, words] : faults) {
-    const Words options = function("return " + good + " if step < 2 else " + fault) +
+    const Words options = function(fmt::format("return {} if step < 2 else {}", good, fault)) +
                           Words{"--reward_timeout", "3", "--overwrite_output_dir"};
     const Words ranks = fault == "1 / 0" ? Words{"--num_processes", "2", "--batch_size", "4"} : Words();
     const Outcome outcome = Process(online("grpo", base) + options + ranks).finish();

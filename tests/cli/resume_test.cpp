@@ -1,4 +1,6 @@
-#include "cli/job.h"
+#include <thread>
+
+#include "cli/process.h"
 
 namespace burnish::testing {
 namespace {
@@ -73,9 +75,9 @@ TEST_F(Resume, AnotherJobsCheckpointIsRefusedNamingWhatDiffers) {
   EXPECT_TRUE(failed(run(into("out") + from("whole")), 2, {"not a checkpoint"}));
 
   Json state = read_json_object(folder / "whole/checkpoint-7/burnish_state.json");
-  state["format_version"] = 2;
+  state["format_version"] = 3;
   write_json(folder / "whole/checkpoint-7/burnish_state.json", state);
-  EXPECT_TRUE(failed(run(resume), 2, {"format version 2", "newer Burnish"}));
+  EXPECT_TRUE(failed(run(resume), 2, {"format version 3", "newer Burnish"}));
 }
 
 TEST_F(Resume, AnotherModelOrLossIsRefused) {
@@ -123,15 +125,66 @@ TEST_F(Resume, OnlyTheNewestCheckpointsAreKept) {
   EXPECT_TRUE(failed(run(into("out") + Words{"--resume_from_checkpoint", "true"}), 2, {"save_only_model"}));
 }
 
+TEST_F(Resume, ADamagedCheckpointIsRefusedByNameAndPassedOverByTrue) {
+  run_ok(into("whole"));
+  for (const std::string file : {"model.safetensors", "optimizer.safetensors", "burnish_state.json", "SHA256SUMS"}) {
+    std::filesystem::remove_all(folder / "out");
+    std::filesystem::copy(folder / "whole", folder / "out", std::filesystem::copy_options::recursive);
+    std::string bytes = read_file(folder / "out/checkpoint-10" / file);
+    bytes[bytes.size() - 9] ^= 1;
+    write_file(folder / "out/checkpoint-10" / file, bytes);
+    EXPECT_TRUE(failed(run(into("other") + from("out/checkpoint-10")), 2, {"checkpoint-10"})) << file;
+    EXPECT_TRUE(
+        failed(run(into("out") + Words{"--resume_from_checkpoint"}), 0, {"last whole checkpoint", "after step 7"}))
+        << file;
+    EXPECT_TRUE(same_run(folder / "out", folder / "whole"));
+  }
+}
+
+TEST_F(Resume, EachRankWritesAShardThatAnyLayoutReads) {
+  run_ok(into("three") + Words{"--max_steps", "10", "--num_processes", "3", "--zero_stage", "3"});
+  EXPECT_TRUE(exists(folder / "three/checkpoint-7/optimizer-00003-of-00003.safetensors"));
+  run_ok(into("two") + from("three/checkpoint-7") +
+         Words{"--max_steps", "10", "--num_processes", "2", "--pipeline_stages", "2"});
+  EXPECT_TRUE(same_run(folder / "two", folder / "three", 2e-4));
+}
+
+TEST_F(Resume, KeepsTheLayoutAndTheThreadsThatWereChosen) {
+  const Words chosen = {"--device", "sim", "--micro_batch_tokens", "32", "--offload_optimizer"};
+  ASSERT_EQ(Process(into("whole") + chosen, {{"OMP_NUM_THREADS", "1"}}).finish().status, 0);
+  const Words resume = from("whole/checkpoint-7") + Words{"--device", "sim"};
+  EXPECT_TRUE(failed(Process(into("kept") + resume).finish(), 0, {"optimizer on the host", "up to 32 tokens"}));
+  EXPECT_TRUE(same_run(folder / "kept", folder / "whole"));
+  EXPECT_EQ(read_json_object(folder / "kept/checkpoint-10/burnish_state.json")["layout"]["threads"], 1);
+  EXPECT_THAT(run_ok(into("anew") + resume + Words{"--keep_layout", "false"}).err, HasSubstr("up to 1,024 tokens"));
+}
+
+TEST_F(Resume, ATemplateThatWritesTheTimeGivesTheSameRowsLater) {
+  const Words dated = {
+      "--dataset_name",
+      folder.write("chats.jsonl", R"({"instruction": "Hi", "output": "Ho"})"),
+      "--max_steps",
+      "8",
+      "--chat_template_path",
+      folder.write("t.jinja",
+                   "{{ strftime_now('%S') | replace('0', 'o') }}{% for m in messages %}{{ m.content }}{% endfor %}")};
+  run_ok(into("whole") + dated);
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  run_ok(into("later") + dated + from("whole/checkpoint-7"));
+  EXPECT_TRUE(same_run(folder / "later", folder / "whole"));
+}
+
 // tests/checkpoints holds what released versions wrote. Those files never change.
-TEST_F(Resume, ReadsFormatVersionOne) {
+TEST_F(Resume, ReadsEveryFormatVersion) {
   const Words options = Words{"sft", source_path("tests/checkpoints/version-1/job.yaml")} +
                         tiny_at(source_path("tests/checkpoints/version-1/model"));
   run_ok(options + Words{"--output_dir", folder / "whole"});
-  run_ok(options + Words{"--output_dir", folder / "resumed", "--resume_from_checkpoint",
-                         source_path("tests/checkpoints/version-1/checkpoint-3")});
-  // The files were written on one kind of processor, and others round differently.
-  EXPECT_TRUE(same_run(folder / "resumed", folder / "whole", 1e-4));
+  for (const std::string version : {"version-1", "version-2"}) {
+    run_ok(options + Words{"--output_dir", folder / version, "--resume_from_checkpoint",
+                           source_path("tests/checkpoints") / version / "checkpoint-3"});
+    // The files were written on one kind of processor, and others round differently.
+    EXPECT_TRUE(same_run(folder / version, folder / "whole", 1e-4));
+  }
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "cli/preference_job.h"
-#include "io/safetensors.h"
+#include "io/tensor_files.h"
 
 namespace burnish::testing {
 namespace {

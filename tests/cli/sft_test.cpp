@@ -140,7 +140,7 @@ TEST_F(SftTest, AFileThatOnlySavingNeedsIsCheckedBeforeTraining) {
   const Path model = changed_model("llama2", Json::object(), folder / "model");
   write_file(model / "generation_config.json", R"({"eos_token_id": 2,})");
   EXPECT_TRUE(failed(attempt(tiny_at(model)), 2, {"generation_config.json:1"}));
-  EXPECT_TRUE(is_empty(folder / "out"));
+  EXPECT_FALSE(exists(folder / "out"));
 }
 
 TEST_F(SftTest, OptionsAreHonouredRefusedOrReported) {

@@ -21,7 +21,7 @@ class Formatting : public testing::RowsTest {
   }
 
   [[nodiscard]] std::string prompt_of(std::string_view line) const {
-    return decoded(load_prompts(folder.write("prompts.jsonl", line), "test", formatter()).at(0).tokens);
+    return decoded(load_prompts({.files = {folder.write("prompts.jsonl", line)}}, formatter()).rows[0][0].tokens);
   }
 };
 

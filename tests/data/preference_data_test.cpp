@@ -14,15 +14,16 @@ using ::testing::SizeIs;
 class PreferenceData : public testing::PreferenceTest {
  protected:
   std::vector<std::string> show_mismatched(const Dataset& dataset) {
+    const std::vector<Row> rows = testing::listed(dataset.rows);
     std::vector<const Example*> examples;
-    examples.reserve(dataset.rows.size());
-    for (const Row& row : dataset.rows) examples.push_back(&row.front());
-    Dataset result;
+    examples.reserve(rows.size());
+    for (const Row& row : rows) examples.push_back(&row.front());
+    std::vector<Row> result;
     for (const Example& example : mismatched(examples, preference.max_length)) {
-      EXPECT_EQ(example.line, examples[result.rows.size()]->line);
-      result.rows.push_back({example});
+      EXPECT_EQ(example.line, examples[result.size()]->line);
+      result.push_back({example});
     }
-    return show(result);
+    return show(Dataset{.rows = Rows(result)});
   }
 };
 
@@ -96,7 +97,7 @@ TEST_F(PreferenceData, PairsAreHeldOutBeforeTheyAreUnpaired) {
   for (int i = 0; i < 10; ++i) lines += pair_line(std::to_string(i), "a", "b");
   const Splits both = splits(lines, Need::both);
   EXPECT_THAT(both.train.rows, SizeIs(14));
-  const std::vector<Row>& rows = both.eval->rows;
+  const std::vector<Row> rows = testing::listed(both.eval->rows);
   ASSERT_THAT(rows, SizeIs(6));
   for (size_t i = 0; i < rows.size(); i += 2) {
     EXPECT_EQ(rows[i][0].line, rows[i + 1][0].line);
@@ -106,7 +107,7 @@ TEST_F(PreferenceData, PairsAreHeldOutBeforeTheyAreUnpaired) {
 
   const Splits alone = splits(lines, Need::evaluation);
   EXPECT_THAT(alone.train.rows, IsEmpty());
-  EXPECT_EQ(alone.eval->rows, rows);
+  EXPECT_EQ(testing::listed(alone.eval->rows), rows);
 }
 
 TEST_F(PreferenceData, OneLabelThroughoutIsNoted) {

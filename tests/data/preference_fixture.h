@@ -15,8 +15,8 @@ class PreferenceTest : public RowsTest {
   }
 
   Splits splits(std::string_view lines, Need need) {
-    preference.splits.dataset_name = folder.write("train.jsonl", lines);
-    return load_preference_data(preference, formatter(), 0, need);
+    preference.splits.dataset_name = {folder.write("train.jsonl", lines)};
+    return load_preference_data(preference, formatter(), {0, need});
   }
 
   Dataset load(std::string_view lines) override { return splits(lines, Need::training).train; }

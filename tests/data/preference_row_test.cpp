@@ -145,7 +145,7 @@ TEST_F(PreferenceRows, AnUnusualRoleInEitherAnswerIsNoted) {
 
 TEST_F(PreferenceRows, RowsToScoreAreWholeAndInFileOrder) {
   const auto to_score = [&](const std::string& lines) {
-    return load_rows_to_score(folder.write("rows.jsonl", lines), "test", formatter());
+    return load_rows_to_score({.files = {folder.write("rows.jsonl", lines)}}, formatter());
   };
   const std::string long_text(2000, 'a');
   const Dataset dataset = to_score(pair_line("q", "a", "b") + to_line({{"text", long_text}}) + "\n" +

@@ -1,8 +1,6 @@
-#include "data/row_file.h"
-
 #include <fmt/format.h>
 
-#include "data/sources.h"
+#include "data/row_stream.h"
 #include "support/files.h"
 
 namespace burnish {
@@ -12,14 +10,23 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::refuses;
 
+struct Read {
+  std::vector<std::string> rows;
+  std::vector<std::string> notes;
+};
+
 class RowFiles : public ::testing::Test {
  protected:
   /// Each row as "LINE:VALUE", from its text field "v".
-  Converted<std::string> read(std::string_view content, BadRows policy = BadRows::fail_and_offer_skip,
-                              std::string_view name = "rows.jsonl") const {
-    return RowFile(folder.write(name, content)).convert<std::string>(policy, [](const Json& row, int64_t line) {
-      return fmt::format("{}:{}", line, field<std::string>(row, "v"));
-    });
+  Read read(std::string_view content, BadRows policy = BadRows::fail_and_offer_skip,
+            std::string_view name = "rows.jsonl") const {
+    const Path file = folder.write(name, content);
+    RowStream stream({.name = file, .files = {file}, .bad_rows = policy});
+    std::vector<std::string> rows;
+    stream.convert(
+        [](const Json& row, int64_t line) { return fmt::format("{}:{}", line, field<std::string>(row, "v")); },
+        [&](std::string row) { rows.push_back(std::move(row)); });
+    return {rows, stream.finish().notes};
   }
 
   testing::TempFolder folder;
@@ -101,30 +108,6 @@ TEST_F(RowFiles, AnArrayThatIsCutShortCannotBeSkippedOver) {
 TEST_F(RowFiles, EmptyAndEndlesslyNestedFilesAreRefused) {
   for (const char* content : {"", " \n", "[]"}) EXPECT_THAT([&] { read(content); }, refuses("has no rows"));
   EXPECT_THAT([&] { read("{\"v\":" + std::string(1'000'000, '[')); }, refuses(":1:", "levels deep"));
-}
-
-TEST_F(RowFiles, OtherFormatsAreRefusedByName) {
-  EXPECT_THAT([&] { read("v\na\n", BadRows::skip, "rows.CSV"); }, refuses("is CSV", "to_json"));
-  EXPECT_THAT([&] { read("PAR1\xff"); }, refuses("is Parquet", "to_json"));
-  EXPECT_THAT([&] { read("\x1f\x8b\x08"); }, refuses("gzip", "gunzip"));
-  EXPECT_THAT([] { split_file("trl-lib/Capybara", "train"); }, refuses("from the hub", "load_dataset"));
-  EXPECT_THAT([] { split_file("rows.jsonl", "train"); }, refuses("no data file", "Check the path"));
-}
-
-TEST_F(RowFiles, ASplitIsAWordOfTheFileName) {
-  const Path lone = folder.write("latest.jsonl", "");
-  EXPECT_EQ(split_file(folder.path(), "train"), lone);
-  EXPECT_THAT([&] { split_file(folder.path(), "test"); }, refuses("no file for the split \"test\"", "latest.jsonl"));
-
-  const Path train = folder.write("chats-train.json", "");
-  EXPECT_EQ(split_file(folder.path(), "train"), train);
-  folder.write("train_2.jsonl", "");
-  EXPECT_THAT([&] { split_file(folder.path(), "train"); },
-              refuses("several files", "chats-train.json", "train_2.jsonl"));
-  EXPECT_THAT([&] { split_file(folder.write("a/test.jsonl", "").parent_path(), "train"); },
-              refuses("no file for the split"));
-  EXPECT_THAT([&] { return RowFile(split_file(folder.write("b/train.parquet", "").parent_path(), "train")); },
-              refuses("is Parquet"));
 }
 
 }  // namespace

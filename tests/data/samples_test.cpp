@@ -19,8 +19,8 @@ class SampleRows : public testing::RowsTest {
   }
 
   std::vector<std::string> show_pairs(std::string_view lines) {
-    const PreferenceDataOptions pairs{.splits = {.dataset_name = folder.write("pairs.jsonl", lines)}};
-    return show(load_preference_data(pairs, formatter(), 0, Need::training).train);
+    const PreferenceDataOptions pairs{.splits = {.dataset_name = {folder.write("pairs.jsonl", lines)}}};
+    return show(load_preference_data(pairs, formatter(), {0, Need::training}).train);
   }
 };
 

@@ -84,11 +84,11 @@ TEST_F(SftData, PackingStartsAfreshEveryThousandExamples) {
 }
 
 TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
-  options.splits.dataset_name = folder.write("rows.jsonl", numbered_rows(100));
+  options.splits.dataset_name = {folder.write("rows.jsonl", numbered_rows(100))};
   set("val_size", "0.07");
   EXPECT_TRUE(options.splits.names_eval_rows());
   const auto held_out = [&](uint64_t seed) {
-    return lines_of(*load_sft_data(options, formatter(), seed, Need::training).eval);
+    return lines_of(*load_sft_data(options, formatter(), {seed, Need::training}).eval);
   };
   const std::vector<int64_t> first = held_out(1);
   EXPECT_THAT(first, SizeIs(7));
@@ -97,7 +97,7 @@ TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
   set("val_size", "7");
   set("packing", "true");
   set("eval_packing", "false");
-  const Splits splits = load_sft_data(options, formatter(), 1, Need::both);
+  const Splits splits = load_sft_data(options, formatter(), {1, Need::both});
   EXPECT_EQ(lines_of(*splits.eval), first);
   EXPECT_THAT(splits.eval->rows, SizeIs(7));
   ASSERT_THAT(splits.train.rows, SizeIs(1));
@@ -109,11 +109,11 @@ TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
 }
 
 TEST_F(SftData, EvaluationRowsComeFromASplitOrAFile) {
-  const auto splits = [&](Need need) { return load_sft_data(options, formatter(), 0, need); };
-  options.splits.dataset_name = folder.write("set/train.jsonl", texts({"ab"}));
+  const auto splits = [&](Need need) { return load_sft_data(options, formatter(), {0, need}); };
+  options.splits.dataset_name = {folder.write("set/train.jsonl", texts({"ab"}))};
   EXPECT_THAT([&] { splits(Need::both); }, refuses("evaluation needs rows", "--eval_dataset_name", "--val_size"));
 
-  options.splits.dataset_name = folder / "set";
+  options.splits.dataset_name = {folder / "set"};
   folder.write("set/test.json", texts({"cd"}));
   EXPECT_FALSE(splits(Need::training).eval);
   EXPECT_THAT(show(*splits(Need::both).eval), ElementsAre("c[d</s>]"));
@@ -125,15 +125,15 @@ TEST_F(SftData, EvaluationRowsComeFromASplitOrAFile) {
 
 TEST_F(SftData, EvaluationAloneReadsNoTrainingRows) {
   const auto rows = [&] {
-    const Splits splits = load_sft_data(options, formatter(), 0, Need::evaluation);
+    const Splits splits = load_sft_data(options, formatter(), {0, Need::evaluation});
     EXPECT_THAT(splits.train.rows, SizeIs(0));
     return show(*splits.eval);
   };
   EXPECT_THAT(rows, refuses("no data set is named"));
-  options.splits.dataset_name = folder.write("one.jsonl", texts({"ab"}));
+  options.splits.dataset_name = {folder.write("one.jsonl", texts({"ab"}))};
   EXPECT_THAT(rows(), ElementsAre("a[b</s>]"));
 
-  options.splits.dataset_name = folder.write("set/train.jsonl", "broken").parent_path();
+  options.splits.dataset_name = {folder.write("set/train.jsonl", "broken").parent_path()};
   EXPECT_THAT(rows, refuses("has no split \"test\""));
   folder.write("set/test.jsonl", texts({"cd"}));
   EXPECT_THAT(rows(), ElementsAre("c[d</s>]"));
@@ -144,9 +144,10 @@ TEST_F(SftData, EvaluationAloneReadsNoTrainingRows) {
 
 TEST_F(SftData, EvaluationAloneHoldsOutTheRowsThatTrainingDid) {
   options.splits = {
-      .dataset_name = folder.write("rows.jsonl", numbered_rows(50) + "{}"), .val_size = 5, .skip_bad_rows = true};
-  const Dataset alone = *load_sft_data(options, formatter(), 3, Need::evaluation).eval;
-  EXPECT_EQ(alone.rows, load_sft_data(options, formatter(), 3, Need::training).eval->rows);
+      .dataset_name = {folder.write("rows.jsonl", numbered_rows(50) + "{}")}, .val_size = 5, .skip_bad_rows = true};
+  const Dataset alone = *load_sft_data(options, formatter(), {3, Need::evaluation}).eval;
+  EXPECT_EQ(testing::listed(alone.rows),
+            testing::listed(load_sft_data(options, formatter(), {3, Need::training}).eval->rows));
   EXPECT_THAT(alone.notes, ::testing::Contains("Skipped 1 bad row."));
 }
 
@@ -182,6 +183,8 @@ TEST_F(SftData, OptionsThatCannotBeHonouredAreRefused) {
   EXPECT_THAT(with({{"dataset_streaming", "true"}}), refuses("dataset_streaming"));
 }
 
+std::string fingerprint_of(const std::vector<Row>& rows) { return Rows(rows).summary().fingerprint; }
+
 TEST(Dataset, TheFingerprintSeesTokensTargetsAndBoundariesButNotLines) {
   const Example a{.tokens = {1, 2}, .is_target = {0, 1}};
   const std::vector<std::vector<Row>> variants = {{{a}, {a}},
@@ -190,12 +193,12 @@ TEST(Dataset, TheFingerprintSeesTokensTargetsAndBoundariesButNotLines) {
                                                   {{a}, {{.tokens = {1, 3}, .is_target = {0, 1}}}},
                                                   {{a}, {{.tokens = {1, 2}, .is_target = {0, 0}}}}};
   std::set<std::string> fingerprints;
-  for (const auto& rows : variants) fingerprints.insert(Dataset{.rows = rows}.fingerprint());
+  for (const auto& rows : variants) fingerprints.insert(fingerprint_of(rows));
   EXPECT_THAT(fingerprints, SizeIs(variants.size()));
 
   Example moved = a;
   moved.line = 9;
-  EXPECT_EQ((Dataset{.rows = {{a}, {moved}}}.fingerprint()), Dataset{.rows = variants[0]}.fingerprint());
+  EXPECT_EQ(fingerprint_of({{a}, {moved}}), fingerprint_of(variants[0]));
 }
 
 TEST(Dataset, TheFingerprintSeesMarginsLabelsAndCutOffTokensOnlyWhenSet) {
@@ -206,11 +209,10 @@ TEST(Dataset, TheFingerprintSeesMarginsLabelsAndCutOffTokensOnlyWhenSet) {
   variants[4].cut_off = {3};
   variants[5].cut_off = {4};
   std::set<std::string> fingerprints;
-  for (const Example& example : variants) fingerprints.insert(Dataset{.rows = {{example}}}.fingerprint());
+  for (const Example& example : variants) fingerprints.insert(fingerprint_of({{example}}));
   EXPECT_THAT(fingerprints, SizeIs(variants.size()));
   // Checkpoints hold this.
-  EXPECT_EQ(Dataset{.rows = {{variants[0]}}}.fingerprint(),
-            "118e4b0ba3d093a8ae948333329b5ec3dbb86cf8dc8dbcfdd1ea74cbaf3e56ea");
+  EXPECT_EQ(fingerprint_of({{variants[0]}}), "118e4b0ba3d093a8ae948333329b5ec3dbb86cf8dc8dbcfdd1ea74cbaf3e56ea");
 }
 
 }  // namespace

@@ -42,8 +42,8 @@ Formatter RowsTest::formatter() const {
 }
 
 Dataset RowsTest::load(std::string_view lines) {
-  options.splits.dataset_name = folder.write("train.jsonl", lines);
-  return load_sft_data(options, formatter(), 0, Need::training).train;
+  options.splits.dataset_name = {folder.write("train.jsonl", lines)};
+  return load_sft_data(options, formatter(), {0, Need::training}).train;
 }
 
 std::vector<std::string> RowsTest::show(const Dataset& dataset) const {

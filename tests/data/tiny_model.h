@@ -49,4 +49,10 @@ class RowsTest : public ::testing::Test {
 /// A line with "messages" that are in turn the user's and the assistant's.
 std::string chat_line(const std::vector<std::string>& turns);
 
+inline std::vector<Row> listed(const Rows& rows) {
+  std::vector<Row> all;
+  for (Row row : rows) all.push_back(std::move(row));
+  return all;
+}
+
 }  // namespace burnish::testing

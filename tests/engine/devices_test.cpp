@@ -25,7 +25,7 @@ std::vector<Example> examples_for(const Policy& policy) {
 
 class OnDevice : public ::testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
-  [[nodiscard]] static RuntimeOptions started(DType dtype, Quantization quantization = {}) {
+  [[nodiscard]] static RuntimeOptions started(DType dtype, const Quantization& quantization = {}) {
     RuntimeOptions runtime{.named_dtype = dtype,
                            .device_name = std::get<0>(GetParam()),
                            .named_kernels = Arithmetic::gpu,

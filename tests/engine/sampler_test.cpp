@@ -6,7 +6,6 @@
 namespace burnish {
 namespace {
 
-using testing::close;
 using testing::prompts_for;
 using testing::TinyPolicy;
 

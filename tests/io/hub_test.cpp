@@ -5,8 +5,8 @@
 #include <future>
 #include <set>
 
-#include "hub_server.h"
 #include "support/files.h"
+#include "support/hub_server.h"
 
 namespace burnish {
 namespace {
@@ -128,6 +128,11 @@ TEST_F(Hub, FetchesTheShardsThatTheIndexNames) {
               ElementsAre("a.safetensors", "b.safetensors", "config.json", "model.safetensors.index.json"));
 }
 
+TEST_F(Hub, FetchesPicklesWhenThereAreNoSafetensors) {
+  server.files = {{"config.json", "{}"}, {"pytorch_model.bin", "a"}, {"training_args.bin", "b"}};
+  EXPECT_THAT(names_in(fetch()), ElementsAre("config.json", "pytorch_model.bin"));
+}
+
 TEST_F(Hub, FetchesAnAdapter) {
   server.files = {{"adapter_config.json", "{}"}, {"adapter_model.safetensors", "a"}, {"training_args.bin", "b"}};
   EXPECT_THAT(names_in(fetch()), ElementsAre("adapter_config.json", "adapter_model.safetensors"));
@@ -154,8 +159,6 @@ TEST_F(Hub, RefusalsNameCauseAndRemedy) {
 
   misbehave("/resolve/", {.status = 403, .headers = {{"X-Error-Code", "GatedRepo"}}});
   EXPECT_THAT([] { fetch(); }, refuses("gated", "Accept its terms", "HF_TOKEN"));
-  server.files = {{"config.json", "{}"}, {"pytorch_model.bin", "x"}};
-  EXPECT_THAT([] { fetch(); }, refuses("only .bin files", "save_pretrained"));
   server.files = {{"model.gguf", "x"}};
   EXPECT_THAT([] { fetch(); }, refuses("neither config.json", "GGUF"));
 }

@@ -1,6 +1,5 @@
-#include "io/safetensors.h"
-
 #include "core/random.h"
+#include "io/tensor_files.h"
 #include "support/files.h"
 
 namespace burnish {
@@ -27,7 +26,7 @@ TEST(Safetensors, DamageNamesTheFileAndTheTensor) {
   EXPECT_THAT(
       opening(file_with(R"({"w": {"dtype": "F32", "shape": [4294967296, 4294967296], "data_offsets": [0, 0]}})", 0)),
       refuses("impossibly large"));
-  EXPECT_THAT(opening("version 1 of the pointer format\noid sha256:00\nsize 9\n"), refuses("git lfs pull"));
+  EXPECT_THAT(opening("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"), refuses("git lfs pull"));
   EXPECT_THAT(opening(""), refuses("model.safetensors", "cut short"));
 }
 

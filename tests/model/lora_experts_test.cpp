@@ -1,6 +1,6 @@
 #include "model/lora_experts.h"
 
-#include "io/safetensors.h"
+#include "io/tensor_files.h"
 #include "model/decoder.h"
 #include "support/files.h"
 

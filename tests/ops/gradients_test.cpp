@@ -112,7 +112,7 @@ TEST_P(Gradients, TiledLogProbsWithTheGradientKnownBeforeOrAfter) {
     const Tensor grad = at::randn({tokens});
     pass.known_gradient_N = known_before ? grad : Tensor();
 
-    const TokenScores scores = score_targets(pass, head, hidden, /*tile_logits=*/1);
+    const TokenScores scores = score_targets(pass, head, hidden, /*tile=*/1);
     const Tensor log_probs = twin.mm(weight.t()).log_softmax(1);
     const Tensor expected = log_probs.gather(1, pass.layout.targets_N.unsqueeze(1)).squeeze(1);
     EXPECT_TRUE(close(scores.log_probs_N, expected));
@@ -134,7 +134,7 @@ TEST_P(Gradients, AFrozenHeadNeedsItsWeightOnlyInTheForwardPass) {
   const Tensor hidden = leaf({tokens, 19});
   const Tensor twin = copy_of(hidden);
   head.weight.bind(weight, {});
-  const Tensor log_probs = score_targets(pass, head, hidden, /*tile_logits=*/1).log_probs_N;
+  const Tensor log_probs = score_targets(pass, head, hidden, /*tile=*/1).log_probs_N;
   head.weight.unbind();
 
   backward_both(log_probs, twin.mm(weight.t()).log_softmax(1).gather(1, pass.layout.targets_N.unsqueeze(1)).squeeze(1));

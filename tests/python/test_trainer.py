@@ -94,10 +94,12 @@ class Signals(Jobs):
         job = repr(
             SHORT | {"output_dir": str(self.out), "num_processes": 2, "overwrite_output_dir": True, "save_steps": 0}
         )
-        start = f"import burnish\nmodel, job, reward = {str(self.base)!r}, {job}, lambda completions: list(map(len, completions))\n"
+        start = f"import burnish\nmodel, job = {str(self.base)!r}, {job}\n"
+        start += "reward = lambda completions: list(map(len, completions))\n"
         scripts = [
             "burnish.rloo(model, ['a', 'b'], reward_funcs=reward, max_steps=10**9, **job)",
-            "trainer = burnish.Trainer('rloo', model, reward_funcs='length', **job)\nwhile True: trainer.step(trainer.generate(['a']))",
+            "trainer = burnish.Trainer('rloo', model, reward_funcs='length', **job)\n"
+            "while True: trainer.step(trainer.generate(['a']))",
         ]
         for script in scripts:
             for number in (signal.SIGINT, signal.SIGKILL):

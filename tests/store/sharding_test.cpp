@@ -65,6 +65,20 @@ struct SmallModel {
   WeightStore store;
 };
 
+/// The type, shape and bytes of each saved tensor, whichever file holds it.
+auto saved_in(const Path& folder) {
+  std::map<std::string, std::tuple<std::string, std::vector<int64_t>, std::vector<std::byte>>> all;
+  for (const char* stem : {"model", "optimizer"}) {
+    const TensorFiles files(folder, stem);
+    for (const auto& [name, stored] : files.tensors()) {
+      std::vector<std::byte> bytes(stored.info.bytes());
+      stored.read(0, bytes);
+      all[name] = {stored.info.dtype, stored.info.shape, bytes};
+    }
+  }
+  return all;
+}
+
 class EachOptimizer : public ::testing::TestWithParam<Kind> {};
 INSTANTIATE_TEST_SUITE_P(Sharding, EachOptimizer,
                          ::testing::Values(Kind::sgd, Kind::adamw, Kind::adamw_8bit, Kind::adafactor));
@@ -93,7 +107,7 @@ TEST_P(EachOptimizer, WeightsAndStateDoNotDependOnTheShards) {
           EXPECT_TRUE(each->values().equal(expected)) << "stage " << zero_stage << ", rank " << world.all().rank();
         }
       });
-      EXPECT_TRUE(read_folder(sharded.path()) == read_folder(alone.path())) << "stage " << zero_stage;
+      EXPECT_TRUE(saved_in(sharded.path()) == saved_in(alone.path())) << "stage " << zero_stage;
     }
   }
 }
@@ -140,7 +154,7 @@ TEST(Sharding, TinyUpdatesMoveASixteenBitWeightUnderEveryLayout) {
 TEST(Sharding, AQuantisedWeightHasTheSameValuesAndEachRankAShareOfIt) {
   const testing::TempFolder folder;
   const std::vector<int64_t> shape = {259, 131};
-  save_tensors(folder.path(), "model", {{"w", shape, at::kBFloat16, [&] { return numbers(shape, 1); }}});
+  save_tensors(folder.path(), "model", {{"w", shape, at::kBFloat16, [&](int) { return numbers(shape, 1); }}});
   const TensorFiles files(folder.path(), "model");
 
   for (const Quantization& quantization :

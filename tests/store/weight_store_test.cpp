@@ -79,10 +79,10 @@ TEST(TensorIo, ShardsReadBackAndReplaceASingleFile) {
   const testing::TempFolder folder;
   Tensor a = at::randn({5, 3});
   Tensor b = at::randn({9}).to(at::kBFloat16);
-  const std::vector<TensorToSave> tensors = {{"a", {5, 3}, at::kFloat, [&] { return a; }},
-                                             {"b", {9}, at::kBFloat16, [&] { return b; }}};
+  const std::vector<TensorToSave> tensors = {{"a", {5, 3}, at::kFloat, [&](int) { return a; }},
+                                             {"b", {9}, at::kBFloat16, [&](int) { return b; }}};
   save_tensors(folder.path(), "model", tensors);
-  save_tensors(folder.path(), "model", tensors, /*shard_bytes=*/64);
+  save_tensors(folder.path(), "model", tensors, {.shard_bytes = 64});
 
   EXPECT_FALSE(exists(folder / "model.safetensors"));
   const TensorFiles files(folder.path(), "model");
@@ -94,7 +94,7 @@ TEST(TensorIo, ShardsReadBackAndReplaceASingleFile) {
 TEST(TensorIo, AValueThatIsNotFiniteNeverReplacesAGoodFile) {
   const testing::TempFolder folder;
   const auto save = [&](double value) {
-    save_tensors(folder.path(), "model", {{"w", {3}, at::kHalf, [&] { return at::full({3}, value); }}});
+    save_tensors(folder.path(), "model", {{"w", {3}, at::kHalf, [&](int) { return at::full({3}, value); }}});
   };
   save(60'000);
   EXPECT_THAT([&] { save(70'000); }, ::testing::ThrowsMessage<Error>(::testing::HasSubstr("not finite in float16")));

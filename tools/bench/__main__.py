@@ -8,7 +8,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from bench import sharded_memory
+from bench import large_data, sharded_memory
 from bench.table import compare
 from bench.timing import take_turns
 from bench.workloads import METHODS, THREADS, WORKLOADS, prepare
@@ -21,10 +21,16 @@ SOURCES = {
 }
 
 
+def find_model(name: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
+    return Path(snapshot_download(name, allow_patterns=["*.json", "model*.safetensors", "*.txt"]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}; all by default; or sharded-memory"
+        "workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}; all by default; or sharded-memory, or large-data"
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
     for option, (kind, file) in SOURCES.items():
@@ -34,6 +40,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.workloads == ["sharded-memory"]:
         sys.exit(not sharded_memory.run())
+    if arguments.workloads == ["large-data"]:
+        sys.exit(not large_data.run(find_model(arguments.model), arguments.rows))
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     names = arguments.workloads or list(WORKLOADS)
@@ -44,9 +52,7 @@ def main() -> None:
         if not sources[name].is_file():
             parser.error(f"{sources[name]} does not exist. Name a file of {SOURCES[option][0]} with --{option}.")
 
-    model = Path(arguments.model)
-    if not model.is_dir():
-        model = Path(snapshot_download(arguments.model, allow_patterns=["*.json", "model*.safetensors", "*.txt"]))
+    model = find_model(arguments.model)
     with tempfile.TemporaryDirectory() as scratch:
         jobs = {name: prepare(WORKLOADS[name], model, sources[name], Path(scratch)) for name in timed}
         timings = take_turns(jobs, names)

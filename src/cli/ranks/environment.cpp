@@ -48,7 +48,7 @@ std::string first_host(std::string_view list) {
 }
 
 std::optional<Assignment> from_torch_variables(const Variables& variables, int size) {
-  if (size == 1) return std::nullopt;
+  if (size == 1 && variables.text(report_variable).empty()) return std::nullopt;
   const int rank = *variables.number("RANK", 0, size - 1);
   Assignment assignment{.seat = {.rank = rank,
                                  .size = size,

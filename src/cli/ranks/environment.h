@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cli/ranks/launch_options.h"
-#include "comm/child.h"
 #include "comm/membership.h"
+#include "core/child.h"
 
 namespace burnish {
 

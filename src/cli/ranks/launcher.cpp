@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <fstream>
+#include <random>
 
 #include <fmt/format.h>
 
 #include "cli/ranks/supervisor.h"
 #include "core/parallel.h"
+#include "method/output_folder.h"
 
 namespace burnish {
 namespace {
@@ -25,9 +27,8 @@ std::vector<int> share_of_cores(int local_rank, int ranks) {
   return share;
 }
 
-}  // namespace
-
-Ending launch(std::vector<std::string> words, const LaunchOptions& options, const Console& console) {
+Ending launch_once(Child::Plan plan, const LaunchOptions& options, const DeferredSignals& signals,
+                   const Console& console) {
   const int ranks = options.ranks_per_machine();
   Seat seat{.size = static_cast<int>(options.num_processes),
             .port = static_cast<int>(options.main_process_port),
@@ -43,12 +44,9 @@ Ending launch(std::vector<std::string> words, const LaunchOptions& options, cons
     seat.port = local_end(listener).port;
   }
 
-  Child::Plan plan{.words = std::move(words), .environment = this_environment()};
   // With more ranks than cores each has one thread, so there is no team whose members could spin.
   plan.environment["OMP_NUM_THREADS"] = std::to_string(std::max(usable_cores() / ranks, 1));
 
-  hush_stop_notice();
-  const DeferredSignals signals;
   Supervisor supervisor(console);
   for (int local_rank = 0; local_rank < ranks; ++local_rank) {
     seat.rank = static_cast<int>(options.machine_rank) * ranks + local_rank;
@@ -58,6 +56,28 @@ Ending launch(std::vector<std::string> words, const LaunchOptions& options, cons
   }
   listener = Descriptor();
   return supervisor.wait(signals);
+}
+
+}  // namespace
+
+Ending launch(std::vector<std::string> words, const LaunchOptions& options, const Restarts& restarts,
+              Console& console) {
+  Child::Plan plan{.words = std::move(words), .environment = this_environment()};
+  std::random_device entropy;
+  const std::string name = restarts.most > 0 ? fmt::format("{:x}{:x}", entropy(), entropy()) : "";
+  plan.environment[launch_variable] = name;
+  hush_stop_notice();
+  const DeferredSignals signals;
+  Ending ending = launch_once(plan, options, signals, console);
+  const auto has_died = [&] { return ending.kind == Ending::Kind::vanished || ending.kind == Ending::Kind::stranded; };
+  for (int64_t restart = 1; restart <= restarts.most && has_died() && !signals.pending(); ++restart) {
+    console.warn(fmt::format("{}\nStarting again from the last checkpoint: restart {} of {}.", ending.message, restart,
+                             restarts.most));
+    ending = launch_once(plan, options, signals, console);
+  }
+  const Path claim = restarts.folder / launch_file;
+  if (std::error_code gone; !name.empty() && exists(claim, gone) && read_file(claim) == name) remove(claim, gone);
+  return ending;
 }
 
 }  // namespace burnish

@@ -116,7 +116,9 @@ Lesson OnlineMethod::learn(const Turn& turn) {
 
 Metrics OnlineMethod::evaluate(Engine& engine, const Dataset& rows) {
   // Each evaluation has the same draws, so that what differs between two is the policy.
-  std::vector<Rollout> rollouts = roll_out(engine, examples_of(rows), evaluation_group_size_, key_.with("evaluation"));
+  const std::vector<Example> prompts = examples_of(rows);
+  std::vector<Rollout> rollouts =
+      roll_out(engine, pointers_to(prompts), evaluation_group_size_, key_.with("evaluation"));
   const Judgement judgement = rewards_.judge(rollouts, context_);
   const Metrics metrics = judgement.metrics() + length_metrics(rollouts);
   return with_logged(assess(engine, std::move(rollouts), judgement) + metrics, judgement.logged);

@@ -20,11 +20,32 @@ constexpr std::array other_samplers_options = {
 
 /// The user's loop brings the rows, and decides when it ends.
 void settle_open_loop(const Invocation& call, TrainingOptions& options) {
-  call.warn_without_effect(
-      {"dataset_name", "dataset_train_split", "dataset_test_split", "eval_dataset_name", "val_size", "skip_bad_rows",
-       "num_train_epochs", "train_sampling_strategy", "shuffle_dataset", "dataloader_drop_last", "data_seed",
-       "eval_strategy", "eval_steps", "eval_on_start", "do_eval"},
-      "the loop is your own");
+  call.warn_without_effect({"dataset_name",
+                            "dataset_train_split",
+                            "dataset_test_split",
+                            "eval_dataset_name",
+                            "val_size",
+                            "skip_bad_rows",
+                            "datasets",
+                            "dataset_config",
+                            "dataset_columns",
+                            "dataset_weights",
+                            "dataset_oversampling",
+                            "dataset_cache_dir",
+                            "num_train_epochs",
+                            "train_sampling_strategy",
+                            "shuffle_dataset",
+                            "dataloader_drop_last",
+                            "data_seed",
+                            "eval_strategy",
+                            "eval_steps",
+                            "eval_on_start",
+                            "do_eval"},
+                           "the loop is your own");
+  if (options.max_restarts > 0 || options.best.is_wanted()) {
+    throw InputError("max_restarts, early stopping and load_best_model_at_end need Burnish's own loop.",
+                     "Leave them out.");
+  }
   if (!call.table.given("logging_steps")) options.logging.steps = 1;
   if (options.steps.max_steps > 0) return;
   ScheduleOptions& schedule = options.schedule;

@@ -42,8 +42,8 @@ class OnlineCommand : public TrainingCommand {
         data.max_length ? std::max(*data.max_length - online_.sampling.max_new_tokens, *data.max_length / 2) : 512;
     return {data.splits, data.max_prompt_length.value_or(beside)};
   }
-  [[nodiscard]] Splits load_data(const Formatter& formatter, uint64_t seed, Need need) const final {
-    return load_prompt_data(online_.data, formatter, seed, need);
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const final {
+    return load_prompt_data(online_.data, formatter, request);
   }
 
   OnlineOptions online_;

@@ -40,11 +40,11 @@ void check_solutions(const Dataset& data, const std::string& column) {
     try {
       any = solution_of(Json::parse(row[0].record), column) || any;
     } catch (const InputError& error) {
-      throw error.at(fmt::format("{}:{}", data.source.string(), row[0].line));
+      throw error.at(data.origins.place(row[0].line));
     }
   }
   if (any) return;
-  throw InputError(fmt::format("{}: no row has {}, which the reward accuracy needs.", data.source.string(),
+  throw InputError(fmt::format("{}: no row has {}, which the reward accuracy needs.", data.source,
                                column.empty() ? R"("solution", "answer" or "ground_truth")" : in_quotes(column)),
                    "Name the column of right answers with --answer_column.");
 }

@@ -17,7 +17,7 @@ class ModelReward final : public RewardSource {
       : job_(job),
         blueprint_(std::in_place, files, nullptr, Head::score),
         config_(blueprint_->config),
-        formatter_(job.premises ? Formatter() : Formatter(files.tokenizer, {})) {
+        formatter_(job.premises ? Formatter() : Formatter(files.tokenizer, {.now = job.formatter.now()})) {
     name = (files.adapter ? canonical(*files.adapter) : Path(files.base_name)).filename();
     if (job.premises) return;
     // A template or an EOS that it lacks is found out before any weight is read.

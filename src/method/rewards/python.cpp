@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "comm/child.h"
 #include "comm/ending.h"
+#include "core/child.h"
 #include "method/agreement.h"
 #include "method/method.h"
 #include "report/metrics_log.h"
@@ -103,12 +103,12 @@ class Peer {
 };
 
 /// A function may ask for any column that some row has.
-std::set<std::string> columns_of(const Splits& data) {
+std::set<std::string> column_names(const Splits& data) {
   std::set<std::string> names;
-  for (const Example* example : examples_of(data)) {
-    const Json row = Json::parse(example->record);
+  for_each_example(data, [&](const Example& example) {
+    const Json row = Json::parse(example.record);
     for (const auto& [name, value] : row.items()) names.insert(name);
-  }
+  });
   return names;
 }
 
@@ -204,8 +204,12 @@ std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std:
     throw InputError("reward_funcs names a caller's function, but the Python package did not start this job.",
                      "Name one as FILE.py:NAME.");
   }
+  if (in_files.size() < specs.size() && job.options.max_restarts > 0) {
+    throw InputError("max_restarts does not go with reward functions that run in the caller.",
+                     "Name them as FILE.py:NAME.");
+  }
   const std::shared_ptr<Peer> worker = in_files.empty() ? nullptr : start_worker(in_files, options, job.call);
-  const std::set<std::string> columns = columns_of(job.data);
+  const std::set<std::string> columns = column_names(job.data);
   std::vector<std::unique_ptr<RewardSource>> sources;
   sources.reserve(specs.size());
   for (const std::string& spec : specs) {

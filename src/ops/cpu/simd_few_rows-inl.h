@@ -123,7 +123,7 @@ HWY_NOINLINE void multiply_panel(const Target& out, std::span<const PackedSlice>
 
 inline void multiply_few_rows(const Target& out, std::span<const Term> terms) {
   constexpr int64_t panel_rows = 2 * lanes;
-  const int64_t padded_rows = hwy::RoundUpTo(out.rows, lanes);
+  const int64_t padded_rows = hwy::DivCeil(out.rows, lanes) * lanes;
   thread_local hwy::AlignedVector<float> scratch;
   size_t size = 0;
   for (const Term& term : terms) size += term.depth * padded_rows;

@@ -95,10 +95,11 @@ void check_shape(const Chat& chat) {
 
 }  // namespace
 
-Renderer::Renderer(std::string source, std::string origin, SpecialTokens special_tokens)
+Renderer::Renderer(std::string source, std::string origin, SpecialTokens special_tokens, std::time_t now)
     : source_(std::move(source)),
       origin_(std::move(origin)),
       special_tokens_(std::move(special_tokens)),
+      now_(now),
       program_(jinja::parse(source_, origin_)) {}
 
 jinja::Output Renderer::render(const Chat& chat, const Request& request) const {
@@ -108,6 +109,7 @@ jinja::Output Renderer::render(const Chat& chat, const Request& request) const {
   }
   check_shape(chat);
   Heap heap;
+  heap.now = now_;
   const std::span<Value> messages = heap.array<Value>(request.messages);
   for (size_t i = 0; i < messages.size(); ++i) {
     messages[i] = message_of(heap, chat.messages[i], request.with_marks ? static_cast<int32_t>(i) : no_message);

@@ -23,7 +23,7 @@ class Renderer {
     bool with_marks = true;
   };
 
-  Renderer(std::string source, std::string origin, SpecialTokens special_tokens);
+  Renderer(std::string source, std::string origin, SpecialTokens special_tokens, std::time_t now);
 
   [[nodiscard]] jinja::Output render(const Chat& chat, const Request& request) const;
 
@@ -37,6 +37,7 @@ class Renderer {
   std::string source_;
   std::string origin_;
   SpecialTokens special_tokens_;
+  std::time_t now_;
   std::unique_ptr<const jinja::Program> program_;
 };
 

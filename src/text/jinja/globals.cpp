@@ -66,9 +66,8 @@ Value raise_exception(const Call& call) {
 
 Value strftime_now(const Call& call) {
   const std::string format(call.required(call.bind("format")[0]).bytes());
-  const std::time_t now = std::time(nullptr);
   std::tm local{};
-  localtime_r(&now, &local);
+  localtime_r(&call.heap.now, &local);
   // No conversion of two characters makes more than 64.
   const std::span<char> buffer = call.heap.array<char>(format.size() * 32 + 1);
   return call.heap.borrow({buffer.data(), std::strftime(buffer.data(), buffer.size(), format.c_str(), &local)});

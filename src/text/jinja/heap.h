@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ctime>
 #include <initializer_list>
 #include <memory>
 #include <memory_resource>
@@ -29,6 +30,9 @@ void check_string_size(size_t bytes);
 /// so copying one is free, and cycles among them leak nothing.
 class Heap {
  public:
+  /// What `strftime_now` shows.
+  std::time_t now = 0;
+
   /// Counts one level of recursion while it lives.
   class Nesting {
    public:

@@ -27,7 +27,7 @@ constexpr std::string_view qwen2_words =
 /// Calls `read` with the JSON object that a file holds, and names the file in errors.
 template <class Read>
 auto with_large_object(const Path& path, Read read) {
-  const std::string text = read_text_file(path);
+  const std::string text = read_text_file(path, max_vocabulary_bytes);
   try {
     if (text.starts_with("version https://git-lfs")) {
       throw InputError("holds a Git LFS pointer in place of its content.", "Run `git lfs pull` in that folder.");
@@ -108,7 +108,7 @@ std::unique_ptr<const Model> read_model(dom::object root) {
 }
 
 Merges read_merges_txt(const Path& path, const Vocabulary& vocabulary) {
-  const std::string text = read_text_file(path);
+  const std::string text = read_text_file(path, max_vocabulary_bytes);
   if (text.empty()) damaged(fmt::format("{}: the file is empty.", path.string()));
   Merges merges(std::ranges::count_if(text, [](char byte) { return byte == '\n' || byte == '\r'; }) + 1, "");
   int64_t number = 1;

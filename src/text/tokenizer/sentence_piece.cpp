@@ -96,7 +96,7 @@ class SentencePiece final : public Model {
 
 Definition read_sentence_piece(const Path& folder, const Settings& settings) {
   Definition definition{.file = folder / "tokenizer.model"};
-  const std::string bytes = read_file(definition.file);
+  const std::string bytes = read_file(definition.file, max_vocabulary_bytes);
   try {
     auto model = std::make_unique<SentencePiece>(bytes, settings);
     definition.added_tokens = model->control_tokens();

@@ -1,4 +1,4 @@
-#include "comm/child.h"
+#include "core/child.h"
 
 #include <algorithm>
 #include <cerrno>

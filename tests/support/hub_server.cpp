@@ -1,4 +1,4 @@
-#include "hub_server.h"
+#include "support/hub_server.h"
 
 #include <array>
 #include <atomic>
@@ -63,7 +63,9 @@ struct HubServer::Parts {
     if (const auto rest = after("/model/")) return response.set_redirect("/org/model/" + *rest);
     if (const auto file = after("/store/")) return send_file(hub.files.at(*file), trick, response);
     if (const auto revision = after("/api/models/org/model/revision/")) return send_listing(hub, *revision, response);
-    const auto file = after("/org/model/resolve/" + hub.commit + "/");
+    if (const auto revision = after("/api/datasets/org/rows/revision/")) return send_listing(hub, *revision, response);
+    auto file = after("/org/model/resolve/" + hub.commit + "/");
+    if (!file) file = after("/datasets/org/rows/resolve/" + hub.commit + "/");
     if (!file) return send_not_found("RepoNotFound", response);
     if (!hub.files.contains(*file)) return send_not_found("EntryNotFound", response);
     if (file->ends_with(".safetensors")) {

@@ -1,8 +1,8 @@
-#include "data/row_spans.h"
+#include "data/json_rows.h"
 
 #include <algorithm>
 #include <optional>
-#include <string>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -28,7 +28,7 @@ size_t closing_quote(std::string_view text, size_t at) {
 /// Whether what follows a value on its line could follow a row. A stray quote can make a value seem to end early.
 bool may_follow_row(std::string_view rest) {
   const size_t next = rest.find_first_not_of(" \t\r");
-  return next == npos || is_one_of(rest[next], "\n,{[]") || rest.substr(next).starts_with("\xef\xbb\xbf");
+  return next == npos || is_one_of(rest[next], "\n,{[]") || rest.substr(next).starts_with(byte_order_mark);
 }
 
 /// The length of the value that starts `text`, going by brackets and quotes alone; none when those do not pair up.
@@ -61,11 +61,11 @@ size_t broken_length(std::string_view text, size_t indent) {
   return text.size();
 }
 
-class RowFinder {
+class JsonReader final : public RowReader {
  public:
-  RowFinder(std::string_view text, std::string_view file) : rest_(text), file_(file) {}
+  JsonReader(std::string_view text, std::string file) : rest_(text), file_(std::move(file)) {}
 
-  std::vector<RowSpan> run() && {
+  std::optional<RowSpan> next() override {
     while (!rest_.empty()) {
       const char letter = rest_.front();
       if (letter == '[' && !array_line_) {
@@ -76,25 +76,43 @@ class RowFinder {
         advance(1);
       } else if (letter == ',' || is_one_of(letter, white_space)) {
         advance(1);
-      } else if (rest_.starts_with("\xef\xbb\xbf")) {
-        // Files joined with `cat` keep their byte-order marks.
-        rest_.remove_prefix(3);
-      } else if (letter == '#' || rest_.starts_with("//") || rest_.starts_with("```")) {
+      } else if (rest_.starts_with(byte_order_mark)) {
+        // Files joined with `cat` keep theirs.
+        rest_.remove_prefix(byte_order_mark.size());
+      } else if (is_remark(rest_)) {
         advance(std::min(rest_.find('\n'), rest_.size()));
       } else {
-        take_row();
+        return last_ = take_row();
       }
     }
     if (array_line_) reject_open_array();
-    return std::move(rows_);
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Json parse(const RowSpan& row) const override {
+    try {
+      return parse_json(row.text, file_, row.line, ManyKeys::refuse);
+    } catch (const InputError& error) {
+      constexpr int64_t longest_indent = 4096;
+      if (row.indent > longest_indent) {
+        throw InputError(fmt::format("{} The row starts at byte {} of its line.", error.problem(), row.indent + 1));
+      }
+    }
+    try {
+      // Fails in the same way, but with the column as an editor counts it.
+      return parse_json(std::string(row.indent, ' ').append(row.text), file_, row.line, ManyKeys::refuse);
+    } catch (const InputError& error) {
+      throw InputError(error.problem());
+    }
   }
 
  private:
-  void take_row() {
+  RowSpan take_row() {
     const auto balanced = array_line_ || rest_.front() == '{' ? balanced_length(rest_) : std::nullopt;
     const std::string_view text = rest_.substr(0, balanced ? *balanced : broken_length(rest_, indent_));
-    rows_.push_back({.text = text.substr(0, text.find_last_not_of(white_space) + 1), .line = line_, .indent = indent_});
+    const RowSpan row{.text = text.substr(0, text.find_last_not_of(white_space) + 1), .line = line_, .indent = indent_};
     advance(text.size());
+    return row;
   }
 
   void advance(size_t length) {
@@ -108,32 +126,36 @@ class RowFinder {
   /// Any number of rows may be lost, so this cannot pass as one bad row.
   [[noreturn]] void reject_open_array() const {
     // A broken last row has swallowed the bracket, and its own error says more.
-    if (!rows_.empty()) std::ignore = rows_.back().parse(file_);
+    if (last_) std::ignore = parse(*last_);
     throw InputError(fmt::format("{}:{}: the file ends inside the array that starts on line {}.", file_,
-                                 rows_.empty() ? line_ : rows_.back().line, *array_line_),
+                                 last_ ? last_->line : line_, *array_line_),
                      "The file is cut short. Copy or write it again.");
   }
 
   std::string_view rest_;
-  std::string_view file_;
+  std::string file_;
   int64_t line_ = 1;
   int64_t indent_ = 0;
   /// Where the array that holds the rows was opened, while we are inside it.
   std::optional<int64_t> array_line_;
-  std::vector<RowSpan> rows_;
+  std::optional<RowSpan> last_;
 };
 
 }  // namespace
 
-Json RowSpan::parse(std::string_view file) const {
-  try {
-    return parse_json(text, file, line);
-  } catch (const InputError&) {
-    // Fails in the same way, but with the column as an editor counts it.
-    return parse_json(std::string(indent, ' ').append(text), file, line);
-  }
+std::unique_ptr<RowReader> json_rows(std::string_view text, std::string file) {
+  return std::make_unique<JsonReader>(text, std::move(file));
 }
 
-std::vector<RowSpan> find_rows(std::string_view text, std::string_view file) { return RowFinder(text, file).run(); }
+bool starts_like_json(std::string_view text) {
+  const auto skip = [&](size_t count) {
+    text.remove_prefix(std::min(text.find_first_not_of(white_space, count), text.size()));
+  };
+  for (skip(0); is_remark(text);) skip(text.find('\n'));
+  if (text.starts_with('[')) skip(1);
+  if (!text.starts_with('{')) return false;
+  skip(1);
+  return text.starts_with('"');
+}
 
 }  // namespace burnish

@@ -33,8 +33,9 @@ struct Mischief {
   bool hang = false;
 };
 
-/// The hub's protocol on loopback, for the one repository "org/model", which was once called "model". As on the real
-/// hub, a safetensors file is redirected to a store, here a second port. Set its fields only between requests.
+/// The hub's protocol on loopback, for the model "org/model", which was once called "model", and the data set
+/// "org/rows". As on the real hub, a safetensors file is redirected to a store, here a second port. Set its fields only
+/// between requests.
 class HubServer {
  public:
   HubServer();

@@ -1,0 +1,100 @@
+#include "data/columns.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "data/row_fields.h"
+
+namespace burnish {
+namespace {
+
+Json message(std::string_view role, const std::string& content) { return {{"role", role}, {"content", content}}; }
+
+std::string optional_text(const Json& row, std::string_view key) { return has(row, key) ? text_field(row, key) : ""; }
+
+/// Rows of other forms often keep an "instruction" beside them.
+bool is_alpaca(const Json& row) {
+  const auto other_forms = {"prompt", "completion", "messages", "conversations", "text", "question"};
+  return row.contains("instruction") && !(has(row, "chosen") && row["chosen"].is_array()) &&
+         std::ranges::none_of(other_forms, [&](const char* key) { return has(row, key); });
+}
+
+void add_history(const Json& row, Json& messages) {
+  if (!is_set(row, "history")) return;
+  for (const Json& turn : row["history"]) {
+    if (!turn.is_array() || turn.size() != 2 || !turn[0].is_string() || !turn[1].is_string()) {
+      throw wrong_field(row, "history", "a list of [question, answer] pairs");
+    }
+    messages.push_back(message("user", turn[0]));
+    messages.push_back(message("assistant", turn[1]));
+  }
+}
+
+/// The instruction and its input are joined as in LLaMA-Factory.
+void add_chat(Json& row) {
+  Json prompt = Json::array();
+  if (const std::string system = optional_text(row, "system"); !system.empty())
+    prompt.push_back(message("system", system));
+  add_history(row, prompt);
+  const std::string input = optional_text(row, "input");
+  const std::string instruction = input.empty() ? text_field(row, "instruction") : optional_text(row, "instruction");
+  prompt.push_back(message("user", instruction + (instruction.empty() || input.empty() ? "" : "\n") + input));
+  row["prompt"] = std::move(prompt);
+  if (has(row, "chosen") || !row.contains("output")) return;
+  row["completion"] = Json::array({message("assistant", text_field(row, "output"))});
+}
+
+InputError missing_column(const Json& row, const std::string& name) {
+  return InputError(fmt::format("the row has {}, and no {}.", columns_of(row), in_quotes(name)),
+                    "Check the names in dataset_columns.");
+}
+
+}  // namespace
+
+void Columns::rename(const std::string& item) {
+  if (item.starts_with('{')) {
+    const Json pairs = parse_json(item, "dataset_columns");
+    for (const auto& [ours, theirs] : pairs.items()) renamed.emplace_back(ours, field<std::string>(pairs, ours));
+    return;
+  }
+  const size_t equals = item.find('=');
+  if (equals == 0 || equals == std::string::npos || equals + 1 == item.size()) {
+    throw InputError(fmt::format("dataset_columns has {}, which is not OURS=THEIRS.", in_quotes(item)),
+                     "Write it like --dataset_columns prompt=question completion=answer.");
+  }
+  renamed.emplace_back(item.substr(0, equals), item.substr(equals + 1));
+}
+
+std::vector<std::string> Columns::known_names() const {
+  constexpr std::array usual = {"text",     "prompt",   "completion", "messages",     "conversations",
+                                "chosen",   "rejected", "label",      "margin",       "instruction",
+                                "input",    "output",   "system",     "history",      "tools",
+                                "question", "answer",   "solution",   "ground_truth", "chat_template_kwargs"};
+  std::vector<std::string> names = named;
+  for (const auto& [ours, theirs] : renamed) names.push_back(theirs);
+  names.insert(names.end(), kept.begin(), kept.end());
+  names.insert(names.end(), usual.begin(), usual.end());
+  return names;
+}
+
+Json Columns::apply(Json row) const {
+  if (!kept.empty()) {
+    Json some = Json::object();
+    for (const std::string& name : kept) some[name] = row.contains(name) ? row[name] : throw missing_column(row, name);
+    row = std::move(some);
+  }
+  // Two columns may swap their names.
+  Json moved = Json::object();
+  for (const auto& [ours, theirs] : renamed)
+    moved[ours] = row.contains(theirs) ? row[theirs] : throw missing_column(row, theirs);
+  for (const auto& [ours, theirs] : renamed) row.erase(theirs);
+  row.update(moved);
+  const auto is_named = [&](const std::string& name) { return has(row, name); };
+  if (is_alpaca(row) && std::ranges::none_of(named, is_named)) add_chat(row);
+  return row;
+}
+
+}  // namespace burnish

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "io/json.h"
+
+namespace burnish {
+
+/// Brings the columns of a data set to the names and forms that the methods read.
+struct Columns {
+  /// Our name for a column, and the data set's.
+  std::vector<std::pair<std::string, std::string>> renamed;
+  /// With any, all others are left out.
+  std::vector<std::string> kept;
+  /// Those that other options name.
+  std::vector<std::string> named;
+
+  /// Adds "ours=theirs", or a JSON object of such pairs. Throws InputError for other text.
+  void rename(const std::string& item);
+
+  /// The names by which a table's header is recognised.
+  [[nodiscard]] std::vector<std::string> known_names() const;
+  /// Also gives an Alpaca row its "prompt" and "completion". Throws InputError when a column is missing.
+  [[nodiscard]] Json apply(Json row) const;
+};
+
+}  // namespace burnish

@@ -1,0 +1,121 @@
+#include "data/mixture.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+std::vector<std::string> texts_of(const Json& entry, std::string_view key) {
+  if (!has(entry, key)) return {};
+  if (entry[key].is_string()) return {entry[key]};
+  if (entry[key].is_array() && std::ranges::all_of(entry[key], &Json::is_string)) return entry[key];
+  throw InputError(fmt::format("{} is {}, but must be text or a list of texts.", key, describe(entry[key])));
+}
+
+Source source_of(const Json& entry, Source source) {
+  constexpr std::array keys = {"path", "name", "data_dir", "data_files", "split", "columns", "fraction"};
+  for (const auto& [key, value] : entry.items()) {
+    if (std::ranges::count(keys, key) > 0) continue;
+    throw InputError(fmt::format("{} is no key of an entry.", in_quotes(key)),
+                     fmt::format("Use {}.", fmt::join(keys, ", ")));
+  }
+  source.name = field<std::string>(entry, "path");
+  source.config = field<std::string>(entry, "data_dir", field<std::string>(entry, "name", source.config));
+  source.split = field<std::string>(entry, "split", source.split);
+  source.patterns = texts_of(entry, "data_files");
+  if (has(entry, "columns") && entry["columns"].is_object()) {
+    source.columns.rename(entry["columns"].dump());
+  } else {
+    source.columns.kept = texts_of(entry, "columns");
+  }
+
+  // These paths name a loader of `datasets`, and leave it to data_files or data_dir to say where the rows are.
+  constexpr std::array loaders = {"json", "csv", "parquet", "arrow", "text"};
+  if (std::ranges::count(loaders, source.name) == 0) return source;
+  if (source.patterns.size() + (source.config.empty() ? 0 : 1) != 1) {
+    throw InputError(
+        fmt::format("path is {}, and so needs one file or pattern in data_files, or else a data_dir.", source.name),
+        "Give each file an entry of its own.");
+  }
+  source.name = source.patterns.empty() ? std::exchange(source.config, {}) : std::exchange(source.patterns, {})[0];
+  return source;
+}
+
+double size_of(const Dataset& set) { return static_cast<double>(set.rows.size()) * set.thinning; }
+
+/// How many rows each set gives.
+std::vector<double> counts_of(const std::vector<Dataset>& sets, const std::vector<double>& weights, bool oversamples) {
+  std::vector<double> counts(sets.size());
+  std::ranges::transform(sets, counts.begin(), size_of);
+  if (weights.empty()) return counts;
+  const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+  std::vector<double> totals;
+  for (size_t i = 0; i < sets.size(); ++i) {
+    if (weights[i] > 0) totals.push_back(counts[i] / (weights[i] / sum));
+  }
+  const double total = oversamples ? std::ranges::max(totals) : std::ranges::min(totals);
+  for (size_t i = 0; i < sets.size(); ++i) {
+    constexpr int most_repeats = 1000;
+    counts[i] = std::nearbyint(weights[i] / sum * total);
+    if (counts[i] <= most_repeats * size_of(sets[i])) continue;
+    throw InputError(
+        fmt::format("the weights would repeat {} more than {} times.", sets[i].source, with_commas(most_repeats)),
+        "Lower its weight, or turn dataset_oversampling off.");
+  }
+  return counts;
+}
+
+}  // namespace
+
+void Mixture::add_entry(const std::string& entry, const Source& defaults) {
+  try {
+    const Json json = entry.starts_with('{') ? parse_json(entry, "JSON") : Json{{"path", entry}};
+    sources.push_back(source_of(json, defaults));
+    if (has(json, "fraction")) weights.push_back(field<double>(json, "fraction"));
+  } catch (const InputError& error) {
+    throw error.at(fmt::format("datasets, at {}", in_quotes(entry)));
+  }
+}
+
+void Mixture::check() const {
+  if (weights.empty()) return;
+  if (weights.size() != sources.size()) {
+    throw InputError(fmt::format("there are {} for {}.", counted(std::ssize(weights), "weight"),
+                                 counted(std::ssize(sources), "data set")),
+                     "Give each set one, in dataset_weights or as its fraction, or give none.");
+  }
+  if (std::ranges::min(weights) < 0 || std::ranges::max(weights) == 0) {
+    throw InputError(fmt::format("the data sets' weights are {}.", fmt::join(weights, ", ")),
+                     "Make none negative, and one positive.");
+  }
+}
+
+Dataset mix(std::vector<Dataset> sets, const std::vector<double>& weights, bool oversamples) {
+  if (sets.size() == 1) return std::move(sets[0]);
+  const std::vector<double> counts = counts_of(sets, weights, oversamples);
+  Dataset mixed{.origins = sets.back().origins, .thinning = std::ranges::max(sets, {}, &Dataset::thinning).thinning};
+  RowWriter out = sets[0].rows.writer();
+  for (size_t i = 0; i < sets.size(); ++i) {
+    const Dataset& set = sets[i];
+    const auto count = static_cast<int64_t>(std::ceil(counts[i] / mixed.thinning));
+    for (int64_t row = 0; row < count; ++row) out.add(set.rows[row % set.rows.size()]);
+    mixed.source += (i == 0 ? "" : " + ") + set.source;
+    for (const std::string& note : set.notes) mixed.notes.push_back(fmt::format("In {}: {}", set.source, note));
+    if (count == set.rows.size()) continue;
+    mixed.notes.push_back(fmt::format("The weights take {} from the {} of {}.", counted(count, "row"),
+                                      with_commas(set.rows.size()), set.source));
+  }
+  mixed.rows = std::move(out).finish();
+  return mixed;
+}
+
+}  // namespace burnish

@@ -1,0 +1,126 @@
+#include "data/row_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/parallel.h"
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+constexpr size_t most_bytes_at_once = 4 << 20;
+constexpr size_t max_listed_rows = 20;
+constexpr size_t most_sampled_files = 4;
+
+double bytes_in(const std::vector<Path>& files) {
+  double bytes = 1;
+  for (const Path& file : files) bytes += is_regular_file(file) ? static_cast<double>(file_size(file)) : 0;
+  return bytes;
+}
+
+/// Evenly spaced rows of about this many bytes in all, and the longest. Counts all the file's rows into `found`.
+std::vector<RowSpan> sample_of(RowFile& file, int64_t bytes, int64_t& found) {
+  constexpr size_t least_rows = 32;
+  const auto length = [](const RowSpan& row) { return row.text.size(); };
+  const int64_t widest_stride = file.text_bytes() / bytes;
+  std::vector<RowSpan> kept;
+  RowSpan longest;
+  for (int64_t index = 0, stride = 1; const std::optional<RowSpan> row = file.next(); ++index, ++found) {
+    if (length(*row) > length(longest)) longest = *row;
+    if (index % stride != 0) continue;
+    if (kept.size() >= 2 * least_rows && kept.size() % 2 == 0 && 2 * stride <= widest_stride) {
+      for (size_t i = 0; i < kept.size() / 2; ++i) kept[i] = kept[2 * i];
+      kept.resize(kept.size() / 2);
+      stride *= 2;
+    }
+    kept.push_back(*row);
+  }
+  if (!kept.empty()) *std::ranges::max_element(kept, {}, length) = longest;
+  return kept;
+}
+
+}  // namespace
+
+RowStream::RowStream(Reading reading, Origins earlier)
+    : reading_(std::move(reading)), data_{reading_.name, std::move(earlier)}, out_(reading_.scratch) {}
+
+void RowStream::visit(const Make& make, const Take& take) {
+  const std::vector<Path>& all = reading_.files;
+  std::vector<Path> files(reading_.sample_bytes > 0 ? std::min(all.size(), most_sampled_files) : all.size());
+  for (size_t i = 0; i < files.size(); ++i) files[i] = all[i * all.size() / files.size()];
+  for (const Path& path : files) visit_file(path, reading_.sample_bytes / std::ssize(files), make, take);
+  if (found_ == 0) throw InputError(fmt::format("{}: has no rows.", reading_.name), "Check that it is the right file.");
+  data_.thinning = static_cast<double>(found_) / static_cast<double>(visited_) * (bytes_in(all) / bytes_in(files));
+  note_skipped();
+}
+
+void RowStream::visit_file(const Path& path, int64_t sample_bytes, const Make& make, const Take& take) {
+  RowFile file(path, reading_.columns.known_names(), reading_.scratch);
+  data_.origins.files.push_back({path, data_.origins.all_lines});
+  for (const std::string& note : file.notes()) {
+    data_.notes.push_back(reading_.files.size() > 1 ? fmt::format("{}: {}", path.string(), note) : note);
+  }
+  std::vector<RowSpan> rows;
+  size_t bytes = 0;
+  const auto add_row = [&](const RowSpan& row) {
+    rows.push_back(row);
+    if (bytes += row.text.size(); rows.size() < most_at_once && bytes < most_bytes_at_once) return;
+    visit_rows(file, std::exchange(rows, {}), make, take);
+    bytes = 0;
+  };
+  if (sample_bytes > 0) {
+    std::ranges::for_each(sample_of(file, sample_bytes, found_), add_row);
+  } else {
+    for (; const std::optional<RowSpan> row = file.next(); ++found_) add_row(*row);
+  }
+  visit_rows(file, rows, make, take);
+}
+
+void RowStream::visit_rows(const RowFile& file, std::span<const RowSpan> rows, const Make& make, const Take& take) {
+  const int64_t lines_before = data_.origins.files.back().lines_before;
+  std::vector<std::optional<InputError>> faults(rows.size());
+  parallel_for_each(std::ssize(rows), [&](int64_t i) {
+    const int64_t line = lines_before + rows[i].line;
+    bool is_parsed = false;
+    try {
+      Json row = file.parse(rows[i]);
+      is_parsed = true;
+      make(i, reading_.columns.apply(std::move(row)), line);
+    } catch (const InputError& error) {
+      const char* fix = reading_.bad_rows == BadRows::fail_and_offer_skip
+                            ? "Fix the row, or pass --skip_bad_rows to leave it out."
+                            : "Fix the row.";
+      const InputError fault(error.problem(), error.remedy().empty() ? fix : error.remedy());
+      faults[i] = is_parsed ? fault.at(data_.origins.place(line)) : fault;
+      if (reading_.bad_rows != BadRows::skip) throw InputError(*faults[i]);
+    }
+  });
+  for (size_t i = 0; i < rows.size(); ++i, ++visited_) {
+    data_.origins.all_lines = std::max(data_.origins.all_lines, lines_before + rows[i].line);
+    if (!faults[i]) {
+      take(i);
+    } else if (++skipped_; first_skipped_.size() < max_listed_rows) {
+      first_skipped_.push_back(*faults[i]);
+    }
+  }
+}
+
+void RowStream::note_skipped() {
+  if (skipped_ == 0) return;
+  const InputError& first = first_skipped_.front();
+  if (skipped_ == visited_) throw InputError(first.problem() + " No row of the file can be used.", first.remedy());
+  data_.notes.push_back(
+      fmt::format("Skipped {}{}.", counted(skipped_, "bad row"),
+                  skipped_ > std::ssize(first_skipped_) ? fmt::format("; the first {} follow", max_listed_rows) : ""));
+  for (const InputError& fault : first_skipped_) data_.notes.push_back("Skipped " + fault.problem());
+}
+
+Dataset RowStream::finish() {
+  data_.rows = std::move(out_).finish();
+  return std::move(data_);
+}
+
+}  // namespace burnish

@@ -1,0 +1,10 @@
+find_package(Arrow QUIET GLOBAL)
+find_package(Parquet QUIET GLOBAL)
+if(NOT Parquet_FOUND)
+  message(NOTICE "libarrow and libparquet were not found, so this build reads no Parquet or Arrow files.")
+  return()
+endif()
+burnish_folder(tables USES io PUBLIC Arrow::arrow_shared)
+
+add_executable(burnish-arrow main.cpp)
+target_link_libraries(burnish-arrow PRIVATE burnish_tables Parquet::parquet_shared)

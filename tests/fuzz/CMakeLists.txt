@@ -1,0 +1,10 @@
+# Other builds compile the targets too, so that they keep up with the code and are linted.
+foreach(name IN ITEMS rows template tensors tokenizer)
+  if(BURNISH_FUZZ)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE burnish_data test_support)
+endforeach()

@@ -1,10 +1,12 @@
 """Runs both tools in turns, and keeps the median of each."""
 
 import json
+import math
 import shutil
 import statistics
 import subprocess
 import sys
+import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -15,6 +17,8 @@ from paths import BIN
 from program import command_line
 
 REPEATS = 3
+# In seconds: how much the time of the peer's imports and loading varies.
+STARTUP_SPREAD = 5
 
 
 def median(runs: list[Measurement]) -> Measurement:
@@ -47,24 +51,27 @@ def ours(job: Job) -> Measurement:
     return measure(*command_line(job.workload.method, options))
 
 
-def peer(job: Job, batch: int) -> Measurement:
+def peer(job: Job, batch: int, limit: float = math.inf) -> Measurement:
     files = {"model": job.model, "adapter": job.adapter, "rows": job.rows, "output": job.rows.parent / "peer"}
     settings = asdict(job.workload) | files | {"batch": batch, "max_length": MAX_LENGTH, "threads": THREADS}
     module = "bench.peer_decode" if job.workload.method == "generate" else "bench.peer"
-    whole = measure(sys.executable, "-m", module, json.dumps(settings, default=str))
+    whole = measure(sys.executable, "-m", module, json.dumps(settings, default=str), limit=limit)
     return replace(whole, seconds=whole.report["seconds"])
 
 
-def fastest_batch(name: str, job: Job) -> int:
-    seconds = {}
+def fastest_batch(name: str, job: Job) -> tuple[int, Measurement]:
+    """A process is ended once it has taken so much longer than an earlier one that its loop cannot be the faster."""
+    runs, limit = {}, math.inf
     for batch in job.method.peer_batches:
+        start = time.perf_counter()
         try:
-            seconds[batch] = peer(job, batch).seconds
-        except KilledError:
-            print(f"{name}: TRL runs out of memory at batch {batch}", file=sys.stderr)
-    tried = ", ".join(f"{taken:.1f} s at batch {batch}" for batch, taken in seconds.items())
-    print(f"{name}: TRL takes {tried}", file=sys.stderr)
-    return min(seconds, key=lambda batch: seconds[batch])
+            runs[batch] = peer(job, batch, limit)
+        except KilledError as error:
+            print(f"{name}: at batch {batch}, TRL's process {error}", file=sys.stderr)
+            continue
+        limit = min(limit, time.perf_counter() - start + STARTUP_SPREAD)
+        print(f"{name}: at batch {batch}, TRL's loop takes {runs[batch].seconds:.1f} s", file=sys.stderr)
+    return min(runs.items(), key=lambda item: item[1].seconds)
 
 
 @dataclass(frozen=True)
@@ -79,9 +86,9 @@ def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
     """Both tools and the FMA peak take turns, so that a slow minute on a shared machine spoils no ratio."""
     # Workloads that are the same job to the peer share its runs.
     first_names = {jobs[name].for_peer(): name for name in reversed(compared)}
-    batches = {job: fastest_batch(name, job) for job, name in first_names.items()}
+    batches: dict[Job, int] = {}
     mine: dict[str, list[Measurement]] = {name: [] for name in jobs}
-    theirs: dict[Job, list[Measurement]] = {job: [] for job in batches}
+    theirs: dict[Job, list[Measurement]] = {job: [] for job in first_names}
     peaks = []
     for _ in range(REPEATS):
         peaks.append(float(subprocess.check_output([BIN / "fma_peak"])))
@@ -90,8 +97,12 @@ def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
             mine[name].append(ours(job))
             line = f"{name}: Burnish takes {mine[name][-1].seconds:.2f} s"
             if first_names.get(other := job.for_peer()) == name:
-                theirs[other].append(peer(other, batches[other]))
-                line += f", and TRL {theirs[other][-1].seconds:.2f} s"
+                if other in batches:
+                    run = peer(other, batches[other])
+                else:
+                    batches[other], run = fastest_batch(name, other)
+                theirs[other].append(run)
+                line += f", and TRL {run.seconds:.2f} s"
             print(line, file=sys.stderr)
     return Timings(
         {name: median(runs) for name, runs in mine.items()},

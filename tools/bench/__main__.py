@@ -9,7 +9,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from bench import large_data, sharded_memory
-from bench.table import compare
+from bench.table import NOT_SAME, compare
 from bench.timing import take_turns
 from bench.workloads import METHODS, THREADS, WORKLOADS, prepare
 from paths import SAMPLES
@@ -62,7 +62,7 @@ def main() -> None:
     print(f"\n{THREADS} cores, FMA peak {timings.peak_gflops:.0f} GFLOP/s; {peers}\n")
     for cells in [table[0].keys(), ["---"] * len(table[0]), *(row.values() for row in table)]:
         print(f"| {' | '.join(cells)} |")
-    sys.exit(any(row["Bar"].endswith("MISSED") for row in table))
+    sys.exit(any(row["Bar"].endswith("MISSED") or row["Same work"].startswith(NOT_SAME) for row in table))
 
 
 main()

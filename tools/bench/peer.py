@@ -10,7 +10,7 @@ import torch
 import transformers
 from peft import LoraConfig, PeftModel
 
-from bench.peer_decode import asked
+from bench.peer_decode import asked, tokenizer_of
 from bench.reward_function import even_tokens
 from bench.workloads import METHODS
 from json_lines import read_rows
@@ -55,7 +55,7 @@ def main() -> None:
     }
     model, lora = load(job)
     timer = Timer()
-    arguments = {"peft_config": lora, "callbacks": [timer]}
+    arguments = {"peft_config": lora, "callbacks": [timer], "processing_class": tokenizer_of(job["model"])}
     if method.samples:
         # TRL samples all of a step's completions at once, whatever the batch of its passes.
         settings |= {"num_generations": method.samples, "max_completion_length": method.new_tokens}

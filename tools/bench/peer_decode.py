@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from bench.workloads import METHODS
 from json_lines import read_rows
@@ -18,10 +18,15 @@ def asked(row: dict[str, Any]) -> list[dict[str, str]]:
     return [{"role": "user", "content": row["question"]}]
 
 
+def tokenizer_of(folder: Path | str) -> Any:
+    """As tokenizer.json has it. `AutoTokenizer` would drop SmolLM2's splitting of digits, and so give other ids."""
+    return PreTrainedTokenizerFast.from_pretrained(folder)
+
+
 def load(folder: Path, rows: Path) -> tuple[Any, list[list[int]]]:
     """The model, and the ids of each prompt."""
     chats = [asked(row) for row in read_rows(rows)]
-    prompts = AutoTokenizer.from_pretrained(folder).apply_chat_template(chats, add_generation_prompt=True).input_ids
+    prompts = tokenizer_of(folder).apply_chat_template(chats, add_generation_prompt=True).input_ids
     return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), prompts
 
 

@@ -1,7 +1,6 @@
 """A workload's row of the table: whether both tools did the same work, and whether ours met its bar."""
 
 import json
-import sys
 from typing import Any
 
 from bench.flops import needed_flops
@@ -18,26 +17,27 @@ SAME_WORK = ("loss", "num_tokens", "logps/chosen", "logps/rejected")
 SAME_ROLLOUTS = ("num_tokens", "completions/min_length", "completions/max_length", "frac_reward_zero_std")
 # In logits. Rounding can swap two tokens that are this close, and the completions then part.
 NEAR_TIE = 1e-3
+NOT_SAME = "NOT THE SAME"
 
 
-def same_training(name: str, job: Job, mine: Measurement, theirs: Measurement) -> str:
+def same_training(job: Job, mine: Measurement, theirs: Measurement) -> str:
     for key in SAME_ROLLOUTS if job.method.samples else (key for key in SAME_WORK if key in theirs.report):
         if abs(mine.report[key] - theirs.report[key]) > 1e-4 * abs(theirs.report[key]):
-            sys.exit(f"{name}: not the same work: {key} is {mine.report[key]} here, and {theirs.report[key]} in TRL")
+            return f"{NOT_SAME}: {key} is {mine.report[key]} here, and {theirs.report[key]} in TRL"
     shown = "reward" if job.method.samples else "loss"
     return f"{shown} {mine.report[shown]:.6f}, {theirs.report[shown]:.6f}"
 
 
-def same_decoding(name: str, job: Job, mine: Measurement, theirs: Measurement) -> str:
+def same_decoding(job: Job, mine: Measurement, theirs: Measurement) -> str:
     # Not before the timings are taken, since a child's peak memory starts from this one's.
     from bench.peer_decode import gaps_at_partings
 
     completions = [line["completion_ids"] for line in mine.lines]
     if {len(ids) for ids in completions + theirs.report["completions"]} != {job.method.new_tokens}:
-        sys.exit(f"{name}: not the same work: some completions do not have {job.method.new_tokens} tokens")
+        return f"{NOT_SAME}: some completions do not have {job.method.new_tokens} tokens"
     gaps = gaps_at_partings(job.model, job.rows, completions, theirs.report["completions"])
     if max(gaps, default=0) > NEAR_TIE:
-        sys.exit(f"{name}: not the same work: a token of ours has a logit {max(gaps):.2g} from that of the peer's")
+        return f"{NOT_SAME}: a token of ours has a logit {max(gaps):.2g} from that of the peer's"
     return f"{len(completions) - len(gaps)} completions equal, {len(gaps)} part at a near-tie"
 
 
@@ -53,7 +53,7 @@ def compare(name: str, job: Job, timings: Timings) -> dict[str, Any]:
     batch, theirs = timings.batches[job.for_peer()], timings.theirs[job.for_peer()]
     of_peak = flops_of(job) / mine.seconds / timings.peak_gflops / 1e9
     decodes = workload.method == "generate"
-    agreement = (same_decoding if decodes else same_training)(name, job, mine, theirs)
+    agreement = (same_decoding if decodes else same_training)(job, mine, theirs)
     ratio = theirs.seconds / mine.seconds
     if workload.within:
         other, most = workload.within

@@ -20,9 +20,10 @@ def command_line(command: str, options: dict[str, Any]) -> list[str]:
 def burnish(command: str, options: dict[str, Any]) -> list[dict[str, Any]]:
     """Returns the lines of JSON that it prints. A failure ends this process too."""
     words = command_line(command, options)
-    run = subprocess.run(words, capture_output=True, text=True)
+    run = subprocess.run(words, capture_output=True)
     if run.returncode != 0:
-        sys.exit(f"{' '.join(words)}\n{run.stderr}")
+        sys.exit(f"{' '.join(words)}\n{run.stderr.decode(errors='replace')}")
+    # As bytes, since text is also split at line breaks that JSON leaves unescaped, such as U+2028.
     return [json.loads(line) for line in run.stdout.splitlines()]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import burnish
 
 model, rows_file, output, *more = sys.argv[1:]
-rows = [json.loads(line) for line in Path(rows_file).read_text(encoding="utf-8").splitlines()]
+rows = [json.loads(line) for line in Path(rows_file).read_bytes().splitlines()]
 options = {
     "config_file": Path(__file__).with_name("deepspeed.yaml"),
     "output_dir": output,

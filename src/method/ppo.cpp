@@ -51,6 +51,11 @@ void Ppo::declare_method(OptionTable& table) {
         "num_sample_generations", "optimize_cuda_cache", "optimize_device_cache", "tracker_project_name"}) {
     table.without_effect(name);
   }
+  // TRL's saved configs hold these, but its trainer worked them out anew.
+  for (const char* name :
+       {"local_batch_size", "local_mini_batch_size", "micro_batch_size", "num_total_batches", "world_size"}) {
+    table.without_effect(name);
+  }
   table.refuse("stop_token", {"eos"}, "A completion always stops at EOS. Name other tokens with --stop_token_ids.");
   table.refuse("ref_adapter_name", {}, "Name that adapter's folder with --ref_model_name_or_path.");
   table.refuse("ratio_threshold", {}, "Use --early_stopping.");

@@ -74,7 +74,9 @@ bool is_padded(std::string_view rest, char separator) {
   for (int i = 0; i < lines_looked_at && !rest.empty(); ++i) {
     const Record record = take_record(rest, {separator, /*is_padded=*/true});
     for (const std::string_view cell : std::span(record.cells).subspan(1)) {
-      if (!cell.empty() && record.text[cell.data() - record.text.data() - 1] != ' ') return false;
+      // Some writers pad only the cells that they do not quote. Within quotes, a space is text either way.
+      if (cell.empty() || (i > 0 && cell.starts_with('"'))) continue;
+      if (record.text[cell.data() - record.text.data() - 1] != ' ') return false;
     }
   }
   return separator != '\n';

@@ -64,6 +64,13 @@ TEST_F(Formats, AnyQuotedCellsComeBackAsTheyWere) {
   }
 }
 
+TEST_F(Formats, TheHeaderTellsWhetherASpaceBeforeAnUnquotedCellIsText) {
+  const std::string rows = "a,\" b\"\nc, d\n";
+  EXPECT_EQ(read("prompt, completion\n" + rows).rows,
+            Json::parse(R"([{"prompt": "a", "completion": " b"}, {"prompt": "c", "completion": "d"}])"));
+  EXPECT_EQ(read("\"prompt\",\"completion\"\n" + rows).rows[1]["completion"], " d");
+}
+
 TEST_F(Formats, OneColumnNeedsNoQuotesAndNorDoesTsv) {
   EXPECT_EQ(read("text\na, b; c\n").rows[0]["text"], "a, b; c");
   EXPECT_EQ(read("prompt\tcompletion\n\"Hi\", he said\t5\" wide\n").rows[0],

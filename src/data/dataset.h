@@ -21,6 +21,8 @@ struct Dataset {
   /// Above 1 for a sample: how many of the files' rows each stands for.
   double thinning = 1;
 
+  /// Of the files, and so more than are here when these are a sample.
+  [[nodiscard]] double estimated_rows() const { return thinning * static_cast<double>(rows.size()); }
   [[nodiscard]] int64_t token_count() const { return rows.summary().tokens; }
   [[nodiscard]] int64_t target_count() const { return rows.summary().targets; }
   [[nodiscard]] const std::string& fingerprint() const { return rows.summary().fingerprint; }

@@ -50,12 +50,10 @@ Source source_of(const Json& entry, Source source) {
   return source;
 }
 
-double size_of(const Dataset& set) { return static_cast<double>(set.rows.size()) * set.thinning; }
-
 /// How many rows each set gives.
 std::vector<double> counts_of(const std::vector<Dataset>& sets, const std::vector<double>& weights, bool oversamples) {
   std::vector<double> counts(sets.size());
-  std::ranges::transform(sets, counts.begin(), size_of);
+  std::ranges::transform(sets, counts.begin(), &Dataset::estimated_rows);
   if (weights.empty()) return counts;
   const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
   std::vector<double> totals;
@@ -66,7 +64,7 @@ std::vector<double> counts_of(const std::vector<Dataset>& sets, const std::vecto
   for (size_t i = 0; i < sets.size(); ++i) {
     constexpr int most_repeats = 1000;
     counts[i] = std::nearbyint(weights[i] / sum * total);
-    if (counts[i] <= most_repeats * size_of(sets[i])) continue;
+    if (counts[i] <= most_repeats * sets[i].estimated_rows()) continue;
     throw InputError(
         fmt::format("the weights would repeat {} more than {} times.", sets[i].source, with_commas(most_repeats)),
         "Lower its weight, or turn dataset_oversampling off.");

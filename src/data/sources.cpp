@@ -99,9 +99,8 @@ Names choose(Names names, const Source& source, bool takes_unnamed, bool is_loca
   }
   if (!chosen.empty()) return chosen;
   const std::string wanted = source.patterns.empty() ? "the split " + in_quotes(source.split) : listed(source.patterns);
-  throw NoSuchSplit(fmt::format("{}: has no file for {}. It holds {}.", source.name, wanted,
-                                names.empty() ? "no data files" : listed(names)),
-                    "Choose another split, or name a file.");
+  throw NoSuchSplit(fmt::format("{}: has no file for {}.", source.name, wanted),
+                    fmt::format("It holds {}.", names.empty() ? "no data files" : listed(names)));
 }
 
 }  // namespace

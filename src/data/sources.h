@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -31,7 +32,14 @@ struct Source {
 /// The split is not there.
 class NoSuchSplit : public InputError {
  public:
-  using InputError::InputError;
+  /// `holdings` is a sentence on what there is instead.
+  NoSuchSplit(const std::string& problem, std::string holdings)
+      : InputError(problem + " " + holdings, "Choose another split, or name a file."), holdings_(std::move(holdings)) {}
+
+  [[nodiscard]] const std::string& holdings() const { return holdings_; }
+
+ private:
+  std::string holdings_;
 };
 
 }  // namespace burnish

@@ -80,7 +80,7 @@ Reading evaluation_files(Source source, const std::string& split, Need need) {
   try {
     if (source.has_splits() ? source.patterns.empty() : need == Need::evaluation) return reading_of(source);
   } catch (const NoSuchSplit& missing) {
-    problem += missing.problem().substr(missing.problem().find(" It holds "));
+    problem += " " + missing.holdings();
   }
   throw InputError(
       "evaluation needs rows, but " + problem,
@@ -165,12 +165,12 @@ class Preparation {
 
   /// Before the sets are mixed, or a repeated row could be on both sides.
   std::vector<Dataset> hold_out_of(std::vector<Dataset>& sets) const {
-    const auto size_of = [](const Dataset& set) { return static_cast<double>(set.rows.size()) * set.thinning; };
     double all = 0;
-    for (const Dataset& set : sets) all += size_of(set);
+    for (const Dataset& set : sets) all += set.estimated_rows();
     std::vector<Dataset> held;
     for (Dataset& set : sets) {
-      held.push_back(hold_out(set, options_.val_size, size_of(set) / all, RandomKey(request_.seed).with("val_size")));
+      held.push_back(
+          hold_out(set, options_.val_size, set.estimated_rows() / all, RandomKey(request_.seed).with("val_size")));
       // The notes are on the whole file, and so on the held-out rows too.
       if (request_.need == Need::evaluation) held.back().notes = set.notes;
     }

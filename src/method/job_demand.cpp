@@ -42,8 +42,7 @@ Indices run_of(const Indices& order, int64_t first, int64_t count) {
 
 void rehearse_steps(const Dataset& data, const Method& method, StepPlan& steps, int64_t done, Demand& demand) {
   const bool is_sample = data.thinning > 1;
-  const auto size = static_cast<int64_t>(
-      std::min(static_cast<double>(steps.rows_per_step()), data.thinning * static_cast<double>(data.rows.size())));
+  const auto size = static_cast<int64_t>(std::min(static_cast<double>(steps.rows_per_step()), data.estimated_rows()));
   const int64_t tokens = std::max<int64_t>(size * (data.token_count() / std::ssize(data.rows)), 1);
   const int64_t left = steps.total_steps() - done;
   const int64_t count = std::min({left, most_steps, std::max<int64_t>(most_tokens / tokens, 1),

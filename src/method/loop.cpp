@@ -65,9 +65,7 @@ StepPlan plan_steps(Method& method, const Job& job, int64_t rows_per_step) {
   steps.accumulation = 1;
   steps = method.settle_steps(steps);
   if (job.is_open_loop() && steps.max_steps <= 0) steps.max_steps = std::numeric_limits<int32_t>::max();
-  const int64_t rows = job.is_open_loop()
-                           ? steps.batch_size
-                           : std::llround(job.data.train.thinning * static_cast<double>(job.data.train.rows.size()));
+  const int64_t rows = job.is_open_loop() ? steps.batch_size : std::llround(job.data.train.estimated_rows());
   return {steps, rows, static_cast<uint64_t>(job.options.data_seed.value_or(job.options.seed))};
 }
 

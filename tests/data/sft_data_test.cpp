@@ -134,7 +134,7 @@ TEST_F(SftData, EvaluationAloneReadsNoTrainingRows) {
   EXPECT_THAT(rows(), ElementsAre("a[b</s>]"));
 
   options.splits.dataset_name = {folder.write("set/train.jsonl", "broken").parent_path()};
-  EXPECT_THAT(rows, refuses("has no split \"test\""));
+  EXPECT_THAT(rows, refuses("has no split \"test\". It holds \"train.jsonl\"."));
   folder.write("set/test.jsonl", texts({"cd"}));
   EXPECT_THAT(rows(), ElementsAre("c[d</s>]"));
 

@@ -17,6 +17,11 @@ target_include_directories(burnish_torch SYSTEM INTERFACE
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES> ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include)
 target_compile_definitions(burnish_torch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
 target_link_libraries(burnish_torch INTERFACE ${TORCH_CPU_LIBRARY} ${C10_LIBRARY} OpenMP::OpenMP_CXX)
+# Since version 18, Clang and GCC name the templates Tensor::const_data_ptr<T> of an older libtorch differently.
+file(STRINGS ${TORCH_INCLUDE_DIR}/ATen/core/TensorBase.h constrained REGEX "enable_if_t<!std::is_const_v<T>")
+if(constrained)
+  target_compile_options(burnish_torch INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fclang-abi-compat=17>)
+endif()
 
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
 add_library(burnish_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)

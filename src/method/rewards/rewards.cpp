@@ -1,6 +1,7 @@
 #include "method/rewards/rewards.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include <fmt/format.h>
@@ -110,7 +111,7 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   }
   report_unread(options, !in_python.empty(), job.call);
   for (auto& source : python_rewards(in_python, options, job))
-    *std::ranges::find(sources_, nullptr) = std::move(source);
+    *std::ranges::find_if(sources_, std::logical_not()) = std::move(source);
 
   std::map<std::string, int> uses;
   for (const auto& source : sources_) {

@@ -6,7 +6,8 @@
 
 int main(int argc, char** argv) {
   burnish::prepare_program();
-  burnish::Console console(burnish::Screen::of(std::cout, STDOUT_FILENO),
-                           burnish::Screen::of(std::cerr, STDERR_FILENO));
+  // Standard output is for results alone, and the Gloo of libtorch 2.10 reports its connections to std::cout.
+  std::ostream results(std::cout.rdbuf(nullptr));
+  burnish::Console console(burnish::Screen::of(results, STDOUT_FILENO), burnish::Screen::of(std::cerr, STDERR_FILENO));
   return burnish::run_program({argv + 1, argv + argc}, console);
 }

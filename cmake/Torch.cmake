@@ -6,7 +6,10 @@ find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
 find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
 cmake_path(GET TORCH_CPU_LIBRARY PARENT_PATH torch_libraries)
 find_library(C10_LIBRARY c10 PATHS ${torch_libraries} NO_DEFAULT_PATH REQUIRED)
-# Without OpenMP, at::parallel_for is silently serial.
+# Without OpenMP, at::parallel_for is silently serial. A wheel brings its own.
+if(EXISTS ${torch_libraries}/libgomp.so.1)
+  set(OpenMP_gomp_LIBRARY ${torch_libraries}/libgomp.so.1 CACHE FILEPATH "GCC's OpenMP library")
+endif()
 find_package(OpenMP REQUIRED GLOBAL)
 find_package(fmt REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)

@@ -53,8 +53,9 @@ Footprint& Footprint::operator+=(const Footprint& other) {
 Footprint resident_bytes(const WeightBytes& weights, DType dtype, const Placement& placement) {
   Footprint total;
   const auto add = [&](double Parts::* part, int64_t bytes, bool sharded, at::Device home) {
-    (home == placement.device ? total.device : total.host).*part +=
-        static_cast<double>(bytes) / (sharded ? placement.ranks.replicas.size() : 1);
+    // GCC 12 would apply the member pointer to a copy of a conditional's result.
+    Parts& memory = home == placement.device ? total.device : total.host;
+    memory.*part += static_cast<double>(bytes) / (sharded ? placement.ranks.replicas.size() : 1);
   };
   const at::Device home = placement.optimizer_home();
   const bool has_masters = dtype != at::kFloat || home != placement.value_home();

@@ -130,6 +130,16 @@ TEST_F(Online, AResumeIsBitForBit) {
   }
 }
 
+TEST_F(Online, AResumeLogsTheSamplesThatWereDrawnBeforeTheCheckpoint) {
+  const Path base = model("llama3");
+  const Words options = {"--num_iterations", "2", "--max_steps", "2", "--save_steps", "1", "--logging_steps", "2"};
+  const Path whole = tune("grpo", base, "whole", options);
+  const Path resumed =
+      tune("grpo", base, "resumed", options + Words{"--resume_from_checkpoint", whole / "checkpoint-1"});
+  ASSERT_FALSE(completions(whole).empty());
+  EXPECT_EQ(completions(resumed), completions(whole));
+}
+
 TEST_F(Online, PpoSavesAPlainModelAndGoesOnFromItsValues) {
   const Path base = model("llama2");
   const Path first = tune("ppo", base, "first");

@@ -215,8 +215,9 @@ void OnlineMethod::watch_divergence(double mean) {
 
 void OnlineMethod::save(const Path& folder, bool resumable) const {
   if (!resumable || !leads_) return;
-  write_file(folder / state_file_name,
-             to_line({{"episodes", episodes_}, {"steps_left", steps_left_}, {"method", state()}}) + "\n");
+  const Json saved = {
+      {"episodes", episodes_}, {"steps_left", steps_left_}, {"unlogged", samples_}, {"method", state()}};
+  write_file(folder / state_file_name, to_line(saved) + "\n");
 }
 
 void OnlineMethod::restore(const Path& checkpoint) {
@@ -225,6 +226,7 @@ void OnlineMethod::restore(const Path& checkpoint) {
   try {
     episodes_ = saved.at("episodes");
     steps_left_ = saved.at("steps_left");
+    samples_ = saved.value("unlogged", Json::array()).get<std::vector<Json>>();
     restore_state(saved.at("method"));
   } catch (const Json::exception&) {
     throw InputError(fmt::format("{}: is damaged.", path.string()), "Resume from another checkpoint.");

@@ -100,6 +100,7 @@ class StatementParser {
       if (!in_loop_) fail_syntax(fmt::format("{} is outside a loop", in_quotes(tokens_.peek().text)));
       return {tokens_.next().text == "break" ? Flow::leave_loop : Flow::next_pass};
     }
+    // As a view: with Clang 22 and GCC 15's library, string::starts_with fails to link here.
     const std::string_view tag = tokens_.peek().text;
     if (!tokens_.at(Token::Type::name) || tag.starts_with("end") || tag == "else" || tag == "elif") {
       tokens_.fail_expecting(closers.size() > 0 ? in_quotes(*std::rbegin(closers)) : "a statement");

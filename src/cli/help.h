@@ -1,16 +1,26 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/commands.h"
 
 namespace burnish {
 
 /// `burnish --help`.
-std::string program_help();
+std::string program_help(bool with_examples = false);
 
-/// `burnish COMMAND --help`.
-std::string command_help(const CommandEntry& entry);
+/// `burnish COMMAND --help [TOPIC]`. Without a topic, it fits a screen.
+std::string command_help(const CommandEntry& entry, const std::string& topic);
+
+/// "all", the groups and the options.
+std::vector<std::string> help_topics(const OptionTable& table);
+
+/// The options that most of a command's jobs need. For a command that has no such list, those of its example.
+std::vector<std::string> usual_options(const CommandEntry& entry);
+
+/// The first sentence of its help.
+std::string gist_of(const Option& option);
 
 /// docs/options.md.
 std::string options_reference();

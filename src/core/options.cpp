@@ -4,7 +4,9 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <iomanip>
 #include <ranges>
+#include <sstream>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -59,6 +61,20 @@ size_t end_of_item(std::string_view items) {
 std::string_view trim(std::string_view text, std::string_view letters) {
   text.remove_prefix(std::min(text.find_first_not_of(letters), text.size()));
   return text.substr(0, text.find_last_not_of(letters) + 1);
+}
+
+/// Quotes the items of a verbatim list whose ends a space would not show. std::quoted reads them back.
+std::string spell_verbatim(const std::vector<std::string>& items) {
+  std::ostringstream text;
+  for (const std::string& item : items) {
+    if (&item != &items.front()) text << ' ';
+    if (item.empty() || item.starts_with('"') || item.find_first_of(" \t\n\v\f\r") != std::string::npos) {
+      text << std::quoted(item);
+    } else {
+      text << item;
+    }
+  }
+  return text.str();
 }
 
 }  // namespace
@@ -216,6 +232,7 @@ Option& Option::or_bare() {
 
 Option& Option::verbatim() {
   splits_items = false;
+  spell = [](const Option&, const Setting& setting) { return spell_verbatim(setting.values); };
   return *this;
 }
 

@@ -65,12 +65,17 @@ struct Transfer {
     auto& transfer = *static_cast<Transfer*>(self);
     try {
       if (transfer.response.status == 0) transfer.read_status_and_headers();
-      if (transfer.response.ok()) transfer.request.receive(transfer.response, {bytes, count});
+      if (transfer.response.ok() || (transfer.request.receives_errors && transfer.response.status >= 400))
+        transfer.request.receive(transfer.response, {bytes, count});
       return count;
     } catch (...) {
       transfer.failure = std::current_exception();
       return CURL_WRITEFUNC_ERROR;
     }
+  }
+
+  static int on_progress(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+    return static_cast<Transfer*>(self)->request.stop.stop_requested() ? 1 : 0;
   }
 };
 
@@ -98,6 +103,7 @@ HttpClient::HttpClient() : handle_(curl_easy_init(), curl_easy_cleanup) {
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 1L << 19);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, &Transfer::on_body);
+  curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, &Transfer::on_progress);
   trust_system_certificates(handle);
 }
 
@@ -119,10 +125,13 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
 }
 
 HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& request, HttpResponse response) {
-  const bool authorise = !request.bearer_token.empty() && origin_of(url) == origin_of(request.url);
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
-      authorise ? curl_slist_append(nullptr, ("Authorization: Bearer " + request.bearer_token).c_str()) : nullptr,
-      curl_slist_free_all);
+  const bool authorise = origin_of(url) == origin_of(request.url);
+  const bool has_user = authorise && !request.user.empty();
+  curl_slist* lines = nullptr;
+  if (authorise && !request.bearer_token.empty())
+    lines = curl_slist_append(lines, ("Authorization: Bearer " + request.bearer_token).c_str());
+  if (!request.body.empty()) lines = curl_slist_append(lines, "Content-Type: application/json");
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(lines, curl_slist_free_all);
   const std::string range = fmt::format("{}-", request.first_byte);
   const long patience = request.patience.count();
 
@@ -131,6 +140,11 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROXY, upper_case_proxy(url));
   curl_easy_setopt(handle, request.receive ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
+  if (!request.body.empty()) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
+  curl_easy_setopt(handle, CURLOPT_USERNAME, has_user ? request.user.c_str() : nullptr);
+  curl_easy_setopt(handle, CURLOPT_PASSWORD, has_user ? request.password.c_str() : nullptr);
+  curl_easy_setopt(handle, CURLOPT_NOPROGRESS, request.stop.stop_possible() ? 0L : 1L);
+  curl_easy_setopt(handle, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_RANGE, request.first_byte > 0 ? range.c_str() : nullptr);
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, patience);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -32,6 +33,11 @@ struct HttpRequest {
   std::string url;
   /// Sent only to the scheme, host and port of `url`, wherever redirects lead.
   std::string bearer_token;
+  /// For basic authentication, under the same rule.
+  std::string user;
+  std::string password;
+  /// JSON. With it, the request is a POST.
+  std::string body;
   /// Asks for the bytes from here on. The status is 206 if the server complies, and 200 if it sends them all.
   int64_t first_byte = 0;
   /// How long to wait for a connection, or for more bytes.
@@ -40,6 +46,10 @@ struct HttpRequest {
   std::function<void(const HttpResponse&, std::string_view)> receive;
   /// Whether a redirect is answer enough, and need not be followed.
   std::function<bool(const HttpResponse&)> suffices;
+  /// Whether `receive` also gets the body of an error.
+  bool receives_errors = false;
+  /// Ends the request within a second, as a TransientError.
+  std::stop_token stop;
 };
 
 /// Sends requests over connections that it keeps open, through the proxies that the environment names, and trusting

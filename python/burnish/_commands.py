@@ -94,3 +94,8 @@ def score(model: Model = None, dataset: Rows | None = None, **options: Any) -> l
 def merge(model: Model = None, **options: Any) -> Json:
     """Folds an adapter into its base model."""
     return run("merge", model, None, options)[0]
+
+
+def report(*runs: str | os.PathLike[str], **options: Any) -> Json:
+    """Writes one HTML page about these output folders. Returns its path, as `output`."""
+    return run("report", None, None, {"runs": runs} | options)[0]

@@ -79,6 +79,8 @@ def as_arguments(options: Mapping[str, Any], scratch: Path, functions: dict[str,
                 settings["reward_python"] = options.get("reward_python", sys.executable)
         else:
             settings[name] = value
+    if any("wandb" in str(settings.get(name)) for name in ("report_to", "log_with")):
+        settings.setdefault("report_python", sys.executable)
     arguments = []
     for name, value in settings.items():
         items = [as_text(item) for item in value] if isinstance(value, (list, tuple, set)) else [as_text(value)]

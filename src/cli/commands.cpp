@@ -11,6 +11,7 @@
 #include "method/kto.h"
 #include "method/merge.h"
 #include "method/ppo.h"
+#include "method/report.h"
 #include "method/reward.h"
 #include "method/rloo.h"
 #include "method/score.h"
@@ -69,6 +70,8 @@ std::vector<CommandEntry> make_entries() {
                  "--model_name_or_path out --dataset_name answers.jsonl");
   add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
              "--adapter_name_or_path out --output_dir merged");
+  add<ReportCommand>(all, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
+                     "out other_out --output report.html");
   add<Doctor>(all, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
               /*uses_ranks=*/true);
   all.back().default_ranks = [] { return gpu::count() > 0 ? gpu::count() : 2; };

@@ -26,10 +26,9 @@ constexpr std::array without_effect = {
     "eval_use_gather_object", "fp16_full_eval", "include_for_metrics", "per_device_eval_batch_size",
     "prediction_loss_only",
     // Logs and dashboards
-    "debug", "disable_tqdm", "include_num_input_tokens_seen", "log_level", "log_level_replica", "log_with",
-    "logging_dir",
-    "logging_nan_inf_filter", "project", "report_to", "run_name", "skip_memory_metrics", "trackio_bucket_id",
-    "trackio_space_id", "trackio_static_space_id",
+    "debug", "disable_tqdm", "include_num_input_tokens_seen", "log_level", "log_level_replica",
+    "logging_nan_inf_filter", "skip_memory_metrics", "trackio_bucket_id", "trackio_space_id",
+    "trackio_static_space_id",
     // Loading and saving
     "enable_jit_checkpoint", "restore_callback_states_from_checkpoint", "save_safetensors", "trust_remote_code",
     "bnb_4bit_quant_storage", "use_auth_token",

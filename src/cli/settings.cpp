@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
@@ -160,6 +161,8 @@ std::vector<Setting> read_settings(std::span<const std::string> arguments, const
       files.push_back(argument);
     }
   }
+  if (table.find(positional_option) != nullptr && !files.empty())
+    flags.insert(flags.begin(), {.name = positional_option, .values = std::exchange(files, {})});
   for (Setting& flag : flags) {
     if (flag.name == "config") files.insert(files.end(), flag.values.begin(), flag.values.end());
     resolve_negation(flag, table);

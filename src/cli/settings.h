@@ -9,6 +9,9 @@
 
 namespace burnish {
 
+/// A command with this option takes the words before its flags as that list, and not as a YAML file.
+constexpr const char* positional_option = "runs";
+
 /// Reads "[FILE.yaml] [--option value ...]". The file, which --config may name too, comes first in the result, so that
 /// the command line beats it.
 std::vector<Setting> read_settings(std::span<const std::string> arguments, const OptionTable& table);

@@ -61,8 +61,7 @@ void rehearse_evaluation(const Dataset& data, const Method& method, double times
   const Indices order = longest_first(data, data.rows.size());
   Indices rows(std::min(std::ssize(order), most_evaluation_rows));
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = order[i * order.size() / rows.size()];
-  Rehearsal rehearsal(demand, /*learns=*/false, 0,
-                      times * data.estimated_rows() / static_cast<double>(rows.size()));
+  Rehearsal rehearsal(demand, /*learns=*/false, 0, times * data.estimated_rows() / static_cast<double>(rows.size()));
   method.rehearse(demand.keep(examples_of(data, rows)), rehearsal);
 }
 

@@ -103,13 +103,15 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
                      "Raise --max_steps or --num_train_epochs, or resume from an earlier checkpoint.");
   }
   console.note(describe_work(job, plan));
-  const Plan layout =
-      plan_layout(job, method, &plan, state.step, ranks, options.keep_layout ? state.layout : std::nullopt);
+  Json planned_memory;
+  const Plan layout = plan_layout(job, method, &plan, state.step, ranks,
+                                  options.keep_layout ? state.layout : std::nullopt, &planned_memory);
   state.layout = saved_layout(layout);
   state.started = formatter.now();
   FolderContent records;
   if (reference != nullptr) records[reference_record_name] = reference_record(*reference, options.runtime.quantization);
   recorder.prepare(checkpoint, blueprint, formatter, std::move(records));
+  Watcher watcher(job, method, plan, layout, std::move(planned_memory), checkpoint);
   Policy policy = load_models(method, job, layout, plan.total_steps() - state.step,
                               [&](int64_t i) { return examples_of(data.train, plan.rows_of(state.step + 1 + i)); });
   if (checkpoint) {
@@ -118,20 +120,28 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
     console.note(fmt::format("Resuming after step {}, from {}.", state.step, checkpoint->string()));
   }
   recorder.begin(state.step, console);
+  watcher.begin(state.step);
   Engine engine(policy, layout);
   for (Engine* each : {&engine, method.second_engine()}) {
     if (each != nullptr) each->loss_scale().restore(state.loss_scale);
   }
 
   const auto before = preview.show("Before", policy, console);
-  TrainingRun run{method, options, data, console, recorder, plan, schedule, policy, engine, state};
-  drive(run);
+  TrainingRun run{method, options, data, console, recorder, watcher, plan, schedule, policy, engine, state};
+  if (before) watcher.add({{"preview", {{"before", *before}}}});
+  try {
+    drive(run);
+  } catch (const Interrupted&) {
+    watcher.stop();
+    throw;
+  }
   console.note(fmt::format("Saved {} after {}.", recorder.path().string(), clock_time(stopwatch.seconds())));
 
   Json summary = {{"output_dir", recorder.path().string()}, {"step", run.state.step}};
   summary.update(run.latest);
   summary["peak_memory"] = peak_memory(layout.placement);
   if (before) summary["preview"] = {{"before", *before}, {"after", *preview.show("After", policy, console)}};
+  watcher.finish(summary, run.state);
   return summary;
 }
 
@@ -149,6 +159,7 @@ Metrics evaluate(Method& method, Job& job) {
                                     files.adapter ? files.adapter->string() : files.base_name,
                                     counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source));
   job.call.warn_without_effect({"resume_from_checkpoint"}, "eval reads the model that model_name_or_path names");
+  job.call.warn_without_effect({"report_to", "plot_loss"}, "eval writes nothing");
   const Plan layout = plan_layout(job, method, nullptr, 0, ranks);
   Policy policy = load_models(method, job, layout);
   Engine engine(policy, layout);

@@ -16,6 +16,10 @@
 #include "method/reference_files.h"
 #include "report/completion_log.h"
 #include "report/metrics_log.h"
+#include "report/model_card.h"
+#include "report/page/page.h"
+#include "report/run_record.h"
+#include "report/trainer_state.h"
 
 namespace burnish {
 namespace {
@@ -34,6 +38,14 @@ bool is_result(const Path& path) {
   return checkpoint_step(path) || is_safetensors_of(model_stem, name) || is_safetensors_of(adapter_stem, name) ||
          is_safetensors_of(value_head_stem, name) || name == value_model_folder ||
          std::ranges::count(companions, name) > 0;
+}
+
+/// A job may be started from its options.yaml, so that stays until it is written anew.
+bool describes_run(const Path& path) {
+  const std::string name = path.filename();
+  return name == MetricsLog::file_name || name == completion_log_name || name == trainer_state_name ||
+         (name == run_record_name && is_run_record(path)) || (name == model_card_name && is_untouched_card(path)) ||
+         (name == page_name && is_page(path));
 }
 
 std::vector<Path> entries_of(const Path& folder) {
@@ -123,8 +135,7 @@ void OutputFolder::clear() const {
   for (const Path& entry : entries_of(path_)) {
     if (checkpoint_step(entry)) {
       remove_folder(entry);
-    } else if (is_result(entry) || entry.filename() == MetricsLog::file_name ||
-               entry.filename() == completion_log_name) {
+    } else if (is_result(entry) || describes_run(entry)) {
       std::filesystem::remove_all(entry);
     }
   }

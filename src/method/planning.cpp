@@ -89,7 +89,7 @@ void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster
 }
 
 Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks,
-                 const std::optional<SavedLayout>& earlier) {
+                 const std::optional<SavedLayout>& earlier, Json* memory) {
   const Demand demand = demand_of(job, method, steps, done);
   Cluster cluster = cluster_of(demand, ranks, job.call.world);
   const std::optional<Plan> as_before = earlier ? plan_as_before(demand, cluster, *earlier) : std::nullopt;
@@ -101,6 +101,7 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
 
   const PlanView view{plan, demand, cluster};
   job.call.console.note(view.layout_text());
+  if (memory != nullptr) *memory = view.json()["ranks"];
   if (!plan.forecast.fits()) job.call.console.warn(fmt::format("the job may not fit. {}", view.shortfall()));
   // A short job would spend more on measuring than the answer is worth.
   constexpr double worth_measuring = 60;
@@ -132,9 +133,13 @@ void show_plan(const Job& job, const Method& method, StepPlan& steps, const Rank
   job.call.console.result(job.call.json ? to_line(view.json()) : view.full_text());
 }
 
+Json own_peak_memory(at::Device device) {
+  const std::optional<int64_t> peak = peak_bytes_on(device);
+  return {{"device_bytes", peak ? Json(*peak) : Json()}, {"host_bytes", peak_resident_memory()}};
+}
+
 Json peak_memory(const Placement& placement) {
-  const std::optional<int64_t> peak = peak_bytes_on(placement.device);
-  const Json mine = {{"device_bytes", peak ? Json(*peak) : Json()}, {"host_bytes", peak_resident_memory()}};
+  const Json mine = own_peak_memory(placement.device);
   Json all = Json::array();
   for (const std::string& text : placement.ranks.all.all_gather_text(to_line(mine))) all.push_back(Json::parse(text));
   return all;

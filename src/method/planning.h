@@ -16,8 +16,9 @@ Cluster cluster_of(const Demand& demand, const Ranks& ranks, const World& world)
 void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster& cluster, const TuningOptions* tuning);
 
 /// Chooses the job's layout, and says what it will take. See `demand_of`. All ranks must call it.
+/// `memory` receives what a plan's JSON says of each rank.
 Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks,
-                 const std::optional<SavedLayout>& earlier = {});
+                 const std::optional<SavedLayout>& earlier = {}, Json* memory = nullptr);
 
 SavedLayout saved_layout(const Plan& plan);
 
@@ -26,5 +27,7 @@ void show_plan(const Job& job, const Method& method, StepPlan& steps, const Rank
 
 /// The most memory that each rank has held so far, under the names that a plan gives it. All must call it.
 Json peak_memory(const Placement& placement);
+/// The same for this rank alone.
+Json own_peak_memory(at::Device device);
 
 }  // namespace burnish

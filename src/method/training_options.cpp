@@ -83,6 +83,8 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   table.option("preview_max_new_tokens", preview_tokens, "The most tokens of that answer.")
       .at_least(1)
       .at_most(1 << 24);
+
+  report.declare(table);
 }
 
 void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
@@ -140,6 +142,10 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
                      "Pass --eval_steps N or --eval_strategy epoch.");
   }
   overridden(preview_prompt.empty(), {"preview_max_new_tokens"}, "there is no preview_prompt");
+  overridden(!report.names("tensorboard"), {"logging_dir"}, "report_to does not have tensorboard");
+  overridden(!report.names("wandb"), {"report_python"}, "report_to does not have wandb");
+  overridden(!report.names("wandb") && !report.names("mlflow"), {"project"}, "report_to has neither wandb nor mlflow");
+  overridden(report.dashboards().empty(), {"report_timeout"}, "report_to has no dashboard");
 }
 
 bool TrainingOptions::wants_evaluation() const { return evaluation.unit != Unit::never || do_eval || eval_on_start; }

@@ -12,6 +12,7 @@
 #include "method/model_options.h"
 #include "method/output_folder.h"
 #include "method/schedule.h"
+#include "report/report_options.h"
 
 namespace burnish {
 
@@ -56,6 +57,7 @@ struct TrainingOptions {
   bool eval_on_start = false;
   std::string preview_prompt;
   int64_t preview_tokens = 64;
+  ReportOptions report;
 
   /// Declares the model's options, then the method's own through `declare_method`, then the rest.
   void declare(OptionTable& table, const std::function<void()>& declare_method);

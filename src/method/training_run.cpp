@@ -98,6 +98,7 @@ Metrics TrainingRun::take_step(Examples examples) {
     write(std::exchange(state.unlogged, {}).means() + standing);
     recorder.log_samples(step, method.take_samples());
   }
+  watcher.reach(step);
   return own + standing;
 }
 
@@ -108,6 +109,7 @@ bool TrainingRun::logs(int64_t step) const {
 void TrainingRun::write(Metrics line) {
   if (!data.train.rows.empty()) line.add("epoch", plan.epochs_after(state.step));
   recorder.log(state.step, line);
+  watcher.log(state.step, line);
   latest.update(to_json(line));
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/signals.h"
 #include "method/recorder.h"
+#include "method/watcher.h"
 #include "report/progress.h"
 
 namespace burnish {
@@ -16,6 +17,7 @@ struct TrainingRun {
   const Splits& data;
   Console& console;
   Recorder& recorder;
+  Watcher& watcher;
   StepPlan& plan;
   const Schedule& schedule;
   Policy& policy;

@@ -10,6 +10,7 @@
 #include "core/strings.h"
 #include "core/version.h"
 #include "method/agreement.h"
+#include "report/report_options.h"
 
 namespace burnish {
 namespace {
@@ -26,6 +27,8 @@ Json describe_job(std::string_view command, const OptionTable& table) {
   Json job = {{"the release of Burnish", version()}, {"the command", command}};
   for (const Option& option : table.options()) {
     if (option.effect != Option::Effect::honoured || names_machine(option.name)) continue;
+    // Only the leading rank reports, and a run's name often has each machine's own clock in it.
+    if (option.section == ReportOptions::section) continue;
     const std::string& value = option.value;
     job[option.name] = value.empty() ? "not set" : names_path(option.name) && !as_boolean(value) ? "a path" : value;
   }

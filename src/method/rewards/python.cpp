@@ -9,12 +9,11 @@
 
 #include <fmt/format.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "comm/ending.h"
-#include "core/child.h"
 #include "method/agreement.h"
 #include "method/method.h"
+#include "method/python_process.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
 
@@ -25,10 +24,6 @@ namespace {
 constexpr const char* worker_source =
 #include "worker_script.inc"
     ;
-
-/// Runs its first argument, without the working folder on the path: a file there could hide a standard module.
-constexpr const char* bootstrap =
-    "import sys; sys.path[:] = filter(None, sys.path); exec(compile(sys.argv.pop(1), 'worker', 'exec'))";
 
 constexpr std::string_view of_caller = "caller:";
 
@@ -43,13 +38,7 @@ class Peer {
     if (call.world.all().rank() != 0) return;
     auto [channel, theirs] = Channel::open();
     channel_ = &own_channel_.emplace(std::move(channel));
-    // What the functions print must stay out of the results.
-    worker_.emplace(Child::Plan{
-        .words = {"/usr/bin/env", "--", python_, "-u", "-c", bootstrap, worker_source, std::to_string(theirs.get())},
-        .environment = this_environment(),
-        .out = STDERR_FILENO,
-        .shared = {theirs.get()},
-        .detached = true});
+    worker_.emplace(python_process(python_, worker_source, theirs));
   }
 
   /// Throws Error, on every rank, when no answer comes. `what` names the work in that.
@@ -74,7 +63,7 @@ class Peer {
     }
     const std::optional<int> status = worker_ ? worker_->status() : std::nullopt;
     if (!status) throw Error(fmt::format("{} got no answer: Python has gone.", what));
-    if (WIFEXITED(*status) && (WEXITSTATUS(*status) == 126 || WEXITSTATUS(*status) == 127)) {
+    if (could_not_start(*status)) {
       throw Error(fmt::format("{} needs Python, but {} cannot be run.", what, python_),
                   "Name an interpreter with --reward_python.");
     }

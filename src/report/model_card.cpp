@@ -1,0 +1,100 @@
+#include "report/model_card.h"
+
+#include <algorithm>
+#include <regex>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "core/version.h"
+#include "io/digest.h"
+#include "report/resolved_options.h"
+#include "report/yaml.h"
+
+namespace burnish {
+namespace {
+
+/// A card's last line, by which an edit shows.
+std::string seal_of(std::string_view text) {
+  Digest digest(Digest::Kind::sha256);
+  digest.add(text);
+  return fmt::format("<!-- Burnish replaces this card only until you edit it. {:.16} -->\n",
+                     std::move(digest).finish());
+}
+
+/// The hub refuses a card whose metadata has a path in such a place.
+bool is_hub_name(const std::string& name) {
+  static const std::regex form(R"(\w[\w.-]*(/\w[\w.-]*)?)");
+  std::error_code unreadable;
+  return name.size() < 200 && std::regex_match(name, form) && !exists(Path(name), unreadable);
+}
+
+/// Users' text, in a span that nothing in it can end.
+std::string as_code(const std::string& text) {
+  std::string line = printable(text);
+  std::ranges::replace(line, '\n', ' ');
+  std::string fence = "`";
+  while (line.find(fence) != std::string::npos) fence += '`';
+  return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 ? " " : "", line);
+}
+
+/// A card may be published, so it names no folder above a local file.
+std::string shown(const std::string& name) {
+  const Path path = Path(name).lexically_normal();
+  return as_code(is_hub_name(name) ? name : (path.has_filename() ? path : path.parent_path()).filename().string());
+}
+
+std::string front_matter(const ModelCard& card) {
+  Json fields = {{"library_name", card.is_adapter ? "peft" : "transformers"},
+                 {"pipeline_tag", card.is_reward_model ? "text-classification" : "text-generation"},
+                 {"model_name", card.name}};
+  if (is_hub_name(card.base)) fields["base_model"] = card.base;
+  for (const std::string& name : card.datasets) {
+    if (is_hub_name(name)) fields["datasets"].push_back(name);
+  }
+  fields["tags"] = {"generated_from_trainer", "burnish", card.method};
+  if (card.is_adapter) fields["tags"].push_back("lora");
+  std::string text = "---\n";
+  for (const auto& [name, value] : fields.items()) text += fmt::format("{}: {}\n", name, to_yaml(value));
+  return text + "---\n";
+}
+
+}  // namespace
+
+void ModelCard::write(const Path& folder) const {
+  const Path path = folder / model_card_name;
+  if (exists(symlink_status(path)) && !is_untouched_card(path)) return;
+  std::vector<std::string> sources(datasets.size());
+  std::ranges::transform(datasets, sources.begin(), shown);
+  std::string text = front_matter(*this);
+  text += fmt::format("\n# {}\n\n{} {}, trained with `burnish {}` (Burnish {}){}{}.\n", as_code(name),
+                      is_adapter ? "A LoRA adapter for" : "A fine-tuned", shown(base), method, version(),
+                      sources.empty() ? "" : " on ", fmt::join(sources, ", "));
+  text += fmt::format("\n## Use\n\n{} loads this folder as it is. So does Burnish:\n\n```\nburnish {}\n```\n",
+                      is_adapter ? "PEFT" : "transformers",
+                      is_reward_model ? "score --model_name_or_path . --dataset_name answers.jsonl"
+                                      : "generate --model_name_or_path . --prompt \"Why is the sky blue?\"");
+  text += fmt::format("\n## Training\n\n`{}` has the job's options, and `metrics.jsonl` its curves. It ended with:\n\n",
+                      options_file_name);
+  for (const auto& [metric, value] : results.items()) {
+    if (!value.is_number()) continue;
+    text += fmt::format("- {}: {}\n", as_code(metric),
+                        value.is_number_float() ? fmt::format("{:.5g}", value.get<double>()) : to_line(value));
+  }
+  text += "\n";
+  write_file(path, text + seal_of(text));
+}
+
+bool is_untouched_card(const Path& file) {
+  try {
+    const std::string text = read_file(file, max_config_bytes);
+    const std::string_view body = std::string_view(text).substr(0, text.rfind("<!--"));
+    return text.substr(body.size()) == seal_of(body);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace burnish

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "io/json.h"
+
+namespace burnish {
+
+constexpr const char* model_card_name = "README.md";
+
+/// What the hub shows of a result.
+struct ModelCard {
+  std::string name;
+  std::string method;
+  /// A name on the hub, or an absolute path.
+  std::string base;
+  bool is_adapter = false;
+  bool is_reward_model = false;
+  std::vector<std::string> datasets;
+  /// The last step, and its metrics.
+  Json results = Json::object();
+
+  /// Leaves a README that the user has written or edited.
+  void write(const Path& folder) const;
+};
+
+/// Whether the file is a card, just as it was written.
+bool is_untouched_card(const Path& file);
+
+}  // namespace burnish

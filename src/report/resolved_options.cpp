@@ -1,0 +1,97 @@
+#include "report/resolved_options.h"
+
+#include <array>
+#include <iomanip>
+#include <sstream>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/version.h"
+#include "report/yaml.h"
+
+namespace burnish {
+namespace {
+
+constexpr std::string_view heading = "# The options of a job of Burnish";
+
+constexpr std::array<std::string_view, 7> left_out = {
+    // What these said is in the other options.
+    "config_file", "deepspeed", "fsdp", "fsdp_config",
+    // These belong to one start of the job.
+    "resume_from_checkpoint", "overwrite_output_dir", "json"};
+
+bool is_secret(std::string_view name) {
+  constexpr std::array endings = {"hub_token", "hf_token", "auth_token", "access_token",
+                                  "api_key",   "password", "secret"};
+  return name == "token" || std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+template <class T>
+T read_as(const Option& option) {
+  T value{};
+  option_values::read({.kind = option.kind}, {.name = option.name, .values = {option.value}}, value);
+  return value;
+}
+
+std::vector<std::string> verbatim_items(const std::string& spelled) {
+  std::vector<std::string> items;
+  std::istringstream words(spelled);
+  for (std::string item; words >> std::quoted(item);) items.push_back(item);
+  return items;
+}
+
+Json value_of(const Option& option) {
+  if (option.value.empty() && option.is_optional) return nullptr;
+  switch (option.kind) {
+    case Option::Kind::boolean:
+      return read_as<bool>(option);
+    case Option::Kind::integer:
+      return read_as<int64_t>(option);
+    case Option::Kind::number:
+      // A default may be a limit that is none.
+      return option.value.ends_with("inf") ? Json(option.value) : Json(read_as<double>(option));
+    case Option::Kind::numbers:
+      return read_as<std::vector<double>>(option);
+    case Option::Kind::list:
+      return option.splits_items ? read_as<std::vector<std::string>>(option) : verbatim_items(option.value);
+    case Option::Kind::text:
+      break;
+  }
+  return option.value;
+}
+
+}  // namespace
+
+ResolvedOptions::ResolvedOptions(const OptionTable& table, int ranks) {
+  for (const Option& option : table.options()) {
+    if (option.effect != Option::Effect::honoured || is_secret(option.name)) continue;
+    if (std::ranges::count(left_out, option.name) > 0) continue;
+    Json& value = all[option.name] = value_of(option);
+    // "[]" would be read as null, which leaves the default.
+    if (option.given && option.splits_items && value.is_array() && value.empty()) value = "";
+    // The ranks are a factor of the global batch.
+    const bool counts_ranks = option.name == "num_processes" && ranks > 1;
+    if (counts_ranks) value = ranks;
+    if (option.given || counts_ranks) given.push_back(option.name);
+  }
+}
+
+void ResolvedOptions::write(const Path& folder, const std::string& method) const {
+  const Path path = folder / options_file_name;
+  if (exists(path) && !read_file(path).starts_with(heading)) {
+    throw Error(fmt::format("{} is your own, so it stays, and the job's options are only in run.json.", path.string()));
+  }
+  std::error_code gone;
+  std::string text =
+      fmt::format("{} {}. To run it again:\n#   burnish {} {} --output_dir OTHER\n# Relative paths start at {}.\n",
+                  heading, version(), method, options_file_name, to_yaml(std::filesystem::current_path(gone).string()));
+  std::string defaults = "\n# Left at their defaults:\n";
+  for (const auto& [name, value] : all.items()) {
+    const bool is_given = std::ranges::count(given, name) > 0;
+    (is_given ? text : defaults) += fmt::format("{}{}: {}\n", is_given ? "" : "# ", name, to_yaml(value));
+  }
+  write_file(path, text + defaults);
+}
+
+}  // namespace burnish

@@ -90,7 +90,7 @@ void Watcher::or_warn(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
-    if (!std::exchange(has_warned_, true)) console_.warn(error.what());
+    if (warnings_.insert(error.what()).second) console_.warn(error.what());
   }
 }
 
@@ -102,7 +102,6 @@ void Watcher::begin(int64_t step) {
   write_record();
   or_warn([&] { resolved_.write(facts_.folder, card_.method); });
   if (const std::string note = options_.report.note_on_others(); !note.empty()) console_.note(note);
-  has_warned_ = false;
   or_warn([&] { start_feeds(); });
 }
 
@@ -144,10 +143,14 @@ void Watcher::reach(int64_t step) {
 
 void Watcher::write_record() {
   or_warn([&] {
+    const Path path = facts_.folder / run_record_name;
+    if (exists(path) && !is_run_record(path))
+      throw Error(fmt::format("{} is your own, so it stays, and a report will have only curves and completions.",
+                              path.string()));
     record_["seconds"] = earlier_seconds_ + since_begin_.seconds();
     // The other ranks are asked only at the end.
     if (record_["status"] != "finished") record_["peak_memory"] = Json::array({own_peak_memory(device_)});
-    write_file(facts_.folder / run_record_name, record_.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
+    write_file(path, record_.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <optional>
+#include <set>
 
 #include "method/checkpoint.h"
 #include "method/job.h"
@@ -53,7 +54,8 @@ class Watcher {
   ModelCard card_;
   Json record_;
   bool is_running_ = false;
-  bool has_warned_ = false;
+  /// Each is given once.
+  std::set<std::string> warnings_;
   Stopwatch since_begin_;
   double earlier_seconds_ = 0;
   double next_record_ = 0;

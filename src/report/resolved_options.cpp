@@ -1,6 +1,7 @@
 #include "report/resolved_options.h"
 
 #include <array>
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 
@@ -41,6 +42,17 @@ std::vector<std::string> verbatim_items(const std::string& spelled) {
   return items;
 }
 
+/// 10, and not 10.0.
+Json plain_number(double value) {
+  return std::abs(value) < 0x1p53 && value == std::trunc(value) ? Json(std::llround(value)) : Json(value);
+}
+
+Json plain_numbers(const std::vector<double>& values) {
+  Json all = Json::array();
+  for (const double value : values) all.push_back(plain_number(value));
+  return all;
+}
+
 Json value_of(const Option& option) {
   if (option.value.empty() && option.is_optional) return nullptr;
   switch (option.kind) {
@@ -50,9 +62,9 @@ Json value_of(const Option& option) {
       return read_as<int64_t>(option);
     case Option::Kind::number:
       // A default may be a limit that is none.
-      return option.value.ends_with("inf") ? Json(option.value) : Json(read_as<double>(option));
+      return option.value.ends_with("inf") ? Json(option.value) : plain_number(read_as<double>(option));
     case Option::Kind::numbers:
-      return read_as<std::vector<double>>(option);
+      return plain_numbers(read_as<std::vector<double>>(option));
     case Option::Kind::list:
       return option.splits_items ? read_as<std::vector<std::string>>(option) : verbatim_items(option.value);
     case Option::Kind::text:
@@ -80,7 +92,7 @@ ResolvedOptions::ResolvedOptions(const OptionTable& table, int ranks) {
 void ResolvedOptions::write(const Path& folder, const std::string& method) const {
   const Path path = folder / options_file_name;
   if (exists(path) && !read_file(path).starts_with(heading)) {
-    throw Error(fmt::format("{} is your own, so it stays, and the job's options are only in run.json.", path.string()));
+    throw Error(fmt::format("{} is your own, so it stays, and no file reruns this job.", path.string()));
   }
   std::error_code gone;
   std::string text =

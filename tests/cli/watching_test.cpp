@@ -135,7 +135,7 @@ TEST_F(Watching, AnOutputDescribesItselfWithoutSecrets) {
 }
 
 TEST_F(Watching, TheUsersOwnFilesStay) {
-  const Words names = {"README.md", "options.yaml", "report.html"};
+  const Words names = {"README.md", "options.yaml", "report.html", "run.json"};
   for (const std::string& name : names) folder.write("out/" + name, "mine");
   const Path output = train("sft", base, "out");
   for (const std::string& name : names) EXPECT_EQ(read_file(output / name), "mine");
@@ -146,8 +146,10 @@ TEST_F(Watching, AResumeShowsEachStepOnceInOneRun) {
   const Words job = {"--report_to", "tensorboard", "--save_steps", "1"};
   const Path output = train("sft", base, "out", job);
   const auto steps_shown = [&] {
-    const FolderContent files = read_folder(output / "runs");
-    return files.size() == 1 ? event_file::times_of_scalars(files.begin()->second).size() : 0;
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(output / "runs"), {}), 1);
+    size_t steps = 0;
+    for (const auto& [name, file] : read_folder(output / "runs")) steps += event_file::times_of_scalars(file).size();
+    return steps;
   };
   train("sft", base, "out", job + Words{"--resume_from_checkpoint", output / "checkpoint-1", "--max_steps", "4"});
   EXPECT_EQ(steps_shown(), 4);

@@ -60,6 +60,14 @@ TEST_F(Page, RunsShareChartsAndTheOptionsThatDifferComeFirst) {
   EXPECT_LT(html.find("Defaults"), html.find("<td>seed"));
 }
 
+TEST_F(Page, AMetricThatNeverChangesTakesNoChart) {
+  const auto at = [](int rate) {
+    return to_line({{"step", 1}, {"rate", rate}}) + "\n" + to_line({{"step", 2}, {"rate", rate}});
+  };
+  EXPECT_THAT(page({run("a", at(3)), run("b", at(3))}), AllOf(Not(HasSubstr("<svg")), HasSubstr("rate <b>3</b>")));
+  EXPECT_EQ(count(page({run("a", at(3)), run("b", at(4))}), "<polyline"), 2);
+}
+
 TEST_F(Page, ThePlanStandsBesideTheFullestRank) {
   const Json plan = {{"host_bytes", 2048}, {"host_parts", {{"weights", 1024}, {"buffers", 1024}}}};
   const Json peaks = Json::array({{{"host_bytes", 1024}}, {{"host_bytes", 4096}}});

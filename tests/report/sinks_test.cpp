@@ -56,8 +56,9 @@ TEST_F(Sinks, AResumeReplacesTensorBoardsFileAndKeepsTheTimesOfEarlierSteps) {
   log(tensorboard_sink, 4);
   ASSERT_TRUE(remove(others));
   const FolderContent files = read_folder(folder / "board");
-  ASSERT_EQ(files.size(), 1);
-  const std::string& file = files.begin()->second;
+  ASSERT_EQ(files.size(), 2);
+  EXPECT_EQ(files.begin()->second, "");
+  const std::string& file = files.rbegin()->second;
   EXPECT_THAT(file, AllOf(HasSubstr("train/loss"), HasSubstr("max_steps: 3")));
   EXPECT_THAT(event_file::times_of_scalars(file), ElementsAre(100, 100, 200, 200));
   EXPECT_EQ(event_file::times_of_scalars(file.substr(0, file.size() - 1)).size(), 3);

@@ -56,6 +56,7 @@ std::string tick_text(double value) {
   const double size = std::abs(value);
   if (size >= 1e4 && size < 1e6) return fmt::format("{:.6g}k", value / 1e3);
   if (size >= 1e6 && size < 1e9) return fmt::format("{:.6g}M", value / 1e6);
+  if (size >= 1e9 && size < 1e12) return fmt::format("{:.6g}B", value / 1e9);
   return size > 0 && size < 1e-3 ? fmt::format("{:.1e}", value) : fmt::format("{:.6g}", value);
 }
 
@@ -94,7 +95,7 @@ Html draw(const Curve& curve, const Axis& x, const Axis& y) {
     for (const Bucket& bucket : buckets) outline += place(bucket.step, bucket.greatest);
     for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket)
       outline += place(bucket->step, bucket->least);
-    drawing += Html(R"(<polygon fill="{}" points="{}"/>)", colour, outline);
+    drawing += Html(R"(<polygon fill="{0}" stroke="{0}" points="{1}"/>)", colour, outline);
   }
   std::string line;
   for (const Bucket& bucket : buckets) line += place(bucket.step, bucket.mean);

@@ -27,7 +27,7 @@ figcaption b { color: var(--ink); font-weight: 600 }
 svg { display: block; width: 100% }
 svg text { fill: var(--dim); font-size: 11px }
 svg path { stroke: var(--line) }
-polygon { opacity: .16 }
+polygon { opacity: .2; stroke-width: 1.5; stroke-linejoin: round }
 polyline { fill: none; stroke-width: 1.6; stroke-linejoin: round }
 polyline.eval { stroke-dasharray: 5 4 }
 circle { fill: var(--card); stroke-width: 1.6 }

@@ -12,7 +12,8 @@
 namespace burnish {
 namespace {
 
-/// A run has one file. A resume replaces it, so that no reader meets the steps that were lost.
+/// One file has the whole run. A resume empties it and writes another, so that no reader meets the steps that were
+/// lost.
 class TensorBoard final : public Sink {
  public:
   explicit TensorBoard(const RunFacts& facts) : facts_(facts) {}
@@ -22,10 +23,11 @@ class TensorBoard final : public Sink {
     make_folder(folder);
     const std::string ending = ".burnish-" + facts_.id;
     for (const Path& earlier : std::vector<Path>(std::filesystem::directory_iterator(folder), {})) {
-      if (!earlier.native().ends_with(ending)) continue;
+      if (!earlier.native().ends_with(ending) || is_empty(earlier)) continue;
       earlier_times_ = event_file::times_of_scalars(read_file(earlier));
       earlier_times_.resize(std::min(earlier_times_.size(), facts_.earlier_lines));
-      std::filesystem::remove(earlier);
+      // Were it removed, a TensorBoard that is watching could wait for it forever.
+      resize_file(earlier, 0);
     }
     // A TensorBoard that is watching moves on only to a name that sorts later.
     const double now = seconds_since_1970();

@@ -16,7 +16,7 @@ from unittest import mock
 from huggingface_hub import ModelCard
 from transformers import TrainerState
 from transformers.integrations.integration_utils import rewrite_logs
-from yaml import safe_load  # type: ignore[import-untyped]
+from yaml import safe_load
 
 from json_lines import read_rows
 from parity import _dashboards as real

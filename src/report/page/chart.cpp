@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <span>
 
 namespace burnish {
@@ -93,8 +94,7 @@ Html draw(const Curve& curve, const Axis& x, const Axis& y) {
   if (buckets.size() < curve.points->size()) {
     std::string outline;
     for (const Bucket& bucket : buckets) outline += place(bucket.step, bucket.greatest);
-    for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket)
-      outline += place(bucket->step, bucket->least);
+    for (const Bucket& bucket : std::views::reverse(buckets)) outline += place(bucket.step, bucket.least);
     drawing += Html(R"(<polygon fill="{0}" stroke="{0}" points="{1}"/>)", colour, outline);
   }
   std::string line;

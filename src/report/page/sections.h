@@ -15,6 +15,6 @@ Html memory_section(std::span<const ShownRun> runs);
 /// Previews, and sampled completions.
 Html samples_section(std::span<const ShownRun> runs);
 /// Those that differ between the runs, then those that were set, then the defaults.
-Html options_section(std::span<const ShownRun> runs);
+Html options_section(std::span<const ShownRun> all);
 
 }  // namespace burnish

@@ -1,7 +1,6 @@
 #include "report/sinks/event_file.h"
 
 #include <bit>
-#include <cstring>
 
 namespace burnish::event_file {
 namespace {
@@ -16,7 +15,7 @@ std::string bytes_of(T value) {
 template <class T>
 T from_bytes(std::string_view bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -35,7 +35,8 @@ Json MlflowClient::call(const std::string& endpoint, const Json& body, std::stri
   request.url += "/api/2.0/mlflow/" + endpoint;
   if (!body.is_null()) request.body = to_line(body);
   request.receive = [&](const HttpResponse&, std::string_view piece) {
-    if (std::ssize(text += piece) > max_config_bytes) throw Error("the server's answer has no end.");
+    text += piece;
+    if (std::ssize(text) > max_config_bytes) throw Error("the server's answer has no end.");
   };
   const int status = http_.send(request).status;
   Json answer = Json::parse(text, nullptr, /*allow_exceptions=*/false);

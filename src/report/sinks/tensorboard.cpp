@@ -53,7 +53,7 @@ class TensorBoard final : public Sink {
 
  private:
   [[nodiscard]] Path choose_folder() const {
-    const std::string named = facts_.setting("TENSORBOARD_LOGGING_DIR", facts_.report.logging_dir);
+    std::string named = facts_.setting("TENSORBOARD_LOGGING_DIR", facts_.report.logging_dir);
     if (named.starts_with("~/")) return facts_.setting("HOME") + named.substr(1);
     if (!named.empty()) return named;
     return facts_.folder / "runs" / fmt::format("{:%Y-%m-%d_%H-%M-%S}_{:.6}", fmt::gmtime(facts_.started), facts_.id);

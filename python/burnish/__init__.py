@@ -20,12 +20,14 @@ from ._commands import (
 )
 from ._errors import BurnishError, InputError
 from ._trainer import Rollout, Trainer
+from ._version import __version__
 
 __all__ = [
     "BurnishError",
     "InputError",
     "Rollout",
     "Trainer",
+    "__version__",
     "chat",
     "doctor",
     "dpo",

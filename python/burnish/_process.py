@@ -19,21 +19,10 @@ from typing import IO, Any
 
 from . import _worker
 from ._errors import BurnishError, InputError
+from ._finding import find_program
 from ._options import RewardFunction, as_arguments
 
 Json = dict[str, Any]
-
-
-def find_program() -> str:
-    """$BURNISH_PROGRAM, or the build of the checkout that this package is in, or the one on the PATH."""
-    built = Path(__file__).resolve().parents[2] / "build/bin/burnish"
-    named = os.environ.get("BURNISH_PROGRAM")
-    found = shutil.which(named) if named else str(built) if built.is_file() else shutil.which("burnish")
-    if found is None:
-        raise BurnishError(
-            f"the program {named or 'burnish'} is not found. Put it on the PATH, or name it in $BURNISH_PROGRAM."
-        )
-    return found
 
 
 def wait_for(awaitable: Awaitable[Any]) -> Any:

@@ -39,6 +39,13 @@ class Pipe {
   std::array<int, 2> ends_{};
 };
 
+/// Beside the program in a build, and off the PATH once installed.
+Path helper_path() {
+  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const Path installed = folder.parent_path() / "libexec/burnish/burnish-arrow";
+  return exists(folder / "burnish-arrow") ? folder / "burnish-arrow" : installed;
+}
+
 }  // namespace
 
 bool is_arrow_or_parquet(std::string_view bytes) {
@@ -47,7 +54,7 @@ bool is_arrow_or_parquet(std::string_view bytes) {
 
 Bytes arrow_as_json_lines(const Path& path, const Bytes& bytes, const Path& scratch) {
   const char* format = bytes.view().starts_with("PAR1") ? "Parquet" : "Arrow";
-  const Path helper = std::filesystem::read_symlink("/proc/self/exe").replace_filename("burnish-arrow");
+  const Path helper = helper_path();
   if (!exists(helper)) {
     throw InputError(fmt::format("{}: is {}, and {} is missing.", path.string(), format, helper.string()),
                      "Build Burnish where CMake finds libarrow and libparquet, or save the rows as JSON Lines.");

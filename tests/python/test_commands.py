@@ -64,7 +64,7 @@ class Commands(Jobs):
         messages = [{"role": role, "content": content} for role, content in roles]
         self.assertEqual(burnish.generate(self.base, [messages], max_new_tokens=9), [second])
         words = [
-            burnish._process.find_program(),
+            burnish._finding.find_program(),
             "chat",
             "--model_name_or_path",
             self.base,

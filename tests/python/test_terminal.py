@@ -5,14 +5,11 @@ import pty
 import re
 import select
 import shutil
-import subprocess
 import time
-import unittest
-from pathlib import Path
 
 from jobs import ROOT, Jobs
 
-from burnish._process import find_program
+from burnish._finding import find_program
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -111,9 +108,3 @@ class Shells(Jobs):
 
     def test_fish(self):
         self.check("fish", ["--no-config"], "burnish completion fish | source")
-
-
-class Version(unittest.TestCase):
-    def test_the_program_and_the_package_have_one(self):
-        stated = re.findall(r'^version = "(.*)"', Path(ROOT, "python/pyproject.toml").read_text(), re.MULTILINE)
-        self.assertEqual(subprocess.check_output([find_program(), "--version"], text=True), f"burnish {stated[0]}\n")

@@ -1,19 +1,26 @@
-loss_type: sigmoid
-beta: 0.1
-max_length: 1024
+stage: dpo
+do_train: true
+finetuning_type: full
+pref_beta: 0.1
+pref_loss: sigmoid
+
+dataset: pairs
+template: llama3
+cutoff_len: 1024
 overwrite_cache: true
 preprocessing_num_workers: 16
 
 output_dir: out/sharded-dpo
-overwrite_output_dir: true
 logging_steps: 10
 save_steps: 500
+plot_loss: true
+overwrite_output_dir: true
 save_only_model: true
 
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 2
 learning_rate: 5.0e-6
-num_train_epochs: 1
+num_train_epochs: 1.0
 lr_scheduler_type: cosine
 warmup_ratio: 0.1
 bf16: true

@@ -43,6 +43,17 @@ void add_method(std::vector<CommandEntry>& entries, const std::string& name, con
                      /*takes_job=*/true, /*uses_ranks=*/false, name});
 }
 
+/// It comes after the methods, whose summaries it borrows.
+void add_factory_job(std::vector<CommandEntry>& entries) {
+  entries.push_back({"train", "Run a job of LLaMA-Factory, whose stage names the method.",
+                     "job.yaml learning_rate=1e-4", nullptr, /*takes_job=*/true, /*uses_ranks=*/true});
+  for (size_t i = 1; !entries[i].options_of.empty(); ++i) {
+    const CommandEntry like = entries[i];
+    entries.push_back({like.name.substr(0, like.name.find(' ')) + " train", like.summary, "job.yaml", nullptr,
+                       /*takes_job=*/true, like.uses_ranks, "train"});
+  }
+}
+
 std::vector<CommandEntry> make_entries() {
   std::vector<CommandEntry> all;
   add_method<Sft>(all, "sft", "Fine-tune a model on texts, prompts with completions, or chats.",
@@ -62,14 +73,18 @@ std::vector<CommandEntry> make_entries() {
   add_method<Rloo>(
       all, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
       "--model_name_or_path MODEL --reward_funcs rewards.py:score --dataset_name prompts.jsonl --output_dir out");
+  add_factory_job(all);
   add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",
                 "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);
+  all.back().declare_factory_keys = factory::declare_inference_keys;
   add<ChatCommand>(all, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
                    /*uses_ranks=*/true);
+  all.back().declare_factory_keys = factory::declare_inference_keys;
   add<ScoreRows>(all, "score", "Score each row of a file with a reward model.",
                  "--model_name_or_path out --dataset_name answers.jsonl");
   add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
              "--adapter_name_or_path out --output_dir merged");
+  all.back().declare_factory_keys = factory::declare_export_keys;
   add<ReportCommand>(all, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
                      "out other_out --output report.html");
   add<Doctor>(all, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
@@ -85,13 +100,19 @@ std::span<const CommandEntry> commands() {
   return entries;
 }
 
-PreparedCommand::PreparedCommand(const CommandEntry& entry) : command(entry.make()) {
+PreparedCommand::PreparedCommand(const CommandEntry& entry) {
+  if (!entry.make) {
+    factory_keys.emplace().declare(table);
+    return;
+  }
+  command = entry.make();
   command->declare(table);
   if (entry.takes_job || entry.uses_ranks) launch.declare(table);
   if (entry.takes_job) configs.declare(table);
   table.section("Output");
   table.option("json", json, "Write only JSON to standard output.");
   if (entry.takes_job) declare_foreign_options(table);
+  if (entry.declare_factory_keys != nullptr) entry.declare_factory_keys(table);
 }
 
 }  // namespace burnish

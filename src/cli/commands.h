@@ -2,11 +2,13 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "cli/config/config_options.h"
+#include "cli/factory/keys.h"
 #include "cli/ranks/launch_options.h"
 #include "method/command.h"
 
@@ -17,6 +19,7 @@ struct CommandEntry {
   std::string name;
   std::string_view summary;
   std::string_view example;
+  /// Unset when it takes a LLaMA-Factory job, which is restated for another command.
   std::function<std::unique_ptr<Command>()> make;
   /// Whether it takes a training job's options, those of other tools included.
   bool takes_job = false;
@@ -26,6 +29,8 @@ struct CommandEntry {
   std::string options_of;
   /// How many ranks it starts unless num_processes says, if not one.
   std::function<int()> default_ranks;
+  /// Declares the keys of LLaMA-Factory's file for such a command, if it has one.
+  void (*declare_factory_keys)(OptionTable&) = nullptr;
 };
 
 std::span<const CommandEntry> commands();
@@ -36,7 +41,9 @@ struct PreparedCommand {
   PreparedCommand(const PreparedCommand&) = delete;
   PreparedCommand& operator=(const PreparedCommand&) = delete;
 
+  /// It has one of these two.
   std::unique_ptr<Command> command;
+  std::optional<factory::Keys> factory_keys;
   OptionTable table;
   LaunchOptions launch;
   ConfigOptions configs;

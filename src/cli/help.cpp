@@ -22,6 +22,8 @@ using Options = std::vector<const Option*>;
 using Section = std::pair<std::string, Options>;
 
 constexpr size_t screen_width = 100;
+constexpr std::string_view other_keys =
+    "Any other key is an option of the stage's method, such as template, output_dir or deepspeed.";
 
 /// Those that `like` does not have in the same form.
 Options options_in(const OptionTable& table, const OptionTable& like = {}) {
@@ -112,7 +114,12 @@ std::string reference_of(const CommandEntry& entry) {
   const CommandEntry& first = commands()[0];
   std::string text;
   Options options = options_in(prepared.table);
-  if (entry.takes_job && &entry != &first) {
+  if (!entry.make) {
+    text = "\n" +
+           wrapped(fmt::format("{} The defaults here are LLaMA-Factory's. See [llama-factory.md](llama-factory.md).",
+                               other_keys),
+                   0, 120);
+  } else if (entry.takes_job && &entry != &first) {
     const PreparedCommand model(first);
     std::vector<std::string> lacking;
     for (const Option& option : model.table.options()) {
@@ -184,8 +191,9 @@ std::string names_with(Option::Effect effect, const OptionTable& table, std::str
 }
 
 std::string introduction(const CommandEntry& entry) {
-  return fmt::format("{}\n\nusage:   burnish {} [FILE.yaml] [--option value ...]\n{}", entry.summary, entry.name,
-                     example_of(entry, "example: "));
+  return fmt::format("{}\n{}\nusage:   burnish {} [FILE.yaml] {}[--option value ...]\n{}", entry.summary,
+                     entry.make ? "" : wrapped(std::string(other_keys), 0, screen_width), entry.name,
+                     entry.make ? "" : "[key=value ...] ", example_of(entry, "example: "));
 }
 
 std::string overview(const CommandEntry& entry, const OptionTable& table) {
@@ -285,6 +293,9 @@ std::vector<std::string> usual_options(const CommandEntry& entry) {
       {"ppo", method("reward_model_path reward_funcs response_length kl_coef")},
       {"grpo", method("reward_funcs num_generations max_completion_length beta")},
       {"rloo", method("reward_funcs num_generations max_completion_length beta")},
+      {"train",
+       "stage finetuning_type dataset dataset_dir cutoff_len lora_rank lora_target quantization_bit learning_rate "
+       "pref_loss"},
       {"inspect", "model_name_or_path dataset_name chat_template_path max_length json"},
       {"eval", "model_name_or_path dataset_name max_length load_in_4bit num_processes json"},
       {"plan",

@@ -1,38 +1,57 @@
 #include "cli/run_command.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "cli/driver.h"
+#include "cli/factory/job.h"
 #include "cli/outcome.h"
 #include "cli/ranks/agreement.h"
 #include "cli/ranks/launcher.h"
 #include "cli/ranks/rank.h"
 #include "cli/settings.h"
+#include "ops/gpu/device.h"
 
 namespace burnish {
 namespace {
 
 using Arguments = std::span<const std::string>;
 
+/// What the arguments come to, in Burnish's own options.
+factory::Restatement read_request(const CommandEntry& asked, Arguments arguments) {
+  if (!asked.make) return factory::restate(asked, arguments);
+  factory::Restatement request{&asked, read_settings(arguments, PreparedCommand(asked).table)};
+  if (asked.takes_job) take_environment(request.settings);
+  return request;
+}
+
+/// Under another launcher, each process of a command that only samples stays a job of its own.
+std::optional<Assignment> assignment_for(const CommandEntry& entry) {
+  const std::optional<Assignment> found = entry.uses_ranks ? find_assignment(this_environment()) : std::nullopt;
+  return found && (entry.takes_job || found->report_to) ? found : std::nullopt;
+}
+
 /// A command, from reading its options to running it.
 struct Job {
-  Job(const CommandEntry& command, Arguments words) : entry(command), arguments(words), prepared(command) {}
-
-  void read() {
-    // Under another launcher, each process of a command that only samples stays a job of its own.
-    if (entry.uses_ranks) assignment = find_assignment(this_environment());
-    if (!entry.takes_job && assignment && !assignment->report_to) assignment.reset();
-    prepared.table.apply_all(read_settings(arguments, prepared.table));
+  Job(const CommandEntry& command, Arguments words, std::optional<Assignment>& place)
+      : asked(command),
+        arguments(words),
+        request(read_request(asked, arguments)),
+        entry(*request.command),
+        prepared(entry),
+        assignment(place) {
+    prepared.table.apply_all(request.settings);
     if (entry.takes_job)
       configs = prepared.configs.apply(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
     if (entry.name.starts_with("plan ")) prepared.launch.check_shares();
     if (!entry.uses_ranks) return;
     if (entry.default_ranks && !assignment && !prepared.table.given("num_processes"))
       prepared.launch.num_processes = entry.default_ranks();
+    if (!asked.make && !assignment) take_all_gpus();
     if (stands_for_machine()) take_machine();
     if (!assignment) prepared.launch.check();
     if (assignment || needs_launcher()) refuse_streams(arguments, prepared.table);
@@ -40,6 +59,14 @@ struct Job {
       throw InputError("max_restarts is set, but another launcher has started this process.",
                        "Have that launcher restart the job, and pass --resume_from_checkpoint true.");
     }
+  }
+
+  /// As LLaMA-Factory does, unless the job says where to run.
+  void take_all_gpus() {
+    const auto is_given = [&](const char* name) { return prepared.table.given(name); };
+    if (std::ranges::any_of(std::array{"num_processes", "config_file", "device", "gpu_ids"}, is_given)) return;
+    if (const int64_t ranks = gpu::count() * prepared.launch.num_machines; ranks > 1)
+      prepared.table.apply({"num_processes", {std::to_string(ranks)}});
   }
 
   /// Only a command that trains has anything to go on from.
@@ -67,8 +94,9 @@ struct Job {
   void run(const World& world, Console& console) const {
     if (world.all().size() > 1) check_same_job(world.all(), entry.name, prepared.table);
     if (!configs.note.empty()) console.note(configs.note);
+    for (const std::string& remark : request.remarks) console.note(remark);
     std::vector<std::string> names;
-    for (const auto& list : {prepared.table.given_without_effect(), configs.without_effect}) {
+    for (const auto& list : {request.without_effect, prepared.table.given_without_effect(), configs.without_effect}) {
       for (const std::string& name : list) {
         if (std::ranges::count(names, name) == 0) names.push_back(name);
       }
@@ -84,30 +112,36 @@ struct Job {
 
   [[nodiscard]] std::vector<std::string> command_line(const Path& program) const {
     std::vector<std::string> words = {program};
-    for (const auto word : std::views::split(entry.name, ' ')) words.emplace_back(word.begin(), word.end());
+    for (const auto word : std::views::split(asked.name, ' ')) words.emplace_back(word.begin(), word.end());
     words.insert(words.end(), arguments.begin(), arguments.end());
     return words;
   }
 
-  const CommandEntry& entry;
+  const CommandEntry& asked;
   Arguments arguments;
+  factory::Restatement request;
+  const CommandEntry& entry;
   PreparedCommand prepared;
   ConfigOptions::Summary configs;
   /// Set when this process is one rank of several.
-  std::optional<Assignment> assignment;
+  std::optional<Assignment>& assignment;
 };
 
 }  // namespace
 
 int run_command(const CommandEntry& entry, Arguments arguments, Console& console, const Path& program) {
-  Job job(entry, arguments);
-  if (const Ending reading = attempt([&] { job.read(); }); reading.status != 0) {
-    return job.assignment ? fail_alone(*job.assignment, reading, console) : tell(reading, console);
-  }
+  std::optional<Assignment> assignment;
+  std::optional<Job> read;
+  const Ending reading = attempt([&] {
+    assignment = assignment_for(entry);
+    read.emplace(entry, arguments, assignment);
+  });
+  if (reading.status != 0) return assignment ? fail_alone(*assignment, reading, console) : tell(reading, console);
+  const Job& job = *read;
   const LaunchOptions& options = job.prepared.launch;
-  if (!job.assignment) stop_when_driver_goes();
-  if (job.assignment) {
-    return run_as_rank(*job.assignment, options, console, [&](const World& world) { job.run(world, console); });
+  if (!assignment) stop_when_driver_goes();
+  if (assignment) {
+    return run_as_rank(*assignment, options, console, [&](const World& world) { job.run(world, console); });
   }
   if (entry.uses_ranks && job.needs_launcher()) {
     return tell(launch(job.command_line(program), options, job.restarts(), console), console);

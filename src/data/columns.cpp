@@ -22,26 +22,13 @@ bool is_alpaca(const Json& row) {
          std::ranges::none_of(other_forms, [&](const char* key) { return has(row, key); });
 }
 
-void add_history(const Json& row, Json& messages) {
-  if (!is_set(row, "history")) return;
-  for (const Json& turn : row["history"]) {
-    if (!turn.is_array() || turn.size() != 2 || !turn[0].is_string() || !turn[1].is_string()) {
-      throw wrong_field(row, "history", "a list of [question, answer] pairs");
-    }
-    messages.push_back(message("user", turn[0]));
-    messages.push_back(message("assistant", turn[1]));
-  }
-}
-
-/// The instruction and its input are joined as in LLaMA-Factory.
 void add_chat(Json& row) {
-  Json prompt = Json::array();
+  Json prompt = history_field(row, "history");
   if (const std::string system = optional_text(row, "system"); !system.empty())
-    prompt.push_back(message("system", system));
-  add_history(row, prompt);
+    prompt.insert(prompt.begin(), message("system", system));
   const std::string input = optional_text(row, "input");
   const std::string instruction = input.empty() ? text_field(row, "instruction") : optional_text(row, "instruction");
-  prompt.push_back(message("user", instruction + (instruction.empty() || input.empty() ? "" : "\n") + input));
+  prompt.push_back(message("user", joined_question(instruction, input)));
   row["prompt"] = std::move(prompt);
   if (has(row, "chosen") || !row.contains("output")) return;
   row["completion"] = Json::array({message("assistant", text_field(row, "output"))});
@@ -73,7 +60,7 @@ std::vector<std::string> Columns::known_names() const {
                                 "chosen",   "rejected", "label",      "margin",       "instruction",
                                 "input",    "output",   "system",     "history",      "tools",
                                 "question", "answer",   "solution",   "ground_truth", "chat_template_kwargs"};
-  std::vector<std::string> names = named;
+  std::vector<std::string> names = dialect ? dialect->columns() : named;
   for (const auto& [ours, theirs] : renamed) names.push_back(theirs);
   names.insert(names.end(), kept.begin(), kept.end());
   names.insert(names.end(), usual.begin(), usual.end());
@@ -92,6 +79,7 @@ Json Columns::apply(Json row) const {
     moved[ours] = row.contains(theirs) ? row[theirs] : throw missing_column(row, theirs);
   for (const auto& [ours, theirs] : renamed) row.erase(theirs);
   row.update(moved);
+  if (dialect) return dialect->translate(row);
   const auto is_named = [&](const std::string& name) { return has(row, name); };
   if (is_alpaca(row) && std::ranges::none_of(named, is_named)) add_chat(row);
   return row;

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "io/json.h"
+#include "data/dialect.h"
 
 namespace burnish {
 
@@ -16,6 +17,8 @@ struct Columns {
   std::vector<std::string> kept;
   /// Those that other options name.
   std::vector<std::string> named;
+  /// Without it, a row's form is told from its columns.
+  std::optional<Dialect> dialect;
 
   /// Adds "ours=theirs", or a JSON object of such pairs. Throws InputError for other text.
   void rename(const std::string& item);

@@ -1,9 +1,12 @@
 #include "data/formatter.h"
 
 #include <algorithm>
+#include <array>
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/strings.h"
 #include "io/checksums.h"
@@ -53,6 +56,35 @@ std::string read_template_file(const Path& path) {
   return source;
 }
 
+/// Whether two templates write plain conversations alike.
+bool write_alike(const ChatTemplate& a, const ChatTemplate& b) {
+  Json messages = Json::array();
+  for (const char* role : {"system", "user", "assistant", "user", "assistant"})
+    messages.push_back({{"role", role}, {"content", "Some words."}});
+  try {
+    return std::ranges::all_of(std::array{0, 1, 2, 3}, [&](int variant) {
+      const Chat chat{.messages = Json(messages.begin() + variant / 2, messages.end() - variant % 2),
+                      .add_generation_prompt = variant % 2 == 1};
+      return a.render(chat) == b.render(chat);
+    });
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// 1 for each token that shares a byte with one of the wanted spans. Both lists are in the order of the text.
+std::vector<uint8_t> overlapping(std::span<const ByteSpan> tokens, std::span<const ByteSpan> wanted) {
+  std::vector<uint8_t> mask;
+  mask.reserve(tokens.size());
+  for (const ByteSpan token : tokens) {
+    while (!wanted.empty() && (wanted.front().end <= token.begin || wanted.front().begin == wanted.front().end)) {
+      wanted = wanted.subspan(1);
+    }
+    mask.push_back(!wanted.empty() && wanted.front().begin < token.end ? 1 : 0);
+  }
+  return mask;
+}
+
 }  // namespace
 
 void FormatOptions::declare(OptionTable& table) {
@@ -61,6 +93,19 @@ void FormatOptions::declare(OptionTable& table) {
                "A Jinja file, or a model's folder or hub name, whose chat template replaces the model's own.");
   table.option("eos_token", eos_token,
                "The token of the vocabulary that ends a text, in place of the tokenizer's own.");
+  table.option("template", template_name,
+               fmt::format("One of LLaMA-Factory's templates in place of the model's: {}. Or a JSON or Jinja file.",
+                           fmt::join(NamedTemplate::names(), ", ")));
+  table.option("default_system", template_changes.default_system, "The system message of a chat that has none.");
+  table
+      .choice(
+          "enable_thinking", template_changes.thinking,
+          {{"auto", Thinking::usual}, {"true", Thinking::on}, {"false", Thinking::off}, {"by_row", Thinking::by_row}},
+          "Whether a reasoning template has the model think. by_row: only in answers that have a thought.")
+      .or_bare();
+  table.option("preserve_thinking", template_changes.preserve_thinking, "Keep the thoughts of earlier answers.");
+  table.option("tool_format", template_changes.tool_format,
+               "How a named template writes tools: default, llama3, mistral or qwen.");
 }
 
 Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
@@ -68,47 +113,77 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
       tokenizer_(Tokenizer::load(folder_)),
       closing_tokens_(count_closing_tokens(tokenizer_)),
       decoder_start_(options.decoder_start),
-      now_(options.now) {
-  SpecialTokens special_tokens = read_special_tokens(folder_);
+      now_(options.now),
+      special_tokens_(read_special_tokens(folder_)),
+      template_changes_(options.template_changes) {
   if (!options.eos_token.empty()) {
     if (!tokenizer_.id_of(options.eos_token)) {
       throw InputError(
           fmt::format("eos_token is {}, which is not in the model's vocabulary.", in_quotes(options.eos_token)),
           "Name a token that the tokenizer has, such as the one with which the chat template ends a turn.");
     }
-    changes_.eos_token = special_tokens["eos_token"] = options.eos_token;
+    changes_.eos_token = special_tokens_["eos_token"] = options.eos_token;
   }
 
-  if (!options.chat_template_path.empty()) {
-    take_template(options, special_tokens);
+  if (!options.chat_template_path.empty() && !options.template_name.empty())
+    throw InputError("template and chat_template_path both name the chat template.", "Leave one of them out.");
+  const std::string& name = options.template_name;
+  const bool is_file =
+      !name.empty() && std::ranges::count(NamedTemplate::names(), name) == 0 && names_template_file(name);
+  if (!options.chat_template_path.empty() || (is_file && Path(name).extension() != ".json")) {
+    take_template(options.chat_template_path + name, !options.eos_token.empty());
   } else {
     try {
-      chat_template_ = ChatTemplate::of_model(folder_, special_tokens, now_);
+      chat_template_ = ChatTemplate::of_model(folder_, special_tokens_, now_);
     } catch (const InputError& error) {
       template_failure_ = error;
     }
+    if (!name.empty()) take_named_template(options);
   }
-  if (special_tokens.contains("eos_token")) eos_ = tokenizer_.id_of(special_tokens["eos_token"]);
-  if (special_tokens.contains("pad_token")) pad_ = tokenizer_.id_of(special_tokens["pad_token"]);
+  if (!named_ && (!template_changes_.tool_format.empty() || template_changes_.thinking == Thinking::by_row)) {
+    throw InputError("tool_format and enable_thinking by_row need a named template.",
+                     "Pass --template with one, or leave that option out.");
+  }
+  if (special_tokens_.contains("eos_token")) eos_ = tokenizer_.id_of(special_tokens_["eos_token"]);
+  if (special_tokens_.contains("pad_token")) pad_ = tokenizer_.id_of(special_tokens_["pad_token"]);
   if (chat_template_) end_of_turn_ = find_end_of_turn(*chat_template_, tokenizer_);
 }
 
-void Formatter::take_template(const FormatOptions& options, SpecialTokens& special_tokens) {
-  const std::string& name = options.chat_template_path;
+void Formatter::take_template(const std::string& name, bool keeps_eos) {
   if (names_template_file(name)) {
-    chat_template_.emplace(read_template_file(name), name, special_tokens, now_);
+    chat_template_.emplace(read_template_file(name), name, special_tokens_, now_);
   } else {
     const Path lender = model_folder({.name = name, .with_weights = false});
     // A template is written for its model's EOS, so that comes along where our vocabulary has it.
     const std::string eos = read_special_tokens(lender)["eos_token"];
-    if (options.eos_token.empty() && tokenizer_.id_of(eos)) changes_.eos_token = special_tokens["eos_token"] = eos;
-    chat_template_ = ChatTemplate::of_model(lender, special_tokens, now_);
+    if (!keeps_eos && tokenizer_.id_of(eos)) changes_.eos_token = special_tokens_["eos_token"] = eos;
+    chat_template_ = ChatTemplate::of_model(lender, special_tokens_, now_);
     if (!chat_template_) {
       throw InputError(fmt::format("chat_template_path is {}, which has no chat template.", in_quotes(name)),
                        "Name an instruction-tuned model, or a Jinja file.");
     }
   }
   changes_.chat_template = chat_template_->source();
+}
+
+void Formatter::take_named_template(const FormatOptions& options) {
+  const NamedTemplate& named = named_.emplace(options.template_name, template_changes_, now_);
+  if (named.replaces_eos() && options.eos_token.empty() && tokenizer_.id_of(named.stop_words()[0]))
+    changes_.eos_token = special_tokens_["eos_token"] = named.stop_words()[0];
+  ChatTemplate same_text(named.as_jinja(special_tokens_), options.template_name, special_tokens_, now_);
+  // The model's own may know more, so it is saved unless it would prompt the model otherwise than training did.
+  if (!chat_template_ || !template_changes_.tool_format.empty() || !write_alike(*chat_template_, same_text))
+    changes_.chat_template = same_text.source();
+  chat_template_ = std::move(same_text);
+}
+
+Chat Formatter::changed(Chat chat) const {
+  const auto& [system, tool_format, thinking, preserves] = template_changes_;
+  if (system && !chat.messages.empty() && chat.messages[0]["role"] != "system")
+    chat.messages.insert(chat.messages.begin(), Json{{"role", "system"}, {"content", *system}});
+  if (thinking != Thinking::usual) chat.variables.emplace("enable_thinking", thinking == Thinking::on);
+  if (preserves) chat.variables.emplace("preserve_thinking", true);
+  return chat;
 }
 
 const ChatTemplate& Formatter::chat_template() const {
@@ -130,6 +205,9 @@ std::vector<TokenId> Formatter::stop_tokens() const {
   std::vector<TokenId> tokens;
   if (eos_) tokens.push_back(*eos_);
   if (end_of_turn_ && end_of_turn_ != eos_) tokens.push_back(*end_of_turn_);
+  for (const std::string& word : named_ ? named_->stop_words() : std::vector<std::string>()) {
+    if (const auto id = tokenizer_.id_of(word); id && std::ranges::count(tokens, *id) == 0) tokens.push_back(*id);
+  }
   return tokens;
 }
 
@@ -145,8 +223,16 @@ std::vector<TokenId> Formatter::encode_opening(std::string_view text) const {
   return tokens;
 }
 
-std::vector<TokenId> Formatter::encode_chat(const Chat& chat) const {
-  return tokenizer_.encode(chat_template().render(chat), Specials::without);
+std::vector<TokenId> Formatter::encode_chat(const Chat& chat, Answers answers) const {
+  if (named_) return encode_turns(chat, answers).tokens;
+  return tokenizer_.encode(chat_template().render(changed(chat)), Specials::without);
+}
+
+Example Formatter::encode_turns(const Chat& chat, Answers answers) const {
+  if (named_) return named_->encode(chat, answers, tokenizer_, special_tokens_);
+  const RenderedChat rendered = chat_template().render_with_spans(changed(chat));
+  Encoding encoding = tokenizer_.encode_with_spans(rendered.text, Specials::without);
+  return {.tokens = std::move(encoding.ids), .is_target = overlapping(encoding.spans, rendered.assistant_spans)};
 }
 
 Example Formatter::encode_prompt(std::string_view text) const {
@@ -181,7 +267,8 @@ std::string Formatter::fingerprint() const {
     dated += std::to_string(now_ / day);
   }
   return to_line({hash_files(files), chat_template_ ? chat_template_->source() : "", dated, eos_.value_or(-1),
-                  decoder_start_.value_or(-1)});
+                  decoder_start_.value_or(-1), named_ ? named_->fingerprint() : "", changed({}).variables,
+                  template_changes_.default_system ? Json(*template_changes_.default_system) : Json()});
 }
 
 void Formatter::save(const Path& folder) const { save_tokenizer(folder_, folder, changes_); }

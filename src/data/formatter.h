@@ -8,8 +8,7 @@
 
 #include "core/error.h"
 #include "core/options.h"
-#include "text/chat_template.h"
-#include "text/tokenizer.h"
+#include "text/named_template.h"
 #include "text/tokenizer_config.h"
 
 namespace burnish {
@@ -17,6 +16,8 @@ namespace burnish {
 struct FormatOptions {
   std::string chat_template_path;
   std::string eos_token;
+  std::string template_name;
+  NamedTemplate::Changes template_changes;
   /// No option: the model's config has it, if it is an encoder-decoder.
   std::optional<TokenId> decoder_start;
   /// No option: the time that a chat template is shown.
@@ -35,8 +36,6 @@ class Formatter {
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_chat_template() const { return chat_template_ || template_failure_; }
   /// Throws InputError, with the remedy, when there is none.
-  [[nodiscard]] const ChatTemplate& chat_template() const;
-  /// Throws InputError, with the remedy, when there is none.
   [[nodiscard]] TokenId eos() const;
   /// The tokenizer's pad token, if it names one that is in its vocabulary. Only other tools pad with it.
   [[nodiscard]] std::optional<TokenId> pad() const { return pad_; }
@@ -50,7 +49,9 @@ class Formatter {
   /// A text that is to be continued: with the special tokens that the tokenizer puts before it, but none after.
   [[nodiscard]] std::vector<TokenId> encode_opening(std::string_view text) const;
   /// A chat as the template renders it, with nothing added.
-  [[nodiscard]] std::vector<TokenId> encode_chat(const Chat& chat) const;
+  [[nodiscard]] std::vector<TokenId> encode_chat(const Chat& chat, Answers answers = Answers::last) const;
+  /// The same, with the tokens of the assistant's turns as targets.
+  [[nodiscard]] Example encode_turns(const Chat& chat, Answers answers) const;
 
   /// Set for an encoder-decoder.
   [[nodiscard]] std::optional<TokenId> decoder_start() const { return decoder_start_; }
@@ -68,7 +69,12 @@ class Formatter {
 
  private:
   [[nodiscard]] Example as_prompt(std::vector<TokenId> tokens) const;
-  void take_template(const FormatOptions& options, SpecialTokens& special_tokens);
+  void take_template(const std::string& name, bool keeps_eos);
+  void take_named_template(const FormatOptions& options);
+  /// Throws InputError, with the remedy, when there is none.
+  [[nodiscard]] const ChatTemplate& chat_template() const;
+  /// What a Jinja template is shown of a chat, after the user's changes.
+  [[nodiscard]] Chat changed(Chat chat) const;
 
   Path folder_;
   Tokenizer tokenizer_;
@@ -76,6 +82,10 @@ class Formatter {
   size_t closing_tokens_ = 0;
   std::optional<TokenId> decoder_start_;
   std::time_t now_ = 0;
+  SpecialTokens special_tokens_;
+  /// With it, `chat_template_` only writes the same text.
+  std::optional<NamedTemplate> named_;
+  NamedTemplate::Changes template_changes_;
   std::optional<ChatTemplate> chat_template_;
   /// Why the model's own template cannot be used. That stops only the jobs that need it.
   std::optional<InputError> template_failure_;

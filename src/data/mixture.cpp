@@ -10,32 +10,34 @@
 #include <fmt/ranges.h>
 
 #include "core/strings.h"
+#include "io/json_keys.h"
 
 namespace burnish {
 namespace {
 
-std::vector<std::string> texts_of(const Json& entry, std::string_view key) {
-  if (!has(entry, key)) return {};
-  if (entry[key].is_string()) return {entry[key]};
-  if (entry[key].is_array() && std::ranges::all_of(entry[key], &Json::is_string)) return entry[key];
-  throw InputError(fmt::format("{} is {}, but must be text or a list of texts.", key, describe(entry[key])));
-}
-
 Source source_of(const Json& entry, Source source) {
-  constexpr std::array keys = {"path", "name", "data_dir", "data_files", "split", "columns", "fraction"};
-  for (const auto& [key, value] : entry.items()) {
-    if (std::ranges::count(keys, key) > 0) continue;
-    throw InputError(fmt::format("{} is no key of an entry.", in_quotes(key)),
-                     fmt::format("Use {}.", fmt::join(keys, ", ")));
-  }
+  refuse_other_keys(entry,
+                    {"path", "name", "data_dir", "data_files", "split", "columns", "fraction", "num_samples",
+                     "formatting", "tags", "take"},
+                    "an entry");
   source.name = field<std::string>(entry, "path");
   source.config = field<std::string>(entry, "data_dir", field<std::string>(entry, "name", source.config));
   source.split = field<std::string>(entry, "split", source.split);
-  source.patterns = texts_of(entry, "data_files");
-  if (has(entry, "columns") && entry["columns"].is_object()) {
+  source.patterns = texts_at(entry, "data_files");
+  if (has(entry, "num_samples")) {
+    const auto samples = field<double>(entry, "num_samples");
+    if (samples < 1 || samples > 1e9 || samples != std::trunc(samples))
+      throw InputError(fmt::format("num_samples is {}, but must be a whole number from 1 to 1e9.", samples));
+    source.samples = static_cast<int64_t>(samples);
+  }
+  if (has(entry, "formatting")) {
+    source.columns.dialect.emplace(entry);
+  } else if (has(entry, "tags") || has(entry, "take")) {
+    throw InputError("the entry has tags or take, but no formatting.", "Add formatting: alpaca or sharegpt.");
+  } else if (has(entry, "columns") && entry["columns"].is_object()) {
     source.columns.rename(entry["columns"].dump());
   } else {
-    source.columns.kept = texts_of(entry, "columns");
+    source.columns.kept = texts_at(entry, "columns");
   }
 
   // These paths name a loader of `datasets`, and leave it to data_files or data_dir to say where the rows are.

@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "core/error.h"
+#include "data/targets.h"
 
 namespace burnish {
 namespace {
 
-/// TRL packs each run of this many examples by itself.
+/// TRL and LLaMA-Factory pack each run of this many examples by itself.
 constexpr int64_t examples_per_run = 1000;
 
 void pack_best_fit(std::vector<Example> examples, int64_t capacity, std::vector<Row>& rows) {
@@ -53,9 +54,37 @@ void pack_wrapped(const std::vector<Example>& examples, int64_t capacity, std::v
   }
 }
 
+void pack_first_fit(std::vector<Example> examples, int64_t capacity, std::vector<Row>& rows) {
+  std::multimap<int64_t, Example> by_length;
+  for (Example& example : examples) {
+    require(example.length() <= capacity, "examples are truncated before packing");
+    const int64_t length = example.length();
+    by_length.emplace(length, std::move(example));
+  }
+  while (!by_length.empty()) {
+    Row& row = rows.emplace_back();
+    for (int64_t room = capacity; by_length.upper_bound(room) != by_length.begin(); room -= row.back().length())
+      row.push_back(std::move(by_length.extract(std::prev(by_length.upper_bound(room))).mapped()));
+  }
+}
+
+void join(const std::vector<Example>& examples, int64_t capacity, std::span<const TokenId> opening,
+          std::vector<Row>& rows) {
+  Example row;
+  for (const Example& example : examples) {
+    for (int64_t at = prompt_length_in(example.tokens, opening); at < example.length(); ++at) {
+      if (row.tokens.empty()) row.line = example.line;
+      // A text's first token is no target only for want of one before it.
+      row.is_target.push_back(row.tokens.empty() ? 0 : example.is_target[at == 0 && example.length() > 1 ? 1 : at]);
+      row.tokens.push_back(example.tokens[at]);
+      if (row.length() == capacity) rows.push_back({std::exchange(row, {})});
+    }
+  }
+}
+
 }  // namespace
 
-Rows pack(const Rows& examples, int64_t capacity, PackingStrategy strategy) {
+Rows pack(const Rows& examples, int64_t capacity, PackingStrategy strategy, std::span<const TokenId> opening) {
   RowWriter out = examples.writer();
   for (int64_t next = 0; next < examples.size();) {
     std::vector<Example> run;
@@ -70,6 +99,12 @@ Rows pack(const Rows& examples, int64_t capacity, PackingStrategy strategy) {
         break;
       case PackingStrategy::wrapped:
         pack_wrapped(run, capacity, rows);
+        break;
+      case PackingStrategy::ffd:
+        pack_first_fit(std::move(run), capacity, rows);
+        break;
+      case PackingStrategy::joined:
+        join(run, capacity, opening, rows);
         break;
     }
     for (Row& row : rows) {

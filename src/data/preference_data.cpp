@@ -14,8 +14,11 @@ namespace burnish {
 namespace {
 
 /// Notes the rows that are valid, but may not train what the user thinks.
-Dataset read_rows(RowStream& rows, PreferenceForm form, const Formatter& formatter) {
-  const bool scores_answers = form != PreferenceForm::whole_pairs;
+Dataset read_rows(RowStream& rows, const PreferenceDataOptions& options, const Formatter& formatter) {
+  const bool scores_answers = options.form != PreferenceForm::whole_pairs;
+  // A balanced cut needs to know where the answers start.
+  const PreferenceForm form =
+      !scores_answers && options.truncation_mode == Truncation::balanced ? PreferenceForm::pairs : options.form;
   RowDoubts doubts(formatter);
   RowTally unused_margin;
   RowTally without_prompt;
@@ -81,6 +84,13 @@ void cut_answers(Dataset& dataset, const PreferenceDataOptions& options, const F
            formatter.stop_tokens());
 }
 
+void score_last_tokens(Dataset& dataset) {
+  dataset.rows = dataset.rows.filtered([](Row& pair) {
+    for (Example& example : pair) std::fill_n(example.is_target.begin(), example.length() - 1, 0);
+    return true;
+  });
+}
+
 void note_identical_sides(Dataset& dataset) {
   RowTally identical;
   for (const Row& pair : dataset.rows) {
@@ -102,7 +112,12 @@ void note_single_label(Dataset& dataset) {
 void finish(Dataset& dataset, const PreferenceDataOptions& options, const Formatter& formatter) {
   switch (options.form) {
     case PreferenceForm::whole_pairs:
-      if (options.max_length) drop_long_pairs(dataset, *options.max_length);
+      if (options.truncation_mode == Truncation::balanced) {
+        cut_answers(dataset, options, formatter);
+        score_last_tokens(dataset);
+      } else if (options.max_length) {
+        drop_long_pairs(dataset, *options.max_length);
+      }
       return note_identical_sides(dataset);
     case PreferenceForm::pairs:
       cut_answers(dataset, options, formatter);
@@ -121,11 +136,11 @@ void PreferenceDataOptions::declare(OptionTable& table) {
   const bool drops = form == PreferenceForm::whole_pairs;
   table
       .option("max_length", max_length,
-              drops ? "A pair with more tokens on either side is dropped; null for no limit."
+              drops ? "The most tokens on either side of a pair, or null for no limit."
                     : "The most tokens in a prompt with one answer, or null for no limit.")
       .at_least(2);
+  declare_truncation_mode(table, truncation_mode, form == PreferenceForm::pairs, drops ? "drop" : "keep_start");
   if (drops) return;
-  if (form == PreferenceForm::pairs) declare_truncation_mode(table, truncation_mode);
   table.option("max_prompt_length", max_prompt_length, "A longer prompt keeps this many of its last tokens.")
       .at_least(1);
   table.option("max_completion_length", max_completion_length, "A longer answer keeps this many of its first tokens.")
@@ -135,7 +150,7 @@ void PreferenceDataOptions::declare(OptionTable& table) {
 Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter,
                             const DataRequest& request) {
   const Recipe recipe{.settings = settings_of(fmt::format("preferences {}", static_cast<int>(options.form)), options),
-                      .read = [&](RowStream& rows) { return read_rows(rows, options.form, formatter); },
+                      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); },
                       .finish = [&](Dataset& dataset, bool) { finish(dataset, options, formatter); }};
   return load_splits(options.splits, recipe, formatter, request);
 }

@@ -141,6 +141,23 @@ Json answer_field(const Json& row, std::string_view key) {
   return Json::array({{{"role", "assistant"}, {"content", text_field(row, key)}}});
 }
 
+Json history_field(const Json& row, std::string_view key) {
+  Json messages = Json::array();
+  if (!is_set(row, key)) return messages;
+  for (const Json& turn : row[key]) {
+    if (!turn.is_array() || turn.size() != 2 || !turn[0].is_string() || !turn[1].is_string()) {
+      throw wrong_field(row, key, "a list of [question, answer] pairs");
+    }
+    messages.push_back({{"role", "user"}, {"content", turn[0]}});
+    messages.push_back({{"role", "assistant"}, {"content", turn[1]}});
+  }
+  return messages;
+}
+
+std::string joined_question(const std::string& instruction, const std::string& input) {
+  return instruction + (instruction.empty() || input.empty() ? "" : "\n") + input;
+}
+
 Chat chat_of(const Json& row, Json messages) {
   Chat chat{
       .messages = std::move(messages),

@@ -33,6 +33,12 @@ Json messages_field(const Json& row, std::string_view key);
 /// An answer as a list of messages. It may also be written as one message, or as the text of the assistant's.
 Json answer_field(const Json& row, std::string_view key);
 
+/// Alpaca's list of [question, answer] pairs, as messages.
+Json history_field(const Json& row, std::string_view key);
+
+/// Alpaca's instruction and input, joined as in LLaMA-Factory.
+std::string joined_question(const std::string& instruction, const std::string& input);
+
 /// These messages, with the row's "tools" and "chat_template_kwargs".
 Chat chat_of(const Json& row, Json messages);
 

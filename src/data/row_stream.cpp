@@ -45,7 +45,10 @@ std::vector<RowSpan> sample_of(RowFile& file, int64_t bytes, int64_t& found) {
 }  // namespace
 
 RowStream::RowStream(Reading reading, Origins earlier)
-    : reading_(std::move(reading)), data_{reading_.name, std::move(earlier)}, out_(reading_.scratch) {}
+    : reading_(std::move(reading)), data_{reading_.name, std::move(earlier)}, out_(reading_.scratch) {
+  if (reading_.columns.dialect) expected_ = reading_.columns.dialect->columns();
+  if (reading_.most_rows) reading_.sample_bytes = 0;
+}
 
 void RowStream::visit(const Make& make, const Take& take) {
   const std::vector<Path>& all = reading_.files;
@@ -55,6 +58,7 @@ void RowStream::visit(const Make& make, const Take& take) {
   if (found_ == 0) throw InputError(fmt::format("{}: has no rows.", reading_.name), "Check that it is the right file.");
   data_.thinning = static_cast<double>(found_) / static_cast<double>(visited_) * (bytes_in(all) / bytes_in(files));
   note_skipped();
+  note_missing_columns();
 }
 
 void RowStream::visit_file(const Path& path, int64_t sample_bytes, const Make& make, const Take& take) {
@@ -74,7 +78,7 @@ void RowStream::visit_file(const Path& path, int64_t sample_bytes, const Make& m
   if (sample_bytes > 0) {
     std::ranges::for_each(sample_of(file, sample_bytes, found_), add_row);
   } else {
-    for (; const std::optional<RowSpan> row = file.next(); ++found_) add_row(*row);
+    for (std::optional<RowSpan> row; found_ != reading_.most_rows && (row = file.next()); ++found_) add_row(*row);
   }
   visit_rows(file, rows, make, take);
 }
@@ -88,6 +92,9 @@ void RowStream::visit_rows(const RowFile& file, std::span<const RowSpan> rows, c
     try {
       Json row = file.parse(rows[i]);
       is_parsed = true;
+      for (size_t column = 0; column < expected_.size(); ++column) {
+        if (row.contains(expected_[column])) seen_ |= 1U << column;
+      }
       make(i, reading_.columns.apply(std::move(row)), line);
     } catch (const InputError& error) {
       const char* fix = reading_.bad_rows == BadRows::fail_and_offer_skip
@@ -95,7 +102,8 @@ void RowStream::visit_rows(const RowFile& file, std::span<const RowSpan> rows, c
                             : "Fix the row.";
       const InputError fault(error.problem(), error.remedy().empty() ? fix : error.remedy());
       faults[i] = is_parsed ? fault.at(data_.origins.place(line)) : fault;
-      if (reading_.bad_rows != BadRows::skip) throw InputError(*faults[i]);
+      const bool is_skipped = reading_.bad_rows == BadRows::skip || dynamic_cast<const UnusableRow*>(&error) != nullptr;
+      if (!is_skipped) throw InputError(*faults[i]);
     }
   });
   for (size_t i = 0; i < rows.size(); ++i, ++visited_) {
@@ -116,6 +124,14 @@ void RowStream::note_skipped() {
       fmt::format("Skipped {}{}.", counted(skipped_, "bad row"),
                   skipped_ > std::ssize(first_skipped_) ? fmt::format("; the first {} follow", max_listed_rows) : ""));
   for (const InputError& fault : first_skipped_) data_.notes.push_back("Skipped " + fault.problem());
+}
+
+void RowStream::note_missing_columns() {
+  for (size_t column = 0; column < expected_.size(); ++column) {
+    if ((seen_ & 1U << column) != 0) continue;
+    data_.notes.push_back(
+        fmt::format("No row that was read has {}, which the set's columns name.", in_quotes(expected_[column])));
+  }
 }
 
 Dataset RowStream::finish() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -32,6 +33,10 @@ struct Reading {
   Path scratch;
   /// When positive, only evenly spaced rows of about this many bytes are read, with the longest.
   int64_t sample_bytes = 0;
+  /// Rows after this many are not read.
+  std::optional<int64_t> most_rows;
+  /// See Source.
+  std::optional<int64_t> samples;
 };
 
 /// Takes rows from their files to their tokens, a few at a time.
@@ -63,10 +68,14 @@ class RowStream {
   void visit_file(const Path& path, int64_t sample_bytes, const Make& make, const Take& take);
   void visit_rows(const RowFile& file, std::span<const RowSpan> rows, const Make& make, const Take& take);
   void note_skipped();
+  void note_missing_columns();
 
   Reading reading_;
   Dataset data_;
   RowWriter out_;
+  /// The columns that the set is said to have, and a bit for each that some row had.
+  std::vector<std::string> expected_;
+  std::atomic<uint32_t> seen_ = 0;
   int64_t found_ = 0;
   int64_t visited_ = 0;
   int64_t skipped_ = 0;

@@ -58,16 +58,23 @@ Rows shuffled(const Rows& rows, RandomKey key) {
 }
 
 void finish(Dataset& dataset, bool packing, const SftDataOptions& options, const Formatter& formatter, RandomKey key) {
+  const bool joins = packing && options.packing_strategy == PackingStrategy::joined;
   truncate(dataset,
-           {.max_length = options.max_length,
+           {.max_length = joins ? std::nullopt : options.max_length,
             .mode = options.truncation_mode,
-            .will_be_split = packing && options.packing_strategy != PackingStrategy::bfd,
+            .masks_history = options.rows.mask_history,
+            .trains_on_prompts = options.train_on_prompt,
+            .will_be_split = packing && splits_examples(options.packing_strategy),
             .keeps_rows_without_target = packing,
             .assistant_only_loss = options.rows.assistant_only_loss},
            formatter.stop_tokens());
   Rows& rows = dataset.rows;
   if (packing && options.shuffle_dataset) rows = shuffled(rows, key.with("examples"));
-  if (packing) rows = pack(rows, *options.max_length, options.packing_strategy);
+  if (packing) rows = pack(rows, *options.max_length, options.packing_strategy, formatter.encode_opening(""));
+  if (rows.empty()) {
+    throw InputError(fmt::format("{}: has too few tokens to fill one row of {}.", dataset.source, *options.max_length),
+                     "Lower max_length, or turn packing off.");
+  }
   if (options.shuffle_dataset) rows = shuffled(rows, key.with("rows"));
 }
 
@@ -76,6 +83,7 @@ void check_for_encoder(const SftDataOptions& options) {
                      : options.rows.completion_only_loss == false      ? "completion_only_loss false"
                      : options.rows.dataset_text_field != "text"       ? "dataset_text_field"
                      : options.truncation_mode == Truncation::keep_end ? "truncation_mode keep_end"
+                     : options.truncation_mode == Truncation::balanced ? "truncation_mode balanced"
                                                                        : nullptr;
   if (name == nullptr) return;
   throw InputError(fmt::format("{} does not go with an encoder-decoder.", name), "Leave that option out.");
@@ -98,19 +106,25 @@ void SftDataOptions::declare(OptionTable& table) {
       .alias("max_seq_length")
       .at_least(2);
   declare_truncation_mode(table, truncation_mode);
+  table.option("train_on_prompt", train_on_prompt, "Once a row is cut, make targets of all its tokens.");
   table.option("packing", packing, "Fill each row with several examples, which never attend to each other.");
   table.choice("packing_strategy", packing_strategy,
                {{"bfd", PackingStrategy::bfd},
                 {"bfd_split", PackingStrategy::bfd_split},
                 {"bfd-requeue", PackingStrategy::bfd_split},
-                {"wrapped", PackingStrategy::wrapped}},
-               "Best fit that truncates long examples (bfd) or splits them (bfd_split), or cuts in order (wrapped).");
+                {"wrapped", PackingStrategy::wrapped},
+                {"ffd", PackingStrategy::ffd},
+                {"joined", PackingStrategy::joined}},
+               "Best fit that truncates long examples (bfd) or splits them (bfd_split), cuts in order (wrapped), or "
+               "first fit (ffd). joined cuts rows from all texts in a line, which then do see each other.");
   table.option("eval_packing", eval_packing, "Whether to pack the evaluation rows; as `packing` when unset.");
   table.option("shuffle_dataset", shuffle_dataset, "Shuffle the examples before packing, and the rows after it.");
 }
 
 Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, const DataRequest& request) {
   check_packing(options);
+  if (options.train_on_prompt && options.rows.mask_history)
+    throw InputError("train_on_prompt and mask_history contradict each other.", "Leave one of them out.");
   if (formatter.decoder_start()) check_for_encoder(options);
   const RandomKey order = RandomKey(request.seed).with("shuffle_dataset");
   const Recipe recipe{.settings = settings_of("sft", options),

@@ -18,6 +18,7 @@ struct SftDataOptions {
   SftRowOptions rows;
   std::optional<int64_t> max_length = 1024;
   Truncation truncation_mode = Truncation::keep_start;
+  bool train_on_prompt = false;
   bool packing = false;
   PackingStrategy packing_strategy = PackingStrategy::bfd;
   std::optional<bool> eval_packing;

@@ -1,27 +1,15 @@
 #include "data/sft_example.h"
 
 #include <algorithm>
-#include <span>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "data/row_fields.h"
 #include "data/targets.h"
 
 namespace burnish {
 namespace {
-
-/// 1 for each token that shares a byte with one of the wanted spans. Both lists are in the order of the text.
-std::vector<uint8_t> overlapping(std::span<const ByteSpan> tokens, std::span<const ByteSpan> wanted) {
-  std::vector<uint8_t> mask;
-  mask.reserve(tokens.size());
-  for (const ByteSpan token : tokens) {
-    while (!wanted.empty() && (wanted.front().end <= token.begin || wanted.front().begin == wanted.front().end)) {
-      wanted = wanted.subspan(1);
-    }
-    mask.push_back(!wanted.empty() && wanted.front().begin < token.end ? 1 : 0);
-  }
-  return mask;
-}
 
 Example all_targets(std::vector<TokenId> tokens) { return with_targets_from(0, std::move(tokens)); }
 
@@ -94,24 +82,21 @@ class Encoder {
   }
 
   [[nodiscard]] Example document(std::string_view content) const {
-    if (options_.assistant_only_loss) {
-      throw InputError("assistant_only_loss is set, but the row is text, not a chat.",
+    if (options_.assistant_only_loss || options_.mask_history) {
+      throw InputError(fmt::format("{} is set, but the row is text, not a chat.",
+                                   options_.mask_history ? "mask_history" : "assistant_only_loss"),
                        R"(Write the rows as "messages", or leave that option off.)");
     }
     return all_targets(formatter_.encode_document(content));
   }
 
   [[nodiscard]] SftExample chat(const Chat& content, SftForm form) const {
-    return {.example = options_.assistant_only_loss ? assistant_targets(content)
-                                                    : all_targets(formatter_.encode_chat(content)),
+    const Answers answers = options_.mask_history ? Answers::last : Answers::all;
+    return {.example = options_.assistant_only_loss || options_.mask_history
+                           ? formatter_.encode_turns(content, answers)
+                           : all_targets(formatter_.encode_chat(content, answers)),
             .form = form,
             .unusual_role = unusual_role(content)};
-  }
-
-  [[nodiscard]] Example assistant_targets(const Chat& content) const {
-    const RenderedChat rendered = formatter_.chat_template().render_with_spans(content);
-    Encoding encoding = formatter_.tokenizer().encode_with_spans(rendered.text, Specials::without);
-    return {.tokens = std::move(encoding.ids), .is_target = overlapping(encoding.spans, rendered.assistant_spans)};
   }
 
   const SftRowOptions& options_;
@@ -125,6 +110,7 @@ void SftRowOptions::declare(OptionTable& table) {
   table.option("completion_only_loss", completion_only_loss,
                "Whether a row with a prompt and a completion is scored on the completion alone; it is when unset.");
   table.option("assistant_only_loss", assistant_only_loss, "Score only the assistant's turns of a chat.");
+  table.option("mask_history", mask_history, "Score only the last of those turns.");
 }
 
 SftExample make_sft_example(const Json& row, int64_t line, const SftRowOptions& options, const Formatter& formatter) {

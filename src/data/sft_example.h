@@ -16,6 +16,8 @@ struct SftRowOptions {
   std::string dataset_text_field = "text";
   std::optional<bool> completion_only_loss;
   bool assistant_only_loss = false;
+  /// Earlier answers stay targets until the row is cut, which needs to know the turns.
+  bool mask_history = false;
 
   void declare(OptionTable& table);
 };

@@ -19,6 +19,8 @@ struct Source {
   std::vector<std::string> patterns;
   std::string split = "train";
   Columns columns;
+  /// With it, this many rows are drawn, and repeated if the set has fewer.
+  std::optional<int64_t> samples;
   DownloadProgress progress;
 
   /// Whether it is a folder or on the hub. Throws InputError when there is no such data set.

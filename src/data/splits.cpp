@@ -27,8 +27,10 @@ void declare_columns(OptionTable& table, std::string& config, std::vector<std::s
 Reading reading_of(const Source& source, bool takes_unnamed = false) {
   std::vector<Path> files = source.files(takes_unnamed);
   const bool is_one_of_users = files.size() == 1 && std::filesystem::exists(source.name);
-  return {
-      .name = is_one_of_users ? files[0].string() : source.name, .files = std::move(files), .columns = source.columns};
+  return {.name = is_one_of_users ? files[0].string() : source.name,
+          .files = std::move(files),
+          .columns = source.columns,
+          .samples = source.samples};
 }
 
 /// The files that a job reads.
@@ -47,6 +49,9 @@ void check_options(const SplitOptions& options) {
             "Give a number below 1, or a whole number of rows.");
   refuse_if(options.val_size > 0 && !options.eval_dataset_name.empty(),
             "val_size and eval_dataset_name both name the evaluation rows.");
+  refuse_if(!options.eval_datasets.empty() && (options.val_size > 0 || !options.eval_dataset_name.empty()),
+            fmt::format("{} and eval_datasets both name the evaluation rows.",
+                        options.val_size > 0 ? "val_size" : "eval_dataset_name"));
   refuse_if(!options.datasets.empty() && !options.dataset_name.empty(),
             "dataset_name and datasets both name the rows.");
 }
@@ -96,7 +101,12 @@ Readings find_files(const SplitOptions& options, const Recipe& recipe, const Dat
   if (request.need != Need::evaluation || holds_out) {
     for (const Source& source : sources) readings.train.push_back(training_files(source));
   }
-  if (!options.eval_dataset_name.empty()) {
+  if (!options.eval_datasets.empty()) {
+    Mixture named;
+    for (const std::string& entry : options.eval_datasets) named.add_entry(entry, defaults);
+    if (!named.weights.empty()) throw InputError("an entry of eval_datasets has a fraction.", "Remove it.");
+    for (const Source& source : named.sources) readings.eval.push_back(reading_of(source));
+  } else if (!options.eval_dataset_name.empty()) {
     defaults.name = options.eval_dataset_name;
     defaults.split = options.dataset_test_split;
     if (defaults.name == sources[0].name) defaults.config = sources[0].config;
@@ -131,6 +141,15 @@ Dataset hold_out(Dataset& train, double val_size, double part, RandomKey key) {
   return {.source = train.source, .origins = train.origins, .rows = std::move(held).finish()};
 }
 
+/// No row is taken again before all have been.
+void draw_rows(Dataset& set, int64_t count, RandomKey key) {
+  const std::vector<int64_t> order = key.permutation(set.rows.size());
+  RowWriter out = set.rows.writer();
+  for (int64_t i = 0; i < count; ++i) out.add(set.rows[order[i % order.size()]]);
+  set.rows = std::move(out).finish();
+  set.thinning = 1;
+}
+
 class Preparation {
  public:
   Preparation(const SplitOptions& options, const Recipe& recipe, const DataRequest& request, Path scratch)
@@ -157,8 +176,13 @@ class Preparation {
       reading.bad_rows = options_.skip_bad_rows ? BadRows::skip : BadRows::fail_and_offer_skip;
       reading.scratch = scratch_;
       reading.sample_bytes = request_.need == Need::lengths ? sample_bytes : 0;
+      const std::optional<int64_t> samples = reading.samples;
+      if (!samples) reading.most_rows = options_.max_samples;
       RowStream rows(std::move(reading), sets.empty() ? Origins() : sets.back().origins);
       sets.push_back(recipe_.read(rows));
+      if (!samples) continue;
+      draw_rows(sets.back(), std::min(*samples, options_.max_samples.value_or(*samples)),
+                RandomKey(request_.seed).with("num_samples"));
     }
     return sets;
   }
@@ -229,6 +253,8 @@ void SplitOptions::declare(OptionTable& table) {
                "Reach those shares by repeating rows, and not by leaving some out.");
   table.option("eval_dataset_name", eval_dataset_name, "A data set to evaluate on, in place of that split.")
       .alias("eval_dataset");
+  table.option("eval_datasets", eval_datasets, "In its place, a list like that of datasets.").verbatim();
+  table.option("max_samples", max_samples, "Read only this many rows from the start of each set.").at_least(1);
   table.option("val_size", val_size, "Training rows to hold out for evaluation: a share below 1, or a count.")
       .at_least(0);
   table.option("skip_bad_rows", skip_bad_rows, "Leave out rows that cannot be used, and list them, rather than stop.");

@@ -43,7 +43,9 @@ struct SplitOptions {
   std::vector<double> dataset_weights;
   bool dataset_oversampling = false;
   std::string eval_dataset_name;
+  std::vector<std::string> eval_datasets;
   double val_size = 0;
+  std::optional<int64_t> max_samples;
   bool skip_bad_rows = false;
   std::string dataset_cache_dir;
 
@@ -53,7 +55,9 @@ struct SplitOptions {
     return !datasets.empty() || (!dataset_name.empty() && !dataset_name[0].empty());
   }
   /// Whether the user named evaluation rows, by a file or by a share of the training rows.
-  [[nodiscard]] bool names_eval_rows() const { return !eval_dataset_name.empty() || val_size > 0; }
+  [[nodiscard]] bool names_eval_rows() const {
+    return !eval_dataset_name.empty() || !eval_datasets.empty() || val_size > 0;
+  }
 };
 
 /// How a method prepares its rows.

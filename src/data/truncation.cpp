@@ -10,6 +10,7 @@
 #include "data/packing.h"
 #include "data/row_tally.h"
 #include "data/targets.h"
+#include "data/turns.h"
 
 namespace burnish {
 namespace {
@@ -32,8 +33,15 @@ class Cutter {
     for (Example& example : row) {
       cut_prompt(example, losses);
       cut_completion(example, losses);
+      longest_ = std::max(longest_, example.length());
+    }
+    if (limits_.mode == Truncation::balanced && limits_.max_length) cut_balanced(row, losses);
+    for (Example& example : row) {
+      if (limits_.masks_history) mask_history(example);
       cut_whole(example, losses);
       cut_source(example, losses);
+      if (limits_.trains_on_prompts && has_targets({&example, 1}))
+        std::fill(example.is_target.begin() + 1, example.is_target.end(), 1);
     }
 
     const int64_t line = row.front().line;
@@ -111,8 +119,24 @@ class Cutter {
     keep_start(example, prompt + *limits_.max_completion_length, losses);
   }
 
-  void cut_whole(Example& example, Losses& losses) {
-    longest_ = std::max(longest_, example.length());
+  void cut_balanced(Row& row, Losses& losses) const {
+    const Row whole = row;
+    if (row.size() == 1) {
+      cut_turns(row[0], *limits_.max_length, limits_.masks_history);
+    } else {
+      cut_pair(row, *limits_.max_length);
+    }
+    for (size_t i = 0; i < row.size(); ++i) {
+      if (row[i].length() == whole[i].length()) continue;
+      losses.whole = true;
+      const auto ends = [&](const Example& example) {
+        return learns_to_stop(example, turns_of(example).back().answer_begin, stop_tokens_);
+      };
+      losses.stop = losses.stop || (ends(whole[i]) && !ends(row[i]));
+    }
+  }
+
+  void cut_whole(Example& example, Losses& losses) const {
     const int64_t limit = limits_.max_length.value_or(example.length());
     if (example.length() <= limit) return;
     losses.whole = true;
@@ -149,9 +173,12 @@ class Cutter {
 
 }  // namespace
 
-void declare_truncation_mode(OptionTable& table, Truncation& mode) {
-  table.choice("truncation_mode", mode, {{"keep_start", Truncation::keep_start}, {"keep_end", Truncation::keep_end}},
-               "Which part of a longer row is kept.");
+void declare_truncation_mode(OptionTable& table, Truncation& mode, bool can_keep_end, const char* usual) {
+  std::vector<std::pair<std::string, Truncation>> modes = {{usual, Truncation::keep_start},
+                                                           {"balanced", Truncation::balanced}};
+  if (can_keep_end) modes.insert(modes.begin() + 1, {"keep_end", Truncation::keep_end});
+  table.choice("truncation_mode", mode, modes,
+               "What becomes of a longer row. balanced shortens a prompt and its answer as LLaMA-Factory does.");
 }
 
 void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const TokenId> stop_tokens) {

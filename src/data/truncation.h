@@ -10,14 +10,25 @@
 namespace burnish {
 
 /// Which part of an example that is too long is kept.
-enum class Truncation { keep_start, keep_end };
+enum class Truncation {
+  keep_start,
+  keep_end,
+  /// LLaMA-Factory's rule: turn by turn, a prompt and its answer share the room that is left, and each keeps its start.
+  balanced,
+};
 
-void declare_truncation_mode(OptionTable& table, Truncation& mode);
+/// `usual` is the name of `keep_start`.
+void declare_truncation_mode(OptionTable& table, Truncation& mode, bool can_keep_end = true,
+                             const char* usual = "keep_start");
 
 /// How long the examples of a data set may be.
 struct LengthLimits {
   std::optional<int64_t> max_length;
   Truncation mode = Truncation::keep_start;
+  /// Only the last answer stays a target, and a balanced cut starts from that turn.
+  bool masks_history = false;
+  /// Every token that is left becomes a target.
+  bool trains_on_prompts = false;
   /// A prompt, which is all before the first target, keeps this many of its last tokens.
   std::optional<int64_t> max_prompt_length;
   /// What follows the prompt keeps this many of its first tokens.

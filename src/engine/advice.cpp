@@ -129,7 +129,7 @@ std::function<void(Variant&)> with_adapters(const Demand& demand, TuningOptions 
 
 void add_precisions(const Demand& demand, const TuningOptions* tuning, std::vector<Change>& all) {
   const Blueprint& policy = *demand.roles[0].blueprint;
-  const bool trains_all = tuning != nullptr && policy.tuning.trains && !policy.tuning.lora;
+  const bool trains_all = tuning != nullptr && policy.tuning.trains && !policy.tuning.lora && !policy.tuning.is_frozen;
   if (demand.runtime.dtype() == at::kFloat) {
     all.push_back({"dtype", "bfloat16", [](Variant& job) { job.demand.runtime.named_dtype = at::kBFloat16; }, true});
   }
@@ -139,7 +139,7 @@ void add_precisions(const Demand& demand, const TuningOptions* tuning, std::vect
   }
   const std::function<void(Variant&)> adapt = trains_all ? with_adapters(demand, *tuning) : [](Variant&) {};
   if (trains_all) all.push_back({"use_peft", "true", adapt, true});
-  if (demand.runtime.quantization || policy.config.quantized) return;
+  if (demand.runtime.quantization || policy.config.quantized || policy.tuning.is_frozen) return;
   const auto quantize = [adapt](Variant& job) {
     adapt(job);
     job.demand.runtime.quantization.four_bits = true;

@@ -58,6 +58,16 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
     if (config.encoder) tuning.lora->set_task("SEQ_2_SEQ_LM");
     tuning.check_names = true;
   }
+  if (trains && training->freeze.layers) {
+    if (tuning.lora) {
+      throw InputError("freeze_trainable_layers trains the model's own weights, but the job has an adapter.",
+                       "Leave one of them out, or fold the adapter in with `burnish merge`.");
+    }
+    tuning.is_frozen = training->freeze.rule(config);
+  } else if (trains &&
+             (!training->freeze.extra_modules.empty() || training->freeze.modules != FreezeOptions().modules)) {
+    throw InputError("modules are named to train, but freeze_trainable_layers is not set.", "Set it too.");
+  }
   choose_head(head, files, config, tuning);
   return tuning;
 }
@@ -89,6 +99,7 @@ std::string fingerprint_weights(const Blueprint& blueprint, bool trained) {
 void TuningOptions::declare(OptionTable& table) {
   table.option("use_peft", use_peft, "Train a LoRA adapter on a frozen model, and not the model's own weights.");
   lora.declare(table);
+  freeze.declare(table);
 }
 
 Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head)
@@ -96,7 +107,9 @@ Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training, std:
       config(read_config(files.base)),
       tuning(tuning_for(files, config, training, head)),
       model(build_model(files, config, tuning)),
-      weights(files, config, tuning, model) {}
+      weights(files, config, tuning, model) {
+  if (tuning.is_frozen) training->freeze.check(model, config);
+}
 
 std::set<std::string> Blueprint::shared_with(const Blueprint& other) const {
   const auto frozen_in_base = [](const Blueprint& blueprint) {

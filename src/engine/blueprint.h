@@ -10,6 +10,7 @@
 #include "engine/weight_files.h"
 #include "model/builder.h"
 #include "model/config.h"
+#include "model/freeze.h"
 
 namespace burnish {
 
@@ -17,6 +18,7 @@ namespace burnish {
 struct TuningOptions {
   bool use_peft = false;
   LoraOptions lora;
+  FreezeOptions freeze;
   bool disable_dropout = false;
   std::optional<double> balance_weight;
   /// For a job that only evaluates: it has the same loss, but trains and adds no weight.

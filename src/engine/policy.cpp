@@ -53,8 +53,12 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
 
 void Policy::save(const Path& folder) const {
   const auto& [files, config, tuning, model, weights] = blueprint_;
-  if (tuning.value_head) store_.save_weights(folder, value_head_stem, is_in_value_head);
-  store_.save_weights(folder, tuning.lora ? adapter_stem : model_stem, std::not_fn(is_in_value_head));
+  const bool is_adapter = tuning.lora.has_value();
+  if (tuning.value_head)
+    store_.save_weights(folder, value_head_stem, [](const WeightSpec& spec) { return is_in_value_head(spec.name); });
+  store_.save_weights(folder, is_adapter ? adapter_stem : model_stem, [&](const WeightSpec& spec) {
+    return (spec.trained || !is_adapter) && !is_in_value_head(spec.name);
+  });
   if (!placement().ranks.leads()) return;
   // The config goes last: a folder is a model, or an adapter, only once it is there.
   if (tuning.lora) {

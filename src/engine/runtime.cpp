@@ -78,7 +78,7 @@ const Kernels& RuntimeOptions::kernels_on(at::Device where) const {
 void declare_dtype(OptionTable& table, std::optional<DType>& dtype, std::string help) {
   std::vector<std::pair<std::string, std::optional<DType>>> values = {{"auto", std::nullopt}};
   for (const DType type : {at::kFloat, at::kBFloat16, at::kHalf}) values.emplace_back(dtype_name(type), type);
-  table.choice("dtype", dtype, std::move(values), std::move(help)).alias("torch_dtype");
+  table.choice("dtype", dtype, std::move(values), std::move(help)).alias("torch_dtype", "infer_dtype");
 }
 
 void prepare_process() {

@@ -6,12 +6,10 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "data/formatter.h"
 #include "engine/merge.h"
 #include "method/quantized_base.h"
 #include "method/reference_files.h"
 #include "report/progress.h"
-#include "text/tokenizer_config.h"
 
 namespace burnish {
 namespace {
@@ -28,35 +26,56 @@ void drop_pad_that_ends_rows(Blueprint& blueprint, Console& console) {
       "So the saved config has no pad_token_id. For batches there, set it to an unused token.");
 }
 
+DType stored_dtype(const DecoderConfig& config) {
+  const Json name = config.json.value(has(config.json, "dtype") ? "dtype" : "torch_dtype", Json());
+  return name == "bfloat16" ? at::kBFloat16 : name == "float16" ? at::kHalf : at::kFloat;
+}
+
 }  // namespace
 
 void Merge::declare(OptionTable& table) {
   table.section("Model");
   model_.declare(table);
   quantization_.declare(table);
+  format_.declare(table);
   table.section("Output");
   output_.declare(table);
+  table.option("export_dir", export_dir_,
+               "LLaMA-Factory's name for output_dir. With it, dtype auto is the base's type.");
   declare_dtype(table, dtype_,
                 "The type of the merged weights. auto is float32: 16 bits round away part of a small update.");
 }
 
 void Merge::run(const Invocation& call) {
+  const bool exports = !export_dir_.empty();
+  if (!output_.folder.empty()) call.warn_without_effect({"export_dir"}, "output_dir is set");
+  if (output_.folder.empty()) output_.folder = export_dir_;
   if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
   Blueprint blueprint(files, nullptr, std::nullopt);
   if (blueprint.tuning.head == Head::score) drop_pad_that_ends_rows(blueprint, call.console);
   const Quantization quantization = settle_quantization(quantization_, blueprint, call);
+  // Unless it is to change, the tokenizer is only copied, and so may be of any kind.
+  std::optional<Formatter> formatter;
+  if (format_.template_name.empty() && format_.chat_template_path.empty() && format_.eos_token.empty()) {
+    call.warn_without_effect({"default_system", "enable_thinking", "preserve_thinking", "tool_format"},
+                             "no template is named");
+  } else {
+    formatter.emplace(files.tokenizer, format_);
+  }
   const OutputFolder output(output_, {files});
   output.refuse_to_lose_results();
   output.clear();
 
-  const DType dtype = dtype_.value_or(at::kFloat);
-  save_tokenizer(files.tokenizer, output.path(), {});
+  const DType dtype = dtype_.value_or(exports ? stored_dtype(blueprint.config) : at::kFloat);
+  formatter ? formatter->save(output.path()) : save_tokenizer(files.tokenizer, output.path(), {});
   if (const Path record = *files.adapter / reference_record_name; exists(record)) {
     write_file(output.path() / reference_record_name, read_file(record));
   }
   const MergeReport report = merge_adapter(blueprint, dtype, quantization, output.path());
+  if (formatter && blueprint.tuning.head == Head::tokens)
+    blueprint.save_stop_tokens(output.path(), formatter->stop_tokens());
   const bool dequantized = quantization || blueprint.config.quantized;
   call.console.note(fmt::format(
       "Folded {} into the {} weights of {}, and saved {} in {}.", counted(report.adapted_tensors, "low-rank update"),

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "data/formatter.h"
 #include "method/command.h"
 #include "method/model_options.h"
 #include "method/output_folder.h"
@@ -16,8 +17,10 @@ class Merge final : public Command {
 
  private:
   ModelOptions model_;
+  FormatOptions format_;
   Quantization quantization_;
   OutputOptions output_{.folder = ""};
+  std::string export_dir_;
   std::optional<DType> dtype_;
 };
 

@@ -12,6 +12,8 @@
 namespace burnish {
 namespace {
 
+constexpr const char* freeze_key = "choice of layers to train";
+
 Json identity_of(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows) {
   Json identity = {{"method", method.at("method")},
                    {"model's config", blueprint.config_fingerprint()},
@@ -25,6 +27,9 @@ Json identity_of(const Json& method, const TrainingOptions& options, const Bluep
                    {"quantisation", options.runtime.quantization.name()},
                    {"use_peft", blueprint.tuning.lora.has_value()}};
   identity.update(method);
+  if (const auto& [layers, modules, extra_modules] = options.tuning.freeze; layers) {
+    identity.update({{freeze_key, {*layers, modules, extra_modules}}, {"base model", blueprint.frozen_fingerprint()}});
+  }
   if (const auto& lora = blueprint.tuning.lora) {
     identity["base model"] = blueprint.frozen_fingerprint();
     for (const char* key : {"r", "lora_alpha", "use_rslora", "target_modules", "modules_to_save"}) {
@@ -135,7 +140,9 @@ Start find_start(const Json& method, const TrainingOptions& options, const Bluep
   if (!start) return {.state = fresh};
 
   const auto& [saved, checkpoint] = *start;
-  for (const auto& [name, value] : saved.identity.items()) {
+  Json identity = saved.identity;
+  identity.emplace(freeze_key, nullptr);
+  for (const auto& [name, value] : identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {
       throw InputError(
           fmt::format("{} is of a different job: its {} was {}, and is now {}.", checkpoint->string(), printable(name),

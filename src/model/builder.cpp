@@ -34,10 +34,11 @@ Weight ModelBuilder::base_weight(const std::string& module, const char* part, st
   // As in PEFT, a module to save is a copy with a name of its own, so it is no longer tied to anything.
   const bool is_copy = trains_whole(module);
   const std::string source = source_module + part;
+  const bool is_frozen = tuning_.lora ? !is_copy : tuning_.is_frozen && tuning_.is_frozen(source);
   Weight weight = declare(Start::checkpoint, source,
                           {.name = is_copy ? LoraConfig::tensor_prefix + module + part : source,
                            .shape = std::move(shape),
-                           .trained = tuning_.trains && (is_copy || !tuning_.lora),
+                           .trained = tuning_.trains && !is_frozen,
                            .use = is_copy ? WeightUse::other : use});
   modules_.push_back(module);
   model_.tensors.push_back({.name = module + part, .weight = weight});

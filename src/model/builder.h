@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -21,6 +22,8 @@ struct Tuning {
   bool trains = false;
   /// With it, the base is frozen.
   std::optional<LoraConfig> lora;
+  /// Without an adapter, it may name weights that are not trained.
+  std::function<bool(const std::string&)> is_frozen;
   /// Whether the adapter is new, so that a name which matches nothing is the user's slip.
   bool check_names = false;
   bool dropout = true;

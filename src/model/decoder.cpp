@@ -196,7 +196,7 @@ double balance_weight(const DecoderConfig& config, const Tuning& tuning) {
 
 std::vector<std::string> notes_on(const DecoderConfig& config, const Tuning& tuning) {
   std::vector<std::string> notes;
-  if (tuning.balance_weight && sparse_layers(config) == 0) {
+  if (tuning.balance_weight > 0 && sparse_layers(config) == 0) {
     notes.emplace_back("no effect, since the model has no experts: router_aux_loss_coef.");
   }
   if (tuning.trains && tuning.lora && tuning.lora->saved_without_dropout()) {

@@ -110,6 +110,9 @@ Tensor discopop(const Pairs& pairs, const PairSettings& with) {
 
 Tensor sft(const Pairs& pairs, const PairSettings& /*with*/) { return pairs.likelihood_loss_P; }
 
+/// The same with each pair counting alike, whatever its length.
+Tensor sft_norm(const Pairs& pairs, const PairSettings& /*with*/) { return -pairs.chosen.per_token_P(); }
+
 /// ORPO (Hong et al., 2024), with beta for its lambda.
 Tensor orpo(const Pairs& pairs, const PairSettings& with) {
   return -pairs.chosen.per_token_P() + with.beta * logistic(pairs.log_odds_ratio_P());
@@ -138,6 +141,7 @@ constexpr std::array losses = {
     PairLoss{.name = "apo_down", .loss_P = apo_down, .plain_ratios = true},
     PairLoss{.name = "discopop", .loss_P = discopop},
     PairLoss{.name = "sft", .loss_P = sft},
+    PairLoss{.name = "sft_norm", .loss_P = sft_norm, .reference_free = true},
     PairLoss{.name = "orpo", .loss_P = orpo, .plain_ratios = true, .reference_free = true},
     PairLoss{.name = "simpo", .loss_P = simpo, .smoothed = true, .plain_ratios = true, .reference_free = true},
 };

@@ -32,11 +32,10 @@ class WeightStore {
   void update(const Update& update);
   void clear_gradients();
 
-  /// Writes the trained weights, by their logical names and in the store's dtype. They pass through the ranks that
-  /// write them one at a time; see `save_tensors`.
-  /// `chosen` may leave some out, by name.
+  /// Writes the `chosen` weights, which must be dense, by their logical names and in the store's dtype. They pass
+  /// through the ranks that write them one at a time; see `save_tensors`.
   void save_weights(const Path& folder, const std::string& stem,
-                    const std::function<bool(const std::string&)>& chosen = nullptr) const;
+                    const std::function<bool(const WeightSpec&)>& chosen = &WeightSpec::trained) const;
   /// The same for what else a resume needs: "STATE/NAME" for the optimizer's tensors and, in 16 bits, "master/NAME".
   void save_state(const Path& folder, const std::string& stem) const;
   /// The inverse of those two, whatever placement wrote them.
@@ -53,7 +52,7 @@ class WeightStore {
   [[nodiscard]] bool holds(const StoredWeight& stored) const;
   /// Those that this rank holds, by name.
   [[nodiscard]] std::vector<StoredWeight*> trained();
-  [[nodiscard]] TensorToSave to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
+  [[nodiscard]] TensorToSave to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor, DType dtype,
                                      int stage) const;
   void save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
             bool shard_each) const;

@@ -12,16 +12,17 @@ namespace {
 std::string state_name(const std::string& state, const std::string& weight) { return state + "/" + weight; }
 
 /// Brings a tensor of that stage to one rank. The other ranks get nothing.
-Tensor collect(const Sharded& tensor, int stage, int writer, const Ranks& ranks) {
+/// Only its holders know how a frozen weight is kept, so it travels in `dtype`.
+Tensor collect(const Sharded& tensor, DType dtype, int stage, int writer, const Ranks& ranks) {
   const int me = ranks.all.rank();
   const int senders = tensor.whole ? 1 : ranks.replicas.size();
   if (me != writer) {
-    if (me >= ranks.at(stage, 0) && me < ranks.at(stage, senders)) ranks.all.send(tensor.held, writer).wait();
+    if (me >= ranks.at(stage, 0) && me < ranks.at(stage, senders)) ranks.all.send(tensor.held.to(dtype), writer).wait();
     return {};
   }
   if (tensor.whole && me == ranks.at(stage, 0)) return tensor.held;
 
-  Tensor all = at::empty({tensor.partition.all().size()}, tensor.options.device(at::kCPU));
+  Tensor all = at::empty({tensor.partition.all().size()}, dtype);
   for (int replica = 0; replica < senders; ++replica) {
     const Tensor run = tensor.whole ? all : tensor.partition.of(replica).of(all);
     if (ranks.at(stage, replica) == me) {
@@ -35,13 +36,13 @@ Tensor collect(const Sharded& tensor, int stage, int writer, const Ranks& ranks)
 
 }  // namespace
 
-TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
+TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor, DType dtype,
                                   int stage) const {
-  const auto make = [this, &tensor, stage, shape](int writer) {
-    const Tensor flat = collect(tensor, stage, writer, placement_.ranks);
+  const auto make = [this, &tensor, dtype, stage, shape](int writer) {
+    const Tensor flat = collect(tensor, dtype, stage, writer, placement_.ranks);
     return flat.defined() ? flat.view(shape) : flat;
   };
-  return {std::move(name), std::move(shape), tensor.options.dtype().toScalarType(), make};
+  return {std::move(name), std::move(shape), dtype, make};
 }
 
 void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
@@ -52,11 +53,11 @@ void WeightStore::save(const Path& folder, const std::string& stem, const std::v
 }
 
 void WeightStore::save_weights(const Path& folder, const std::string& stem,
-                               const std::function<bool(const std::string&)>& chosen) const {
+                               const std::function<bool(const WeightSpec&)>& chosen) const {
   std::vector<TensorToSave> tensors;
   for (const auto& [name, stored] : weights_) {
-    if (!stored.weight.trained() || (chosen && !chosen(name))) continue;
-    tensors.push_back(to_save(name, stored.weight.spec().shape, stored.value, stored.stages[0]));
+    if (!chosen(stored.weight.spec())) continue;
+    tensors.push_back(to_save(name, stored.weight.spec().shape, stored.value, dtype_, stored.stages[0]));
   }
   save(folder, stem, tensors, /*shard_each=*/false);
 }
@@ -67,11 +68,13 @@ void WeightStore::save_state(const Path& folder, const std::string& stem) const 
     if (!stored.weight.trained()) continue;
     const WeightSpec& spec = stored.weight.spec();
     const int stage = stored.stages[0];
-    if (dtype_ != at::kFloat) tensors.push_back(to_save(state_name("master", name), spec.shape, stored.master, stage));
+    if (dtype_ != at::kFloat)
+      tensors.push_back(to_save(state_name("master", name), spec.shape, stored.master, at::kFloat, stage));
     const std::vector<StatePart> parts = optimizer_.state_of(spec);
     for (size_t i = 0; i < parts.size(); ++i) {
       require(!holds(stored) || stored.state[i].held.defined(), "state is saved after an update");
-      tensors.push_back(to_save(state_name(parts[i].name, name), parts[i].shape, stored.state[i], stage));
+      tensors.push_back(
+          to_save(state_name(parts[i].name, name), parts[i].shape, stored.state[i], parts[i].dtype, stage));
     }
   }
   save(folder, stem, tensors, /*shard_each=*/true);

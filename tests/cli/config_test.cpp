@@ -10,6 +10,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsSupersetOf;
 using ::testing::UnorderedElementsAre;
 
 struct Configs : ::testing::Test {
@@ -176,6 +177,28 @@ TEST_F(Configs, AFaultNamesItsLine) {
   EXPECT_THAT(reading(deepspeed(R"({"gradient_clipping": 1, "gradient_clipping": 2})")), refuses("set again"));
   EXPECT_THAT(reading(deepspeed("\n")), refuses("ds.json: is empty"));
   EXPECT_THAT(reading({"--deepspeed", folder / "absent.json"}), refuses("deepspeed", "absent.json"));
+}
+
+TEST_F(Configs, TrlsLauncherFlagsBecomeOptions) {
+  const auto job = [&](const std::string& keys, const Words& flags = {}) {
+    return Words{folder.write("job.yaml", keys)} + flags;
+  };
+  EXPECT_THAT(
+      read(job("nproc_per_node: 4\nnnodes: 2\nmaster_port: 99\nmixed_precision: fp16\noffload_param_device: cpu")),
+      IsSupersetOf({"num_processes=8", "main_process_port=99", "fp16=true", "offload_params=true"}));
+  EXPECT_THAT(read(job("accelerate_config: zero2")), IsSupersetOf({"zero_stage=2", "bf16=true", "num_processes=8"}));
+  EXPECT_TRUE(wants_gpus);
+  EXPECT_THAT(read(job("accelerate_config: fsdp2\nnproc_per_node: 2")),
+              IsSupersetOf({"zero_stage=3", "num_processes=2"}));
+  EXPECT_THAT(read(job("num_processes: 3", {"--nproc_per_node", "2"})), ElementsAre());
+  EXPECT_THAT(reading({"--num_processes", "3", "--nproc_per_node", "2"}), refuses("nproc_per_node", "given as \"3\""));
+}
+
+TEST_F(Configs, TheKeyEnvSetsVariables) {
+  const Path job = folder.write("job.yaml", "env:\n  BURNISH_TEST_NUMBER: 0\n  BURNISH_TEST_TEXT: a b\n");
+  run_ok(Words{"inspect", "sft", job} + tiny("llama2"));
+  EXPECT_STREQ(std::getenv("BURNISH_TEST_NUMBER"), "0");
+  EXPECT_STREQ(std::getenv("BURNISH_TEST_TEXT"), "a b");
 }
 
 }  // namespace

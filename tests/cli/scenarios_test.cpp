@@ -18,9 +18,9 @@ Words command_of(const Path& recipe, const std::map<std::string, std::string>& r
   Words words;
   for (std::string word; command >> word;) {
     if (word == "\\") continue;
-    words.push_back(replacements.contains(word) ? replacements.at(word)
-                    : word.ends_with(".yaml")   ? (recipe / word).string()
-                                                : word);
+    words.push_back(replacements.contains(word)                 ? replacements.at(word)
+                    : word.ends_with(".yaml") || word == "data" ? (recipe / word).string()
+                                                                : word);
   }
   return words;
 }
@@ -96,14 +96,16 @@ class PreferenceRecipes : public PreferenceJobs, public ::testing::WithParamInte
   void expect_one_ranks_result(const std::string& name, const Path& start, const Words& change, int global_batch,
                                const std::string& layout) {
     const Path recipe = source_path("examples") / name;
-    const Words job = command_of(recipe, {{"DIR", start}, {"PAIRS", rows}}) + change +
-                      Words{"--overwrite_output_dir", "--output_dir"};
+    expect_one_ranks_result(command_of(recipe, {{"DIR", start}, {"PAIRS", rows}}) + change, global_batch, layout);
+  }
 
+  void expect_one_ranks_result(const Words& command, int global_batch, const std::string& layout) {
+    const Words job = command + Words{"--overwrite_output_dir", "--output_dir"};
     EXPECT_THAT(run_ok(job + Words{folder / "many", "--device", GetParam()}).err, ::testing::HasSubstr(layout));
     run_ok(job + Words{folder / "one", "--device", "cpu", "--num_processes", "1", "--gradient_accumulation_steps", "1",
                        "--batch_size", std::to_string(global_batch)});
     // The files ask for 16 bits, so weights may differ by the last place of that.
-    EXPECT_TRUE(same_weights(folder / "many", folder / "one", 0x1p-7)) << ::testing::PrintToString(change);
+    EXPECT_TRUE(same_weights(folder / "many", folder / "one", 0x1p-7)) << ::testing::PrintToString(command);
     for (const std::string key : {"loss", "grad_norm", "eval_loss"}) {
       const std::vector<Json> expected = logged(folder / "one", key);
       const std::vector<Json> actual = logged(folder / "many", key);
@@ -137,10 +139,29 @@ TEST_P(PreferenceRecipes, ShardedDpo) {
   const auto layout = [](int ranks) {
     return fmt::format("Layout: {} ranks on {}, ZeRO stage 3, weights on the host", ranks, GetParam());
   };
-  expect_one_ranks_result("sharded-dpo", model("llama3"), {}, 16, layout(8));
-  for (const Words& change : {Words{"--loss_type", "orpo"}, Words{"--loss_type", "simpo", "--dtype", "float16"}}) {
-    expect_one_ranks_result("sharded-dpo", model("llama3"), change + Words{"--num_processes", "2"}, 4, layout(2));
-  }
+  const Path start = golden_path("factory/model");
+  expect_one_ranks_result("sharded-dpo", start, {}, 16, layout(8));
+  EXPECT_TRUE(exists(folder / "many/report.html"));
+  expect_one_ranks_result("sharded-dpo", start, {"pref_loss=orpo", "num_processes=2"}, 4, layout(2));
+
+  const Path recipe = source_path("examples/sharded-dpo");
+  const Path own = folder.write("own.json", R"({"format_user": "<|im_start|>{{content}}<|im_end|>"})");
+  Words flags = {"train",
+                 "--config_file",
+                 recipe / "../mixtral-qlora/fsdp.yaml",
+                 "--model_name_or_path",
+                 start,
+                 "--dataset_dir",
+                 recipe / "data",
+                 "--template",
+                 own};
+  std::istringstream rest(
+      "--stage dpo --do_train --finetuning_type full --dpo_beta 0.1 --pref_loss simpo --dataset pairs --split train "
+      "--cutoff_len 128 --max_length 1024 --max_new_tokens 512 --use_fast_tokenizer --fp16 --overwrite_cache "
+      "--per_device_train_batch_size 1 --gradient_accumulation_steps 2 --learning_rate 5e-6 --num_train_epochs 1.0 "
+      "--val_size 0.1 --evaluation_strategy steps --eval_steps 500 --num_processes 2");
+  for (std::string word; rest >> word;) flags.push_back(word);
+  expect_one_ranks_result(flags, 4, layout(2));
 }
 
 class PpoRecipe : public PreferenceJobs, public ::testing::WithParamInterface<std::string> {

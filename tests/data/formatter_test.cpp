@@ -61,7 +61,7 @@ TEST_F(Formatting, AnotherModelLendsItsTemplateAndItsEos) {
   tiny.write(folder / "lender");
   tiny.config = {{"eos_token", "</s>"}};
   set("chat_template_path", folder / "lender");
-  EXPECT_EQ(formatter().chat_template().source(), testing::tiny_template);
+  EXPECT_THAT(show(chat_line({"q"})), ElementsAre("<turn>[user:q<end>\n]"));
   EXPECT_THAT(stop_tokens(formatter()), ElementsAre("<end>"));
 }
 

@@ -15,7 +15,7 @@ from json_lines import read_rows
 from online import peer
 from online.cases import GROUPS, Case, write_inputs, write_rollouts
 from online.rollouts import batches, reward_function
-from parity import _online_options, _online_rewards
+from parity import _online_rewards
 from parity._bounds import Verdict, weight_error
 from parity.preferences import worst_of
 from preference.rows import Rows
@@ -94,5 +94,4 @@ def main() -> None:
                 verdict.add(case.name, compare(case, Path(scratch), earlier))
             verdict.end_group(group)
     _online_rewards.compare(verdict)
-    _online_options.compare(verdict)
     verdict.close()

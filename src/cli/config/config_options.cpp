@@ -91,14 +91,17 @@ void demand_gpus(const Setting& key, OptionTable& table, bool computes) {
 void ConfigOptions::declare(OptionTable& table) {
   table.section("Other tools' configs");
   table.option("config_file", accelerate_, "A YAML file of accelerate. The job's own options beat it.");
-  table.option("deepspeed", deepspeed_, "DeepSpeed's config, as a JSON file or as JSON.");
+  table.option("deepspeed", deepspeed_, "DeepSpeed's config, as a JSON file or as JSON.")
+      .alias("deepspeed_config_file");
   table.option("fsdp", fsdp_, "true, or transformers' words: full_shard, shard_grad_op, no_shard, offload and so on.")
       .or_bare();
   table.option("fsdp_config", fsdp_config_, "FSDP's settings, as a JSON file or as JSON.");
-  table.option("use_cpu", use_cpu_, "Set device to cpu, unless it is given.");
+  table.option("use_cpu", use_cpu_, "Set device to cpu, unless it is given.").alias("cpu");
+  launcher_.declare(table);
 }
 
 ConfigOptions::Summary ConfigOptions::apply(OptionTable& table, int ranks, bool computes) const {
+  launcher_.apply(table);
   if (use_cpu_ && !table.given("device")) table.apply({.name = "device", .values = {"cpu"}});
 
   Translation translation;

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/options.h"
+#include "cli/config/launcher_flags.h"
 
 namespace burnish {
 
@@ -29,6 +29,7 @@ class ConfigOptions {
   std::vector<std::string> fsdp_;
   std::string fsdp_config_;
   bool use_cpu_ = false;
+  LauncherFlags launcher_;
 };
 
 }  // namespace burnish

@@ -13,14 +13,17 @@ void LaunchOptions::declare(OptionTable& table) {
       .at_least(1)
       .at_most(most_ranks);
   table.option("num_machines", num_machines, "The machines that share them equally. Run the command on each.")
+      .alias("nnodes")
       .at_least(1)
       .at_most(most_ranks);
-  table.option("machine_rank", machine_rank, "Which of those machines this is.").at_least(0);
-  table.option("main_process_ip", main_process_ip, "The address or name of machine 0. One machine needs none.");
+  table.option("machine_rank", machine_rank, "Which of those machines this is.").alias("node_rank").at_least(0);
+  table.option("main_process_ip", main_process_ip, "The address or name of machine 0. One machine needs none.")
+      .alias("master_addr");
   table
       .option(
           "main_process_port", main_process_port,
           fmt::format("The port on which ranks meet. 0 takes a free one, or {} across machines.", default_main_port))
+      .alias("master_port")
       .at_least(0)
       .at_most(65535);
   table.option("ddp_timeout", ddp_timeout, "Seconds to wait for a rank before the job is given up.")

@@ -1,0 +1,1 @@
+"""Comparisons with LLaMA-Factory, which run in its own environment."""

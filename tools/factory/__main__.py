@@ -1,0 +1,3 @@
+from runner import run_modules
+
+run_modules("factory")

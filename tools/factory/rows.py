@@ -1,0 +1,63 @@
+"""Token ids and masks of LLaMA-Factory's demo sets, under each named template."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from transformers import AutoTokenizer
+
+from factory._peer import Keys, run_ours, their_rows
+from parity._bounds import Verdict
+from paths import SAMPLES
+
+# Each template's tokenizer. The samples have none of Llama 3, so Qwen's gets its control tokens.
+TOKENIZERS = {
+    "llama2": "llama2",
+    "llama3": "qwen2.5",
+    "mistral": "mistral-32000",
+    "qwen": "qwen2.5",
+    "qwen3": "qwen3",
+    "qwen3_nothink": "qwen3",
+    "chatml": "qwen2.5",
+    "alpaca": "llama2",
+    "default": "mistral-v0.3",
+}
+CONFIGS = {"llama2": "Llama-2-7B", "qwen2.5": "Qwen2.5-0.5B-Instruct", "qwen3": "Qwen3-0.6B"}
+LLAMA3_TOKENS = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"]
+
+JOBS: dict[str, Keys] = {
+    "tools": {"dataset": "glaive_toolcall_en_demo"},
+    "tools, cut": {"dataset": "glaive_toolcall_en_demo", "cutoff_len": 200},
+    "last turn": {"dataset": "glaive_toolcall_en_demo", "cutoff_len": 300, "mask_history": True},
+    "pairs": {"stage": "dpo", "dataset": "dpo_en_demo", "cutoff_len": 512},
+    "labels": {"stage": "kto", "dataset": "kto_en_demo", "cutoff_len": 512},
+}
+
+
+def model_folder(template: str, scratch: Path) -> Path:
+    name, folder = TOKENIZERS[template], scratch / template
+    shutil.copytree(SAMPLES / "tokenizers" / name, folder)
+    shutil.copy(SAMPLES / "configs" / CONFIGS.get(name, "Mistral-7B-Instruct-v0.3") / "config.json", folder)
+    if template == "llama3":
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        tokenizer.add_special_tokens({"bos_token": "<|begin_of_text|>", "extra_special_tokens": LLAMA3_TOKENS})
+        tokenizer.save_pretrained(folder)
+    return folder
+
+
+def main() -> None:
+    verdict = Verdict()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for template in TOKENIZERS:
+            model = model_folder(template, scratch)
+            for name, job in JOBS.items():
+                data = str(SAMPLES / "datasets" / "llamafactory")
+                keys = {"model_name_or_path": str(model), "template": template, "dataset_dir": data} | job
+                ours, theirs = run_ours("inspect train", keys, scratch), their_rows(keys, scratch)
+                unequal = [at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b]
+                errors = {"unequal": float(len(unequal)), "missing": float(abs(len(ours) - len(theirs)))}
+                verdict.add(f"{template}: {len(theirs)} of {name}", errors)
+                if unequal:
+                    print(f"the first is row {unequal[0] + 1}")
+    verdict.close()

@@ -12,6 +12,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/completion.h"
+#include "cli/settings.h"
 #include "core/error.h"
 #include "core/strings.h"
 
@@ -191,9 +192,12 @@ std::string names_with(Option::Effect effect, const OptionTable& table, std::str
 }
 
 std::string introduction(const CommandEntry& entry) {
-  return fmt::format("{}\n{}\nusage:   burnish {} [FILE.yaml] {}[--option value ...]\n{}", entry.summary,
-                     entry.make ? "" : wrapped(std::string(other_keys), 0, screen_width), entry.name,
-                     entry.make ? "" : "[key=value ...] ", example_of(entry, "example: "));
+  const char* arguments = !entry.make ? "[FILE.yaml] [key=value ...]"
+                          : PreparedCommand(entry).table.find(positional_option) != nullptr ? "RUN..."
+                                                                                            : "[FILE.yaml]";
+  return fmt::format("{}\n{}\nusage:   burnish {} {} [--option value ...]\n{}", entry.summary,
+                     entry.make ? "" : wrapped(std::string(other_keys), 0, screen_width), entry.name, arguments,
+                     example_of(entry, "example: "));
 }
 
 std::string overview(const CommandEntry& entry, const OptionTable& table) {
@@ -305,7 +309,8 @@ std::vector<std::string> usual_options(const CommandEntry& entry) {
       {"chat", "model_name_or_path system_prompt max_new_tokens temperature top_p seed load_in_4bit"},
       {"score", "model_name_or_path dataset_name load_in_4bit json"},
   };
-  if (const auto known = usual.find(verb_of(entry)); known != usual.end()) return words_of(known->second);
+  if (const auto known = usual.find(entry.make ? verb_of(entry) : "train"); known != usual.end())
+    return words_of(known->second);
   std::vector<std::string> in_example;
   for (const std::string& word : words_of(entry.example)) {
     if (word.starts_with("--")) in_example.push_back(word.substr(2));

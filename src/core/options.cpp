@@ -298,7 +298,8 @@ void OptionTable::apply(const Setting& setting) {
     if (option->is_none(setting) && !option->is_optional) return;
     option->assign(*option, setting);
     if (option->spell) option->value = option->spell(*option, setting);
-    option->given = true;
+    // Only this tells a text that is null from an empty one.
+    option->given = option->kind != Option::Kind::text || !option->is_none(setting);
     option->place = setting.place;
   } catch (const InputError& error) {
     if (setting.place.empty()) throw;

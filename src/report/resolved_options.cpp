@@ -16,11 +16,12 @@ namespace {
 
 constexpr std::string_view heading = "# The options of a job of Burnish";
 
-constexpr std::array<std::string_view, 7> left_out = {
-    // What these said is in the other options.
-    "config_file", "deepspeed", "fsdp", "fsdp_config",
-    // These belong to one start of the job.
-    "resume_from_checkpoint", "overwrite_output_dir", "json"};
+constexpr auto left_out = std::to_array<std::string_view>({// What these said is in the other options.
+                                                           "config_file", "deepspeed", "fsdp", "fsdp_config",
+                                                           "accelerate_config", "nproc_per_node", "mixed_precision",
+                                                           "offload_optimizer_device", "offload_param_device",
+                                                           // These belong to one start of the job.
+                                                           "resume_from_checkpoint", "overwrite_output_dir", "json"});
 
 bool is_secret(std::string_view name) {
   constexpr std::array endings = {"hub_token", "hf_token", "auth_token", "access_token",
@@ -54,7 +55,8 @@ Json plain_numbers(const std::vector<double>& values) {
 }
 
 Json value_of(const Option& option) {
-  if (option.value.empty() && option.is_optional) return nullptr;
+  const bool is_empty_text = option.given && option.kind == Option::Kind::text;
+  if (option.value.empty() && option.is_optional && !is_empty_text) return nullptr;
   switch (option.kind) {
     case Option::Kind::boolean:
       return read_as<bool>(option);

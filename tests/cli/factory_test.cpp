@@ -91,6 +91,14 @@ TEST_F(FactoryJobs, SetsAreMixedAndEvaluated) {
             logged(output, "eval_loss").at(0)["eval_loss"]);
 }
 
+TEST_F(FactoryJobs, TheSavedOptionsRunTheJobAsAMethodsOwn) {
+  const Json keys =
+      sft({{"template", "qwen"}, {"default_system", ""}, {"dataset", "tools,alpaca"}, {"cutoff_len", 99}});
+  const Path first = train("first", keys, {"--nproc_per_node", "1"});
+  run_ok({"sft", first / "options.yaml", "--output_dir", folder / "again"});
+  EXPECT_TRUE(same_run(folder / "again", first));
+}
+
 TEST_F(FactoryJobs, AJobGoesOnFromItsCheckpointsUnasked) {
   const Json keys = sft({{"lr_scheduler_type", "constant"}, {"per_device_train_batch_size", 1}});
   train("twice", keys);

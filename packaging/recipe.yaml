@@ -10,6 +10,9 @@ source:
 build:
   # This Clang takes headers and libraries from its own prefix first, as it does under ./dev.
   merge_build_and_host_envs: true
+  dynamic_linking:
+    # glibc is the system's.
+    missing_dso_allowlist: [libc.so.6, libdl.so.2, libm.so.6, libpthread.so.0, librt.so.1]
   python:
     # It links no Python, so one build serves every version.
     version_independent: true

@@ -81,6 +81,7 @@ class Offers {
 
   [[nodiscard]] std::string lines() const {
     std::vector<std::string> all;
+    all.reserve(meanings_.size());
     for (const auto& [word, meaning] : meanings_) all.push_back(fmt::format("{}\t{}", word, meaning));
     return wants_files_ ? ":files" : fmt::to_string(fmt::join(all, "\n"));
   }

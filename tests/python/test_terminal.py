@@ -68,7 +68,7 @@ class Colours(Jobs):
 class Shells(Jobs):
     # What is typed, and the words that the shell then runs.
     LINES = [
-        ("sft --truncation_mode=\te\t", "sft|--truncation_mode=keep_end"),
+        ("sft --bnb_4bit_quant_type=\tn\t", "sft|--bnb_4bit_quant_type=nf4"),
         ("pl\tgr\t--num_generations_e\t2 --dtype b\t", "plan|grpo|--num_generations_eval|2|--dtype|bfloat16"),
         ("sft my\t--kernels=p\t--output_dir=my\t", "sft|my job.yaml|--kernels=plain|--output_dir=my job.yaml"),
         (

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import logging
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,7 @@ def their_rows(keys: Keys, scratch: Path) -> list[Row]:
 
 
 def their_steps(keys: Keys, scratch: Path) -> list[Row]:
+    shutil.rmtree(scratch / "theirs", ignore_errors=True)
     with quiet():
         run_exp(complete(keys, scratch))
     history = json.loads((scratch / "theirs" / "trainer_state.json").read_text())["log_history"]

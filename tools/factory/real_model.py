@@ -4,15 +4,16 @@ import json
 import tempfile
 from pathlib import Path
 
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
 from factory._peer import Keys, our_steps, their_steps
 from parity._bounds import Verdict, step_errors
 from paths import SAMPLES
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMON: Keys = {
-    "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "template": "chatml",
     "dataset_dir": str(SAMPLES / "datasets" / "llamafactory"),
-    "cache_dir": None,
     "cutoff_len": 256,
     "per_device_train_batch_size": 2,
     "disable_shuffling": True,
@@ -32,8 +33,12 @@ def main() -> None:
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        # LLaMA-Factory computes in the type that the weights are stored in, and bf16 would hide a small fault.
+        AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32").save_pretrained(scratch / "model")
+        AutoTokenizer.from_pretrained(MODEL).save_pretrained(scratch / "model")
         for name, job in JOBS.items():
-            ours, theirs = our_steps(COMMON | job, scratch), their_steps(COMMON | job, scratch)
+            keys = COMMON | {"model_name_or_path": str(scratch / "model")} | job
+            ours, theirs = our_steps(keys, scratch), their_steps(keys, scratch)
             # New adapters start from other random values, which show in the norm but not in the first loss.
             is_full = "finetuning_type" in job
             errors = step_errors(ours, theirs, ["loss", "learning_rate", *["grad_norm"] * is_full])

@@ -17,6 +17,7 @@ from ._commands import (
     rloo,
     score,
     sft,
+    train,
 )
 from ._errors import BurnishError, InputError
 from ._trainer import Rollout, Trainer
@@ -44,4 +45,5 @@ __all__ = [
     "rloo",
     "score",
     "sft",
+    "train",
 ]

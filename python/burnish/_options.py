@@ -66,11 +66,16 @@ def as_text(value: Any) -> str:
     return "None" if value is None else os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def as_arguments(options: Mapping[str, Any], scratch: Path, functions: dict[str, RewardFunction]) -> list[str]:
+def as_arguments(
+    command: str, options: Mapping[str, Any], scratch: Path, functions: dict[str, RewardFunction]
+) -> list[str]:
     """The command line for these options. Rows go into files in `scratch`, and callables into `functions`."""
     settings: dict[str, Any] = {}
     for name, value in options.items():
-        if name in ROW_OPTIONS or name in ROW_OPTIONS.values():
+        if name in ROW_OPTIONS and command.endswith("train"):
+            # LLaMA-Factory's jobs name entries of dataset_info.json.
+            settings[name] = value
+        elif name in ROW_OPTIONS or name in ROW_OPTIONS.values():
             if value is not None:
                 settings[ROW_OPTIONS.get(name, name)] = as_file(value, scratch / name)
         elif name == "reward_funcs" and value is not None:
@@ -81,7 +86,7 @@ def as_arguments(options: Mapping[str, Any], scratch: Path, functions: dict[str,
             settings[name] = value
     if any("wandb" in str(settings.get(name)) for name in ("report_to", "log_with")):
         settings.setdefault("report_python", sys.executable)
-    arguments = []
+    arguments = command.split()
     for name, value in settings.items():
         items = [as_text(item) for item in value] if isinstance(value, (list, tuple, set)) else [as_text(value)]
         # Only the first item can be bound to its option, where nothing in it is taken for another.

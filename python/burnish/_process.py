@@ -85,7 +85,7 @@ class Program:
             try:
                 self._results, given = Path(scratch, "results"), Path(scratch, "input")
                 given.write_text(text, encoding="utf-8")
-                words = [program, *command.split(), *as_arguments(options, Path(scratch), self._functions), "--json"]
+                words = [program, *as_arguments(command, options, Path(scratch), self._functions), "--json"]
                 variables = {"BURNISH_DRIVER": str(theirs.fileno())} | ({"BURNISH_OPEN_LOOP": "1"} if open_loop else {})
                 with given.open("rb") as stdin, self._results.open("wb") as stdout:
                     self._child = subprocess.Popen(

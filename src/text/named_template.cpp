@@ -99,13 +99,32 @@ class Writer {
   Example example;
 
  private:
-  /// Older SentencePiece pipelines put a space before any text. Like transformers, a piece that has one gets no other.
+  [[nodiscard]] std::vector<TokenId> plainly(std::string_view text) const {
+    return tokenizer_.encode(text, Specials::without);
+  }
+
+  /// Older SentencePiece pipelines put a space before any text, even one that has it.
+  [[nodiscard]] bool doubles_spaces() const {
+    const std::vector<TokenId> letter = plainly("a");
+    return !letter.empty() && tokenizer_.token(letter[0]).starts_with("▁") && plainly(" a") != letter;
+  }
+
+  /// As in transformers, a space at the start or after an added token gets no second one.
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const {
-    const auto plainly = [&](std::string_view part) { return tokenizer_.encode(part, Specials::without); };
-    const bool starts_with_space = text.size() > 1 && text[0] == ' ';
-    const std::vector<TokenId> letter = starts_with_space ? plainly("a") : std::vector<TokenId>();
-    const bool doubles_it = !letter.empty() && tokenizer_.token(letter[0]).starts_with("▁") && plainly(" a") != letter;
-    return plainly(text.substr(doubles_it ? 1 : 0));
+    if (!doubles_spaces()) return plainly(text);
+    const Encoding whole = tokenizer_.encode_with_spans(text, Specials::without);
+    std::vector<ByteSpan> stretches = {{0, text.size()}};
+    for (size_t i = 0; i < whole.ids.size(); ++i) {
+      if (!tokenizer_.is_added(whole.ids[i])) continue;
+      stretches.back().end = whole.spans[i].begin;
+      stretches.push_back({whole.spans[i].end, text.size()});
+    }
+    std::string kept(text);
+    for (size_t i = stretches.size(); i-- > 0;) {
+      if (stretches[i].end > stretches[i].begin + 1 && text[stretches[i].begin] == ' ')
+        kept.erase(stretches[i].begin, 1);
+    }
+    return kept == text ? whole.ids : plainly(kept);
   }
 
   const Tokenizer& tokenizer_;

@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import json
 import subprocess
 import time
 
@@ -52,6 +53,17 @@ class Commands(Jobs):
         self.assertEqual(
             burnish.inspect("sft", self.base, ROWS[:1]), [{"input_ids": [6, 29, 13, 2], "loss_mask": [0, 0, 1, 1]}]
         )
+
+    def test_a_job_of_llama_factory_names_its_data_sets(self):
+        rows = [{"instruction": row["prompt"], "output": row["completion"]} for row in ROWS]
+        (self.folder / "rows.json").write_text(json.dumps(rows))
+        (self.folder / "dataset_info.json").write_text('{"a": {"file_name": "rows.json"}}')
+        job = self.folder / "job.yaml"
+        job.write_text("stage: sft\ndo_train: true\ntemplate: default\nmax_steps: 5\n")
+        keys = {"dataset_dir": self.folder, "dataset": ["a", "a"]}
+        self.assertEqual(len(burnish.inspect("train", self.base, config=job, **keys)), 2 * len(ROWS))
+        result = burnish.train(job, model_name_or_path=self.base, max_steps=2, output_dir=self.out, **keys)
+        self.assertEqual(result["step"], 2)
 
     def test_text_stays_text(self):
         prompt = "--seed 1; $(a) 'b' =c"

@@ -1,5 +1,5 @@
-# Has a small chat model prefer a lighthouse keeper's answers. Run it from the repository's root:
-#   ./dev run dpo examples/dpo.yaml
+# Has a small chat model prefer a lighthouse keeper's answers. Run it from the folder that holds examples:
+#   burnish dpo examples/dpo.yaml
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: examples/lighthouse-pairs
 # The added SFT term teaches it to write them, and not only to rank them.

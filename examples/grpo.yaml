@@ -1,5 +1,5 @@
-# Teaches a small chat model to answer in a few words, with a built-in reward. Run it from the repository's root:
-#   ./dev run grpo examples/grpo.yaml
+# Teaches a small chat model to answer in a few words, with a built-in reward. Run it from the folder that holds examples:
+#   burnish grpo examples/grpo.yaml
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: examples/lighthouse
 reward_funcs: length

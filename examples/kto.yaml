@@ -1,5 +1,5 @@
-# Learns from good and bad answers one at a time; each pair gives two rows. Run it from the repository's root:
-#   ./dev run kto examples/kto.yaml
+# Learns from good and bad answers one at a time; each pair gives two rows. Run it from the folder that holds examples:
+#   burnish kto examples/kto.yaml
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: examples/lighthouse-pairs
 

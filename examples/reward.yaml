@@ -1,5 +1,5 @@
-# Trains a reward model that likes a lighthouse keeper's answers. Run it from the repository's root:
-#   ./dev run reward examples/reward.yaml
+# Trains a reward model that likes a lighthouse keeper's answers. Run it from the folder that holds examples:
+#   burnish reward examples/reward.yaml
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: examples/lighthouse-pairs
 center_rewards_coefficient: 0.01

@@ -1,5 +1,5 @@
-# Teaches a small chat model to answer as a lighthouse keeper. Run it from the repository's root:
-#   ./dev run sft examples/sft.yaml
+# Teaches a small chat model to answer as a lighthouse keeper. Run it from the folder that holds examples:
+#   burnish sft examples/sft.yaml
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: examples/lighthouse
 assistant_only_loss: true

@@ -63,7 +63,7 @@ def as_inspected(row: Row, keys: Keys) -> Row:
     if keys.get("neat_packing"):
         return unpacked(row)
     label = {"label": row["kto_tags"]} if stage == "kto" else {}
-    return example(row["input_ids"], row.get("labels", row["input_ids"])) | label
+    return example(row["input_ids"], row["labels" if "labels" in row else "input_ids"]) | label
 
 
 def their_rows(keys: Keys, scratch: Path) -> list[Row]:

@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view config_name = "tokenizer_config.json";
 constexpr std::string_view map_name = "special_tokens_map.json";
 constexpr std::string_view template_name = "chat_template.jinja";
+constexpr std::string_view processor_template_name = "chat_template.json";
 constexpr std::string_view named_templates = "additional_chat_templates";
 
 /// Most classes of transformers take only the vocabulary from tokenizer.json or tokenizer.model, and put their own
@@ -61,16 +62,18 @@ void list_added_tokens(const Path& from, Json& config) {
 }  // namespace
 
 std::vector<Path> tokenizer_files(const Path& folder) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt", "tokenizer.model",
-                                       "added_tokens.json", config_name, map_name, template_name});
+  constexpr auto names = std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt",
+                                                          "tokenizer.model", "added_tokens.json", config_name, map_name,
+                                                          template_name, processor_template_name});
   std::vector<Path> files;
   std::error_code missing;
   for (const std::string_view name : names) {
     if (fs::exists(folder / name, missing)) files.emplace_back(name);
   }
   for (const auto& entry : fs::directory_iterator(folder / named_templates, missing)) {
-    if (entry.path().extension() == ".jinja") files.push_back(named_templates / entry.path().filename());
+    const Path name = entry.path().filename();
+    // A hidden file, such as macOS's "._tool_use.jinja", is no template and may not even be text.
+    if (name.extension() == ".jinja" && name.native().front() != '.') files.push_back(named_templates / name);
   }
   return files;
 }
@@ -118,6 +121,7 @@ void save_tokenizer(const Path& from, const Path& to, const TokenizerChanges& ch
   if (changes.chat_template) {
     // A template named "tool_use" would beat the new one whenever a chat has tools.
     std::erase_if(files, [](const auto& file) { return file.first.extension() == ".jinja"; });
+    files.erase(processor_template_name);
     config.erase("chat_template");
     files[template_name] = *changes.chat_template;
   }

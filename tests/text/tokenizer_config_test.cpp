@@ -77,6 +77,26 @@ TEST(SaveTokenizer, CopiesTheContentOfLinksAndDropsStaleFiles) {
   EXPECT_TRUE(fs::exists(to / "notes.txt"));
 }
 
+TEST(SaveTokenizer, KeepsTheTemplateOfAProcessorUnlessItIsChanged) {
+  const TempFolder from;
+  const TempFolder to;
+  from.write("tokenizer.json", golden_pipeline("gpt2").dump());
+  from.write("chat_template.json", R"({"chat_template": "processor"})");
+  save_tokenizer(from.path(), to.path(), {});
+  EXPECT_EQ(read_file(to / "chat_template.json"), read_file(from / "chat_template.json"));
+  save_tokenizer(from.path(), to.path(), {.chat_template = "new"});
+  EXPECT_FALSE(fs::exists(to / "chat_template.json"));
+}
+
+TEST(SaveTokenizer, LeavesHiddenFilesAmongTheTemplatesBehind) {
+  const TempFolder from;
+  const TempFolder to;
+  from.write("tokenizer.json", golden_pipeline("gpt2").dump());
+  from.write("additional_chat_templates/._tool_use.jinja", "Mac OS X \xb0\xff");
+  save_tokenizer(from.path(), to.path(), {});
+  EXPECT_FALSE(fs::exists(to / "additional_chat_templates"));
+}
+
 TEST(SaveTokenizer, AChangedTemplateBeatsAllOthersEvenInPlace) {
   const TempFolder folder;
   folder.write("tokenizer.json", golden_pipeline("gpt2").dump());

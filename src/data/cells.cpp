@@ -20,8 +20,8 @@ bool Record::is_blank() const {
   return std::ranges::all_of(cells, [](std::string_view cell) { return cell.find_first_not_of(" \t\"") == npos; });
 }
 
-Record take_record(std::string_view& rest, Dialect dialect) {
-  const auto ends_cell = [&](char letter) { return letter == dialect.separator || letter == '\n' || letter == '\r'; };
+Record take_record(std::string_view& rest, TableSyntax syntax) {
+  const auto ends_cell = [&](char letter) { return letter == syntax.separator || letter == '\n' || letter == '\r'; };
   const std::string_view all = rest;
   Record record;
   while (true) {
@@ -39,8 +39,8 @@ Record take_record(std::string_view& rest, Dialect dialect) {
     }
     record.cells.push_back(rest.substr(0, length));
     rest.remove_prefix(end);
-    if (dialect.separator == '\n' || !rest.starts_with(dialect.separator)) break;
-    rest.remove_prefix(dialect.is_padded && rest.substr(1).starts_with(' ') ? 2 : 1);
+    if (syntax.separator == '\n' || !rest.starts_with(syntax.separator)) break;
+    rest.remove_prefix(syntax.is_padded && rest.substr(1).starts_with(' ') ? 2 : 1);
   }
   record.text = all.substr(0, all.size() - rest.size());
   if (rest.starts_with('\r')) rest.remove_prefix(1);

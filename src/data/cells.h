@@ -7,7 +7,7 @@
 namespace burnish {
 
 /// How a table is written.
-struct Dialect {
+struct TableSyntax {
   /// A line break, in a table of one column.
   char separator = ',';
   /// Whether a space follows each separator.
@@ -27,7 +27,7 @@ struct Record {
 };
 
 /// Takes one record, and its line break, off the start of `rest`.
-Record take_record(std::string_view& rest, Dialect dialect);
+Record take_record(std::string_view& rest, TableSyntax syntax);
 
 /// A cell without its quotes, and with line feeds for line breaks.
 std::string cell_text(std::string_view cell);

@@ -32,16 +32,16 @@ std::string folded(std::string name) {
 }
 
 struct Header {
-  Dialect dialect;
+  TableSyntax syntax;
   /// Those that are known have their usual spelling.
   std::vector<std::string> names;
   int known = 0;
   std::string_view line;
 };
 
-Header header_of(std::string_view line, Dialect dialect, std::span<const std::string> columns) {
-  Header header{.dialect = dialect, .line = line};
-  for (const std::string_view cell : take_record(line, dialect).cells) {
+Header header_of(std::string_view line, TableSyntax syntax, std::span<const std::string> columns) {
+  Header header{.syntax = syntax, .line = line};
+  for (const std::string_view cell : take_record(line, syntax).cells) {
     const std::string name = trimmed(cell_text(trimmed(std::string(cell))));
     auto known = std::ranges::find(columns, name);
     if (known == columns.end()) known = std::ranges::find(columns, folded(name), folded);
@@ -60,7 +60,7 @@ Header best_header(std::string_view line, std::string_view choices, std::span<co
       best = std::move(header);
   }
   // Whoever wrote one column quoted only the separator that they had in mind, which the file does not show.
-  if (best.names.size() == 1) best.dialect.separator = '\n';
+  if (best.names.size() == 1) best.syntax.separator = '\n';
   return best;
 }
 
@@ -114,8 +114,8 @@ class TableReader final : public RowReader {
       if (name.empty() || seen.insert(name).second) continue;
       throw InputError(fmt::format("{}:{}: two columns are named {}.", file_, line_, in_quotes(name)), "Rename one.");
     }
-    header_.dialect.is_padded = is_padded(rest_.substr(0, bytes_looked_at), header_.dialect.separator);
-    if (header_.dialect.is_padded) notes.emplace_back("A space follows every separator, and is taken as part of it.");
+    header_.syntax.is_padded = is_padded(rest_.substr(0, bytes_looked_at), header_.syntax.separator);
+    if (header_.syntax.is_padded) notes.emplace_back("A space follows every separator, and is taken as part of it.");
     advance();
   }
 
@@ -134,7 +134,7 @@ class TableReader final : public RowReader {
   [[nodiscard]] Json parse(const RowSpan& span) const override {
     std::string_view text = span.text;
     try {
-      return row_of(take_record(text, header_.dialect));
+      return row_of(take_record(text, header_.syntax));
     } catch (const InputError& error) {
       throw error.at(fmt::format("{}:{}", file_, span.line));
     }
@@ -143,7 +143,7 @@ class TableReader final : public RowReader {
  private:
   Record advance() {
     const std::string_view before = rest_;
-    Record record = take_record(rest_, header_.dialect);
+    Record record = take_record(rest_, header_.syntax);
     line_ += std::max<int64_t>(std::ranges::count(before.substr(0, before.size() - rest_.size()), '\n'), 1);
     return record;
   }
@@ -178,7 +178,7 @@ class TableReader final : public RowReader {
   [[nodiscard]] Json row_of(Record record) const {
     const std::vector<std::string>& names = header_.names;
     // TSV is often written with no regard for quotes.
-    if (record.has_loose_quote && header_.dialect.separator != '\t') {
+    if (record.has_loose_quote && header_.syntax.separator != '\t') {
       throw InputError("a cell opens a quote that does not close at its end.",
                        R"(Inside a quoted cell, write " as "". If the file is cut short, copy it again.)");
     }
@@ -188,7 +188,7 @@ class TableReader final : public RowReader {
           fmt::format("the row has {}, but the header has {}.", counted(std::ssize(record.cells), "cell"),
                       names.size()),
           fmt::format("Put a cell in double quotes when it holds {} or a line break.",
-                      header_.dialect.separator == '\t' ? "a tab" : in_quotes({&header_.dialect.separator, 1})));
+                      header_.syntax.separator == '\t' ? "a tab" : in_quotes({&header_.syntax.separator, 1})));
     }
     Json row = Json::object();
     for (size_t i = 0; i < names.size(); ++i) {

@@ -134,6 +134,15 @@ TEST_F(OnlineRewards, AFunctionThatFailsStopsTheRunAndKeepsItsSteps) {
   EXPECT_TRUE(same_run(folder / "out", whole));
 }
 
+TEST_F(OnlineRewards, APlanDoesNotTakeABuiltInForAFolderOfItsName) {
+  make_folder(folder / "length");
+  const Path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder.path());
+  const Outcome plan = run({"plan", "grpo", "--model_name_or_path", base, "--gpu", "H100", "--reward_funcs", "length"});
+  std::filesystem::current_path(before);
+  EXPECT_EQ(plan.status, 0) << plan.err;
+}
+
 TEST_F(OnlineRewards, TheWorkerOutlivesNoJob) {
   const Path mark = folder / "worker";
   const Words reward = function("open(" + to_line(mark.string()) + ", 'w').write(str(os.getpid())); time.sleep(600)");

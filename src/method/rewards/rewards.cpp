@@ -25,6 +25,12 @@ namespace {
                                        fmt::join(names, ", ")));
 }
 
+/// A built-in reward goes before a folder of the same name.
+bool names_model(const std::string& spec) {
+  std::error_code unreadable;
+  return std::ranges::count(built_in_reward_names(), spec) == 0 && std::filesystem::is_directory(spec, unreadable);
+}
+
 void report_unread(const RewardOptions& options, bool has_python, const Invocation& call) {
   const auto unless_named = [&](const std::string& reward, const char* option) {
     if (std::ranges::count(options.functions, reward) + std::ranges::count(options.functions, reward + "_reward") > 0)
@@ -92,8 +98,7 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   if (job.premises) {
     // Only models bear on a plan, and no code of the user's runs for one.
     for (const std::string& spec : options.functions) {
-      if (std::error_code ignored; std::filesystem::is_directory(spec, ignored))
-        sources_.push_back(model_reward(spec, job));
+      if (names_model(spec)) sources_.push_back(model_reward(spec, job));
     }
     return;
   }
@@ -101,7 +106,7 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   for (const std::string& spec : options.functions) {
     std::unique_ptr<RewardSource>& source = sources_.emplace_back(built_in_reward(spec, options, longest, job));
     if (source) continue;
-    if (std::error_code ignored; std::filesystem::is_directory(spec, ignored)) {
+    if (names_model(spec)) {
       source = model_reward(spec, job);
     } else if (names_python_function(spec)) {
       in_python.push_back(spec);

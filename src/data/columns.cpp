@@ -11,8 +11,6 @@
 namespace burnish {
 namespace {
 
-Json message(std::string_view role, const std::string& content) { return {{"role", role}, {"content", content}}; }
-
 std::string optional_text(const Json& row, std::string_view key) { return has(row, key) ? text_field(row, key) : ""; }
 
 /// Rows of other forms often keep an "instruction" beside them.
@@ -25,13 +23,13 @@ bool is_alpaca(const Json& row) {
 void add_chat(Json& row) {
   Json prompt = history_field(row, "history");
   if (const std::string system = optional_text(row, "system"); !system.empty())
-    prompt.insert(prompt.begin(), message("system", system));
+    prompt.insert(prompt.begin(), chat_message("system", system));
   const std::string input = optional_text(row, "input");
   const std::string instruction = input.empty() ? text_field(row, "instruction") : optional_text(row, "instruction");
-  prompt.push_back(message("user", joined_question(instruction, input)));
+  prompt.push_back(chat_message("user", joined_question(instruction, input)));
   row["prompt"] = std::move(prompt);
   if (has(row, "chosen") || !row.contains("output")) return;
-  row["completion"] = Json::array({message("assistant", text_field(row, "output"))});
+  row["completion"] = Json::array({chat_message("assistant", text_field(row, "output"))});
 }
 
 InputError missing_column(const Json& row, const std::string& name) {

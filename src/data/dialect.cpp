@@ -12,8 +12,6 @@
 namespace burnish {
 namespace {
 
-Json message(std::string_view role, std::string content) { return {{"role", role}, {"content", std::move(content)}}; }
-
 /// Takes the first part between two marks out of a text, marks and all.
 std::optional<std::string> take_between(std::string& text, std::string_view opening, std::string_view closing) {
   const size_t begin = text.find(opening);
@@ -33,7 +31,7 @@ Json call_message(std::string text) {
     words = "<think>\n" + *thought + "\n</think>\n\n";
   }
   const Json calls = parse_json(text, "the call of a tool");
-  Json result = message("assistant", words);
+  Json result = chat_message("assistant", words);
   for (const Json& call : calls.is_array() ? calls : Json::array({calls})) {
     if (!call.contains("arguments")) throw wrong_field(call, "arguments", "there in each call of a tool");
     result["tool_calls"].push_back(
@@ -109,7 +107,7 @@ Json Dialect::alpaca_turns(const Json& row) const {
                      "Check the set's formatting and columns.");
   }
   Json turns = cell(row, "history").is_null() ? Json::array() : history_field(row, columns_.at("history"));
-  turns.push_back(message("user", joined_question(text(row, "prompt"), text(row, "query"))));
+  turns.push_back(chat_message("user", joined_question(text(row, "prompt"), text(row, "query"))));
   if (take_ == Take::answers && !columns_.contains("chosen")) turns.push_back(answer(row, "response"));
   return turns;
 }
@@ -119,8 +117,8 @@ Json Dialect::sharegpt_turn(const Json& turn, bool is_answer) const {
   const std::string& content = text_field(turn, tags_.at("content_tag"));
   const std::string& usual = tags_.at(is_answer ? "assistant_tag" : "user_tag");
   const std::string& other = tags_.at(is_answer ? "function_tag" : "observation_tag");
-  if (speaker == usual) return message(is_answer ? "assistant" : "user", content);
-  if (speaker == other) return is_answer ? call_message(content) : message("tool", content);
+  if (speaker == usual) return chat_message(is_answer ? "assistant" : "user", content);
+  if (speaker == other) return is_answer ? call_message(content) : chat_message("tool", content);
   throw UnusableRow(fmt::format("a turn is from {}, where it must be from {} or {}.", in_quotes(speaker),
                                 in_quotes(usual), in_quotes(other)),
                     "Check the order of the turns, and the set's tags.");
@@ -149,14 +147,15 @@ Json Dialect::answer(const Json& row, const char* purpose) const {
   const Json& written = cell(row, purpose);
   if (written.is_null())
     throw UnusableRow(wrong_field(row, columns_.at(purpose), "an answer").problem(), "Check the set's columns.");
-  return !is_alpaca_ && written.is_object() ? sharegpt_turn(written, true) : message("assistant", text(row, purpose));
+  return !is_alpaca_ && written.is_object() ? sharegpt_turn(written, true)
+                                            : chat_message("assistant", text(row, purpose));
 }
 
 Json Dialect::translate(const Json& row) const {
   std::string system = text(row, "system");
   Json turns = is_alpaca_ ? alpaca_turns(row) : sharegpt_turns(row, system);
   if (take_ == Take::text) return {{"text", turns[0]["content"]}};
-  if (!system.empty()) turns.insert(turns.begin(), message("system", system));
+  if (!system.empty()) turns.insert(turns.begin(), chat_message("system", system));
 
   Json result = {{"messages", std::move(turns)}};
   if (columns_.contains("chosen")) {

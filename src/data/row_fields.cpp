@@ -28,7 +28,7 @@ Json from_sharegpt(const Json& turn) {
         fmt::format(R"("from" is {}, but must be human, gpt, user, assistant or system.)", in_quotes(speaker)),
         R"(Write the row as "messages", with "tool_calls" and the role "tool" for any use of tools.)");
   }
-  return {{"role", role}, {"content", text_field(turn, "value")}};
+  return chat_message(role, text_field(turn, "value"));
 }
 
 /// Most templates would print a list of parts as Python shows it.
@@ -111,6 +111,8 @@ const std::string& text_field(const Json& row, std::string_view key) {
   return row[key].get_ref<const std::string&>();
 }
 
+Json chat_message(std::string_view role, std::string_view content) { return {{"role", role}, {"content", content}}; }
+
 bool holds_messages(const Json& row, std::string_view key) {
   if (has(row, key) && (row[key].is_string() || row[key].is_array())) return row[key].is_array();
   throw wrong_field(row, key, "text or a list of messages");
@@ -138,7 +140,7 @@ Json answer_field(const Json& row, std::string_view key) {
     }
   }
   if (holds_messages(row, key)) return messages_field(row, key);
-  return Json::array({{{"role", "assistant"}, {"content", text_field(row, key)}}});
+  return Json::array({chat_message("assistant", text_field(row, key))});
 }
 
 Json history_field(const Json& row, std::string_view key) {
@@ -173,7 +175,7 @@ Chat chat_field(const Json& row, std::string_view key) {
   Chat chat = chat_of(row, messages_field(row, key));
   // ShareGPT keeps the system prompt in a column of its own.
   if (key == "conversations" && !is_blank(row, "system") && chat.messages[0]["role"] != "system") {
-    chat.messages.insert(chat.messages.begin(), Json{{"role", "system"}, {"content", text_field(row, "system")}});
+    chat.messages.insert(chat.messages.begin(), chat_message("system", text_field(row, "system")));
   }
   return chat;
 }

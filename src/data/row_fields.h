@@ -23,6 +23,8 @@ InputError unknown_form(const Json& row, std::string_view accepted);
 
 const std::string& text_field(const Json& row, std::string_view key);
 
+Json chat_message(std::string_view role, std::string_view content);
+
 /// Whether a field that may hold text or messages holds messages.
 bool holds_messages(const Json& row, std::string_view key);
 

@@ -7,10 +7,10 @@
 #include <initializer_list>
 
 #include <pwd.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/options.h"
 #include "io/http.h"
 
 namespace burnish {
@@ -24,10 +24,7 @@ std::string variable(std::initializer_list<const char*> names) {
   return "";
 }
 
-bool is_true(const std::string& value) {
-  return std::ranges::any_of(std::initializer_list<const char*>{"1", "on", "yes", "true"},
-                             [&](const char* word) { return ::strcasecmp(value.c_str(), word) == 0; });
-}
+bool is_true(const std::string& value) { return as_boolean(value).value_or(false); }
 
 Path home_folder() {
   if (std::string home = variable({"HOME"}); !home.empty()) return home;

@@ -1,6 +1,7 @@
 #include "data/answers.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -82,6 +83,11 @@ std::optional<double> number_of(std::string text) {
   return above && below && *below != 0 ? std::optional(*above / *below) : std::nullopt;
 }
 
+bool is_formula(std::string_view text) {
+  constexpr std::array marks = {"^", "+", "*", "_", "\\sqrt", "\\pi", "frac{"};
+  return std::ranges::any_of(marks, [&](const char* mark) { return text.find(mark) != nowhere; });
+}
+
 std::string_view last_number(std::string_view text) {
   static const auto number =
       tokenizer::Regex::perl(R"((?:(?<![\w)])-\$?)?(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|\.\d+)(?:/\d+)?)");
@@ -104,9 +110,7 @@ bool same_final_answer(std::string_view completion, std::string_view solution) {
   if (!value) return !wanted.empty() && plain(marked.value_or(last_line(completion))) == wanted;
   std::optional<double> given = marked ? number_of(plain(*marked)) : std::nullopt;
   // A marked answer may have a unit or a few words around its number, but no formula.
-  if (!given && marked.value_or("").find_first_of("^+*_") == nowhere && marked.value_or("").find("\\sqrt") == nowhere) {
-    given = number_of(plain(last_number(marked.value_or(completion))));
-  }
+  if (!given && !is_formula(marked.value_or(""))) given = number_of(plain(last_number(marked.value_or(completion))));
   return given && std::abs(*given - *value) <= 1e-12 * std::abs(*value);
 }
 

@@ -29,5 +29,11 @@ TEST(FinalAnswer, MayBeAFractionOrText) {
   EXPECT_FALSE(same_final_answer("", ""));
 }
 
+TEST(FinalAnswer, AFormulaIsNotItsLastNumber) {
+  for (const char* completion : {R"(\boxed{2\pi})", R"(\boxed{\frac{x}{2}})", R"(\boxed{x = \dfrac{1}{2}})"})
+    EXPECT_FALSE(same_final_answer(completion, "2")) << completion;
+  EXPECT_TRUE(same_final_answer(R"(\boxed{\frac{4}{2}})", "2"));
+}
+
 }  // namespace
 }  // namespace burnish

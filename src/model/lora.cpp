@@ -66,11 +66,19 @@ void check_features(const Json& json) {
   }
 }
 
+/// The first part of the name that is a number, since a later one is an expert's. Empty outside the layers.
+std::string layer_of(const std::string& module) {
+  for (size_t begin = 0, end = 0; (end = module.find('.', begin)) != std::string::npos; begin = end + 1) {
+    if (module.find_first_not_of("0123456789", begin) == end) return module.substr(begin, end - begin);
+  }
+  return "";
+}
+
 bool in_chosen_layers(const Json& json, const std::string& module) {
   if (!has(json, "layers_to_transform") || json["layers_to_transform"].empty()) return true;
   const Json& layers = json["layers_to_transform"];
   return std::ranges::count(names_at(json, "target_modules"), module) > 0 ||
-         std::any_of(layers.begin(), layers.end(), [&](const Json& layer) { return lies_in(module, layer.dump()); });
+         std::any_of(layers.begin(), layers.end(), [&](const Json& layer) { return layer.dump() == layer_of(module); });
 }
 
 /// The object and the key that hold a module's rank or alpha.

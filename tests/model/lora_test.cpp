@@ -73,6 +73,13 @@ TEST(Lora, ASavedConfigMayChooseLayersAndExcludeModules) {
   EXPECT_THAT(trained_modules(lora, false), ElementsAre("model.layers.1.self_attn.q_proj"));
 }
 
+TEST(Lora, AnExpertsNumberIsNotThatOfALayer) {
+  const LoraConfig lora = saved({{"target_modules", {"w1"}}, {"layers_to_transform", {1}}});
+  EXPECT_TRUE(lora.shape_for("model.layers.1.block_sparse_moe.experts.0.w1").has_value());
+  EXPECT_FALSE(lora.shape_for("model.layers.0.block_sparse_moe.experts.1.w1").has_value());
+  EXPECT_FALSE(lora.shape_for("model.layers.11.block_sparse_moe.experts.0.w1").has_value());
+}
+
 TEST(Lora, OtherKindsOfAdapterAreRefusedByName) {
   const Json features = {{"use_dora", true},
                          {"bias", "all"},

@@ -6,8 +6,8 @@
 namespace burnish {
 
 Footprint fuller(const Footprint& one, const Footprint& other) {
-  return {std::max(one.device, other.device, [](const Parts& a, const Parts& b) { return a.total() < b.total(); }),
-          one.host.total() < other.host.total() ? other.host : one.host};
+  return {std::ranges::max(one.device, other.device, {}, &Parts::total),
+          std::ranges::max(one.host, other.host, {}, &Parts::total)};
 }
 
 StageCost::StageCost(const ModelCost& model, const Stages& stages, int stage, const Placement& placement)

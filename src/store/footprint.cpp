@@ -13,19 +13,19 @@ WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, 
     return sizes;
   }
   if (source == nullptr) return {.value = bytes(spec.shape, dtype)};
-  const int64_t scale_bytes = bytes(spec.shape, at::kFloat) / Quantization().block(0);
-  if (!source->parts.empty() && source->is_packed(spec, quantization)) {
-    WeightBytes sizes{.value = source->tensor.info.bytes()};
-    for (const auto& [name, part] : source->parts) sizes.value += part.info.bytes();
-    if (source->parts.contains("nested_absmax")) sizes.expanded = scale_bytes;
-    return sizes;
+  const bool saved_dense = source->parts.empty();
+  if (!source->is_packed(spec, quantization)) {
+    return {.value = bytes(spec.shape, frozen_dtype(spec, saved_dense ? dtype_of(source->tensor) : dtype, dtype))};
   }
-  if (source->is_packed(spec, quantization)) {
+  const int64_t scale_bytes = bytes(spec.shape, at::kFloat) / Quantization().block(0);
+  if (saved_dense) {
     return {.value = quantization.bytes_for(spec),
             .expanded = quantization.four_bits && quantization.nested ? scale_bytes : 0};
   }
-  return {.value =
-              bytes(spec.shape, frozen_dtype(spec, source->parts.empty() ? dtype_of(source->tensor) : dtype, dtype))};
+  WeightBytes sizes{.value = source->tensor.info.bytes()};
+  for (const auto& [name, part] : source->parts) sizes.value += part.info.bytes();
+  if (source->parts.contains("nested_absmax")) sizes.expanded = scale_bytes;
+  return sizes;
 }
 
 WeightBytes& WeightBytes::operator+=(const WeightBytes& other) {

@@ -22,7 +22,4 @@ std::vector<std::string> usual_options(const CommandEntry& entry);
 /// The first sentence of its help.
 std::string gist_of(const Option& option);
 
-/// docs/options.md.
-std::string options_reference();
-
 }  // namespace burnish

@@ -9,6 +9,7 @@
 #include "cli/completion.h"
 #include "cli/help.h"
 #include "cli/outcome.h"
+#include "cli/reference.h"
 #include "cli/run_command.h"
 #include "core/signals.h"
 #include "core/strings.h"

@@ -194,6 +194,12 @@ TEST_F(Configs, TrlsLauncherFlagsBecomeOptions) {
   EXPECT_THAT(reading({"--num_processes", "3", "--nproc_per_node", "2"}), refuses("nproc_per_node", "given as \"3\""));
 }
 
+TEST_F(Configs, AccelerateConfigTakesJsonLongerThanAFilesName) {
+  const std::string config = R"({"distributed_type": "FSDP",)" + std::string(300, ' ') + R"("num_processes": 2})";
+  EXPECT_THAT(read({folder.write("job.yaml", "accelerate_config: '" + config + "'")}),
+              IsSupersetOf({"zero_stage=3", "num_processes=2"}));
+}
+
 TEST_F(Configs, TheKeyEnvSetsVariables) {
   const Path job = folder.write("job.yaml", "env:\n  BURNISH_TEST_NUMBER: 0\n  BURNISH_TEST_TEXT: a b\n");
   run_ok(Words{"inspect", "sft", job} + tiny("llama2"));

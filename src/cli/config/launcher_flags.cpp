@@ -82,7 +82,9 @@ void LauncherFlags::apply(OptionTable& table) const {
                      "Leave one of them out.");
   };
   if (!accelerate_config_.empty()) {
-    const bool is_file = std::filesystem::exists(accelerate_config_);
+    // A config given as JSON may be longer than any file's name.
+    std::error_code ignored;
+    const bool is_file = std::filesystem::exists(accelerate_config_, ignored);
     set("accelerate_config", "config_file", is_file ? accelerate_config_ : config_named(accelerate_config_));
   }
   if (!nproc_per_node_.empty()) {

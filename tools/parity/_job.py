@@ -24,7 +24,7 @@ def compare_job(
     source = {"model_name_or_path": base, "dataset_name": rows} | ({"adapter_name_or_path": adapter} if adapter else {})
     saving = {"output_dir": output, "overwrite_output_dir": True, "save_strategy": "no", "disable_dropout": True}
     burnish("sft", source | job | saving)
-    examples = [reference.Example(row["input_ids"], row["loss_mask"]) for row in burnish("inspect sft", source | job)]
+    examples = [reference.inspected_example(row) for row in burnish("inspect sft", source | job)]
 
     model = reference.load(base, adapter, job)
     before = reference.trained_weights(model)

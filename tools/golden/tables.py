@@ -1,12 +1,12 @@
 """The same chats as JSON Lines, and as `datasets` and pyarrow store them."""
 
-import json
 import shutil
 
 import datasets
 import pyarrow as pa
 from pyarrow import feather, parquet
 
+from json_lines import write_rows
 from paths import GOLDEN
 
 CALL = {"type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
@@ -25,7 +25,7 @@ def main() -> None:
         {"messages": chat, "label": i != 1, "margin": [0.5, None, 2.0][i], "id": i, "source": "made up"}
         for i, chat in enumerate(CHATS)
     ]
-    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_rows(folder / "rows.jsonl", rows)
 
     data = datasets.Dataset.from_list(rows)
     data.to_parquet(folder / "datasets.parquet")

@@ -1,9 +1,9 @@
 """Writes tests/golden/templates.jsonl: snippets of Jinja, each with what transformers makes of it (null: it fails)."""
 
-import json
 from typing import Any
 
 from golden._snippets import SNIPPETS
+from json_lines import write_rows
 from paths import GOLDEN
 from template_reference import render
 
@@ -35,4 +35,4 @@ def main() -> None:
                 raise ValueError(f"{source!r} is under {topic!r}, but gives {text!r}")
             lines.append({"topic": topic, "template": source, "text": text})
     GOLDEN.mkdir(exist_ok=True)
-    (GOLDEN / "templates.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    write_rows(GOLDEN / "templates.jsonl", lines)

@@ -1,13 +1,12 @@
 """Published models from the hub, full, LoRA and QLoRA, against transformers, PEFT and bitsandbytes."""
 
-import json
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
 import tiny_models
-from json_lines import write_rows
+from json_lines import read_rows, write_rows
 from parity._bounds import Verdict
 from parity._job import compare_job
 from paths import ROOT
@@ -18,7 +17,7 @@ JOB = tiny_models.JOB | {"learning_rate": 0.5, "max_grad_norm": 0.5, "max_steps"
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    chats = [json.loads(line) for line in (ROOT / "examples/lighthouse/test.jsonl").read_text().splitlines()[:5]]
+    chats = read_rows(ROOT / "examples/lighthouse/test.jsonl")[:5]
     texts = [{"text": " ".join(message["content"] for message in chat["messages"])} for chat in chats]
     pairs = [
         {"prompt": chat["messages"][-2]["content"], "completion": chat["messages"][-1]["content"]} for chat in chats

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <ATen/Context.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

@@ -83,8 +83,7 @@ Html curves_section(std::span<const ShownRun> runs) {
     figures += Html(R"(<figure class="card wide"><h3>Constant</h3><figcaption>{}</figcaption></figure>)", constants);
   return Html(
       "<p>By step, with the last values below. Evaluations are dashed. A long curve shows its means, in a band from "
-      "its "
-      "least to its greatest values.</p><div class=\"grid\">{}</div>",
+      "its least to its greatest values.</p><div class=\"grid\">{}</div>",
       figures);
 }
 

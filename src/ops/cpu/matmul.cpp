@@ -36,7 +36,7 @@ constexpr int64_t work_per_thread = 1 << 17;
 
 /// Each thread takes a run of the result's columns.
 void multiply_few_rows(const Tensor& out, const std::vector<simd::Term>& terms, int64_t depth, Into into) {
-  constexpr int64_t unit = 48;
+  constexpr int64_t unit = 32;
   const int64_t columns = out.size(1);
   auto* const result = out.data_ptr<float>();
   // Fewer rows than fill a vector are no less work.

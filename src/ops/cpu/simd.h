@@ -13,6 +13,10 @@ namespace burnish::simd {
 
 enum class Element { f32, bf16, f16, int8, four_bits };
 
+constexpr int64_t element_bits(Element element) {
+  return element == Element::f32 ? 32 : element == Element::int8 ? 8 : element == Element::four_bits ? 4 : 16;
+}
+
 /// A view of a matrix. One of its strides is 1. Strides and the offset count elements.
 struct Matrix {
   const void* data = nullptr;
@@ -68,7 +72,7 @@ struct Matmul {
   /// An element's rounding depends only on the terms' depths, never on how the target was cut.
   void (*multiply)(const Target& out, std::span<const Term> terms);
   /// The same bits for at most `few_rows` rows, when each right-hand side has contiguous columns, as a layer's weights
-  /// have. It streams those once and transposes none, which is what decoding needs.
+  /// have. It streams those from memory while it multiplies, which is what decoding needs.
   void (*multiply_few_rows)(const Target& out, std::span<const Term> terms);
 };
 

@@ -1,10 +1,10 @@
 // A sum of matrix products, in three levels. A block of the right-hand side is widened to fp32 and packed so that it
 // stays in the second-level cache; a strip of the left-hand side stays in the first; a tile of the result stays in
 // registers. Thin terms, such as LoRA's, join the tile of the term before them, and so cost no pass over the result.
+// With few rows, memory is the limit, so a block is one tile wide and the next is fetched while it is multiplied.
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "ops/cpu/simd.h"
 #include "ops/cpu/simd_targets.h"
@@ -17,7 +17,7 @@
 #include <hwy/aligned_allocator.h>
 #include <hwy/cache_control.h>
 #include "ops/cpu/simd_pack-inl.h"
-#include "ops/cpu/simd_few_rows-inl.h"
+#include "ops/cpu/simd_tile-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -30,77 +30,29 @@ constexpr int64_t block_rows = 48;
 // Not a multiple of 1,024 floats, so that packed rows fall into different cache sets.
 constexpr int64_t max_depth = slice_depth + thin_depth + 16;
 
-/// The rows of a left-hand side as the tile reads them: fp32, and contiguous.
-struct Strip {
-  const float* data = nullptr;
-  int64_t row_stride = 0;
-  int64_t depth = 0;
-};
-
-/// A slice of one term and, perhaps, a thin term after it. Their right-hand sides are packed one below the other.
-using Strips = std::array<Strip, 2>;
-
-template <int rows, int vectors>
-void multiply_tile(const Strips& strips, int64_t first_row, const float* HWY_RESTRICT b, const Target& out) {
-  Vector sums[rows][vectors];
-  HWY_UNROLL(6)
-  for (int row = 0; row < rows; ++row) {
-    HWY_UNROLL(4)
-    for (int v = 0; v < vectors; ++v) {
-      sums[row][v] = hn::Zero(floats);
-      hwy::Prefetch(out.data + row * out.row_stride + v * lanes);
-    }
-  }
-
-  for (const auto& [data, stride, depth] : strips) {
-    if (depth == 0) break;
-    const float* HWY_RESTRICT a = data + first_row * stride;
-    HWY_UNROLL(2)
-    for (int64_t k = 0; k < depth; ++k, b += tile_columns) {
-      Vector right[vectors];
-      HWY_UNROLL(4)
-      for (int v = 0; v < vectors; ++v) right[v] = hn::Load(floats, b + v * lanes);
-      HWY_UNROLL(6)
-      for (int row = 0; row < rows; ++row) {
-        const Vector left = hn::Set(floats, a[row * stride + k]);
-        HWY_UNROLL(4)
-        for (int v = 0; v < vectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
-      }
-    }
-  }
-
-  const int64_t last_lanes = out.columns - (vectors - 1) * lanes;
-  HWY_UNROLL(6)
-  for (int row = 0; row < rows; ++row) {
-    HWY_UNROLL(4)
-    for (int v = 0; v < vectors; ++v) {
-      float* to = out.data + row * out.row_stride + v * lanes;
-      if (v + 1 < vectors || last_lanes == lanes) {
-        hn::StoreU(out.add ? hn::Add(sums[row][v], hn::LoadU(floats, to)) : sums[row][v], floats, to);
-      } else {
-        const Vector sum = out.add ? hn::Add(sums[row][v], hn::LoadN(floats, to, last_lanes)) : sums[row][v];
-        hn::StoreN(sum, floats, to, last_lanes);
-      }
-    }
-  }
-}
-
-/// Picks the tile that has just the rows and vectors that are left.
-template <int rows = tile_rows, int vectors = tile_vectors>
-HWY_INLINE void multiply_fitted_tile(const Strips& strips, int64_t first_row, const float* b, const Target& out) {
-  if constexpr (rows > 1 && vectors == tile_vectors) {
-    if (out.rows < rows) return multiply_fitted_tile<rows - 1, vectors>(strips, first_row, b, out);
-  }
-  if constexpr (vectors > 1) {
-    if (out.columns <= (vectors - 1) * lanes) return multiply_fitted_tile<rows, vectors - 1>(strips, first_row, b, out);
-  }
-  multiply_tile<rows, vectors>(strips, first_row, b, out);
-}
-
 struct Scratch {
   alignas(HWY_ALIGNMENT) std::array<float, max_depth * block_columns> right;
   alignas(HWY_ALIGNMENT) std::array<std::array<float, block_rows * max_depth>, 2> left;
 };
+
+Scratch& own_scratch() {
+  thread_local const auto scratch = hwy::MakeUniqueAligned<Scratch>();
+  return *scratch;
+}
+
+/// Up to `block_rows` rows: where they lie if the tile can read them so, and otherwise copied to `spare`.
+Strip strip_of(const Matrix& a, int64_t rows, int64_t depth, float* spare) {
+  if (a.element == Element::f32 && a.column_stride == 1)
+    return {static_cast<const float*>(a.data) + a.offset, a.row_stride, depth};
+  pack(a, rows, depth, {spare, max_depth, tile_columns});
+  return {spare, max_depth, depth};
+}
+
+Lookahead rows_after(const Strip& strip, int64_t row) {
+  constexpr int64_t bytes = sizeof(float);
+  return {reinterpret_cast<const char*>(strip.data + (row + tile_rows) * strip.row_stride), strip.row_stride * bytes,
+          Lookahead::period * bytes};
+}
 
 /// One block of columns by one slice of depth, for all rows.
 void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch& scratch) {
@@ -113,33 +65,79 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch
     const int64_t rows = std::min(block_rows, out.rows - top);
     Strips strips;
     for (size_t i = 0; i < terms.size() && terms[i].depth > 0; ++i) {
-      const Matrix a = terms[i].a.from(top, 0);
-      if (a.element == Element::f32 && a.column_stride == 1) {
-        strips[i] = {static_cast<const float*>(a.data) + a.offset, a.row_stride, terms[i].depth};
-      } else {
-        pack(a, rows, terms[i].depth, {scratch.left[i].data(), max_depth, tile_columns});
-        strips[i] = {scratch.left[i].data(), max_depth, terms[i].depth};
-      }
+      strips[i] = strip_of(terms[i].a.from(top, 0), rows, terms[i].depth, scratch.left[i].data());
     }
     for (int64_t row = 0; row < rows; row += tile_rows) {
       for (int64_t column = 0; column < out.columns; column += tile_columns) {
-        const Target tile{out.data + (top + row) * out.row_stride + column, out.row_stride, rows - row,
+        const Target part{out.data + (top + row) * out.row_stride + column, out.row_stride, rows - row,
                           std::min(tile_columns, out.columns - column), out.add};
-        multiply_fitted_tile(strips, row, right + column / tile_columns * panel_size, tile);
+        multiply_fitted_tile(
+            {strips, row, right + column / tile_columns * panel_size, part, rows_after(strips[0], row)});
       }
     }
   }
 }
 
 void multiply(const Target& out, std::span<const Term> terms) {
-  thread_local const auto scratch = hwy::MakeUniqueAligned<Scratch>();
-
+  Scratch& scratch = own_scratch();
   for (int64_t column = 0; column < out.columns; column += block_columns) {
     Target block{out.data + column, out.row_stride, out.rows, std::min(block_columns, out.columns - column), out.add};
     for_each_slice(terms, [&](std::array<Term, 2> slice) HWY_ATTR {
       for (Term& term : slice) term.b = term.b.from(0, column);
-      multiply_block(block, slice, *scratch);
+      multiply_block(block, slice, scratch);
       block.add = true;
+    });
+  }
+}
+
+/// Goes on with the sums of one panel of columns. The weights are packed in chunks that stay in the first-level cache.
+void resume_panel(const Target& sums, const Term& term, int64_t columns, const char*& upcoming, Scratch& scratch) {
+  constexpr int64_t chunk = 4096 / tile_columns;
+  constexpr int64_t cache_line = 64;
+  float* right = scratch.right.data();
+  for (int64_t done = 0; done < term.depth; done += chunk) {
+    const int64_t depth = std::min(chunk, term.depth - done);
+    pack(term.b.from(done, 0), depth, columns, {right, tile_columns, 0}, Cached::yes);
+    const Strips strips = {strip_of(term.a.from(0, done), sums.rows, depth, scratch.left[0].data())};
+
+    // The tiles ask for as much of the next panel as this chunk is of this one.
+    const char* const end = upcoming + depth * tile_columns * element_bits(term.b.element) / 8;
+    const int64_t requests = hwy::DivCeil(depth, Lookahead::period) * Lookahead::requests;
+    const int64_t spacing = std::min(cache_line, (end - upcoming) / (requests * hwy::DivCeil(sums.rows, tile_rows)));
+    for (int64_t row = 0; row < sums.rows; row += tile_rows, upcoming += requests * spacing) {
+      const Target part{sums.data + row * tile_columns, tile_columns, sums.rows - row, sums.columns};
+      multiply_fitted_tile({strips, row, right, part, {upcoming, spacing, spacing * Lookahead::requests}, true});
+    }
+    for (; upcoming < end; upcoming += cache_line) request_line(upcoming);
+    upcoming = end;
+  }
+}
+
+/// A weight's panels follow each other in memory.
+const char* start_of_panel(const Matrix& b, int64_t column) {
+  return static_cast<const char*>(b.data) + b.from(0, column).offset * element_bits(b.element) / 8;
+}
+
+void multiply_few_rows(const Target& out, std::span<const Term> terms) {
+  static_assert(few_rows <= block_rows);
+  Scratch& scratch = own_scratch();
+  alignas(HWY_ALIGNMENT) std::array<float, few_rows * tile_columns> totals;
+  for (int64_t column = 0; column < out.columns; column += tile_columns) {
+    const int64_t columns = std::min(tile_columns, out.columns - column);
+    const Target sums{totals.data(), tile_columns, out.rows, hwy::DivCeil(columns, lanes) * lanes};
+    const char* upcoming = start_of_panel(terms[0].b, column + tile_columns);
+    bool adds = out.add;
+    for_each_slice(terms, [&](const std::array<Term, 2>& slice) HWY_ATTR {
+      std::fill_n(sums.data, out.rows * tile_columns, 0.0F);
+      for (const Term& term : slice) resume_panel(sums, {term.a, term.b.from(0, column), term.depth}, columns, upcoming, scratch);
+      for (int64_t row = 0; row < out.rows; ++row) {
+        float* to = out.data + row * out.row_stride + column;
+        for (int64_t i = 0; i < columns; i += lanes) {
+          const Vector sum = hn::Load(floats, sums.data + row * tile_columns + i);
+          hn::StoreN(adds ? sum + hn::LoadN(floats, to + i, columns - i) : sum, floats, to + i, columns - i);
+        }
+      }
+      adds = true;
     });
   }
 }

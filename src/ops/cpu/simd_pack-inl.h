@@ -32,11 +32,9 @@ constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
 constexpr int64_t tile_columns = tile_vectors * lanes;
 
 // A reader widens `count` stored elements, from element `at` on, to one vector. Any lanes left over are zero.
-// A cache line holds `per_line` of them.
 
 template <class Stored>
 struct FloatReader {
-  static constexpr int64_t per_line = 64 / sizeof(Stored);
   const Stored* data;
 
   explicit FloatReader(const Matrix& matrix) : data(static_cast<const Stored*>(matrix.data)) {}
@@ -57,7 +55,6 @@ struct FloatReader {
 constexpr hn::RebindToSigned<Floats> integers;
 
 struct Int8Reader {
-  static constexpr int64_t per_line = 64;
   const Matrix& matrix;
   const int8_t* codes = static_cast<const int8_t*>(matrix.data);
 
@@ -73,7 +70,6 @@ struct Int8Reader {
 };
 
 struct FourBitReader {
-  static constexpr int64_t per_line = 128;
   const Matrix& matrix;
   const uint8_t* codes = static_cast<const uint8_t*>(matrix.data);
   int block_bits = std::countr_zero(static_cast<uint64_t>(matrix.block));
@@ -115,6 +111,28 @@ struct FourBitReader {
   }
 };
 
+#if HWY_TARGET == HWY_AVX2
+/// AVX2 shuffles cheaply only within the halves of a vector, so those are exchanged once, at the end.
+HWY_INLINE void transpose(Vector (&square)[lanes]) {
+  Vector quarters[lanes];
+  HWY_UNROLL(2)
+  for (int i = 0; i < lanes; i += 4) {
+    const Vector low[] = {hn::InterleaveLower(floats, square[i], square[i + 2]),
+                          hn::InterleaveLower(floats, square[i + 1], square[i + 3])};
+    const Vector high[] = {hn::InterleaveUpper(floats, square[i], square[i + 2]),
+                           hn::InterleaveUpper(floats, square[i + 1], square[i + 3])};
+    quarters[i] = hn::InterleaveLower(floats, low[0], low[1]);
+    quarters[i + 1] = hn::InterleaveUpper(floats, low[0], low[1]);
+    quarters[i + 2] = hn::InterleaveLower(floats, high[0], high[1]);
+    quarters[i + 3] = hn::InterleaveUpper(floats, high[0], high[1]);
+  }
+  HWY_UNROLL(4)
+  for (int i = 0; i < 4; ++i) {
+    square[i] = hn::ConcatLowerLower(floats, quarters[i + 4], quarters[i]);
+    square[i + 4] = hn::ConcatUpperUpper(floats, quarters[i + 4], quarters[i]);
+  }
+}
+#else
 /// Interleaving the two halves of a square, once for each bit of its side, transposes it.
 HWY_INLINE void transpose(Vector (&square)[lanes]) {
   HWY_UNROLL(4)
@@ -129,6 +147,7 @@ HWY_INLINE void transpose(Vector (&square)[lanes]) {
     for (int64_t i = 0; i < lanes; ++i) square[i] = next[i];
   }
 }
+#endif
 
 /// Where a packed element goes: rows of `row_stride` floats, cut into panels of `tile_columns` that lie
 /// `panel_stride` apart.
@@ -155,8 +174,27 @@ HWY_INLINE void pack_square(const Reader& read, int64_t from, int64_t stride, in
   }
 }
 
+/// Two squares of bf16, one below the other. Transposed as pairs, they take the shuffles of one.
+HWY_INLINE void pack_pairs(const hwy::bfloat16_t* from, int64_t stride, float* to, int64_t to_stride) {
+  const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+  const hn::RebindToUnsigned<Floats> words;
+  Vector square[lanes];
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < lanes; ++i) square[i] = hn::BitCast(floats, hn::LoadU(halves, from + i * stride));
+  transpose(square);
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < lanes; ++i) {
+    const auto pairs = hn::BitCast(words, square[i]);
+    hn::StoreU(hn::BitCast(floats, hn::ShiftLeft<16>(pairs)), floats, to + 2 * i * to_stride);
+    hn::StoreU(hn::BitCast(floats, pairs & hn::Set(words, 0xFFFF0000U)), floats, to + (2 * i + 1) * to_stride);
+  }
+}
+
+/// Whether the caller has asked for the matrix already.
+enum class Cached { no, yes };
+
 template <class Reader>
-void pack_as(const Reader read, const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+void pack_as(const Reader read, const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to, Cached cached) {
   // The processor does not foresee reads of short pieces that lie far apart.
   constexpr int64_t rows_ahead = 16;
   int64_t from = matrix.offset;
@@ -173,8 +211,15 @@ void pack_as(const Reader read, const Matrix& matrix, int64_t rows, int64_t colu
   for (int64_t column = 0; column < columns; column += lanes) {
     for (int64_t row = 0; row < rows; row += lanes) {
       const int64_t corner = from + column * stride + row;
-      if (column + lanes + rows_ahead <= columns) {
+      if (cached == Cached::no && column + lanes + rows_ahead <= columns) {
         for (int64_t i = 0; i < lanes; ++i) read.prefetch(corner + (rows_ahead + i) * stride);
+      }
+      if constexpr (std::is_same_v<Reader, FloatReader<hwy::bfloat16_t>>) {
+        if (row + 2 * lanes <= rows && column + lanes <= columns) {
+          pack_pairs(read.data + corner, stride, to.at(row, column), to.row_stride);
+          row += lanes;
+          continue;
+        }
       }
       if (row + lanes <= rows && column + lanes <= columns) {
         pack_square(read, corner, stride, lanes, lanes, to.at(row, column), to.row_stride);
@@ -204,8 +249,8 @@ HWY_INLINE void with_reader(const Matrix& matrix, const Work& work) {
 }
 
 /// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
-inline void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
-  with_reader(matrix, [&](const auto& read) HWY_ATTR { pack_as(read, matrix, rows, columns, to); });
+inline void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to, Cached cached = Cached::no) {
+  with_reader(matrix, [&](const auto& read) HWY_ATTR { pack_as(read, matrix, rows, columns, to, cached); });
 }
 
 constexpr int64_t slice_depth = 512;

@@ -9,7 +9,8 @@ Options options_in(const OptionTable& table, const OptionTable& like) {
   Options all;
   for (const Option& option : table.options()) {
     const Option* same = like.find(option.name);
-    if (same == nullptr || same->help != option.help || same->default_value != option.default_value)
+    if (same == nullptr || same->help != option.help || same->default_value != option.default_value ||
+        same->choices != option.choices)
       all.push_back(&option);
   }
   return all;

@@ -16,13 +16,19 @@ std::string as_code(const std::vector<std::string>& words) {
   return words.empty() ? "" : fmt::format("`{}`", fmt::join(words, "`, `"));
 }
 
+std::string as_cell(std::string_view text) {
+  std::string cell;
+  for (const char letter : text) cell += letter == '|' ? std::string("\\|") : std::string(1, letter);
+  return cell;
+}
+
 std::string reference_of_honoured(const Options& all) {
   std::string text;
   for (const auto& [title, options] : sections_of(all)) {
     text += fmt::format("\n### {}\n\n| Option | Values | Default | Meaning |\n|---|---|---|---|\n", title);
     for (const Option* option : options) {
       text += fmt::format("| `{}` | {} | {} | {}{} |\n", option->name, option->describe_values(),
-                          option->default_value.empty() ? "" : as_code({option->default_value}), option->help,
+                          option->default_value.empty() ? "" : as_code({option->default_value}), as_cell(option->help),
                           option->aliases.empty() ? "" : fmt::format(" Also {}.", as_code(option->aliases)));
     }
   }

@@ -49,6 +49,8 @@ std::string plain(std::string_view answer) {
   for (const unsigned char letter : answer) {
     if (std::isspace(letter) == 0) text += static_cast<char>(std::tolower(letter));
   }
+  replace_all(text, "\\leftarrow", "\\gets");
+  replace_all(text, "\\rightarrow", "\\to");
   for (const char* mark : {"\\left", "\\right", "\\!", "\\,", "\\$", "$", "\\%", "%", "**"})
     replace_all(text, mark, "");
   for (const char* fraction : {"\\dfrac", "\\tfrac"}) replace_all(text, fraction, "\\frac");

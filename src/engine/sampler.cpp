@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
-#include <limits>
-#include <numeric>
+#include <utility>
 
 #include <ATen/Parallel.h>
 

@@ -53,6 +53,8 @@ class Method {
   [[nodiscard]] virtual Engine* second_engine() { return nullptr; }
 
   virtual Lesson learn(const Turn& turn) = 0;
+  /// Says how far the run has come, before an evaluation that may follow no step of this process.
+  virtual void stand_at(int64_t /*steps_done*/, int64_t /*total_steps*/) {}
   /// "loss" and other metrics over all these rows, without learning.
   virtual Metrics evaluate(Engine& engine, const Dataset& rows) = 0;
 

@@ -114,6 +114,7 @@ void TrainingRun::write(Metrics line) {
 }
 
 void TrainingRun::evaluate() {
+  method.stand_at(state.step, plan.total_steps());
   const Metrics line = evaluation_line(method, engine, *data.eval);
   write(line);
   state.owes_evaluation = false;

@@ -50,6 +50,13 @@ TEST_F(OnlineRewards, BuiltInsAreWeightedAndAdded) {
   }
 }
 
+TEST_F(OnlineRewards, AnEvaluationBeforeTheFirstStepKnowsHowManyThereAre) {
+  const Words options = {"--eval_dataset_name", rows, "--eval_strategy", "epoch", "--eval_on_start",
+                         "--max_steps",         "1"};
+  const Words reward = function("return [1 / trainer_state.max_steps for _ in completions]");
+  EXPECT_EQ(run(online("grpo", base) + options + reward).status, 0);
+}
+
 TEST_F(OnlineRewards, MistakesAreFoundBeforeTraining) {
   const auto refused = [&](const Words& options, const Words& parts) {
     return failed(run(online("grpo", base) + options), 2, parts);

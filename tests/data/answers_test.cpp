@@ -26,6 +26,7 @@ TEST(FinalAnswer, MayBeAFractionOrText) {
   EXPECT_TRUE(same_final_answer("Let me think.\n**Paris**.\n", "paris"));
   EXPECT_TRUE(same_final_answer(R"(\boxed{\text{B}})", "B"));
   EXPECT_FALSE(same_final_answer(R"(\boxed{x^2+2x+1})", "(x+1)^2"));
+  EXPECT_FALSE(same_final_answer(R"(\boxed{a \leftarrow b})", R"(a \rightarrow b)"));
   EXPECT_FALSE(same_final_answer("", ""));
 }
 

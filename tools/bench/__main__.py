@@ -8,8 +8,8 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from bench import large_data, sharded_memory
-from bench.table import NOT_SAME, compare
+from bench import growth, large_data, sharded_memory
+from bench.table import MISSED, NOT_SAME, compare
 from bench.timing import take_turns
 from bench.workloads import METHODS, THREADS, WORKLOADS, prepare
 from paths import SAMPLES
@@ -30,7 +30,9 @@ def find_model(name: str) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", help=f"any of: {', '.join(WORKLOADS)}; all by default; or sharded-memory, or large-data"
+        "workloads",
+        nargs="*",
+        help=f"any of: {', '.join(WORKLOADS)}; all by default; or growth, sharded-memory or large-data",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
     for option, (kind, file) in SOURCES.items():
@@ -42,6 +44,8 @@ def main() -> None:
         sys.exit(not sharded_memory.run())
     if arguments.workloads == ["large-data"]:
         sys.exit(not large_data.run(find_model(arguments.model), arguments.rows))
+    if arguments.workloads == ["growth"]:
+        sys.exit(not growth.run(find_model(arguments.model), arguments.rows))
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     names = arguments.workloads or list(WORKLOADS)
@@ -59,10 +63,11 @@ def main() -> None:
         table = [compare(name, jobs[name], timings) for name in names]
 
     peers = f"TRL {version('trl')}, PyTorch {version('torch')}"
-    print(f"\n{THREADS} cores, FMA peak {timings.peak_gflops:.0f} GFLOP/s; {peers}\n")
+    peaks = f"FMA peak {timings.peaks.gflops:.0f} GFLOP/s, bandwidth {timings.peaks.gigabytes:.0f} GB/s"
+    print(f"\n{THREADS} cores, {peaks}; {peers}\n")
     for cells in [table[0].keys(), ["---"] * len(table[0]), *(row.values() for row in table)]:
         print(f"| {' | '.join(cells)} |")
-    sys.exit(any(row["Bar"].endswith("MISSED") or row["Same work"].startswith(NOT_SAME) for row in table))
+    sys.exit(any(MISSED in row["Goal"] or row["Same work"].startswith(NOT_SAME) for row in table))
 
 
 main()

@@ -1,9 +1,9 @@
-"""The arithmetic that one step needs, by which a time becomes a share of the machine's peak."""
+"""The arithmetic and the reads that one step needs, by which a time becomes a share of the machine's peak."""
 
 from os.path import commonprefix
 from typing import Any
 
-from bench.workloads import METHODS, Workload
+from bench.workloads import METHODS, Method, Workload
 
 
 def spans(method: str, row: dict[str, Any]) -> list[tuple[int, int]]:
@@ -47,3 +47,10 @@ def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str
     reference = dense + attention if method == "dpo" else 0
     sampling = dense + tokens * adapter + attention if METHODS[method].samples else 0
     return int(2 * (sampling if method == "generate" else sampling + policy + reference))
+
+
+def decoding_bytes(config: dict[str, Any], method: Method, rows: list[dict[str, Any]], weight_bytes: int) -> int:
+    """Each token takes a pass over the weights and over the fp32 keys and values. Samples share their prompt's."""
+    keys = config["hidden_size"] * config["num_key_value_heads"] // config["num_attention_heads"]
+    cached = sum(len(row["input_ids"]) + method.samples * drawn for row in rows for drawn in range(method.new_tokens))
+    return int(method.new_tokens * weight_bytes + cached * config["num_hidden_layers"] * 2 * keys * 4)

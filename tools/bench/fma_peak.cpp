@@ -1,4 +1,5 @@
-// Prints how many fp32 GFLOP/s all cores reach on nothing but multiply-adds: the limit that benchmarks are held to.
+// Prints how many fp32 GFLOP/s all cores reach on nothing but multiply-adds, and how many GB/s on nothing but reads:
+// the limits that benchmarks are held to.
 
 #include <algorithm>
 #include <chrono>
@@ -38,6 +39,16 @@ double spin() {
   return 2.0 * chains * rounds * static_cast<double>(hn::Lanes(floats));
 }
 
+/// Returns the number of bytes read.
+double sweep(const std::vector<float>& values) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::ScalableTag<float> floats;
+  auto bits = hn::Zero(floats);
+  for (size_t i = 0; i < values.size(); i += hn::Lanes(floats)) bits = hn::Or(bits, hn::LoadU(floats, &values[i]));
+  hwy::PreventElision(hn::ReduceSum(floats, bits));
+  return static_cast<double>(values.size() * sizeof(float));
+}
+
 }  // namespace burnish::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -45,16 +56,30 @@ HWY_AFTER_NAMESPACE();
 namespace burnish {
 
 HWY_EXPORT(spin);
+HWY_EXPORT(sweep);
 
-double measure() {
-  std::vector<double> operations(usable_cores());
-  const auto start = std::chrono::steady_clock::now();
-  parallel_for_each(std::ssize(operations), [&](int64_t core) { operations[core] = HWY_DYNAMIC_DISPATCH(spin)(); });
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return operations[0] * static_cast<double>(operations.size()) / elapsed.count() / 1e9;
+/// The best of three, in billions of what `work(core)` counts.
+template <class Work>
+double rate_of(const Work& work) {
+  double best = 0;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    std::vector<double> counts(usable_cores());
+    const auto start = std::chrono::steady_clock::now();
+    parallel_for_each(std::ssize(counts), [&](int64_t core) { counts[core] = work(core); });
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    best = std::max(best, counts[0] * static_cast<double>(counts.size()) / elapsed.count() / 1e9);
+  }
+  return best;
+}
+
+void print_peaks() {
+  // Together about 2 GiB, which no cache holds, in whole vectors.
+  const std::vector parts(usable_cores(), std::vector<float>((size_t{1} << 25) / usable_cores() * 16, 1));
+  fmt::print("{:.1f} {:.1f}\n", rate_of([](int64_t) { return HWY_DYNAMIC_DISPATCH(spin)(); }),
+             rate_of([&](int64_t core) { return HWY_DYNAMIC_DISPATCH(sweep)(parts[core]); }));
 }
 
 }  // namespace burnish
 
-int main() { fmt::print("{:.1f}\n", std::max({burnish::measure(), burnish::measure(), burnish::measure()})); }
+int main() { burnish::print_peaks(); }
 #endif

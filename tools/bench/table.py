@@ -1,23 +1,25 @@
-"""A workload's row of the table: whether both tools did the same work, and whether ours met its bar."""
+"""A workload's row of the table: whether both tools did the same work, and whether ours met its goal."""
 
 import json
 from typing import Any
 
-from bench.flops import needed_flops
+from bench.flops import decoding_bytes, needed_flops
 from bench.measure import Measurement
-from bench.timing import Timings
+from bench.timing import Peaks, Timings
 from bench.workloads import Job
 from program import burnish
 
-# The share of the FMA peak that a mixture of experts must reach.
-PEAK_BAR = 0.55
+# The share of the FMA peak that a mixture of experts should reach.
+PEAK_GOAL = 0.7
+# The most of the peer's peak memory, with LoRA and without.
+LORA_MEMORY_GOAL, FULL_MEMORY_GOAL = 0.6, 0.9
 # What both tools must agree on, where the method logs it. DPO's first loss is ln 2 whatever the rows.
 SAME_WORK = ("loss", "num_tokens", "logps/chosen", "logps/rejected")
 # The tools draw different completions, so GRPO's losses cannot be compared.
 SAME_ROLLOUTS = ("num_tokens", "completions/min_length", "completions/max_length", "frac_reward_zero_std")
 # In logits. Rounding can swap two tokens that are this close, and the completions then part.
 NEAR_TIE = 1e-3
-NOT_SAME = "NOT THE SAME"
+NOT_SAME, MISSED = "NOT THE SAME", "MISSED"
 
 
 def same_training(job: Job, mine: Measurement, theirs: Measurement) -> str:
@@ -41,37 +43,47 @@ def same_decoding(job: Job, mine: Measurement, theirs: Measurement) -> str:
     return f"{len(completions) - len(gaps)} completions equal, {len(gaps)} part at a near-tie"
 
 
-def flops_of(job: Job) -> int:
+def floors_of(job: Job, peaks: Peaks) -> tuple[float, float]:
+    """The seconds that the arithmetic would take at the peak, and those of decoding's reads at the bandwidth."""
     config = json.loads((job.model / "config.json").read_text())
     # `generate` reads its prompts as GRPO does.
     rows = burnish(f"inspect {'grpo' if job.method.samples else job.workload.method}", job.inputs())
-    return needed_flops(config, job.workload, rows)
+    weights = sum(file.stat().st_size for file in job.model.glob("*.safetensors"))
+    read = decoding_bytes(config, job.method, rows, weights)
+    return needed_flops(config, job.workload, rows) / peaks.gflops / 1e9, read / peaks.gigabytes / 1e9
 
 
-def compare(name: str, job: Job, timings: Timings) -> dict[str, Any]:
-    workload, mine = job.workload, timings.ours[name]
-    batch, theirs = timings.batches[job.for_peer()], timings.theirs[job.for_peer()]
-    of_peak = flops_of(job) / mine.seconds / timings.peak_gflops / 1e9
-    decodes = workload.method == "generate"
-    agreement = (same_decoding if decodes else same_training)(job, mine, theirs)
-    ratio = theirs.seconds / mine.seconds
+def verdict(goal: str, met: bool) -> str:
+    return f"{goal}: {'met' if met else MISSED}"
+
+
+def goals_of(name: str, job: Job, timings: Timings, of_peak: float) -> list[str]:
+    workload, mine, theirs = job.workload, timings.ours[name], timings.theirs[job.for_peer()]
     if workload.within:
         other, most = workload.within
         cost = mine.seconds / timings.ours[other].seconds
-        bar, met = f"{cost:.2f}x of `{other}`; {most}x", cost <= most
-    elif workload.experts:
-        bar, met = f"{PEAK_BAR:.0%} of peak", of_peak >= PEAK_BAR
-    else:
-        least = job.method.bar
-        bar, met = f"{least}x", ratio >= least and mine.peak_gib <= theirs.peak_gib
-    sharded = workload.ranks > 1
+        return [verdict(f"{most}x the time of `{other}`", cost <= most) + f", at {cost:.2f}x"]
+    if workload.experts:
+        return [verdict(f"{PEAK_GOAL:.0%} of the peak", of_peak >= PEAK_GOAL)]
+    share = LORA_MEMORY_GOAL if workload.lora_r else FULL_MEMORY_GOAL
+    return [
+        verdict(f"{job.method.goal}x", theirs.seconds >= job.method.goal * mine.seconds),
+        verdict(f"{share} of the memory", mine.peak_gib <= share * theirs.peak_gib),
+    ]
+
+
+def compare(name: str, job: Job, timings: Timings) -> dict[str, Any]:
+    mine = timings.ours[name]
+    batch, theirs = timings.batches[job.for_peer()], timings.theirs[job.for_peer()]
+    of_peak, of_bandwidth = (floor / mine.seconds for floor in floors_of(job, timings.peaks))
+    decodes, sharded = job.workload.method == "generate", job.workload.ranks > 1
     return {
         "Workload": f"`{name}`",
         "Tokens": f"{job.method.batch * job.method.new_tokens if decodes else mine.report['num_tokens']:,}",
         "Burnish": f"{mine.seconds:.1f} s, {mine.peak_gib:.2f} GiB{' (the larger rank)' * sharded}",
         "TRL": f"{theirs.seconds:.1f} s, {theirs.peak_gib:.2f} GiB (batch {batch}{', one process' * sharded})",
-        "Ratio": f"{ratio:.2f}x",
-        "Of FMA peak": f"{of_peak:.0%}",
-        "Same work": agreement,
-        "Bar": f"{bar} {'met' if met else 'MISSED'}",
+        "Ratio": f"{theirs.seconds / mine.seconds:.2f}x",
+        "Of FMA peak": f"{of_peak:.0%}" + f" ({of_bandwidth:.0%} of the bandwidth)" * bool(of_bandwidth),
+        "Same work": (same_decoding if decodes else same_training)(job, mine, theirs),
+        "Goal": "; ".join(goals_of(name, job, timings, of_peak)),
     }

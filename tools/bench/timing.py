@@ -75,11 +75,19 @@ def fastest_batch(name: str, job: Job) -> tuple[int, Measurement]:
 
 
 @dataclass(frozen=True)
+class Peaks:
+    """What all cores reach in a second on nothing but multiply-adds, and on nothing but reads."""
+
+    gflops: float
+    gigabytes: float
+
+
+@dataclass(frozen=True)
 class Timings:
     ours: dict[str, Measurement]
     theirs: dict[Job, Measurement]
     batches: dict[Job, int]
-    peak_gflops: float
+    peaks: Peaks
 
 
 def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
@@ -91,8 +99,8 @@ def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
     theirs: dict[Job, list[Measurement]] = {job: [] for job in first_names}
     peaks = []
     for _ in range(REPEATS):
-        peaks.append(float(subprocess.check_output([BIN / "fma_peak"])))
-        print(f"the peak is {peaks[-1]:.0f} GFLOP/s", file=sys.stderr)
+        peaks.append(Peaks(*map(float, subprocess.check_output([BIN / "fma_peak"]).split())))
+        print(f"the peaks are {peaks[-1].gflops:.0f} GFLOP/s and {peaks[-1].gigabytes:.0f} GB/s", file=sys.stderr)
         for name, job in jobs.items():
             mine[name].append(ours(job))
             line = f"{name}: Burnish takes {mine[name][-1].seconds:.2f} s"
@@ -108,5 +116,5 @@ def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
         {name: median(runs) for name, runs in mine.items()},
         {job: median(runs) for job, runs in theirs.items()},
         batches,
-        statistics.median(peaks),
+        Peaks(statistics.median(one.gflops for one in peaks), statistics.median(one.gigabytes for one in peaks)),
     )

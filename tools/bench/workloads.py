@@ -16,8 +16,8 @@ class Method:
     # The option of `./dev bench` that names its file, and how many rows are taken from it.
     source: str
     rows: int
-    # How many times as fast as the peer it must be, in no more memory.
-    bar: float
+    # How many times as fast as the peer it should be.
+    goal: float
     peer_batches: tuple[int, ...] = (1, 2, 8)
     # The completions of each row, and the exact length of each. 0 where nothing is sampled.
     samples: int = 0
@@ -29,12 +29,12 @@ class Method:
 
 
 METHODS = {
-    "sft": Method("rows", 16, 1.6),
-    "dpo": Method("pairs", 8, 2.0),
-    "reward": Method("pairs", 8, 2.0),
-    "grpo": Method("questions", 2, 2.5, samples=8, new_tokens=64),
+    "sft": Method("rows", 16, 2.2),
+    "dpo": Method("pairs", 8, 2.7),
+    "reward": Method("pairs", 8, 2.6),
+    "grpo": Method("questions", 2, 4.0, samples=8, new_tokens=64),
     # A decoding step reads every weight whatever its batch, so smaller ones are only slower.
-    "generate": Method("questions", 16, 3.0, peer_batches=(8, 16), samples=1, new_tokens=128),
+    "generate": Method("questions", 16, 5.0, peer_batches=(8, 16), samples=1, new_tokens=128),
 }
 
 
@@ -57,9 +57,9 @@ WORKLOADS = {
     "reward-lora": Workload(16, "reward"),
     "grpo-lora": Workload(16, "grpo"),
     "decode": Workload(0, "generate"),
-    "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.2)),
+    "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.05)),
     "moe-lora": Workload(16, experts=True),
-    "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.35)),
+    "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.1)),
 }
 
 

@@ -101,7 +101,7 @@ void OnlineMethod::rehearse(Examples prompts, Rehearsal& rehearsal) const {
 }
 
 Lesson OnlineMethod::learn(const Turn& turn) {
-  context_ = {turn.step - 1, turn.total_steps};
+  stand_at(turn.step - 1, turn.total_steps);
   if (steps_left_ == 0) {
     std::vector<Rollout> rollouts = roll_out(turn.engine, turn.examples, group_size_, key_after(turn.step - 1));
     const Judgement judgement = rewards_.judge(rollouts, context_);

@@ -14,6 +14,7 @@ class OnlineMethod : public Method {
   void rehearse(Examples prompts, Rehearsal& rehearsal) const final;
   void load(const Plan& plan, const Policy& policy) override { rewards_.load(plan, policy); }
   Lesson learn(const Turn& turn) final;
+  void stand_at(int64_t steps_done, int64_t total_steps) final { context_ = {steps_done, total_steps}; }
   Metrics evaluate(Engine& engine, const Dataset& rows) final;
   std::vector<Json> take_samples() final;
   void save(const Path& folder, bool resumable) const override;

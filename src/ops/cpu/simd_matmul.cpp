@@ -27,6 +27,7 @@ namespace {
 // Processors with the widest vectors have the larger second-level caches.
 constexpr int64_t block_columns = lanes == 16 ? 192 : 144;
 constexpr int64_t block_rows = 48;
+constexpr int64_t cache_line = 64;
 // Not a multiple of 1,024 floats, so that packed rows fall into different cache sets.
 constexpr int64_t max_depth = slice_depth + thin_depth + 16;
 
@@ -46,6 +47,10 @@ Strip strip_of(const Matrix& a, int64_t rows, int64_t depth, float* spare) {
     return {static_cast<const float*>(a.data) + a.offset, a.row_stride, depth};
   pack(a, rows, depth, {spare, max_depth, tile_columns});
   return {spare, max_depth, depth};
+}
+
+const char* address_of(const Matrix& x) {
+  return static_cast<const char*>(x.data) + x.offset * element_bits(x.element) / 8;
 }
 
 Lookahead rows_after(const Strip& strip, int64_t row) {
@@ -68,11 +73,12 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch
       strips[i] = strip_of(terms[i].a.from(top, 0), rows, terms[i].depth, scratch.left[i].data());
     }
     for (int64_t row = 0; row < rows; row += tile_rows) {
+      // A thin product waits for its rows. A wider one gives the processor time to find them.
+      const Lookahead ahead = out.columns <= 2 * lanes ? rows_after(strips[0], row) : Lookahead();
       for (int64_t column = 0; column < out.columns; column += tile_columns) {
         const Target part{out.data + (top + row) * out.row_stride + column, out.row_stride, rows - row,
                           std::min(tile_columns, out.columns - column), out.add};
-        multiply_fitted_tile(
-            {strips, row, right + column / tile_columns * panel_size, part, rows_after(strips[0], row)});
+        multiply_fitted_tile({strips, row, right + column / tile_columns * panel_size, part, ahead});
       }
     }
   }
@@ -93,7 +99,6 @@ void multiply(const Target& out, std::span<const Term> terms) {
 /// Goes on with the sums of one panel of columns. The weights are packed in chunks that stay in the first-level cache.
 void resume_panel(const Target& sums, const Term& term, int64_t columns, const char*& upcoming, Scratch& scratch) {
   constexpr int64_t chunk = 4096 / tile_columns;
-  constexpr int64_t cache_line = 64;
   float* right = scratch.right.data();
   for (int64_t done = 0; done < term.depth; done += chunk) {
     const int64_t depth = std::min(chunk, term.depth - done);
@@ -113,11 +118,6 @@ void resume_panel(const Target& sums, const Term& term, int64_t columns, const c
   }
 }
 
-/// A weight's panels follow each other in memory.
-const char* start_of_panel(const Matrix& b, int64_t column) {
-  return static_cast<const char*>(b.data) + b.from(0, column).offset * element_bits(b.element) / 8;
-}
-
 void multiply_few_rows(const Target& out, std::span<const Term> terms) {
   static_assert(few_rows <= block_rows);
   Scratch& scratch = own_scratch();
@@ -125,11 +125,13 @@ void multiply_few_rows(const Target& out, std::span<const Term> terms) {
   for (int64_t column = 0; column < out.columns; column += tile_columns) {
     const int64_t columns = std::min(tile_columns, out.columns - column);
     const Target sums{totals.data(), tile_columns, out.rows, hwy::DivCeil(columns, lanes) * lanes};
-    const char* upcoming = start_of_panel(terms[0].b, column + tile_columns);
+    // A weight's panels follow each other in memory.
+    const char* upcoming = address_of(terms[0].b.from(0, column + tile_columns));
     bool adds = out.add;
     for_each_slice(terms, [&](const std::array<Term, 2>& slice) HWY_ATTR {
       std::fill_n(sums.data, out.rows * tile_columns, 0.0F);
-      for (const Term& term : slice) resume_panel(sums, {term.a, term.b.from(0, column), term.depth}, columns, upcoming, scratch);
+      for (const Term& term : slice)
+        resume_panel(sums, {term.a, term.b.from(0, column), term.depth}, columns, upcoming, scratch);
       for (int64_t row = 0; row < out.rows; ++row) {
         float* to = out.data + row * out.row_stride + column;
         for (int64_t i = 0; i < columns; i += lanes) {

@@ -38,6 +38,7 @@ struct Lookahead {
   int64_t advance = 0;
 
   HWY_INLINE void request() {
+    if (next == nullptr) return;
     HWY_UNROLL(6)
     for (int64_t i = 0; i < requests; ++i) request_line(next + i * spacing);
     next += advance;
@@ -89,7 +90,7 @@ void multiply_tile(const Tile& tile) {
     int64_t k = 0;
     for (; k + Lookahead::period <= strip.depth; k += Lookahead::period) {
       ahead.request();
-      HWY_UNROLL(8)
+      HWY_UNROLL(2)
       for (int64_t i = 0; i < Lookahead::period; ++i) step(k + i);
     }
     HWY_UNROLL(1)

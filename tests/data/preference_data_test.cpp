@@ -143,7 +143,13 @@ TEST(PreferenceDataOptions, EachFormDeclaresOnlyItsOwn) {
   EXPECT_TRUE(declares(PreferenceForm::whole_pairs, "val_size"));
   EXPECT_FALSE(declares(PreferenceForm::whole_pairs, "max_prompt_length"));
   EXPECT_TRUE(declares(PreferenceForm::labelled, "max_prompt_length"));
-  EXPECT_FALSE(declares(PreferenceForm::labelled, "truncation_mode"));
+}
+
+TEST(PreferenceDataOptions, ALabelledRowCannotKeepItsEnd) {
+  PreferenceDataOptions options{.form = PreferenceForm::labelled};
+  OptionTable table;
+  options.declare(table);
+  EXPECT_EQ(table.find("truncation_mode")->choices, (std::vector<std::string>{"keep_start", "balanced"}));
 }
 
 }  // namespace

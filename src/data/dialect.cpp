@@ -17,7 +17,7 @@ std::optional<std::string> take_between(std::string& text, std::string_view open
   const size_t begin = text.find(opening);
   const size_t end = begin == std::string::npos ? begin : text.find(closing, begin + opening.size());
   if (end == std::string::npos) return std::nullopt;
-  const std::string inner = text.substr(begin + opening.size(), end - begin - opening.size());
+  std::string inner = text.substr(begin + opening.size(), end - begin - opening.size());
   text.erase(begin, end + closing.size() - begin);
   return inner;
 }
@@ -162,7 +162,8 @@ Json Dialect::translate(const Json& row) const {
     result.update({{"chosen", answer(row, "chosen")}, {"rejected", answer(row, "rejected")}});
   }
   if (columns_.contains("kto_tag")) result["label"] = cell(row, "kto_tag");
-  if (const Json& tools = cell(row, "tools"); !tools.empty() && tools != "") {
+  if (const Json& tools = cell(row, "tools");
+      tools.is_string() ? !tools.get_ref<const std::string&>().empty() : !tools.empty()) {
     result.update({{"tools", tools}, {"chat_template_kwargs", {{NamedTemplate::lists_tools, true}}}});
   }
   return result;

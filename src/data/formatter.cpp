@@ -130,7 +130,7 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   const std::string& name = options.template_name;
   const bool is_file =
       !name.empty() && std::ranges::count(NamedTemplate::names(), name) == 0 && names_template_file(name);
-  if (!options.chat_template_path.empty() || (is_file && Path(name).extension() != ".json")) {
+  if (!options.chat_template_path.empty() || (is_file && !NamedTemplate::is_named_by(name))) {
     take_template(options.chat_template_path + name, !options.eos_token.empty());
   } else {
     try {

@@ -20,7 +20,7 @@ using named::thought_closing;
 using named::thought_opening;
 
 Json definition_of(const std::string& name, const NamedTemplate::Changes& changes) {
-  if (!named::catalog().contains(name) && Path(name).extension() != ".json") {
+  if (!NamedTemplate::is_named_by(name)) {
     throw InputError(
         fmt::format("template is {}, which is neither a name that Burnish has nor a file.", in_quotes(name)),
         fmt::format("Choose from: {}. Or leave it out to use the model's own chat template.",
@@ -177,6 +177,10 @@ std::vector<std::string> NamedTemplate::names() {
   std::vector<std::string> all;
   for (const auto& [name, definition] : named::catalog().items()) all.push_back(name);
   return all;
+}
+
+bool NamedTemplate::is_named_by(const std::string& name) {
+  return named::catalog().contains(name) || lower_case(name).ends_with(".json");
 }
 
 NamedTemplate::NamedTemplate(const std::string& name, const Changes& changes, std::time_t now)

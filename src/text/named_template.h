@@ -38,6 +38,8 @@ class NamedTemplate {
   static constexpr const char* lists_tools = "lists_tools";
 
   static std::vector<std::string> names();
+  /// Whether it has one of those names, or that of a JSON file.
+  static bool is_named_by(const std::string& name);
   /// `name` is one of those, or a JSON file. Throws InputError for any other.
   NamedTemplate(const std::string& name, const Changes& changes, std::time_t now);
 

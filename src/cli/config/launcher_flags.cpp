@@ -106,7 +106,7 @@ void take_environment(std::vector<Setting>& settings) {
   const auto found = std::ranges::find_if(
       settings, [](const Setting& setting) { return setting.name == "env" && !setting.place.empty(); });
   if (found == settings.end()) return;
-  const Setting env = *found;
+  const Setting env = std::move(*found);
   settings.erase(found);
   if (env.is_null) return;
   const Json variables = Json::parse(env.values.at(0), nullptr, /*allow_exceptions=*/false);

@@ -139,7 +139,7 @@ class Translator {
     const std::string name = option("template");
     if (stage == "pt" && name == "llama3") result_.settings.push_back({"eos_token", {"<|end_of_text|>"}});
     if (!table_.given("enable_thinking")) return;
-    const bool is_named = std::ranges::count(NamedTemplate::names(), name) > 0 || name.ends_with(".json");
+    const bool is_named = NamedTemplate::is_named_by(name);
     const char* unset = is_named ? "by_row" : "auto";
     set("enable_thinking", "enable_thinking", {keys_.enable_thinking ? fmt::to_string(*keys_.enable_thinking) : unset});
   }

@@ -27,19 +27,20 @@ Slot slot_at(const Json& definition, std::string_view key, Slot fallback, int pl
                                placeholders == 0 ? "never" : "once"));
 }
 
-const Json& checked(const Json& definition) {
+/// The first slot to be read, so that a misspelt key is reported before what follows from it.
+Slot prefix_of(const Json& definition) {
   refuse_other_keys(
       definition,
       {"format_prefix", "format_system", "format_user", "format_assistant", "format_function", "format_observation",
        "tool_format", "default_system", "stop_words", "replace_eos", "system_in_first_turn", "reasoning"},
       "a template");
-  return definition;
+  return slot_at(definition, "format_prefix", {}, 0);
 }
 
 }  // namespace
 
 Slots::Slots(const Json& definition)
-    : prefix(slot_at(checked(definition), "format_prefix", {}, 0)),
+    : prefix(prefix_of(definition)),
       system(slot_at(definition, "format_system", {std::string(placeholder)})),
       user(slot_at(definition, "format_user", {std::string(placeholder)})),
       assistant(slot_at(definition, "format_assistant", {std::string(placeholder), std::string(eos_piece)})),

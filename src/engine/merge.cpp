@@ -45,6 +45,10 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
     tensors.push_back({tensor.name, tensor.weight.spec().shape, dtype, [&](int /*writer*/) { return merged(tensor); }});
     report.adapted_tensors += tensor.adapter ? 1 : 0;
   }
+  // Once the head is untied, transformers ties nothing else either.
+  for (const std::string& copy : report.untied ? config.names.embedding_copies : std::vector<std::string>()) {
+    tensors.push_back({copy + ".weight", embedding.weight.spec().shape, dtype, [&](int) { return merged(embedding); }});
+  }
   save_tensors(folder, model_stem, tensors);
   if (predicts) save_generation_config(blueprint.files, folder, {});
   write_config(config, dtype_name(dtype), folder);

@@ -43,7 +43,8 @@ class Sampler {
       const Example& prompt = prompt_of(i);
       Stem& stem = stems_[i / settings.samples];
       stem.tokens = encodes() ? prompt.source : std::vector(prompt.tokens.begin(), prompt.tokens.end() - 1);
-      sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &stem, i});
+      const int64_t most_tokens = most_new_tokens(prompt, sampling, policy.config().position_limit());
+      sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &stem, i, most_tokens});
     }
   }
 
@@ -139,9 +140,7 @@ class Sampler {
     completion.tokens.push_back(choice.token);
     completion.log_probs.push_back(choice.log_prob);
     completion.ended = sampling_.stops(completion.tokens);
-    sequence.done = completion.ended ||
-                    std::ssize(completion.tokens) ==
-                        most_new_tokens(prompt_of(sequence.index), sampling_, policy_.config().position_limit());
+    sequence.done = completion.ended || std::ssize(completion.tokens) == sequence.most_tokens;
     if (settings_.watch) settings_.watch(sequence.index, completion);
   }
 

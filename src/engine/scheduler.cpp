@@ -54,17 +54,20 @@ bool Scheduler::extend_running() {
 }
 
 void Scheduler::start_waiting() {
+  // A spare page for each that may still need one keeps a newcomer from being turned out again at once.
+  const auto may_grow = [](const Sequence* one) { return std::ssize(one->pages) < pages_for(one->most_tokens); };
+  int64_t spare = std::ranges::count_if(running_, may_grow);
   for (int64_t tokens = 0; !waiting_.empty() && std::ssize(running_) < limits_.running; waiting_.pop_front()) {
     Sequence& next = *waiting_.front();
     const int64_t needs = std::ssize(next.tokens) + (next.stem->users == 0 ? std::ssize(next.stem->tokens) : 0);
-    // A spare page for each that runs keeps a newcomer from being turned out again at once.
-    const bool fits = missing_pages(next) + missing_pages(*next.stem) + std::ssize(running_) <= std::ssize(free_pages_);
+    const bool fits = missing_pages(next) + missing_pages(*next.stem) + spare <= std::ssize(free_pages_);
     if (!fits || (tokens > 0 && needs > 1 && tokens + needs > limits_.new_tokens)) return;
     tokens += needs;
     ++next.stem->users;
     grow(*next.stem);
     grow(next);
     running_.push_back(&next);
+    if (may_grow(&next)) ++spare;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <limits>
 #include <set>
 #include <span>
 #include <vector>
@@ -36,6 +37,8 @@ struct Stem : Strand {
 struct Sequence : Strand {
   Stem* stem = nullptr;
   size_t index = 0;
+  /// How many tokens of its own it can come to hold in the cache.
+  int64_t most_tokens = std::numeric_limits<int32_t>::max();
   bool done = false;
 };
 

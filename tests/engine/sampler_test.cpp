@@ -121,6 +121,20 @@ TEST_P(SampledFamily, DrawsTheSameHoweverLittleRoomThereIs) {
   EXPECT_EQ(tokens(64, 1, 1024), roomy);
 }
 
+TEST(Sampler, WithRoomHoldsNoSequenceBack) {
+  TinyPolicy tiny("gpt2");
+  const std::vector<Example> prompts = prompts_for(tiny.policy, {70, 9});
+  // Within one page of the cache, and beyond it.
+  for (const int64_t length : {5, 64, 65}) {
+    std::vector<size_t> lengths;
+    const auto watch = [&](size_t, const Completion& so_far) { lengths.push_back(so_far.tokens.size()); };
+    complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = length}, RandomKey(1),
+             {.samples = 8, .watch = watch});
+    EXPECT_EQ(std::ssize(lengths), 16 * length);
+    EXPECT_TRUE(std::ranges::is_sorted(lengths)) << length;
+  }
+}
+
 TEST(Sampler, StopsWhereLearnedPositionsEnd) {
   TinyPolicy tiny("gpt2");
   const std::vector<Example> prompts = prompts_for(tiny.policy, {318});

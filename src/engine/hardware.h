@@ -46,7 +46,7 @@ struct Hardware {
   static Hardware of(const GpuModel& gpu, DType dtype, bool spans_machines);
   /// What stands for a device that is here wherever a choice is made, since a choice must not depend on a timing.
   static Hardware nominal(const RuntimeOptions& runtime, bool spans_machines);
-  /// That, corrected by a fifth of a second of measuring. This many ranks are to share what is measured.
+  /// That, corrected by a moment of measuring. This many ranks are to share what is measured.
   static Hardware measure(const RuntimeOptions& runtime, bool spans_machines, int sharers = 1);
 };
 

@@ -15,6 +15,7 @@ DecoderConfig bart(const Json& written) {
   const int64_t width = size_field(json, "d_model");
   const int64_t heads = size_field(json, "decoder_attention_heads");
   const double dropout = rate_field(json, "dropout", 0.1);
+  const auto decoder_start = field<int64_t>(json, "decoder_start_token_id");
   DecoderConfig config{
       .names = {.trunk = "model.",
                 .embedding = "model.shared",
@@ -34,7 +35,7 @@ DecoderConfig bart(const Json& written) {
       .encoder = EncoderConfig{.layers = depth_field(json, "encoder_layers"),
                                .heads = size_field(json, "encoder_attention_heads"),
                                .feed_forward_width = size_field(json, "encoder_ffn_dim"),
-                               .decoder_start = static_cast<TokenId>(field<int64_t>(json, "decoder_start_token_id")),
+                               .decoder_start = static_cast<TokenId>(decoder_start),
                                .embedding_scale = field(json, "scale_embedding", false) ? std::sqrt(width) : 1,
                                .activation_dropout = rate_field(json, "activation_dropout", 0)},
       .norm = {.epsilon = 1e-5, .centred = true},
@@ -44,7 +45,7 @@ DecoderConfig bart(const Json& written) {
       .residual_dropout = dropout};
   require_multiple("d_model", width, "decoder_attention_heads", heads);
   require_multiple("d_model", width, "encoder_attention_heads", config.encoder->heads);
-  if (config.encoder->decoder_start < 0 || config.encoder->decoder_start >= config.vocabulary) {
+  if (decoder_start < 0 || decoder_start >= config.vocabulary) {
     refuse(json, "decoder_start_token_id", "an id of the vocabulary");
   }
   if (has(json, "pad_token_id")) config.fixed_embedding_row = field<int64_t>(json, "pad_token_id");

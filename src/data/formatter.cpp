@@ -128,9 +128,8 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   if (!options.chat_template_path.empty() && !options.template_name.empty())
     throw InputError("template and chat_template_path both name the chat template.", "Leave one of them out.");
   const std::string& name = options.template_name;
-  const bool is_file =
-      !name.empty() && std::ranges::count(NamedTemplate::names(), name) == 0 && names_template_file(name);
-  if (!options.chat_template_path.empty() || (is_file && !NamedTemplate::is_named_by(name))) {
+  const bool is_jinja_file = !name.empty() && !NamedTemplate::is_named_by(name) && names_template_file(name);
+  if (!options.chat_template_path.empty() || is_jinja_file) {
     take_template(options.chat_template_path + name, !options.eos_token.empty());
   } else {
     try {
@@ -198,8 +197,6 @@ TokenId Formatter::eos() const {
   throw InputError(fmt::format("the tokenizer in {} names no EOS token that is in its vocabulary.", folder_.string()),
                    "Pass --eos_token with the token that ends a text.");
 }
-
-std::optional<TokenId> Formatter::end_of_turn() const { return end_of_turn_; }
 
 std::vector<TokenId> Formatter::stop_tokens() const {
   std::vector<TokenId> tokens;

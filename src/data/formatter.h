@@ -39,8 +39,6 @@ class Formatter {
   [[nodiscard]] TokenId eos() const;
   /// The tokenizer's pad token, if it names one that is in its vocabulary. Only other tools pad with it.
   [[nodiscard]] std::optional<TokenId> pad() const { return pad_; }
-  /// The control token with which the chat template ends an assistant's turn, if it has one.
-  [[nodiscard]] std::optional<TokenId> end_of_turn() const;
   /// The tokens that end an answer: EOS, and the template's end of turn.
   [[nodiscard]] std::vector<TokenId> stop_tokens() const;
 

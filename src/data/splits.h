@@ -54,10 +54,6 @@ struct SplitOptions {
   [[nodiscard]] bool names_rows() const {
     return !datasets.empty() || (!dataset_name.empty() && !dataset_name[0].empty());
   }
-  /// Whether the user named evaluation rows, by a file or by a share of the training rows.
-  [[nodiscard]] bool names_eval_rows() const {
-    return !eval_dataset_name.empty() || !eval_datasets.empty() || val_size > 0;
-  }
 };
 
 /// How a method prepares its rows.

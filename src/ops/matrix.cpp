@@ -22,11 +22,4 @@ Tensor Matrix::dense() const {
   return transposed_ ? quantized_->dense().t() : quantized_->dense();
 }
 
-Matrix Matrix::map(const std::function<Tensor(const Tensor&)>& function) const {
-  if (!quantized_) return function(tensor_);
-  const auto& [codes, levels, scales, block, rows, columns] = *quantized_;
-  return {{function(codes), levels.defined() ? function(levels) : levels, function(scales), block, rows, columns},
-          transposed_};
-}
-
 }  // namespace burnish

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <utility>
 
@@ -35,8 +34,6 @@ class Matrix {
 
   /// A new tensor when it is quantised.
   [[nodiscard]] Tensor dense() const;
-  /// The same kind of matrix, with the function applied to each tensor of its storage.
-  [[nodiscard]] Matrix map(const std::function<Tensor(const Tensor&)>& function) const;
 
   [[nodiscard]] const std::optional<Quantized>& quantized() const { return quantized_; }
   /// Whether it is the transpose of `quantized`.

@@ -1,6 +1,7 @@
 #include "ops/self_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <ATen/CPUGeneratorImpl.h>

@@ -25,7 +25,7 @@ std::string seal_of(std::string_view text) {
 }
 
 /// The hub refuses a card whose metadata has a path in such a place.
-bool is_hub_name(const std::string& name) {
+bool names_hub_repository(const std::string& name) {
   static const std::regex form(R"(\w[\w.-]*(/\w[\w.-]*)?)");
   std::error_code unreadable;
   return name.size() < 200 && std::regex_match(name, form) && !exists(Path(name), unreadable);
@@ -43,16 +43,17 @@ std::string as_code(const std::string& text) {
 /// A card may be published, so it names no folder above a local file.
 std::string shown(const std::string& name) {
   const Path path = Path(name).lexically_normal();
-  return as_code(is_hub_name(name) ? name : (path.has_filename() ? path : path.parent_path()).filename().string());
+  return as_code(names_hub_repository(name) ? name
+                                            : (path.has_filename() ? path : path.parent_path()).filename().string());
 }
 
 std::string front_matter(const ModelCard& card) {
   Json fields = {{"library_name", card.is_adapter ? "peft" : "transformers"},
                  {"pipeline_tag", card.is_reward_model ? "text-classification" : "text-generation"},
                  {"model_name", card.name}};
-  if (is_hub_name(card.base)) fields["base_model"] = card.base;
+  if (names_hub_repository(card.base)) fields["base_model"] = card.base;
   for (const std::string& name : card.datasets) {
-    if (is_hub_name(name)) fields["datasets"].push_back(name);
+    if (names_hub_repository(name)) fields["datasets"].push_back(name);
   }
   fields["tags"] = {"generated_from_trainer", "burnish", card.method};
   if (card.is_adapter) fields["tags"].push_back("lora");

@@ -86,7 +86,6 @@ TEST_F(SftData, PackingStartsAfreshEveryThousandExamples) {
 TEST_F(SftData, ValSizeHoldsOutRowsChosenByTheSeedBeforePacking) {
   options.splits.dataset_name = {folder.write("rows.jsonl", numbered_rows(100))};
   set("val_size", "0.07");
-  EXPECT_TRUE(options.splits.names_eval_rows());
   const auto held_out = [&](uint64_t seed) {
     return lines_of(*load_sft_data(options, formatter(), {seed, Need::training}).eval);
   };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "ops/gpu/support.h"
 

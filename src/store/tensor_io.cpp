@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include <ATen/Parallel.h>
 #include <fmt/format.h>
 
 #include "comm/shared_folder.h"
@@ -37,6 +38,13 @@ bool all_finite(const Tensor& x) {
   return !x.is_floating_point() || std::isfinite(x.sum().item<double>()) || x.isfinite().all().item<bool>();
 }
 
+/// On all cores, since copying into memory that was never touched is slower than a fast disk.
+void read_into(const Tensor& x, const StoredTensor& stored, int64_t offset) {
+  const std::span<std::byte> bytes = bytes_of(x);
+  at::parallel_for(0, std::ssize(bytes), 1 << 20,
+                   [&](int64_t begin, int64_t end) { stored.read(offset + begin, bytes.subspan(begin, end - begin)); });
+}
+
 void write_tensor(const Tensor& values, const TensorToSave& tensor, AtomicFile& file) {
   const Tensor x = values.to(at::kCPU, tensor.dtype).contiguous();
   require(x.sizes() == tensor.shape, "a tensor has the shape that it was announced with");
@@ -60,7 +68,7 @@ DType dtype_of(const StoredTensor& stored) {
 
 Tensor read_tensor(const StoredTensor& stored) {
   Tensor x = at::empty(stored.info.shape, dtype_of(stored));
-  stored.read(0, bytes_of(x));
+  read_into(x, stored, 0);
   return x;
 }
 
@@ -71,7 +79,7 @@ Tensor read_run(const StoredTensor& stored, Range range, DType dtype) {
                      "Use the file as it was saved.");
   }
   Tensor x = at::empty({range.size()}, dtype);
-  stored.read(range.begin * x.element_size(), bytes_of(x));
+  read_into(x, stored, range.begin * x.element_size());
   return x;
 }
 

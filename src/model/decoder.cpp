@@ -66,9 +66,7 @@ class SelfAttention {
   }
 
   Tensor operator()(const Pass& pass, const Tensor& x_TD) const {
-    std::vector<Tensor> qkv;
-    qkv.reserve(qkv_.size());
-    for (const Linear& linear : qkv_) qkv.push_back(project(pass, linear, x_TD));
+    std::vector<Tensor> qkv = project_each(pass, qkv_, x_TD);
     if (qkv.size() == 1) qkv = qkv[0].split_with_sizes(widths(), 1);
     Tensor q_THK = qkv[0].unflatten(1, {shape_.heads, shape_.head_width});
     Tensor k_TGK = qkv[1].unflatten(1, {shape_.kv_heads, shape_.head_width});
@@ -79,7 +77,7 @@ class SelfAttention {
       k_TGK = normalize(pass, key_norm_, k_TGK);
     }
     if (rope_) {
-      const Rotation rotation(pass.layout.positions_T, rope_->frequencies_J, rope_->amplitude);
+      const Rotation rotation = pass.rotations.at(pass.layout.positions_T, rope_->frequencies_J, rope_->amplitude);
       q_THK = rotate(pass, rotation, q_THK);
       k_TGK = rotate(pass, rotation, k_TGK);
     }
@@ -88,7 +86,7 @@ class SelfAttention {
 
   [[nodiscard]] BlockCost cost() const {
     const auto [q, k, v] = widths();
-    return {.saved = 2 * q + k + v + shape_.heads + (shape_.qk_norm ? q + k : 0) + (rope_ ? shape_.head_width : 0),
+    return {.saved = 2 * q + k + v + shape_.heads + (shape_.qk_norm ? q + k : 0),
             .work = out_.outputs() * (2 * q + k + v),
             .cached = k + v,
             .attention = {shape_.heads, shape_.kv_heads, shape_.head_width, settings_.visibility.window,
@@ -117,26 +115,28 @@ class FeedForward {
     const auto linear = [&](const std::string& name, int64_t inputs, int64_t outputs) {
       return builder.linear(layer + name, {inputs, outputs, config.feed_forward_bias, config.transposed});
     };
-    if (activation_ == Activation::swiglu) gate_ = linear(config.names.gate, config.width, config.feed_forward_width);
-    up_ = linear(config.names.up, config.width, config.feed_forward_width);
+    if (activation_ == Activation::swiglu)
+      gate_up_.push_back(linear(config.names.gate, config.width, config.feed_forward_width));
+    gate_up_.push_back(linear(config.names.up, config.width, config.feed_forward_width));
     down_ = linear(config.names.down, config.feed_forward_width, config.width);
   }
 
   Tensor operator()(const Pass& pass, const Tensor& x_TD) const {
-    const Tensor up_TF = project(pass, up_, x_TD);
-    if (activation_ == Activation::swiglu) return project(pass, down_, swiglu(pass, project(pass, gate_, x_TD), up_TF));
-    return project(pass, down_, at::gelu(up_TF, activation_ == Activation::gelu_tanh ? "tanh" : "none"));
+    const std::vector<Tensor> wide_TF = project_each(pass, gate_up_, x_TD);
+    if (activation_ == Activation::swiglu) return project(pass, down_, swiglu(pass, wide_TF[0], wide_TF[1]));
+    return project(pass, down_, at::gelu(wide_TF[0], activation_ == Activation::gelu_tanh ? "tanh" : "none"));
   }
 
   [[nodiscard]] BlockCost::FeedForward cost() const {
-    const int64_t saved = up_.outputs() * (activation_ == Activation::swiglu ? 3 : 2);
-    return {.saved = saved, .work = down_.outputs() * saved, .hidden = up_.outputs()};
+    const int64_t hidden = gate_up_.back().outputs();
+    const int64_t saved = hidden * (activation_ == Activation::swiglu ? 3 : 2);
+    return {.saved = saved, .work = down_.outputs() * saved, .hidden = hidden};
   }
 
  private:
   Activation activation_;
-  Linear gate_;
-  Linear up_;
+  /// Only SwiGLU has a gate.
+  std::vector<Linear> gate_up_;
   Linear down_;
 };
 

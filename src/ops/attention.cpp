@@ -11,9 +11,9 @@ namespace {
 Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const SpanIndex* index,
                    const Tensor& cache_rows_L, const AttentionSettings& settings, int64_t layer,
                    const std::vector<Tensor>& qkv) {
-  AttentionInputs inputs{.q_THK = qkv[0].detach().contiguous(),
-                         .k_LGK = qkv[1].detach().contiguous(),
-                         .v_LGK = qkv[2].detach().contiguous(),
+  AttentionInputs inputs{.q_THK = detached(qkv[0]).contiguous(),
+                         .k_LGK = detached(qkv[1]).contiguous(),
+                         .v_LGK = detached(qkv[2]).contiguous(),
                          .spans = spans,
                          .settings = settings,
                          .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor(),

@@ -13,24 +13,27 @@ namespace {
 using torch::autograd::AutogradContext;
 
 struct Recording : torch::CustomClassHolder {
-  Tensor output;
-  Backward backward;
+  std::vector<Tensor> outputs;
+  JointBackward backward;
   size_t input_count = 0;
 };
 
 struct RecordedOp : torch::autograd::Function<RecordedOp> {
-  static Tensor forward(AutogradContext* context, at::TensorList /*inputs*/,
-                        const c10::intrusive_ptr<Recording>& recording) {
+  static std::vector<Tensor> forward(AutogradContext* context, at::TensorList /*inputs*/,
+                                     const c10::intrusive_ptr<Recording>& recording) {
     context->saved_data["recording"] = c10::IValue::make_capsule(recording);
-    // An alias takes the history, so that a backward function which holds the output makes no cycle.
-    return std::exchange(recording->output, {}).detach();
+    // An alias takes the history, so that a backward function which holds an output makes no cycle.
+    std::vector<Tensor> aliases = std::exchange(recording->outputs, {});
+    for (Tensor& output : aliases) output = output.detach();
+    return aliases;
   }
 
-  static std::vector<Tensor> backward(AutogradContext* context, const std::vector<Tensor>& grads) {
+  static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> grads) {
     const auto capsule = context->saved_data.at("recording").toCapsule();
     auto& recording = static_cast<Recording&>(*capsule);
+    for (Tensor& grad : grads) grad = grad.contiguous();
     // Taking the function out frees what it saved now, and not with the whole graph.
-    std::vector<Tensor> gradients = std::exchange(recording.backward, {})(grads[0].contiguous());
+    std::vector<Tensor> gradients = std::exchange(recording.backward, {})(grads);
     gradients.resize(recording.input_count + 1);
     return gradients;
   }
@@ -39,13 +42,20 @@ struct RecordedOp : torch::autograd::Function<RecordedOp> {
 }  // namespace
 
 Tensor record(const Tensor& output, std::vector<Tensor> inputs, bool trains_weights, Backward backward) {
+  if (!at::GradMode::is_enabled()) return output;
+  auto joint = [backward = std::move(backward)](const std::vector<Tensor>& grads) { return backward(grads[0]); };
+  return record_each({output}, std::move(inputs), trains_weights, std::move(joint))[0];
+}
+
+std::vector<Tensor> record_each(std::vector<Tensor> outputs, std::vector<Tensor> inputs, bool trains_weights,
+                                JointBackward backward) {
   const bool inputs_need_it = std::ranges::any_of(inputs, [](const Tensor& input) { return input.requires_grad(); });
-  if (!at::GradMode::is_enabled() || !(inputs_need_it || trains_weights)) return output;
+  if (!at::GradMode::is_enabled() || !(inputs_need_it || trains_weights)) return outputs;
   // Autograd cannot see weights, so an empty leaf stands in for them.
-  if (!inputs_need_it) inputs.push_back(at::empty({0}, output.options()).requires_grad_());
+  if (!inputs_need_it) inputs.push_back(at::empty({0}, outputs[0].options()).requires_grad_());
 
   const auto recording = c10::make_intrusive<Recording>();
-  recording->output = output;
+  recording->outputs = std::move(outputs);
   recording->backward = std::move(backward);
   recording->input_count = inputs.size();
   return RecordedOp::apply(at::TensorList(inputs), recording);

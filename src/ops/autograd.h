@@ -7,6 +7,9 @@
 
 namespace burnish {
 
+/// `x` without its history. Decoding has none, and would spend a part of its time on making aliases.
+inline Tensor detached(const Tensor& x) { return x.requires_grad() ? x.detach() : x; }
+
 /// From the gradient of an op's output to those of its inputs, in order; undefined for an input that needs none.
 /// On the way, it adds the gradients of trained weights through their handles.
 using Backward = std::function<std::vector<Tensor>(const Tensor& grad)>;
@@ -14,6 +17,11 @@ using Backward = std::function<std::vector<Tensor>(const Tensor& grad)>;
 /// Joins an output that was computed from detached inputs to the autograd graph. `backward` may hold tensors and
 /// weight handles, but never a weight's value. With `trains_weights` it runs even when no input needs a gradient.
 Tensor record(const Tensor& output, std::vector<Tensor> inputs, bool trains_weights, Backward backward);
+
+/// The same for an op with several outputs. One that takes no part in the loss has a gradient of zeros.
+using JointBackward = std::function<std::vector<Tensor>(const std::vector<Tensor>& grads)>;
+std::vector<Tensor> record_each(std::vector<Tensor> outputs, std::vector<Tensor> inputs, bool trains_weights,
+                                JointBackward backward);
 
 /// Runs the backward pass of one graph. Outputs that need no gradient, or are given none, take no part.
 void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients);

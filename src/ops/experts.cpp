@@ -141,8 +141,8 @@ Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const T
                    const Tensor& shares_TC) {
   const int64_t choices = chosen_TC.size(1);
   const Tensor& keys_T = pass.layout.dropout_keys_T;
-  const Tensor input_TD = x_TD.detach();
-  const Tensor shares = shares_TC.detach().flatten();
+  const Tensor input_TD = detached(x_TD);
+  const Tensor shares = detached(shares_TC).flatten();
   const std::vector<Tensor> places = sort_by_expert(chosen_TC, std::ssize(experts));
 
   std::vector<Group> groups;

@@ -81,6 +81,11 @@ class Kernels {
   /// How many experts, whose matrices have this many elements, should go through that together.
   [[nodiscard]] virtual int64_t experts_at_once(int64_t /*elements*/) const { return 1; }
 
+  /// The same for a few layers that read one input. Each fills a GPU alone, but a CPU's threads meet once for all.
+  virtual void multiply_siblings(std::span<const Multiplication> all) const {
+    for (const auto& [out, products, into] : all) multiply(out, products, into);
+  }
+
   /// Normalises the last dimension. The bias is optional.
   [[nodiscard]] virtual Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                          NormSettings settings) const = 0;

@@ -1,10 +1,32 @@
 #include "ops/linear.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ops/autograd.h"
 
 namespace burnish {
+namespace {
+
+/// The gradient of the input that all of them read.
+Tensor backward_of_each(const Kernels& kernels, const std::vector<Projection>& projections,
+                        const std::vector<Tensor>& grads, bool input_wanted) {
+  Multiplication sum;
+  for (size_t i = 0; i < projections.size(); ++i) {
+    const auto [out, products, into] = projections[i].start_backward(grads[i], input_wanted);
+    if (into == Into::add && sum.into == Into::add) {
+      sum.out.add_(out);
+    } else if (into == Into::add || i == 0) {
+      sum.out = out;
+      sum.into = into;
+    }
+    sum.products.insert(sum.products.end(), products.begin(), products.end());
+  }
+  if (input_wanted) kernels.multiply(sum.out, sum.products, sum.into);
+  return sum.out;
+}
+
+}  // namespace
 
 Tensor Adapter::part_of_down(const Tensor& whole) const {
   return slice ? whole.unflatten(0, {slice->experts, -1}).select(0, slice->expert) : whole;
@@ -17,14 +39,26 @@ Tensor Adapter::part_of_up(const Tensor& whole) const {
       .select(2, slice->expert);
 }
 
-Projection::Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tensor dropout_keys_T)
-    : kernels_(kernels),
-      linear_(std::move(linear)),
-      x_TI_(std::move(x_TI)),
-      dropout_keys_T_(std::move(dropout_keys_T)) {
-  if (const auto& adapter = linear_.adapter) {
-    low_TR_ = product({{dropped(x_TI_), adapter_down().t()}}).mul_(adapter->scale);
+Projection::Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, const Tensor& dropout_keys_T)
+    : Projection(std::move(of_each(kernels, {&linear, 1}, x_TI, dropout_keys_T)[0])) {}
+
+std::vector<Projection> Projection::of_each(const Kernels& kernels, std::span<const Linear> linears, const Tensor& x_TI,
+                                            const Tensor& dropout_keys_T) {
+  std::vector<Projection> each;
+  each.reserve(linears.size());
+  std::vector<Multiplication> downs;
+  for (const Linear& linear : linears) {
+    Projection& one = each.emplace_back(Projection(kernels, linear));
+    one.x_TI_ = x_TI;
+    one.dropout_keys_T_ = dropout_keys_T;
+    if (linear.adapter)
+      one.low_TR_ = downs.emplace_back(one.into_new({{one.dropped(x_TI), one.adapter_down().t()}})).out;
   }
+  kernels.multiply_siblings(downs);
+  for (const Projection& one : each) {
+    if (one.linear_.adapter) one.low_TR_.mul_(one.linear_.adapter->scale);
+  }
+  return each;
 }
 
 Multiplication Projection::start_forward() const {
@@ -91,11 +125,24 @@ Tensor Projection::dropped(const Tensor& x_TI) const {
 }
 
 Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI) {
-  const Projection projection(pass.kernels, linear, x_TI.detach(), pass.layout.dropout_keys_T);
-  return record(projection.forward(), {x_TI}, linear.trained(),
-                [projection, wanted = x_TI.requires_grad()](const Tensor& grad_TO) {
-                  return std::vector{projection.backward(grad_TO, wanted)};
-                });
+  return project_each(pass, {&linear, 1}, x_TI)[0];
+}
+
+std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI) {
+  std::vector<Projection> projections =
+      Projection::of_each(pass.kernels, linears, detached(x_TI), pass.layout.dropout_keys_T);
+  std::vector<Multiplication> products;
+  std::vector<Tensor> outputs;
+  outputs.reserve(projections.size());
+  for (const Projection& projection : projections)
+    outputs.push_back(products.emplace_back(projection.start_forward()).out);
+  pass.kernels.multiply_siblings(products);
+
+  return record_each(
+      std::move(outputs), {x_TI}, std::ranges::any_of(linears, &Linear::trained),
+      [&pass, projections = std::move(projections), wanted = x_TI.requires_grad()](const std::vector<Tensor>& grads) {
+        return std::vector{backward_of_each(pass.kernels, projections, grads, wanted)};
+      });
 }
 
 }  // namespace burnish

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <utility>
+#include <vector>
 
 #include "ops/pass.h"
 #include "ops/weight.h"
@@ -43,11 +46,17 @@ struct Linear {
 
 Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI);
 
+/// The same for layers that read one input. Their products run together, and the input's gradient is a single sum.
+std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI);
+
 /// One use of a linear layer, outside autograd, for ops that run it a tile at a time.
 class Projection {
  public:
   /// The dropout keys are those of the rows of `x_TI`.
-  Projection(const Kernels& kernels, Linear linear, Tensor x_TI, Tensor dropout_keys_T);
+  Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, const Tensor& dropout_keys_T);
+  /// One for each of some layers that read one input.
+  static std::vector<Projection> of_each(const Kernels& kernels, std::span<const Linear> linears, const Tensor& x_TI,
+                                         const Tensor& dropout_keys_T);
 
   [[nodiscard]] Tensor forward() const { return finish(start_forward()); }
   /// Adds the gradients of the trained weights, and returns that of the input if it is wanted.
@@ -61,6 +70,8 @@ class Projection {
   [[nodiscard]] Multiplication start_backward(const Tensor& grad_TO, bool input_wanted) const;
 
  private:
+  Projection(const Kernels& kernels, Linear linear) : kernels_(kernels), linear_(std::move(linear)) {}
+
   [[nodiscard]] Multiplication into_new(std::vector<Product> products) const;
   [[nodiscard]] Tensor finish(const Multiplication& rest) const;
   [[nodiscard]] Tensor product(std::vector<Product> products) const { return finish(into_new(std::move(products))); }

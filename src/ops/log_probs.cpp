@@ -52,7 +52,7 @@ int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits) {
 
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, std::optional<int64_t> tile) {
   const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device()));
-  const Tensor hidden = hidden_ND.detach();
+  const Tensor hidden = detached(hidden_ND);
   // Through a frozen head, a row's gradient is a multiple of that for a unit gradient, which can be had now.
   const bool takes_unit = !pass.known_gradient_N.defined() && !head.trained() && hidden_ND.requires_grad();
   const Tensor early_N =

@@ -5,6 +5,7 @@
 #include "ops/kernels.h"
 #include "ops/kv_cache.h"
 #include "ops/layout.h"
+#include "ops/rotation.h"
 
 namespace burnish {
 
@@ -28,6 +29,7 @@ struct Pass {
   Tensor known_gradient_N;
   /// What an encoder's blocks run under. They use no cache.
   std::shared_ptr<const Pass> source = source_pass(kernels, layout, dtype);
+  mutable RotationMemo rotations = {};
 };
 
 inline std::shared_ptr<const Pass> source_pass(const Kernels& kernels, const Layout& layout, DType dtype) {

@@ -2,12 +2,11 @@
 
 #include "ops/autograd.h"
 #include "ops/plain/dropout.h"
-#include "ops/transfers.h"
 
 namespace burnish {
 
 Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x) {
-  const Tensor input = x.detach().contiguous();
+  const Tensor input = detached(x).contiguous();
   const Tensor y = pass.kernels.normalize(input, norm.gain.value(), norm.bias.value(), norm.settings);
   return record(y, {x}, norm.gain.trained() || norm.bias.trained(), [&pass, norm, input](const Tensor& grad) {
     if (norm.bias.trained()) norm.bias.gradient().add_(grad.flatten(0, -2).sum(0, false, at::kFloat));
@@ -17,8 +16,8 @@ Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x) {
 }
 
 Tensor swiglu(const Pass& pass, const Tensor& gate_TF, const Tensor& up_TF) {
-  const Tensor gate = gate_TF.detach();
-  const Tensor up = up_TF.detach();
+  const Tensor gate = detached(gate_TF);
+  const Tensor up = detached(up_TF);
   return record(pass.kernels.swiglu(gate, up), {gate_TF, up_TF}, false, [&pass, gate, up](const Tensor& grad_TF) {
     const auto [gate_gradient, up_gradient] = pass.kernels.swiglu_backward(grad_TF, gate, up);
     return std::vector{gate_gradient, up_gradient};
@@ -30,7 +29,7 @@ Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD) {
   const auto masked = [&pass, dropout](const Tensor& x) {
     return pass.kernels.drop(x, pass.layout.dropout_keys_T, dropout);
   };
-  return record(masked(x_TD.detach()), {x_TD}, false,
+  return record(masked(detached(x_TD)), {x_TD}, false,
                 [masked](const Tensor& grad) { return std::vector{masked(grad)}; });
 }
 
@@ -42,15 +41,8 @@ Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD) {
   return x_TD * (draws_TD.to(at::kFloat) * (noise.rate * 0x1p-31) + (1 - noise.rate)).to(x_TD.dtype());
 }
 
-Rotation::Rotation(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude) {
-  // In fp32, as the models were trained: at far positions, exact angles would differ from theirs.
-  const Tensor angles_TJ = at::outer(positions_T.to(at::kFloat), upload(frequencies_J, positions_T.device()));
-  cos_TJ = angles_TJ.cos().mul_(amplitude);
-  sin_TJ = angles_TJ.sin().mul_(amplitude);
-}
-
 Tensor rotate(const Pass& pass, const Rotation& rotation, const Tensor& x_THK) {
-  const Tensor y_THK = pass.kernels.rotate(x_THK.detach().contiguous(), rotation.cos_TJ, rotation.sin_TJ);
+  const Tensor y_THK = pass.kernels.rotate(detached(x_THK).contiguous(), rotation.cos_TJ, rotation.sin_TJ);
   return record(y_THK, {x_THK}, false, [&pass, rotation](const Tensor& grad_THK) {
     return std::vector{pass.kernels.rotate(grad_THK, rotation.cos_TJ, -rotation.sin_TJ)};
   });

@@ -26,14 +26,6 @@ Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD);
 /// too does nothing in a pass without dropout keys.
 Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD);
 
-/// The angles by which rotary position embedding (Su et al., 2021) turns each token.
-struct Rotation {
-  Rotation(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude);
-
-  Tensor cos_TJ;
-  Tensor sin_TJ;
-};
-
 Tensor rotate(const Pass& pass, const Rotation& rotation, const Tensor& x_THK);
 
 }  // namespace burnish

@@ -64,6 +64,33 @@ TEST_P(Gradients, LinearWithAnAdapterAndDropout) {
   }
 }
 
+TEST_P(Gradients, LayersThatReadOneInputWithAndWithoutAdaptersAndDropout) {
+  // Of each layer's adapter; a negative one stands for none.
+  for (const auto& rates : {std::array{-1.0, 0.0, 0.0}, {0.0, 0.4, -1.0}, {0.3, 0.0, 0.4}}) {
+    const Tensor x = leaf({tokens, 19});
+    const Tensor twin = copy_of(x);
+    std::vector<Linear> linears;
+    std::vector<Tensor> expected;
+    std::vector<std::pair<Weight, Tensor>> trained;
+    const auto train = [&](const Tensor& value) { return trained.emplace_back(bound_weight(value), value).first; };
+    for (const double rate : rates) {
+      const Tensor weight = leaf({7 + 30 * std::ssize(linears), 19});
+      Linear& linear = linears.emplace_back(Linear{.weight = train(weight)});
+      expected.push_back(twin.mm(weight.t()));
+      if (rate < 0) continue;
+      const Tensor down = leaf({3, 19});
+      const Tensor up = leaf({weight.size(0), 3});
+      linear.adapter = Adapter{train(down), train(up), 1.7, Dropout::at(std::to_string(linears.size()), rate)};
+      const Tensor mask = drop(pass, linear.adapter->dropout, at::ones({tokens, 19}));
+      expected.back() = expected.back() + 1.7 * (twin * mask).mm(down.t()).mm(up.t());
+    }
+
+    backward_both(at::cat(project_each(pass, linears, x), 1), at::cat(expected, 1));
+    EXPECT_TRUE(close(x.grad(), twin.grad()));
+    for (const auto& [weight, value] : trained) EXPECT_TRUE(close(weight.gradient(), value.grad()));
+  }
+}
+
 TEST_P(Gradients, EmbeddingWithRepeatsAndAFixedRow) {
   const Tensor table = leaf({7, 5});
   const Tensor ids = at::randint(7, {tokens}, at::kLong);

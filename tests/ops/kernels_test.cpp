@@ -9,6 +9,7 @@
 #include <hwy/targets.h>
 
 #include "ops/cpu/simd.h"
+#include "ops/cpu/simd_attention.h"
 #include "support/tensors.h"
 
 namespace burnish {
@@ -54,10 +55,10 @@ Tensor any_matrix(int64_t rows, int64_t columns) {
 TEST_P(Twins, SumsOfProductsInAnyShapeTypeAndOrientation) {
   for (int trial = 0; trial < 200; ++trial) {
     const int64_t rows = pick({1, 2, 5, 7, 16, 21, 53, 131});
-    const int64_t columns = pick({1, 3, 16, 17, 47, 65, 211, 449});
+    const int64_t columns = pick({1, 3, 16, 17, 47, 65, 208, 211, 449});
     std::vector<Product> products;
     for (int64_t left = pick({1, 2, 3}); left > 0; --left) {
-      const int64_t depth = pick({0, 1, 3, 16, 61, 67, 521, 811});
+      const int64_t depth = pick({0, 1, 3, 16, 61, 67, 96, 521, 576, 811});
       products.push_back({any_matrix(rows, depth), any_matrix(depth, columns)});
     }
     const Into into = trial % 2 == 0 ? Into::overwrite : Into::add;
@@ -104,6 +105,35 @@ TEST_P(Twins, AProductsRowHasTheSameBitsInAnyBatchOnAnyThreads) {
   for (const int threads : {2, 7, 33}) EXPECT_TRUE(product(x, threads).equal(whole)) << threads;
   for (const int rows : {1, 8, 13, 27, 32})
     EXPECT_TRUE(product(x.narrow(0, 40, rows), 2).equal(whole.narrow(0, 40, rows))) << rows;
+}
+
+TEST_P(Twins, SiblingProductsHaveTheBitsThatEachHasAlone) {
+  for (int trial = 0; trial < 40; ++trial) {
+    at::set_num_threads(static_cast<int>(pick({1, 2, 5})));
+    const Tensor x = at::randn({pick({1, 16, 53, 131}), pick({0, 61, 521})});
+    std::vector<Multiplication> all;
+    std::vector<Tensor> alone;
+    for (int64_t left = pick({1, 2, 3}); left > 0; --left) {
+      const int64_t columns = pick({0, 3, 65, 449});
+      const Into into = pick({0, 1}) == 0 ? Into::overwrite : Into::add;
+      all.push_back({at::randn({x.size(0), columns}), {{x, any_matrix(x.size(1), columns)}}, into});
+      fast.multiply(alone.emplace_back(all.back().out.clone()), all.back().products, into);
+    }
+    fast.multiply_siblings(all);
+    for (size_t i = 0; i < all.size(); ++i) ASSERT_TRUE(all[i].out.equal(alone[i])) << "trial " << trial;
+  }
+}
+
+TEST_P(Twins, TheExponentialIsGoodToTwoUnitsInTheLastPlace) {
+  const Tensor x = at::linspace(-60, 1, 100003);
+  const Tensor actual = x.clone();
+  simd::rows().exponentiate(actual.data_ptr<float>(), actual.numel(), 1, 0);
+  EXPECT_LT((actual / x.to(at::kDouble).exp() - 1).abs().max().item<double>(), 0x1p-22);
+
+  std::array edges = {0.0F, -61.0F, -1e30F, -INFINITY, NAN};
+  simd::rows().exponentiate(edges.data(), std::ssize(edges), 1, 0);
+  EXPECT_TRUE(std::ranges::equal(std::span(edges).first(4), std::array{1.0F, 0.0F, 0.0F, 0.0F}));
+  EXPECT_TRUE(std::isnan(edges[4]));
 }
 
 TEST_P(Twins, Norms) {
@@ -164,13 +194,14 @@ TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
   spans.reserve(own.size());
   for (const auto& run : own) spans.push_back({run, run.position > 0 ? std::vector{prefix, run} : std::vector{run}});
 
-  for (const Visibility visibility : {Visibility{}, Visibility{.window = 37}, Visibility{.causal = false}}) {
-    for (const double rate : {0.0, 0.2}) {
-      const AttentionInputs inputs{at::randn({545, 6, 22}) * 2,
-                                   at::randn({545, 2, 22}),
-                                   at::randn({545, 2, 22}),
+  for (const Visibility visibility : {Visibility{}, Visibility{.window = 5}, Visibility{.window = 37},
+                                      Visibility{.window = 150}, Visibility{.causal = false}}) {
+    for (const auto& [rate, width] : {std::pair{0.0, 22}, {0.2, 22}, {0.0, 64}, {0.2, 136}}) {
+      const AttentionInputs inputs{at::randn({545, 6, width}) * 2,
+                                   at::randn({545, 2, width}),
+                                   at::randn({545, 2, width}),
                                    spans,
-                                   {0.3, visibility, Dropout::at("attention", rate)},
+                                   {1.4 / std::sqrt(width), visibility, Dropout::at("attention", rate)},
                                    rate > 0 ? at::randint(int64_t{1} << 32, {545}, at::kLong) : Tensor()};
       const Attended actual = fast.attend(inputs);
       const Attended expected = plain.attend(inputs);
@@ -183,6 +214,37 @@ TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
       EXPECT_TRUE(close(fast_grads.q_THK, plain_grads.q_THK));
       EXPECT_TRUE(close(fast_grads.k_LGK, plain_grads.k_LGK));
       EXPECT_TRUE(close(fast_grads.v_LGK, plain_grads.v_LGK));
+    }
+  }
+}
+
+TEST_P(Twins, LoneQueriesOverPagesHaveTheSameBitsInAnyBatch) {
+  constexpr int64_t sequences = 13;
+  constexpr int64_t cached = 2000;
+  std::vector<AttentionSpan> spans;
+  for (int64_t i = 0; i < sequences; ++i) {
+    const int64_t stem = pick({1, 16, 45});
+    const int64_t own = pick({1, 7, 32, 83});
+    spans.push_back({{i, 1, stem + own - 1}, {{1900, stem, 0}, {100 * i, own, stem}}});
+  }
+  for (const auto& [visibility, width] : {std::pair{Visibility{}, 64}, {Visibility{.window = 37}, 22}, {{}, 136}}) {
+    const AttentionInputs inputs{at::randn({sequences, 6, width}),
+                                 at::randn({cached, 2, width}),
+                                 at::randn({cached, 2, width}),
+                                 spans,
+                                 {0.2, visibility}};
+    const Attended actual = fast.attend(inputs);
+    const Attended expected = plain.attend(inputs);
+    EXPECT_TRUE(close(actual.out_THK, expected.out_THK));
+    EXPECT_TRUE(close(actual.log_sum_TH, expected.log_sum_TH));
+
+    // By itself, and beside a prompt.
+    for (const int64_t beside : {0, 3}) {
+      AttentionInputs other = inputs;
+      other.q_THK = inputs.q_THK.narrow(0, 0, 1 + beside);
+      const std::vector<AttentionSpan> both = {spans[0], {{1, beside, 0}, {{1800, beside, 0}}}};
+      other.spans = std::span(both).first(beside > 0 ? 2 : 1);
+      EXPECT_TRUE(fast.attend(other).out_THK[0].equal(actual.out_THK[0]));
     }
   }
 }
@@ -228,10 +290,10 @@ TEST(Kernels, EachInstructionSetHasItsOwnCode) {
   const std::vector<int64_t> sets = instruction_sets();
   for (const int64_t set : sets) {
     hwy::SetSupportedTargetsForTest(set);
-    tables.insert({&simd::rows(), &simd::matmul()});
+    tables.insert({&simd::rows(), &simd::matmul(), &simd::attention()});
   }
   hwy::SetSupportedTargetsForTest(0);
-  EXPECT_EQ(tables.size(), 2 * sets.size());
+  EXPECT_EQ(tables.size(), 3 * sets.size());
 }
 
 TEST(Kernels, ParallelForIsNotSerial) {

@@ -41,8 +41,11 @@ class CpuKernels final : public Kernels {
   }
 
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
-    cpu::multiply(out, products, into);
+    const Multiplication only{out, products, into};
+    cpu::multiply({&only, 1});
   }
+
+  void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all); }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                  NormSettings settings) const override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/cpu/shares.h"
 #include "ops/cpu/support.h"
 
 namespace burnish::cpu {
@@ -32,82 +33,100 @@ simd::Matrix matrix_of(const Matrix& x) {
   return x.transposed() ? view.transposed() : view;
 }
 
-constexpr int64_t work_per_thread = 1 << 17;
+/// A multiplication, cut into units of equal cost. Any run of them can be done by itself.
+class Job {
+ public:
+  Job(const Multiplication& multiplication, int64_t threads) {
+    const auto& [out, products, into] = multiplication;
+    require(out.is_cpu() && (out.stride(1) == 1 || out.size(1) == 1), "a product goes into contiguous rows");
+    out_ = {out.data_ptr<float>(), out.stride(0), out.size(0), out.size(1), into == Into::add};
+    for (const auto& [a, b] : products) {
+      require(a.size(0) == out_.rows && a.size(1) == b.size(0) && b.size(1) == out_.columns,
+              "the shapes of a product agree");
+      if (a.size(1) > 0) terms_.push_back({matrix_of(a), matrix_of(b), a.size(1)});
+      depth_ += a.size(1);
+    }
+    streams_ = out_.rows <= simd::few_rows &&
+               std::ranges::all_of(terms_, [](const simd::Term& term) { return term.b.row_stride == 1; });
+    // With many threads the blocks narrow, which keeps each thread's part near square.
+    const double side = std::sqrt(static_cast<double>(out_.rows * out_.columns) / static_cast<double>(threads));
+    block_tiles_ = std::clamp<int64_t>(std::lround(side) / kernel_.tile_columns, 1, kernel_.block_tiles);
+  }
 
-/// Each thread takes a run of the result's columns.
-void multiply_few_rows(const Tensor& out, const std::vector<simd::Term>& terms, int64_t depth, Into into) {
-  constexpr int64_t unit = 32;
-  const int64_t columns = out.size(1);
-  auto* const result = out.data_ptr<float>();
-  // Fewer rows than fill a vector are no less work.
-  const int64_t grain = ceil_div(work_per_thread, std::max<int64_t>(out.size(0), 8) * unit * depth);
-  at::parallel_for(0, ceil_div(columns, unit), grain, [&](int64_t first, int64_t end) {
-    std::vector<simd::Term> part = terms;
-    for (simd::Term& term : part) term.b = term.b.from(0, first * unit);
-    simd::matmul().multiply_few_rows({.data = result + first * unit,
-                                      .row_stride = out.stride(0),
-                                      .rows = out.size(0),
-                                      .columns = std::min(end * unit, columns) - first * unit,
-                                      .add = into == Into::add},
-                                     part);
-  });
-}
+  /// In multiply-adds. Fewer rows than fill a vector are no less work.
+  [[nodiscard]] int64_t cost() const { return std::max<int64_t>(out_.rows, 8) * out_.columns * depth_; }
+
+  /// Does the units that lie between these two amounts of its cost.
+  void run(int64_t from, int64_t to) const {
+    const int64_t units = streams_ ? ceil_div(out_.columns, stream_columns) : tiles_across() * strips();
+    const auto unit_at = [&](int64_t done) {
+      const double share = static_cast<double>(done) / static_cast<double>(cost());
+      return std::llround(std::clamp(share, 0.0, 1.0) * static_cast<double>(units));
+    };
+    const int64_t first = unit_at(from);
+    const int64_t end = unit_at(to);
+    if (first == end) return;
+    streams_ ? run_part(0, out_.rows, first * stream_columns, end * stream_columns) : run_tiles(first, end);
+  }
+
+ private:
+  /// With few rows, a unit is this many of the result's columns.
+  static constexpr int64_t stream_columns = 32;
+
+  [[nodiscard]] int64_t tiles_across() const { return ceil_div(out_.columns, kernel_.tile_columns); }
+  [[nodiscard]] int64_t strips() const { return ceil_div(out_.rows, kernel_.tile_rows); }
+
+  /// The result is cut into blocks of columns, and those into strips of rows. So a run of tiles packs few blocks.
+  void run_tiles(int64_t first, int64_t end) const {
+    for (int64_t across = first / strips() / block_tiles_ * block_tiles_; across * strips() < end;
+         across += block_tiles_) {
+      const int64_t width = std::min(block_tiles_, tiles_across() - across);
+      const auto row_of = [&](int64_t tile) {
+        return std::clamp<int64_t>((tile - across * strips()) / width * kernel_.tile_rows, 0, out_.rows);
+      };
+      if (row_of(first) == row_of(end)) continue;
+      run_part(row_of(first), row_of(end), across * kernel_.tile_columns, (across + width) * kernel_.tile_columns);
+    }
+  }
+
+  void run_part(int64_t top, int64_t bottom, int64_t left, int64_t right) const {
+    std::vector<simd::Term> part = terms_;
+    for (simd::Term& term : part) term = {term.a.from(top, 0), term.b.from(0, left), term.depth};
+    const simd::Target target{out_.data + top * out_.row_stride + left, out_.row_stride, bottom - top,
+                              std::min(right, out_.columns) - left, out_.add};
+    (streams_ ? kernel_.multiply_few_rows : kernel_.multiply)(target, part);
+  }
+
+  const simd::Matmul& kernel_ = simd::matmul();
+  simd::Target out_;
+  std::vector<simd::Term> terms_;
+  int64_t depth_ = 0;
+  bool streams_ = false;
+  int64_t block_tiles_ = 1;
+};
 
 }  // namespace
 
-void multiply(const Tensor& out, const std::vector<Product>& products, Into into) {
-  const int64_t rows = out.size(0);
-  const int64_t columns = out.size(1);
-  if (out.numel() == 0) return;
-  require(out.is_cpu() && (out.stride(1) == 1 || columns == 1), "a product goes into contiguous rows");
-
-  std::vector<simd::Term> terms;
-  int64_t depth = 0;
-  for (const auto& [a, b] : products) {
-    require(a.size(0) == rows && a.size(1) == b.size(0) && b.size(1) == columns, "the shapes of a product agree");
-    if (a.size(1) > 0) terms.push_back({matrix_of(a), matrix_of(b), a.size(1)});
-    depth += a.size(1);
+void multiply(std::span<const Multiplication> all) {
+  const int64_t threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+  std::vector<Job> jobs;
+  int64_t cost = 0;
+  for (const Multiplication& one : all) {
+    if (one.out.numel() == 0) continue;
+    if (Job job(one, threads); job.cost() > 0) {
+      cost += job.cost();
+      jobs.push_back(std::move(job));
+    } else if (one.into == Into::overwrite) {
+      one.out.zero_();
+    }
   }
-  if (depth == 0) {
-    if (into == Into::overwrite) out.zero_();
-    return;
-  }
-
-  const auto streams = [](const simd::Term& term) { return term.b.row_stride == 1; };
-  if (rows <= simd::few_rows && std::ranges::all_of(terms, streams)) return multiply_few_rows(out, terms, depth, into);
-
-  // The result is cut into blocks of columns, and those into strips of rows. A thread takes a run of consecutive
-  // strips, so it packs few blocks. With many threads the blocks narrow, which keeps each thread's part near square.
-  const simd::Matmul& kernel = simd::matmul();
-  const int threads = at::in_parallel_region() ? 1 : at::get_num_threads();
-  const double side = std::sqrt(static_cast<double>(rows * columns) / threads);
-  const int64_t block_tiles = std::clamp<int64_t>(std::lround(side) / kernel.tile_columns, 1, kernel.block_tiles);
-  const int64_t tiles_across = ceil_div(columns, kernel.tile_columns);
-  const int64_t strips = ceil_div(rows, kernel.tile_rows);
-  const int64_t grain = ceil_div(work_per_thread, kernel.tile_rows * kernel.tile_columns * depth);
-  auto* const result = out.data_ptr<float>();
-
-  at::parallel_for(0, tiles_across * strips, grain, [&](int64_t first_tile, int64_t end_tile) {
-    std::vector<simd::Term> part = terms;
-    for (int64_t across = first_tile / strips / block_tiles * block_tiles; across * strips < end_tile;
-         across += block_tiles) {
-      const int64_t width = std::min(block_tiles, tiles_across - across);
-      const auto row_of = [&](int64_t tile) {
-        return std::clamp<int64_t>((tile - across * strips) / width * kernel.tile_rows, 0, rows);
-      };
-      const int64_t row = row_of(first_tile);
-      const int64_t column = across * kernel.tile_columns;
-      if (row == row_of(end_tile)) continue;
-      for (size_t i = 0; i < terms.size(); ++i) {
-        part[i].a = terms[i].a.from(row, 0);
-        part[i].b = terms[i].b.from(0, column);
-      }
-      kernel.multiply({.data = result + row * out.stride(0) + column,
-                       .row_stride = out.stride(0),
-                       .rows = row_of(end_tile) - row,
-                       .columns = std::min(width * kernel.tile_columns, columns - column),
-                       .add = into == Into::add},
-                      part);
+  // The jobs lie end to end, and each thread takes a stretch of their cost.
+  constexpr int64_t least_per_thread = 1 << 17;
+  share_out(cost, least_per_thread, [&](int64_t from, int64_t to) {
+    for (const Job& job : jobs) {
+      job.run(from, to);
+      from -= job.cost();
+      to -= job.cost();
     }
   });
 }

@@ -4,6 +4,7 @@
 
 namespace burnish::cpu {
 
-void multiply(const Tensor& out, const std::vector<Product>& products, Into into);
+/// They write to no common memory.
+void multiply(std::span<const Multiplication> all);
 
 }  // namespace burnish::cpu

@@ -78,12 +78,11 @@ struct Matmul {
 
 const Matmul& matmul();
 
-/// The dropout of one row, whose first element is column `first_column` of the mask.
+/// The dropout of one row.
 struct RowDropout {
   uint32_t key = 0;
   uint32_t threshold = 0;
   float factor = 1;
-  uint32_t first_column = 0;
 };
 
 struct RowScore {
@@ -106,15 +105,9 @@ struct Rows {
   void (*drop)(float* y, const float* x, int64_t n, RowDropout dropout);
   void (*scale)(float* x, int64_t n, float factor);
   float (*dot)(const float* x, const float* y, int64_t n);
-  /// y[i] is the dot product of `x` with row i of `count` that lie `stride` apart.
-  void (*dots)(float* y, const float* x, const float* rows, int64_t stride, int64_t count, int64_t n);
-  /// Adds such rows to `y`, each times its weight.
-  void (*add_rows)(float* y, const float* weights, const float* rows, int64_t stride, int64_t count, int64_t n);
   float (*maximum)(const float* x, int64_t n);
   /// x = exp(x * scale - shift); returns the sum.
   float (*exponentiate)(float* x, int64_t n, float scale, float shift);
-  /// dp = p * (dp - mean) * scale: from the gradient of softmax weights to that of their scores.
-  void (*softmax_backward)(float* dp, const float* p, int64_t n, float mean, float scale);
   /// As Kernels::score.
   RowScore (*score)(float* logits, int64_t n, int64_t target, const float* grad);
   void (*adamw)(float* weight, const float* gradient, float* mean, float* variance, int64_t n, const AdamWStep& step);

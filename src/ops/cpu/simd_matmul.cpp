@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ops/cpu/simd.h"
 #include "ops/cpu/simd_targets.h"
@@ -55,8 +56,16 @@ const char* address_of(const Matrix& x) {
 
 Lookahead rows_after(const Strip& strip, int64_t row) {
   constexpr int64_t bytes = sizeof(float);
-  return {reinterpret_cast<const char*>(strip.data + (row + tile_rows) * strip.row_stride), strip.row_stride * bytes,
+  return {reinterpret_cast<const char*>(strip.data + (row + tile_rows) * strip.stride), strip.stride * bytes,
           Lookahead::period * bytes};
+}
+
+/// The part of a transposed left-hand side's next block that falls to this tile's strip. Packing would wait for it.
+Lookahead block_after(const Term& term, int64_t top, int64_t row) {
+  static_assert(block_rows / tile_rows == Lookahead::period);
+  const int64_t bytes = element_bits(term.a.element) / 8;
+  return {address_of(term.a.from(top + block_rows, row / tile_rows * term.depth / Lookahead::period)),
+          (block_rows - 1) * bytes / (Lookahead::requests - 1), term.a.column_stride * bytes};
 }
 
 /// One block of columns by one slice of depth, for all rows.
@@ -74,11 +83,14 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch
     }
     for (int64_t row = 0; row < rows; row += tile_rows) {
       // A thin product waits for its rows. A wider one gives the processor time to find them.
-      const Lookahead ahead = out.columns <= 2 * lanes ? rows_after(strips[0], row) : Lookahead();
+      Lookahead ahead = terms[0].a.column_stride != 1
+                            ? (top + rows < out.rows ? block_after(terms[0], top, row) : Lookahead())
+                        : out.columns <= 2 * lanes ? rows_after(strips[0], row)
+                                                   : Lookahead();
       for (int64_t column = 0; column < out.columns; column += tile_columns) {
         const Target part{out.data + (top + row) * out.row_stride + column, out.row_stride, rows - row,
                           std::min(tile_columns, out.columns - column), out.add};
-        multiply_fitted_tile({strips, row, right + column / tile_columns * panel_size, part, ahead});
+        multiply_fitted_tile({strips, row, right + column / tile_columns * panel_size, part, std::exchange(ahead, {})});
       }
     }
   }

@@ -1,6 +1,5 @@
 // Copies parts of a matrix, in any stored form, into the fp32 panels that a product's register tile reads.
 
-// Highway includes this once for each instruction set, so the guard toggles with it.
 #if defined(BURNISH_SIMD_PACK_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BURNISH_SIMD_PACK_INL_H
 #undef BURNISH_SIMD_PACK_INL_H
@@ -16,20 +15,26 @@
 #include <hwy/highway.h>
 
 #include "ops/cpu/simd.h"
+#include "ops/cpu/simd_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr Floats floats;
-constexpr int64_t lanes = hn::MaxLanes(floats);
 
 constexpr int tile_rows = 6;
 // Four where there are 32 vector registers, and two where there are 16.
 constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
 constexpr int64_t tile_columns = tile_vectors * lanes;
+
+/// Into the second-level cache, which has many more requests in flight than the first.
+HWY_INLINE void request_line(const void* at) { __builtin_prefetch(at, 0, 2); }
+
+/// Keeps a pointer in a register. The compiler would otherwise work it out again at each use, from others that it
+/// spills.
+template <class Stored>
+HWY_INLINE const Stored* opaque(const Stored* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
 
 // A reader widens `count` stored elements, from element `at` on, to one vector. Any lanes left over are zero.
 
@@ -51,8 +56,6 @@ struct FloatReader {
     }
   }
 };
-
-constexpr hn::RebindToSigned<Floats> integers;
 
 struct Int8Reader {
   const Matrix& matrix;
@@ -111,11 +114,11 @@ struct FourBitReader {
   }
 };
 
-#if HWY_TARGET == HWY_AVX2
-/// AVX2 shuffles cheaply only within the halves of a vector, so those are exchanged once, at the end.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+/// These shuffle cheaply only within blocks of four lanes, so the blocks are exchanged last.
 HWY_INLINE void transpose(Vector (&square)[lanes]) {
   Vector quarters[lanes];
-  HWY_UNROLL(2)
+  HWY_UNROLL(4)
   for (int i = 0; i < lanes; i += 4) {
     const Vector low[] = {hn::InterleaveLower(floats, square[i], square[i + 2]),
                           hn::InterleaveLower(floats, square[i + 1], square[i + 3])};
@@ -128,8 +131,19 @@ HWY_INLINE void transpose(Vector (&square)[lanes]) {
   }
   HWY_UNROLL(4)
   for (int i = 0; i < 4; ++i) {
+#if HWY_TARGET == HWY_AVX2
     square[i] = hn::ConcatLowerLower(floats, quarters[i + 4], quarters[i]);
     square[i + 4] = hn::ConcatUpperUpper(floats, quarters[i + 4], quarters[i]);
+#else
+    const Vector low[] = {hn::InterleaveEvenBlocks(floats, quarters[i], quarters[i + 4]),
+                          hn::InterleaveOddBlocks(floats, quarters[i], quarters[i + 4])};
+    const Vector high[] = {hn::InterleaveEvenBlocks(floats, quarters[i + 8], quarters[i + 12]),
+                           hn::InterleaveOddBlocks(floats, quarters[i + 8], quarters[i + 12])};
+    square[i] = hn::ConcatLowerLower(floats, high[0], low[0]);
+    square[i + 4] = hn::ConcatLowerLower(floats, high[1], low[1]);
+    square[i + 8] = hn::ConcatUpperUpper(floats, high[0], low[0]);
+    square[i + 12] = hn::ConcatUpperUpper(floats, high[1], low[1]);
+#endif
   }
 }
 #else
@@ -174,24 +188,42 @@ HWY_INLINE void pack_square(const Reader& read, int64_t from, int64_t stride, in
   }
 }
 
-/// Two squares of bf16, one below the other. Transposed as pairs, they take the shuffles of one.
-HWY_INLINE void pack_pairs(const hwy::bfloat16_t* from, int64_t stride, float* to, int64_t to_stride) {
-  const hn::Repartition<hwy::bfloat16_t, Floats> halves;
-  const hn::RebindToUnsigned<Floats> words;
-  Vector square[lanes];
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < lanes; ++i) square[i] = hn::BitCast(floats, hn::LoadU(halves, from + i * stride));
-  transpose(square);
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < lanes; ++i) {
-    const auto pairs = hn::BitCast(words, square[i]);
-    hn::StoreU(hn::BitCast(floats, hn::ShiftLeft<16>(pairs)), floats, to + 2 * i * to_stride);
-    hn::StoreU(hn::BitCast(floats, pairs & hn::Set(words, 0xFFFF0000U)), floats, to + (2 * i + 1) * to_stride);
-  }
-}
-
 /// Whether the caller has asked for the matrix already.
 enum class Cached { no, yes };
+
+/// Whether it is the usual case of a weight: bf16 that is transposed into panels, in whole pairs of squares.
+inline bool packs_in_pairs(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  return matrix.element == Element::bf16 && matrix.column_stride != 1 && to.row_stride == tile_columns &&
+         rows % (2 * lanes) == 0 && columns % lanes == 0;
+}
+
+/// Transposed as pairs, two squares of bf16 take the shuffles of one.
+template <Cached cached>
+HWY_NOINLINE void pack_pairs(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to) {
+  const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+  const int64_t stride = matrix.column_stride;
+  for (int64_t column = 0; column < columns; column += lanes) {
+    const auto* const from = static_cast<const hwy::bfloat16_t*>(matrix.data) + matrix.offset + column * stride;
+    float* packed = to.at(0, column);
+    for (int64_t row = 0; row < rows; row += 2 * lanes, packed += 2 * lanes * tile_columns) {
+      Vector square[lanes];
+      const hwy::bfloat16_t* line = from + row;
+      HWY_UNROLL(16)
+      for (int64_t i = 0; i < lanes; ++i, line = opaque(line + stride)) {
+        square[i] = hn::BitCast(floats, hn::LoadU(halves, line));
+        if (cached == Cached::no) request_line(line + lanes * stride);
+      }
+      transpose(square);
+      HWY_UNROLL(16)
+      for (int64_t i = 0; i < lanes; ++i) {
+        const Words pairs = hn::BitCast(words, square[i]);
+        hn::StoreU(hn::BitCast(floats, hn::ShiftLeft<16>(pairs)), floats, packed + 2 * i * tile_columns);
+        hn::StoreU(hn::BitCast(floats, pairs & hn::Set(words, 0xFFFF0000U)), floats,
+                   packed + (2 * i + 1) * tile_columns);
+      }
+    }
+  }
+}
 
 template <class Reader>
 void pack_as(const Reader read, const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to, Cached cached) {
@@ -213,13 +245,6 @@ void pack_as(const Reader read, const Matrix& matrix, int64_t rows, int64_t colu
       const int64_t corner = from + column * stride + row;
       if (cached == Cached::no && column + lanes + rows_ahead <= columns) {
         for (int64_t i = 0; i < lanes; ++i) read.prefetch(corner + (rows_ahead + i) * stride);
-      }
-      if constexpr (std::is_same_v<Reader, FloatReader<hwy::bfloat16_t>>) {
-        if (row + 2 * lanes <= rows && column + lanes <= columns) {
-          pack_pairs(read.data + corner, stride, to.at(row, column), to.row_stride);
-          row += lanes;
-          continue;
-        }
       }
       if (row + lanes <= rows && column + lanes <= columns) {
         pack_square(read, corner, stride, lanes, lanes, to.at(row, column), to.row_stride);
@@ -250,6 +275,9 @@ HWY_INLINE void with_reader(const Matrix& matrix, const Work& work) {
 
 /// Copies a part of a matrix as fp32 rows, each filled up with zeros to a whole vector.
 inline void pack(const Matrix& matrix, int64_t rows, int64_t columns, const Packed& to, Cached cached = Cached::no) {
+  if (packs_in_pairs(matrix, rows, columns, to)) {
+    return (cached == Cached::yes ? pack_pairs<Cached::yes> : pack_pairs<Cached::no>)(matrix, rows, columns, to);
+  }
   with_reader(matrix, [&](const auto& read) HWY_ATTR { pack_as(read, matrix, rows, columns, to, cached); });
 }
 
@@ -263,7 +291,7 @@ HWY_INLINE void for_each_slice(std::span<const Term> terms, const Visit& visit) 
   for (size_t i = 0; i < terms.size(); ++i) {
     const Term& term = terms[i];
     const int64_t slices = std::max<int64_t>(1, hwy::DivCeil(term.depth, slice_depth));
-    const int64_t depth = hwy::DivCeil(hwy::DivCeil(term.depth, slices), 16) * 16;
+    const int64_t depth = hwy::DivCeil(hwy::DivCeil(term.depth, slices), 32) * 32;
     for (int64_t done = 0; done < term.depth; done += depth) {
       std::array<Term, 2> slice;
       slice[0] = {term.a.from(0, done), term.b.from(done, 0), std::min(depth, term.depth - done)};

@@ -1,31 +1,22 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 #include "ops/cpu/simd.h"
 #include "ops/cpu/simd_targets.h"
-#include "ops/dropout_hash.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/simd_rows.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 #include <hwy/contrib/algo/find-inl.h>
-#include <hwy/contrib/math/math-inl.h>
+#include "ops/cpu/simd_math-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr Floats floats;
-constexpr int64_t lanes = hn::MaxLanes(floats);
 
 /// One vector's worth of a row. Past the row's end, loads give zeros and stores do nothing.
 template <bool whole>
@@ -56,17 +47,6 @@ HWY_INLINE float sum_chunks(int64_t n, const Summand& summand) {
   Vector sum = hn::Zero(floats);
   for_chunks(n, [&](auto at) HWY_ATTR { sum += at.inside_or(summand(at), hn::Zero(floats)); });
   return hn::ReduceSum(floats, sum);
-}
-
-template <class Number>
-HWY_INLINE Vector all(Number x) {
-  return hn::Set(floats, static_cast<float>(x));
-}
-
-/// exp(x) for x up to about 0. Tiny results become zero, since denormals would slow the products that read them, and
-/// NaN stays NaN, so that a broken step is noticed.
-HWY_INLINE Vector decay(Vector x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(x < all(-60), hn::Exp(floats, x)));
 }
 
 HWY_INLINE Vector sigmoid(Vector x) {
@@ -133,15 +113,10 @@ void swiglu_backward(float* dgate, float* dup, const float* grad, const float* g
 }
 
 void drop(float* y, const float* x, int64_t n, RowDropout dropout) {
-  const hn::RebindToUnsigned<Floats> words;
   for_chunks(n, [&](auto at) HWY_ATTR {
-    const auto columns = hn::Iota(words, dropout.first_column + static_cast<uint32_t>(at.offset));
-    auto draw = hn::Set(words, dropout.key) ^ (columns * hn::Set(words, dropout_hash::stride));
-    draw = (draw ^ hn::ShiftRight<16>(draw)) * hn::Set(words, dropout_hash::first_factor);
-    draw = (draw ^ hn::ShiftRight<15>(draw)) * hn::Set(words, dropout_hash::second_factor);
-    draw = draw ^ hn::ShiftRight<15>(draw);
-    const auto dropped = hn::RebindMask(floats, draw < hn::Set(words, dropout.threshold));
-    at.store(y, hn::IfThenZeroElse(dropped, at.load(x) * all(dropout.factor)));
+    const auto columns = hn::Iota(words, static_cast<uint32_t>(at.offset));
+    const auto zeroed = dropped(hn::Set(words, dropout.key), columns, dropout.threshold);
+    at.store(y, hn::IfThenZeroElse(zeroed, at.load(x) * all(dropout.factor)));
   });
 }
 
@@ -151,42 +126,6 @@ void scale(float* x, int64_t n, float factor) {
 
 float dot(const float* x, const float* y, int64_t n) {
   return sum_chunks(n, [&](auto at) HWY_ATTR { return at.load(x) * at.load(y); });
-}
-
-/// The rows of a cache are far apart, and the processor does not see them coming.
-HWY_INLINE void prefetch_ahead(const float* row, int64_t stride, int64_t n) {
-  for (int64_t i = 0; i < n; i += 16) hwy::Prefetch(row + 8 * stride + i);
-}
-
-void dots(float* y, const float* x, const float* rows, int64_t stride, int64_t count, int64_t n) {
-  for (int64_t i = 0; i < count; ++i, rows += stride) {
-    prefetch_ahead(rows, stride, n);
-    Vector sum = all(0);
-    for_chunks(n, [&](auto at) HWY_ATTR { sum = hn::MulAdd(at.load(x), at.load(rows), sum); });
-    y[i] = hn::ReduceSum(floats, sum);
-  }
-}
-
-void add_rows(float* y, const float* weights, const float* rows, int64_t stride, int64_t count, int64_t n) {
-  // Several sums at once hide the latency of each.
-  constexpr int64_t together = 4;
-  int64_t done = 0;
-  for (; done + together * lanes <= n; done += together * lanes) {
-    std::array<Vector, together> sums{};
-    for (int64_t v = 0; v < together; ++v) sums[v] = hn::LoadU(floats, y + done + v * lanes);
-    for (int64_t i = 0; i < count; ++i) {
-      if (done == 0) prefetch_ahead(rows + i * stride, stride, n);
-      for (int64_t v = 0; v < together; ++v) {
-        sums[v] = hn::MulAdd(all(weights[i]), hn::LoadU(floats, rows + i * stride + done + v * lanes), sums[v]);
-      }
-    }
-    for (int64_t v = 0; v < together; ++v) hn::StoreU(sums[v], floats, y + done + v * lanes);
-  }
-  for_chunks(n - done, [&](auto at) HWY_ATTR {
-    Vector sum = at.load(y + done);
-    for (int64_t i = 0; i < count; ++i) sum = hn::MulAdd(all(weights[i]), at.load(rows + i * stride + done), sum);
-    at.store(y + done, sum);
-  });
 }
 
 float maximum(const float* x, int64_t n) {
@@ -201,10 +140,6 @@ float exponentiate(float* x, int64_t n, float scale, float shift) {
     at.store(x, weight);
     return weight;
   });
-}
-
-void softmax_backward(float* dp, const float* p, int64_t n, float mean, float scale) {
-  for_chunks(n, [&](auto at) HWY_ATTR { at.store(dp, at.load(p) * (at.load(dp) - all(mean)) * all(scale)); });
 }
 
 RowScore score(float* logits, int64_t n, int64_t target, const float* grad) {
@@ -276,11 +211,8 @@ const Rows* rows_table() {
                               .drop = drop,
                               .scale = scale,
                               .dot = dot,
-                              .dots = dots,
-                              .add_rows = add_rows,
                               .maximum = maximum,
                               .exponentiate = exponentiate,
-                              .softmax_backward = softmax_backward,
                               .score = score,
                               .adamw = adamw};
   return &table;

@@ -14,18 +14,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
 
-/// The rows of a left-hand side as the tile reads them: fp32, and contiguous.
+/// Which of a left-hand side's lines are contiguous.
+enum class Left { rows, columns };
+
+/// A left-hand side as the tile reads it: fp32, in contiguous lines that lie `stride` apart.
 struct Strip {
   const float* data = nullptr;
-  int64_t row_stride = 0;
+  int64_t stride = 0;
   int64_t depth = 0;
 };
 
 /// A slice of one term and, perhaps, a thin term after it. Their right-hand sides are packed one below the other.
 using Strips = std::array<Strip, 2>;
-
-/// Into the second-level cache, which has many more requests in flight than the first.
-HWY_INLINE void request_line(const char* at) { __builtin_prefetch(at, 0, 2); }
 
 /// What a later tile will read. This one asks for it little by little, since a burst of requests stalls the core.
 struct Lookahead {
@@ -55,7 +55,8 @@ struct Tile {
   bool resumes = false;
 };
 
-template <int rows, int vectors>
+/// The rows of the right-hand side lie `right_stride` apart.
+template <Left form, int64_t right_stride, int rows, int vectors>
 void multiply_tile(const Tile& tile) {
   const Target& out = tile.out;
   Vector sums[rows][vectors];
@@ -73,24 +74,32 @@ void multiply_tile(const Tile& tile) {
   const float* HWY_RESTRICT b = tile.packed;
   for (const Strip& strip : tile.strips) {
     if (strip.depth == 0) break;
-    const int64_t stride = strip.row_stride;
-    const float* HWY_RESTRICT a = strip.data + tile.first_row * stride;
+    // A core that has a busy sibling is limited by the instructions that it issues, so no address is computed in a
+    // step.
+    constexpr int pointers = form == Left::rows ? rows : 1;
+    const float* a[pointers];
+    HWY_UNROLL(6)
+    for (int row = 0; row < pointers; ++row) {
+      a[row] = opaque(strip.data + (tile.first_row + row) * (form == Left::rows ? strip.stride : 1));
+    }
+    const int64_t stride = strip.stride;
     const auto step = [&](int64_t k) HWY_ATTR __attribute__((always_inline)) {
       Vector right[vectors];
       HWY_UNROLL(4)
       for (int v = 0; v < vectors; ++v) right[v] = hn::Load(floats, b + v * lanes);
       HWY_UNROLL(6)
       for (int row = 0; row < rows; ++row) {
-        const Vector left = hn::Set(floats, a[row * stride + k]);
+        const Vector left = hn::Set(floats, form == Left::rows ? a[row % pointers][k] : a[0][row]);
         HWY_UNROLL(4)
         for (int v = 0; v < vectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
       }
-      b += tile_columns;
+      if (form == Left::columns) a[0] += stride;
+      b += right_stride;
     };
     int64_t k = 0;
     for (; k + Lookahead::period <= strip.depth; k += Lookahead::period) {
       ahead.request();
-      HWY_UNROLL(2)
+      HWY_UNROLL(8)
       for (int64_t i = 0; i < Lookahead::period; ++i) step(k + i);
     }
     HWY_UNROLL(1)
@@ -114,15 +123,16 @@ void multiply_tile(const Tile& tile) {
 }
 
 /// Picks the tile that has just the rows and vectors that are left.
-template <int rows = tile_rows, int vectors = tile_vectors>
+template <Left form = Left::rows, int64_t right_stride = tile_columns, int rows = tile_rows, int vectors = tile_vectors>
 HWY_INLINE void multiply_fitted_tile(const Tile& tile) {
   if constexpr (rows > 1 && vectors == tile_vectors) {
-    if (tile.out.rows < rows) return multiply_fitted_tile<rows - 1, vectors>(tile);
+    if (tile.out.rows < rows) return multiply_fitted_tile<form, right_stride, rows - 1, vectors>(tile);
   }
   if constexpr (vectors > 1) {
-    if (tile.out.columns <= (vectors - 1) * lanes) return multiply_fitted_tile<rows, vectors - 1>(tile);
+    if (tile.out.columns <= (vectors - 1) * lanes)
+      return multiply_fitted_tile<form, right_stride, rows, vectors - 1>(tile);
   }
-  multiply_tile<rows, vectors>(tile);
+  multiply_tile<form, right_stride, rows, vectors>(tile);
 }
 
 }  // namespace burnish::simd::HWY_NAMESPACE

@@ -31,11 +31,10 @@ void run_tasks(int64_t count, const Work& work) {
   });
 }
 
-inline simd::RowDropout row_dropout(Dropout dropout, int64_t token_key, int64_t head = 0, int64_t first_column = 0) {
+inline simd::RowDropout row_dropout(Dropout dropout, int64_t token_key, int64_t head = 0) {
   return {.key = dropout_hash::row_key(token_key, dropout.site, head),
           .threshold = dropout_hash::threshold(dropout.rate),
-          .factor = static_cast<float>(1 / (1 - dropout.rate)),
-          .first_column = static_cast<uint32_t>(first_column)};
+          .factor = static_cast<float>(1 / (1 - dropout.rate))};
 }
 
 }  // namespace burnish::cpu

@@ -1,0 +1,19 @@
+#include "ops/rotation.h"
+
+#include "ops/transfers.h"
+
+namespace burnish {
+
+Rotation RotationMemo::at(const Tensor& positions_T, const Tensor& frequencies_J, double amplitude) {
+  if (positions_T.is_same(positions_T_) && frequencies_J.is_same(frequencies_J_) && amplitude == amplitude_)
+    return rotation_;
+  // In fp32, as the models were trained: at far positions, exact angles would differ from theirs.
+  const Tensor angles_TJ = at::outer(positions_T.to(at::kFloat), upload(frequencies_J, positions_T.device()));
+  rotation_ = {angles_TJ.cos().mul_(amplitude), angles_TJ.sin().mul_(amplitude)};
+  positions_T_ = positions_T;
+  frequencies_J_ = frequencies_J;
+  amplitude_ = amplitude;
+  return rotation_;
+}
+
+}  // namespace burnish

@@ -35,6 +35,9 @@ def main() -> None:
         help=f"any of: {', '.join(WORKLOADS)}; all by default; or growth, sharded-memory or large-data",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
+    parser.add_argument(
+        "--short-search", action="store_true", help="try no larger batch of the peer's after one that was slower"
+    )
     for option, (kind, file) in SOURCES.items():
         parser.add_argument(
             f"--{option}", type=Path, default=SAMPLES / "datasets" / file, help=f"{kind}, as JSON Lines"
@@ -59,7 +62,7 @@ def main() -> None:
     model = find_model(arguments.model)
     with tempfile.TemporaryDirectory() as scratch:
         jobs = {name: prepare(WORKLOADS[name], model, sources[name], Path(scratch)) for name in timed}
-        timings = take_turns(jobs, names)
+        timings = take_turns(jobs, names, arguments.short_search)
         table = [compare(name, jobs[name], timings) for name in names]
 
     peers = f"TRL {version('trl')}, PyTorch {version('torch')}"

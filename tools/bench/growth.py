@@ -37,9 +37,8 @@ def step(model: Path, text: str, rows: int, length: int, **more: bool) -> Step:
     file.write_text("".join(json.dumps({"text": text[row * 100 :][: length * 10]}) + "\n" for row in range(rows)))
     inputs = {"model_name_or_path": model, "dataset_name": file, "max_length": length}
     workload = WORKLOADS["sft-lora"]
-    lora = {"use_peft": True, "lora_r": workload.lora_r, "lora_target_modules": "all-linear", "lora_dropout": 0}
     once = {"output_dir": output, "max_steps": 1, "save_strategy": "no", "per_device_train_batch_size": rows}
-    run = measure(*command_line("sft", inputs | lora | once | more))
+    run = measure(*command_line("sft", inputs | workload.lora_options() | once | more))
     if run.report["num_tokens"] != rows * length:
         raise RuntimeError(f"the chats have too little text for {rows} rows of {length} tokens")
     flops = needed_flops(json.loads((model / "config.json").read_text()), workload, burnish("inspect sft", inputs))

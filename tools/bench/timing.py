@@ -35,7 +35,7 @@ def training_options(job: Job) -> dict[str, Any]:
     if job.adapter:
         options["adapter_name_or_path"] = job.adapter
     elif workload.lora_r:
-        options |= {"use_peft": True, "lora_r": workload.lora_r, "lora_target_modules": "all-linear", "lora_dropout": 0}
+        options |= workload.lora_options()
     if workload.four_bits:
         options["load_in_4bit"] = True
     if workload.method == "grpo":
@@ -59,10 +59,13 @@ def peer(job: Job, batch: int, limit: float = math.inf) -> Measurement:
     return replace(whole, seconds=whole.report["seconds"])
 
 
-def fastest_batch(name: str, job: Job) -> tuple[int, Measurement]:
+def fastest_batch(name: str, job: Job, short_search: bool) -> tuple[int, Measurement]:
     """A process is ended once it has taken so much longer than an earlier one that its loop cannot be the faster."""
-    runs, limit = {}, math.inf
-    for batch in job.method.peer_batches:
+    runs: dict[int, Measurement] = {}
+    limit = math.inf
+    for tried, batch in enumerate(job.method.peer_batches):
+        if short_search and runs and min(runs, key=lambda one: runs[one].seconds) != job.method.peer_batches[tried - 1]:
+            break
         start = time.perf_counter()
         try:
             runs[batch] = peer(job, batch, limit)
@@ -90,7 +93,7 @@ class Timings:
     peaks: Peaks
 
 
-def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
+def take_turns(jobs: dict[str, Job], compared: list[str], short_search: bool) -> Timings:
     """Both tools and the FMA peak take turns, so that a slow minute on a shared machine spoils no ratio."""
     # Workloads that are the same job to the peer share its runs.
     first_names = {jobs[name].for_peer(): name for name in reversed(compared)}
@@ -108,7 +111,7 @@ def take_turns(jobs: dict[str, Job], compared: list[str]) -> Timings:
                 if other in batches:
                     run = peer(other, batches[other])
                 else:
-                    batches[other], run = fastest_batch(name, other)
+                    batches[other], run = fastest_batch(name, other, short_search)
                 theirs[other].append(run)
                 line += f", and TRL {run.seconds:.2f} s"
             print(line, file=sys.stderr)

@@ -49,6 +49,9 @@ class Workload:
     # For a workload that is held to our own figures: another one, and how many times its time this one may take.
     within: tuple[str, float] | None = None
 
+    def lora_options(self) -> dict[str, Any]:
+        return {"use_peft": True, "lora_r": self.lora_r, "lora_target_modules": "all-linear", "lora_dropout": 0}
+
 
 WORKLOADS = {
     "sft-lora": Workload(16),

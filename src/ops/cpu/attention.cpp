@@ -67,7 +67,7 @@ Attended attend(const AttentionInputs& inputs) {
   // all heads of each.
   const int64_t groups = inputs.k_LGK.size(1);
   const bool decodes = std::ssize(pieces) == inputs.q_THK.size(0) && !inputs.dropout_keys_T.defined();
-  const int64_t parts = !decodes ? heads : std::ssize(pieces) < 4 * at::get_num_threads() ? groups : 1;
+  const int64_t parts = !decodes ? heads : std::ssize(pieces) < int64_t{4} * at::get_num_threads() ? groups : 1;
   run_tasks(std::ssize(pieces) * parts, [&](int64_t task) {
     const simd::QueryTile tile = tile_of(pieces[task / parts], task % parts * (heads / parts), inputs, result);
     if (decodes) return simd::attend_alone(tile, groups / parts, heads / groups);

@@ -26,9 +26,12 @@ if(NOT CMAKE_CUDA_COMPILER_VERSION MATCHES "^${cudart_major}\\.")
 endif()
 cmake_path(GET nccl_library PARENT_PATH nccl_folder)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_folder}/../include REQUIRED)
+cmake_path(GET cublas_library PARENT_PATH cublas_folder)
+find_path(CUBLAS_INCLUDE_DIR cublas_v2.h HINTS ${cublas_folder}/../include ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} REQUIRED)
 
 add_library(burnish_cuda INTERFACE)
-target_include_directories(burnish_cuda SYSTEM INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${NCCL_INCLUDE_DIR})
+target_include_directories(burnish_cuda SYSTEM INTERFACE
+  ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${CUBLAS_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(burnish_cuda INTERFACE
   ${TORCH_CUDA_LIBRARY} ${C10_CUDA_LIBRARY} ${cudart_library} ${cublas_library} ${nccl_library})
 target_compile_options(burnish_settings INTERFACE

@@ -23,7 +23,11 @@ Path TempFolder::write(std::string_view name, std::string_view content) const {
   return file;
 }
 
-Path source_path(std::string_view name) { return Path(BURNISH_SOURCE_DIR) / name; }
+Path source_path(std::string_view name) {
+  // The GPU check runs these programs in a copy of the checkout.
+  const char* copy = std::getenv("BURNISH_CHECKOUT");
+  return Path(copy != nullptr ? copy : BURNISH_SOURCE_DIR) / name;
+}
 
 Path golden_path(std::string_view name) { return source_path("tests/golden") / name; }
 

@@ -1,19 +1,14 @@
 """Random models and rows, made with the standard library alone."""
 
 import json
-import math
 import random
 import shutil
 import string
-import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 from paths import GOLDEN
-
-# The high byte of a bfloat16 between 1/128 and 1/32, with either sign.
-SMALL = bytes(0x3C | (byte & 0x80) for byte in range(256))
-ONE = b"\x80\x3f"
+from random_weights import Shapes, write_weights
 
 
 @dataclass(frozen=True)
@@ -29,11 +24,11 @@ class Size:
         return self.width * 11 // 4
 
 
-def shapes_of(size: Size, experts: int) -> dict[str, tuple[int, ...]]:
+def shapes_of(size: Size, experts: int) -> Shapes:
     width, hidden = size.width, size.hidden
-    shapes: dict[str, tuple[int, ...]] = {"model.norm": (width,)}
+    shapes: Shapes = {"model.norm": (width,)}
     shapes |= dict.fromkeys(["model.embed_tokens", "lm_head"], (size.vocabulary, width))
-    layer: dict[str, tuple[int, ...]] = {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
+    layer: Shapes = {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
     layer |= {f"self_attn.{name}_proj": (width if name in "qo" else width // 2, width) for name in "qkvo"}
     mlp = [(hidden, width), (width, hidden), (hidden, width)]
     if experts:
@@ -59,18 +54,7 @@ def write_model(folder: Path, size: Size, experts: int = 0) -> Path:
     }
     config |= {"num_local_experts": experts, "num_experts_per_tok": 2} if experts else {}
     (folder / "config.json").write_text(json.dumps(config))
-
-    shapes, header, end = shapes_of(size, experts), {}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
-    text, generator = json.dumps(header).encode(), random.Random(0)
-    with open(folder / "model.safetensors", "wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for shape in shapes.values():
-            values = bytearray(generator.randbytes(2 * math.prod(shape)))
-            values[1::2] = values[1::2].translate(SMALL)
-            file.write(ONE * shape[0] if len(shape) == 1 else values)
+    write_weights(folder / "model.safetensors", shapes_of(size, experts))
     return folder
 
 

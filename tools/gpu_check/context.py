@@ -1,0 +1,55 @@
+"""What every check is given."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpu_check.inputs import Shape, model_in
+from program import burnish, logged
+
+Figures = dict[str, Any]
+LORA = {"use_peft": True, "lora_r": 16, "lora_target_modules": "all-linear", "lora_dropout": 0}
+
+
+@dataclass(frozen=True)
+class Context:
+    device: str
+    # Shared by all checks, with the programs and the models in it.
+    scratch: Path
+    # This check's own.
+    folder: Path
+    with_peer: bool
+    with_profile: bool
+
+    @property
+    def rehearses(self) -> bool:
+        return self.device == "sim"
+
+    def sized(self, shape: Shape) -> Shape:
+        return shape.shrunk() if self.rehearses else shape
+
+    def model(self, shape: Shape) -> Path:
+        return model_in(self.scratch, self.sized(shape))
+
+    def on_device(self) -> dict[str, Any]:
+        """With `kernels gpu`, sim has a GPU's 16-bit activations too."""
+        return {"device": self.device, "kernels": "gpu", "dtype": "bfloat16"}
+
+    def job(self, name: str, options: dict[str, Any]) -> dict[str, Any]:
+        plain = {"logging_steps": 1, "save_strategy": "no", "train_sampling_strategy": "sequential"}
+        return self.on_device() | plain | {"output_dir": self.folder / name} | options
+
+    def train(self, name: str, options: dict[str, Any], method: str = "sft") -> list[dict[str, Any]]:
+        """The metrics of each step. The result is in the subfolder `name`."""
+        burnish(method, self.job(name, options))
+        return logged(self.folder / name)
+
+
+def within(errors: dict[str, float], bounds: dict[str, float]) -> Figures:
+    """The errors, and whether all are within their bounds."""
+    return errors | {"passed": all(math.isfinite(error) and error <= bounds[key] for key, error in errors.items())}
+
+
+def together(parts: dict[str, Figures]) -> Figures:
+    return parts | {"passed": all(part["passed"] for part in parts.values())}

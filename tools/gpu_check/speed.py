@@ -1,0 +1,123 @@
+"""Stage 2: LoRA training and decoding at Qwen3's shapes, beside the plan and beside transformers with PEFT."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from burnish import Trainer
+from gpu_check.context import LORA, Context, Figures
+from gpu_check.inputs import QWEN3_06B, QWEN3_8B, QWEN3_8B_NF4, QWEN3_30B_NF4, Shape, random_rows, saved, text_of
+from gpu_check.profile import profile_of, traced
+from paths import BIN
+from program import burnish, logged
+
+ROWS, STEPS = 8, 4
+SEQUENCES = 64
+# The two tools round differently in bfloat16.
+LOSS_BOUND = 2e-3
+
+
+def kernel_rates(context: Context) -> Figures:
+    return json.loads(subprocess.run([BIN / "kernel_rates", context.device], check=True, stdout=subprocess.PIPE).stdout)
+
+
+def training(shape: Shape, method: str, context: Context) -> Figures:
+    """A step is 8 rows of 2,048 tokens. For DPO those are four pairs, and half of a row is its pair's prompt."""
+    length = 32 if context.rehearses else 2048
+    # The end token follows each answer.
+    columns = {"prompt": length // 2} | dict.fromkeys(["chosen", "rejected"], length // 2 - 1)
+    size, columns = (ROWS // 2, columns) if method == "dpo" else (ROWS, {"text": length - 1})
+    rows = random_rows(size, columns, context.sized(shape).characters)
+    model = context.model(shape)
+    job = LORA | {"model_name_or_path": model, "dataset_name": saved(context.folder / "rows.jsonl", rows)}
+    job = context.job("out", job | {"per_device_train_batch_size": size, "max_steps": STEPS, "max_length": length})
+
+    [plan] = burnish(f"plan {method}", job)
+    with traced(context):
+        [summary] = burnish(method, job)
+    steps = logged(context.folder / "out")
+    seconds = min(step["step_time"] for step in steps[1:])
+    figures = {
+        "tokens_per_second": ROWS * length / seconds,
+        "seconds": seconds,
+        "planned_seconds": plan["step_seconds"],
+        "gibibytes": summary["peak_memory"][0]["device_bytes"] / 2**30,
+        "planned_gibibytes": plan["ranks"][0]["device_bytes"] / 2**30,
+        "loss": steps[0]["loss"],
+        "steps": [step["step_time"] for step in steps],
+        "plan": plan,
+    } | profile_of(context, seconds)
+    # The machine has no bitsandbytes, so the peer's dense NF4 run would be its bfloat16 run again.
+    if not context.with_peer or (shape.nf4 and not shape.experts):
+        return figures
+    from gpu_check.peer import best_of_peer
+
+    peer = best_of_peer(model, context.folder / "out", rows, "cpu" if context.rehearses else "cuda")
+    # DPO's first loss is ln 2 whatever is computed, so its log-probs are compared.
+    ours = steps[0]["logps/chosen" if method == "dpo" else "loss"]
+    agrees = abs(ours / peer["first_value"] - 1) <= LOSS_BOUND
+    return figures | {"peer": peer, "ratio": peer["seconds"] / seconds, "passed": agrees}
+
+
+def generating(options: dict[str, Any], prompts: list[str], tokens: int) -> float:
+    """The seconds of a warm call that draws this many tokens for each prompt, at temperature 1."""
+    os.environ["BURNISH_PROGRAM"] = str(BIN / "burnish")
+    trainer = Trainer("grpo", max_completion_length=tokens, min_new_tokens=tokens, overwrite_output_dir=True, **options)
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        rollouts = trainer.generate(prompts, num_generations=1)
+        times.append(time.perf_counter() - start)
+        if {len(rollout.completion_ids) for rollout in rollouts} != {tokens}:
+            sys.exit(f"a completion does not have {tokens} tokens")
+    trainer.close()
+    return min(times[1:])
+
+
+def decoding(shape: Shape, context: Context) -> Figures:
+    """A rollout of a LoRA policy, whose 64 contexts average 1,024 tokens. The time of its prompts is taken off."""
+    shape = context.sized(shape)
+    mean_context, tokens = (16, 8) if context.rehearses else (1024, 256)
+    rows = random_rows(SEQUENCES, {"prompt": mean_context - tokens // 2}, shape.characters)
+    prompts = [text_of(row["prompt"]) for row in rows]
+    options = context.job("out", LORA | {"model_name_or_path": context.model(shape), "max_steps": 1})
+    del options["train_sampling_strategy"]
+    prefill = generating(options, prompts, 1)
+    with traced(context):
+        seconds = (generating(options, prompts, 1 + tokens) - prefill) / tokens
+    # An untied embedding is looked up, and not read whole.
+    read = {name: size for name, size in shape.tensors().items() if shape.tied or "embed" not in name}
+    cached = SEQUENCES * mean_context * shape.layers * 2 * shape.kv_heads * shape.head_width
+    return {
+        "tokens_per_second": SEQUENCES / seconds,
+        "seconds": seconds,
+        "bytes_per_second": 2 * (sum(map(math.prod, read.values())) + cached) / seconds,
+        "prompt_tokens_per_second": SEQUENCES * len(prompts[0]) / prefill,
+    } | profile_of(context, seconds)
+
+
+def plans(context: Context) -> Figures:
+    """Planned and measured memory and time of jobs of other kinds, as `./dev plans` prints them."""
+    jobs = ["sft", "sft-offloaded", "sft-adamw-8bit", "experts", "dpo-qlora", "grpo-lora"]
+    words = [sys.executable, "-m", "plans", "--device", context.device, *jobs]
+    return {"table": subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()}
+
+
+# With the model that each needs, which is written while earlier checks run.
+WORKLOADS: dict[str, tuple[Shape | None, Callable[[Context], Figures]]] = {
+    "kernel-rates": (None, kernel_rates),
+    "train-0.6b": (QWEN3_06B, partial(training, QWEN3_06B, "sft")),
+    "decode-0.6b": (QWEN3_06B, partial(decoding, QWEN3_06B)),
+    "train-8b": (QWEN3_8B, partial(training, QWEN3_8B, "sft")),
+    "train-8b-nf4": (QWEN3_8B_NF4, partial(training, QWEN3_8B_NF4, "sft")),
+    "dpo-8b": (QWEN3_8B, partial(training, QWEN3_8B, "dpo")),
+    "decode-8b": (QWEN3_8B, partial(decoding, QWEN3_8B)),
+    "train-30b-a3b-nf4": (QWEN3_30B_NF4, partial(training, QWEN3_30B_NF4, "sft")),
+    "plans": (None, plans),
+}

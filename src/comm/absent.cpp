@@ -4,7 +4,7 @@
 
 namespace burnish {
 
-std::shared_ptr<DeviceLink> connect_nccl(const Group& /*group*/) {
+std::shared_ptr<DeviceLink> connect_nccl(const Group& /*group*/, const Patience& /*patience*/) {
   throw std::logic_error("a build without CUDA links no GPUs");
 }
 

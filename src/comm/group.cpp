@@ -49,6 +49,8 @@ Group Group::imagined(int size) {
   return group;
 }
 
+const Patience& Group::patience() const { return transport_->patience(); }
+
 Pending Group::pending_on(std::function<void()> wait) const {
   Pending pending;
   pending.transport_ = transport_;

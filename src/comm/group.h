@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -12,6 +13,13 @@ namespace burnish {
 
 class DeviceLink;
 class Transport;
+
+/// How long a rank waits for another, and what it does when that wait cannot throw.
+struct Patience {
+  std::chrono::seconds timeout{1800};
+  /// Ends the whole job with this message. Any thread may call it.
+  std::function<void(const std::string&)> give_up;
+};
 
 /// Transfers under way, which keep their tensors alive. A default-constructed one is already done.
 ///
@@ -47,6 +55,9 @@ class Group {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+
+  /// For a group of several.
+  [[nodiscard]] const Patience& patience() const;
 
   [[nodiscard]] Pending send(const at::Tensor& x, int to) const;
   [[nodiscard]] Pending receive(const at::Tensor& into, int from) const;

@@ -54,7 +54,9 @@ Membership::Membership(Seat seat, std::chrono::seconds timeout, Lifeline::OnEnd 
 Membership::~Membership() = default;
 
 const World& Membership::connect() {
-  world_ = World(std::make_shared<Transport>(store_, seat_.rank, seat_.size, lifeline_->await_all(), timeout_));
+  const auto give_up = [this](const std::string& message) { leave({Ending::Kind::stranded, 1, seat_.rank, message}); };
+  world_ = World(
+      std::make_shared<Transport>(store_, seat_.rank, seat_.size, lifeline_->await_all(), Patience{timeout_, give_up}));
   return world_;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <ATen/core/Tensor.h>
+#include "comm/group.h"
 
 namespace c10d {
 class Backend;
@@ -26,11 +26,13 @@ class Transport {
 
   /// Collective. Connects to all other ranks, and listens on `address` alone.
   Transport(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size, const std::string& address,
-            std::chrono::seconds timeout);
+            Patience patience);
   ~Transport();
 
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
+
+  [[nodiscard]] const Patience& patience() const { return patience_; }
 
   /// Whether a tensor there can be sent and received as it is.
   [[nodiscard]] static bool reaches(at::Device device) { return device.is_cpu(); }
@@ -46,7 +48,7 @@ class Transport {
 
  private:
   c10::intrusive_ptr<c10d::Backend> backend_;
-  std::chrono::seconds timeout_;
+  Patience patience_;
   int last_channel_ = 0;
   std::mutex kept_mutex_;
   std::vector<std::vector<Wait>> kept_;

@@ -6,18 +6,6 @@
 #include <utility>
 
 namespace burnish {
-namespace {
-
-constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-
-/// The finaliser of SplitMix64 (Steele et al., 2014).
-uint64_t mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
-
-}  // namespace
 
 RandomKey::RandomKey(uint64_t seed) : state_(mix(seed + golden_ratio)) {}
 
@@ -28,8 +16,6 @@ RandomKey RandomKey::with(std::string_view label) const {
   for (const char letter : label) key = key.with(static_cast<unsigned char>(letter));
   return key;
 }
-
-uint64_t RandomKey::bits(uint64_t counter) const { return mix(state_ + (counter + 1) * golden_ratio); }
 
 double RandomKey::uniform(uint64_t counter) const { return static_cast<double>(bits(counter) >> 11) * 0x1p-53; }
 

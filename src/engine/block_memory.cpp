@@ -51,6 +51,11 @@ Scratch feed_forward_scratch(const ModelCost& model, const PricedBlock& block, c
             row * (2 * model.width + 2 * hidden + terms)};
   }
   const auto choices = static_cast<double>(part.choices);
+  if (block.stacks) {
+    const double masked = block.adapters_drop ? 2 * model.width : 0;
+    return {row * (4 * model.width + choices * (model.width + 3 * hidden + masked / 2)),
+            row * (3 * model.width + choices * (model.width + 2 * hidden + masked))};
+  }
   const double at_once = block.bundle * choices;
   return {row * ((4 + choices) * model.width + at_once * (2 * model.width + 3 * hidden)),
           row * ((3 + choices) * model.width + at_once * (model.width + 2 * hidden + terms))};

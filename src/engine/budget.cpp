@@ -1,5 +1,7 @@
 #include "engine/budget.h"
 
+#include <algorithm>
+
 #include "core/memory.h"
 #include "ops/gpu/device.h"
 
@@ -28,7 +30,11 @@ Budget find_here(const PlacementOptions& options, at::Device device, int present
 }  // namespace
 
 Budget Budget::agree(const PlacementOptions& options, at::Device device, const World& world) {
-  const Budget mine = find_here(options, device, world.ranks_on_this_machine(), 0);
+  Budget mine = find_here(options, device, world.ranks_on_this_machine(), 0);
+  if (device.is_cuda() && !options.device_memory) {
+    const std::string id = gpu::describe(device.index()).id;
+    mine.device /= static_cast<double>(std::ranges::count(world.all().all_gather_text(id), id));
+  }
   const auto least = [&](double bytes) { return static_cast<double>(world.all().least(static_cast<int64_t>(bytes))); };
   return {least(mine.device), least(mine.host), -least(-mine.process), mine.context};
 }

@@ -29,17 +29,28 @@ int gpu_of(const RuntimeOptions& runtime, int local_rank) {
                    "Number them from 0, among those that CUDA_VISIBLE_DEVICES shows.");
 }
 
+/// Returns why that could not be done, the same on all of them; or else nothing.
+std::string link_by_nccl(Group& replicas, at::Device device) {
+  std::shared_ptr<DeviceLink> link;
+  std::string own_fault;
+  try {
+    link = connect_nccl(replicas, replicas.patience());
+  } catch (const Error& error) {
+    own_fault = error.what();
+  }
+  for (const std::string& fault : replicas.all_gather_text(own_fault)) {
+    if (!fault.empty()) return fault;
+  }
+  return replicas.adopt(link, device) ? "" : "a round trip through NCCL gave wrong numbers.";
+}
+
 }  // namespace
 
 GpuSupport gpu_support() { return {gpu::is_built(), gpu::count()}; }
 
 std::optional<GpuModel> first_gpu() {
   if (gpu::count() == 0) return std::nullopt;
-  const gpu::Description here = gpu::describe(0);
-  GpuModel model = GpuModel::like(here.name, here.bytes);
-  model.capability = here.capability;
-  model.gibibytes = static_cast<double>(here.bytes) / (1 << 30);
-  return model;
+  return GpuModel::of(gpu::describe(0));
 }
 
 DeviceSummary summarise(at::Device device) {
@@ -71,7 +82,9 @@ void claim_device(RuntimeOptions& runtime, const World& world) {
   const int index = gpu_of(runtime, world.local_rank());
   const gpu::Description mine = gpu::describe(index);
   const std::vector<std::string> ids = world.all().all_gather_text(mine.id);
-  if (!world.all().all_agree(std::ranges::count(ids, mine.id) == 1)) {
+  // Ranks may share a GPU that is named once for each of them.
+  const auto places = std::max<int64_t>(std::ranges::count(runtime.gpu_ids, std::to_string(index)), 1);
+  if (!world.all().all_agree(std::ranges::count(ids, mine.id) <= places)) {
     throw InputError(fmt::format("each rank needs a GPU of its own, but some of the {} would share one.",
                                  counted(world.all().size(), "rank")),
                      "Lower --num_processes, name more in --gpu_ids, or pass --device cpu.");
@@ -80,7 +93,13 @@ void claim_device(RuntimeOptions& runtime, const World& world) {
   runtime.gpu = gpu::selected();
   // The oldest GPU decides what dtype auto is.
   runtime.capability = static_cast<int>(world.all().least(mine.capability));
-  if (runtime.deterministic) at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/true);
+  if (runtime.dtype() == at::kBFloat16 && runtime.capability < 80) {
+    throw InputError("the job asks for bfloat16, which GPUs before compute capability 8.0 cannot compute in.",
+                     "Pass --dtype float16, or --dtype float32.");
+  }
+  // With warn_only, attention's backward pass would go on adding in any order.
+  if (runtime.deterministic) at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
 }
 
 std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime) {
@@ -123,11 +142,8 @@ Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtim
   if (!runtime.device().is_cuda() || replicas == 1 || runtime.backend == "gloo") return ranks;
   // As our own sockets do, NCCL's stay on loopback unless there are other machines.
   if (world.ranks_on_this_machine() == world.all().size()) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
-  if (!ranks.replicas.adopt(connect_nccl(ranks.replicas), runtime.device())) {
-    warn(
-        "a round trip through NCCL gave wrong numbers, so the GPUs exchange their tensors through the host, which is "
-        "slower.");
-  }
+  if (const std::string fault = link_by_nccl(ranks.replicas, runtime.device()); !fault.empty())
+    warn(fault + "\nSo the GPUs exchange their tensors through the host, which is slower.");
   return ranks;
 }
 

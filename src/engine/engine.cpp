@@ -6,6 +6,7 @@
 
 #include "core/strings.h"
 #include "engine/walk.h"
+#include "ops/transfers.h"
 
 namespace burnish {
 namespace {
@@ -77,7 +78,7 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
     const auto make_pass = [&](size_t i) {
       std::optional<Pass> pass = pass_for(grouped, share[i], dropout_key);
       if (pass && knows_gradient) {
-        pass->known_gradient_N = (gradient_of_linear(objective, share, i) * scale).to(policy_.placement().device);
+        pass->known_gradient_N = upload(gradient_of_linear(objective, share, i) * scale, policy_.placement().device);
       }
       return pass;
     };

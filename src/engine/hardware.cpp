@@ -3,30 +3,34 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 
 #include <fmt/format.h>
 
-#include "ops/gpu/device.h"
 #include "ops/sim/device.h"
 
 namespace burnish {
 namespace {
 
-// A name comes before any that is a part of it.
 // clang-format off
-constexpr std::array gpus = std::to_array<GpuModel>({
-    {"T4",        75,  15,  65,  8.1,  320,  16, 16},
-    {"V100",      70,  32, 125, 15.7,  900, 150, 16},
-    {"RTX-3090",  86,  24,  71, 35.6,  936,  32, 32},
-    {"RTX-4090",  89,  24, 165, 82.6, 1008,  32, 32},
-    {"L40S",      89,  45, 362, 91.6,  864,  32, 32},
-    {"L40",       89,  45, 181, 90.5,  864,  32, 32},
-    {"L4",        89,  22, 121, 30.3,  300,  32, 32},
-    {"A100-40GB", 80,  40, 312, 19.5, 1555, 300, 32},
-    {"A100-80GB", 80,  80, 312, 19.5, 2039, 300, 32},
-    {"A10",       86,  22, 125, 31.2,  600,  32, 32},
-    {"H100",      90,  80, 989, 67,   3350, 450, 64},
-    {"H200",      90, 140, 989, 67,   4800, 450, 64},
+const std::array gpus = std::to_array<GpuModel>({
+    {"T4",            75,  15,   65,   8.1,  320,  16, 16},
+    {"V100",          70,  32,  125,  15.7,  900, 150, 16},
+    {"RTX-3090",      86,  24,   71,  35.6,  936,  32, 32},
+    {"RTX-4090",      89,  24,  165,  82.6, 1008,  32, 32},
+    {"RTX-5090",     120,  32,  210, 104.8, 1792,  64, 64},
+    {"RTX-PRO-6000", 120,  95,  504, 125,   1792,  64, 64},
+    {"A6000",         86,  48,  155,  38.7,  768,  32, 32},
+    {"L40S",          89,  45,  362,  91.6,  864,  32, 32},
+    {"L40",           89,  45,  181,  90.5,  864,  32, 32},
+    {"L4",            89,  22,  121,  30.3,  300,  32, 32},
+    {"A100-40GB",     80,  40,  312,  19.5, 1555, 300, 32},
+    {"A100-80GB",     80,  80,  312,  19.5, 2039, 300, 32},
+    {"A10",           86,  22,  125,  31.2,  600,  32, 32},
+    {"H100",          90,  80,  989,  67,   3350, 450, 64},
+    {"H200",          90, 140,  989,  67,   4800, 450, 64},
+    {"B200",         100, 179, 2250,  75,   7700, 900, 64},
+    {"B300",         103, 268, 2250,  75,   7700, 900, 64},
 });
 // clang-format on
 
@@ -35,6 +39,19 @@ constexpr double product_share = 0.65;
 constexpr double transfer_share = 0.75;
 /// For each rank, between machines.
 constexpr double network = 12.5e9;
+
+/// Its multiprocessors are taken to do as much in a cycle as those of the known GPUs of its generation.
+GpuModel by_clocks(const gpu::Description& device) {
+  const int capability = device.capability;
+  const double in_16_bits = capability == 80 ? 2048 : capability == 90 ? 4096 : capability / 10 == 10 ? 8192 : 512;
+  const double in_fp32 = capability <= 80 ? 128 : 256;
+  return {.name = device.name,
+          .in_16_bits = std::round(in_16_bits * device.cycles / 1e12),
+          .in_fp32 = std::round(in_fp32 * device.cycles / 1e12),
+          .bandwidth = std::round(device.bandwidth / 1e9),
+          .link = 32,
+          .bus = 32};
+}
 
 /// The median time of `work`, which runs for about this long.
 double time_of(const std::function<void()>& work, at::Device device, double seconds) {
@@ -62,16 +79,20 @@ double measure_bandwidth(at::Device device) {
 
 std::span<const GpuModel> GpuModel::all() { return gpus; }
 
-const GpuModel& GpuModel::like(std::string_view device_name, int64_t bytes) {
-  std::string name(device_name);
-  std::ranges::replace(name, ' ', '-');
-  const auto named = [](std::string_view words) {
-    return std::ranges::find_if(gpus,
-                                [&](const GpuModel& gpu) { return words.find(gpu.name) != std::string_view::npos; });
-  };
-  const bool is_a100 = name.find("A100") != std::string::npos;
-  return !is_a100 && named(name) != gpus.end() ? *named(name)
-                                               : *named(bytes > (int64_t{48} << 30) ? "A100-80GB" : "A100-40GB");
+GpuModel GpuModel::of(const gpu::Description& device) {
+  // Whole words, so that a T400 is no T4.
+  std::string words = "-" + device.name + "-";
+  std::ranges::replace(words, ' ', '-');
+  const auto has = [&](const std::string& name) { return words.find("-" + name + "-") != std::string::npos; };
+  const auto named = std::ranges::find_if(gpus, has, &GpuModel::name);
+  GpuModel model = has("A100") ? usual(device.bytes) : named != gpus.end() ? *named : by_clocks(device);
+  model.capability = device.capability;
+  model.gibibytes = static_cast<double>(device.bytes) / (1 << 30);
+  return model;
+}
+
+const GpuModel& GpuModel::usual(int64_t bytes) {
+  return *std::ranges::find(gpus, bytes > (int64_t{48} << 30) ? "A100-80GB" : "A100-40GB", &GpuModel::name);
 }
 
 Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
@@ -95,8 +116,7 @@ Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
 
 Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
   if (runtime.device().is_cuda()) {
-    const gpu::Description here = gpu::describe(runtime.device().index());
-    return of(GpuModel::like(here.name, here.bytes), runtime.dtype(), spans_machines);
+    return of(GpuModel::of(gpu::describe(runtime.device().index())), runtime.dtype(), spans_machines);
   }
   return {.products = 200e9,
           .attention = 100e9,

@@ -5,12 +5,13 @@
 #include <string_view>
 
 #include "engine/runtime.h"
+#include "ops/gpu/device.h"
 
 namespace burnish {
 
 /// A GPU's figures as its maker publishes them.
 struct GpuModel {
-  std::string_view name;
+  std::string name;
   /// 80 for compute capability 8.0.
   int capability;
   double gibibytes;
@@ -23,8 +24,10 @@ struct GpuModel {
   double bus;
 
   static std::span<const GpuModel> all();
-  /// The one whose name is in that of a device, or else an A100 of about this many bytes.
-  static const GpuModel& like(std::string_view device_name, int64_t bytes);
+  /// Of a GPU that is here: the published figures if its name is known, and else those that follow from its clocks.
+  static GpuModel of(const gpu::Description& device);
+  /// For a plan that is given only the memory: the A100 of about this many bytes.
+  static const GpuModel& usual(int64_t bytes);
 };
 
 /// The rates that one rank reaches, in operations or bytes per second.

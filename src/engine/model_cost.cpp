@@ -25,6 +25,18 @@ int64_t experts_at_once(Arithmetic arithmetic, const BlockCost::FeedForward& fee
   return std::clamp<int64_t>(most, 1, feed_forward.experts);
 }
 
+/// Its experts are then copied for each pass, and it keeps only their gates and ups.
+void stack_experts(PricedBlock& block, int64_t width, double number) {
+  BlockCost::FeedForward& mixture = block.feed_forward;
+  const int64_t unsaved = mixture.choices * (2 * width + mixture.hidden);
+  mixture.saved -= unsaved;
+  block.saved -= unsaved;
+  const double part = static_cast<double>(mixture.experts * mixture.hidden * width) * number;
+  block.widened = std::max(block.widened, 3 * part);
+  block.widened_at_once = std::max(block.widened_at_once, 2 * part);
+  block.stacks = true;
+}
+
 Workload workload_of(const Blueprint& blueprint, const std::vector<PricedBlock>& blocks) {
   const AttentionConfig& attention = blueprint.config.attention;
   Workload workload{.extent = blueprint.model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
@@ -77,7 +89,12 @@ ModelCost::ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, 
       priced.widened_at_once = std::max(priced.widened_at_once, dense + (has_terms ? 12 * elements_of(spec) : 0));
     }
     priced.trains_base = priced.trains && !blueprint.tuning.lora;
-    if (const BlockCost::FeedForward& mixture = priced.feed_forward; mixture.experts > 1) {
+    const BlockCost::FeedForward& mixture = priced.feed_forward;
+    const bool has_groups =
+        arithmetic == Arithmetic::gpu && (!device.is_cuda() || gpu::suits_groups(activations, capability));
+    if (mixture.stackable && has_groups) {
+      stack_experts(priced, blueprint.config.width, number);
+    } else if (mixture.experts > 1) {
       const auto together = static_cast<double>(experts_at_once(arithmetic, mixture, blueprint.config.width));
       priced.bundle = together / static_cast<double>(mixture.experts);
       if (priced.widened == 0) continue;
@@ -91,8 +108,8 @@ ModelCost::ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, 
 
 bool ModelCost::has_flash(const PricedBlock& block) const {
   if (arithmetic != Arithmetic::gpu) return arithmetic == Arithmetic::cpu;
-  if (block.attention.drops || activations == at::kFloat) return false;
-  return !device.is_cuda() || (capability >= 80 && gpu::suits_flash(activations, block.attention.head_width));
+  if (block.attention.drops) return false;
+  return !device.is_cuda() || gpu::suits_flash(activations, block.attention.head_width, capability);
 }
 
 }  // namespace burnish

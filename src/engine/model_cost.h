@@ -21,6 +21,8 @@ struct PricedBlock : BlockCost {
   double widened_at_once = 0;
   /// The share of its experts that run at once.
   double bundle = 1;
+  /// Whether they do so as one stack, and the device alone routes their tokens.
+  bool stacks = false;
   bool trains = false;
   /// Whether that is more than adapters or a value head.
   bool trains_base = false;

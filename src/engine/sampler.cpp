@@ -4,10 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include <ATen/Parallel.h>
-
+#include "engine/decoding_graphs.h"
 #include "engine/scheduler.h"
 #include "engine/walk.h"
+#include "ops/transfers.h"
 #include "store/gathered.h"
 
 namespace burnish {
@@ -61,10 +61,20 @@ class Sampler {
 
     // Where each lease takes all replicas, one that is done must go on lending its shards.
     const bool in_lockstep = (!gathered || gathered->empty()) && policy_.placement().shards_values();
+    const bool weights_stay = (gathered && !gathered->empty()) || !policy_.placement().copies_values();
+    std::optional<DecodingGraphs> graphs;
+    if (weights_stay && DecodingGraphs::suit(policy_)) graphs.emplace(policy_, *cache);
+    const auto only_decodes = [](const Scheduler::Piece& piece) {
+      return piece.sequence != nullptr && piece.tokens.size() == 1;
+    };
     while (true) {
       const std::vector<Scheduler::Piece> round = cache ? scheduler.next_round() : std::vector<Scheduler::Piece>();
       if (in_lockstep ? ranks_.replicas.all_agree(round.empty()) : round.empty()) break;
-      run_round(round, cache);
+      if (graphs && std::ranges::all_of(round, only_decodes)) {
+        if (!decode(round, *graphs)) cache.reset();
+      } else {
+        run_round(round, cache);
+      }
     }
     if (!ranks_.all.all_agree(cache.has_value())) return std::nullopt;
     share_completions();
@@ -112,11 +122,8 @@ class Sampler {
     };
     std::vector<Choice> choices(drawing.size());
     const auto take = [&](size_t pass, const Activations& output) {
-      const Tensor logits_SV = output[0].cpu().to(at::kFloat);
-      at::parallel_for(0, logits_SV.size(0), 1, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i)
-          choices[first_in(pass) + i] = draw(*drawing[first_in(pass) + i], logits_SV[i]);
-      });
+      const std::span some(drawing.data() + first_in(pass), drawing.data() + first_in(pass + 1));
+      std::ranges::copy(draw(some, output[0]), choices.data() + first_in(pass));
     };
     const bool completed = walk_forward(policy_, {passes, make_pass}, take, [&] {
       if (cache) cache->clear();
@@ -127,11 +134,32 @@ class Sampler {
     for (size_t i = 0; i < drawing.size(); ++i) append(*drawing[i], choices[i]);
   }
 
-  [[nodiscard]] Choice draw(const Sequence& sequence, const Tensor& logits_V) const {
-    const size_t index = sequence.index;
-    const std::vector<TokenId>& so_far = completions_[index].tokens;
-    const RandomKey key = key_.with(settings_.first_prompt + index / settings_.samples).with(index % settings_.samples);
-    return choose_token(logits_V, sampling_, key.with(so_far.size()), prompt_of(index).tokens, so_far);
+  /// A round in which each sequence has one new token. Returns false when memory ran out.
+  bool decode(std::span<const Scheduler::Piece> round, DecodingGraphs& graphs) {
+    LayoutBuilder builder;
+    for (size_t i = 0; i < DecodingGraphs::padded(round.size()); ++i)
+      lay_out(round[std::min(i, round.size() - 1)], builder);
+    std::vector<Sequence*> drawing(round.size());
+    std::ranges::transform(round, drawing.begin(), &Scheduler::Piece::sequence);
+    std::vector<Choice> choices;
+    const bool had_room = completes([&] {
+      const Tensor logits_SV = graphs.logits_of(builder);
+      if (logits_SV.defined()) choices = draw(drawing, logits_SV.narrow(0, 0, std::ssize(drawing)));
+    });
+    for (size_t i = 0; i < choices.size(); ++i) append(*drawing[i], choices[i]);
+    return had_room && !choices.empty();
+  }
+
+  [[nodiscard]] std::vector<Choice> draw(std::span<Sequence* const> sequences, const Tensor& logits_SV) const {
+    std::vector<Drawing> rows;
+    for (const Sequence* sequence : sequences) {
+      const size_t index = sequence->index;
+      const std::vector<TokenId>& so_far = completions_[index].tokens;
+      const RandomKey key =
+          key_.with(settings_.first_prompt + index / settings_.samples).with(index % settings_.samples);
+      rows.push_back({key.with(so_far.size()), prompt_of(index).tokens, so_far});
+    }
+    return choose_tokens(policy_.kernels(), logits_SV, sampling_, rows);
   }
 
   void append(Sequence& sequence, const Choice& choice) {

@@ -3,72 +3,46 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <set>
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "ops/transfers.h"
 
 namespace burnish {
 namespace {
 
-std::span<float> elements(const Tensor& x_V) { return {x_V.data_ptr<float>(), static_cast<size_t>(x_V.numel())}; }
-
-/// The logits with repeats penalised (Keskar et al., 2019) and early stops ruled out.
-Tensor adjusted(const Tensor& logits_V, const Sampling& sampling, std::span<const TokenId> prompt,
-                std::span<const TokenId> completion) {
-  const bool must_go_on = std::ssize(completion) < sampling.min_new_tokens;
-  if (sampling.repetition_penalty == 1 && !must_go_on) return logits_V;
-  Tensor copy_V = logits_V.clone();
-  const std::span<float> logits = elements(copy_V);
-  if (const auto penalty = static_cast<float>(sampling.repetition_penalty); penalty != 1) {
-    std::set<TokenId> seen(prompt.begin(), prompt.end());
-    seen.insert(completion.begin(), completion.end());
-    for (const TokenId token : seen)
-      logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
-  }
-  for (const TokenId token : sampling.stop_tokens) {
-    if (must_go_on && token >= 0 && token < std::ssize(logits)) logits[token] = -std::numeric_limits<float>::infinity();
-  }
-  return copy_V;
-}
-
-/// The least weight that top_k, then top_p, then min_p let pass, where the greatest is 1.
-float least_kept(std::span<const float> weights, const Sampling& sampling) {
-  const auto floor = static_cast<float>(sampling.min_p);
-  const bool takes_top_k = sampling.top_k > 0 && sampling.top_k < std::ssize(weights);
-  if (!takes_top_k && sampling.top_p == 1) return floor;
-  std::vector<float> kept(weights.begin(), weights.end());
-  if (takes_top_k) {
-    std::ranges::nth_element(kept, kept.begin() + sampling.top_k - 1, std::greater());
-    kept.resize(sampling.top_k);
-    if (sampling.top_p == 1) return std::max(floor, kept.back());
-  }
-  double total = 0;
-  for (const float weight : kept) total += weight;
-  // All weights below this together fit in the tail, so they need no sorting.
-  const double small = (1 - sampling.top_p) * total / static_cast<double>(kept.size());
-  std::erase_if(kept, [&](float weight) { return weight < small; });
-  std::ranges::sort(kept, std::greater());
-  double mass = 0;
-  const auto last = std::find_if(kept.begin(), kept.end() - 1,
-                                 [&](float weight) { return (mass += weight) >= sampling.top_p * total; });
-  return std::max(floor, *last);
-}
-
-TokenId race(std::span<const float> weights, float least, RandomKey key) {
-  TokenId winner = 0;
-  double best = 0;
-  for (TokenId token = 0; token < std::ssize(weights); ++token) {
-    if (weights[token] < least) continue;
-    // A clock's time, -log(1 - u), is at least u, which rules out nearly every token without a logarithm.
-    const double uniform = key.uniform(token);
-    if (weights[token] <= best * uniform) continue;
-    if (const double speed = weights[token] / -std::log1p(-uniform); speed > best) {
-      best = speed;
-      winner = token;
+/// The logits in fp32, with repeats penalised (Keskar et al., 2019) and early stops ruled out. Undefined where neither
+/// applies.
+Tensor adjusted(const Tensor& logits_SV, const Sampling& sampling, std::span<const Drawing> rows) {
+  const int64_t vocabulary = logits_SV.size(1);
+  std::vector<int64_t> seen;
+  std::vector<int64_t> barred;
+  for (int64_t start = 0; const auto& [key, prompt, completion] : rows) {
+    const auto add = [&](std::span<const TokenId> tokens, std::vector<int64_t>& places) {
+      for (const TokenId token : tokens) {
+        if (token >= 0 && token < vocabulary) places.push_back(start + token);
+      }
+    };
+    if (sampling.repetition_penalty != 1) {
+      add(prompt, seen);
+      add(completion, seen);
     }
+    if (std::ssize(completion) < sampling.min_new_tokens) add(sampling.stop_tokens, barred);
+    start += vocabulary;
   }
-  return winner;
+  if (seen.empty() && barred.empty()) return {};
+
+  const Tensor copy = logits_SV.flatten().to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  const auto on_device = [&](const std::vector<int64_t>& places) { return upload(at::tensor(places), copy.device()); };
+  if (!seen.empty()) {
+    // A token that is there twice gets the same value twice.
+    const Tensor places = on_device(seen);
+    const Tensor before = copy.index_select(0, places);
+    const auto penalty = static_cast<float>(sampling.repetition_penalty);
+    copy.index_copy_(0, places, at::where(before < 0, before * penalty, before / penalty));
+  }
+  if (!barred.empty()) copy.index_fill_(0, on_device(barred), -std::numeric_limits<float>::infinity());
+  return copy.view_as(logits_SV);
 }
 
 }  // namespace
@@ -109,30 +83,15 @@ std::span<const TokenId> Sampling::without_stop(std::span<const TokenId> complet
   return completion.first(completion.size() - (stopped ? 1 : 0));
 }
 
-Choice choose_token(const Tensor& logits_V, const Sampling& sampling, RandomKey key, std::span<const TokenId> prompt,
-                    std::span<const TokenId> completion) {
-  const double temperature = sampling.temperature == 0 ? 1 : sampling.temperature;
-  // The greatest weight is 1 even at a temperature too small for fp32.
-  const double sharpness = std::min(1 / temperature, 1e30);
-  const auto weights_of = [&](const Tensor& x_V, float most) { return (x_V - most).mul_(sharpness).exp_(); };
-  const auto most = logits_V.max().item<float>();
-  if (!std::isfinite(most)) {
+std::vector<Choice> choose_tokens(const Kernels& kernels, const Tensor& logits_SV, const Sampling& sampling,
+                                  std::span<const Drawing> rows) {
+  std::vector<RandomKey> keys;
+  for (const Drawing& row : rows) keys.push_back(row.key);
+  std::vector<Choice> choices = kernels.draw(logits_SV, adjusted(logits_SV, sampling, rows), keys,
+                                             {sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p});
+  if (std::ranges::any_of(choices, [](const Choice& choice) { return std::isnan(choice.log_prob); }))
     throw Error("the model's logits are not finite.", "Its weights are damaged, or too large for this --dtype.");
-  }
-  const Tensor weights_V = weights_of(logits_V, most);
-
-  const Tensor drawn_V = adjusted(logits_V, sampling, prompt, completion);
-  const bool is_plain = drawn_V.is_same(logits_V);
-  const float most_drawn = is_plain ? most : drawn_V.max().item<float>();
-  TokenId token = 0;
-  if (sampling.temperature == 0) {
-    token = static_cast<TokenId>(std::ranges::find(elements(drawn_V), most_drawn) - elements(drawn_V).begin());
-  } else {
-    const Tensor drawn_weights_V = is_plain ? weights_V : weights_of(drawn_V, most_drawn);
-    token = race(elements(drawn_weights_V), least_kept(elements(drawn_weights_V), sampling), key);
-  }
-  return {token, static_cast<float>((elements(logits_V)[token] - most) * sharpness -
-                                    std::log(weights_V.sum().item<double>()))};
+  return choices;
 }
 
 }  // namespace burnish

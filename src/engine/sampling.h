@@ -9,7 +9,7 @@
 #include "core/example.h"
 #include "core/options.h"
 #include "core/random.h"
-#include "ops/tensor.h"
+#include "ops/kernels.h"
 
 namespace burnish {
 
@@ -47,16 +47,15 @@ struct Sampling {
   [[nodiscard]] std::span<const TokenId> without_stop(std::span<const TokenId> completion) const;
 };
 
-struct Choice {
-  TokenId token = 0;
-  /// Under the softmax at the temperature, or at 1 for a greedy choice. Nothing else of the sampling changes it.
-  float log_prob = 0;
+/// A sequence that is about to draw its next token.
+struct Drawing {
+  RandomKey key;
+  std::span<const TokenId> prompt;
+  std::span<const TokenId> completion;
 };
 
-/// Draws the token after `prompt` and `completion` from logits on the host. Each token has an exponential clock of its
-/// own, and the first to ring wins. So rounding in the logits changes the choice only at a near-tie, where a running
-/// sum over the vocabulary would shift every token after it.
-Choice choose_token(const Tensor& logits_V, const Sampling& sampling, RandomKey key,
-                    std::span<const TokenId> prompt = {}, std::span<const TokenId> completion = {});
+/// Draws a token for each of the rows, on the device that has their logits.
+std::vector<Choice> choose_tokens(const Kernels& kernels, const Tensor& logits_SV, const Sampling& sampling,
+                                  std::span<const Drawing> rows);
 
 }  // namespace burnish

@@ -47,9 +47,11 @@ Footprint StageCost::decoding(const Load& load, bool leases) const {
   if (end_ < model_.blocks.size()) return layers;
   const PricedBlock& head = model_.blocks.back();
   const double logits = load.scored * static_cast<double>(head.logits);
-  const bool copies = !model_.device.is_cpu() || model_.activations != at::kFloat;
-  const Footprint drawing{.device = {.activations = logits * model_.number + head.widened_at_once},
-                          .host = {.buffers = copies ? logits * sizeof(float) : 0}};
+  // The draw needs the logits in fp32, where it runs.
+  const bool draws_on_device = model_.arithmetic == Arithmetic::gpu;
+  const bool copies = draws_on_device || !model_.device.is_cpu() || model_.activations != at::kFloat;
+  Footprint drawing{.device = {.activations = logits * model_.number + head.widened_at_once}};
+  (draws_on_device ? drawing.device : drawing.host).buffers = copies ? logits * sizeof(float) : 0;
   return fuller(layers, leases ? drawing + forward_leases_.back() : drawing);
 }
 

@@ -72,7 +72,7 @@ double StageTime::handing_in(const PricedBlock& block) const {
 }
 
 double StageTime::latency(const PricedBlock& block) const {
-  const auto experts = static_cast<double>(block.feed_forward.experts - 1);
+  const auto experts = static_cast<double>(block.stacks ? 8 : block.feed_forward.experts - 1);
   return hardware_.latency * (block.adapter_work > 0 ? 1.5 : 1) * (1 + experts / 4);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include "engine/relay.h"
 #include "ops/autograd.h"
@@ -18,7 +19,11 @@ namespace {
 Activations as_leaves(const Activations& activations, at::Device device, bool need_gradients) {
   Activations leaves;
   for (const Tensor& x : activations) {
-    leaves.push_back(x.defined() ? x.detach().to(device).requires_grad_(need_gradients && x.is_floating_point()) : x);
+    // The host need not wait for a copy to the device.
+    leaves.push_back(x.defined() ? x.detach()
+                                       .to(device, x.scalar_type(), /*non_blocking=*/!device.is_cpu())
+                                       .requires_grad_(need_gradients && x.is_floating_point())
+                                 : x);
   }
   return leaves;
 }
@@ -107,6 +112,7 @@ class TrainingWalk {
         loss_(loss),
         first_trained_(policy.cost().first_trained),
         moves_(one_forward_one_backward(stage_.group.rank(), stage_.group.size(), passes.count)),
+        downloads_(stage_.device),
         tour_(policy.store(), leases(), [this] { stage_.starve(); }) {}
 
   bool run() {
@@ -176,12 +182,16 @@ class TrainingWalk {
   void enter(Flight& flight, size_t block, bool keeps_graph) {
     const c10::AutoGradMode graph(keeps_graph);
     const Activations input = as_leaves(stage_.carried, stage_.device, keeps_graph && block > first_trained_);
-    stage_.carried = stage_.blocks[block]->forward(*flight.pass, input);
-    if (keeps_graph) {
-      flight.visits[block] = {input, stage_.carried};
-    } else if (block >= first_trained_) {
-      flight.visits[block].input = keeping_.on_host ? as_leaves(input, at::kCPU, false) : input;
+    Visit& visit = flight.visits[block];
+    if (block >= first_trained_) visit.input = input;
+    // The input goes to the host while the block runs.
+    SideStream::Mark landed;
+    const auto await_copies = c10::make_scope_exit([&] { landed.join(); });
+    for (Tensor& x : visit.input) {
+      if (keeping_.on_host && !keeps_graph && x.defined() && !x.is_cpu()) std::tie(x, landed) = downloads_.download(x);
     }
+    stage_.carried = stage_.blocks[block]->forward(*flight.pass, input);
+    if (keeps_graph) visit.output = stage_.carried;
   }
 
   /// The loss is small, and has a graph of its own on the host.
@@ -219,6 +229,7 @@ class TrainingWalk {
   std::vector<Move> moves_;
   /// Graphs refer to their pass, so it must not move.
   std::deque<Flight> flights_;
+  SideStream downloads_;
   Tour tour_;
 };
 

@@ -50,7 +50,7 @@ Premises TrainingCommand::imagine_device() {
                      "Leave one of them out.");
   }
   const GpuModel model = planned_gpu_.empty()
-                             ? first_gpu().value_or(GpuModel::like("", options_.placement.device_memory.value_or(0)))
+                             ? first_gpu().value_or(GpuModel::usual(options_.placement.device_memory.value_or(0)))
                              : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
   runtime.capability = model.capability;
   return {model};

@@ -27,6 +27,8 @@ struct BlockCost {
     int64_t hidden = 0;
     int64_t experts = 1;
     int64_t choices = 1;
+    /// Whether its experts run as one stack, on a device that can do that.
+    bool stackable = false;
   };
 
   Rows rows = Rows::tokens;

@@ -71,16 +71,8 @@ class SelfAttention {
     Tensor q_THK = qkv[0].unflatten(1, {shape_.heads, shape_.head_width});
     Tensor k_TGK = qkv[1].unflatten(1, {shape_.kv_heads, shape_.head_width});
     const Tensor v_TGK = qkv[2].unflatten(1, {shape_.kv_heads, shape_.head_width});
-
-    if (shape_.qk_norm) {
-      q_THK = normalize(pass, query_norm_, q_THK);
-      k_TGK = normalize(pass, key_norm_, k_TGK);
-    }
-    if (rope_) {
-      const Rotation rotation = pass.rotations.at(pass.layout.positions_T, rope_->frequencies_J, rope_->amplitude);
-      q_THK = rotate(pass, rotation, q_THK);
-      k_TGK = rotate(pass, rotation, k_TGK);
-    }
+    q_THK = placed(pass, query_norm_, q_THK);
+    k_TGK = placed(pass, key_norm_, k_TGK);
     return project(pass, out_, attend(pass, settings_, index_, q_THK, k_TGK, v_TGK).flatten(1));
   }
 
@@ -94,6 +86,13 @@ class SelfAttention {
   }
 
  private:
+  /// Queries or keys after their norm and their rotation, where the model has those.
+  [[nodiscard]] Tensor placed(const Pass& pass, const Norm& norm, const Tensor& x_THK) const {
+    if (!rope_) return shape_.qk_norm ? normalize(pass, norm, x_THK) : x_THK;
+    const Rotation rotation = pass.rotations.at(pass.layout.positions_T, rope_->frequencies_J, rope_->amplitude);
+    return shape_.qk_norm ? normalize_and_rotate(pass, norm, rotation, x_THK) : rotate(pass, rotation, x_THK);
+  }
+
   [[nodiscard]] std::array<int64_t, 3> widths() const {
     return {shape_.heads * shape_.head_width, shape_.kv_heads * shape_.head_width, shape_.kv_heads * shape_.head_width};
   }
@@ -157,15 +156,13 @@ class LayerBlock final : public Block {
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     Activations output = input;
-    Tensor& x_TD = output[0];
-    x_TD = x_TD + drop(pass, attention_dropout_, attention_(pass, normalize(pass, attention_norm_, x_TD)));
-    const Tensor normal_TD = normalize(pass, feed_forward_norm_, x_TD);
+    const auto [x_TD, normal_TD] = after_attention(pass, input[0]);
     if (const auto* mixture = std::get_if<ExpertMixture>(&feed_forward_)) {
       const auto [y_TD, routing] = (*mixture)(pass, normal_TD);
-      x_TD = x_TD + y_TD;
+      output[0] = x_TD + y_TD;
       if (input.size() > 1) output[1] = input[1] + routing.statistics();
     } else {
-      x_TD = x_TD + drop(pass, feed_forward_dropout_, std::get<FeedForward>(feed_forward_)(pass, normal_TD));
+      output[0] = x_TD + drop(pass, feed_forward_dropout_, std::get<FeedForward>(feed_forward_)(pass, normal_TD));
     }
     return output;
   }
@@ -179,6 +176,13 @@ class LayerBlock final : public Block {
   }
 
  private:
+  /// The residual stream, and its norm for the feed-forward.
+  [[nodiscard]] Residual after_attention(const Pass& pass, const Tensor& x_TD) const {
+    const auto [stream_TD, normal_TD] = add_and_normalize(pass, attention_norm_, x_TD, {});
+    return add_and_normalize(pass, feed_forward_norm_, stream_TD,
+                             drop(pass, attention_dropout_, attention_(pass, normal_TD)));
+  }
+
   int64_t width_;
   Norm attention_norm_;
   SelfAttention attention_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "model/expert_names.h"
+#include "ops/stacked_experts.h"
 
 namespace burnish {
 
@@ -28,7 +29,8 @@ BlockCost::FeedForward ExpertMixture::cost() const {
           .work = width_ * (shape_.experts + shape_.choices * 3 * shape_.expert_width),
           .hidden = shape_.expert_width,
           .experts = shape_.experts,
-          .choices = shape_.choices};
+          .choices = shape_.choices,
+          .stackable = can_stack(experts_)};
 }
 
 }  // namespace burnish

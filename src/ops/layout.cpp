@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "ops/transfers.h"
 
 namespace burnish {
 
@@ -66,7 +67,9 @@ void LayoutBuilder::sample_after(size_t segment) {
 }
 
 Layout LayoutBuilder::build(at::Device device) const {
-  const auto as_tensor = [&](const std::vector<int64_t>& values) { return at::tensor(values, at::kLong).to(device); };
+  const auto as_tensor = [&](const std::vector<int64_t>& values) {
+    return upload(at::tensor(values, at::kLong), device);
+  };
   const auto if_used = [&](const std::vector<int64_t>& values, const std::vector<int64_t>& beside) {
     require(values.empty() || values.size() == beside.size(), "the segments of a layout are of one kind");
     return values.size() == beside.size() ? as_tensor(values) : Tensor();

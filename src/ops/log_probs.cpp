@@ -45,6 +45,8 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
 
 }  // namespace
 
+int64_t tile_logits_on(at::Device device) { return int64_t{1} << (device.is_cuda() ? 27 : 24); }
+
 int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits) {
   const int64_t most_rows = std::max<int64_t>(64, tile_logits / vocabulary);
   return (rows + most_rows - 1) / most_rows;

@@ -6,7 +6,7 @@ namespace burnish {
 
 /// How many logits exist at once, unless that would be fewer than 64 rows of them.
 /// A GPU needs more to keep busy.
-inline int64_t tile_logits_on(at::Device device) { return int64_t{1} << (device.is_cuda() ? 27 : 24); }
+int64_t tile_logits_on(at::Device device);
 
 /// Into how many tiles that many rows of logits are cut.
 int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits);

@@ -4,14 +4,52 @@
 #include "ops/plain/dropout.h"
 
 namespace burnish {
+namespace {
+
+void add_bias_gradient(const Norm& norm, const Tensor& grad) {
+  if (norm.bias.trained()) norm.bias.gradient().add_(grad.flatten(0, -2).sum(0, false, at::kFloat));
+}
+
+}  // namespace
 
 Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x) {
   const Tensor input = detached(x).contiguous();
   const Tensor y = pass.kernels.normalize(input, norm.gain.value(), norm.bias.value(), norm.settings);
-  return record(y, {x}, norm.gain.trained() || norm.bias.trained(), [&pass, norm, input](const Tensor& grad) {
-    if (norm.bias.trained()) norm.bias.gradient().add_(grad.flatten(0, -2).sum(0, false, at::kFloat));
+  return record(y, {x}, norm.trained(), [&pass, norm, input](const Tensor& grad) {
+    add_bias_gradient(norm, grad);
     return std::vector{
         pass.kernels.normalize_backward(grad, input, norm.gain.value(), norm.settings, norm.gain.gradient())};
+  });
+}
+
+Residual add_and_normalize(const Pass& pass, const Norm& norm, const Tensor& x, const Tensor& delta) {
+  const Residual result =
+      pass.kernels.add_normalize(detached(x).contiguous(), delta.defined() ? detached(delta).contiguous() : delta,
+                                 norm.gain.value(), norm.bias.value(), norm.settings);
+  const std::vector<Tensor> terms = delta.defined() ? std::vector{x, delta} : std::vector{x};
+  const auto backward = [&pass, norm, sum = result.sum, count = terms.size()](const std::vector<Tensor>& grads) {
+    add_bias_gradient(norm, grads[1]);
+    return std::vector(count, pass.kernels.add_normalize_backward({grads[0], grads[1]}, sum, norm.gain.value(),
+                                                                  norm.settings, norm.gain.gradient()));
+  };
+  const std::vector<Tensor> outputs = record_each({result.sum, result.normal}, terms, norm.trained(), backward);
+  return {outputs[0], outputs[1]};
+}
+
+Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& rotation, const Tensor& x_THK) {
+  const Tensor input = detached(x_THK).contiguous();
+  const Tensor y_THK =
+      pass.kernels.normalize_rotate(input, norm.gain.value(), norm.bias.value(), norm.settings, rotation);
+  return record(y_THK, {x_THK}, norm.trained(), [&pass, norm, rotation, input](const Tensor& grad_THK) {
+    const Kernels& kernels = pass.kernels;
+    if (!norm.trained())
+      return std::vector{
+          kernels.normalize_rotate_backward(grad_THK, input, norm.gain.value(), norm.settings, rotation)};
+    // The gradients of the norm's weights need the one between the two steps.
+    const Tensor between_THK = kernels.rotate(grad_THK, rotation.cos_TJ, -rotation.sin_TJ);
+    add_bias_gradient(norm, between_THK);
+    return std::vector{
+        kernels.normalize_backward(between_THK, input, norm.gain.value(), norm.settings, norm.gain.gradient())};
   });
 }
 

@@ -11,10 +11,19 @@ struct Norm {
   Weight gain;
   Weight bias;
   NormSettings settings;
+
+  [[nodiscard]] bool trained() const { return gain.trained() || bias.trained(); }
 };
 
 /// RMSNorm (Zhang and Sennrich, 2019) or LayerNorm, over the last dimension.
 Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x);
+
+/// A step along the residual stream: x + delta, and its norm. `delta` may be undefined. Go on with the result's sum and
+/// not with `x`, so that the stream's gradient and the norm's are added in one pass.
+Residual add_and_normalize(const Pass& pass, const Norm& norm, const Tensor& x, const Tensor& delta);
+
+/// The norm of each head, followed by `rotate`.
+Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& rotation, const Tensor& x_THK);
 
 /// silu(gate) * up (Shazeer, 2020).
 Tensor swiglu(const Pass& pass, const Tensor& gate_TF, const Tensor& up_TF);

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <memory>
+#include <utility>
+#include <vector>
+
 #include "ops/tensor.h"
 
 namespace burnish {
@@ -20,6 +24,9 @@ class RotationMemo {
   Tensor frequencies_J_;
   double amplitude_ = 0;
   Rotation rotation_;
+  /// Frequencies, each with its copy on the device. Copies of a memo share them, since a CUDA graph can upload nothing.
+  std::shared_ptr<std::vector<std::pair<Tensor, Tensor>>> uploaded_ =
+      std::make_shared<std::vector<std::pair<Tensor, Tensor>>>();
 };
 
 }  // namespace burnish

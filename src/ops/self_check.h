@@ -14,12 +14,14 @@ enum class KernelPart {
   products,
   quantized_products,
   grouped_products,
+  stacked_experts,
   norms,
   rotation,
   swiglu,
   dropout,
   attention,
   scores,
+  draws,
   adamw,
   sum_of_squares
 };

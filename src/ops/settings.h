@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -30,6 +31,24 @@ struct AttentionSettings {
   double scale = 1;
   Visibility visibility;
   Dropout dropout;
+};
+
+/// How a token is drawn from its logits. The cuts apply in this order.
+struct DrawSettings {
+  /// 0 takes the likeliest.
+  double temperature = 0;
+  int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+
+  /// The factor on the logits. Its limit keeps the greatest weight at 1 for a temperature too small for fp32.
+  [[nodiscard]] double sharpness() const { return temperature == 0 ? 1 : std::min(1 / temperature, 1e30); }
+};
+
+struct Choice {
+  int32_t token = 0;
+  /// Under the softmax at the temperature, or at 1 for a greedy choice. Nothing else of the sampling changes it.
+  float log_prob = 0;
 };
 
 /// One AdamW update (Loshchilov and Hutter, 2019), with PyTorch's placement of epsilon.

@@ -7,12 +7,16 @@
 
 namespace burnish {
 
-/// Spans as variable-length attention takes them: each has a stretch of the queries, and a stretch of gathered keys.
-/// It is made once for a micro-batch, so that no layer waits for the host.
+/// Spans as a GPU's attention takes them. It is made once for a micro-batch, so that no layer waits for the host.
 struct SpanIndex {
   SpanIndex(std::span<const AttentionSpan> spans, at::Device device);
 
-  /// Where each span's stretch starts, and where the last ends, in int32.
+  /// When every span has one query, as in decoding: the KeyPages of each, filled up with empty ones. Nothing else is
+  /// set then.
+  Tensor pages_SP3;
+
+  /// Otherwise each span has a stretch of the queries, and a stretch of gathered keys. These say where each starts, and
+  /// where the last ends, in int32.
   Tensor query_starts;
   Tensor key_starts;
   /// The rows of the keys to gather. Undefined when those are just the first rows, in order.

@@ -21,6 +21,16 @@ struct AttentionSpan {
   std::vector<Run> keys;
 };
 
+/// Some consecutive keys of a span that has one query.
+struct KeyPage {
+  static constexpr int32_t most_keys = 64;
+
+  int32_t row = 0;
+  int32_t length = 0;
+  /// The query's position less that of the first key.
+  int32_t lead = 0;
+};
+
 /// Which of a span's keys each query sees, by position.
 struct Visibility {
   bool causal = true;

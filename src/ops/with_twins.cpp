@@ -7,6 +7,7 @@ namespace {
 
 using enum KernelPart;
 
+/// Fused kernels are left at their defaults, which take each step from the part that it belongs to.
 class MixedKernels final : public Kernels {
  public:
   MixedKernels(std::shared_ptr<const Kernels> fast, std::bitset<kernel_parts> trusted)
@@ -29,6 +30,10 @@ class MixedKernels final : public Kernels {
 
   [[nodiscard]] int64_t experts_at_once(int64_t elements) const override {
     return of(grouped_products).experts_at_once(elements);
+  }
+
+  [[nodiscard]] const GroupKernels* for_groups(DType dtype) const override {
+    return of(stacked_experts).for_groups(dtype);
   }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
@@ -67,6 +72,11 @@ class MixedKernels final : public Kernels {
 
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {
     return of(scores).score(logits_NV, targets_N, grad_N);
+  }
+
+  [[nodiscard]] std::vector<Choice> draw(const Tensor& logits_SV, const Tensor& adjusted_SV,
+                                         std::span<const RandomKey> keys, const DrawSettings& settings) const override {
+    return of(draws).draw(logits_SV, adjusted_SV, keys, settings);
   }
 
   void adamw(const Tensor& weight, const Tensor& gradient, const Tensor& mean, const Tensor& variance,

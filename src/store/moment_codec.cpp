@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/transfers.h"
 #include "store/quantization.h"
 
 namespace burnish {
@@ -32,7 +33,7 @@ MomentCodec::MomentCodec(bool with_sign)
 }
 
 Tensor MomentCodec::expand(const Tensor& codes, const Tensor& scales) const {
-  const Tensor units = levels_.to(codes.device()).index_select(0, codes.to(at::kInt));
+  const Tensor units = upload(levels_, codes.device()).index_select(0, codes.to(at::kInt));
   return in_blocks(units).mul_(scales.unsqueeze(1)).flatten().narrow(0, 0, codes.numel());
 }
 
@@ -40,7 +41,7 @@ void MomentCodec::quantize(const Tensor& values, const Tensor& codes, const Tens
   const Tensor blocks = in_blocks(values);
   scales.copy_(blocks.abs().amax(1));
   const Tensor units = (blocks * scales.clamp_min(smallest_divisor).reciprocal().unsqueeze(1)).flatten();
-  codes.copy_(at::bucketize(units.narrow(0, 0, codes.numel()), bounds_.to(codes.device()), /*out_int32=*/true));
+  codes.copy_(at::bucketize(units.narrow(0, 0, codes.numel()), upload(bounds_, codes.device()), /*out_int32=*/true));
 }
 
 void MomentCodec::expand_block(const uint8_t* codes, float scale, std::span<float> values) const {

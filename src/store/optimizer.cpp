@@ -71,27 +71,36 @@ double Optimizer::clipping(double norm) const {
   return max_grad_norm > 0 ? std::min(1.0, max_grad_norm / (norm + 1e-6)) : 1;
 }
 
-void Optimizer::apply(const Kernels& kernels, const Shard& shard, const Update& update) const {
-  const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
-  const double decay = spec.shape.size() > 1 ? weight_decay : 0;
-  const AdamWStep step{.learning_rate = update.learning_rate,
-                       .beta1 = beta1,
-                       .beta2 = beta2,
-                       .epsilon = epsilon,
-                       .weight_decay = decay,
-                       .number = update.number,
-                       .gradient_scale = update.gradient_scale};
-  switch (kind_for(*this, spec)) {
-    case Kind::adamw:
-      return kernels.adamw(weight, gradient, state[0], state[1], step);
-    case Kind::adamw_8bit:
-      return adamw_8bit::apply(kernels, shard, step);
-    case Kind::adafactor:
-      return adafactor::apply(shard, update, decay);
-    case Kind::sgd:
-      if (decay != 0) weight.mul_(1 - update.learning_rate * decay);
-      weight.add_(gradient, -update.learning_rate * update.gradient_scale);
+void Optimizer::apply(const Kernels& kernels, std::span<const Shard> shards, const Update& update) const {
+  const auto step_with = [&](double decay) {
+    return AdamWStep{.learning_rate = update.learning_rate,
+                     .beta1 = beta1,
+                     .beta2 = beta2,
+                     .epsilon = epsilon,
+                     .weight_decay = decay,
+                     .number = update.number,
+                     .gradient_scale = update.gradient_scale};
+  };
+  std::vector<AdamWShard> together;
+  for (const Shard& shard : shards) {
+    const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
+    const double decay = spec.shape.size() > 1 ? weight_decay : 0;
+    switch (kind_for(*this, spec)) {
+      case Kind::adamw:
+        together.push_back({weight, gradient, state[0], state[1], decay != 0});
+        break;
+      case Kind::adamw_8bit:
+        adamw_8bit::apply(kernels, shard, step_with(decay));
+        break;
+      case Kind::adafactor:
+        adafactor::apply(shard, update, decay);
+        break;
+      case Kind::sgd:
+        if (decay != 0) weight.mul_(1 - update.learning_rate * decay);
+        weight.add_(gradient, -update.learning_rate * update.gradient_scale);
+    }
   }
+  kernels.adamw_each(together, step_with(weight_decay));
 }
 
 }  // namespace burnish

@@ -44,7 +44,7 @@ struct Shard {
 /// Optimizers that need temporary tensors work on about this many elements at a time.
 constexpr int64_t optimizer_tile = int64_t{1} << 20;
 
-/// A rule that updates one tensor at a time. The store owns its state.
+/// A rule that updates each tensor by itself. The store owns its state.
 struct Optimizer {
   enum class Kind { adamw, sgd, adamw_8bit, adafactor };
 
@@ -72,8 +72,8 @@ struct Optimizer {
   /// The factor that brings gradients of this norm down to `max_grad_norm`.
   [[nodiscard]] double clipping(double norm) const;
 
-  /// How the weight is sharded has no bearing on the result.
-  void apply(const Kernels& kernels, const Shard& shard, const Update& update) const;
+  /// How the weights are sharded has no bearing on the result, nor which of them come together.
+  void apply(const Kernels& kernels, std::span<const Shard> shards, const Update& update) const;
 };
 
 }  // namespace burnish

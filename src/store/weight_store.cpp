@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <utility>
 
 #include "core/error.h"
@@ -29,6 +30,15 @@ void sum_over_stages(const Tensor& gradient, const std::vector<int>& holders, co
 void exchange_runs(const Sharded& tensor, Pending& under_way) {
   Pending before = std::exchange(under_way, tensor.partition.group().all_gather(tensor.partition.split(tensor.held)));
   before.wait();
+}
+
+/// Takes from the front of `rest` as many weights as keep a GPU busy for longer than their launches take.
+std::span<StoredWeight* const> take_batch(std::span<StoredWeight* const>& rest) {
+  constexpr int64_t enough_elements = 1 << 24;
+  size_t count = 0;
+  for (int64_t elements = 0; count < rest.size() && elements < enough_elements; ++count)
+    elements += rest[count]->master.partition.all().size();
+  return std::exchange(rest, rest.subspan(count)).first(count);
 }
 
 }  // namespace
@@ -84,16 +94,18 @@ bool WeightStore::borrow(const Weight& weight, const WeightStore& lender, const 
 
 double WeightStore::settle_gradients() {
   const Ranks& ranks = placement_.ranks;
-  Tensor sum = at::zeros({1}, at::TensorOptions(placement_.optimizer_home()).dtype(at::kDouble));
+  std::vector<Tensor> counted;
   Pending sharing;
   for (StoredWeight* stored : trained()) {
     Sharded& gradient = stored->gradient;
     gradient.materialize();
     if (stored->stages.size() > 1) sum_over_stages(gradient.own(), stored->stages, ranks.stages);
-    if (stored->stages[0] == ranks.stages.rank()) sum += kernels_.sum_of_squares(gradient.own());
+    if (stored->stages[0] == ranks.stages.rank()) counted.push_back(gradient.own());
     if (stored->master.whole) exchange_runs(gradient, sharing);
   }
   sharing.wait();
+  Tensor sum = at::zeros({1}, at::TensorOptions(placement_.optimizer_home()).dtype(at::kDouble));
+  if (!counted.empty()) sum += kernels_.sum_of_squares_of_all(counted);
   ranks.all.all_reduce(sum);
   return std::sqrt(sum.item<double>());
 }
@@ -102,18 +114,31 @@ void WeightStore::update(const Update& update) {
   const auto sum_over_shards = [&](const Tensor& x) {
     if (placement_.shards_state()) placement_.ranks.replicas.all_reduce(x);
   };
+  const std::vector<StoredWeight*> all = trained();
   Pending sharing;
-  for (StoredWeight* stored : trained()) {
-    const Sharded& master = stored->master;
-    std::vector<Tensor> state;
-    state.reserve(stored->state.size());
-    for (Sharded& part : stored->state) state.push_back(part.materialize());
-
-    const Tensor gradient = stored->gradient.run(master.held_range());
-    optimizer_.apply(kernels_, {stored->weight.spec(), master.held, gradient, state, sum_over_shards}, update);
-    gradient.zero_();
-    if (!master.held.is_alias_of(stored->value.held)) stored->value.run(master.held_range()).copy_(master.held);
-    if (stored->value.whole && !master.whole) exchange_runs(stored->value, sharing);
+  for (std::span rest(all); !rest.empty();) {
+    const std::span<StoredWeight* const> batch = take_batch(rest);
+    std::deque<std::vector<Tensor>> states;
+    std::vector<Shard> shards;
+    std::vector<Tensor> gradients;
+    std::vector<Tensor> values;
+    std::vector<Tensor> masters;
+    for (StoredWeight* stored : batch) {
+      const Sharded& master = stored->master;
+      std::vector<Tensor>& state = states.emplace_back();
+      for (Sharded& part : stored->state) state.push_back(part.materialize());
+      gradients.push_back(stored->gradient.run(master.held_range()));
+      shards.push_back({stored->weight.spec(), master.held, gradients.back(), state, sum_over_shards});
+      if (master.held.is_alias_of(stored->value.held)) continue;
+      values.push_back(stored->value.run(master.held_range()));
+      masters.push_back(master.held);
+    }
+    optimizer_.apply(kernels_, shards, update);
+    at::_foreach_zero_(gradients);
+    if (!values.empty()) at::_foreach_copy_(values, masters);
+    for (const StoredWeight* stored : batch) {
+      if (stored->value.whole && !stored->master.whole) exchange_runs(stored->value, sharing);
+    }
   }
   sharing.wait();
 }

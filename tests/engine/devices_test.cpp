@@ -2,6 +2,9 @@
 
 #include "engine/devices.h"
 
+#include <future>
+
+#include "comm/device_link.h"
 #include "comm/ranks.h"
 #include "engine/tiny_policy.h"
 #include "ops/faulty_backend.h"
@@ -64,17 +67,80 @@ TEST_P(OnDevice, GradientsAreThoseOfTheCpu) {
 }
 
 TEST_P(OnDevice, SamplesAreThoseOfTheCpu) {
-  const auto sample = [&](const RuntimeOptions& runtime) {
-    TinyPolicy tiny(family, true, runtime);
-    std::vector<TokenId> tokens;
-    for (const Completion& drawn : Engine(tiny.policy, {}, 1 << 30)
-                                       .sample(pointers_to(testing::prompts_for(tiny.policy, {1, 70, 9})), 2,
-                                               {.max_new_tokens = 20, .temperature = 1}, RandomKey(1))) {
-      tokens.insert(tokens.end(), drawn.tokens.begin(), drawn.tokens.end());
-    }
-    return tokens;
-  };
-  EXPECT_EQ(sample(started(at::kFloat)), sample({.device_name = "cpu"}));
+  // Sequences end at different times and wait for a place, so steps of several sizes take turns, and pages fill up.
+  const Sampling plain{.max_new_tokens = 20, .temperature = 1};
+  const Sampling ragged{.max_new_tokens = 55,
+                        .min_new_tokens = 3,
+                        .temperature = 0.8,
+                        .top_k = 30,
+                        .top_p = 0.9,
+                        .repetition_penalty = 1.2,
+                        .stop_tokens = {5, 6, 7, 8},
+                        .most_running = 5};
+  for (const Sampling& sampling : {plain, ragged}) {
+    const auto sample = [&](const RuntimeOptions& runtime) {
+      TinyPolicy tiny(family, true, runtime);
+      std::vector<TokenId> tokens;
+      std::vector<float> log_probs;
+      for (const Completion& drawn :
+           Engine(tiny.policy, {}, 1 << 30)
+               .sample(pointers_to(testing::prompts_for(tiny.policy, {1, 70, 9})), 3, sampling, RandomKey(1))) {
+        tokens.insert(tokens.end(), drawn.tokens.begin(), drawn.tokens.end());
+        log_probs.insert(log_probs.end(), drawn.log_probs.begin(), drawn.log_probs.end());
+      }
+      return std::pair(tokens, at::tensor(log_probs));
+    };
+    const auto [tokens, log_probs] = sample(started(at::kFloat));
+    const auto [wanted, wanted_log_probs] = sample({.device_name = "cpu"});
+    ASSERT_EQ(tokens, wanted);
+    EXPECT_TRUE(close(log_probs, wanted_log_probs, 1e-4));
+  }
+}
+
+TEST(Devices, AGpuOfAnUnknownNameIsPricedByItsClocks) {
+  const gpu::Description unknown{
+      .name = "NVIDIA T400", .capability = 75, .bytes = int64_t{4} << 30, .cycles = 8e9, .bandwidth = 80e9};
+  EXPECT_THAT(GpuModel::of(unknown), ::testing::FieldsAre("NVIDIA T400", 75, 4, 4, 1, 80, 32, 32));
+  for (const auto& [name, known] : {std::pair{"Tesla T4", "T4"},
+                                    {"NVIDIA L40S", "L40S"},
+                                    {"NVIDIA H100 80GB HBM3", "H100"},
+                                    {"NVIDIA A100-SXM4-40GB", "A100-40GB"},
+                                    {"NVIDIA RTX A6000", "A6000"}}) {
+    EXPECT_EQ(GpuModel::of({.name = name, .bytes = int64_t{40} << 30}).name, known);
+  }
+}
+
+class Nccl : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    ::setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/1);
+    gpu::select(0);
+  }
+};
+
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Nccl);
+INSTANTIATE_TEST_SUITE_P(Engine, Nccl, ::testing::ValuesIn(std::vector<std::string>(gpu::count() > 0 ? 1 : 0, "cuda")),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Nccl, MakesARoundTripOnOneRank) {
+  Group alone;
+  const Patience patience{.give_up = [](const std::string& message) { ADD_FAILURE() << message; }};
+  EXPECT_TRUE(alone.adopt(connect_nccl(alone, patience), gpu::selected()));
+}
+
+TEST_P(Nccl, GivesUpWhenATransferStalls) {
+  std::promise<std::string> said;
+  const auto link =
+      connect_nccl({}, {std::chrono::seconds(3), [&](const std::string& message) { said.set_value(message); }});
+  // The transfer waits for these products, of which there are enough for four seconds.
+  const Tensor x = at::ones({16'384, 16'384}, gpu::selected());
+  const double seconds = 2 * std::pow(x.size(0), 3) / (GpuModel::of(gpu::describe(0)).in_fp32 * 1e12);
+  for (int i = 0; i < 4 / seconds; ++i) std::ignore = x.mm(x);
+  link->all_gather({x})();
+  gpu::synchronize();
+  std::future<std::string> message = said.get_future();
+  ASSERT_EQ(message.wait_for(std::chrono::seconds(0)), std::future_status::ready);
+  EXPECT_THAT(message.get(), ::testing::HasSubstr("has not ended within 3 s"));
 }
 
 TEST(Devices, AKernelThatIsWrongOnOneRankIsReplacedOnAll) {

@@ -2,6 +2,8 @@
 
 #include "engine/micro_batches.h"
 #include "engine/tiny_policy.h"
+#include "ops/gpu/backend.h"
+#include "ops/gpu/kernels.h"
 
 namespace burnish {
 namespace {
@@ -15,12 +17,23 @@ double chi_square(const Tensor& counts, const Tensor& weights) {
   return ((counts - expected).square() / expected).nan_to_num(0.0, 1e9).sum().item<double>();
 }
 
+/// By the plain formula and by a GPU's kernel, which must agree.
+TokenId drawn(const Tensor& logits_V, const Sampling& sampling, RandomKey key, std::span<const TokenId> prompt = {}) {
+  const Drawing row{key, prompt};
+  const auto by = [&](const Kernels& kernels) {
+    return choose_tokens(kernels, logits_V.unsqueeze(0), sampling, {&row, 1})[0].token;
+  };
+  const TokenId token = by(plain_kernels());
+  EXPECT_EQ(by(*gpu::kernels_for(gpu::host_backend())), token);
+  return token;
+}
+
 TEST(Sampling, DrawsFollowTheSoftmaxOfWhatIsKept) {
   const Tensor probabilities = at::tensor({0.1F, 0.5F, 0.15F, 0.25F});
   const auto expect = [&](const Sampling& sampling, const Tensor& weights) {
     const std::vector<TokenId> prompt = {1};
     Tensor counts = at::zeros({4});
-    for (int i = 0; i < 4000; ++i) counts[choose_token(probabilities.log(), sampling, RandomKey(i), prompt).token] += 1;
+    for (int i = 0; i < 4000; ++i) counts[drawn(probabilities.log(), sampling, RandomKey(i), prompt)] += 1;
     // With three degrees of freedom, chance passes this once in a thousand.
     EXPECT_LT(chi_square(counts, weights), 16.3) << counts;
   };
@@ -41,8 +54,18 @@ TEST(Sampling, RoundingInTheLogitsChangesNoDraw) {
   const Tensor logits = at::randn({50'000});
   const Tensor rounded = logits + 1e-5 * at::randn_like(logits);
   for (int i = 0; i < 200; ++i) {
-    EXPECT_EQ(choose_token(logits, {.temperature = 1}, RandomKey(i)).token,
-              choose_token(rounded, {.temperature = 1}, RandomKey(i)).token);
+    EXPECT_EQ(drawn(logits, {.temperature = 1}, RandomKey(i)), drawn(rounded, {.temperature = 1}, RandomKey(i)));
+  }
+}
+
+TEST(Sampling, RefusesLogitsThatAreNotFinite) {
+  const Drawing row{RandomKey(0)};
+  const auto on_gpu = gpu::kernels_for(gpu::host_backend());
+  for (const Kernels* kernels : {&plain_kernels(), on_gpu.get()}) {
+    for (const float bad : {NAN, INFINITY}) {
+      EXPECT_THAT([&] { choose_tokens(*kernels, at::tensor({1.0F, bad, 0.0F}).unsqueeze(0), {}, {&row, 1}); },
+                  ::testing::ThrowsMessage<Error>(::testing::HasSubstr("not finite")));
+    }
   }
 }
 

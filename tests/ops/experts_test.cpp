@@ -139,7 +139,8 @@ TEST(Experts, ASharedPrefixCountsInTheBalanceOfEachOfItsRows) {
   std::vector<Tensor> losses;
   for (const auto& row : rows) {
     const Tensor probabilities = twin.index_select(1, at::tensor(row)).flatten(0, 1).softmax(1);
-    const Tensor load = at::one_hot(std::get<1>(probabilities.topk(2)), count).sum(at::IntArrayRef{0, 1}) / probabilities.size(0);
+    const Tensor load =
+        at::one_hot(std::get<1>(probabilities.topk(2)), count).sum(at::IntArrayRef{0, 1}) / probabilities.size(0);
     losses.push_back(count * load.dot(probabilities.mean(0)));
   }
   const Tensor expected = at::stack(losses);

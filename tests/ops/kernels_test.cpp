@@ -206,7 +206,7 @@ TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
       const Attended actual = fast.attend(inputs);
       const Attended expected = plain.attend(inputs);
       EXPECT_TRUE(close(actual.out_THK, expected.out_THK));
-      EXPECT_TRUE(close(actual.log_sum_TH, expected.log_sum_TH));
+      EXPECT_TRUE(close(actual.log_sums, expected.log_sums));
 
       const Tensor grad = at::randn_like(inputs.q_THK);
       const AttentionGradients fast_grads = fast.attend_backward(grad, inputs, actual);
@@ -236,7 +236,7 @@ TEST_P(Twins, LoneQueriesOverPagesHaveTheSameBitsInAnyBatch) {
     const Attended actual = fast.attend(inputs);
     const Attended expected = plain.attend(inputs);
     EXPECT_TRUE(close(actual.out_THK, expected.out_THK));
-    EXPECT_TRUE(close(actual.log_sum_TH, expected.log_sum_TH));
+    EXPECT_TRUE(close(actual.log_sums, expected.log_sums));
 
     // By itself, and beside a prompt.
     for (const int64_t beside : {0, 3}) {

@@ -96,7 +96,7 @@ TEST_F(Sim, RunsAttention) {
                                    rate > 0 ? below(int64_t{1} << 32, {11}) : Tensor()};
       const Attended attended = kernels.attend(inputs);
       const auto [q, k, v] = kernels.attend_backward(normal({11, 4, 6}), inputs, attended);
-      return Tensors{attended.out_THK, attended.log_sum_TH, q, k, v};
+      return Tensors{attended.out_THK, attended.log_sums, q, k, v};
     });
   }
 }

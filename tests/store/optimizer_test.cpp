@@ -69,10 +69,8 @@ std::vector<Tensor> train(const Job& job, const Where& where = {}) {
     std::vector<Tensor>& tensors = held[rank] = {own(job.start)};
     for (const auto& part : parts) tensors.push_back(own(at::zeros(part.shape, part.dtype).flatten(), part.covers));
     for (int64_t step = 0; step < job.gradients.size(0); ++step) {
-      job.optimizer.apply(
-          where.kernels,
-          {job.spec, tensors[0], own(job.gradients[step]), std::span(tensors).subspan(1), sum_over_shards},
-          {0.01, step + 1, job.gradient_scale});
+      const Shard shard{job.spec, tensors[0], own(job.gradients[step]), std::span(tensors).subspan(1), sum_over_shards};
+      job.optimizer.apply(where.kernels, {&shard, 1}, {0.01, step + 1, job.gradient_scale});
     }
   };
   {
@@ -187,7 +185,7 @@ TEST(Optimizer, TemporaryMemoryDoesNotGrowWithTheWeight) {
       const Tensor weight = at::ones(spec.shape, device).flatten();
       const Shard shard{spec, weight, weight.clone(), state, [](const Tensor&) {}};
       sim::reset_peak();
-      optimizer.apply(plain_kernels(), shard, {0.01});
+      optimizer.apply(plain_kernels(), {&shard, 1}, {0.01});
       return static_cast<double>(sim::peak_bytes() - sim::bytes_in_use());
     };
     EXPECT_LT(temporary_bytes(3), 1.01 * temporary_bytes(1)) << optimizer.name();

@@ -56,7 +56,7 @@ class Report:
             print(f"==== {name}\n{output}", file=self.log, flush=True)
             numbers = "  ".join(f"{key} {value:.5g}" for key, value in figures.items() if type(value) is float)
             word = "FAIL" if not figures["passed"] else "skip" if "skipped" in figures else "ok"
-            print(f"{word:<5}{name:<19}{numbers} {figures.get('error', '')}", flush=True)
+            print(f"{word:<5}{name:<20}{numbers} {figures.get('error', '')}", flush=True)
 
 
 def supervise(name: str, scratch: Path, timeout: float, report: Report) -> None:

@@ -1,11 +1,15 @@
 """What every check is given."""
 
 import math
+import os
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from burnish import Trainer
 from gpu_check.inputs import Shape, model_in
+from paths import BIN
 from program import burnish, logged
 
 Figures = dict[str, Any]
@@ -44,6 +48,11 @@ class Context:
         """The metrics of each step. The result is in the subfolder `name`."""
         burnish(method, self.job(name, options))
         return logged(self.folder / name)
+
+    def open_loop(self, options: dict[str, Any]) -> closing[Trainer]:
+        place = {"output_dir": self.folder / "out", "overwrite_output_dir": True, "max_steps": 1}
+        os.environ["BURNISH_PROGRAM"] = str(BIN / "burnish")
+        return closing(Trainer("grpo", **self.on_device() | place | options))
 
 
 def within(errors: dict[str, float], bounds: dict[str, float]) -> Figures:

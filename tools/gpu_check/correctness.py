@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpu_check.context import LORA, Context, Figures, together, within
-from gpu_check.inputs import END, QWEN3_06B, SMALL, random_rows, saved
+from gpu_check.inputs import END, QWEN3_06B, SMALL, SMALL_MIXTURE, Shape, random_rows, saved, text_of
 from parity._bounds import BOUNDS, step_errors, weight_error
 from paths import BIN
 from program import burnish, command_line, logged
@@ -51,9 +51,9 @@ def small_rows(context: Context) -> list[dict[str, list[int]]]:
     return [{"text": row["text"][: len(row["text"]) * (i + 4) // 19]} for i, row in enumerate(rows)]
 
 
-def small_job(context: Context) -> dict[str, Any]:
+def small_job(context: Context, shape: Shape = SMALL) -> dict[str, Any]:
     return {
-        "model_name_or_path": context.model(SMALL),
+        "model_name_or_path": context.model(shape),
         "dataset_name": saved(context.folder / "rows.jsonl", small_rows(context)),
         "per_device_train_batch_size": 4,
         "max_steps": STEPS,
@@ -64,12 +64,19 @@ def small_job(context: Context) -> dict[str, Any]:
     }
 
 
-def against_peers(with_adapter: bool, context: Context) -> Figures:
+def masters_in(checkpoint: Path) -> dict[str, Any]:
+    from safetensors.torch import load_file
+
+    state = load_file(checkpoint / "optimizer.safetensors")
+    return {name.removeprefix("master/"): value for name, value in state.items() if name.startswith("master/")}
+
+
+def against_peers(shape: Shape, with_adapter: bool, context: Context) -> Figures:
     """transformers and PEFT run on the CPU, in fp32 and a row at a time."""
     import reference
     from new_adapter import write_new_adapter
 
-    job = small_job(context)
+    job = small_job(context, shape) | {"save_strategy": "steps", "save_steps": STEPS}
     base, adapter = job["model_name_or_path"], context.folder / "start" if with_adapter else None
     if adapter:
         write_new_adapter(base, adapter, rank=16, reward=False)
@@ -82,13 +89,34 @@ def against_peers(with_adapter: bool, context: Context) -> Figures:
     results = {}
     for dtype, bounds in {"float32": BOUNDS, "bfloat16": BFLOAT16_BOUNDS}.items():
         errors = step_errors(context.train(dtype, job | {"dtype": dtype}), steps, METRICS)
-        # Whole weights are saved in bfloat16, whose rounding is larger than their update.
-        if adapter or dtype == "float32":
-            output = context.folder / dtype
+        output = context.folder / dtype
+        if dtype == "float32":
             ours = reference.trained_weights(reference.load(base, output) if adapter else reference.load(output))
-            errors["weights"] = weight_error(ours, reference.trained_weights(model), before)
+        else:
+            # The saved weights are these rounded to bfloat16, which moves them further than 20 steps do.
+            ours = masters_in(output / f"checkpoint-{STEPS}")
+        errors["weights"] = weight_error(ours, reference.trained_weights(model), before)
         results[dtype] = within(errors, bounds)
     return together(results) | {"first_loss": steps[0]["loss"], "last_loss": steps[-1]["loss"]}
+
+
+def greedy_decoding(shape: Shape, context: Context) -> Figures:
+    """In bfloat16, each drawn token is transformers' likeliest after the tokens before it, or all but tied with that."""
+    import torch
+
+    import reference
+
+    prompts = [row["text"] for row in small_rows(context)]
+    job = LORA | {"model_name_or_path": context.model(shape), "top_k": 1, "max_completion_length": 80}
+    with context.open_loop(job) as trainer:
+        rollouts = trainer.generate([text_of(prompt) for prompt in prompts], num_generations=1)
+    model, gaps = reference.load(job["model_name_or_path"]), []
+    for prompt, rollout in zip(prompts, rollouts, strict=True):
+        ids = torch.tensor([*prompt, *rollout.completion_ids])
+        logits = model(ids[None, :-1]).logits[0, len(prompt) - 1 :].detach()
+        gaps.append((logits.amax(1) - logits.gather(1, ids[len(prompt) :, None])[:, 0]) / logits.std(1))
+    # In standard deviations of the logits. A token drawn by chance would have more than 3.
+    return within({"mean_gap": torch.cat(gaps).mean().item()}, {"mean_gap": 0.01})
 
 
 def resume(context: Context) -> Figures:
@@ -150,8 +178,11 @@ SIDE_BY_SIDE: dict[str, Callable[[Context], Figures]] = {
     "engine-tests": partial(unit_tests, "engine_test", []),
     "memcheck": partial(unit_tests, "ops_test", sanitizer("memcheck")),
     "racecheck": partial(unit_tests, "ops_test", sanitizer("racecheck")),
-    "peers-lora": partial(against_peers, True),
-    "peers-full": partial(against_peers, False),
+    "peers-lora": partial(against_peers, SMALL, True),
+    "peers-full": partial(against_peers, SMALL, False),
+    "peers-experts": partial(against_peers, SMALL_MIXTURE, True),
+    "greedy": partial(greedy_decoding, SMALL),
+    "greedy-experts": partial(greedy_decoding, SMALL_MIXTURE),
     "resume": resume,
     "layouts": layouts,
 }

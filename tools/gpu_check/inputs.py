@@ -79,6 +79,7 @@ class Shape:
 
 
 SMALL = Shape("small", width=512, hidden=1536, layers=4, heads=4, kv_heads=2, vocabulary=4096)
+SMALL_MIXTURE = replace(SMALL, name="small-mixture", hidden=128, experts=16, choices=4)
 QWEN3_06B = Shape("0.6B", width=1024, hidden=3072, layers=28, heads=16, tied=True)
 QWEN3_8B = Shape("8B", width=4096, hidden=12288, layers=36, heads=32)
 QWEN3_8B_NF4 = replace(QWEN3_8B, name="8B-nf4", nf4=True)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import subprocess
 import sys
 import time
@@ -10,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from burnish import Trainer
 from gpu_check.context import LORA, Context, Figures
 from gpu_check.inputs import QWEN3_06B, QWEN3_8B, QWEN3_8B_NF4, QWEN3_30B_NF4, Shape, random_rows, saved, text_of
 from gpu_check.profile import profile_of, traced
@@ -19,6 +17,7 @@ from program import burnish, logged
 
 ROWS, STEPS = 8, 4
 SEQUENCES = 64
+NO_ADAPTER = {"freeze_trainable_layers": 1}
 # The two tools round differently in bfloat16.
 LOSS_BOUND = 2e-3
 
@@ -65,39 +64,38 @@ def training(shape: Shape, method: str, context: Context) -> Figures:
     return figures | {"peer": peer, "ratio": peer["seconds"] / seconds, "passed": agrees}
 
 
-def generating(options: dict[str, Any], prompts: list[str], tokens: int) -> float:
+def generating(context: Context, options: dict[str, Any], prompts: list[str], tokens: int) -> float:
     """The seconds of a warm call that draws this many tokens for each prompt, at temperature 1."""
-    os.environ["BURNISH_PROGRAM"] = str(BIN / "burnish")
-    trainer = Trainer("grpo", max_completion_length=tokens, min_new_tokens=tokens, overwrite_output_dir=True, **options)
     times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        rollouts = trainer.generate(prompts, num_generations=1)
-        times.append(time.perf_counter() - start)
-        if {len(rollout.completion_ids) for rollout in rollouts} != {tokens}:
-            sys.exit(f"a completion does not have {tokens} tokens")
-    trainer.close()
+    with context.open_loop(options | {"max_completion_length": tokens, "min_new_tokens": tokens}) as trainer:
+        for _ in range(3):
+            start = time.perf_counter()
+            rollouts = trainer.generate(prompts, num_generations=1)
+            times.append(time.perf_counter() - start)
+            if {len(rollout.completion_ids) for rollout in rollouts} != {tokens}:
+                sys.exit(f"a completion does not have {tokens} tokens")
     return min(times[1:])
 
 
-def decoding(shape: Shape, context: Context) -> Figures:
-    """A rollout of a LoRA policy, whose 64 contexts average 1,024 tokens. The time of its prompts is taken off."""
+def decoding(shape: Shape, tuning: dict[str, Any], context: Context) -> Figures:
+    """A rollout whose 64 contexts average 1,024 tokens. The time of its prompts is taken off."""
     shape = context.sized(shape)
     mean_context, tokens = (16, 8) if context.rehearses else (1024, 256)
     rows = random_rows(SEQUENCES, {"prompt": mean_context - tokens // 2}, shape.characters)
     prompts = [text_of(row["prompt"]) for row in rows]
-    options = context.job("out", LORA | {"model_name_or_path": context.model(shape), "max_steps": 1})
-    del options["train_sampling_strategy"]
-    prefill = generating(options, prompts, 1)
+    options = tuning | {"model_name_or_path": context.model(shape)}
+    prefill = generating(context, options, prompts, 1)
     with traced(context):
-        seconds = (generating(options, prompts, 1 + tokens) - prefill) / tokens
+        seconds = (generating(context, options, prompts, 1 + tokens) - prefill) / tokens
     # An untied embedding is looked up, and not read whole.
     read = {name: size for name, size in shape.tensors().items() if shape.tied or "embed" not in name}
+    # NF4 has half a byte for each weight, and four for every 64.
+    weights = sum(math.prod(size) * (9 / 16 if shape.nf4 and "_proj" in name else 2) for name, size in read.items())
     cached = SEQUENCES * mean_context * shape.layers * 2 * shape.kv_heads * shape.head_width
     return {
         "tokens_per_second": SEQUENCES / seconds,
         "seconds": seconds,
-        "bytes_per_second": 2 * (sum(map(math.prod, read.values())) + cached) / seconds,
+        "bytes_per_second": (weights + 2 * cached) / seconds,
         "prompt_tokens_per_second": SEQUENCES * len(prompts[0]) / prefill,
     } | profile_of(context, seconds)
 
@@ -113,11 +111,14 @@ def plans(context: Context) -> Figures:
 WORKLOADS: dict[str, tuple[Shape | None, Callable[[Context], Figures]]] = {
     "kernel-rates": (None, kernel_rates),
     "train-0.6b": (QWEN3_06B, partial(training, QWEN3_06B, "sft")),
-    "decode-0.6b": (QWEN3_06B, partial(decoding, QWEN3_06B)),
+    "decode-0.6b": (QWEN3_06B, partial(decoding, QWEN3_06B, NO_ADAPTER)),
+    "decode-0.6b-lora": (QWEN3_06B, partial(decoding, QWEN3_06B, LORA)),
     "train-8b": (QWEN3_8B, partial(training, QWEN3_8B, "sft")),
     "train-8b-nf4": (QWEN3_8B_NF4, partial(training, QWEN3_8B_NF4, "sft")),
     "dpo-8b": (QWEN3_8B, partial(training, QWEN3_8B, "dpo")),
-    "decode-8b": (QWEN3_8B, partial(decoding, QWEN3_8B)),
+    "decode-8b": (QWEN3_8B, partial(decoding, QWEN3_8B, NO_ADAPTER)),
+    "decode-8b-lora": (QWEN3_8B, partial(decoding, QWEN3_8B, LORA)),
     "train-30b-a3b-nf4": (QWEN3_30B_NF4, partial(training, QWEN3_30B_NF4, "sft")),
+    "decode-30b-a3b-nf4": (QWEN3_30B_NF4, partial(decoding, QWEN3_30B_NF4, LORA)),
     "plans": (None, plans),
 }

@@ -138,6 +138,7 @@ Example OnlineMethod::prompt_of(const Json& row) const {
 std::vector<Rollout> OnlineMethod::roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key) const {
   std::vector<Rollout> rollouts;
   for (Completion& completion : engine.sample(prompts, samples, sampling_, key)) {
+    if (!engine.samples_as_it_scores()) completion.log_probs.clear();
     rollouts.push_back(make_rollout(*prompts[rollouts.size() / samples], std::move(completion)));
   }
   return rollouts;

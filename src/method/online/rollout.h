@@ -17,7 +17,7 @@ struct Rollout {
   std::string text;
   /// Whether it stopped by itself, and not at a limit on its length.
   bool ended = false;
-  /// As it was sampled. Empty for one that the user brings.
+  /// As it was sampled. Empty for one that the user brings, and where they would differ from a training pass's.
   std::vector<float> log_probs;
 
   [[nodiscard]] std::span<const TokenId> completion() const {

@@ -51,7 +51,7 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
           .k = head_of(inputs.k_LGK, group),
           .v = head_of(inputs.v_LGK, group),
           .out = head_of(attended.out_THK, head),
-          .log_sums = head_of(attended.log_sum_TH, head),
+          .log_sums = head_of(attended.log_sums, head),
           .dropouts = std::span(dropouts).first(dropping)};
 }
 

@@ -6,6 +6,8 @@
 #include <ATen/cuda/Exceptions.h>
 #include <c10/cuda/CUDAStream.h>
 
+#include "core/error.h"
+#include "ops/cuda/attention.h"
 #include "ops/cuda/launch.h"
 #include "ops/gpu/device.h"
 #include "ops/transfers.h"
@@ -74,17 +76,22 @@ bool multiply_grouped(std::span<const Gemm> gemms) {
   return true;
 }
 
-/// A causal window reaches no key after the query's own.
-std::optional<int64_t> reach_ahead(const Flash& call) { return call.reach ? std::optional<int64_t>(0) : std::nullopt; }
+/// Kernels count in 32 bits.
+uint32_t as_index(int64_t count) {
+  require(count < int64_t{1} << 31, "a launch has fewer than 2^31 packs or rows");
+  return static_cast<uint32_t>(count);
+}
+
+int capability() { return 10 * at::cuda::getCurrentDeviceProperties()->major; }
 
 class CudaBackend final : public Backend {
  public:
-  void for_each(const ElementKernel& kernel, int64_t count) const override {
-    C10_CUDA_CHECK(launch(kernel, count, c10::cuda::getCurrentCUDAStream()));
+  void for_each(const ElementKernel& kernel, Format format, int64_t packs) const override {
+    if (packs > 0) C10_CUDA_CHECK(launch(kernel, format, as_index(packs), c10::cuda::getCurrentCUDAStream()));
   }
 
-  void for_rows(const RowKernel& kernel, int64_t rows, int64_t width) const override {
-    C10_CUDA_CHECK(launch(kernel, rows, width, c10::cuda::getCurrentCUDAStream()));
+  void for_rows(const RowKernel& kernel, Format format, int64_t rows, int packs) const override {
+    if (rows > 0) C10_CUDA_CHECK(launch(kernel, format, as_index(rows), packs, c10::cuda::getCurrentCUDAStream()));
   }
 
   void multiply(std::span<const Gemm> gemms) const override {
@@ -92,28 +99,21 @@ class CudaBackend final : public Backend {
     for (const Gemm& gemm : gemms) multiply_one(gemm);
   }
 
-  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width) const override {
-    return suits_flash(dtype, head_width) && at::cuda::getCurrentDeviceProperties()->major >= 8;
+  [[nodiscard]] bool has_groups(DType dtype) const override { return suits_groups(dtype, capability()); }
+
+  [[nodiscard]] Tensor multiply_groups(const Tensor& a, const Tensor& b, const Tensor& ends_E) const override {
+    return at::_grouped_mm(a, b, ends_E);
   }
 
-  [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override {
-    const auto results = at::_flash_attention_forward(
-        call.q_THK, call.k_LGK, call.v_LGK, call.query_starts, call.key_starts, call.most_queries, call.most_keys,
-        /*dropout_p=*/0.0, call.causal,
-        /*return_debug_mask=*/false, std::optional(call.scale), call.reach, reach_ahead(call));
-    return {std::get<0>(results).contiguous(), std::get<1>(results)};
+  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width) const override {
+    return suits_flash(dtype, head_width, capability());
   }
+
+  [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override { return fused_attention(call); }
 
   [[nodiscard]] std::array<Tensor, 3> flash_backward(const Flash& call, const Tensor& grad_THK, const Tensor& out_THK,
-                                                     const Tensor& log_sum_HT) const override {
-    // The state of its dropout, which is off.
-    const at::TensorOptions words = grad_THK.options().dtype(at::kUInt64);
-    const auto [dq, dk, dv] =
-        at::_flash_attention_backward(grad_THK, call.q_THK, call.k_LGK, call.v_LGK, out_THK, log_sum_HT,
-                                      call.query_starts, call.key_starts, call.most_queries, call.most_keys,
-                                      /*dropout_p=*/0.0, call.causal, at::empty({2}, words), at::empty({}, words),
-                                      std::optional(call.scale), call.reach, reach_ahead(call));
-    return {dq, dk, dv};
+                                                     const Tensor& log_sums) const override {
+    return fused_attention_backward(call, grad_THK, out_THK, log_sums);
   }
 };
 

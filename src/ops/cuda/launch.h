@@ -6,7 +6,8 @@
 
 namespace burnish::gpu {
 
-cudaError_t launch(const ElementKernel& kernel, int64_t count, cudaStream_t stream);
-cudaError_t launch(const RowKernel& kernel, int64_t rows, int64_t width, cudaStream_t stream);
+/// As Backend::for_each and Backend::for_rows, for counts that are not 0.
+cudaError_t launch(const ElementKernel& kernel, Format format, uint32_t packs, cudaStream_t stream);
+cudaError_t launch(const RowKernel& kernel, Format format, uint32_t rows, int packs, cudaStream_t stream);
 
 }  // namespace burnish::gpu

@@ -17,6 +17,7 @@ at::Device selected() { refuse(); }
 int64_t available_bytes() { refuse(); }
 int64_t peak_bytes() { refuse(); }
 void synchronize() { refuse(); }
+std::function<void()> capture(const std::function<void()>& /*work*/) { refuse(); }
 Tensor pinned(int64_t /*count*/, DType /*dtype*/) { refuse(); }
 const Backend& cuda_backend() { refuse(); }
 

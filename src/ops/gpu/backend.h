@@ -43,9 +43,14 @@ struct Flash {
   std::optional<int64_t> reach;
 };
 
-/// Whether flash attention takes heads of this type and width, on a GPU that has it.
-inline bool suits_flash(DType dtype, int64_t head_width) {
-  return dtype != at::kFloat && head_width % 8 == 0 && head_width <= 192;
+/// Whether one of libtorch's fused attentions takes heads of this type and width. 80 is compute capability 8.0.
+inline bool suits_flash(DType dtype, int64_t head_width, int capability) {
+  return head_width % 8 == 0 && (dtype != at::kBFloat16 || capability >= 80);
+}
+
+/// Whether libtorch has a grouped product that takes the sizes of its groups from the device.
+inline bool suits_groups(DType dtype, int capability) {
+  return dtype == at::kBFloat16 && (capability / 10 == 9 || capability / 10 == 10);
 }
 
 /// All that the GPU's kernels need of the device. It is kept thin, because all else can be run without one.
@@ -53,18 +58,23 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual void for_each(const ElementKernel& kernel, int64_t count) const = 0;
-  virtual void for_rows(const RowKernel& kernel, int64_t rows, int64_t width) const = 0;
+  virtual void for_each(const ElementKernel& kernel, Format format, int64_t packs) const = 0;
+  /// A row has `packs`.
+  virtual void for_rows(const RowKernel& kernel, Format format, int64_t rows, int packs) const = 0;
 
   /// They are independent, and all have the same types.
   virtual void multiply(std::span<const Gemm> gemms) const = 0;
 
+  [[nodiscard]] virtual bool has_groups(DType dtype) const = 0;
+  /// As at::_grouped_mm: the groups are rows of `a` where `b` is a stack, and else stretches of the shared dimension.
+  [[nodiscard]] virtual Tensor multiply_groups(const Tensor& a, const Tensor& b, const Tensor& ends_E) const = 0;
+
   [[nodiscard]] virtual bool has_flash(DType dtype, int64_t head_width) const = 0;
-  /// The output, and the log of each softmax's denominator as heads by queries.
+  /// The output, and the log of each softmax's denominator, in any order.
   [[nodiscard]] virtual std::pair<Tensor, Tensor> flash(const Flash& call) const = 0;
   /// The gradients of the queries, keys and values.
   [[nodiscard]] virtual std::array<Tensor, 3> flash_backward(const Flash& call, const Tensor& grad_THK,
-                                                             const Tensor& out_THK, const Tensor& log_sum_HT) const = 0;
+                                                             const Tensor& out_THK, const Tensor& log_sums) const = 0;
 };
 
 /// Runs the same kernels, slowly, on tensors in host memory: those of the CPU and of the simulated device.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "ops/tensor.h"
@@ -17,6 +18,9 @@ struct Description {
   /// 80 for compute capability 8.0.
   int capability = 0;
   int64_t bytes = 0;
+  /// Its multiprocessors times their clock, in Hz, and the bytes that its memory can move in a second.
+  double cycles = 0;
+  double bandwidth = 0;
 };
 
 bool is_built();
@@ -31,10 +35,14 @@ void select(int index);
 at::Device selected();
 /// What is free on it, and what libtorch holds there without using it.
 int64_t available_bytes();
-/// The most that tensors have taken of it.
+/// The most that libtorch has reserved of it for tensors.
 int64_t peak_bytes();
 /// Waits for all its work, and throws if any failed.
 void synchronize();
+
+/// Records the kernels that `work` launches as a CUDA graph, without running them, and returns what launches it. `work`
+/// may not wait for the GPU or upload anything. The tensors that it makes are valid until another graph runs.
+std::function<void()> capture(const std::function<void()>& work);
 
 /// Page-locked host memory of just this size, and not the next power of two.
 Tensor pinned(int64_t count, DType dtype);

@@ -3,137 +3,104 @@
 #include <cmath>
 
 #include "ops/dropout_hash.h"
-#include "ops/gpu/array.h"
+#include "ops/gpu/pack.h"
 
-// Kernels that are called once for each index, by any thread. They compile for the GPU and for the host alike.
+// Kernels that are called once for each pack of their result, by any thread. They compile for the GPU and for the host
+// alike. Their indices have 32 bits, since a GPU divides wider ones in software.
 
 namespace burnish::gpu {
 
-/// Two neighbouring elements of a Quantized.
-struct Dequantize {
-  Array out;
-  const uint8_t* codes;
-  /// 16 of them; null for int8 codes.
-  const float* levels;
-  const float* scales;
-  int64_t block;
-  int64_t count;
+/// RoPE's angles for a tensor of tokens by heads by channels.
+struct Angles {
+  const float* cos = nullptr;
+  const float* sin = nullptr;
+  uint32_t heads = 1;
+  /// The packs in half a head.
+  uint32_t half = 0;
+  /// -1 turns back, as the backward pass does.
+  float direction = 1;
 
-  C10_HOST_DEVICE void operator()(int64_t pair) const {
-    for (int64_t i = 2 * pair; i < 2 * pair + 2 && i < count; ++i) {
-      const float unit = levels == nullptr ? static_cast<float>(static_cast<int8_t>(codes[i]))
-                                           : levels[i % 2 == 0 ? codes[pair] >> 4 : codes[pair] & 15];
-      // A GPU divides 64-bit integers in software.
-      const int64_t scale = count >> 32 == 0 ? static_cast<uint32_t>(i) / static_cast<uint32_t>(block) : i / block;
-      out.set(i, unit * scales[scale]);
-    }
+  /// The pack of a head whose channels pair with those of pack `i`.
+  [[nodiscard]] C10_HOST_DEVICE uint32_t partner_of(uint32_t i) const { return i < half ? i + half : i - half; }
+
+  /// Pack `i` of a head after its turn. `head` counts those of all tokens.
+  template <class P>
+  C10_HOST_DEVICE typename P::Floats turned(uint32_t head, uint32_t i, const P& own, const P& partner) const {
+    using Floats = typename P::Floats;
+    const uint32_t angle = head / heads * half + (i < half ? i : i - half);
+    const Floats cosines = Floats::load(cos, angle);
+    const Floats sines = Floats::load(sin, angle);
+    const float sign = i < half ? -direction : direction;
+    return Floats::of([&](int j) { return own[j] * cosines[j] + sign * partner[j] * sines[j]; });
   }
 };
 
-/// One pair of channels of one head.
 struct Rotate {
-  Array y;
-  Array x;
-  const float* cos;
-  const float* sin;
-  int64_t heads;
-  int64_t half;
+  void* y;
+  const void* x;
+  Angles angles;
 
-  C10_HOST_DEVICE void operator()(int64_t pair) const {
-    const int64_t head = pair / half;
-    const int64_t first = pair + head * half;
-    const int64_t angle = head / heads * half + (pair - head * half);
-    const float a = x[first];
-    const float b = x[first + half];
-    y.set(first, a * cos[angle] - b * sin[angle]);
-    y.set(first + half, b * cos[angle] + a * sin[angle]);
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t index) const {
+    const uint32_t head = index / (2 * angles.half);
+    const uint32_t i = index % (2 * angles.half);
+    const auto turned = angles.turned(head, i, P::load(x, index), P::load(x, index - i + angles.partner_of(i)));
+    P::of([&](int j) { return turned[j]; }).store(y, index);
   }
 };
 
 C10_HOST_DEVICE inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 struct Swiglu {
-  Array y;
-  Array gate;
-  Array up;
+  void* y;
+  const void* gates;
+  const void* ups;
 
-  C10_HOST_DEVICE void operator()(int64_t i) const { y.set(i, gate[i] * sigmoid(gate[i]) * up[i]); }
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
+    const P gate = P::load(gates, i);
+    const P up = P::load(ups, i);
+    P::of([&](int j) { return gate[j] * sigmoid(gate[j]) * up[j]; }).store(y, i);
+  }
 };
 
 struct SwigluBackward {
-  Array grad_gate;
-  Array grad_up;
-  Array grad;
-  Array gate;
-  Array up;
+  void* grad_gates;
+  void* grad_ups;
+  const void* grads;
+  const void* gates;
+  const void* ups;
 
-  C10_HOST_DEVICE void operator()(int64_t i) const {
-    const float x = gate[i];
-    const float open = sigmoid(x);
-    grad_gate.set(i, grad[i] * up[i] * open * (1 + x * (1 - open)));
-    grad_up.set(i, grad[i] * x * open);
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
+    const P grad = P::load(grads, i);
+    const P gate = P::load(gates, i);
+    const P up = P::load(ups, i);
+    const auto open = P::Floats::of([&](int j) { return sigmoid(gate[j]); });
+    P::of([&](int j) { return grad[j] * up[j] * open[j] * (1 + gate[j] * (1 - open[j])); }).store(grad_gates, i);
+    P::of([&](int j) { return grad[j] * gate[j] * open[j]; }).store(grad_ups, i);
   }
 };
 
 struct Drop {
-  Array y;
-  Array x;
+  void* y;
+  const void* x;
   const int64_t* keys;
-  int64_t width;
+  /// Of a row.
+  uint32_t packs;
   uint32_t site;
   uint32_t threshold;
   float factor;
 
-  C10_HOST_DEVICE void operator()(int64_t i) const {
-    const int64_t row = i / width;
-    const uint32_t key = dropout_hash::row_key(static_cast<uint32_t>(keys[row]), site);
-    const uint32_t draw = dropout_hash::mix(key ^ static_cast<uint32_t>(i - row * width) * dropout_hash::stride);
-    y.set(i, x[i] * (draw >= threshold ? factor : 0));
-  }
-};
-
-struct AdamW {
-  float* weight;
-  const float* gradient;
-  float* mean;
-  float* variance;
-  float gradient_scale;
-  /// One less each beta.
-  float mean_rate;
-  float variance_rate;
-  /// Both with their bias corrections.
-  float step_size;
-  float variance_scale;
-  float epsilon;
-  float decay;
-
-  C10_HOST_DEVICE void operator()(int64_t i) const {
-    const float clipped = gradient[i] * gradient_scale;
-    const float m = mean[i] += mean_rate * (clipped - mean[i]);
-    const float v = variance[i] += variance_rate * (clipped * clipped - variance[i]);
-    weight[i] = weight[i] * decay - step_size * m / (sqrtf(v * variance_scale) + epsilon);
-  }
-};
-
-/// One column's part of a norm's gain gradient, over one run of rows. Summing those apart needs no atomics.
-struct GainGradient {
-  static constexpr int64_t run = 32;
-
-  float* parts;
-  Array grad;
-  Array x;
-  /// Each row's mean and factor, from NormalizeBackward.
-  const float* moments;
-  int64_t rows;
-  int64_t width;
-
-  C10_HOST_DEVICE void operator()(int64_t part) const {
-    const int64_t first = part / width * run;
-    float sum = 0;
-    for (int64_t row = first, i = first * width + part % width; row < first + run && row < rows; ++row, i += width) {
-      sum += grad[i] * (x[i] - moments[2 * row]) * moments[2 * row + 1];
-    }
-    parts[part] = sum;
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
+    const P input = P::load(x, i);
+    const uint32_t key = dropout_hash::row_key(static_cast<uint32_t>(keys[i / packs]), site);
+    const uint32_t column = i % packs * P::size;
+    const auto is_kept = [&](int j) {
+      return dropout_hash::mix(key ^ (column + j) * dropout_hash::stride) >= threshold;
+    };
+    P::of([&](int j) { return input[j] * (is_kept(j) ? factor : 0); }).store(y, i);
   }
 };
 

@@ -1,25 +1,17 @@
 #include <ATen/Parallel.h>
+#include <c10/util/FunctionRef.h>
 
 #include "core/error.h"
 #include "ops/gpu/backend.h"
+#include "ops/group_kernels.h"
 #include "ops/plain/attention.h"
 
 namespace burnish::gpu {
 namespace {
 
-struct Alone {
-  using Sum = double;
+constexpr int64_t grain = 1 << 11;
 
-  [[nodiscard]] static int64_t member() { return 0; }
-  [[nodiscard]] static int64_t size() { return 1; }
-  [[nodiscard]] static float sum(double x) { return static_cast<float>(x); }
-  [[nodiscard]] static float max(float x) { return x; }
-};
-
-constexpr int64_t grain = 1 << 14;
-
-template <class Work>
-void for_indices(int64_t count, int64_t least, const Work& work) {
+void for_indices(int64_t count, int64_t least, c10::function_ref<void(int64_t)> work) {
   at::parallel_for(0, count, least, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) work(i);
   });
@@ -35,6 +27,14 @@ Tensor matrix_of(const Gemm::Operand& operand, int64_t rows, int64_t columns) {
   const Tensor x =
       at::from_blob(operand.tensor.data_ptr(), {rows, columns}, {1, operand.leading}, operand.tensor.dtype());
   return operand.transposed ? x.t() : x;
+}
+
+/// Whether its rows or its columns are contiguous, and start at multiples of 16 bytes.
+bool is_aligned_matrix(const Tensor& x) {
+  const auto runs_along = [&](int64_t inner, int64_t outer) {
+    return x.stride(inner) == 1 && x.stride(outer) >= x.size(inner) && x.stride(outer) * x.element_size() % 16 == 0;
+  };
+  return reinterpret_cast<uintptr_t>(x.data_ptr()) % 16 == 0 && (runs_along(-1, -2) || runs_along(-2, -1));
 }
 
 /// A call as the plain formula takes it.
@@ -58,13 +58,21 @@ struct Stretches {
 
 class HostBackend final : public Backend {
  public:
-  void for_each(const ElementKernel& kernel, int64_t count) const override {
-    std::visit([&](const auto& one) { for_indices(count, grain, one); }, kernel);
+  void for_each(const ElementKernel& kernel, Format format, int64_t packs) const override {
+    const auto run = [&](const auto& one) {
+      with_pack(format,
+                [&](auto type) { for_indices(packs, grain, [&](int64_t i) { one(type, static_cast<uint32_t>(i)); }); });
+    };
+    std::visit(run, kernel);
   }
 
-  void for_rows(const RowKernel& kernel, int64_t rows, int64_t width) const override {
-    std::visit([&](const auto& one) { for_indices(rows, 1 + grain / width, [&](int64_t row) { one(Alone(), row); }); },
-               kernel);
+  void for_rows(const RowKernel& kernel, Format format, int64_t rows, int packs) const override {
+    const auto run = [&](const auto& one) {
+      with_pack(format, [&](auto type) {
+        for_indices(rows, 1 + grain / packs, [&](int64_t row) { one(type, Solo(), static_cast<uint32_t>(row)); });
+      });
+    };
+    std::visit(run, kernel);
   }
 
   void multiply(std::span<const Gemm> gemms) const override {
@@ -77,17 +85,28 @@ class HostBackend final : public Backend {
     }
   }
 
-  [[nodiscard]] bool has_flash(DType dtype, int64_t /*head_width*/) const override { return dtype != at::kFloat; }
+  [[nodiscard]] bool has_groups(DType /*dtype*/) const override { return true; }
+
+  [[nodiscard]] Tensor multiply_groups(const Tensor& a, const Tensor& b, const Tensor& ends_E) const override {
+    require(is_aligned_matrix(a) && is_aligned_matrix(b) && a.dtype() == b.dtype() && ends_E.dtype() == at::kInt,
+            "libtorch takes this grouped product");
+    const GroupKernels& plain = plain_group_kernels();
+    return (b.dim() == 3 ? plain.multiply(on_host(a), on_host(b), on_host(ends_E))
+                         : plain.multiply_across(on_host(a).t(), on_host(b), on_host(ends_E)))
+        .to(a.device());
+  }
+
+  [[nodiscard]] bool has_flash(DType /*dtype*/, int64_t /*head_width*/) const override { return true; }
 
   [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override {
     const Attended attended = plain::attend(Stretches(call).inputs);
-    return {attended.out_THK.to(call.q_THK.device()), attended.log_sum_TH.t().contiguous().to(call.q_THK.device())};
+    return {attended.out_THK.to(call.q_THK.device()), attended.log_sums.to(call.q_THK.device())};
   }
 
   [[nodiscard]] std::array<Tensor, 3> flash_backward(const Flash& call, const Tensor& grad_THK, const Tensor& out_THK,
-                                                     const Tensor& log_sum_HT) const override {
+                                                     const Tensor& log_sums) const override {
     const auto [dq, dk, dv] =
-        plain::attend_backward(on_host(grad_THK), Stretches(call).inputs, {on_host(out_THK), on_host(log_sum_HT).t()});
+        plain::attend_backward(on_host(grad_THK), Stretches(call).inputs, {on_host(out_THK), on_host(log_sums)});
     const at::Device device = grad_THK.device();
     return {dq.to(device), dk.to(device), dv.to(device)};
   }

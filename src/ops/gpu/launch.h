@@ -3,11 +3,16 @@
 #include <variant>
 
 #include "ops/gpu/element_kernels.h"
-#include "ops/gpu/row_kernels.h"
+#include "ops/gpu/logit_kernels.h"
+#include "ops/gpu/norm_kernels.h"
+#include "ops/gpu/optimizer_kernels.h"
+#include "ops/gpu/paged_kernels.h"
+#include "ops/gpu/stack_kernels.h"
 
 namespace burnish::gpu {
 
-using ElementKernel = std::variant<Dequantize, Rotate, Swiglu, SwigluBackward, Drop, AdamW, GainGradient>;
-using RowKernel = std::variant<Normalize, NormalizeBackward, ScoreLogits, SumOfSquares>;
+using ElementKernel = std::variant<Rotate, Swiglu, SwigluBackward, SharedSwiglu, Drop, GainGradient, MergePages>;
+using RowKernel = std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares,
+                               AttendToPage<2>, AttendToPage<4>, Stack, SumRows, SharedSwigluBackward>;
 
 }  // namespace burnish::gpu

@@ -78,7 +78,7 @@ Attended attend(const AttentionInputs& inputs) {
   Attended result{at::empty_like(q_THK), at::empty({q_THK.size(0), q_THK.size(1)}, q_THK.options().dtype(at::kFloat))};
   for_each_tile(inputs, [&](const Tile& tile) {
     tile.rows_of(result.out_THK).copy_(at::bmm(tile.scores_HTL.softmax(-1) * tile.kept_HTL, tile.v_HLK));
-    tile.rows_of(result.log_sum_TH).copy_(tile.scores_HTL.logsumexp(-1));
+    tile.rows_of(result.log_sums).copy_(tile.scores_HTL.logsumexp(-1));
   });
   return result;
 }
@@ -92,7 +92,7 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
       sum_LGK.index_add_(0, tile.key_rows_L, x_HLK.unflatten(0, {sum_LGK.size(1), -1}).sum(1).transpose(0, 1));
     };
     const Tensor grad_HTK = tile.rows_of(grad_THK).to(at::kFloat);
-    const Tensor p_HTL = (tile.scores_HTL - tile.rows_of(attended.log_sum_TH).unsqueeze(-1)).exp_();
+    const Tensor p_HTL = (tile.scores_HTL - tile.rows_of(attended.log_sums).unsqueeze(-1)).exp_();
     const Tensor dp_HTL = at::bmm(grad_HTK, tile.v_HLK.mT()).mul_(tile.kept_HTL);
     // In place, since tiles are the largest tensors here.
     const Tensor ds_HTL = dp_HTL.sub_((p_HTL * dp_HTL).sum(-1, true)).mul_(p_HTL).mul_(inputs.settings.scale);

@@ -73,6 +73,8 @@ def masters_in(checkpoint: Path) -> dict[str, Any]:
 
 def against_peers(shape: Shape, with_adapter: bool, context: Context) -> Figures:
     """transformers and PEFT run on the CPU, in fp32 and a row at a time."""
+    import torch
+
     import reference
     from new_adapter import write_new_adapter
 
@@ -86,8 +88,17 @@ def against_peers(shape: Shape, with_adapter: bool, context: Context) -> Figures
     examples = [reference.Example([*row["text"], END], [1] * (len(row["text"]) + 1)) for row in small_rows(context)]
     steps = reference.train(model, examples, job)
 
+    rounded_bounds = dict(BFLOAT16_BOUNDS)
+    if shape.experts:
+        # Rounding sends a token near a tie to another expert. transformers' own run in bfloat16 shows what that costs.
+        rounded = reference.load(base, adapter)
+        with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+            reference.train(rounded, examples, job)
+        theirs = weight_error(reference.trained_weights(rounded), reference.trained_weights(model), before)
+        rounded_bounds["weights"] += theirs
+
     results = {}
-    for dtype, bounds in {"float32": BOUNDS, "bfloat16": BFLOAT16_BOUNDS}.items():
+    for dtype, bounds in {"float32": BOUNDS, "bfloat16": rounded_bounds}.items():
         errors = step_errors(context.train(dtype, job | {"dtype": dtype}), steps, METRICS)
         output = context.folder / dtype
         if dtype == "float32":
@@ -96,7 +107,7 @@ def against_peers(shape: Shape, with_adapter: bool, context: Context) -> Figures
             # The saved weights are these rounded to bfloat16, which moves them further than 20 steps do.
             ours = masters_in(output / f"checkpoint-{STEPS}")
         errors["weights"] = weight_error(ours, reference.trained_weights(model), before)
-        results[dtype] = within(errors, bounds)
+        results[dtype] = within(errors, bounds) | {"bounds": bounds}
     return together(results) | {"first_loss": steps[0]["loss"], "last_loss": steps[-1]["loss"]}
 
 

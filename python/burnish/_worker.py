@@ -17,6 +17,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
@@ -127,10 +128,38 @@ def load(spec: str, files: dict[str, ModuleType]) -> Callable[..., Any]:
     return function
 
 
+def outlast_stop_signals() -> None:
+    """A scheduler may signal every process of a job, whose step must still finish.
+
+    A forked child gets the usual handlers back, since SIGTERM is how `multiprocessing` ends one. It stays deaf to
+    SIGUSR1, which is only a scheduler's warning.
+    """
+
+    def ignore(*_: object) -> None:
+        pass
+
+    usual = {number: signal.signal(number, ignore) for number in (signal.SIGTERM, signal.SIGINT)}
+    signal.signal(signal.SIGUSR1, ignore)
+    forking = threading.local()
+
+    # A signal that reached the child before it has its handlers back would be lost, so it has to wait.
+    def hold() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, usual)
+
+    def release() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            if signal.getsignal(number) is ignore:
+                signal.signal(number, handler)
+        release()
+
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=restore)
+
+
 def serve(descriptor: int) -> None:
-    # A scheduler may signal every process of a job, whose step must still finish.
-    for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
+    outlast_stop_signals()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR2)
     # From now on, not before: the user's file must not stand in for a module above.

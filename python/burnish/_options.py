@@ -93,6 +93,7 @@ def as_arguments(
         items.sort(key=lambda item: not item.startswith("--"))
         if any(item.startswith("--") for item in items[1:]):
             raise InputError(f"{name} has several items that start with --. Put the list in a YAML file, as config.")
-        if items:
-            arguments += [f"--{name}={items[0]}", *items[1:]]
+        # An empty list must still replace a file's. It is None, as it would be in that file.
+        first, *others = items or ["None"]
+        arguments += [f"--{name}={first}", *others]
     return arguments

@@ -65,6 +65,21 @@ class Commands(Jobs):
         result = burnish.train(job, model_name_or_path=self.base, max_steps=2, output_dir=self.out, **keys)
         self.assertEqual(result["step"], 2)
 
+    def test_an_empty_list_overrides_a_file(self):
+        job = self.folder / "job.yaml"
+        job.write_text("report_to: [tensorboard]\nmax_steps: 1\n")
+        burnish.sft(self.base, ROWS, config=job, output_dir=self.folder / "watched")
+        self.assertTrue((self.folder / "watched/runs").exists())
+        burnish.sft(self.base, ROWS, config=job, output_dir=self.out, report_to=[])
+        self.assertFalse((self.out / "runs").exists())
+
+        # The items of this list are kept as they are, so no spelling of an empty one may become an item.
+        job.write_text("stop_strings: ['']\n")
+        with self.assertRaisesRegex(burnish.InputError, "stop_strings has an empty text"):
+            burnish.generate(self.base, ROWS, config=job)
+        freely = burnish.generate(self.base, ROWS, max_new_tokens=5)
+        self.assertEqual(burnish.generate(self.base, ROWS, config=job, max_new_tokens=5, stop_strings=()), freely)
+
     def test_text_stays_text(self):
         prompt = "--seed 1; $(a) 'b' =c"
         as_row = burnish.generate(self.base, [{"question": prompt}], max_new_tokens=5)

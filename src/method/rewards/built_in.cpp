@@ -5,11 +5,9 @@
 #include <cmath>
 #include <functional>
 
-#include <fmt/format.h>
-
-#include "core/strings.h"
-#include "data/answers.h"
-#include "data/row_fields.h"
+#include "data/answers/answers.h"
+#include "data/answers/thought.h"
+#include "method/rewards/solutions.h"
 #include "text/tokenizer/regex.h"
 
 namespace burnish {
@@ -23,53 +21,19 @@ struct Needs {
   const Job& job;
 };
 
-/// None when the row has no answer. Throws InputError when it has one that is neither text nor a number.
-std::optional<std::string> solution_of(const Json& row, const std::string& column) {
-  for (const std::string& key :
-       column.empty() ? std::vector<std::string>{"solution", "answer", "ground_truth"} : std::vector{column}) {
-    if (!has(row, key)) continue;
-    if (!row[key].is_string() && !row[key].is_number()) throw wrong_field(row, key, "text or a number");
-    return row[key].is_string() ? row[key].get<std::string>() : row[key].dump();
-  }
-  return std::nullopt;
-}
-
-void check_solutions(const Dataset& data, const std::string& column) {
-  bool any = data.rows.empty();
-  for (const Row& row : data.rows) {
-    try {
-      any = solution_of(Json::parse(row[0].record), column) || any;
-    } catch (const InputError& error) {
-      throw error.at(data.origins.place(row[0].line));
-    }
-  }
-  if (any) return;
-  throw InputError(fmt::format("{}: no row has {}, which the reward accuracy needs.", data.source,
-                               column.empty() ? R"("solution", "answer" or "ground_truth")" : in_quotes(column)),
-                   "Name the column of right answers with --answer_column.");
+std::string with_thought_tags(const Rollout& rollout, const Tokenizer& tokenizer) {
+  const std::span<const TokenId> tokens = rollout.example.tokens;
+  return answers::with_thought_tags(rollout.text, tokens.first(tokens.size() - rollout.completion().size()),
+                                    rollout.completion(), tokenizer);
 }
 
 Rule accuracy(const Needs& needs) {
   const std::string& column = needs.options.answer_column;
-  check_solutions(needs.job.data.train, column);
-  if (needs.job.data.eval) check_solutions(*needs.job.data.eval, column);
-  return [column](const Rollout& rollout) -> double {
+  check_solutions(needs.job.data, column, "accuracy");
+  return [column, tokenizer = needs.job.formatter.tokenizer()](const Rollout& rollout) -> double {
     const std::optional<std::string> solution = solution_of(rollout.row(), column);
     if (!solution) return NAN;
-    return same_final_answer(rollout.text, *solution) ? 1 : 0;
-  };
-}
-
-Rule trl_accuracy(const Needs& needs) {
-  needs.job.call.console.warn(
-      "accuracy_reward is Burnish's accuracy, which compares numbers and text but does no algebra.\n"
-      "For TRL's own, install it and pass --reward_funcs trl.rewards.accuracy_reward.");
-  return accuracy(needs);
-}
-
-Rule matching(std::string_view pattern) {
-  return [regex = tokenizer::Regex::perl(pattern)](const Rollout& rollout) {
-    return regex.occurs_in(rollout.text) ? 1 : 0;
+    return same_final_answer(with_thought_tags(rollout, tokenizer), *solution, rollout.ended) ? 1 : 0;
   };
 }
 
@@ -78,14 +42,19 @@ Rule format(const Needs& needs) {
     throw InputError("the reward format has no pattern.", "Pass --reward_format with a regular expression.");
   }
   try {
-    return matching(needs.options.format);
+    return [regex = tokenizer::Regex::perl(needs.options.format)](const Rollout& rollout) {
+      return regex.occurs_in(rollout.text) ? 1 : 0;
+    };
   } catch (const InputError& error) {
     throw error.at("reward_format");
   }
 }
 
-/// One thought, at the very start.
-Rule think_format(const Needs& /*needs*/) { return matching(R"(\A<think>(?!.*<think>).*</think>)"); }
+Rule think_format(const Needs& needs) {
+  return [tokenizer = needs.job.formatter.tokenizer()](const Rollout& rollout) {
+    return answers::has_one_leading_thought(with_thought_tags(rollout, tokenizer)) ? 1 : 0;
+  };
+}
 
 Rule length(const Needs& needs) {
   return [target = needs.options.target_length, longest = static_cast<double>(needs.longest)](const Rollout& rollout) {
@@ -101,10 +70,9 @@ Rule soft_overlong(const Needs& /*needs*/) {
 }
 
 using Entry = std::pair<std::string_view, Rule (*)(const Needs&)>;
-constexpr std::array<Entry, 6> rules = {{{"accuracy", accuracy},
+constexpr std::array<Entry, 5> rules = {{{"accuracy", accuracy},
                                          {"format", format},
                                          {"length", length},
-                                         {"accuracy_reward", trl_accuracy},
                                          {"think_format_reward", think_format},
                                          {"get_soft_overlong_punishment", soft_overlong}}};
 

@@ -16,6 +16,8 @@ RewardFunction = Callable[..., Any]
 
 # TRL's trainers' names for rows, and the options that take their files.
 ROW_OPTIONS = {"dataset": "dataset_name", "train_dataset": "dataset_name", "eval_dataset": "eval_dataset_name"}
+# Like a function in a file, these run in a worker, which should have the packages of this interpreter.
+MATH_VERIFY_REWARDS = ("accuracy_reward", "reasoning_accuracy_reward")
 
 
 def as_row(row: Any) -> dict[str, Any]:
@@ -80,7 +82,7 @@ def as_arguments(
                 settings[ROW_OPTIONS.get(name, name)] = as_file(value, scratch / name)
         elif name == "reward_funcs" and value is not None:
             settings[name] = name_functions(value, functions)
-            if any(not spec.startswith("caller:") and "." in spec for spec in settings[name]):
+            if any("." in spec or spec in MATH_VERIFY_REWARDS for spec in settings[name]):
                 settings["reward_python"] = options.get("reward_python", sys.executable)
         else:
             settings[name] = value

@@ -128,6 +128,16 @@ def load(spec: str, files: dict[str, ModuleType]) -> Callable[..., Any]:
     return function
 
 
+def load_source(name: str, source: str) -> Callable[..., Any]:
+    """A function that the program brings along, in a module of its own."""
+    module = sys.modules[f"burnish_{name}"] = ModuleType(f"burnish_{name}")
+    try:
+        exec(compile(source, module.__name__, "exec"), vars(module))
+    except ImportError as error:
+        raise BadRewards(f"needs a package that {sys.executable} cannot import: {error}.") from None
+    return getattr(module, name)
+
+
 def outlast_stop_signals() -> None:
     """A scheduler may signal every process of a job, whose step must still finish.
 
@@ -172,7 +182,9 @@ def serve(descriptor: int) -> None:
     for line in stream:
         request, answer = json.loads(line), {}
         try:
-            if "load" in request:
+            if "source" in request:
+                functions[request["load"]] = load_source(request["load"], request["source"])
+            elif "load" in request:
                 functions[request["load"]] = load(request["load"], files)
             else:
                 answer = call(functions[request["reward"]], request, loop.run_until_complete)

@@ -39,6 +39,56 @@ class Worker(unittest.TestCase):
         return answer
 
 
+# Stands in for the library. `./dev parity answers` has the real one.
+MATH_VERIFY = """
+import os
+
+LatexExtractionConfig = LatexNormalizationConfig = dict
+
+def parse(text, *_, **__):
+    if text == "fatal":
+        os._exit(1)
+    if text == "endless":
+        9 ** 9 ** 9 ** 2
+    if text == "faulty":
+        raise KeyError(text)
+    return text.split()[-1:]
+
+def verify(wanted, given, **_):
+    return wanted == given
+"""
+
+
+class MathVerify(Worker):
+    def load(self, name):
+        source = (PACKAGE / "_math_verify.py").read_text()
+        return self.ask(load=name, source=source + "\nANSWER_LIMIT = 3")
+
+    def rewards(self, name, completions, solution):
+        (self.folder / "math_verify.py").write_text(MATH_VERIFY)
+        self.assertEqual(self.load(name), {})
+        return self.judge(name, completions=completions, solution=solution)["rewards"]
+
+    def test_it_is_refused_where_it_is_missing(self):
+        self.assertRegex(self.load("accuracy_reward")["error"], "python.* cannot import: No module named 'math_verify'")
+
+    def test_a_solution_that_is_missing_or_unreadable_gives_none(self):
+        completions = ["so 7", [{"role": "assistant", "content": "so 8"}], "7", "7"]
+        self.assertEqual(self.rewards("accuracy_reward", completions, ["7", "7", None, " "]), [1, 0, None, None])
+
+    def test_a_thought_must_be_finished_and_is_not_read(self):
+        completions = ["8 </think> 7", "<think> 7", "7", "7 </think>"]
+        self.assertEqual(self.rewards("reasoning_accuracy_reward", completions, ["7"] * 4), [1, 0, 0, 0])
+
+    def test_an_answer_that_hangs_or_crashes_it_costs_only_its_own_reward(self):
+        completions = ["7", "endless", "7", "fatal", "7"]
+        self.assertEqual(self.rewards("accuracy_reward", completions, ["7"] * 5), [1, 0, 1, 0, 1])
+
+    def test_its_exception_is_not_taken_for_a_wrong_answer(self):
+        with self.assertRaisesRegex(AssertionError, "Math-Verify failed on .*faulty.*KeyError"):
+            self.rewards("accuracy_reward", ["faulty"], ["7"])
+
+
 class Children(Worker):
     def rewards(self, body):
         (self.folder / "r.py").write_text(

@@ -14,6 +14,7 @@
 #include "method/agreement.h"
 #include "method/method.h"
 #include "method/python_process.h"
+#include "method/rewards/solutions.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
 
@@ -23,6 +24,11 @@ namespace {
 /// python/burnish/_worker.py, so that the program needs no package.
 constexpr const char* worker_source =
 #include "worker_script.inc"
+    ;
+
+/// python/burnish/_math_verify.py.
+constexpr const char* math_verify_source =
+#include "math_verify_script.inc"
     ;
 
 constexpr std::string_view of_caller = "caller:";
@@ -103,22 +109,33 @@ std::set<std::string> column_names(const Splits& data) {
 
 class PythonReward final : public RewardSource {
  public:
-  PythonReward(std::string spec, std::shared_ptr<Peer> peer, std::set<std::string> columns, Group ranks)
-      : spec_(std::move(spec)), peer_(std::move(peer)), columns_(std::move(columns)), ranks_(std::move(ranks)) {
+  PythonReward(std::string spec, std::shared_ptr<Peer> peer, std::set<std::string> columns, std::string answer_column,
+               Group ranks)
+      : spec_(std::move(spec)),
+        peer_(std::move(peer)),
+        columns_(std::move(columns)),
+        answer_column_(std::move(answer_column)),
+        ranks_(std::move(ranks)) {
     name = spec_.substr(spec_.starts_with(of_caller) ? of_caller.size() : spec_.find_last_of(":.") + 1);
   }
 
   Verdict judge(Rollouts rollouts, const RewardContext& context) override {
     const std::string what = "the reward function " + name;
+    // Every rank must refuse a bad solution, and only the leading one makes the request.
+    const Json solutions = needs_math_verify(spec_) ? solutions_of(rollouts) : Json::object();
     const auto request = [&] {
+      Json given = arguments(rollouts);
+      given.update(solutions);
       return Json{{"reward", spec_},
-                  {"arguments", arguments(rollouts)},
+                  {"arguments", std::move(given)},
                   {"state", {{"global_step", context.steps_done}, {"max_steps", context.total_steps}}}};
     };
     try {
       const Json answer = peer_->ask(request, what, ranks_);
       if (has(answer, "error"))
-        throw Error(fmt::format("{} {}", what, field<std::string>(answer, "error")), "Correct the function.");
+        throw Error(
+            fmt::format("{} {}", what, field<std::string>(answer, "error")),
+            needs_math_verify(spec_) ? "Upgrade Math-Verify, or use the reward accuracy." : "Correct the function.");
       Verdict verdict{.metrics = metrics_from(answer["metrics"]), .columns = answer["columns"]};
       for (const Json& reward : answer["rewards"])
         verdict.rewards.push_back(reward.is_null() ? NAN : reward.get<double>());
@@ -151,9 +168,19 @@ class PythonReward final : public RewardSource {
     return all;
   }
 
+  [[nodiscard]] Json solutions_of(Rollouts rollouts) const {
+    Json all;
+    for (const Rollout& rollout : rollouts) {
+      const std::optional<std::string> solution = solution_of(rollout.row(), answer_column_);
+      all["solution"].push_back(solution ? Json(*solution) : Json());
+    }
+    return all;
+  }
+
   std::string spec_;
   std::shared_ptr<Peer> peer_;
   std::set<std::string> columns_;
+  std::string answer_column_;
   Group ranks_;
 };
 
@@ -162,11 +189,18 @@ std::shared_ptr<Peer> start_worker(const std::vector<std::string>& specs, const 
   auto worker = std::make_shared<Peer>(options, call);
   for (const std::string& spec : specs) {
     const std::string what = "the reward function " + spec;
+    Json request = {{"load", spec}};
+    std::string remedy = "Name one as FILE.py:NAME, and check that --reward_python can import the file.";
+    if (needs_math_verify(spec)) {
+      request["source"] = math_verify_source;
+      remedy = fmt::format(
+          "Run `{} -m pip install math-verify`, name another interpreter with --reward_python, or use the reward "
+          "accuracy, which needs no Python.",
+          options.python);
+    }
     try {
-      const Json answer = worker->ask([&] { return Json{{"load", spec}}; }, what, call.world.all());
-      if (has(answer, "error"))
-        throw Error(fmt::format("{} {}", what, field<std::string>(answer, "error")),
-                    "Name one as FILE.py:NAME, and check that --reward_python can import the file.");
+      const Json answer = worker->ask([&] { return request; }, what, call.world.all());
+      if (has(answer, "error")) throw Error(fmt::format("{} {}", what, field<std::string>(answer, "error")), remedy);
     } catch (const PeerLost&) {
       throw;
     } catch (const Error& error) {
@@ -178,9 +212,11 @@ std::shared_ptr<Peer> start_worker(const std::vector<std::string>& specs, const 
 
 }  // namespace
 
+bool needs_math_verify(const std::string& spec) { return std::ranges::count(math_verify_rewards, spec) > 0; }
+
 bool names_python_function(const std::string& spec) {
   static const std::regex dotted(R"([A-Za-z_]\w*(\.[A-Za-z_]\w*)+)");
-  return spec.starts_with(of_caller) || spec.find(".py:") != std::string::npos ||
+  return needs_math_verify(spec) || spec.starts_with(of_caller) || spec.find(".py:") != std::string::npos ||
          (!spec.ends_with(".py") && std::regex_match(spec, dotted));
 }
 
@@ -197,13 +233,17 @@ std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std:
     throw InputError("max_restarts does not go with reward functions that run in the caller.",
                      "Name them as FILE.py:NAME.");
   }
+  for (const std::string& spec : specs) {
+    if (needs_math_verify(spec)) check_solutions(job.data, options.answer_column, spec);
+  }
   const std::shared_ptr<Peer> worker = in_files.empty() ? nullptr : start_worker(in_files, options, job.call);
   const std::set<std::string> columns = column_names(job.data);
   std::vector<std::unique_ptr<RewardSource>> sources;
   sources.reserve(specs.size());
   for (const std::string& spec : specs) {
     auto peer = is_callers(spec) ? std::make_shared<Peer>(job.call.driver->channel, options.timeout) : worker;
-    sources.push_back(std::make_unique<PythonReward>(spec, std::move(peer), columns, job.call.world.all()));
+    sources.push_back(
+        std::make_unique<PythonReward>(spec, std::move(peer), columns, options.answer_column, job.call.world.all()));
   }
   return sources;
 }

@@ -16,8 +16,14 @@
 namespace burnish {
 namespace {
 
+std::vector<std::string> reward_names() {
+  std::vector<std::string> names = built_in_reward_names();
+  names.insert(names.end(), math_verify_rewards.begin(), math_verify_rewards.end());
+  return names;
+}
+
 [[noreturn]] void refuse_unknown(const std::string& spec) {
-  const std::vector<std::string> names = built_in_reward_names();
+  const std::vector<std::string> names = reward_names();
   const auto guess = nearest(spec, names);
   throw InputError(fmt::format("reward_funcs has {}, which is unknown.", in_quotes(spec)),
                    guess ? fmt::format("Did you mean {}?", *guess)
@@ -28,16 +34,15 @@ namespace {
 /// A built-in reward goes before a folder of the same name.
 bool names_model(const std::string& spec) {
   std::error_code unreadable;
-  return std::ranges::count(built_in_reward_names(), spec) == 0 && std::filesystem::is_directory(spec, unreadable);
+  return std::ranges::count(reward_names(), spec) == 0 && std::filesystem::is_directory(spec, unreadable);
 }
 
 void report_unread(const RewardOptions& options, bool has_python, const Invocation& call) {
   const auto unless_named = [&](const std::string& reward, const char* option) {
-    if (std::ranges::count(options.functions, reward) + std::ranges::count(options.functions, reward + "_reward") > 0)
-      return;
+    if (std::ranges::count(options.functions, reward) > 0) return;
     call.warn_without_effect({option}, "reward_funcs does not have " + reward);
   };
-  unless_named("accuracy", "answer_column");
+  if (std::ranges::none_of(options.functions, needs_math_verify)) unless_named("accuracy", "answer_column");
   unless_named("format", "reward_format");
   unless_named("length", "reward_target_length");
   if (!has_python) call.warn_without_effect({"reward_python", "reward_timeout"}, "no reward is a Python function");

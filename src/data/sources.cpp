@@ -110,6 +110,15 @@ bool Source::has_splits() const {
   return kind == Kind::folder || kind == Kind::hub;
 }
 
+std::vector<Path> Source::local_paths() const {
+  if (std::error_code ignored; fs::exists(name, ignored)) return {name};
+  try {
+    return files_matching(name);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
 std::vector<Path> Source::files(bool takes_unnamed) const {
   takes_unnamed = takes_unnamed || split == "train";
   const Kind kind = kind_of(name);

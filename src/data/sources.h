@@ -26,6 +26,9 @@ struct Source {
   /// Whether it is a folder or on the hub. Throws InputError when there is no such data set.
   [[nodiscard]] bool has_splits() const;
 
+  /// The file, the folder or the pattern's matches. None for a name on the hub, or one that names nothing.
+  [[nodiscard]] std::vector<Path> local_paths() const;
+
   /// The files of its split, downloaded if need be. With `takes_unnamed`, as always for "train", files that name no
   /// split will do. Throws InputError when there are none.
   [[nodiscard]] std::vector<Path> files(bool takes_unnamed = false) const;

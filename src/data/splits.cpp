@@ -266,6 +266,17 @@ void SplitOptions::declare(OptionTable& table) {
   table.refuse("dataset_kwargs", {}, "Rows are always tokenised and masked by Burnish.");
 }
 
+std::vector<Path> local_inputs(const SplitOptions& options) {
+  Mixture all{.sources = {{.name = options.eval_dataset_name}}};
+  for (const std::string& name : options.dataset_name) all.sources.push_back({.name = name});
+  for (const auto* entries : {&options.datasets, &options.eval_datasets}) {
+    for (const std::string& entry : *entries) all.add_entry(entry, {});
+  }
+  std::vector<Path> paths;
+  for (const Source& source : all.sources) std::ranges::copy(source.local_paths(), std::back_inserter(paths));
+  return paths;
+}
+
 std::string settings_of(const OptionTable& table) {
   Json settings = Json::object();
   for (const Option& option : table.options()) settings[option.name] = option.value;

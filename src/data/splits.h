@@ -56,6 +56,10 @@ struct SplitOptions {
   }
 };
 
+/// The files and folders on this machine that the options name for training or evaluation, as they are spelled there.
+/// It reads and downloads nothing. Throws InputError for a malformed entry of `datasets`.
+std::vector<Path> local_inputs(const SplitOptions& options);
+
 /// How a method prepares its rows.
 struct Recipe {
   /// Its form of rows and its options, as `settings_of` has them.

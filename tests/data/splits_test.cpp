@@ -96,6 +96,18 @@ TEST_F(DataSets, ARowOfALaterFileIsNamedByThatFile) {
   EXPECT_THAT([&] { prepare(); }, refuses("b.jsonl:2: \"text\" is 1"));
 }
 
+TEST_F(DataSets, LocalInputsAreAllThatTheOptionsName) {
+  const std::string held = texts("held", 1);
+  const Path shards = folder.write("shards/train.jsonl", "").parent_path();
+  const std::string a = texts("part-a", 1);
+  const std::string b = texts("part-b", 1);
+  EXPECT_THAT(
+      local_inputs({.dataset_name = {folder / "part-*", "org/rows", folder / "typo"}, .eval_dataset_name = held}),
+      ElementsAre(held, a, b));
+  EXPECT_THAT(local_inputs({.datasets = {to_line({{"path", "text"}, {"data_files", a}})}, .eval_datasets = {shards}}),
+              ElementsAre(a, shards));
+}
+
 TEST_F(DataSets, TheCacheIsKeyedByAllThatRowsDependOn) {
   options.splits = {.dataset_name = {texts("a", 1100, 1000)}, .val_size = 3, .dataset_cache_dir = folder / "cache"};
   options.max_length = 900;

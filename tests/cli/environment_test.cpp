@@ -1,5 +1,7 @@
 #include "cli/ranks/environment.h"
 
+#include <unistd.h>
+
 #include "support/files.h"
 
 namespace burnish::testing {
@@ -22,6 +24,14 @@ TEST(Assignment, AProcessIsAloneUnlessALauncherStartedSeveral) {
   EXPECT_FALSE(find_assignment(batch_script));
   EXPECT_FALSE(find_assignment({{"WORLD_SIZE", "8"}}));
   EXPECT_FALSE(find_assignment(with(srun_task, {{"RANK", "0"}, {"WORLD_SIZE", "1"}})));
+}
+
+TEST(Assignment, ACommandTypedIntoTheTerminalOfSrunIsAlone) {
+  const Environment terminal = with(srun_task, {{"SLURM_PROCID", "0"}, {"SLURM_PTY_PORT", "40001"}});
+  EXPECT_FALSE(find_assignment(terminal));
+  // `srun --pty burnish ...` starts it in every task.
+  EXPECT_TRUE(find_assignment(with(terminal, {{"SLURM_TASK_PID", std::to_string(::getpid())}})));
+  EXPECT_TRUE(find_assignment(with(terminal, {{"SLURM_PROCID", "1"}})));
 }
 
 TEST(Assignment, SlurmsTasksMeetOnTheFirstNodeAndAPortOfTheirStep) {

@@ -31,13 +31,16 @@ Dataset read_rows(RowStream& rows, const SftRowOptions& options, const Formatter
   std::map<SftForm, RowTally> forms;
   RowTally without_prompt;
   rows.convert([&](const Json& row, int64_t line) { return make_sft_example(row, line, options, formatter); },
-               [&](const SftExample& made) {
-                 const auto& [example, form, unusual_role] = made;
+               [&](SftExample made) {
+                 auto& [example, form, unusual_role] = made;
                  forms[form].add(example.line);
                  if (form != SftForm::prompt_completion) without_prompt.add(example.line);
                  doubts.check_role(example.line, unusual_role);
                  doubts.check_ending({&example, 1});
-                 rows.add({example});
+                 // Braces would copy it twice, and it may be very long.
+                 Row row;
+                 row.push_back(std::move(example));
+                 rows.add(row);
                });
 
   Dataset dataset = rows.finish();

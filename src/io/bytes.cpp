@@ -61,8 +61,11 @@ Spool::~Spool() {
 }
 
 void Spool::append(std::string_view bytes) {
-  buffer_ += bytes;
-  if (buffer_.size() >= most_buffered) flush();
+  // In pieces, so that a very long row is not held twice.
+  for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), most_buffered))) {
+    buffer_ += bytes.substr(0, most_buffered);
+    if (buffer_.size() >= most_buffered) flush();
+  }
 }
 
 void Spool::flush() {

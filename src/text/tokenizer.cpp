@@ -11,6 +11,7 @@
 #include "text/tokenizer/post_processor.h"
 #include "text/tokenizer/spec.h"
 #include "text/tokenizer/unicode.h"
+#include "text/tokenizer/windows.h"
 
 namespace burnish {
 
@@ -57,7 +58,34 @@ struct Tokenizer::Parts {
     if (const auto id = added.find(definition.last_token.value_or(""))) frame.after.push_back(*id);
   }
 
-  void encode(std::string_view text, Encoding& encoding) const {
+  /// The spans take four times the memory of the ids, and so are kept only on request.
+  [[nodiscard]] Encoding encode(std::string_view text, Specials specials, bool with_spans) const {
+    constexpr size_t window_bytes = 1 << 20;
+    check_input(text);
+    Encoding encoding;
+    const auto add_specials = [&](const std::vector<TokenId>& ids, size_t at) {
+      if (specials == Specials::without) return;
+      for (const TokenId id : ids) append(encoding, id, {at, at});
+    };
+    add_specials(frame.before, 0);
+    if (text.size() <= window_bytes) {
+      encode_whole(text, encoding);
+    } else {
+      const auto encode_window = [&](std::string_view window) {
+        Encoding own;
+        encode_whole(window, own);
+        return own;
+      };
+      encode_in_windows(text, window_bytes, encode_window, [&](auto ids, auto spans) {
+        encoding.ids.insert(encoding.ids.end(), ids.begin(), ids.end());
+        if (with_spans) encoding.spans.insert(encoding.spans.end(), spans.begin(), spans.end());
+      });
+    }
+    add_specials(frame.after, text.size());
+    return encoding;
+  }
+
+  void encode_whole(std::string_view text, Encoding& encoding) const {
     for (const auto& [span, id] : added.in_raw_text().segments(text)) {
       if (id) {
         append(encoding, *id, span);
@@ -99,20 +127,11 @@ Tokenizer Tokenizer::load(const Path& folder) {
 }
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, Specials specials) const {
-  return encode_with_spans(text, specials).ids;
+  return parts_->encode(text, specials, /*with_spans=*/false).ids;
 }
 
 Encoding Tokenizer::encode_with_spans(std::string_view text, Specials specials) const {
-  check_input(text);
-  Encoding encoding;
-  const auto add_specials = [&](const std::vector<TokenId>& ids, size_t at) {
-    if (specials == Specials::without) return;
-    for (const TokenId id : ids) append(encoding, id, {at, at});
-  };
-  add_specials(parts_->frame.before, 0);
-  parts_->encode(text, encoding);
-  add_specials(parts_->frame.after, text.size());
-  return encoding;
+  return parts_->encode(text, specials, /*with_spans=*/true);
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids, Specials specials) const {

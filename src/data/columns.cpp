@@ -32,6 +32,29 @@ void add_chat(Json& row) {
   row["completion"] = Json::array({chat_message("assistant", text_field(row, "output"))});
 }
 
+/// Tables and scripts store an answer such as 4 as a number.
+void spell_numbers(Json& row) {
+  for (const char* key : {"completion", "output"}) {
+    if (has(row, key) && row[key].is_number()) row[key] = row[key].dump();
+  }
+}
+
+/// OpenAI's form of a pair keeps the prompt's messages and tools under "input".
+void add_pair(Json& row) {
+  Json input = std::move(row["input"]);
+  if (!input.contains("messages")) throw wrong_field(input, "messages", R"(a list of messages in "input")");
+  row.erase("input");
+  row["prompt"] = std::move(input["messages"]);
+  input.erase("messages");
+  row.update(input);
+  for (const auto& [theirs, ours] : {std::pair("preferred_output", "chosen"), {"non_preferred_output", "rejected"}}) {
+    if (!has(row, theirs)) throw wrong_field(row, theirs, "a list of messages");
+    Json answer = std::move(row[theirs]);
+    row.erase(theirs);
+    row[ours] = std::move(answer);
+  }
+}
+
 InputError missing_column(const Json& row, const std::string& name) {
   return InputError(fmt::format("the row has {}, and no {}.", columns_of(row), in_quotes(name)),
                     "Check the names in dataset_columns.");
@@ -77,7 +100,9 @@ Json Columns::apply(Json row) const {
     moved[ours] = row.contains(theirs) ? row[theirs] : throw missing_column(row, theirs);
   for (const auto& [ours, theirs] : renamed) row.erase(theirs);
   row.update(moved);
+  spell_numbers(row);
   if (dialect) return dialect->translate(row);
+  if (row.contains("preferred_output") && has(row, "input") && row["input"].is_object()) add_pair(row);
   const auto is_named = [&](const std::string& name) { return has(row, name); };
   if (is_alpaca(row) && std::ranges::none_of(named, is_named)) add_chat(row);
   return row;

@@ -31,6 +31,7 @@ dependencies:
   - zstd=1.5
   - libarrow=24.0
   - libparquet=24.0
+  - freexl=2.0
   # Tests and lint
   - gtest=1.18
   - cpp-httplib=0.43

@@ -3,10 +3,12 @@
 # The programs go on loading their libraries from where they were linked.
 set_target_properties(burnish PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS burnish DESTINATION bin)
-if(TARGET burnish-arrow)
-  set_target_properties(burnish-arrow PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS burnish-arrow DESTINATION libexec/burnish)
-endif()
+foreach(converter IN ITEMS burnish-arrow burnish-xlsx)
+  if(TARGET ${converter})
+    set_target_properties(${converter} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${converter} DESTINATION libexec/burnish)
+  endif()
+endforeach()
 
 function(install_completion shell folder name)
   set(script ${PROJECT_BINARY_DIR}/completion.${shell})

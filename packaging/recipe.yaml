@@ -47,6 +47,9 @@ requirements:
     - zstd 1.5.*
     - libarrow 25.0.*
     - libparquet 25.0.*
+    - freexl 2.0.*
+    - minizip
+    - libiconv
     - llvm-openmp
     - libgcc
     - libstdcxx
@@ -66,6 +69,7 @@ tests:
   - package_contents:
       files:
         - libexec/burnish/burnish-arrow
+        - libexec/burnish/burnish-xlsx
         - share/bash-completion/completions/burnish
         - share/burnish/examples/sft.yaml
   - script:

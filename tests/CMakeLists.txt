@@ -19,6 +19,8 @@ add_executable(render_probe probes/render.cpp)
 target_link_libraries(render_probe PRIVATE burnish_text)
 
 burnish_tests(data hub_server ZLIB::ZLIB zstd::libzstd_shared)
+add_executable(rows_probe probes/rows.cpp)
+target_link_libraries(rows_probe PRIVATE burnish_data)
 add_subdirectory(fuzz)
 
 burnish_tests(report)

@@ -97,7 +97,7 @@ def from_packages(scratch: Path) -> None:
     expect(client, "this needs micromamba, mamba or conda.")
     channels = ["--override-channels", "--strict-channel-priority", "-c", CHANNEL.as_uri(), "-c", "conda-forge"]
     run(client, "create", "--yes", "--prefix", prefix, *channels, "burnish")
-    for program in ("bin/burnish", "libexec/burnish/burnish-arrow"):
+    for program in ("bin/burnish", "libexec/burnish/burnish-arrow", "libexec/burnish/burnish-xlsx"):
         loaded = re.findall(r"=> (/\S+)", run("ldd", prefix / program, environment=user_environment()))
         foreign = [file for file in loaded if not file.startswith((str(prefix), "/lib", "/usr/lib"))]
         expect(loaded and not foreign, f"{program} loads {foreign}")

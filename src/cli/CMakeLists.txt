@@ -1,4 +1,3 @@
-find_package(yaml-cpp REQUIRED GLOBAL)
 burnish_folder(cli USES method comm PRIVATE yaml-cpp::yaml-cpp)
 
 add_executable(burnish main.cpp)

@@ -1,1 +1,2 @@
-burnish_folder(data USES io text)
+find_package(yaml-cpp REQUIRED GLOBAL)
+burnish_folder(data USES io text PRIVATE yaml-cpp::yaml-cpp)

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <functional>
 #include <map>
 #include <regex>
 #include <set>
+#include <span>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include "core/error.h"
 #include "core/strings.h"
@@ -17,118 +18,130 @@
 namespace burnish {
 namespace {
 
-using Names = std::vector<std::string>;
+/// Of formats with equally many files, `datasets` reads the first. It knows no workbooks.
+constexpr std::array extensions = {".parquet", ".arrow", ".jsonl",  ".json", ".csv",
+                                   ".txt",     ".tsv",   ".ndjson", ".zip",  ".xlsx"};
 
-/// Of a split that is there in several formats, the first is read.
-constexpr std::array extensions = {".jsonl", ".json", ".ndjson", ".parquet", ".arrow", ".csv", ".tsv", ".txt"};
-constexpr std::array split_words = {"train", "test", "validation", "valid", "val", "dev", "eval"};
-
-Path without_compression(Path file) {
-  const std::string extension = lower_case(file.extension());
-  return extension == ".gz" || extension == ".zst" ? file.replace_extension() : file;
+bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
 }
 
-bool has_word(const std::string& name, const std::string& word) {
-  const std::string text = " " + lower_case(without_compression(name).replace_extension()) + " ";
-  const auto is_letter = [&](size_t at) { return std::isalpha(static_cast<unsigned char>(text[at])) != 0; };
-  for (size_t at = text.find(word, 1); at != std::string::npos && at + word.size() < text.size();
-       at = text.find(word, at + 1)) {
-    if (!is_letter(at - 1) && !is_letter(at + word.size())) return true;
+/// The runs of letters before the first dot of its name, in lower case.
+std::vector<std::string> words_of(const Path& name) {
+  const std::string text = lower_case(name.filename());
+  std::vector<std::string> words(1);
+  for (const char letter : text.substr(0, text.find('.'))) {
+    if (std::isalpha(static_cast<unsigned char>(letter)) != 0) {
+      words.back() += letter;
+    } else {
+      words.emplace_back();
+    }
   }
-  return false;
+  std::erase(words, "");
+  return words;
 }
 
-/// What the shards of one whole have in common: "data/train-00001-of-00002-5d3e.parquet" is of "data/train".
-std::string whole_of(const std::string& name) {
-  static const std::regex numbers(R"(-\d+-of-\d+.*|[-_.]?\d+)");
-  const Path path = without_compression(name);
-  return path.parent_path() / std::regex_replace(path.stem().string(), numbers, "");
+std::string family_of(const std::string& extension) {
+  return is_among(extension, {".jsonl", ".ndjson"}) ? ".json" : extension == ".tsv" ? ".csv" : extension;
 }
 
-void keep_best_format(Names& names) {
-  const auto rank = [](const std::string& name) {
-    return std::pair(std::ranges::find(extensions, format_extension(name)),
-                     lower_case(Path(name).extension()) != format_extension(name));
-  };
-  const auto best = rank(std::ranges::min(names, {}, rank));
-  std::erase_if(names, [&](const std::string& name) { return rank(name) != best; });
-}
-
-/// Narrows the names to those for which `holds` is true, if there are any.
-template <class Holds>
-void prefer(Names& names, const Holds& holds) {
-  if (std::ranges::any_of(names, holds)) std::erase_if(names, std::not_fn(holds));
-}
-
-void check_one_whole(const Names& names, const std::string& split, const std::string& place) {
-  std::map<std::string, std::string> wholes;
-  std::set<std::string> folders;
-  for (const std::string& name : names) {
-    wholes.emplace(whole_of(name), name);
-    folders.insert(Path(name).parent_path());
+bool fits_parts(Path::iterator name, const Path::iterator& name_end, Path::iterator pattern,
+                const Path::iterator& pattern_end) {
+  if (pattern == pattern_end || name == name_end) return pattern == pattern_end && name == name_end;
+  const std::string& part = name->native();
+  const std::string& wanted = pattern->native();
+  const bool is_last = std::next(name) == name_end;
+  const bool is_hidden = (part.starts_with('.') && !wanted.starts_with('.')) ||
+                         (!is_last && part.starts_with("__") && !wanted.starts_with("__"));
+  if (wanted != "**") {
+    return !is_hidden && ::fnmatch(wanted.c_str(), part.c_str(), FNM_NOESCAPE) == 0 &&
+           fits_parts(std::next(name), name_end, std::next(pattern), pattern_end);
   }
-  if (folders.size() > 1) {
-    throw InputError(fmt::format("{}: several folders have the split {}: {}.", place, in_quotes(split),
-                                 listed({folders.begin(), folders.end()})),
-                     "Name one of them with --dataset_config.");
-  }
-  if (wholes.size() > 1) {
-    Names examples;
-    for (const auto& [whole, name] : wholes) examples.push_back(name);
-    throw InputError(
-        fmt::format("{}: several files belong to the split {}: {}.", place, in_quotes(split), listed(examples)),
-        "Name one of them, give the split's whole name, or take them all with a pattern such as '*.jsonl'.");
-  }
-  static const std::regex count(R"(-\d+-of-(\d{1,9}))");
-  if (std::smatch match; std::regex_search(names[0], match, count) && std::stoll(match[1]) != std::ssize(names)) {
-    throw InputError(fmt::format("{}: has {} of the {} shards of {}.", place, names.size(), std::stoll(match[1]),
-                                 in_quotes(wholes.begin()->first)),
-                     "Copy the folder again, or take the shards that are there with a pattern such as '*.parquet'.");
-  }
+  if (fits_parts(name, name_end, std::next(pattern), pattern_end)) return true;
+  if (is_hidden) return false;
+  return is_last ? std::next(pattern) == pattern_end : fits_parts(std::next(name), name_end, pattern, pattern_end);
 }
 
 }  // namespace
 
-std::string format_extension(const Path& file) { return lower_case(without_compression(file).extension()); }
-
-bool is_json_file(const Path& name) { return format_extension(name).find("json") != std::string::npos; }
-
-bool is_data_file(const Path& name) {
-  constexpr std::array about_data = {"dataset_info", "dataset_infos", "dataset_dict", "state",
-                                     "readme",       "license",       "requirements"};
-  const std::string stem = lower_case(name.stem());
-  const std::string extension = format_extension(name);
-  return std::ranges::count(extensions, extension) > 0 && std::ranges::count(about_data, stem) == 0 &&
-         !(extension == ".arrow" && stem.starts_with("cache-")) &&
-         std::ranges::none_of(name, [](const Path& part) { return part.native().starts_with('.'); });
+std::string format_extension(const Path& file) {
+  for (Path name = lower_case(file.filename()); name.has_extension(); name.replace_extension()) {
+    if (std::ranges::count(extensions, name.extension().native()) > 0) return name.extension();
+  }
+  return "";
 }
 
-Names files_of_split(Names names, const std::string& split, bool takes_unnamed, const std::string& place) {
-  const auto names_a_split = [](const std::string& name) {
-    return std::ranges::any_of(split_words, [&](const char* word) { return has_word(name, word); });
-  };
-  const auto is_other = [&](const std::string& name) { return split.empty() || !has_word(name, lower_case(split)); };
-  if (!takes_unnamed || std::ranges::any_of(names, names_a_split)) std::erase_if(names, is_other);
-  if (names.empty()) return names;
+bool is_data_file(const Path& name) {
+  const std::string file = name.filename();
+  // Excel keeps a "~$" beside a workbook that is open, and `Dataset.map` its results beside saved rows.
+  return !format_extension(name).empty() && !file.starts_with("~$") &&
+         !(file.starts_with("cache-") && file.ends_with(".arrow")) &&
+         !is_among(file,
+                   {"config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "dummy_data.zip"});
+}
 
-  // The hub keeps the default configuration at the top or in "data", and "test" apart from "test_hard".
-  prefer(names, [&](const std::string& name) {
-    const Path folder = Path(name).parent_path();
-    return folder.empty() || folder == "data" || folder == "default" || folder == split;
+bool is_metadata(const Path& name) {
+  if (is_among(lower_case(name.extension()),
+               {".bak", ".old", ".orig", ".tmp", ".swp", ".lock", ".md5", ".sha1", ".sha256", ".crc", ".idx", ".dvc",
+                ".metadata", ".incomplete", ".partial"}))
+    return true;
+  const std::vector<std::string> words = words_of(name);
+  if (words.empty()) return false;
+  if (is_among(words.back(), {"metadata", "readme", "license"})) return true;
+  // Among files of other formats, "statistics" is more often a subject.
+  return is_among(format_extension(name), {".json", ".txt"}) &&
+         is_among(words.back(), {"meta", "info", "stats", "statistics", "schema", "manifest", "index", "state",
+                                 "croissant", "requirements", "changelog", "citation", "checksums"});
+}
+
+bool is_sample(const Path& name) {
+  return std::ranges::any_of(words_of(name),
+                             [](const std::string& word) { return is_among(word, {"sample", "example", "preview"}); });
+}
+
+FileNames of_main_format(FileNames names) {
+  std::map<std::string, int64_t> counts;
+  for (const std::string& name : names) ++counts[format_extension(name)];
+  const std::string most = std::ranges::max(extensions, {}, [&](const std::string& extension) {
+    return std::pair(counts[extension] > 0 && extension != ".xlsx", counts[extension]);
   });
-  prefer(names, [&](const std::string& name) { return Path(name).filename().native().starts_with(split + "-0"); });
-  keep_best_format(names);
-  std::ranges::sort(names);
-  check_one_whole(names, split, place);
+  std::erase_if(names, [&](const std::string& name) {
+    const std::string extension = format_extension(name);
+    return family_of(extension) != family_of(most) && extension != ".zip";
+  });
   return names;
 }
 
-std::string listed(const Names& names) {
+void check_shards(const FileNames& names, const std::string& place) {
+  static const std::regex shard(R"(-(\d{1,9})-of-(\d{1,9}))");
+  std::map<std::pair<std::string, int64_t>, std::set<int64_t>> found;
+  for (const Path name : names) {
+    const std::string file = name.filename();
+    if (std::smatch match; std::regex_search(file, match, shard))
+      found[{name.parent_path() / match.prefix().str(), std::stoll(match[2])}].insert(std::stoll(match[1]));
+  }
+  for (const auto& [whole, numbers] : found) {
+    if (std::ssize(numbers) >= whole.second) continue;
+    throw InputError(
+        fmt::format("{}: has {} of the {} shards of {}.", place, numbers.size(), whole.second, in_quotes(whole.first)),
+        "Copy or download it again, or take the shards that are there with a pattern such as '*.parquet'.");
+  }
+}
+
+bool fits_pattern(const Path& name, const Path& pattern) {
+  return fits_parts(name.begin(), name.end(), pattern.begin(), pattern.end());
+}
+
+bool has_wildcards(std::string_view pattern) { return pattern.find_first_of("*?[") != std::string_view::npos; }
+
+std::string listed(const FileNames& names) {
   constexpr size_t most = 10;
-  Names quoted;
+  FileNames quoted;
   for (const std::string& name : std::span(names).first(std::min(names.size(), most)))
-    quoted.push_back(in_quotes(name));
-  return fmt::format("{}{}", fmt::join(quoted, ", "), names.size() > most ? ", ..." : "");
+    quoted.push_back('"' + printable(name) + '"');
+  return fmt::format(
+      "{}{}", fmt::join(quoted, ", "),
+      names.size() > most ? fmt::format(" and {} more", with_commas(std::ssize(names) - std::ssize(quoted))) : "");
 }
 
 }  // namespace burnish

@@ -1,28 +1,42 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/files.h"
 
-// What the names of a folder's files say about their format, split and configuration.
+// What a file's name says about it. A name is its path from the folder of a data set.
 
 namespace burnish {
 
-/// In lower case, and before any ".gz" or ".zst".
+using FileNames = std::vector<std::string>;
+
+/// The last of its suffixes that names a format of rows, in lower case: ".csv" for "a.CSV.gz". Empty without one.
 std::string format_extension(const Path& file);
 
-/// Whether a path from a data set's folder names a file of rows.
+/// Whether it may hold rows. So may an archive, which must stop the job rather than be passed over.
 bool is_data_file(const Path& name);
-bool is_json_file(const Path& name);
 
-/// Those of the data files that hold a split, in order; none when there is no such split. A split is a word of a file's
-/// name or of its folder's. With `takes_unnamed`, files are the split when none names any. Throws InputError, naming
-/// `place`, when the files are not the shards of one whole.
-std::vector<std::string> files_of_split(std::vector<std::string> names, const std::string& split, bool takes_unnamed,
-                                        const std::string& place);
+/// Whether it describes a data set, or is a backup or a checksum of one of its files.
+bool is_metadata(const Path& name);
+
+/// Whether it is called a sample, as in "train_sample.jsonl".
+bool is_sample(const Path& name);
+
+/// The files of the most common format, in their order. All kinds of JSON are one format, and so are CSV and TSV.
+FileNames of_main_format(FileNames names);
+
+/// Throws InputError, naming `place`, when files such as "train-00001-of-00004.parquet" lack some of their number.
+void check_shards(const FileNames& names, const std::string& place);
+
+/// Whether a name fits a pattern, where `**` stands for any number of folders. A hidden file or folder, or a folder
+/// such as "__MACOSX", fits only a part that starts as it does.
+bool fits_pattern(const Path& name, const Path& pattern);
+
+bool has_wildcards(std::string_view pattern);
 
 /// The first few, in quotes.
-std::string listed(const std::vector<std::string>& names);
+std::string listed(const FileNames& names);
 
 }  // namespace burnish

@@ -7,6 +7,9 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "core/strings.h"
+#include "data/row_json.h"
+#include "data/wrapped_rows.h"
 
 namespace burnish {
 namespace {
@@ -63,7 +66,12 @@ size_t broken_length(std::string_view text, size_t indent) {
 
 class JsonReader final : public RowReader {
  public:
-  JsonReader(std::string_view text, std::string file) : rest_(text), file_(std::move(file)) {}
+  /// `rows` is a part of the file's `text`.
+  JsonReader(std::string_view text, std::string_view rows, std::string file) : rest_(text), file_(std::move(file)) {
+    advance(rows.data() - text.data());
+    rest_ = rows;
+    look_ahead();
+  }
 
   std::optional<RowSpan> next() override {
     while (!rest_.empty()) {
@@ -90,8 +98,12 @@ class JsonReader final : public RowReader {
   }
 
   [[nodiscard]] Json parse(const RowSpan& row) const override {
+    const std::string indexed = row.index ? fmt::format("{}[{}]", file_, *row.index) : "";
+    const std::string& place = row.index ? indexed : file_;
     try {
-      return parse_json(row.text, file_, row.line, ManyKeys::refuse);
+      Json json = parse_row_json(row.text, place, row.line);
+      if (holds_texts_ && json.is_string()) return {{"text", std::move(json)}};
+      return json;
     } catch (const InputError& error) {
       constexpr int64_t longest_indent = 4096;
       if (row.indent > longest_indent) {
@@ -100,17 +112,35 @@ class JsonReader final : public RowReader {
     }
     try {
       // Fails in the same way, but with the column as an editor counts it.
-      return parse_json(std::string(row.indent, ' ').append(row.text), file_, row.line, ManyKeys::refuse);
+      return parse_row_json(std::string(row.indent, ' ').append(row.text), place, row.line);
     } catch (const InputError& error) {
       throw InputError(error.problem());
     }
   }
 
  private:
+  /// The first two items of an array tell how its rows are named, and what they are.
+  void look_ahead() {
+    JsonReader scout = *this;
+    try {
+      const std::optional<RowSpan> first = scout.next();
+      if (!first || !scout.array_line_) return;
+      holds_texts_ = first->text.starts_with('"');
+      const std::optional<RowSpan> second = scout.next();
+      is_indexed = second && second->line == first->line;
+    } catch (const InputError&) {
+      // A broken first row has swallowed the others. It is reported when its turn comes.
+      is_indexed = scout.last_ && scout.last_->line == scout.array_line_ && scout.line_ <= scout.last_->line + 1;
+    }
+  }
+
   RowSpan take_row() {
     const auto balanced = array_line_ || rest_.front() == '{' ? balanced_length(rest_) : std::nullopt;
     const std::string_view text = rest_.substr(0, balanced ? *balanced : broken_length(rest_, indent_));
-    const RowSpan row{.text = text.substr(0, text.find_last_not_of(white_space) + 1), .line = line_, .indent = indent_};
+    const RowSpan row{.text = text.substr(0, text.find_last_not_of(white_space) + 1),
+                      .line = line_,
+                      .indent = indent_,
+                      .index = is_indexed ? std::optional(taken_++) : std::nullopt};
     advance(text.size());
     return row;
   }
@@ -139,12 +169,19 @@ class JsonReader final : public RowReader {
   /// Where the array that holds the rows was opened, while we are inside it.
   std::optional<int64_t> array_line_;
   std::optional<RowSpan> last_;
+  int64_t taken_ = 0;
+  bool holds_texts_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<RowReader> json_rows(std::string_view text, std::string file) {
-  return std::make_unique<JsonReader>(text, std::move(file));
+std::unique_ptr<RowReader> json_rows(std::string_view text, const std::string& file, const std::string& field,
+                                     std::span<const std::string> columns) {
+  const std::optional<WrappedRows> wrapped = find_wrapped_rows(text, file, field, columns);
+  auto reader = std::make_unique<JsonReader>(text, wrapped ? wrapped->array : text, file);
+  if (wrapped && field.empty())
+    reader->notes.push_back(fmt::format("The rows are the list under {}.", in_quotes(wrapped->key)));
+  return reader;
 }
 
 bool starts_like_json(std::string_view text) {

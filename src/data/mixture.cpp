@@ -15,15 +15,29 @@
 namespace burnish {
 namespace {
 
+/// A pattern, a list of them, or either for each split.
+FilesBySplit data_files_of(const Json& entry) {
+  if (!is_set(entry, "data_files")) return {};
+  if (!entry["data_files"].is_object()) return {{"train", texts_at(entry, "data_files")}};
+  FilesBySplit splits;
+  for (const auto& [split, files] : entry["data_files"].items())
+    splits.emplace_back(split, texts_at(entry["data_files"], split));
+  return splits;
+}
+
 Source source_of(const Json& entry, Source source) {
   refuse_other_keys(entry,
                     {"path", "name", "data_dir", "data_files", "split", "columns", "fraction", "num_samples",
-                     "formatting", "tags", "take"},
+                     "formatting", "tags", "take", "revision", "field", "encoding"},
                     "an entry");
   source.name = field<std::string>(entry, "path");
-  source.config = field<std::string>(entry, "data_dir", field<std::string>(entry, "name", source.config));
+  source.config = field<std::string>(entry, "name", source.config);
+  source.data_dir = field<std::string>(entry, "data_dir", "");
+  source.revision = field<std::string>(entry, "revision", source.revision);
+  source.options = {.encoding = field<std::string>(entry, "encoding", source.options.encoding),
+                    .field = field<std::string>(entry, "field", source.options.field)};
   source.split = field<std::string>(entry, "split", source.split);
-  source.patterns = texts_at(entry, "data_files");
+  source.data_files = data_files_of(entry);
   if (has(entry, "num_samples")) {
     const auto samples = field<double>(entry, "num_samples");
     if (samples < 1 || samples > 1e9 || samples != std::trunc(samples))
@@ -43,12 +57,12 @@ Source source_of(const Json& entry, Source source) {
   // These paths name a loader of `datasets`, and leave it to data_files or data_dir to say where the rows are.
   constexpr std::array loaders = {"json", "csv", "parquet", "arrow", "text"};
   if (std::ranges::count(loaders, source.name) == 0) return source;
-  if (source.patterns.size() + (source.config.empty() ? 0 : 1) != 1) {
-    throw InputError(
-        fmt::format("path is {}, and so needs one file or pattern in data_files, or else a data_dir.", source.name),
-        "Give each file an entry of its own.");
+  if (source.data_files.empty() && source.data_dir.empty()) {
+    throw InputError(fmt::format("path is {}, and so needs data_files or a data_dir.", source.name),
+                     "Add one of them.");
   }
-  source.name = source.patterns.empty() ? std::exchange(source.config, {}) : std::exchange(source.patterns, {})[0];
+  source.name = std::exchange(source.data_dir, {});
+  source.config.clear();
   return source;
 }
 

@@ -12,9 +12,11 @@ struct Origins {
   struct File {
     std::string name;
     int64_t lines_before = 0;
+    /// Its rows share a line, so each counts as a line of its own.
+    bool is_indexed = false;
   };
 
-  /// "train.jsonl:38".
+  /// "train.jsonl:38", or "train.json[37]" where rows share a line.
   [[nodiscard]] std::string place(int64_t line) const;
   /// "line 38" of a lone file, and else its place.
   [[nodiscard]] std::string describe(int64_t line) const { return describe({&line, 1}); }

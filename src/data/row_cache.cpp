@@ -1,5 +1,6 @@
 #include "data/row_cache.h"
 
+#include <algorithm>
 #include <chrono>
 #include <regex>
 
@@ -21,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::days time_kept{30};
+constexpr const char* lock_suffix = ".burnish-lock";
 
 void write_bytes(const Path& path, const Bytes& bytes) {
   AtomicFile file(path);
@@ -30,7 +32,8 @@ void write_bytes(const Path& path, const Bytes& bytes) {
 
 void write_split(const std::string& stem, const Dataset& data) {
   Json files = Json::array();
-  for (const auto& [name, lines_before] : data.origins.files) files.push_back({name, lines_before});
+  for (const auto& [name, lines_before, is_indexed] : data.origins.files)
+    files.push_back({name, lines_before, is_indexed});
   const auto& [tokens, targets, fingerprint] = data.rows.summary();
   write_file(stem + ".json", to_line({{"source", data.source},
                                       {"files", files},
@@ -49,7 +52,7 @@ Dataset read_split(const std::string& stem) {
                         Bytes(InputFile(stem + ".ends")),
                         {json.at("tokens"), json.at("targets"), json.at("fingerprint")}},
                .notes = json.at("notes")};
-  for (const Json& file : json.at("files")) data.origins.files.push_back({file.at(0), file.at(1)});
+  for (const Json& file : json.at("files")) data.origins.files.push_back({file.at(0), file.at(1), file.at(2)});
   return data;
 }
 
@@ -82,6 +85,27 @@ std::optional<Splits> read_entry(const Path& path) {
   }
 }
 
+/// Other tools name files and folders by a SHA-256 too, so a folder is ours only if all that it holds is.
+bool is_entry(const fs::directory_entry& entry) {
+  static const std::regex whole("[0-9a-f]{64}");
+  static const std::regex staged(R"(\.[0-9a-f]{64}\.partial)");
+  static const std::regex part(R"(\.?((train|eval)\.(json|records|ends)|SHA256SUMS)(\.partial)?)");
+  const std::string name = entry.path().filename();
+  std::error_code error;
+  const bool is_named_so = std::regex_match(name, staged) ||
+                           (std::regex_match(name, whole) && exists(entry.path() / "train.records", error));
+  if (!is_named_so || entry.is_symlink(error)) return false;
+  const fs::directory_iterator files(entry, error);
+  return !error && std::all_of(begin(files), end(files), [&](const fs::directory_entry& file) {
+    return file.is_regular_file(error) && std::regex_match(file.path().filename().native(), part);
+  });
+}
+
+bool is_lock(const fs::directory_entry& entry) {
+  std::error_code ignored;
+  return entry.path().extension() == lock_suffix && entry.file_size(ignored) == 0;
+}
+
 }  // namespace
 
 RowCache::RowCache(const std::string& folder)
@@ -99,7 +123,7 @@ Splits RowCache::find_or_prepare(const std::string& key, const std::function<Spl
   if (folder_.empty()) return prepare();
   const Path path = folder_ / key;
   if (std::optional<Splits> found = read_entry(path)) return *found;
-  const FileLock lock(::open((path.native() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  const FileLock lock(::open((path.native() + lock_suffix).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (std::optional<Splits> found = read_entry(path)) return *found;
   remove_unused();
   Splits splits = prepare();
@@ -115,11 +139,10 @@ Splits RowCache::find_or_prepare(const std::string& key, const std::function<Spl
 
 /// A job that still has an entry mapped is not disturbed by its removal.
 void RowCache::remove_unused() const {
-  static const std::regex ours(R"(\.?[0-9a-f]{64}(\..*)?)");
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
     const bool is_old = entry.last_write_time(ignored) < fs::file_time_type::clock::now() - time_kept;
-    if (is_old && std::regex_match(entry.path().filename().native(), ours)) fs::remove_all(entry, ignored);
+    if (is_old && (is_entry(entry) || is_lock(entry))) fs::remove_all(entry, ignored);
   }
 }
 

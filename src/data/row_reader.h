@@ -16,6 +16,11 @@ struct RowSpan {
   int64_t line = 1;
   /// The bytes before it on that line.
   int64_t indent = 0;
+  /// From 0. Set only where rows share a line, and are therefore named by this.
+  std::optional<int64_t> index;
+
+  /// What `Origins` counts.
+  [[nodiscard]] int64_t number() const { return index ? *index + 1 : line; }
 };
 
 /// One format of text. It finds rows quickly and in turn, so that they can then be parsed on all cores.
@@ -30,6 +35,8 @@ class RowReader {
 
   /// Sentences for the user, on what it had to guess.
   std::vector<std::string> notes;
+  /// Whether its rows have an `index`.
+  bool is_indexed = false;
 };
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";

@@ -21,14 +21,13 @@ double bytes_in(const std::vector<Path>& files) {
   return bytes;
 }
 
-/// Evenly spaced rows of about this many bytes in all, and the longest. Counts all the file's rows into `found`.
-std::vector<RowSpan> sample_of(RowFile& file, int64_t bytes, int64_t& found) {
+/// Every so many of the rows that `next` gives, up to `widest_stride` apart, and the longest.
+std::vector<RowSpan> sample_of(const std::function<std::optional<RowSpan>()>& next, int64_t widest_stride) {
   constexpr size_t least_rows = 32;
   const auto length = [](const RowSpan& row) { return row.text.size(); };
-  const int64_t widest_stride = file.text_bytes() / bytes;
   std::vector<RowSpan> kept;
   RowSpan longest;
-  for (int64_t index = 0, stride = 1; const std::optional<RowSpan> row = file.next(); ++index, ++found) {
+  for (int64_t index = 0, stride = 1; const std::optional<RowSpan> row = next(); ++index) {
     if (length(*row) > length(longest)) longest = *row;
     if (index % stride != 0) continue;
     if (kept.size() >= 2 * least_rows && kept.size() % 2 == 0 && 2 * stride <= widest_stride) {
@@ -51,19 +50,63 @@ RowStream::RowStream(Reading reading, Origins earlier)
 }
 
 void RowStream::visit(const Make& make, const Take& take) {
-  const std::vector<Path>& all = reading_.files;
-  std::vector<Path> files(reading_.sample_bytes > 0 ? std::min(all.size(), most_sampled_files) : all.size());
-  for (size_t i = 0; i < files.size(); ++i) files[i] = all[i * all.size() / files.size()];
-  for (const Path& path : files) visit_file(path, reading_.sample_bytes / std::ssize(files), make, take);
-  if (found_ == 0) throw InputError(fmt::format("{}: has no rows.", reading_.name), "Check that it is the right file.");
-  data_.thinning = static_cast<double>(found_) / static_cast<double>(visited_) * (bytes_in(all) / bytes_in(files));
+  double unread_factor = 1;
+  if (reading_.is_sliced()) {
+    visit_slices(make, take);
+  } else {
+    unread_factor = visit_files(make, take);
+  }
+  if (found_ == 0) {
+    throw InputError(fmt::format("{}: has no rows{}.", reading_.name, reading_.is_sliced() ? " in that slice" : ""),
+                     reading_.is_sliced() ? "Widen the slice." : "Check that it is the right file.");
+  }
+  data_.thinning = static_cast<double>(found_) / static_cast<double>(visited_) * unread_factor;
   note_skipped();
   note_missing_columns();
 }
 
-void RowStream::visit_file(const Path& path, int64_t sample_bytes, const Make& make, const Take& take) {
-  RowFile file(path, reading_.columns.known_names(), reading_.scratch);
-  data_.origins.files.push_back({path, data_.origins.all_lines});
+void RowStream::visit_slices(const Make& make, const Take& take) {
+  std::span<const Path> rest = reading_.files;
+  for (const auto& [slice, file_count] : reading_.parts) {
+    const std::span<const Path> files = rest.first(file_count);
+    rest = rest.subspan(file_count);
+    const auto [begin, end] = slice.bounds(slice.needs_count() ? count_rows(files) : INT64_MAX);
+    Window window{begin, end - begin};
+    for (const Path& path : files) {
+      if (window.left > 0) visit_file(path, window, reading_.sample_bytes, make, take);
+    }
+  }
+}
+
+double RowStream::visit_files(const Make& make, const Take& take) {
+  const std::vector<Path>& all = reading_.files;
+  std::vector<Path> files(reading_.sample_bytes > 0 ? std::min(all.size(), most_sampled_files) : all.size());
+  for (size_t i = 0; i < files.size(); ++i) files[i] = all[i * all.size() / files.size()];
+  Window window;
+  for (const Path& path : files) visit_file(path, window, reading_.sample_bytes / std::ssize(files), make, take);
+  return bytes_in(all) / bytes_in(files);
+}
+
+RowFile RowStream::open(const Path& path) const {
+  return {path, reading_.columns.known_names(), reading_.options, reading_.scratch};
+}
+
+int64_t RowStream::count_rows(std::span<const Path> files) const {
+  int64_t count = 0;
+  for (const Path& path : files) {
+    if (is_fifo(path)) {
+      throw InputError(fmt::format("{}: is a pipe, whose rows cannot be counted before they are read.", path.string()),
+                       "Save it as a file, or count the slice's bounds in rows from the start.");
+    }
+    for (RowFile file = open(path); file.next();) ++count;
+  }
+  return count;
+}
+
+void RowStream::visit_file(const Path& path, Window& window, int64_t sample_bytes, const Make& make, const Take& take) {
+  if (found_ == reading_.most_rows) return;
+  RowFile file = open(path);
+  data_.origins.files.push_back({path, data_.origins.all_lines, file.is_indexed()});
   for (const std::string& note : file.notes()) {
     data_.notes.push_back(reading_.files.size() > 1 ? fmt::format("{}: {}", path.string(), note) : note);
   }
@@ -75,10 +118,19 @@ void RowStream::visit_file(const Path& path, int64_t sample_bytes, const Make& m
     visit_rows(file, std::exchange(rows, {}), make, take);
     bytes = 0;
   };
+  while (window.skipped > 0 && file.next()) --window.skipped;
+  const auto next = [&] {
+    const std::optional<RowSpan> row = window.left > 0 && found_ != reading_.most_rows ? file.next() : std::nullopt;
+    if (row) {
+      --window.left;
+      ++found_;
+    }
+    return row;
+  };
   if (sample_bytes > 0) {
-    std::ranges::for_each(sample_of(file, sample_bytes, found_), add_row);
+    std::ranges::for_each(sample_of(next, file.text_bytes() / sample_bytes), add_row);
   } else {
-    for (std::optional<RowSpan> row; found_ != reading_.most_rows && (row = file.next()); ++found_) add_row(*row);
+    while (const std::optional<RowSpan> row = next()) add_row(*row);
   }
   visit_rows(file, rows, make, take);
 }
@@ -87,7 +139,7 @@ void RowStream::visit_rows(const RowFile& file, std::span<const RowSpan> rows, c
   const int64_t lines_before = data_.origins.files.back().lines_before;
   std::vector<std::optional<InputError>> faults(rows.size());
   parallel_for_each(std::ssize(rows), [&](int64_t i) {
-    const int64_t line = lines_before + rows[i].line;
+    const int64_t line = lines_before + rows[i].number();
     bool is_parsed = false;
     try {
       Json row = file.parse(rows[i]);
@@ -103,11 +155,15 @@ void RowStream::visit_rows(const RowFile& file, std::span<const RowSpan> rows, c
       const InputError fault(error.problem(), error.remedy().empty() ? fix : error.remedy());
       faults[i] = is_parsed ? fault.at(data_.origins.place(line)) : fault;
       const bool is_skipped = reading_.bad_rows == BadRows::skip || dynamic_cast<const UnusableRow*>(&error) != nullptr;
-      if (!is_skipped) throw InputError(*faults[i]);
+      if (is_skipped) return;
+      // What the reader had to guess, such as the sheet, may be the cause.
+      std::string remedy = faults[i]->remedy();
+      for (const std::string& note : file.notes()) remedy += "\n" + note;
+      throw InputError(faults[i]->problem(), remedy);
     }
   });
   for (size_t i = 0; i < rows.size(); ++i, ++visited_) {
-    data_.origins.all_lines = std::max(data_.origins.all_lines, lines_before + rows[i].line);
+    data_.origins.all_lines = std::max(data_.origins.all_lines, lines_before + rows[i].number());
     if (!faults[i]) {
       take(i);
     } else if (++skipped_; first_skipped_.size() < max_listed_rows) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -10,7 +11,7 @@
 #include "core/error.h"
 #include "data/columns.h"
 #include "data/dataset.h"
-#include "data/row_file.h"
+#include "data/sources.h"
 
 namespace burnish {
 
@@ -37,6 +38,13 @@ struct Reading {
   std::optional<int64_t> most_rows;
   /// See Source.
   std::optional<int64_t> samples;
+  /// See Selection. With none, all rows are read.
+  std::vector<SplitPart> parts;
+  FileOptions options;
+
+  [[nodiscard]] bool is_sliced() const {
+    return std::ranges::any_of(parts, [](const SplitPart& part) { return !part.slice.is_whole(); });
+  }
 };
 
 /// Takes rows from their files to their tokens, a few at a time.
@@ -63,9 +71,20 @@ class RowStream {
   static constexpr size_t most_at_once = 1024;
   using Make = std::function<void(size_t slot, const Json& row, int64_t line)>;
   using Take = std::function<void(size_t slot)>;
+  /// How many rows are yet to be passed over, and how many to be read after those.
+  struct Window {
+    int64_t skipped = 0;
+    int64_t left = INT64_MAX;
+  };
 
   void visit(const Make& make, const Take& take);
-  void visit_file(const Path& path, int64_t sample_bytes, const Make& make, const Take& take);
+  void visit_slices(const Make& make, const Take& take);
+  /// Visits whole files, or a few of them for a sample. Returns by how much all the files are larger than those.
+  double visit_files(const Make& make, const Take& take);
+  [[nodiscard]] RowFile open(const Path& path) const;
+  [[nodiscard]] int64_t count_rows(std::span<const Path> files) const;
+  /// Visits the rows of a file that are in the window, and moves that on to the next file.
+  void visit_file(const Path& path, Window& window, int64_t sample_bytes, const Make& make, const Take& take);
   void visit_rows(const RowFile& file, std::span<const RowSpan> rows, const Make& make, const Take& take);
   void note_skipped();
   void note_missing_columns();

@@ -4,30 +4,29 @@
 #include <regex>
 
 #include <fmt/format.h>
-#include <fnmatch.h>
-#include <glob.h>
-#include <unistd.h>
+#include <fmt/ranges.h>
 
 #include "core/strings.h"
-#include "data/file_names.h"
-#include "io/hub_dataset.h"
+#include "data/dataset_folder.h"
+#include "data/local_files.h"
 
 namespace burnish {
 namespace {
 
 namespace fs = std::filesystem;
-using Names = std::vector<std::string>;
 
-enum class Kind { file, pattern, folder, hub };
+enum class Kind { files, listed_files, folder, hub };
 
-Kind kind_of(const std::string& name) {
+Kind kind_of(const Source& source) {
+  const std::string& name = source.name;
+  if (name.empty() && !source.data_files.empty()) return Kind::listed_files;
   if (name.empty()) {
     throw InputError("no data set is named.", "Pass --dataset_name with a file, a folder or a name on the hub.");
   }
   std::error_code ignored;
   const Path path = name;
-  if (fs::exists(path, ignored)) return fs::is_directory(path, ignored) ? Kind::folder : Kind::file;
-  if (name.find_first_of("*?[") != std::string::npos) return Kind::pattern;
+  if (fs::is_directory(path, ignored)) return Kind::folder;
+  if (fs::exists(path, ignored) || has_wildcards(name)) return Kind::files;
   static const std::regex hub_name(R"(\w[\w.-]{0,95}/\w[\w.-]{0,95})");
   if (std::regex_match(name, hub_name) && !is_data_file(path) && !fs::is_directory(path.parent_path(), ignored)) {
     return Kind::hub;
@@ -36,106 +35,103 @@ Kind kind_of(const std::string& name) {
                    "Check the path. A data set on the hub is named OWNER/NAME.");
 }
 
-std::vector<Path> files_matching(const std::string& pattern) {
-  glob_t found{};
-  ::glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found);
-  std::vector<Path> files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  ::globfree(&found);
-  std::erase_if(files, [](const Path& file) { return is_directory(file); });
-  std::ranges::sort(files);
-  if (files.empty()) throw InputError(fmt::format("no file matches {}.", in_quotes(pattern)), "Check the pattern.");
+/// A name may have brackets without being a pattern.
+std::vector<Path> paths_named(const std::string& pattern) {
+  std::error_code ignored;
+  return fs::exists(pattern, ignored) ? std::vector<Path>{pattern} : files_matching(pattern);
+}
+
+FileNames files_named(const FileNames& patterns) {
+  FileNames files;
+  for (const std::string& pattern : patterns) {
+    const std::vector<Path> found = paths_named(pattern);
+    if (found.empty()) throw InputError(fmt::format("no file matches {}.", in_quotes(pattern)), "Check the pattern.");
+    files.insert(files.end(), found.begin(), found.end());
+  }
   return files;
 }
 
-Names names_in(const Path& folder) {
-  constexpr int deepest = 3;
-  Names names;
-  std::error_code error;
-  using Options = fs::directory_options;
-  fs::recursive_directory_iterator entry(folder, Options::follow_directory_symlink, error);
-  for (; !error && entry != fs::end(entry); entry.increment(error)) {
-    const Path name = entry->path().lexically_relative(folder);
-    if (std::error_code dangling; !entry->is_directory(dangling)) names.push_back(name);
-    if (entry.depth() == deepest || name.filename().native().starts_with('.') ||
-        ::access(entry->path().c_str(), R_OK) != 0)
-      entry.disable_recursion_pending();
+void refuse_unused_options(const Source& source, Kind kind) {
+  const bool has_folder = kind == Kind::folder || kind == Kind::hub;
+  const bool names_part = (!source.config.empty() && source.config != "default") || !source.data_dir.empty() ||
+                          (kind == Kind::files && !source.data_files.empty());
+  if (!has_folder && names_part) {
+    throw InputError(fmt::format("{} is no folder, and so has no configurations.", source.title()),
+                     "Leave out dataset_config, data_dir and data_files.");
   }
-  if (error) {
-    throw InputError(fmt::format("{}: cannot be read: {}.", folder.string(), error.message()),
-                     "Check its permissions.");
+  if (kind != Kind::hub && !source.revision.empty()) {
+    throw InputError(fmt::format("{} is not on the hub, and so has no revisions.", source.title()),
+                     "Leave out dataset_revision, or give it only to the entries of datasets that are on the hub.");
   }
-  return names;
 }
 
-Names within_config(Names names, const Source& source) {
-  if (source.config.empty()) return names;
-  Names kept = names;
-  std::erase_if(
-      kept, [&](const std::string& name) { return ("/" + name).find("/" + source.config + "/") == std::string::npos; });
-  if (!kept.empty()) return kept;
-  if (source.config == "default") return names;
-  throw InputError(fmt::format("{}: has no folder for the configuration {}. It holds {}.", source.name,
-                               in_quotes(source.config), listed(names)),
-                   "Give dataset_config the name of the folder that has its files.");
+[[noreturn]] void reject_split(const Source& source, const std::string& split, const FolderSplits& layout) {
+  FileNames splits;
+  FileNames files;
+  for (const auto& [name, own] : layout.splits) {
+    splits.push_back(name);
+    files.insert(files.end(), own.begin(), own.end());
+  }
+  throw NoSuchSplit(fmt::format("{}: has no file for the split {}.", source.title(), in_quotes(split)),
+                    files.empty() ? "It holds no data files."
+                                  : fmt::format("It holds {}. Its splits are {}.", listed(files), listed(splits)));
 }
 
-Names choose(Names names, const Source& source, bool takes_unnamed, bool is_local) {
-  std::erase_if(names, [](const std::string& name) { return !is_data_file(name); });
-  std::ranges::sort(names);
-  names = within_config(std::move(names), source);
-  Names chosen;
-  if (!source.patterns.empty()) {
-    std::ranges::copy_if(names, std::back_inserter(chosen), [&](const std::string& name) {
-      return std::ranges::any_of(source.patterns, [&](const std::string& pattern) {
-        return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-      });
-    });
+FileNames files_of(const Source& source, const FolderSplits& layout, const std::string& split, bool takes_unnamed) {
+  FileNames files;
+  if (split == "all") {
+    for (const auto& [name, own] : layout.splits) files.insert(files.end(), own.begin(), own.end());
   } else {
-    // In a folder of the user's, JSON at the top beats whatever else lies about.
-    Names top = is_local ? names : Names();
-    std::erase_if(top, [](const Path& name) { return name.has_parent_path() || !is_json_file(name); });
-    chosen = files_of_split(top, source.split, takes_unnamed, source.name);
-    if (chosen.empty()) chosen = files_of_split(names, source.split, takes_unnamed, source.name);
+    files = layout.files_of(split);
   }
-  if (!chosen.empty()) return chosen;
-  const std::string wanted = source.patterns.empty() ? "the split " + in_quotes(source.split) : listed(source.patterns);
-  throw NoSuchSplit(fmt::format("{}: has no file for {}.", source.name, wanted),
-                    fmt::format("It holds {}.", names.empty() ? "no data files" : listed(names)));
+  if (files.empty() && takes_unnamed && !layout.names_splits) files = layout.files_of("train");
+  if (files.empty()) reject_split(source, split, layout);
+  return files;
 }
 
 }  // namespace
 
-bool Source::has_splits() const {
-  const Kind kind = kind_of(name);
-  return kind == Kind::folder || kind == Kind::hub;
+std::string Source::title() const {
+  if (!name.empty() || data_files.empty()) return name;
+  const FileNames* own = find_split(data_files, split);
+  return fmt::to_string(fmt::join(own != nullptr ? *own : data_files[0].second, " + "));
 }
+
+bool Source::has_splits() const { return kind_of(*this) != Kind::files; }
 
 std::vector<Path> Source::local_paths() const {
-  if (std::error_code ignored; fs::exists(name, ignored)) return {name};
-  try {
-    return files_matching(name);
-  } catch (const InputError&) {
-    return {};
+  if (!name.empty()) return paths_named(name);
+  std::vector<Path> paths;
+  for (const auto& [own_split, patterns] : data_files) {
+    for (const std::string& pattern : patterns) std::ranges::copy(paths_named(pattern), std::back_inserter(paths));
   }
+  return paths;
 }
 
-std::vector<Path> Source::files(bool takes_unnamed) const {
-  takes_unnamed = takes_unnamed || split == "train";
-  const Kind kind = kind_of(name);
-  if (kind == Kind::hub) {
-    const auto pick = [&](Names names) { return choose(std::move(names), *this, takes_unnamed, /*is_local=*/false); };
-    return fetch_dataset(name, "main", pick, HubSettings::from_environment(), progress);
+Selection Source::select(bool takes_unnamed) const {
+  const Kind kind = kind_of(*this);
+  refuse_unused_options(*this, kind);
+  const std::vector<Slice> slices = parse_slices(split);
+  Selection selection{.options = options};
+  std::optional<DatasetFolder> folder;
+  FolderSplits layout{.names_splits = kind != Kind::files};
+  if (kind == Kind::files) {
+    layout.splits = {{"train", files_named({name})}};
+  } else if (kind == Kind::listed_files) {
+    for (const auto& [own_split, patterns] : data_files) layout.splits.emplace_back(own_split, files_named(patterns));
+  } else {
+    layout = folder.emplace(*this, /*is_on_hub=*/kind == Kind::hub).lay_out(selection);
   }
-  if (kind == Kind::folder) {
-    std::vector<Path> paths;
-    for (const std::string& file : choose(names_in(name), *this, takes_unnamed, /*is_local=*/true))
-      paths.push_back(Path(name) / file);
-    return paths;
+  // Files that are listed under no split are as unnamed as those of a folder.
+  if (data_files.size() == 1 && data_files[0].first == "train") layout.names_splits = false;
+
+  for (const Slice& slice : slices) {
+    const FileNames names = files_of(*this, layout, slice.split, takes_unnamed || kind == Kind::files);
+    const std::vector<Path> files = folder ? folder->fetch(names) : std::vector<Path>(names.begin(), names.end());
+    selection.files.insert(selection.files.end(), files.begin(), files.end());
+    selection.parts.push_back({slice, files.size()});
   }
-  if ((!config.empty() && config != "default") || !patterns.empty()) {
-    throw InputError(fmt::format("{} is no folder, and so has no configurations.", name), "Leave out dataset_config.");
-  }
-  return kind == Kind::file ? std::vector<Path>{name} : files_matching(name);
+  return selection;
 }
 
 }  // namespace burnish

@@ -30,6 +30,9 @@ struct DataRequest {
   DownloadProgress downloads;
   /// Told what is about to take a while.
   std::function<void(std::string_view)> note;
+  /// Told which files each split is read from, and which were left out.
+  std::function<void(std::string_view)> tell;
+  std::function<void(std::string_view)> warn;
 };
 
 /// Where the rows of any method come from.
@@ -48,6 +51,8 @@ struct SplitOptions {
   std::optional<int64_t> max_samples;
   bool skip_bad_rows = false;
   std::string dataset_cache_dir;
+  std::string dataset_revision;
+  FileOptions files;
 
   /// Opens the section "Data".
   void declare(OptionTable& table);
@@ -93,7 +98,9 @@ struct PlainSource {
   std::vector<std::string> columns;
 
   void declare(OptionTable& table, std::string help);
-  [[nodiscard]] Reading reading(const DownloadProgress& downloads) const;
+  [[nodiscard]] Reading reading(const DataRequest& request) const;
+  /// Whether a split is named, though the source is a file and has none.
+  [[nodiscard]] bool ignores_split() const;
 };
 
 }  // namespace burnish

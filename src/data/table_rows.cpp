@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "data/cells.h"
+#include "data/row_json.h"
 
 namespace burnish {
 namespace {
@@ -82,6 +83,20 @@ bool is_padded(std::string_view rest, char separator) {
   return separator != '\n';
 }
 
+/// Whether a record of TSV that goes on over several lines reads as well as one row on each. Two stray quotes then make
+/// one cell of all between them. A writer that quotes every cell leaves no such doubt, nor does a line indented by a
+/// tab.
+bool may_be_several_rows(const Record& record, size_t columns) {
+  const auto is_quoted = [](std::string_view cell) { return cell.starts_with('"'); };
+  if (record.text.find('\n') == std::string_view::npos || std::ranges::all_of(record.cells, is_quoted)) return false;
+  for (std::string_view rest = record.text; !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    if (line.empty()) continue;
+    if (line.starts_with('\t') || std::cmp_not_equal(std::ranges::count(line, '\t') + 1, columns)) return false;
+  }
+  return true;
+}
+
 /// A table holds messages as JSON, in a cell that may also be plain text.
 Json value_of(const std::string& name, std::string text) {
   static const std::set<std::string> lists = {"messages", "conversations", "history"};
@@ -101,13 +116,13 @@ Json value_of(const std::string& name, std::string text) {
     throw InputError(fmt::format("{} holds messages as Python prints them, which is not JSON.", in_quotes(name)),
                      "Write that column with json.dumps, or save the rows as JSON Lines or Parquet.");
   }
-  return parse_json(text, fmt::format("in {}", in_quotes(name)), 1, ManyKeys::refuse);
+  return parse_row_json(text, fmt::format("in {}", in_quotes(name)), 1);
 }
 
 class TableReader final : public RowReader {
  public:
-  TableReader(std::string_view text, std::string file, std::span<const std::string> columns)
-      : rest_(text), file_(std::move(file)) {
+  TableReader(std::string_view text, std::string file, std::span<const std::string> columns, Numbering numbering)
+      : rest_(text), file_(std::move(file)), numbering_(numbering) {
     find_header(columns);
     std::set<std::string> seen;
     for (const std::string& name : header_.names) {
@@ -144,7 +159,8 @@ class TableReader final : public RowReader {
   Record advance() {
     const std::string_view before = rest_;
     Record record = take_record(rest_, header_.syntax);
-    line_ += std::max<int64_t>(std::ranges::count(before.substr(0, before.size() - rest_.size()), '\n'), 1);
+    const int64_t breaks = std::ranges::count(before.substr(0, before.size() - rest_.size()), '\n');
+    line_ += numbering_ == Numbering::lines ? std::max<int64_t>(breaks, 1) : 1;
     return record;
   }
 
@@ -182,6 +198,12 @@ class TableReader final : public RowReader {
       throw InputError("a cell opens a quote that does not close at its end.",
                        R"(Inside a quoted cell, write " as "". If the file is cut short, copy it again.)");
     }
+    if (header_.syntax.separator == '\t' && may_be_several_rows(record, names.size())) {
+      throw InputError(
+          fmt::format("a quote opens a cell that goes on over {}, each of which also reads as a row of its own.",
+                      counted(std::ranges::count(record.text, '\n') + 1, "line")),
+          R"(If the quote is text, put its cell in quotes and write it as "". If not, put every cell of the row in quotes.)");
+    }
     while (record.cells.size() > names.size() && cell_text(record.cells.back()).empty()) record.cells.pop_back();
     if (record.cells.size() != names.size()) {
       throw InputError(
@@ -199,6 +221,7 @@ class TableReader final : public RowReader {
 
   std::string_view rest_;
   std::string file_;
+  Numbering numbering_;
   int64_t line_ = 1;
   Header header_;
   bool is_fenced_ = false;
@@ -206,8 +229,9 @@ class TableReader final : public RowReader {
 
 }  // namespace
 
-std::unique_ptr<RowReader> table_rows(std::string_view text, std::string file, std::span<const std::string> columns) {
-  return std::make_unique<TableReader>(text, std::move(file), columns);
+std::unique_ptr<RowReader> table_rows(std::string_view text, std::string file, std::span<const std::string> columns,
+                                      Numbering numbering) {
+  return std::make_unique<TableReader>(text, std::move(file), columns, numbering);
 }
 
 bool starts_like_table(std::string_view text, std::span<const std::string> columns) {

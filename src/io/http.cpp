@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <cstdlib>
+#include <ctime>
 #include <exception>
 #include <filesystem>
 #include <utility>
@@ -57,7 +59,10 @@ struct Transfer {
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
     response.status = static_cast<int>(status);
     for (curl_header* header = nullptr; (header = curl_easy_nextheader(handle, CURLH_HEADER, -1, header)) != nullptr;) {
-      response.headers[lower_case(header->name)] = header->value;
+      const std::string name = lower_case(header->name);
+      // These are lists, which a server may spread over several lines.
+      const bool goes_on = header->index > 0 && (name == "link" || name == "ratelimit");
+      response.headers[name] = goes_on ? response.headers[name] + ", " + header->value : header->value;
     }
   }
 
@@ -92,6 +97,15 @@ struct Transfer {
 std::string HttpResponse::header(std::string_view name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? "" : found->second;
+}
+
+std::chrono::seconds HttpResponse::retry_after() const {
+  const std::string value = header("retry-after");
+  int64_t seconds = 0;
+  const char* const end = std::to_address(value.end());
+  if (std::from_chars(value.data(), end, seconds).ptr != end)
+    seconds = curl_getdate(value.c_str(), nullptr) - std::time(nullptr);
+  return std::chrono::seconds(std::max<int64_t>(seconds, 0));
 }
 
 HttpClient::HttpClient() : handle_(curl_easy_init(), curl_easy_cleanup) {

@@ -27,6 +27,8 @@ struct HttpResponse {
   [[nodiscard]] bool ok() const { return status >= 200 && status < 300; }
   /// Empty when there is none.
   [[nodiscard]] std::string header(std::string_view name) const;
+  /// What Retry-After asks for, as seconds or as a date. Zero without it.
+  [[nodiscard]] std::chrono::seconds retry_after() const;
 };
 
 struct HttpRequest {

@@ -52,7 +52,12 @@ std::set<std::string> parts_of(const Path& snapshot, const std::string& file) {
 std::optional<Path> whole_snapshot(const ModelRequest& request, const HubCache& cache) {
   const auto commit = cache.commit_of(request.revision);
   if (!commit) return std::nullopt;
-  const auto has = [&](std::string_view file) { return cache.has(*commit, file); };
+  const Listing listing = cache.listing_of(*commit).value_or(Listing());
+  const auto has = [&](std::string_view file) {
+    const auto listed = listing.files.find(file);
+    const auto blob = listed == listing.files.end() ? std::nullopt : listed->second.blob();
+    return blob ? cache.has(*commit, file, *blob) : cache.has(*commit, file);
+  };
   const auto is_absent = [&](std::string_view file) { return cache.is_absent(*commit, file); };
   const Path snapshot = cache.snapshot(*commit);
 
@@ -82,7 +87,7 @@ class SnapshotDownload {
   Path run() {
     check_has_model();
     for (const std::string_view file : companions) fetch_if_listed(file);
-    for (const std::string& file : listing_.files) {
+    for (const auto& [file, entry] : listing_.files) {
       if (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja")) snapshot_.fetch(file);
     }
     // What `whole_snapshot` looks for comes after the rest, so that an interrupted download never passes for whole.
@@ -163,8 +168,9 @@ Path model_folder(const ModelRequest& request, const HubSettings& settings) {
                     in_quotes(request.name), settings.cache.string()),
         "Run once with HF_HUB_OFFLINE unset to download it.");
   }
-  std::optional<Listing> listing = cached ? list_if_prompt(settings, {request.name}, request.revision)
-                                          : HubClient(settings, {request.name}).list(request.revision);
+  std::optional<Listing> listing = cached
+                                       ? list_if_prompt(settings, {request.name}, request.revision)
+                                       : HubClient(settings, {request.name}, request.progress).list(request.revision);
   return listing ? SnapshotDownload(request, settings, std::move(*listing)).run() : *cached;
 }
 

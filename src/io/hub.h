@@ -10,8 +10,10 @@
 
 namespace burnish {
 
-/// Called now and then while a file downloads, and once with `done == total`.
+/// Called now and then while a file downloads, and once with `done == total`. Before a pause that the hub asks for, it
+/// gets the repository's name, the seconds as `done`, and `hub_pause` as `total`.
 using DownloadProgress = std::function<void(std::string_view file, int64_t done, int64_t total)>;
+constexpr int64_t hub_pause = -1;
 
 struct ModelRequest {
   /// A folder, or a hub name such as "HuggingFaceTB/SmolLM2-135M-Instruct".

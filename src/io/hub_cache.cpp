@@ -18,8 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_hex(std::string_view text, size_t digits) {
-  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+Digest start_digest(const Blob& blob) {
+  require(is_hash(blob.id), "a download has a hash to be checked by");
+  const bool is_gits = is_commit(blob.id);
+  Digest digest(is_gits ? Digest::Kind::sha1 : Digest::Kind::sha256);
+  if (is_gits) digest.add(fmt::format("blob {}{}", blob.size, '\0'));
+  return digest;
 }
 
 [[noreturn]] void cannot_store(const Path& path, int code) {
@@ -44,8 +48,6 @@ std::string folder_name(const Repository& repository) {
 
 }  // namespace
 
-bool is_commit(std::string_view revision) { return is_hex(revision, 40); }
-
 HubCache::HubCache(const Path& root, const Repository& repository)
     : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_name(repository)) {}
 
@@ -61,12 +63,16 @@ std::optional<std::string> HubCache::commit_of(const std::string& revision) cons
   return is_commit(commit) ? std::optional(commit) : std::nullopt;
 }
 
-std::optional<Listing> HubCache::listing_of(const std::string& revision) const {
-  Listing listing{.commit = commit_of(revision).value_or("")};
-  if (listing.commit.empty()) return std::nullopt;
-  std::ifstream names(folder_ / ".burnish" / listing.commit);
-  if (!names) return std::nullopt;
-  for (std::string name; std::getline(names, name, '\0') && stays_inside(name);) listing.files.insert(name);
+std::optional<Listing> HubCache::listing_of(const std::string& commit) const {
+  return Listing::from_cache_file(folder_ / "trees" / (commit + ".json"), commit);
+}
+
+Listing HubCache::downloaded_files(const std::string& commit) const {
+  Listing listing{.commit = commit};
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshot(commit), ignored)) {
+    if (entry.is_regular_file(ignored)) listing.files[entry.path().lexically_relative(snapshot(commit))];
+  }
   return listing;
 }
 
@@ -84,13 +90,20 @@ bool HubCache::has(const std::string& commit, std::string_view file) const {
   return fs::is_regular_file(snapshot(commit) / file, ignored);
 }
 
+bool HubCache::has(const std::string& commit, std::string_view file, const Blob& blob) const {
+  std::error_code ignored;
+  const Path name = snapshot(commit) / file;
+  if (!std::cmp_equal(fs::file_size(name, ignored), blob.size)) return false;
+  return !fs::is_symlink(name, ignored) || fs::read_symlink(name, ignored).filename() == blob.id;
+}
+
 bool HubCache::is_absent(const std::string& commit, std::string_view file) const {
   std::error_code ignored;
   return fs::exists(folder_ / ".no_exist" / commit / file, ignored);
 }
 
 void HubCache::link(const std::string& commit, const std::string& file, const Blob& blob) const {
-  if (has(commit, file)) return;
+  if (has(commit, file, blob)) return;
   const Path name = snapshot(commit) / file;
   make_folder(name.parent_path());
   std::error_code error;
@@ -109,16 +122,14 @@ void HubCache::record_revision(const std::string& revision, const std::string& c
   write_file(file, commit);
 }
 
-void HubCache::record_listing(const std::string& revision, const Listing& listing) const {
-  const Path file = folder_ / ".burnish" / listing.commit;
-  if (::access(folder_.c_str(), W_OK) == 0 && !fs::exists(file)) {
-    const FileLock held = lock("refs");
-    std::string names;
-    for (const std::string& name : listing.files) names += name + '\0';
-    make_folder(file.parent_path());
-    write_file(file, names);
-  }
-  record_revision(revision, listing.commit);
+void HubCache::record_listing(const Listing& listing) const {
+  // Without its hashes, it would stand in for good for the one that a token or another endpoint gets.
+  if (!std::ranges::all_of(listing.files, [](const auto& file) { return file.second.blob().has_value(); })) return;
+  std::error_code ignored;
+  fs::create_directories(folder_ / "trees", ignored);
+  if (::access((folder_ / "trees").c_str(), W_OK) != 0) return;
+  const FileLock held = lock("refs");
+  write_file(folder_ / "trees" / (listing.commit + ".json"), listing.to_cache_file());
 }
 
 void HubCache::record_absent(const std::string& commit, std::string_view file) const {
@@ -132,23 +143,18 @@ PartialBlob::PartialBlob(Path destination, Blob blob)
     : destination_(std::move(destination)),
       path_(destination_.string() + ".incomplete"),
       blob_(std::move(blob)),
-      descriptor_(open_in_cache(path_, O_RDWR | O_APPEND)) {
-  restart_digest();
+      descriptor_(open_in_cache(path_, O_RDWR | O_APPEND)),
+      digest_(start_digest(blob_)) {
   std::vector<char> piece(1 << 20);
   for (ssize_t count = 0; (count = ::read(descriptor_, piece.data(), piece.size())) > 0; size_ += count) {
-    if (digest_) digest_->add(std::string_view(piece.data(), count));
+    digest_.add(std::string_view(piece.data(), count));
   }
 }
 
 PartialBlob::~PartialBlob() { ::close(descriptor_); }
 
-void PartialBlob::restart_digest() {
-  if (is_hex(blob_.id, 64)) digest_.emplace(Digest::Kind::sha256);
-  if (is_hex(blob_.id, 40)) digest_.emplace(Digest::Kind::sha1).add(fmt::format("blob {}{}", blob_.size, '\0'));
-}
-
 void PartialBlob::append(std::string_view bytes) {
-  if (digest_) digest_->add(bytes);
+  digest_.add(bytes);
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
@@ -161,11 +167,11 @@ void PartialBlob::append(std::string_view bytes) {
 void PartialBlob::clear() {
   if (::ftruncate(descriptor_, 0) != 0) cannot_store(path_, errno);
   size_ = 0;
-  restart_digest();
+  digest_ = start_digest(blob_);
 }
 
 bool PartialBlob::commit() {
-  if (size_ != blob_.size || (digest_ && std::move(*digest_).finish() != blob_.id)) {
+  if (size_ != blob_.size || std::move(digest_).finish() != blob_.id) {
     clear();
     return false;
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <regex>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -15,7 +17,8 @@ namespace burnish {
 namespace {
 
 constexpr size_t max_listing_bytes = 64 << 20;
-constexpr int64_t max_wait_seconds = 60;
+/// The hub counts requests in windows of five minutes.
+constexpr std::chrono::minutes longest_pause{10};
 constexpr const char* check_endpoint = "Check HF_ENDPOINT, and whether a proxy or a sign-in page answers in its place.";
 
 std::optional<int64_t> as_count(std::string_view text) {
@@ -31,51 +34,110 @@ std::string bare_tag(std::string tag) {
   return tag;
 }
 
-std::optional<Listing> parse_listing(std::string_view body) {
-  try {
-    const Json json = parse_json(body, "listing");
-    Listing listing{.commit = field<std::string>(json, "sha")};
-    if (!is_commit(listing.commit) || !has(json, "siblings")) return std::nullopt;
-    for (const Json& sibling : json["siblings"]) {
-      if (auto name = field<std::string>(sibling, "rfilename"); stays_inside(name))
-        listing.files.insert(std::move(name));
-    }
-    return listing;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
+/// The first group of each match in a header. Its length is bounded, since std::regex recurses on it.
+std::vector<std::string> captures(const HttpResponse& response, const char* header, const std::regex& pattern) {
+  const std::string value = response.header(header).substr(0, 8192);
+  return {std::sregex_token_iterator(value.begin(), value.end(), pattern, 1), std::sregex_token_iterator()};
+}
+
+/// `RateLimit: "api";r=0;t=55` says that no request remains for 55 seconds. It is on every response, and so explains
+/// only a 429.
+std::chrono::seconds pause_asked_by(const HttpResponse& response) {
+  static const std::regex used_up(R"(;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d{1,9}))");
+  std::chrono::seconds pause = response.retry_after();
+  if (response.status != 429) return pause;
+  // The seconds are rounded down.
+  for (const std::string& seconds : captures(response, "ratelimit", used_up))
+    pause = std::max(pause, std::chrono::seconds(std::stoll(seconds) + 1));
+  return pause;
+}
+
+/// Empty on the last page. Only the query is taken, since a mirror may pass on the hub's own address, and the token
+/// must go to no other host than the endpoint.
+std::string query_of_next_page(const HttpResponse& response) {
+  static const std::regex next(R"(<([^>]*)>\s*;\s*rel\s*=\s*"?next\b)");
+  const std::vector<std::string> links = captures(response, "link", next);
+  if (links.empty()) return "";
+  const size_t query = links[0].find('?');
+  if (query == std::string::npos) throw InputError("the next page has no query.");
+  return links[0].substr(query);
 }
 
 }  // namespace
 
-HubClient::HubClient(HubSettings settings, const Repository& repository)
+HubClient::HubClient(HubSettings settings, const Repository& repository, DownloadProgress progress)
     : settings_(std::move(settings)),
       repository_(repository.name),
       is_dataset_(repository.kind == Repository::Kind::dataset),
-      path_((is_dataset_ ? "datasets/" : "") + repository_) {}
+      path_((is_dataset_ ? "datasets/" : "") + repository_),
+      cache_(settings_.cache, repository),
+      progress_(std::move(progress)) {}
 
 Listing HubClient::list(const std::string& revision) {
+  if (auto cached = is_commit(revision) ? cache_.listing_of(revision) : std::nullopt) return std::move(*cached);
   std::string body;
-  const HttpRequest request{.url = fmt::format("{}/api/{}{}/revision/{}", settings_.endpoint,
-                                               is_dataset_ ? "" : "models/", path_, url_encoded(revision)),
-                            .receive = [&](const HttpResponse&, std::string_view bytes) {
-                              body += bytes;
-                              if (body.size() > max_listing_bytes)
-                                throw Error("the hub's list of files has no end.", check_endpoint);
-                            }};
+  get("revision/" + url_encoded(revision), "revision " + in_quotes(revision), body);
+  try {
+    const Json json = parse_json(body, "the revision");
+    Listing listing{.commit = field<std::string>(json, "sha")};
+    if (!is_commit(listing.commit)) throw InputError("the revision has no commit.");
+    if (auto cached = cache_.listing_of(listing.commit)) return std::move(*cached);
+    if (read_tree(listing)) {
+      cache_.record_listing(listing);
+      return listing;
+    }
+    // Some mirrors have only these names, which the hub itself cuts short for a large repository.
+    if (!has(json, "siblings")) throw InputError("the revision has no files.");
+    for (const Json& sibling : json["siblings"]) {
+      if (const auto name = field<std::string>(sibling, "rfilename"); stays_inside(name)) listing.files[name];
+    }
+    return listing;
+  } catch (const InputError&) {
+    throw Error(fmt::format("{} did not answer with the files of {}.", origin_of(settings_.endpoint), repository_),
+                check_endpoint);
+  }
+}
+
+bool HubClient::read_tree(Listing& listing) {
+  std::set<std::string> asked;
+  // The repository and the commit are known to exist, so a refusal is about the tree alone.
+  const auto is_refusal = [](const HttpResponse& response) {
+    return response.status == 401 || response.status == 403 || response.status == 404 || response.status == 501;
+  };
+  for (std::string query = "?recursive=true&expand=false"; !query.empty();) {
+    if (!asked.insert(query).second) throw InputError("the pages of the tree go round.");
+    std::string page;
+    const HttpResponse response = get("tree/" + listing.commit + query, "list of files", page, is_refusal);
+    if (!response.ok() && asked.size() == 1) return false;
+    listing.add_page(page);
+    query = query_of_next_page(response);
+  }
+  return true;
+}
+
+HttpResponse HubClient::get(const std::string& path, const std::string& subject, std::string& body,
+                            const std::function<bool(const HttpResponse&)>& suffices) {
+  const HttpRequest request{
+      .url = fmt::format("{}/api/{}{}/{}", settings_.endpoint, is_dataset_ ? "" : "models/", path_, path),
+      .receive =
+          [&](const HttpResponse&, std::string_view bytes) {
+            body += bytes;
+            if (body.size() > max_listing_bytes) throw Error("the hub's list of files has no end.", check_endpoint);
+          },
+      .suffices = suffices};
+  HttpResponse response;
   persist([&] {
     body.clear();
-    send(request, "revision " + in_quotes(revision));
+    response = send(request, subject);
   });
-  if (auto listing = parse_listing(body)) return std::move(*listing);
-  throw Error(fmt::format("{} did not answer with the files of {}.", origin_of(settings_.endpoint), repository_),
-              check_endpoint);
+  return response;
 }
 
 Blob HubClient::blob_of(const std::string& commit, const std::string& file) {
   // The hub describes a large file in the redirect to its store, whose own tag is no hash of the content.
   const auto is_described = [](const HttpResponse& response) {
-    return response.headers.contains("x-linked-etag") && response.headers.contains("x-linked-size");
+    return response.status < 400 && response.headers.contains("x-linked-etag") &&
+           response.headers.contains("x-linked-size");
   };
   HttpResponse response;
   persist([&] { response = send({.url = file_url(commit, file), .suffices = is_described}, in_quotes(file)); });
@@ -85,10 +147,11 @@ Blob HubClient::blob_of(const std::string& commit, const std::string& file) {
   };
   const std::string id = bare_tag(either("x-linked-etag", "etag"));
   const auto size = as_count(either("x-linked-size", "content-length"));
-  if (!size || id.empty() || id.starts_with('.') || id != url_encoded(id)) {
-    throw Error(fmt::format("{} gives no usable size and hash for {} of {}.", origin_of(settings_.endpoint),
-                            in_quotes(file), repository_),
-                check_endpoint);
+  if (!size || !is_hash(id)) {
+    throw Error(
+        fmt::format("{} gives no usable size and hash for {} of {}, so a download could not be checked.",
+                    origin_of(settings_.endpoint), in_quotes(file), repository_),
+        "Check HF_ENDPOINT. Or download the files with `hf download --local-dir FOLDER`, and name that folder.");
   }
   return {.id = id, .size = *size};
 }
@@ -136,15 +199,18 @@ HttpResponse HubClient::send(HttpRequest request, const std::string& subject) {
   request.bearer_token = settings_.token;
   request.patience = settings_.patience;
   HttpResponse response = http_.send(request);
-  if (response.ok() || (response.status < 400 && request.suffices && request.suffices(response))) return response;
+  if (response.ok() || (request.suffices && request.suffices(response))) return response;
   if (response.status == 401 || response.status == 403 || response.status == 404) refuse(response, subject);
 
   const std::string problem = fmt::format("{} answers with status {} for {} of {}.", origin_of(settings_.endpoint),
                                           response.status, subject, repository_);
   if (response.status < 500 && response.status != 408 && response.status != 429) throw Error(problem, check_endpoint);
-  asked_to_wait_ =
-      std::chrono::seconds(std::min(as_count(response.header("retry-after")).value_or(0), max_wait_seconds));
-  throw TransientError(problem, "The hub is busy or down. Try again later.");
+  asked_to_wait_ = pause_asked_by(response);
+  if (response.status != 429) throw TransientError(problem, "The hub is busy or down. Try again later.");
+  throw TransientError(
+      problem, fmt::format("Its rate limit is reached. Try again {}{}.",
+                           asked_to_wait_.count() > 0 ? "in " + counted(asked_to_wait_.count(), "second") : "later",
+                           settings_.token.empty() ? ", or set HF_TOKEN, which raises the limit" : ""));
 }
 
 void HubClient::refuse(const HttpResponse& response, const std::string& subject) const {
@@ -177,8 +243,9 @@ void HubClient::persist(const std::function<void()>& attempt, const std::functio
         best = gained();
         failures = 1;
       }
-      if (failures >= settings_.attempts) throw;
+      if (failures >= settings_.attempts || asked_to_wait_ > longest_pause) throw;
     }
+    if (progress_ && asked_to_wait_.count() > 0) progress_(repository_, asked_to_wait_.count(), hub_pause);
     const std::chrono::milliseconds asked = std::exchange(asked_to_wait_, {});
     std::this_thread::sleep_for(std::max(asked, settings_.first_pause * (1 << (failures - 1))));
   }

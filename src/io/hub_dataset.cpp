@@ -1,5 +1,7 @@
 #include "io/hub_dataset.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
@@ -7,35 +9,53 @@
 
 namespace burnish {
 
-std::vector<Path> fetch_dataset(const std::string& name, const std::string& revision, const ChooseFiles& choose,
-                                const HubSettings& settings, const DownloadProgress& progress) {
-  check_revision(revision);
-  const Repository repository{name, Repository::Kind::dataset};
-  const HubCache cache(settings.cache, repository);
-  const auto not_cached = [&] {
-    return InputError(fmt::format("{} is not a file or folder, the cache in {} has no whole copy of it, and "
-                                  "HF_HUB_OFFLINE is set.",
-                                  in_quotes(name), settings.cache.string()),
-                      "Run once with HF_HUB_OFFLINE unset to download it.");
-  };
-  // The snapshot alone would not tell whether it has all the shards of a split.
-  std::optional<Listing> listing = cache.listing_of(revision);
-  if (!listing) {
-    if (settings.offline) throw not_cached();
-    listing = HubClient(settings, repository).list(revision);
-  } else if (auto current = settings.offline ? std::nullopt : list_if_prompt(settings, repository, revision)) {
-    listing = std::move(current);
+HubDataset::HubDataset(std::string name, std::string revision, HubSettings settings, const DownloadProgress& progress)
+    : name_(std::move(name)), revision_(std::move(revision)), settings_(std::move(settings)) {
+  check_revision(revision_);
+  settings_.offline = settings_.offline || settings_.datasets_offline;
+  const Repository repository{name_, Repository::Kind::dataset};
+  snapshot_.emplace(settings_, repository, find_listing(repository, progress), progress);
+}
+
+Listing HubDataset::find_listing(const Repository& repository, const DownloadProgress& progress) {
+  const HubCache cache(settings_.cache, repository);
+  const std::optional<std::string> commit = cache.commit_of(revision_);
+  if (std::optional<Listing> cached = commit ? cache.listing_of(*commit) : std::nullopt) {
+    std::optional<Listing> current =
+        settings_.offline ? std::nullopt : list_if_prompt(settings_, repository, revision_);
+    return current ? std::move(*current) : std::move(*cached);
   }
 
-  HubSnapshot snapshot(settings, repository, *listing, progress);
-  std::vector<Path> files;
-  for (const std::string& file : choose({listing->files.begin(), listing->files.end()})) {
-    if (settings.offline && !cache.has(listing->commit, file)) throw not_cached();
-    snapshot.fetch(file);
-    files.push_back(snapshot.folder() / file);
+  // `datasets` and `hf_hub_download` leave files without a list of the others.
+  Listing downloaded = commit ? cache.downloaded_files(*commit) : Listing();
+  try {
+    if (!settings_.offline) return HubClient(settings_, repository, progress).list(revision_);
+  } catch (const TransientError&) {
+    if (downloaded.files.empty()) throw;
   }
-  cache.record_listing(revision, *listing);
-  return files;
+  if (downloaded.files.empty()) reject_as_not_cached("it");
+  knows_all_names_ = false;
+  return downloaded;
+}
+
+std::vector<std::string> HubDataset::names() const {
+  std::vector<std::string> all;
+  for (const auto& [name, entry] : snapshot_->listing().files) all.push_back(name);
+  return all;
+}
+
+bool HubDataset::can_fetch(const std::string& file) const { return !settings_.offline || snapshot_->has(file); }
+
+void HubDataset::fetch(const std::string& file) {
+  if (!can_fetch(file)) reject_as_not_cached(in_quotes(file));
+  snapshot_->fetch(file);
+}
+
+void HubDataset::reject_as_not_cached(const std::string& what) const {
+  const char* variable = settings_.datasets_offline ? "HF_DATASETS_OFFLINE" : "HF_HUB_OFFLINE";
+  throw InputError(fmt::format("{} is not a file or folder, the cache in {} has no whole copy of {}, and {} is set.",
+                               in_quotes(name_), settings_.cache.string(), what, variable),
+                   fmt::format("Run once with {} unset to download it.", variable));
 }
 
 }  // namespace burnish

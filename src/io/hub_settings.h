@@ -18,6 +18,8 @@ struct HubSettings {
   std::string token;
   Path cache;
   bool offline = false;
+  /// The same for data sets alone.
+  bool datasets_offline = false;
 
   /// How long a request may make no progress.
   std::chrono::seconds patience{30};
@@ -28,8 +30,12 @@ struct HubSettings {
   /// The pause after the first such failure. It doubles each time.
   std::chrono::milliseconds first_pause{500};
 
-  /// Reads the variables and the token file that huggingface_hub reads.
+  /// Reads the variables and the token file that huggingface_hub reads. See also `override_hub_settings`.
   static HubSettings from_environment();
 };
+
+/// Has a job's own cache folder and token beat the environment's, for every later download of this process. One that is
+/// empty leaves the environment's.
+void override_hub_settings(const std::string& cache, const std::string& token);
 
 }  // namespace burnish

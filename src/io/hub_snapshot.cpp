@@ -39,16 +39,22 @@ std::optional<Listing> list_if_prompt(HubSettings settings, const Repository& re
 HubSnapshot::HubSnapshot(const HubSettings& settings, const Repository& repository, Listing listing,
                          DownloadProgress progress)
     : cache_(settings.cache, repository),
-      client_(settings, repository),
+      client_(settings, repository, progress),
       listing_(std::move(listing)),
       progress_(std::move(progress)) {}
 
+bool HubSnapshot::has(const std::string& file) const {
+  const std::optional<Blob> blob = listing_.files.at(file).blob();
+  return blob ? cache_.has(listing_.commit, file, *blob) : cache_.has(listing_.commit, file);
+}
+
 void HubSnapshot::fetch(const std::string& file) {
-  if (cache_.has(listing_.commit, file)) return;
-  const Blob blob = client_.blob_of(listing_.commit, file);
+  if (has(file)) return;
+  const std::optional<Blob> listed = listing_.files.at(file).blob();
+  const Blob blob = listed ? *listed : client_.blob_of(listing_.commit, file);
   const FileLock lock = cache_.lock(blob.id);
   // Another process may have fetched it while we waited, or another commit may share it.
-  if (!cache_.has(listing_.commit, file) && !cache_.has(blob)) download(file, blob);
+  if (!has(file) && !cache_.has(blob)) download(file, blob);
   cache_.link(listing_.commit, file, blob);
 }
 

@@ -27,7 +27,8 @@ class HubSnapshot {
   [[nodiscard]] const HubCache& cache() const { return cache_; }
   [[nodiscard]] Path folder() const { return cache_.snapshot(listing_.commit); }
 
-  /// For one of the listed files.
+  /// These take one of the listed files.
+  [[nodiscard]] bool has(const std::string& file) const;
   void fetch(const std::string& file);
 
  private:

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "method/data_messages.h"
 #include "method/job.h"
 #include "report/progress.h"
 
@@ -27,16 +28,17 @@ void Generate::run(const Invocation& call) {
                      "Pass either --prompt TEXT or --dataset_name FILE.");
   }
   if (data_.source.name.empty()) {
-    call.warn_without_effect(
-        {"dataset_train_split", "dataset_config", "dataset_columns", "dataset_text_field", "question_column"},
-        "there is no dataset_name");
-  } else if (data_.source.split != "train" && !data_.source.has_splits()) {
+    call.warn_without_effect({"dataset_train_split", "dataset_config", "dataset_revision", "dataset_encoding",
+                              "dataset_field", "dataset_columns", "dataset_text_field", "question_column"},
+                             "there is no dataset_name");
+  } else if (data_.ignores_split()) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
   generator_.prepare(call);
   const Formatter& formatter = generator_.formatter();
-  const Dataset data = prompt_.empty() ? load_prompts(data_.reading(show_downloads(call.console)), formatter, form_)
+  const Dataset data = prompt_.empty() ? load_prompts(data_.reading(request_on(call.console)), formatter, form_)
                                        : Dataset{.rows = Rows({Row{encode_question(prompt_, formatter, form_)}})};
+  show_notes(data, call.console);
   int64_t longest = 0;
   for (const Row& row : data.rows) {
     try {

@@ -7,6 +7,7 @@
 
 #include "core/strings.h"
 #include "data/preference_data.h"
+#include "method/data_messages.h"
 #include "method/devices.h"
 #include "method/job.h"
 #include "method/quantized_base.h"
@@ -46,14 +47,14 @@ void ScoreRows::declare(OptionTable& table) {
 void ScoreRows::run(const Invocation& call) {
   runtime_.check();
   start_device(runtime_, call);
-  if (data_.source.split != "train" && !data_.source.has_splits()) {
+  if (data_.ignores_split()) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   Blueprint blueprint(files, nullptr, Head::score);
   runtime_.quantization = settle_quantization(runtime_.quantization, blueprint, call);
-  const Dataset data =
-      load_rows_to_score(data_.reading(show_downloads(call.console)), Formatter(files.tokenizer, format_));
+  const Dataset data = load_rows_to_score(data_.reading(request_on(call.console)), Formatter(files.tokenizer, format_));
+  show_notes(data, call.console);
   check_rows_fit(data, blueprint.config);
 
   Policy model(std::move(blueprint), runtime_, {}, RandomKey(0));

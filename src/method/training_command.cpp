@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/devices.h"
+#include "method/data_messages.h"
 #include "method/devices.h"
 #include "method/imagined_rows.h"
 #include "method/loop.h"
@@ -82,17 +83,10 @@ Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) 
                     : mode_ == Mode::plan         ? Need::lengths
                     : options_.wants_evaluation() ? Need::both
                                                   : Need::training;
-  Splits data = load_data(formatter, {.seed = static_cast<uint64_t>(options_.data_seed.value_or(options_.seed)),
-                                      .need = need,
-                                      .downloads = show_downloads(console),
-                                      .note = [&](std::string_view text) { console.note(text); }});
-  const auto warn = [&](const Dataset& rows, std::string_view part) {
-    // The counts of a sample would mislead.
-    if (rows.thinning > 1) return;
-    for (const std::string& note : rows.notes) console.warn(fmt::format("{}{}: {}", rows.source, part, note));
-  };
-  warn(data.train, "");
-  if (data.eval) warn(*data.eval, " (evaluation)");
+  const auto seed = static_cast<uint64_t>(options_.data_seed.value_or(options_.seed));
+  Splits data = load_data(formatter, request_on(console, seed, need));
+  show_notes(data.train, console);
+  if (data.eval) show_notes(*data.eval, console, " (evaluation)");
   return data;
 }
 

@@ -64,6 +64,8 @@ void PassProgress::reach(int64_t done) {
 DownloadProgress show_downloads(Console& console) {
   return [&console, since_line = Stopwatch()](std::string_view file, int64_t done, int64_t total) mutable {
     constexpr int64_t megabyte = 1'000'000;
+    if (total == hub_pause)
+      return console.note(fmt::format("The hub limits requests, and asks to wait {} s before more of {}.", done, file));
     if (total < megabyte) return;
     const std::string line = fmt::format("{} of {} MB  {}", done / megabyte, total / megabyte, file);
     if (done == total) {

@@ -1,4 +1,4 @@
-// burnish-arrow FILE prints each row of a Parquet or Arrow file as a line of JSON. See data/arrow_rows.h.
+// burnish-arrow FILE prints each row of a Parquet or Arrow file as a line of JSON. See data/converters.h.
 
 #include <iostream>
 

@@ -12,12 +12,7 @@ namespace burnish {
 namespace {
 
 Json text_or_null(std::string_view bytes) {
-  try {
-    check_utf8(bytes, "");
-    return bytes;
-  } catch (const InputError&) {
-    return nullptr;
-  }
+  return find_invalid_utf8(bytes) == std::string_view::npos ? Json(bytes) : Json();
 }
 
 Json object_at(const arrow::StructArray& array, int64_t index) {

@@ -88,6 +88,20 @@ TEST_F(Formats, WhatATableLeavesInDoubtIsRefusedWithItsCause) {
   EXPECT_THAT([&] { return read("messages\n\"[{'role': 'user', 'content': 'a'}]\"\n"); }, refuses("as Python prints"));
 }
 
+TEST_F(Formats, TwoStrayQuotesInTsvNeverJoinRows) {
+  const auto tsv = [&](const std::string& rows) { return read("prompt\tcompletion\n" + rows, "rows.tsv").rows; };
+  EXPECT_THAT([&] { return tsv("a\tb\n\"Well, he said\tc\nd\te\nabout 3\"\tf\n"); },
+              refuses("rows.tsv:3:", "over 3 lines"));
+  EXPECT_THAT([&] { return tsv("a\t\"b\nc\td\"\n"); }, refuses("rows.tsv:2:", "a row of its own"));
+  EXPECT_EQ(tsv("\"a\"\t\"b\nc\td\"\n")[0]["completion"], "b\nc\td");
+  EXPECT_EQ(tsv("a\t\"all:\n\tmake\"\n")[0]["completion"], "all:\n\tmake");
+  EXPECT_EQ(tsv("\"a\tb\nc\td\n").size(), 2);
+}
+
+TEST_F(Formats, AnArrayOfStringsIsTexts) {
+  EXPECT_EQ(read(R"(["a]", "b"])", "rows.json").rows, Json::parse(R"([{"text": "a]"}, {"text": "b"}])"));
+}
+
 TEST_F(Formats, ACellMayHoldMessages) {
   const Json row = read("prompt,completion\n\"[{\"\"role\"\": \"\"user\"\"}]\",\"[{\"\"a\"\": 1}]\"\n").rows[0];
   EXPECT_EQ(row, Json::parse(R"({"prompt": [{"role": "user"}], "completion": "[{\"a\": 1}]"})"));

@@ -21,7 +21,7 @@ class RowFiles : public ::testing::Test {
   Read read(std::string_view content, BadRows policy = BadRows::fail_and_offer_skip,
             std::string_view name = "rows.jsonl") const {
     const Path file = folder.write(name, content);
-    RowStream stream({.name = file, .files = {file}, .bad_rows = policy});
+    RowStream stream({.name = file, .files = {file}, .bad_rows = policy, .options = options});
     std::vector<std::string> rows;
     stream.convert(
         [](const Json& row, int64_t line) { return fmt::format("{}:{}", line, field<std::string>(row, "v")); },
@@ -30,13 +30,14 @@ class RowFiles : public ::testing::Test {
   }
 
   testing::TempFolder folder;
+  FileOptions options;
 };
 
 TEST_F(RowFiles, EveryLayoutOfJsonReadsUnderEitherExtension) {
   for (const char* name : {"rows.json", "rows.jsonl"}) {
     const auto rows = [&](std::string_view content) { return read(content, BadRows::fail, name).rows; };
     EXPECT_THAT(rows("{\"v\":\"a\"}\n{\"v\":\"}\\\"{\\\\\"}"), ElementsAre("1:a", "2:}\"{\\"));
-    EXPECT_THAT(rows(R"([{"v":"a"},{"v":"b"}])"), ElementsAre("1:a", "1:b"));
+    EXPECT_THAT(rows(R"([{"v":"a"},{"v":"b"}])"), ElementsAre("1:a", "2:b"));
     EXPECT_THAT(rows("[\n  {\n    \"v\": \"a\"\n  },\n  {\"v\": \"b\"},\n]\n"), ElementsAre("2:a", "5:b"));
     EXPECT_THAT(rows("{\n\"v\": \"a\",\n\"w\": [\n{},\n{}\n]\n}\n{\"v\":\"b\"}{\"v\":\"c\"}"),
                 ElementsAre("1:a", "8:b", "8:c"));
@@ -75,6 +76,72 @@ TEST_F(RowFiles, ErrorsInAnArrayNameTheLineAndColumn) {
   EXPECT_THAT([&] { read(R"([{"v": "a"}, {"v": oops}])"); }, refuses(":1:", "column 20"));
   EXPECT_THAT([&] { read("[\n  {\"v\": \"a\"},\n  {\n    \"v\": 3\n  }\n]"); }, refuses(":3: \"v\" is 3"));
   EXPECT_THAT([&] { read("[{\"v\": \"a\"},\n null]"); }, refuses(":2: the row is null"));
+}
+
+TEST_F(RowFiles, ARowOfAnArrayOnOneLineIsNamedByItsIndex) {
+  EXPECT_THAT([&] { read(R"([{"v": "a"}, {"v": "b"}, {"v": 3}])"); }, refuses("rows.jsonl[2]: \"v\" is 3"));
+  EXPECT_THAT([&] { read(R"([{"v": "a"}, {"v": oops}])"); }, refuses("rows.jsonl[1]:1: not valid JSON"));
+  EXPECT_THAT([&] { read(R"([{"v": "a}, {"v": "b"}])"); }, refuses("rows.jsonl[0]:1: not valid JSON"));
+  EXPECT_THAT([&] { read(R"({"data": [{"v": "a"}, null]})"); }, refuses("rows.jsonl[1]: the row is null"));
+  const Origins origins{.files = {{"a.json", 0, /*is_indexed=*/true}}};
+  EXPECT_EQ(origins.describe(std::vector<int64_t>{1, 8}), "indices 0, 7");
+}
+
+TEST_F(RowFiles, RowsMayBeUnderOneKey) {
+  const std::string wrapped =
+      "{\n\"tags\": [\"]\"], \"about\": {\"a\": [{}]},\n\"rows\": [\n{\"v\": \"a\"},\n{\"v\": \"b\"}\n], \"n\": 2}\n";
+  EXPECT_THAT(read(wrapped).rows, ElementsAre("4:a", "5:b"));
+  EXPECT_THAT(read("```json\n" + wrapped + "```").rows, ElementsAre("5:a", "6:b"));
+  EXPECT_THAT(read(wrapped).notes, ElementsAre("The rows are the list under \"rows\"."));
+  EXPECT_THAT(read(R"({"v": "a", "messages": [{"v": "b"}]})").rows, ElementsAre("1:a"));
+  EXPECT_THAT(read("{\"v\": \"a\", \"w\": [{}]}\n{\"v\": \"b\"}").rows, ElementsAre("1:a", "2:b"));
+  EXPECT_THAT([&] { read(wrapped.substr(0, wrapped.find("\n]"))); }, refuses("not valid JSON"));
+
+  EXPECT_THAT([&] { read(R"({"rows": [{"w": 1}]})"); }, refuses("\"v\" is missing", "the list under \"rows\""));
+
+  const std::string both = R"({"train": [{"v": "a"}], "test": [{"v": "b"}]})";
+  EXPECT_THAT([&] { read(both); }, refuses(R"(under "train", "test")", "--dataset_field"));
+  options.field = "test";
+  EXPECT_THAT(read(both).rows, ElementsAre("1:b"));
+  EXPECT_THAT([&] { read(wrapped); }, refuses("a list under \"test\"", "\"rows\""));
+  EXPECT_THAT([&] { read("v\na\n", BadRows::fail, "rows.csv"); }, refuses("has no field \"test\""));
+}
+
+TEST_F(RowFiles, WhatPythonWritesForAFloatIsRead) {
+  EXPECT_THAT(read(R"({"v": "NaN \" NaN", "w": [NaN, -Infinity, -1], "x": Infinity})").rows,
+              ElementsAre("1:NaN \" NaN"));
+  EXPECT_THAT([&] { read(R"({"v": NaN})"); }, refuses(":1: \"v\" is null"));
+  EXPECT_THAT([&] { read(R"({"v": "a", "w": Nan})"); }, refuses("not valid JSON"));
+}
+
+TEST_F(RowFiles, AKeyThatIsThereTwiceMakesABadRow) {
+  const std::string good = "{\"v\": \"a:\", \"w\": [{\"v\": 1}, {\"v\": 2}]}\n";
+  const std::string rows = good + R"({"v": "b", "w": [{"role": "user", "x": {}, "role": "assistant"}]})";
+  EXPECT_THAT([&] { read(rows); }, refuses("rows.jsonl:2:", "\"role\" twice", "--skip_bad_rows"));
+  EXPECT_THAT(read(rows, BadRows::skip).rows, ElementsAre("1:a:"));
+}
+
+TEST_F(RowFiles, ALegacyEncodingIsReadOnlyWhenItIsNamed) {
+  const std::string western = "{\"v\": \"a\"}\n{\"v\": \"caf\xe9 \x80\"}";
+  EXPECT_THAT([&] { read(western); }, refuses("rows.jsonl:2: byte 0xe9", "legacy encoding", "--dataset_encoding"));
+  options.encoding = "cp1252";
+  EXPECT_THAT(read(western).rows, ElementsAre("1:a", "2:café €"));
+  EXPECT_THAT(read("\xef\xbb\xbf{\"v\": \"é\"}").rows, ElementsAre("1:é"));
+  // The second byte of this character is a backslash. Python's shift_jis, unlike iconv's, has one of its own too.
+  options.encoding = "shift_jis";
+  EXPECT_THAT(read("{\"v\": \"\x95\x5c\\n\"}").rows, ElementsAre("1:表\n"));
+  EXPECT_THAT([&] { read(western); }, refuses("rows.jsonl:2: the text is not shift_jis", "dataset_encoding"));
+  for (const char* name : {"klingon", "ascii//IGNORE"}) {
+    options.encoding = name;
+    EXPECT_THAT([&] { read(western); }, refuses("not the name of an encoding"));
+  }
+
+  std::string wide;
+  for (const char letter : std::string(R"({"v": "a"})")) wide += {letter, '\0'};
+  options.encoding = "";
+  EXPECT_THAT([&] { read(wide); }, refuses("UTF-16 without", "--dataset_encoding"));
+  options.encoding = "utf-16";
+  EXPECT_THAT(read(wide).rows, ElementsAre("1:a"));
 }
 
 TEST_F(RowFiles, ABrokenRowTakesNoOtherRowWithIt) {

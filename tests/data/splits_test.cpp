@@ -1,4 +1,5 @@
 #include <future>
+#include <map>
 #include <set>
 
 #include <fmt/format.h>
@@ -20,7 +21,7 @@ struct DataSets : RowsTest {
     return folder.write(name + ".txt", lines);
   }
   Splits prepare(const Formatter& with) {
-    return load_sft_data(options, with, {.note = [&](std::string_view) { ++preparations; }});
+    return load_sft_data(options, with, {.need = need, .note = [&](std::string_view) { ++preparations; }});
   }
   Splits prepare() { return prepare(formatter()); }
   /// Each row's text.
@@ -31,6 +32,18 @@ struct DataSets : RowsTest {
     return all;
   }
 
+  /// What the job says of its files.
+  std::vector<std::string> told() const {
+    std::vector<std::string> lines;
+    const auto say = [&](std::string_view text) { lines.emplace_back(text); };
+    load_sft_data(options, formatter(), {.need = need, .tell = say, .warn = say});
+    return lines;
+  }
+  void expect_apart(const Splits& splits) const {
+    for (const std::string& row : show(*splits.eval)) EXPECT_THAT(show(splits.train), ::testing::Not(Contains(row)));
+  }
+
+  Need need = Need::training;
   std::atomic<int> preparations = 0;
 };
 
@@ -85,7 +98,110 @@ TEST_F(DataSets, ARepeatedRowIsNeverHeldOutToo) {
   const Splits splits = prepare();
   EXPECT_EQ(splits.train.rows.size(), 12);
   ASSERT_EQ(splits.eval->rows.size(), 4);
-  for (const std::string& row : show(*splits.eval)) EXPECT_THAT(show(splits.train), ::testing::Not(Contains(row)));
+  expect_apart(splits);
+}
+
+TEST_F(DataSets, NumSamplesRepeatsOnlyTheRowsThatAreNotHeldOut) {
+  for (const auto& [samples, trained, held] : {std::tuple(40, 38, 2), std::tuple(5, 4, 1)}) {
+    options.splits = {.datasets = {to_line({{"path", texts("a", 10)}, {"num_samples", samples}})}, .val_size = 0.2};
+    const Splits splits = prepare();
+    EXPECT_EQ(splits.train.rows.size(), trained);
+    EXPECT_EQ(splits.eval->rows.size(), held);
+    expect_apart(splits);
+  }
+}
+
+TEST_F(DataSets, AFileThatIsReadTwiceLeavesNoCopyOfAHeldOutRow) {
+  options.splits = {.dataset_name = {texts("a", 20)}, .dataset_train_split = "train+train[:15]", .val_size = 6};
+  expect_apart(prepare());
+}
+
+TEST_F(DataSets, AFolderIsEvaluatedOnItsTestSplit) {
+  folder.write("set/train.txt", "a\n");
+  options.splits = {.dataset_name = {folder / "set"}, .eval_datasets = {folder / "set/."}};
+  EXPECT_THAT([&] { prepare(); }, refuses("no file for the split \"test\""));
+  folder.write("set/test.txt", "b\n");
+  EXPECT_EQ(names(*prepare().eval), "b");
+
+  options.splits.eval_datasets = {folder.write("other/rows.txt", "c\n").parent_path()};
+  EXPECT_EQ(names(*prepare().eval), "c");
+  options.splits.dataset_name = {folder / "other/"};
+  EXPECT_THAT([&] { prepare(); }, refuses("no file for the split \"test\""));
+}
+
+TEST_F(DataSets, TheEvaluationsFileIsLeftOutOfAFolderOrPattern) {
+  texts("set/a", 1);
+  for (const char* name : {"set", "set/*.txt"}) {
+    options.splits = {.dataset_name = {folder / name}, .eval_dataset_name = texts("set/b", 1)};
+    EXPECT_EQ(names(prepare().train), "set/a0");
+    EXPECT_THAT(told(), Contains(::testing::ContainsRegex("Left out as evaluated on: .*b.txt")));
+  }
+  options.splits = {.dataset_name = {folder.write("one/train_test.txt", "a\n").parent_path()}};
+  need = Need::both;
+  EXPECT_THAT([&] { prepare(); }, refuses("train and test are both \"train_test.txt\"", "--val_size"));
+}
+
+TEST_F(DataSets, EvaluationRowsThatAreTrainedOnAreCounted) {
+  options.splits = {.dataset_name = {texts("a", 3)}, .eval_dataset_name = folder.write("b.txt", "b\na2\nc\na0\n")};
+  EXPECT_THAT(prepare().eval->notes, ElementsAre(HasSubstr("also hold 2 rows (lines 2, 4)")));
+  folder.write("b.txt", "b\n");
+  EXPECT_THAT(prepare().eval->notes, ElementsAre());
+}
+
+TEST_F(DataSets, ASliceRunsAcrossFiles) {
+  folder.write("set/train-0.txt", "0\n1\n2\n");
+  folder.write("set/train-1.txt", "3\n4\n5\n6\n7\n8\n9\n");
+  folder.write("set/test.txt", "x\ny\n");
+  options.splits.dataset_name = {folder / "set"};
+  // A quarter of ten rows is two, since Python rounds a half to the even side.
+  for (const auto& [split, rows] : std::map<std::string, std::string>{{"train[:50%]", "01234"},
+                                                                      {"train[25%:75%]", "234567"},
+                                                                      {"train[-20%:]", "89"},
+                                                                      {"train[4:-3]", "456"},
+                                                                      {"train[8:1_000] + test[:1]", "89x"},
+                                                                      {"all", "0123456789xy"}}) {
+    set("dataset_train_split", split);
+    EXPECT_EQ(names(prepare().train), rows) << split;
+  }
+  for (const char* split : {"train[5]", "train[:101%]", "train[::2]", "train+"}) {
+    options.splits.dataset_train_split = split;
+    EXPECT_THAT([&] { prepare(); }, refuses("neither a split nor a slice")) << split;
+  }
+  set("dataset_train_split", "train[6:2]");
+  EXPECT_THAT([&] { prepare(); }, refuses("no rows in that slice"));
+}
+
+TEST_F(DataSets, OneFileIsSlicedAsTheSplitTrain) {
+  options.splits = {
+      .dataset_name = {texts("a", 5)}, .dataset_train_split = "train[:-2]", .dataset_test_split = "train[-2:]"};
+  need = Need::both;
+  const Splits splits = prepare();
+  EXPECT_EQ(names(splits.train), "a0a1a2");
+  EXPECT_EQ(names(*splits.eval), "a3a4");
+  EXPECT_EQ(splits.eval->origins.describe(splits.eval->rows[0][0].line), "line 4");
+}
+
+TEST_F(DataSets, EveryRunSaysWhichFilesItReadsEvenFromTheCache) {
+  texts("set/train-0", 1100, 1000);
+  for (const char* name : {"set/train-1", "set/test", "set/extra"}) texts(name, 1);
+  const std::string name = folder / "set";
+  options.splits = {.dataset_name = {name}, .dataset_cache_dir = folder / "cache"};
+  need = Need::both;
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_THAT(told(), ElementsAre("Training rows from " + name +
+                                        R"(, split train, in 2 files: "train-0.txt", "train-1.txt".)",
+                                    name + R"(: Left out as in no split: "extra.txt".)",
+                                    "Evaluation rows from " + name + R"(, split test, in 1 file: "test.txt".)"));
+  }
+}
+
+TEST_F(DataSets, AnEntryMayListFilesForEachSplit) {
+  const Json files = {{"train", {texts("b", 1), texts("a", 1)}}, {"test", texts("c", 1)}};
+  options.splits.datasets = {to_line({{"path", "text"}, {"data_files", files}})};
+  need = Need::both;
+  const Splits splits = prepare();
+  EXPECT_EQ(names(splits.train), "b0a0");
+  EXPECT_EQ(names(*splits.eval), "c0");
 }
 
 TEST_F(DataSets, ARowOfALaterFileIsNamedByThatFile) {
@@ -137,12 +253,25 @@ TEST_F(DataSets, TheCacheIsKeyedByAllThatRowsDependOn) {
 
 TEST_F(DataSets, ADamagedEntryIsMadeAgainAndAnOldOneRemoved) {
   options.splits = {.dataset_name = {texts("a", 1100, 1000)}, .dataset_cache_dir = folder / "cache"};
-  const Path old = folder.write("cache/" + std::string(64, 'a') + ".lock", "");
-  const Path foreign = folder.write("cache/notes.txt", "");
-  for (const Path& file : {old, foreign}) last_write_time(file, last_write_time(file) - std::chrono::days(31));
+  const auto hash = [](char digit) { return std::string(64, digit); };
+  const auto aged = [&](const std::string& name) {
+    const Path top = folder / "cache" / *Path(name).begin();
+    folder.write("cache/" + name, "");
+    last_write_time(top, last_write_time(top) - std::chrono::days(31));
+    return top;
+  };
+  const std::vector<Path> old = {aged(hash('a') + ".burnish-lock"), aged(hash('a') + "/train.records"),
+                                 aged("." + hash('b') + ".partial/.train.json.partial")};
+  folder.write("cache/" + hash('e') + "/train.records", "");
+  const std::vector<Path> foreign = {aged("notes.txt"),
+                                     aged(hash('c')),
+                                     aged(hash('c') + ".lock"),
+                                     aged(hash('c') + ".json"),
+                                     aged(hash('d') + "/train.json"),
+                                     aged(hash('e') + "/notes.txt")};
   const Row row = prepare().train.rows[7];
-  EXPECT_FALSE(exists(old));
-  EXPECT_TRUE(exists(foreign));
+  for (const Path& path : old) EXPECT_FALSE(exists(path)) << path;
+  for (const Path& path : foreign) EXPECT_TRUE(exists(path)) << path;
 
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder / "cache")) {
     if (entry.path().extension() == ".records") std::filesystem::resize_file(entry, 100);

@@ -12,12 +12,11 @@ int64_t entries_in(const Path& folder) { return std::distance(std::filesystem::d
 
 TEST(TextFiles, EveryUnicodeEncodingReadsAsUtf8) {
   const testing::TempFolder folder;
-  for (const std::string_view bytes :
-       {"\xef\xbb\xbf"
-        "a\xf0\x9f\x99\x82"sv,
-        "\xff\xfe"
-        "a\0\x3d\xd8\x42\xde"sv,
-        "\xfe\xff\0a\xd8\x3d\xde\x42"sv, "a\0\x3d\xd8\x42\xde"sv, "\xff\xfe\0\0a\0\0\0\x42\xf6\x01\0"sv}) {
+  for (const std::string_view bytes : {"\xef\xbb\xbf"
+                                       "a\xf0\x9f\x99\x82"sv,
+                                       "\xff\xfe"
+                                       "a\0\x3d\xd8\x42\xde"sv,
+                                       "\xfe\xff\0a\xd8\x3d\xde\x42"sv, "\xff\xfe\0\0a\0\0\0\x42\xf6\x01\0"sv}) {
     EXPECT_EQ(read_text_file(folder.write("text", bytes)), "a🙂");
   }
 }
@@ -25,6 +24,9 @@ TEST(TextFiles, EveryUnicodeEncodingReadsAsUtf8) {
 TEST(TextFiles, AnyOtherEncodingIsRefusedWithItsLine) {
   const testing::TempFolder folder;
   EXPECT_THAT([&] { read_text_file(folder.write("rows", "one\ncaf\xe9\n")); }, refuses("rows:2", "0xe9", "UTF-8"));
+  EXPECT_THAT([&] { read_text_file(folder.write("rows", "a\0b\0"sv)); }, refuses("rows:1", "UTF-16 without"));
+  EXPECT_THAT([&] { read_text_file(folder.write("rows", "\xff\xfe\n\0\x42\xde\n\0"sv)); },
+              refuses("rows:2", "UTF-16LE"));
   EXPECT_THAT([&] { read_text_file(folder / "none"); }, refuses("none", "No such file"));
   EXPECT_THAT([&] { read_text_file(folder.path()); }, refuses("directory"));
 }

@@ -143,6 +143,8 @@ TEST_F(Hub, NamesFromTheServerStayInsideTheCache) {
   server.files["model.safetensors.index.json"] = R"({"weight_map": {"x": "../escaped.safetensors"}})";
   EXPECT_THAT([] { fetch(); }, refuses("../escaped.safetensors", "inside"));
 
+  server.commit = std::string(40, 'b');
+  server.page_size = 0;
   server.files["tokenizer.json"] = "{}";
   misbehave("tokenizer.json", {.status = 200, .headers = {{"ETag", "../escaped"}}, .body = "{}"});
   EXPECT_THAT([] { fetch(); }, ThrowsMessage<Error>(HasSubstr("no usable size and hash")));
@@ -159,6 +161,7 @@ TEST_F(Hub, RefusalsNameCauseAndRemedy) {
 
   misbehave("/resolve/", {.status = 403, .headers = {{"X-Error-Code", "GatedRepo"}}});
   EXPECT_THAT([] { fetch(); }, refuses("gated", "Accept its terms", "HF_TOKEN"));
+  server.commit = std::string(40, 'b');
   server.files = {{"model.gguf", "x"}};
   EXPECT_THAT([] { fetch(); }, refuses("neither config.json", "GGUF"));
 }
@@ -229,6 +232,60 @@ TEST_F(Hub, ABusyHubIsAskedAgainButNotForever) {
   EXPECT_THAT(server.take_requests(), SizeIs(HubSettings{}.attempts));
   misbehave("/store/", {.status = 429, .body = "not weights"}, 3);
   EXPECT_EQ(read_file(fetch() / "model.safetensors"), weights);
+}
+
+TEST_F(Hub, WaitsAsLongAsItsRateLimitSays) {
+  std::vector<int64_t> pauses;
+  const ModelRequest request{.name = "org/model", .progress = [&](std::string_view, int64_t done, int64_t total) {
+                               if (total == hub_pause) pauses.push_back(done);
+                             }};
+  misbehave("/api/", {.status = 429, .headers = {{"RateLimit", R"("pages";r=90;t=200, "api";r=0;t=1)"}}}, 1);
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(read_file(fetch(request) / "model.safetensors"), weights);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 2s);
+  EXPECT_THAT(pauses, ElementsAre(2));
+}
+
+TEST_F(Hub, AWaitOfHoursIsAnErrorThatNamesIt) {
+  for (const auto& header : {std::pair("RateLimit", R"("api";r=0;t=7199)"), std::pair("Retry-After", "7200")}) {
+    misbehave("/api/", {.status = 429, .headers = {header}});
+    EXPECT_THAT([] { fetch(); }, ThrowsMessage<Error>(AllOf(HasSubstr("in 7,200 seconds"), HasSubstr("HF_TOKEN"))));
+    EXPECT_THAT(server.take_requests(), SizeIs(1));
+  }
+}
+
+TEST_F(Hub, FilesComeFromEveryPageOfTheTreeOrFromAMirrorWithoutOne) {
+  for (char letter = 'a'; letter < 'i'; ++letter) server.files[std::string(1, letter) + ".md"] = "";
+  for (const size_t page_size : {1, 4, 11, 0}) {
+    server.page_size = page_size;
+    ++server.commit[0];
+    EXPECT_THAT(names_in(fetch()), ElementsAre("config.json", "model.safetensors", "tokenizer.json")) << page_size;
+  }
+}
+
+TEST_F(Hub, AFileWithoutAHashIsNeverDownloaded) {
+  server.page_size = 0;
+  misbehave("config.json", {.status = 200, .headers = {{"ETag", R"("5f3a-1c")"}}, .body = "hello\n"});
+  EXPECT_THAT([] { fetch(); }, ThrowsMessage<Error>(HasSubstr("could not be checked")));
+  EXPECT_FALSE(fs::exists(repository / "snapshots" / server.commit / "config.json"));
+}
+
+TEST_F(Hub, ACachedFileThatIsNotTheListedOneIsFetchedAgain) {
+  const Path file = fetch() / "config.json";
+  fs::remove(file);
+  fs::create_symlink(home.write("hub/models--org--model/blobs/5f3a-1c", "jello\n"), file);
+  EXPECT_EQ(read_file(fetch() / "config.json"), "hello\n");
+  fs::resize_file(file, 2);
+  EXPECT_EQ(read_file(fetch() / "config.json"), "hello\n");
+}
+
+TEST_F(Hub, AJobsOwnCacheAndTokenBeatTheEnvironments) {
+  ::setenv("HF_TOKEN", "other", 1);
+  override_hub_settings(home / "own", "secret\n");
+  const Path folder = fetch();
+  override_hub_settings("", "");
+  EXPECT_EQ(folder, home / "own/models--org--model/snapshots" / server.commit);
+  EXPECT_EQ(server.take_requests().at(0).authorization, "Bearer secret");
 }
 
 TEST_F(Hub, ADownloadResumesAsLongAsItGainsBytes) {

@@ -64,6 +64,10 @@ struct HubServer::Parts {
     if (const auto file = after("/store/")) return send_file(hub.files.at(*file), trick, response);
     if (const auto revision = after("/api/models/org/model/revision/")) return send_listing(hub, *revision, response);
     if (const auto revision = after("/api/datasets/org/rows/revision/")) return send_listing(hub, *revision, response);
+    for (const char* repository : {"/api/models/org/model", "/api/datasets/org/rows"}) {
+      if (hub.page_size > 0 && request.path == repository + ("/tree/" + hub.commit))
+        return send_tree(hub, request, response);
+    }
     auto file = after("/org/model/resolve/" + hub.commit + "/");
     if (!file) file = after("/datasets/org/rows/resolve/" + hub.commit + "/");
     if (!file) return send_not_found("RepoNotFound", response);
@@ -82,8 +86,30 @@ struct HubServer::Parts {
       return send_not_found("RevisionNotFound", response);
     }
     Json listing = {{"sha", hub.commit}, {"siblings", Json::array()}};
-    for (const auto& [name, content] : hub.files) listing["siblings"].push_back({{"rfilename", name}});
+    // The hub cuts this list short for a large repository.
+    for (const auto& [name, content] : hub.files) {
+      if (hub.page_size == 0 || listing["siblings"].size() < hub.page_size)
+        listing["siblings"].push_back({{"rfilename", name}});
+    }
     response.set_content(listing.dump(), "application/json");
+  }
+
+  static void send_tree(const HubServer& hub, const httplib::Request& request, httplib::Response& response) {
+    const size_t first = request.has_param("cursor") ? std::stoul(request.get_param_value("cursor")) : 0;
+    Json page = Json::array({{{"type", "directory"}, {"path", "folder.jsonl"}}});
+    for (auto file = std::next(hub.files.begin(), static_cast<int>(first)); file != hub.files.end(); ++file) {
+      if (page.size() > hub.page_size) {
+        response.set_header("Link", fmt::format(R"(<{}{}?recursive=true&cursor={}>; rel="next")", hub.endpoint(),
+                                                request.path, first + hub.page_size));
+        break;
+      }
+      const auto& [name, content] = *file;
+      Json item = {{"type", "file"}, {"path", name}, {"size", content.size()}, {"oid", hub.blob_id(name)}};
+      if (name.ends_with(".safetensors"))
+        item.update({{"oid", std::string(40, 'f')}, {"lfs", {{"oid", hub.blob_id(name)}}}});
+      page.push_back(item);
+    }
+    response.set_content(page.dump(), "application/json");
   }
 
   std::mutex mutex;

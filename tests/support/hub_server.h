@@ -52,6 +52,8 @@ class HubServer {
 
   std::string commit = std::string(40, 'a');
   std::map<std::string, std::string> files;
+  /// The files on one page of the tree. With 0 it serves no tree, as some mirrors do not.
+  size_t page_size = 3;
   /// Called for one request at a time.
   std::function<Mischief(const SeenRequest&)> mischief = [](const SeenRequest&) { return Mischief{}; };
 

@@ -28,8 +28,12 @@ void find_rows(const Json& set, const Registry& registry, Json& entry) {
   if (!exists(path, ignored))
     throw InputError(fmt::format("its file {} is missing.", path.string()), "Check file_name and dataset_dir.");
   entry["path"] = is_directory(path, ignored) ? path / "*" : path;
-  if (const auto split = field<std::string>(set, "split", registry.split); split != "train")
+  const auto split = field<std::string>(set, "split", registry.split);
+  if (split.starts_with("train[")) {
+    entry["split"] = split;
+  } else if (split != "train") {
     throw InputError(fmt::format("split is {}, but a file has no splits.", in_quotes(split)), "Remove that key.");
+  }
 }
 
 Json columns_for(const Json& set, const std::string& stage) {

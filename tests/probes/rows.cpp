@@ -1,0 +1,33 @@
+// rows_probe reads a line of JSON with an entry of `datasets`, and prints a line with its rows or its error.
+// It lets the comparison with `datasets` run hundreds of folders in one process, with no tokenizer.
+
+#include <iostream>
+
+#include "data/readings.h"
+
+namespace burnish {
+namespace {
+
+Json answer(const std::string& entry) {
+  Json result = {{"rows", Json::array()}, {"messages", Json::array()}};
+  const auto say = [&](std::string_view text) { result["messages"].push_back(text); };
+  try {
+    const Readings readings = find_readings({.datasets = {entry}}, {}, {});
+    readings.accounts.at(0).give({.tell = say, .warn = say});
+    RowStream rows(readings.train.at(0));
+    rows.convert([](const Json& row, int64_t) { return row; },
+                 [&](Json row) { result["rows"].push_back(std::move(row)); });
+    for (const std::string& note : rows.finish().notes) say(note);
+  } catch (const InputError& error) {
+    result["error"] = error.what();
+  }
+  return result;
+}
+
+}  // namespace
+}  // namespace burnish
+
+int main() {
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << burnish::to_line(burnish::answer(line)) << '\n' << std::flush;
+}

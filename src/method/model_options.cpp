@@ -29,12 +29,23 @@ void ModelOptions::declare(OptionTable& table) {
                "A PEFT adapter to go on from. Its own rank, targets and dropout hold.");
   table.option("tokenizer_name_or_path", tokenizer, "Take the tokenizer from here, and not from the model.")
       .alias("tokenizer_name");
+  table.option("cache_dir", cache_dir, "Where models and data sets from the hub are kept, in place of HF_HUB_CACHE.");
+
+  // The table's own reading would put the token into `value`, and so into options.yaml and other ranks' messages.
+  Option& secret =
+      table.option("hf_hub_token", token, "The hub's access token, in place of HF_TOKEN. It is never saved.");
+  secret.assign = [this](const Option&, const Setting& setting) {
+    if (setting.values.size() != 1) throw InputError("hf_hub_token takes one token.", "Give one, or leave it out.");
+    token = setting.values[0];
+  };
+  secret.spell = [](const Option&, const Setting&) { return ""; };
 }
 
 ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress) {
   if (options.name.empty() && options.adapter.empty()) {
     throw InputError("no model is named.", "Pass --model_name_or_path with a folder or a hub name.");
   }
+  if (!options.cache_dir.empty() || !options.token.empty()) override_hub_settings(options.cache_dir, options.token);
   ModelFiles files{.needs_weights = with_weights};
   const auto take_base = [&](const std::string& name, const std::string& revision) {
     files.base = model_folder({name, revision, with_weights, progress});

@@ -13,6 +13,9 @@ struct ModelOptions {
   std::string revision = "main";
   std::string adapter;
   std::string tokenizer;
+  std::string cache_dir;
+  /// A secret, which the option table never holds.
+  std::string token;
 
   void declare(OptionTable& table);
 };
@@ -20,6 +23,7 @@ struct ModelOptions {
 bool holds_tokenizer(const Path& folder);
 
 /// Finds the folders, and downloads what is missing. An adapter may stand for the model: it names its own base.
+/// `cache_dir` and `token` also hold for all that the process downloads later.
 ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress);
 
 }  // namespace burnish

@@ -1,4 +1,5 @@
 #include "cli/factory_job.h"
+#include "io/hub_settings.h"
 #include "text/named_template.h"
 
 namespace burnish::testing {
@@ -72,6 +73,22 @@ TEST_F(FactoryJobs, RowsThatItDropsAreListedAndOthersThatAreBadStopTheJob) {
   EXPECT_THAT(drawn.err, HasSubstr("No row that was read has \"sytem\""));
   ASSERT_EQ(drawn.lines().size(), 5);
   EXPECT_NE(drawn.lines()[0], drawn.lines()[1]);
+}
+
+TEST_F(FactoryJobs, TokenizedPathIsTheCacheUnlessItHoldsTokens) {
+  const Words inspect = job({"inspect", "train"}, sft({{"tokenized_path", folder / "tokens"}}));
+  run_ok(inspect);
+  EXPECT_TRUE(is_directory(folder / "tokens"));
+  folder.write("tokens/dataset_dict.json", "{}");
+  EXPECT_TRUE(failed(run(inspect), 2, {"tokenized_path", "already tokenised"}));
+}
+
+TEST_F(FactoryJobs, TheHubsTokenIsNeverSaved) {
+  const Path output = train("out", sft({{"hf_hub_token", "hf_secret"}}));
+  override_hub_settings("", "");
+  EXPECT_THAT(last.err, ::testing::Not(HasSubstr("hf_secret")));
+  for (const auto& [name, content] : read_folder(output))
+    EXPECT_EQ(content.find("hf_secret"), std::string::npos) << name;
 }
 
 TEST_F(FactoryJobs, SetsAreMixedAndEvaluated) {

@@ -1,13 +1,36 @@
 #include "cli/factory/keys.h"
 
+#include <filesystem>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/error.h"
+#include "core/strings.h"
+
 namespace burnish::factory {
 
 using Names = std::vector<std::string>;
+
+namespace {
+
+/// LLaMA-Factory trains on the tokens that it finds there, whatever `dataset` names.
+void refuse_saved_tokens(Option& tokenized_path) {
+  tokenized_path.assign = [assign = tokenized_path.assign](const Option& self, const Setting& setting) {
+    assign(self, setting);
+    const std::filesystem::path folder = setting.values.at(0);
+    std::error_code ignored;
+    if (folder.empty() || (!exists(folder / "dataset_dict.json", ignored) && !exists(folder / "state.json", ignored)))
+      return;
+    throw InputError(
+        fmt::format("tokenized_path {} holds rows that are already tokenised, which Burnish does not train on.",
+                    in_quotes(folder.native())),
+        "Remove tokenized_path, and name the sets that those rows were made of in dataset.");
+  };
+}
+
+}  // namespace
 
 template <class T>
 Option& Keys::rename(OptionTable& table, std::string key, T usual, std::string option, Names when, Default kind) {
@@ -35,6 +58,7 @@ void Keys::declare_data(OptionTable& table) {
                "Whether a reasoning template thinks. null leaves that to each row.");
   rename(table, "train_on_prompt", false, "train_on_prompt", {"sft"});
   rename(table, "mask_history", false, "mask_history", {"sft"});
+  refuse_saved_tokens(rename(table, "tokenized_path", std::string(), "dataset_cache_dir"));
   table.option("disable_shuffling", disable_shuffling, "Take the rows in the order of their files.");
 }
 

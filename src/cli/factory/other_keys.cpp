@@ -24,7 +24,7 @@ void refuse(OptionTable& table, std::string_view names, const std::vector<std::s
 /// Those of the model, in a file of any kind. Settings of a feature that is refused have no effect by themselves.
 void declare_model_keys(OptionTable& table) {
   without_effect(table,
-                 "cache_dir enable_liger_kernel hf_hub_token infer_backend init_special_tokens ms_hub_token "
+                 "enable_liger_kernel infer_backend init_special_tokens ms_hub_token "
                  "offload_folder om_hub_token print_param_status quantization_device_map upcast_layernorm "
                  "upcast_lmhead_output use_kv_cache use_reentrant_gc use_unsloth use_unsloth_gc use_v1_kernels "
                  "use_kt kt_weight_path kt_expert_checkpoint_path kt_lora_expert_num kt_lora_expert_intermediate_size "
@@ -49,7 +49,7 @@ void declare_model_keys(OptionTable& table) {
 void declare_other_job_keys(OptionTable& table) {
   declare_model_keys(table);
   without_effect(table,
-                 "buffer_size data_shared_file_system media_dir preprocessing_batch_size tokenized_path "
+                 "buffer_size data_shared_file_system media_dir preprocessing_batch_size "
                  "compute_accuracy include_effective_tokens_per_second export_dir export_hub_model_id "
                  "export_quantization_bit infer_dtype freeze_multi_modal_projector freeze_vision_tower "
                  "eval_num_beams generation_config generation_max_length generation_num_beams length_penalty "

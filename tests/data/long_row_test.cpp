@@ -23,6 +23,9 @@ TEST_F(LongRows, TakeAFewTimesTheirSizeInMemory) {
 #if defined(__SANITIZE_ADDRESS__)
   GTEST_SKIP() << "the sanitizer holds on to freed memory";
 #endif
+  // Otherwise glibc keeps freed blocks of up to 32 MiB, and the peak depends on what ran before.
+  ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
+  // This gives a token for each byte, which is the worst case.
   real_tokenizer = golden_path("models/tokenizer");
   constexpr int64_t size = 24 << 20;
   {

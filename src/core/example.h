@@ -20,6 +20,8 @@ struct Example {
   double margin = 0;
   /// KTO's label.
   bool desirable = false;
+  /// Whether it is a branch of the same chat as the example before it. Their common start then runs once.
+  bool branches_off = false;
   /// For KTO: the next tokens of a completion that max_length cut short, which may fit after another prompt.
   std::vector<TokenId> cut_off;
   /// For an encoder-decoder: what the encoder reads. `tokens` are then the decoder's, from its start token on.

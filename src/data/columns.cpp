@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "data/chat_forms.h"
 #include "data/row_fields.h"
 
 namespace burnish {
@@ -21,15 +22,13 @@ bool is_alpaca(const Json& row) {
 }
 
 void add_chat(Json& row) {
-  Json prompt = history_field(row, "history");
-  if (const std::string system = optional_text(row, "system"); !system.empty())
-    prompt.insert(prompt.begin(), chat_message("system", system));
+  Messages prompt = history_field(row, "history");
   const std::string input = optional_text(row, "input");
   const std::string instruction = input.empty() ? text_field(row, "instruction") : optional_text(row, "instruction");
-  prompt.push_back(chat_message("user", joined_question(instruction, input)));
-  row["prompt"] = std::move(prompt);
+  prompt.push_back({.role = "user", .content = joined_question(instruction, input)});
+  row["prompt"] = json_of(conversation_of(row, std::move(prompt)).messages);
   if (has(row, "chosen") || !row.contains("output")) return;
-  row["completion"] = Json::array({chat_message("assistant", text_field(row, "output"))});
+  row["completion"] = json_of({{.role = "assistant", .content = text_field(row, "output")}});
 }
 
 /// Tables and scripts store an answer such as 4 as a number.
@@ -52,6 +51,22 @@ void add_pair(Json& row) {
     Json answer = std::move(row[theirs]);
     row.erase(theirs);
     row[ours] = std::move(answer);
+  }
+}
+
+/// A message is an object that has a speaker.
+void leave_out(const std::string& key, Json& value, bool is_row) {
+  if (!value.is_structured()) return;
+  const bool is_message = value.contains("role") || value.contains("from");
+  if (is_row || is_message) value.erase(key);
+  if (is_row || !is_message) std::ranges::for_each(value, [&](Json& inner) { leave_out(key, inner, false); });
+}
+
+void refuse_media(const Json& row) {
+  for (const auto& [key, value] : row.items()) {
+    if (!names_media(key) || !is_set(row, key) || value == "[]") continue;
+    throw InputError(only_text(fmt::format("the row has {}", in_quotes(key))).problem(),
+                     fmt::format("If its text makes sense without that, pass --ignore_fields {}.", key));
   }
 }
 
@@ -89,6 +104,7 @@ std::vector<std::string> Columns::known_names() const {
 }
 
 Json Columns::apply(Json row) const {
+  for (const std::string& key : ignored) leave_out(key, row, /*is_row=*/true);
   if (!kept.empty()) {
     Json some = Json::object();
     for (const std::string& name : kept) some[name] = row.contains(name) ? row[name] : throw missing_column(row, name);
@@ -100,6 +116,7 @@ Json Columns::apply(Json row) const {
     moved[ours] = row.contains(theirs) ? row[theirs] : throw missing_column(row, theirs);
   for (const auto& [ours, theirs] : renamed) row.erase(theirs);
   row.update(moved);
+  refuse_media(row);
   spell_numbers(row);
   if (dialect) return dialect->translate(row);
   if (row.contains("preferred_output") && has(row, "input") && row["input"].is_object()) add_pair(row);

@@ -15,6 +15,8 @@ struct Columns {
   std::vector<std::pair<std::string, std::string>> renamed;
   /// With any, all others are left out.
   std::vector<std::string> kept;
+  /// Left out of the row and of its messages, before anything else.
+  std::vector<std::string> ignored;
   /// Those that other options name.
   std::vector<std::string> named;
   /// Without it, a row's form is told from its columns.
@@ -25,7 +27,8 @@ struct Columns {
 
   /// The names by which a table's header is recognised.
   [[nodiscard]] std::vector<std::string> known_names() const;
-  /// Also gives an Alpaca row its "prompt" and "completion". Throws InputError when a column is missing.
+  /// Also gives an Alpaca row its "prompt" and "completion". Throws InputError when a column is missing, or holds
+  /// images or sound.
   [[nodiscard]] Json apply(Json row) const;
 };
 

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "data/chat_forms.h"
+#include "data/message_forms.h"
 #include "data/row_fields.h"
 #include "io/json_keys.h"
 #include "text/named_template.h"
@@ -12,32 +14,8 @@
 namespace burnish {
 namespace {
 
-/// Takes the first part between two marks out of a text, marks and all.
-std::optional<std::string> take_between(std::string& text, std::string_view opening, std::string_view closing) {
-  const size_t begin = text.find(opening);
-  const size_t end = begin == std::string::npos ? begin : text.find(closing, begin + opening.size());
-  if (end == std::string::npos) return std::nullopt;
-  std::string inner = text.substr(begin + opening.size(), end - begin - opening.size());
-  text.erase(begin, end + closing.size() - begin);
-  return inner;
-}
-
-/// The text is one call or a list of calls as JSON: alone, after a thought, or marked within other words.
-Json call_message(std::string text) {
-  std::string words;
-  if (std::optional<std::string> marked = take_between(text, "<tool_call>", "</tool_call>")) {
-    words = std::exchange(text, *std::move(marked));
-  } else if (const auto thought = take_between(text, "<think>\n", "\n</think>\n\n")) {
-    words = "<think>\n" + *thought + "\n</think>\n\n";
-  }
-  const Json calls = parse_json(text, "the call of a tool");
-  Json result = chat_message("assistant", words);
-  for (const Json& call : calls.is_array() ? calls : Json::array({calls})) {
-    if (!call.contains("arguments")) throw wrong_field(call, "arguments", "there in each call of a tool");
-    result["tool_calls"].push_back(
-        {{"type", "function"}, {"function", {{"name", text_field(call, "name")}, {"arguments", call["arguments"]}}}});
-  }
-  return result;
+Json chat_message(std::string role, const std::string& content) {
+  return Message{.role = std::move(role), .content = content}.json();
 }
 
 void read_names(const Json& entry, const char* key, std::initializer_list<std::string_view> known,
@@ -106,7 +84,7 @@ Json Dialect::alpaca_turns(const Json& row) const {
                                  in_quotes(columns_.at(columns_.contains("prompt") ? "prompt" : "query"))),
                      "Check the set's formatting and columns.");
   }
-  Json turns = cell(row, "history").is_null() ? Json::array() : history_field(row, columns_.at("history"));
+  Json turns = cell(row, "history").is_null() ? Json::array() : json_of(history_field(row, columns_.at("history")));
   turns.push_back(chat_message("user", joined_question(text(row, "prompt"), text(row, "query"))));
   if (take_ == Take::answers && !columns_.contains("chosen")) turns.push_back(answer(row, "response"));
   return turns;
@@ -117,11 +95,19 @@ Json Dialect::sharegpt_turn(const Json& turn, bool is_answer) const {
   const std::string& content = text_field(turn, tags_.at("content_tag"));
   const std::string& usual = tags_.at(is_answer ? "assistant_tag" : "user_tag");
   const std::string& other = tags_.at(is_answer ? "function_tag" : "observation_tag");
-  if (speaker == usual) return chat_message(is_answer ? "assistant" : "user", content);
-  if (speaker == other) return is_answer ? call_message(content) : chat_message("tool", content);
-  throw UnusableRow(fmt::format("a turn is from {}, where it must be from {} or {}.", in_quotes(speaker),
-                                in_quotes(usual), in_quotes(other)),
-                    "Check the order of the turns, and the set's tags.");
+  if (speaker != usual && speaker != other) {
+    throw UnusableRow(fmt::format("a turn is from {}, where it must be from {} or {}.", in_quotes(speaker),
+                                  in_quotes(usual), in_quotes(other)),
+                      "Check the order of the turns, and the set's tags.");
+  }
+  // Its other keys, such as a weight or a thought, are read as those of any message.
+  Json message = turn;
+  message.erase(tags_.at("role_tag"));
+  message.erase(tags_.at("content_tag"));
+  message.update(speaker == usual ? chat_message(is_answer ? "assistant" : "user", content)
+                 : is_answer      ? read_sharegpt_call(content).json()
+                                  : chat_message("tool", content));
+  return message;
 }
 
 Json Dialect::sharegpt_turns(const Json& row, std::string& system) const {

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "data/chat_forms.h"
 #include "data/row_fields.h"
 
 namespace burnish {
@@ -26,16 +27,11 @@ std::string shared_text(std::string_view a, std::string_view b) {
   return std::string(a.substr(0, end));
 }
 
-/// Json would also compare the order of the keys.
-bool same_message(const Json& a, const Json& b) { return nlohmann::json(a) == nlohmann::json(b); }
-
 /// The messages with which two chats start. Each answer keeps at least one.
-Chat shared_chat(Chat a, const Chat& b) {
+Conversation shared_chat(const Conversation& a, const Conversation& b) {
   const auto parting =
-      std::mismatch(a.messages.begin(), a.messages.end() - 1, b.messages.begin(), b.messages.end() - 1, same_message)
-          .first;
-  a.messages.erase(parting, a.messages.end());
-  return a;
+      std::mismatch(a.messages.begin(), a.messages.end() - 1, b.messages.begin(), b.messages.end() - 1);
+  return a.first(parting.first - a.messages.begin());
 }
 
 Exchange text_exchange(const Json& row, Keys answers) {
@@ -45,50 +41,47 @@ Exchange text_exchange(const Json& row, Keys answers) {
       .prompt = names_prompt ? prompt
                              : shared_text(text_field(row, *answers.begin()), text_field(row, *std::rbegin(answers)))};
   for (const std::string_view key : answers) exchange.wholes.emplace_back(prompt + text_field(row, key));
+  refuse_chat_columns(row, std::get<std::string>(exchange.wholes[0]));
   return exchange;
 }
 
 Exchange whole_chats(std::vector<Passage> wholes) {
-  Chat prompt = shared_chat(std::get<Chat>(wholes.front()), std::get<Chat>(wholes.back()));
+  Conversation prompt = shared_chat(std::get<Conversation>(wholes.front()), std::get<Conversation>(wholes.back()));
   return {.prompt = std::move(prompt), .wholes = std::move(wholes)};
 }
 
-Chat prompt_chat(const Json& row, std::string_view key) {
-  if (key == "prompt" && !holds_messages(row, key)) {
-    return chat_of(row, Json::array({{{"role", "user"}, {"content", text_field(row, key)}}}));
-  }
-  Chat chat = chat_field(row, key);
-  if (key != "prompt" && chat.messages.back()["role"] == "assistant") {
+Conversation prompt_chat(const Json& row, std::string_view key) {
+  if (key == "prompt") return prompt_field(row, key);
+  Conversation chat = conversation_field(row, key);
+  if (chat.messages.back().is_assistant()) {
     throw InputError(fmt::format("{} ends with the assistant's turn, so it cannot be the prompt.", in_quotes(key)));
   }
   return chat;
 }
 
 Exchange chat_exchange(const Json& row, std::optional<std::string_view> prompt_key, Keys answer_keys) {
-  std::vector<Json> answers;
+  std::vector<Messages> answers;
   for (const std::string_view key : answer_keys) answers.push_back(answer_field(row, key));
   std::vector<Passage> wholes;
 
   // Beside whole conversations, a text "prompt" or "messages" only repeats what they hold.
   const bool continues_prompt = has(row, "prompt") && row["prompt"].is_array();
-  const auto is_whole = [](const Json& turns) { return turns[0]["role"] != "assistant"; };
+  const auto is_whole = [](const Messages& turns) { return !turns[0].is_assistant(); };
   if (!prompt_key || (!continues_prompt && std::ranges::any_of(answers, is_whole))) {
     if (prompt_key && !std::ranges::all_of(answers, is_whole)) {
       throw InputError("one answer is a whole conversation, and the other only the assistant's turn.",
                        "Write both in the same way.");
     }
-    for (const std::string_view key : answer_keys) wholes.emplace_back(chat_field(row, key));
+    for (const std::string_view key : answer_keys) wholes.emplace_back(conversation_field(row, key));
     return whole_chats(std::move(wholes));
   }
-  Chat prompt = prompt_chat(row, *prompt_key);
-  for (const Json& turns : answers) {
-    Chat whole = prompt;
+  Conversation prompt = prompt_chat(row, *prompt_key);
+  for (const Messages& turns : answers) {
     // An answer may repeat the prompt's messages too.
-    const bool repeats = turns.size() > prompt.messages.size() &&
-                         std::equal(prompt.messages.begin(), prompt.messages.end(), turns.begin(), same_message);
-    whole.messages.insert(whole.messages.end(), turns.begin() + (repeats ? std::ssize(prompt.messages) : 0),
-                          turns.end());
-    wholes.emplace_back(std::move(whole));
+    Conversation own = conversation_of(row, turns);
+    const bool repeats = own.messages.size() > prompt.messages.size() &&
+                         std::equal(prompt.messages.begin(), prompt.messages.end(), own.messages.begin());
+    wholes.emplace_back(repeats ? std::move(own) : prompt.followed_by(turns));
   }
   return {.prompt = std::move(prompt), .wholes = std::move(wholes)};
 }
@@ -96,7 +89,8 @@ Exchange chat_exchange(const Json& row, std::optional<std::string_view> prompt_k
 Exchange read_exchange(const Json& row, Keys answers) {
   const std::optional<std::string_view> prompt_key = has(row, "prompt") ? "prompt" : conversation_key(row);
   const auto is_text = [&](std::string_view key) { return has(row, key) && row[key].is_string(); };
-  if (std::ranges::all_of(answers, is_text) && (!prompt_key || is_text("prompt"))) return text_exchange(row, answers);
+  if (std::ranges::all_of(answers, is_text) && (!prompt_key || (is_text("prompt") && !needs_chat(row))))
+    return text_exchange(row, answers);
   return chat_exchange(row, prompt_key, answers);
 }
 
@@ -112,8 +106,8 @@ Exchange read_answer(const Json& row) {
     if (!has(row, "prompt") && !conversation) throw wrong_field(row, "prompt", "text or a list of messages");
     return read_exchange(row, {"completion"});
   }
-  Chat chat = chat_field(row, *conversation);
-  if (chat.messages.back()["role"] != "assistant") {
+  Conversation chat = conversation_field(row, *conversation);
+  if (!chat.messages.back().is_assistant()) {
     throw InputError(
         fmt::format("{} does not end with the assistant's turn, so it has no answer.", in_quotes(*conversation)));
   }

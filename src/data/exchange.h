@@ -4,14 +4,13 @@
 #include <variant>
 #include <vector>
 
-#include "io/json.h"
-#include "text/chat_template.h"
+#include "data/conversation.h"
 
 // The many ways in which rows write a prompt and its answers, brought to one. A bad row is an InputError.
 
 namespace burnish {
 
-using Passage = std::variant<std::string, Chat>;
+using Passage = std::variant<std::string, Conversation>;
 
 /// A prompt and its answers: all text, or all chats.
 struct Exchange {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -9,35 +10,19 @@
 #include <fmt/ranges.h>
 
 #include "core/strings.h"
+#include "data/control_tokens.h"
+#include "data/targets.h"
 #include "io/checksums.h"
 #include "io/hub.h"
 
 namespace burnish {
 namespace {
 
-size_t count_closing_tokens(const Tokenizer& tokenizer) {
-  const std::vector<ByteSpan> spans = tokenizer.encode_with_spans("a", Specials::with).spans;
-  const auto last_own = std::find_if(spans.rbegin(), spans.rend(), [](ByteSpan span) { return span.begin < span.end; });
-  return last_own == spans.rend() ? 0 : last_own - spans.rbegin();
-}
-
-/// The first control token that the template writes after an answer.
-std::optional<TokenId> find_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
-  constexpr std::string_view answer = "That is all.";
-  std::string text;
-  try {
-    text = chat_template.render({.messages = {{{"role", "user"}, {"content", "Is there more?"}},
-                                              {{"role", "assistant"}, {"content", answer}}}});
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-  const size_t at = text.rfind(answer);
-  if (at == std::string::npos) return std::nullopt;
-  for (const TokenId id : tokenizer.encode(text.substr(at + answer.size()), Specials::without)) {
-    // Some vocabularies add runs of white space as tokens.
-    if (tokenizer.is_added(id) && tokenizer.token(id).find_first_not_of(" \t\r\n") != std::string::npos) return id;
-  }
-  return std::nullopt;
+/// How many of the tokens, from one end on, the tokenizer has put around a text.
+template <class Spans>
+size_t count_framing(Spans spans) {
+  const auto own = std::ranges::find_if(spans, [](ByteSpan span) { return span.begin < span.end; });
+  return own == spans.end() ? 0 : own - spans.begin();
 }
 
 bool names_template_file(const Path& path) {
@@ -72,19 +57,6 @@ bool write_alike(const ChatTemplate& a, const ChatTemplate& b) {
   }
 }
 
-/// 1 for each token that shares a byte with one of the wanted spans. Both lists are in the order of the text.
-std::vector<uint8_t> overlapping(std::span<const ByteSpan> tokens, std::span<const ByteSpan> wanted) {
-  std::vector<uint8_t> mask;
-  mask.reserve(tokens.size());
-  for (const ByteSpan token : tokens) {
-    while (!wanted.empty() && (wanted.front().end <= token.begin || wanted.front().begin == wanted.front().end)) {
-      wanted = wanted.subspan(1);
-    }
-    mask.push_back(!wanted.empty() && wanted.front().begin < token.end ? 1 : 0);
-  }
-  return mask;
-}
-
 }  // namespace
 
 void FormatOptions::declare(OptionTable& table) {
@@ -93,6 +65,8 @@ void FormatOptions::declare(OptionTable& table) {
                "A Jinja file, or a model's folder or hub name, whose chat template replaces the model's own.");
   table.option("eos_token", eos_token,
                "The token of the vocabulary that ends a text, in place of the tokenizer's own.");
+  table.option("pad_token", pad_token,
+               "The token of the vocabulary that the saved tokenizer pads with. Burnish itself never pads.");
   table.option("template", template_name,
                fmt::format("One of LLaMA-Factory's templates in place of the model's: {}. Or a JSON or Jinja file.",
                            fmt::join(NamedTemplate::names(), ", ")));
@@ -111,18 +85,16 @@ void FormatOptions::declare(OptionTable& table) {
 Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     : folder_(tokenizer_folder),
       tokenizer_(Tokenizer::load(folder_)),
-      closing_tokens_(count_closing_tokens(tokenizer_)),
+      skipped_pad_(options.skipped_pad),
       decoder_start_(options.decoder_start),
       now_(options.now),
       special_tokens_(read_special_tokens(folder_)),
       template_changes_(options.template_changes) {
-  if (!options.eos_token.empty()) {
-    if (!tokenizer_.id_of(options.eos_token)) {
-      throw InputError(
-          fmt::format("eos_token is {}, which is not in the model's vocabulary.", in_quotes(options.eos_token)),
-          "Name a token that the tokenizer has, such as the one with which the chat template ends a turn.");
-    }
-    changes_.eos_token = special_tokens_["eos_token"] = options.eos_token;
+  const std::vector<ByteSpan> spans = tokenizer_.encode_with_spans("a", Specials::with).spans;
+  opening_tokens_ = count_framing(std::span(spans));
+  closing_tokens_ = count_framing(spans | std::views::reverse);
+  for (const auto& [name, token] : {std::pair("eos_token", options.eos_token), {"pad_token", options.pad_token}}) {
+    if (!token.empty()) changes_.special_tokens[name] = special_tokens_[name] = token;
   }
 
   if (!options.chat_template_path.empty() && !options.template_name.empty())
@@ -130,7 +102,7 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   const std::string& name = options.template_name;
   const bool is_jinja_file = !name.empty() && !NamedTemplate::is_named_by(name) && names_template_file(name);
   if (!options.chat_template_path.empty() || is_jinja_file) {
-    take_template(options.chat_template_path + name, !options.eos_token.empty());
+    take_template(options.chat_template_path + name, options);
   } else {
     try {
       chat_template_ = ChatTemplate::of_model(folder_, special_tokens_, now_);
@@ -143,32 +115,52 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     throw InputError("tool_format and enable_thinking by_row need a named template.",
                      "Pass --template with one, or leave that option out.");
   }
+  for (const auto& [role, token] : changes_.special_tokens) {
+    if (tokenizer_.id_of(token)) continue;
+    throw InputError(fmt::format("{} is {}, which is not in the model's vocabulary.", role, in_quotes(token)),
+                     "Name a token that the tokenizer has, such as the one with which the chat template ends a turn.");
+  }
   if (special_tokens_.contains("eos_token")) eos_ = tokenizer_.id_of(special_tokens_["eos_token"]);
   if (special_tokens_.contains("pad_token")) pad_ = tokenizer_.id_of(special_tokens_["pad_token"]);
-  if (chat_template_) end_of_turn_ = find_end_of_turn(*chat_template_, tokenizer_);
+  if (!chat_template_) return;
+  end_of_turn_ = find_end_of_turn(*chat_template_, tokenizer_);
+  answer_header_ = find_answer_header(*chat_template_);
+  chats_.emplace(*chat_template_, named_, template_changes_, tokenizer_, special_tokens_);
 }
 
-void Formatter::take_template(const std::string& name, bool keeps_eos) {
+void Formatter::add_tokens(std::vector<NewToken> tokens) {
+  std::erase_if(tokens, [&](const NewToken& token) { return tokenizer_.id_of(token.content).has_value(); });
+  if (tokens.empty()) return;
+  changes_.new_tokens.insert(changes_.new_tokens.end(), tokens.begin(), tokens.end());
+  tokenizer_ = Tokenizer::load(folder_, changes_.new_tokens);
+}
+
+void Formatter::take_template(const std::string& name, const FormatOptions& options) {
   if (names_template_file(name)) {
     chat_template_.emplace(read_template_file(name), name, special_tokens_, now_);
   } else {
     const Path lender = model_folder({.name = name, .with_weights = false});
+    if (options.adds_tokens) add_tokens(control_tokens_of(lender));
     // A template is written for its model's EOS, so that comes along where our vocabulary has it.
     const std::string eos = read_special_tokens(lender)["eos_token"];
-    if (!keeps_eos && tokenizer_.id_of(eos)) changes_.eos_token = special_tokens_["eos_token"] = eos;
+    if (options.eos_token.empty() && tokenizer_.id_of(eos))
+      changes_.special_tokens["eos_token"] = special_tokens_["eos_token"] = eos;
     chat_template_ = ChatTemplate::of_model(lender, special_tokens_, now_);
     if (!chat_template_) {
       throw InputError(fmt::format("chat_template_path is {}, which has no chat template.", in_quotes(name)),
                        "Name an instruction-tuned model, or a Jinja file.");
     }
   }
+  if (options.adds_tokens) add_tokens(tags_to_add(*chat_template_, tokenizer_));
   changes_.chat_template = chat_template_->source();
 }
 
 void Formatter::take_named_template(const FormatOptions& options) {
   const NamedTemplate& named = named_.emplace(options.template_name, template_changes_, now_);
+  for (const std::string& word : options.adds_tokens ? named.stop_words() : std::vector<std::string>())
+    add_tokens({{word}});
   if (named.replaces_eos() && options.eos_token.empty() && tokenizer_.id_of(named.stop_words()[0]))
-    changes_.eos_token = special_tokens_["eos_token"] = named.stop_words()[0];
+    changes_.special_tokens["eos_token"] = special_tokens_["eos_token"] = named.stop_words()[0];
   ChatTemplate same_text(named.as_jinja(special_tokens_), options.template_name, special_tokens_, now_);
   // The model's own may know more, so it is saved unless it would prompt the model otherwise than training did.
   if (!chat_template_ || !template_changes_.tool_format.empty() || !write_alike(*chat_template_, same_text))
@@ -176,17 +168,8 @@ void Formatter::take_named_template(const FormatOptions& options) {
   chat_template_ = std::move(same_text);
 }
 
-Chat Formatter::changed(Chat chat) const {
-  const auto& [system, tool_format, thinking, preserves] = template_changes_;
-  if (system && !chat.messages.empty() && chat.messages[0]["role"] != "system")
-    chat.messages.insert(chat.messages.begin(), Json{{"role", "system"}, {"content", *system}});
-  if (thinking != Thinking::usual) chat.variables.emplace("enable_thinking", thinking == Thinking::on);
-  if (preserves) chat.variables.emplace("preserve_thinking", true);
-  return chat;
-}
-
-const ChatTemplate& Formatter::chat_template() const {
-  if (chat_template_) return *chat_template_;
+const ChatEncoder& Formatter::chats() const {
+  if (chats_) return *chats_;
   if (template_failure_) throw InputError(*template_failure_);
   throw InputError(fmt::format("this is a chat, but the model in {} has no chat template.", folder_.string()),
                    "Pass --chat_template_path with a Jinja file, or with a model whose template to take.");
@@ -208,37 +191,55 @@ std::vector<TokenId> Formatter::stop_tokens() const {
   return tokens;
 }
 
-std::vector<TokenId> Formatter::encode_document(std::string_view text) const {
+std::vector<TokenId> Formatter::new_tokens() const {
+  std::vector<TokenId> ids;
+  ids.reserve(changes_.new_tokens.size());
+  for (const NewToken& token : changes_.new_tokens) ids.push_back(*tokenizer_.id_of(token.content));
+  return ids;
+}
+
+std::vector<TokenId> Formatter::encode_framed(std::string_view text) const {
   std::vector<TokenId> tokens = tokenizer_.encode(text, Specials::with);
+  const auto own = tokens.begin() + static_cast<int64_t>(opening_tokens_);
+  if (tokens.size() >= 2 * opening_tokens_ + closing_tokens_ && std::equal(tokens.begin(), own, own))
+    tokens.erase(tokens.begin(), own);
+  return tokens;
+}
+
+std::vector<TokenId> Formatter::encode_document(std::string_view text) const {
+  std::vector<TokenId> tokens = encode_framed(text);
+  // A chat that was rendered beforehand may have a line break after its last end of turn.
+  if (text.substr(0, text.find_last_not_of(" \t\r\n") + 1).ends_with(tokenizer_.token(eos()))) {
+    if (closing_tokens_ > 0 && tokens.back() == eos()) tokens.pop_back();
+    if (std::ranges::count(tokens, eos()) > 0) return tokens;
+  }
   if (tokens.empty() || tokens.back() != eos()) tokens.push_back(eos());
   return tokens;
 }
 
 std::vector<TokenId> Formatter::encode_opening(std::string_view text) const {
-  std::vector<TokenId> tokens = tokenizer_.encode(text, Specials::with);
+  std::vector<TokenId> tokens = encode_framed(text);
   tokens.resize(tokens.size() - closing_tokens_);
   return tokens;
 }
 
-std::vector<TokenId> Formatter::encode_chat(const Chat& chat, Answers answers) const {
-  if (named_) return encode_turns(chat, answers).tokens;
-  return tokenizer_.encode(chat_template().render(changed(chat)), Specials::without);
+bool Formatter::is_chat(std::span<const TokenId> tokens) const {
+  return chats_ && tokenizer_.decode(tokens, Specials::with).find(answer_header_) != std::string::npos;
 }
 
-Example Formatter::encode_turns(const Chat& chat, Answers answers) const {
-  if (named_) return named_->encode(chat, answers, tokenizer_, special_tokens_);
-  const RenderedChat rendered = chat_template().render_with_spans(changed(chat));
-  Encoding encoding = tokenizer_.encode_with_spans(rendered.text, Specials::without);
-  return {.tokens = std::move(encoding.ids), .is_target = overlapping(encoding.spans, rendered.assistant_spans)};
+Example Formatter::to_score(std::vector<TokenId> tokens) const {
+  if (tokens.empty()) throw InputError("it has no tokens.", "Give it some text.");
+  while (tokens.size() > 1 && tokens.back() == skipped_pad_) tokens.pop_back();
+  const int64_t last = std::ssize(tokens) - 1;
+  return with_targets_from(last, std::move(tokens));
 }
 
 Example Formatter::encode_prompt(std::string_view text) const {
-  return as_prompt(decoder_start_ ? tokenizer_.encode(text, Specials::with) : encode_opening(text));
+  return as_prompt(decoder_start_ ? encode_framed(text) : encode_opening(text));
 }
 
-Example Formatter::encode_prompt(Chat chat) const {
-  chat.add_generation_prompt = true;
-  return as_prompt(chat.messages.empty() ? std::vector<TokenId>() : encode_chat(chat));
+Example Formatter::encode_prompt(const Conversation& chat) const {
+  return as_prompt(chat.messages.empty() ? std::vector<TokenId>() : chats().prompt(chat));
 }
 
 Example Formatter::as_prompt(std::vector<TokenId> tokens) const {
@@ -264,7 +265,8 @@ std::string Formatter::fingerprint() const {
     dated += std::to_string(now_ / day);
   }
   return to_line({hash_files(files), chat_template_ ? chat_template_->source() : "", dated, eos_.value_or(-1),
-                  decoder_start_.value_or(-1), named_ ? named_->fingerprint() : "", changed({}).variables,
+                  decoder_start_.value_or(-1), named_ ? named_->fingerprint() : "", template_changes_.thinking,
+                  template_changes_.preserve_thinking, tokenizer_.size(), skipped_pad_.value_or(-1),
                   template_changes_.default_system ? Json(*template_changes_.default_system) : Json()});
 }
 

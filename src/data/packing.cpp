@@ -88,7 +88,10 @@ Rows pack(const Rows& examples, int64_t capacity, PackingStrategy strategy, std:
   RowWriter out = examples.writer();
   for (int64_t next = 0; next < examples.size();) {
     std::vector<Example> run;
-    while (std::ssize(run) < examples_per_run && next < examples.size()) run.push_back(std::move(examples[next++][0]));
+    for (const int64_t end = std::min(next + examples_per_run, examples.size()); next < end; ++next)
+      std::ranges::move(examples[next], std::back_inserter(run));
+    // A chat's branches may land in different rows.
+    for (Example& example : run) example.branches_off = false;
     std::vector<Row> rows;
     switch (strategy) {
       case PackingStrategy::bfd:

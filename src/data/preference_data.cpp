@@ -28,6 +28,7 @@ Dataset read_rows(RowStream& rows, const PreferenceDataOptions& options, const F
                  if (scores_answers && row.has_margin) unused_margin.add(line);
                  if (row.lacks_prompt) without_prompt.add(line);
                  doubts.check_role(line, row.unusual_role);
+                 doubts.count_unread(line, row.unread_columns);
                  if (scores_answers) doubts.check_ending(row.examples);
                  rows.add(row.examples);
                });
@@ -84,9 +85,13 @@ void cut_answers(Dataset& dataset, const PreferenceDataOptions& options, const F
            formatter.stop_tokens());
 }
 
-void score_last_tokens(Dataset& dataset) {
-  dataset.rows = dataset.rows.filtered([](Row& pair) {
-    for (Example& example : pair) std::fill_n(example.is_target.begin(), example.length() - 1, 0);
+void score_last_tokens(Dataset& dataset, const Formatter& formatter) {
+  dataset.rows = dataset.rows.filtered([&](Row& pair) {
+    for (Example& example : pair) {
+      Example scored = formatter.to_score(std::move(example.tokens));
+      example.tokens = std::move(scored.tokens);
+      example.is_target = std::move(scored.is_target);
+    }
     return true;
   });
 }
@@ -114,7 +119,7 @@ void finish(Dataset& dataset, const PreferenceDataOptions& options, const Format
     case PreferenceForm::whole_pairs:
       if (options.truncation_mode == Truncation::balanced) {
         cut_answers(dataset, options, formatter);
-        score_last_tokens(dataset);
+        score_last_tokens(dataset, formatter);
       } else if (options.max_length) {
         drop_long_pairs(dataset, *options.max_length);
       }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/strings.h"
+#include "data/chat_forms.h"
 #include "data/exchange.h"
 #include "data/row_fields.h"
 #include "data/targets.h"
@@ -14,31 +15,35 @@
 namespace burnish {
 namespace {
 
-std::vector<TokenId> encode_whole(const Passage& whole, const Formatter& formatter) {
-  const Chat* chat = std::get_if<Chat>(&whole);
-  std::vector<TokenId> tokens =
-      chat != nullptr ? formatter.encode_chat(*chat) : formatter.encode_document(std::get<std::string>(whole));
-  if (tokens.empty()) throw InputError("the chat template makes no text of the messages.");
-  return tokens;
+size_t messages_in(const Passage& prompt) {
+  const auto* chat = std::get_if<Conversation>(&prompt);
+  return chat != nullptr ? chat->messages.size() : 0;
+}
+
+/// Its first `context` messages are the prompt.
+std::vector<TokenId> encode_whole(const Passage& whole, size_t context, const Formatter& formatter) {
+  const auto* chat = std::get_if<Conversation>(&whole);
+  if (chat == nullptr) return formatter.encode_document(std::get<std::string>(whole));
+  for (const Message& message : std::span(chat->messages).subspan(context)) {
+    if (message.is_trained || !message.is_assistant()) continue;
+    throw InputError("a message of the answer has a weight of 0, but this method scores answers whole.",
+                     "Move that message into the prompt, or take its weight away.");
+  }
+  return formatter.chats().whole(*chat, context);
 }
 
 std::vector<TokenId> encode_prompt(const Passage& prompt, const Formatter& formatter) {
   if (const auto* text = std::get_if<std::string>(&prompt)) return formatter.encode_opening(*text);
-  Chat chat = std::get<Chat>(prompt);
-  if (chat.messages.empty()) {
+  if (messages_in(prompt) == 0) {
     throw InputError(R"(the row has no "prompt", and no opening message that could serve as one for every answer.)");
   }
-  chat.add_generation_prompt = true;
-  return formatter.encode_chat(chat);
+  return formatter.chats().prompt(std::get<Conversation>(prompt));
 }
 
-Row score_last_tokens(std::span<const Passage> wholes, const Formatter& formatter) {
+Row score_last_tokens(const Exchange& exchange, const Formatter& formatter) {
   Row examples;
-  for (const Passage& whole : wholes) {
-    std::vector<TokenId> tokens = encode_whole(whole, formatter);
-    const int64_t last = std::ssize(tokens) - 1;
-    examples.push_back(with_targets_from(last, std::move(tokens)));
-  }
+  for (const Passage& whole : exchange.wholes)
+    examples.push_back(formatter.to_score(encode_whole(whole, messages_in(exchange.prompt), formatter)));
   return examples;
 }
 
@@ -48,7 +53,8 @@ Row score_answers(const Passage& prompt, std::span<const Passage> wholes, const 
   int64_t begin = std::ssize(prompt_tokens);
   std::vector<std::vector<TokenId>> encoded;
   for (const Passage& whole : wholes) {
-    begin = std::min(begin, prompt_length_in(encoded.emplace_back(encode_whole(whole, formatter)), prompt_tokens));
+    encoded.push_back(encode_whole(whole, messages_in(prompt), formatter));
+    begin = std::min(begin, prompt_length_in(encoded.back(), prompt_tokens));
   }
   Row examples;
   for (auto& tokens : encoded) examples.push_back(with_targets_from(std::max<int64_t>(begin, 1), std::move(tokens)));
@@ -56,7 +62,7 @@ Row score_answers(const Passage& prompt, std::span<const Passage> wholes, const 
 }
 
 Row encode(const Exchange& exchange, PreferenceForm form, const Formatter& formatter) {
-  if (form == PreferenceForm::whole_pairs) return score_last_tokens(exchange.wholes, formatter);
+  if (form == PreferenceForm::whole_pairs) return score_last_tokens(exchange, formatter);
   if (form == PreferenceForm::pairs) return score_answers(exchange.prompt, exchange.wholes, formatter);
   // Labelled answers are never compared, so each has the start that it would have in a row of its own.
   Row examples;
@@ -106,16 +112,22 @@ Exchange read_row(const Json& row, PreferenceForm form) {
 }
 
 bool is_empty(const Passage& passage) {
-  const Chat* chat = std::get_if<Chat>(&passage);
+  const auto* chat = std::get_if<Conversation>(&passage);
   return chat != nullptr ? chat->messages.empty() : std::get<std::string>(passage).empty();
 }
 
-std::vector<Passage> passages_to_score(const Json& row) {
-  if (is_pair(row)) return read_pair(row).wholes;
-  if (has(row, "completion")) return read_answer(row).wholes;
-  if (const auto key = conversation_key(row)) return {chat_field(row, *key)};
-  if (row.contains("text")) return {text_field(row, "text")};
-  if (row.contains("completion")) return read_answer(row).wholes;
+Exchange exchange_to_score(const Json& row) {
+  if (is_pair(row)) return read_pair(row);
+  if (has(row, "completion")) return read_answer(row);
+  if (const auto key = conversation_key(row)) {
+    const Conversation chat = conversation_field(row, *key);
+    return {chat.first(chat.messages.size() - 1), {chat}};
+  }
+  if (row.contains("text")) {
+    refuse_chat_columns(row, text_field(row, "text"));
+    return {"", {text_field(row, "text")}};
+  }
+  if (row.contains("completion")) return read_answer(row);
   throw unknown_form(row, R"(A row needs "text", "messages", "prompt" and "completion", or "chosen" and "rejected".)");
 }
 
@@ -132,14 +144,17 @@ PreferenceRow make_preference_row(const Json& row, int64_t line, PreferenceForm 
     result.examples.front().margin = margin_field(row);
   }
   for (const Passage& whole : exchange.wholes) {
-    const Chat* chat = std::get_if<Chat>(&whole);
-    if (chat != nullptr && !result.unusual_role) result.unusual_role = unusual_role(*chat);
+    const auto* chat = std::get_if<Conversation>(&whole);
+    if (chat != nullptr && result.unusual_role.empty()) result.unusual_role = chat->unusual_role();
   }
+  result.unread_columns =
+      unread_columns(row, {"prompt", "messages", "conversations", "label", "margin", "instruction", "input", "history",
+                           is_pair(row) ? "chosen" : "completion", is_pair(row) ? "rejected" : "output"});
   return result;
 }
 
 Row make_row_to_score(const Json& row, int64_t line, const Formatter& formatter) {
-  return at_line(score_last_tokens(passages_to_score(row), formatter), line);
+  return at_line(score_last_tokens(exchange_to_score(row), formatter), line);
 }
 
 }  // namespace burnish

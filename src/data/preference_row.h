@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "data/dataset.h"
 #include "data/formatter.h"
@@ -25,8 +25,8 @@ struct PreferenceRow {
   bool has_margin = false;
   /// The row names no prompt, and its answers start differently.
   bool lacks_prompt = false;
-  /// A role that the chat template may leave out without a word.
-  std::optional<std::string> unusual_role;
+  std::string unusual_role;
+  std::vector<std::string> unread_columns;
 };
 
 /// Tokenises and masks one row. A pair gives two examples in every form. Throws InputError, naming the field, for a

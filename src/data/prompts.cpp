@@ -5,30 +5,35 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "data/chat_forms.h"
+#include "data/exchange.h"
 #include "data/row_fields.h"
 #include "data/row_tally.h"
 
 namespace burnish {
 namespace {
 
-/// As text, or as messages.
-Json prompt_of(const Json& row, const PromptForm& form, const Formatter& formatter) {
-  if (form.text_column != "text") return text_field(row, form.text_column);
-  const auto question = [&] {
-    const std::string& text = text_field(row, form.question_column);
-    return formatter.has_chat_template() ? Json::array({{{"role", "user"}, {"content", text}}}) : Json(text);
+Passage prompt_of(const Json& row, const PromptForm& form, const Formatter& formatter) {
+  const auto text = [&](std::string_view key) -> Passage {
+    refuse_chat_columns(row, text_field(row, key));
+    return text_field(row, key);
   };
+  const auto question = [&] {
+    const std::string& asked = text_field(row, form.question_column);
+    const bool is_chat = form.asks_in_chat.value_or(formatter.has_chat_template());
+    if (!is_chat) refuse_chat_columns(row, asked);
+    return is_chat ? Passage(prompt_field(row, form.question_column)) : Passage(asked);
+  };
+  if (form.text_column != "text") return text(form.text_column);
   if (form.question_column != "question") return question();
   const auto conversation = conversation_key(row);
-  if (has(row, "prompt") || (row.contains("prompt") && !conversation)) {
-    return holds_messages(row, "prompt") ? messages_field(row, "prompt") : Json(text_field(row, "prompt"));
-  }
+  if (has(row, "prompt") || (row.contains("prompt") && !conversation))
+    return holds_messages(row, "prompt") || needs_chat(row) ? prompt_field(row, "prompt") : text("prompt");
   if (conversation) {
-    Json messages = messages_field(row, *conversation);
-    if (messages.back()["role"] == "assistant") messages.erase(messages.size() - 1);
-    return messages;
+    const Conversation chat = conversation_field(row, *conversation);
+    return chat.first(chat.messages.size() - (chat.messages.back().is_assistant() ? 1 : 0));
   }
-  if (row.contains("text")) return text_field(row, "text");
+  if (row.contains("text")) return text("text");
   if (row.contains("question")) return question();
   throw unknown_form(row, R"(A row needs "prompt" (text or messages), "messages", "text" or "question". )"
                           "Name another column with --dataset_text_field or --question_column.");
@@ -37,7 +42,7 @@ Json prompt_of(const Json& row, const PromptForm& form, const Formatter& formatt
 void add_variables(Json& row, const PromptForm& form) {
   if (form.template_variables.empty()) return;
   Json variables = parse_json(form.template_variables, "chat_template_kwargs");
-  variables.update(chat_of(row, Json::array()).variables);
+  variables.update(conversation_of(row, {}).variables);
   row["chat_template_kwargs"] = std::move(variables);
 }
 
@@ -99,11 +104,17 @@ void PromptForm::check() const {
 }
 
 Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter) {
-  Json prompt = prompt_of(row, form, formatter);
-  if (prompt.is_array()) add_variables(row, form);
-  Example example = prompt.is_array() ? formatter.encode_prompt(chat_of(row, prompt))
-                                      : formatter.encode_prompt(prompt.get_ref<const std::string&>());
-  row["prompt"] = std::move(prompt);
+  Passage prompt = prompt_of(row, form, formatter);
+  Example example;
+  if (auto* chat = std::get_if<Conversation>(&prompt)) {
+    add_variables(row, form);
+    chat->variables = conversation_of(row, {}).variables;
+    example = formatter.encode_prompt(*chat);
+    row["prompt"] = json_of(chat->messages);
+  } else {
+    example = formatter.encode_prompt(std::get<std::string>(prompt));
+    row["prompt"] = std::get<std::string>(std::move(prompt));
+  }
   example.record = to_line(row);
   return example;
 }
@@ -116,7 +127,8 @@ Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptFo
 
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form) {
   form.check();
-  return make_prompt({{"question", question}}, {.template_variables = form.template_variables}, formatter);
+  return make_prompt({{"question", question}},
+                     {.template_variables = form.template_variables, .asks_in_chat = form.asks_in_chat}, formatter);
 }
 
 void PromptDataOptions::declare(OptionTable& table) {

@@ -15,6 +15,8 @@ struct PromptForm {
   std::string question_column = "question";
   /// Variables for the chat template, as JSON. A row's own beat them.
   std::string template_variables;
+  /// Whether a question is a user's turn. When unset, it is if the model has a chat template.
+  std::optional<bool> asks_in_chat;
 
   void declare(OptionTable& table);
   /// Throws InputError for options that cannot be used.
@@ -27,7 +29,7 @@ Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter
 /// Those of a whole file, in its order.
 Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form = {});
 
-/// A question as a user's turn when the model has a chat template, and as plain text otherwise.
+/// A question as a user's turn or as plain text; see PromptForm::asks_in_chat.
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form = {});
 
 /// The rows of an online method.

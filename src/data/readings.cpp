@@ -190,7 +190,9 @@ void Account::give(const DataRequest& request) const {
 
 Readings find_readings(const SplitOptions& options, const std::vector<std::string>& columns,
                        const DataRequest& request) {
-  Source defaults{.options = options.files, .columns = {.named = columns}, .progress = request.downloads};
+  Source defaults{.options = options.files,
+                  .columns = {.ignored = options.ignore_fields, .named = columns},
+                  .progress = request.downloads};
   for (const std::string& item : options.dataset_columns) defaults.columns.rename(item);
   const auto [sources, weights] = mixture_of(options, defaults);
   const bool holds_out = options.val_size > 0;

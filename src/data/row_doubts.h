@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,8 +17,9 @@ class RowDoubts {
  public:
   explicit RowDoubts(const Formatter& formatter) : stop_tokens_(formatter.stop_tokens()) {}
 
-  /// `unusual_role` is one that the chat template may leave out without a word.
-  void check_role(int64_t line, const std::optional<std::string>& unusual_role);
+  /// `unusual_role` may be empty.
+  void check_role(int64_t line, const std::string& unusual_role);
+  void count_unread(int64_t line, const std::vector<std::string>& columns);
   /// Looks for a stop token among the targets of each example.
   void check_ending(std::span<const Example> row);
 
@@ -28,6 +29,8 @@ class RowDoubts {
   std::vector<TokenId> stop_tokens_;
   RowTally unusual_;
   std::string first_unusual_role_;
+  RowTally with_unread_;
+  std::set<std::string> unread_;
   RowTally endless_;
 };
 

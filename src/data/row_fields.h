@@ -1,12 +1,12 @@
 #pragma once
 
-#include <optional>
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.h"
 #include "io/json.h"
-#include "text/chat_template.h"
 
 // The fields that rows of every method share. A field of the wrong form is an InputError that names it.
 
@@ -21,36 +21,24 @@ std::string columns_of(const Json& row);
 /// The error for a row that has none of the `accepted` forms. It lists the row's columns.
 InputError unknown_form(const Json& row, std::string_view accepted);
 
+/// The error for an image or a sound. `found` is a clause that says where it is.
+InputError only_text(std::string_view found);
+
+/// Whether a column or a key of this name holds images, sound or video.
+bool names_media(std::string_view key);
+
+/// Whether it names what describes a row or a message, and is no part of it.
+bool names_metadata(std::string_view key);
+
+/// Whether it is missing, null or empty text.
+bool is_blank(const Json& row, std::string_view key);
+
 const std::string& text_field(const Json& row, std::string_view key);
 
-Json chat_message(std::string_view role, std::string_view content);
+/// A list or an object, which table formats may have stored as JSON text. Null when the field is missing or empty.
+Json structured_field(const Json& row, std::string_view key, Json::value_t type, std::string_view wanted);
 
-/// Whether a field that may hold text or messages holds messages.
-bool holds_messages(const Json& row, std::string_view key);
-
-/// A list of messages as chat templates expect it: each with a "role", with text as its "content", and without the
-/// null keys that table formats add. ShareGPT's "from" and "value" are translated.
-Json messages_field(const Json& row, std::string_view key);
-
-/// An answer as a list of messages. It may also be written as one message, or as the text of the assistant's.
-Json answer_field(const Json& row, std::string_view key);
-
-/// Alpaca's list of [question, answer] pairs, as messages.
-Json history_field(const Json& row, std::string_view key);
-
-/// Alpaca's instruction and input, joined as in LLaMA-Factory.
-std::string joined_question(const std::string& instruction, const std::string& input);
-
-/// These messages, with the row's "tools" and "chat_template_kwargs".
-Chat chat_of(const Json& row, Json messages);
-
-/// The same for the messages under `key`.
-Chat chat_field(const Json& row, std::string_view key);
-
-/// The key under which a row holds a whole conversation: "messages", or ShareGPT's "conversations".
-std::optional<std::string_view> conversation_key(const Json& row);
-
-/// The first role of a chat that is none of those that stock templates know.
-std::optional<std::string> unusual_role(const Chat& chat);
+/// The columns that hold text, and are neither among those `read`, nor those of every chat, nor metadata.
+std::vector<std::string> unread_columns(const Json& row, std::initializer_list<std::string_view> read);
 
 }  // namespace burnish

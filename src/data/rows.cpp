@@ -15,7 +15,7 @@ template <class E, class Visit>
 void for_each_field(E& example, const Visit& visit) {
   std::apply([&](auto&... fields) { (visit(fields), ...); },
              std::tie(example.tokens, example.is_target, example.line, example.margin, example.desirable,
-                      example.cut_off, example.source, example.record));
+                      example.branches_off, example.cut_off, example.source, example.record));
 }
 
 template <class T>

@@ -12,7 +12,7 @@
 
 namespace burnish {
 
-/// What a batch size counts: one example, several that are packed, or the chosen and the rejected of a pair.
+/// What a batch size counts: one example, several that are packed, the branches of a chat, or the two of a pair.
 using Row = std::vector<Example>;
 
 class RowWriter;

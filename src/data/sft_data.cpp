@@ -26,26 +26,38 @@ void note_mixed_forms(const std::map<SftForm, RowTally>& forms, Dataset& dataset
 }
 
 /// Notes the rows that are valid, but may not train what the user thinks.
-Dataset read_rows(RowStream& rows, const SftRowOptions& options, const Formatter& formatter) {
+Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatter& formatter) {
   RowDoubts doubts(formatter);
   std::map<SftForm, RowTally> forms;
   RowTally without_prompt;
-  rows.convert([&](const Json& row, int64_t line) { return make_sft_example(row, line, options, formatter); },
-               [&](SftExample made) {
-                 auto& [example, form, unusual_role] = made;
-                 forms[form].add(example.line);
-                 if (form != SftForm::prompt_completion) without_prompt.add(example.line);
-                 doubts.check_role(example.line, unusual_role);
-                 doubts.check_ending({&example, 1});
-                 // Braces would copy it twice, and it may be very long.
-                 Row row;
-                 row.push_back(std::move(example));
-                 rows.add(row);
-               });
+  RowTally bad_answers;
+  const auto make = [&](const Json& row, int64_t line) {
+    SftExample made = make_sft_example(row, line, options.rows, formatter);
+    if (!made.has_context_messages || !options.train_on_prompt) return made;
+    throw InputError("a message has a weight of 0, but train_on_prompt trains every token.", "Leave that option out.");
+  };
+  rows.convert(make, [&](const SftExample& made) {
+    if (made.examples.empty()) return bad_answers.add(made.line);
+    forms[made.form].add(made.line);
+    if (made.form != SftForm::prompt_completion) without_prompt.add(made.line);
+    doubts.check_role(made.line, made.unusual_role);
+    doubts.count_unread(made.line, made.unread_columns);
+    doubts.check_ending({made.examples.data(), 1});
+    rows.add(made.examples);
+  });
 
   Dataset dataset = rows.finish();
+  if (dataset.rows.empty()) {
+    throw InputError(
+        fmt::format(R"({}: every row has "label" false, which marks a bad answer.)", dataset.source),
+        "`burnish kto` learns from such rows. If the label means something else, pass --ignore_fields label.");
+  }
+  if (bad_answers) {
+    dataset.notes.push_back(fmt::format(R"(Left out {} with "label" false, which marks a bad answer.)",
+                                        bad_answers.describe(dataset.origins)));
+  }
   note_mixed_forms(forms, dataset);
-  if (without_prompt && options.completion_only_loss == true) {
+  if (without_prompt && options.rows.completion_only_loss == true) {
     dataset.notes.push_back(
         fmt::format("completion_only_loss finds no prompt to leave out in {}. For chats, see assistant_only_loss.",
                     without_prompt.describe(dataset.origins)));
@@ -132,7 +144,7 @@ Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, 
   const RandomKey order = RandomKey(request.seed).with("shuffle_dataset");
   const Recipe recipe{.settings = settings_of("sft", options),
                       .columns = {options.rows.dataset_text_field},
-                      .read = [&](RowStream& rows) { return read_rows(rows, options.rows, formatter); },
+                      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); },
                       .finish =
                           [&](Dataset& dataset, bool is_training) {
                             const bool packing =

@@ -5,16 +5,29 @@
 
 #include <fmt/format.h>
 
+#include "core/strings.h"
+#include "data/chat_forms.h"
 #include "data/row_fields.h"
 #include "data/targets.h"
 
 namespace burnish {
 namespace {
 
-Example all_targets(std::vector<TokenId> tokens) { return with_targets_from(0, std::move(tokens)); }
+/// Braces would copy it, and it may be very long.
+Row row_of(Example example) {
+  Row row;
+  row.push_back(std::move(example));
+  return row;
+}
 
-void mask_prompt(Example& example, const std::vector<TokenId>& prompt) {
-  std::fill_n(example.is_target.begin(), prompt_length_in(example.tokens, prompt), 0);
+void mask_prompt(Row& examples, const std::vector<TokenId>& prompt) {
+  for (Example& example : examples) std::fill_n(example.is_target.begin(), prompt_length_in(example.tokens, prompt), 0);
+}
+
+/// KTO's label. A number may as well be a class, as in a set of reviews.
+bool is_bad_answer(const Json& row) {
+  return has(row, "label") &&
+         (row["label"] == false || (row["label"].is_string() && lower_case(row["label"]) == "false"));
 }
 
 class Encoder {
@@ -27,7 +40,7 @@ class Encoder {
     if (row.contains("prompt") && row.contains("completion") && (has(row, "prompt") || has(row, "completion"))) {
       return prompt_completion(row);
     }
-    if (const auto key = conversation_key(row)) return chat(chat_field(row, *key), SftForm::conversation);
+    if (const auto key = conversation_key(row)) return conversation(row, *key);
     if (has(row, "text")) return text(row);
 
     // The row is bad, and its keys tell which form was meant.
@@ -43,7 +56,10 @@ class Encoder {
 
   [[nodiscard]] SftExample text(const Json& row) const {
     if (!row.contains(options_.dataset_text_field)) throw unknown_form(row, accepted_forms);
-    return {.example = document(text_field(row, options_.dataset_text_field)), .form = SftForm::text};
+    const std::string& content = text_field(row, options_.dataset_text_field);
+    refuse_chat_columns(row, content);
+    return {.examples = row_of(document(content)),
+            .unread_columns = unread_columns(row, {options_.dataset_text_field})};
   }
 
   /// As transformers' sequence-to-sequence examples do, each side gets the tokenizer's special tokens.
@@ -51,33 +67,49 @@ class Encoder {
     if (!row.contains("prompt") || !row.contains("completion")) {
       throw unknown_form(row, R"(A row for an encoder-decoder needs "prompt" and "completion".)");
     }
+    refuse_chat_columns(row, text_field(row, "prompt"));
     Example example = formatter_.encode_prompt(text_field(row, "prompt"));
     for (const TokenId token : document(text_field(row, "completion")).tokens) example.tokens.push_back(token);
     example.is_target.resize(example.tokens.size(), 1);
-    return {.example = std::move(example), .form = SftForm::prompt_completion};
+    return {.examples = row_of(std::move(example)),
+            .form = SftForm::prompt_completion,
+            .unread_columns = unread_columns(row, {"prompt", "completion", "label"})};
   }
 
   [[nodiscard]] SftExample prompt_completion(const Json& row) const {
-    const bool is_chat = holds_messages(row, "prompt");
-    if (holds_messages(row, "completion") != is_chat) {
-      throw wrong_field(row, "completion",
-                        is_chat ? R"(a list of messages, as "prompt" is)" : R"(text, as "prompt" is)");
-    }
-    const bool masks_prompt = options_.completion_only_loss.value_or(true);
-    if (!is_chat) {
+    SftExample result;
+    const bool prompts_chat = holds_messages(row, "prompt");
+    const bool completes_chat = holds_messages(row, "completion");
+    if (prompts_chat || completes_chat || needs_chat(row)) {
+      result = answer(prompt_field(row, "prompt"), row);
+    } else {
       const std::string& prompt = text_field(row, "prompt");
-      SftExample result{.example = document(prompt + text_field(row, "completion")),
-                        .form = SftForm::prompt_completion};
-      if (masks_prompt) mask_prompt(result.example, formatter_.encode_opening(prompt));
-      return result;
+      result = {.examples = row_of(document(prompt + text_field(row, "completion"))),
+                .form = SftForm::prompt_completion};
+      if (masks_prompt()) mask_prompt(result.examples, formatter_.encode_opening(prompt));
     }
+    // An Alpaca row has its columns still.
+    result.unread_columns =
+        row.contains("instruction") && completes_chat
+            ? unread_columns(row, {"prompt", "completion", "label", "instruction", "input", "output", "history"})
+            : unread_columns(row, {"prompt", "completion", "label", prompts_chat ? "prompt" : "history"});
+    return result;
+  }
 
-    Chat prompt = chat_field(row, "prompt");
-    Chat whole = prompt;
-    for (Json& message : messages_field(row, "completion")) whole.messages.push_back(std::move(message));
-    SftExample result = chat(whole, SftForm::prompt_completion);
-    prompt.add_generation_prompt = true;
-    if (masks_prompt) mask_prompt(result.example, formatter_.encode_chat(prompt));
+  [[nodiscard]] SftExample conversation(const Json& row, std::string_view key) const {
+    const Conversation content = conversation_field(row, key);
+    const bool is_prompt = has(row, "completion") && !content.messages.back().is_assistant();
+    SftExample result = is_prompt ? answer(content, row) : chat(content, 0, SftForm::conversation);
+    result.unread_columns = unread_columns(row, {key, "label", is_prompt ? "completion" : key});
+    return result;
+  }
+
+  [[nodiscard]] bool masks_prompt() const { return options_.completion_only_loss.value_or(true); }
+
+  [[nodiscard]] SftExample answer(const Conversation& prompt, const Json& row) const {
+    SftExample result = chat(prompt.followed_by(answer_field(row, "completion")),
+                             masks_prompt() ? prompt.messages.size() : 0, SftForm::prompt_completion);
+    if (masks_prompt()) mask_prompt(result.examples, formatter_.chats().prompt(prompt));
     return result;
   }
 
@@ -87,16 +119,18 @@ class Encoder {
                                    options_.mask_history ? "mask_history" : "assistant_only_loss"),
                        R"(Write the rows as "messages", or leave that option off.)");
     }
-    return all_targets(formatter_.encode_document(content));
+    return with_targets_from(0, formatter_.encode_document(content));
   }
 
-  [[nodiscard]] SftExample chat(const Chat& content, SftForm form) const {
-    const Answers answers = options_.mask_history ? Answers::last : Answers::all;
-    return {.example = options_.assistant_only_loss || options_.mask_history
-                           ? formatter_.encode_turns(content, answers)
-                           : all_targets(formatter_.encode_chat(content, answers)),
+  /// Its first `context` messages are a prompt.
+  [[nodiscard]] SftExample chat(const Conversation& content, size_t context, SftForm form) const {
+    const ChatTargets targets{.only_assistant = options_.assistant_only_loss || options_.mask_history,
+                              .only_last_answer = options_.mask_history,
+                              .context = context};
+    return {.examples = formatter_.chats().branches(content, targets),
             .form = form,
-            .unusual_role = unusual_role(content)};
+            .has_context_messages = !std::ranges::all_of(content.messages, &Message::is_trained),
+            .unusual_role = content.unusual_role()};
   }
 
   const SftRowOptions& options_;
@@ -115,10 +149,13 @@ void SftRowOptions::declare(OptionTable& table) {
 
 SftExample make_sft_example(const Json& row, int64_t line, const SftRowOptions& options, const Formatter& formatter) {
   SftExample result = Encoder(options, formatter).encode(row);
-  Example& example = result.example;
-  example.line = line;
-  example.tokens.shrink_to_fit();
-  if (!example.is_target.empty()) example.is_target[0] = 0;
+  if (result.form != SftForm::text && is_bad_answer(row)) result.examples.clear();
+  result.line = line;
+  for (Example& example : result.examples) {
+    example.line = line;
+    example.tokens.shrink_to_fit();
+    if (!example.is_target.empty()) example.is_target[0] = 0;
+  }
   return result;
 }
 

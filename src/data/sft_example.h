@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "core/example.h"
 #include "core/options.h"
 #include "data/formatter.h"
+#include "data/rows.h"
 #include "io/json.h"
 
 namespace burnish {
@@ -24,12 +24,16 @@ struct SftRowOptions {
 
 enum class SftForm { text, prompt_completion, conversation };
 
-/// A row's example at its full length, with what the user may need to be told about it.
+/// A row at its full length, with what the user may need to be told about it.
 struct SftExample {
-  Example example;
+  /// One, or the branches of a chat. None for a row that is labelled as a bad answer.
+  Row examples;
   SftForm form = SftForm::text;
-  /// A role that the chat template may leave out without a word.
-  std::optional<std::string> unusual_role;
+  int64_t line = 0;
+  /// Whether it gives one of its messages a weight of 0.
+  bool has_context_messages = false;
+  std::string unusual_role;
+  std::vector<std::string> unread_columns;
 };
 
 /// Tokenises and masks one row. Throws InputError, naming the field, for a bad one.

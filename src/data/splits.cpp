@@ -22,7 +22,7 @@ constexpr int64_t least_cached_bytes = 1 << 20;
 constexpr int64_t sample_bytes = 1 << 19;
 
 void declare_source(OptionTable& table, std::string& config, std::string& revision, FileOptions& files,
-                    std::vector<std::string>& columns) {
+                    std::vector<std::string>& columns, std::vector<std::string>& ignored) {
   table.option("dataset_config", config,
                "The configuration to read: one that the data set's README lists, or else a folder within it.");
   table.option("dataset_revision", revision, "The branch, tag or commit of a data set on the hub; by default, main.");
@@ -32,6 +32,7 @@ void declare_source(OptionTable& table, std::string& config, std::string& revisi
                "The key of a JSON object, or the sheet of a workbook, that holds the rows.");
   table.option("dataset_columns", columns, "Columns to read under other names: prompt=question completion=answer.")
       .verbatim();
+  table.option("ignore_fields", ignored, "Columns, and keys of messages, to leave out on purpose.");
 }
 
 void check_options(const SplitOptions& options) {
@@ -203,7 +204,7 @@ void SplitOptions::declare(OptionTable& table) {
       .verbatim();
   table.option("datasets", datasets, "In its place, TRL's list of sets, each with its own split, columns and fraction.")
       .verbatim();
-  declare_source(table, dataset_config, dataset_revision, files, dataset_columns);
+  declare_source(table, dataset_config, dataset_revision, files, dataset_columns, ignore_fields);
   table.option("dataset_train_split", dataset_train_split, "The split to train on, or a slice such as train[:90%].");
   table.option("dataset_test_split", dataset_test_split, "The split or slice to evaluate on.");
   table
@@ -260,7 +261,7 @@ void PlainSource::declare(OptionTable& table, std::string help) {
       .option("dataset_train_split", source.split,
               "The split to take from a folder or from the hub, or a slice such as train[:100].")
       .alias("split");
-  declare_source(table, source.config, source.revision, source.options, columns);
+  declare_source(table, source.config, source.revision, source.options, columns, source.columns.ignored);
 }
 
 Reading PlainSource::reading(const DataRequest& request) const {

@@ -43,6 +43,7 @@ struct SplitOptions {
   std::string dataset_train_split = "train";
   std::string dataset_test_split = "test";
   std::vector<std::string> dataset_columns;
+  std::vector<std::string> ignore_fields;
   std::vector<double> dataset_weights;
   bool dataset_oversampling = false;
   std::string eval_dataset_name;

@@ -21,6 +21,13 @@ void keep(Example& example, int64_t begin, int64_t length) {
   example.is_target = std::move(piece.is_target);
 }
 
+/// Those without a target go, unless that is all of them.
+void drop_idle_branches(Row& row) {
+  const auto is_idle = [](const Example& branch) { return branch.target_count() == 0; };
+  if (!std::ranges::all_of(row, is_idle)) std::erase_if(row, is_idle);
+  row[0].branches_off = false;
+}
+
 /// Cuts rows one by one, and counts what happens to them.
 class Cutter {
  public:
@@ -28,6 +35,8 @@ class Cutter {
       : limits_(limits), stop_tokens_(stop_tokens) {}
 
   void cut(Row& row) {
+    const bool is_chat = row.back().branches_off;
+    if (is_chat) drop_idle_branches(row);
     const bool had_targets = has_targets(row);
     Losses losses;
     for (Example& example : row) {
@@ -43,6 +52,7 @@ class Cutter {
       if (limits_.trains_on_prompts && has_targets({&example, 1}))
         std::fill(example.is_target.begin() + 1, example.is_target.end(), 1);
     }
+    if (is_chat) drop_idle_branches(row);
 
     const int64_t line = row.front().line;
     if (!has_targets(row)) return (had_targets ? lost_every_target_ : never_had_target_).add(line);
@@ -121,8 +131,8 @@ class Cutter {
 
   void cut_balanced(Row& row, Losses& losses) const {
     const Row whole = row;
-    if (row.size() == 1) {
-      cut_turns(row[0], *limits_.max_length, limits_.masks_history);
+    if (row.size() == 1 || row.back().branches_off) {
+      for (Example& example : row) cut_turns(example, *limits_.max_length, limits_.masks_history);
     } else {
       cut_pair(row, *limits_.max_length);
     }

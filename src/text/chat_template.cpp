@@ -1,5 +1,6 @@
 #include "text/chat_template.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -13,6 +14,19 @@
 #include "text/chat/turn_finder.h"
 
 namespace burnish {
+namespace {
+
+std::vector<CopiedSpan> copied_in(const jinja::Output& output) {
+  std::vector<CopiedSpan> spans;
+  for (const jinja::Mark& mark : output.marks) {
+    if (mark.kind == jinja::Mark::Kind::data)
+      spans.push_back({static_cast<size_t>(mark.message), {mark.begin, mark.end}});
+  }
+  std::ranges::stable_sort(spans, {}, [](const CopiedSpan& copied) { return copied.span.begin; });
+  return spans;
+}
+
+}  // namespace
 
 struct ChatTemplate::Parts {
   Parts(chat::TemplateSource source, SpecialTokens special_tokens, std::time_t now)
@@ -52,10 +66,22 @@ std::string ChatTemplate::render(const Chat& chat) const {
   return parts_for(chat).renderer.render(chat, {chat.messages.size(), chat.add_generation_prompt, false}).text;
 }
 
+RenderedChat ChatTemplate::render_with_origins(const Chat& chat) const {
+  jinja::Output output = parts_for(chat).renderer.render(chat, {chat.messages.size(), chat.add_generation_prompt});
+  std::vector<CopiedSpan> copied = copied_in(output);
+  return {std::move(output.text), std::move(copied)};
+}
+
 RenderedChat ChatTemplate::render_with_spans(const Chat& chat) const {
   const Parts& parts = parts_for(chat);
-  return chat::find_turns(parts.renderer, parts.turn_format, chat);
+  jinja::Output output = parts.renderer.render(chat, {chat.messages.size(), chat.add_generation_prompt});
+  std::vector<CopiedSpan> copied = copied_in(output);
+  RenderedChat rendered = chat::find_turns(parts.renderer, parts.turn_format, chat, std::move(output));
+  rendered.copied = std::move(copied);
+  return rendered;
 }
+
+const std::string& ChatTemplate::origin() const { return parts_->renderer.origin(); }
 
 const std::string& ChatTemplate::source() const { return parts_->renderer.source(); }
 

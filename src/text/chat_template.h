@@ -22,8 +22,16 @@ struct Chat {
   bool add_generation_prompt = false;
 };
 
+/// A stretch of a rendered chat that was made from a message.
+struct CopiedSpan {
+  size_t message = 0;
+  ByteSpan span;
+};
+
 struct RenderedChat {
   std::string text;
+  /// In the order of the text. All other bytes are the template's own.
+  std::vector<CopiedSpan> copied;
   /// For each assistant turn, in order, what the model itself would write: from where its prompt ends through its
   /// end-of-turn marker. Messages that the template folds into one turn share a span. Where the template has
   /// `{% generation %}` blocks, these are the spans.
@@ -44,9 +52,12 @@ class ChatTemplate {
                                               std::time_t now = std::time(nullptr));
 
   [[nodiscard]] std::string render(const Chat& chat) const;
-  /// The same text, with the assistant's turns located. The template needs no markers for this.
+  /// The same text, with what it has from each message.
+  [[nodiscard]] RenderedChat render_with_origins(const Chat& chat) const;
+  /// The same, with the assistant's turns located too. The template needs no markers for this.
   [[nodiscard]] RenderedChat render_with_spans(const Chat& chat) const;
   [[nodiscard]] const std::string& source() const;
+  [[nodiscard]] const std::string& origin() const;
   /// Whether it may write the date or the time.
   [[nodiscard]] bool reads_clock() const;
 

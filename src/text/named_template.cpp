@@ -77,15 +77,18 @@ void check_role(const Json& message, size_t index, bool is_answer) {
 
 class Writer {
  public:
-  Writer(const Tokenizer& tokenizer, const SpecialTokens& special_tokens)
-      : tokenizer_(tokenizer), special_tokens_(special_tokens) {}
+  Writer(const Tokenizer& tokenizer, const SpecialTokens& special_tokens, std::span<const TokenId> turn_tokens)
+      : tokenizer_(tokenizer), special_tokens_(special_tokens), turn_tokens_(turn_tokens) {}
 
   void write(const Slot& slot, std::string_view content, bool is_target) {
     for (const std::string& piece : slot) {
       if (const auto token = named::token_of(piece, special_tokens_)) {
         if (const auto id = token->empty() ? std::nullopt : tokenizer_.id_of(*token)) example.tokens.push_back(*id);
       } else if (const std::string text = filled(piece, content); !text.empty()) {
-        const std::vector<TokenId> ids = encode(text);
+        const size_t at = piece.find(placeholder);
+        const bool holds_others_text = !is_target && at != std::string::npos;
+        const std::vector<TokenId> ids =
+            encode(text, holds_others_text ? ByteSpan{at, at + content.size()} : ByteSpan());
         example.tokens.insert(example.tokens.end(), ids.begin(), ids.end());
       }
     }
@@ -99,8 +102,8 @@ class Writer {
   Example example;
 
  private:
-  [[nodiscard]] std::vector<TokenId> plainly(std::string_view text) const {
-    return tokenizer_.encode(text, Specials::without);
+  [[nodiscard]] std::vector<TokenId> plainly(std::string_view text, ByteSpan as_text = {}) const {
+    return tokenizer_.encode(text, Specials::without, {turn_tokens_, {&as_text, 1}});
   }
 
   /// Older SentencePiece pipelines put a space before any text, even one that has it.
@@ -110,9 +113,9 @@ class Writer {
   }
 
   /// As in transformers, a space at the start or after an added token gets no second one.
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const {
-    if (!doubles_spaces()) return plainly(text);
-    const Encoding whole = tokenizer_.encode_with_spans(text, Specials::without);
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, ByteSpan as_text) const {
+    if (!doubles_spaces()) return plainly(text, as_text);
+    const Encoding whole = tokenizer_.encode_with_spans(text, Specials::without, {turn_tokens_, {&as_text, 1}});
     std::vector<ByteSpan> stretches = {{0, text.size()}};
     for (size_t i = 0; i < whole.ids.size(); ++i) {
       if (!tokenizer_.is_added(whole.ids[i])) continue;
@@ -121,14 +124,17 @@ class Writer {
     }
     std::string kept(text);
     for (size_t i = stretches.size(); i-- > 0;) {
-      if (stretches[i].end > stretches[i].begin + 1 && text[stretches[i].begin] == ' ')
-        kept.erase(stretches[i].begin, 1);
+      const auto [begin, end] = stretches[i];
+      if (end <= begin + 1 || text[begin] != ' ') continue;
+      kept.erase(begin, 1);
+      as_text = {as_text.begin - (begin < as_text.begin ? 1 : 0), as_text.end - (begin < as_text.end ? 1 : 0)};
     }
-    return kept == text ? whole.ids : plainly(kept);
+    return kept == text ? whole.ids : plainly(kept, as_text);
   }
 
   const Tokenizer& tokenizer_;
   const SpecialTokens& special_tokens_;
+  std::span<const TokenId> turn_tokens_;
 };
 
 }  // namespace
@@ -190,12 +196,15 @@ const std::vector<std::string>& NamedTemplate::stop_words() const { return parts
 
 bool NamedTemplate::replaces_eos() const { return parts_->slots.replace_eos; }
 
-Example NamedTemplate::encode(const Chat& chat, Answers answers, const Tokenizer& tokenizer,
-                              const SpecialTokens& special_tokens) const {
+bool NamedTemplate::reasons() const { return parts_->slots.reasoning; }
+
+NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, const Tokenizer& tokenizer,
+                                             const SpecialTokens& special_tokens,
+                                             std::span<const TokenId> turn_tokens) const {
   const Slots& slots = parts_->slots;
   const Json& messages = chat.messages;
   if (messages.empty()) throw InputError("the chat has no messages.", "Give it at least one.");
-  Writer out(tokenizer, special_tokens);
+  Writer out(tokenizer, special_tokens, turn_tokens);
   out.write(slots.prefix, "", false);
   std::string opening;
   if (const std::optional<std::string> system = parts_->system_text(chat)) {
@@ -208,6 +217,7 @@ Example NamedTemplate::encode(const Chat& chat, Answers answers, const Tokenizer
 
   const Thinking thinking = parts_->thinking_in(chat);
   const size_t first = messages[0]["role"] == "system" ? 1 : 0;
+  std::vector<size_t> ends(first, out.example.tokens.size());
   for (size_t i = first; i < messages.size(); ++i) {
     const Json& message = messages[i];
     const bool is_answer = (i - first) % 2 == 1;
@@ -218,9 +228,10 @@ Example NamedTemplate::encode(const Chat& chat, Answers answers, const Tokenizer
       out.write(message["role"] == "user" ? slots.user : slots.observation,
                 std::exchange(opening, {}) + content_of(message), false);
     }
+    ends.push_back(out.example.tokens.size());
   }
   if (chat.add_generation_prompt && slots.reasoning && thinking != Thinking::on) out.write_empty_thought(false);
-  return std::move(out.example);
+  return {std::move(out.example), std::move(ends)};
 }
 
 std::string NamedTemplate::as_jinja(const SpecialTokens& special_tokens) const {

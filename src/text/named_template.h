@@ -48,9 +48,20 @@ class NamedTemplate {
   /// Whether the first of those is to be the tokenizer's EOS.
   [[nodiscard]] bool replaces_eos() const;
 
-  /// The tokens, with those of all answers as targets. Throws InputError unless the two sides speak in turn.
-  [[nodiscard]] Example encode(const Chat& chat, Answers answers, const Tokenizer& tokenizer,
-                               const SpecialTokens& special_tokens) const;
+  /// Whether its answers have thoughts.
+  [[nodiscard]] bool reasons() const;
+
+  struct Encoded {
+    /// With the tokens of all answers as targets.
+    Example example;
+    /// Where the tokens of each message end.
+    std::vector<size_t> ends;
+  };
+
+  /// In all messages but the assistant's, the `turn_tokens` stay text. Throws InputError unless the two sides speak in
+  /// turn.
+  [[nodiscard]] Encoded encode(const Chat& chat, Answers answers, const Tokenizer& tokenizer,
+                               const SpecialTokens& special_tokens, std::span<const TokenId> turn_tokens) const;
 
   /// A chat template that writes the same text as `Answers::last`, for other programs.
   [[nodiscard]] std::string as_jinja(const SpecialTokens& special_tokens) const;

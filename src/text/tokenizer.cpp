@@ -43,6 +43,30 @@ void append(Encoding& encoding, TokenId id, ByteSpan span) {
   encoding.spans.push_back(span);
 }
 
+/// Makes text of the tokens that are to stay so, and joins it with the text around it. `place_of` finds a span of
+/// `text` in the whole input.
+template <class PlaceOf>
+std::vector<Segment> with_text_kept(std::vector<Segment> segments, std::string_view text, AsText plain,
+                                    const PlaceOf& place_of) {
+  if (plain.spans.empty()) return segments;
+  std::vector<Segment> joined;
+  for (Segment segment : segments) {
+    if (segment.id && std::ranges::count(plain.tokens, *segment.id) > 0) {
+      // A token may have taken white space along, which says nothing of where it is from.
+      const size_t begin = std::min(white_space_end(text, segment.span.begin), segment.span.end);
+      const ByteSpan own = place_of({begin, white_space_begin(text, segment.span.end, begin)});
+      const auto touches = [&](ByteSpan span) { return span.begin < own.end && own.begin < span.end; };
+      if (std::ranges::any_of(plain.spans, touches)) segment.id.reset();
+    }
+    if (!segment.id && !joined.empty() && !joined.back().id) {
+      joined.back().span.end = segment.span.end;
+    } else {
+      joined.push_back(segment);
+    }
+  }
+  return joined;
+}
+
 }  // namespace
 
 /// The stages, in the order in which text passes them.
@@ -59,7 +83,7 @@ struct Tokenizer::Parts {
   }
 
   /// The spans take four times the memory of the ids, and so are kept only on request.
-  [[nodiscard]] Encoding encode(std::string_view text, Specials specials, bool with_spans) const {
+  [[nodiscard]] Encoding encode(std::string_view text, Specials specials, AsText plain, bool with_spans) const {
     constexpr size_t window_bytes = 1 << 20;
     check_input(text);
     Encoding encoding;
@@ -69,11 +93,11 @@ struct Tokenizer::Parts {
     };
     add_specials(frame.before, 0);
     if (text.size() <= window_bytes) {
-      encode_whole(text, encoding);
+      encode_whole(text, 0, plain, encoding);
     } else {
       const auto encode_window = [&](std::string_view window) {
         Encoding own;
-        encode_whole(window, own);
+        encode_whole(window, window.data() - text.data(), plain, own);
         return own;
       };
       encode_in_windows(text, window_bytes, encode_window, [&](auto ids, auto spans) {
@@ -85,18 +109,24 @@ struct Tokenizer::Parts {
     return encoding;
   }
 
-  void encode_whole(std::string_view text, Encoding& encoding) const {
-    for (const auto& [span, id] : added.in_raw_text().segments(text)) {
+  /// `text` starts at `offset` in the whole input.
+  void encode_whole(std::string_view text, size_t offset, AsText plain, Encoding& encoding) const {
+    const auto place_of = [&](ByteSpan span) { return ByteSpan{offset + span.begin, offset + span.end}; };
+    for (const auto& [span, id] : with_text_kept(added.in_raw_text().segments(text), text, plain, place_of)) {
       if (id) {
         append(encoding, *id, span);
       } else {
-        encode_normalized(normalizer({text, span}), encoding);
+        encode_normalized(normalizer({text, span}), offset, plain, encoding);
       }
     }
   }
 
-  void encode_normalized(const AlignedText& text, Encoding& encoding) const {
-    for (const auto& [span, id] : added.in_normalized_text().segments(text.bytes())) {
+  void encode_normalized(const AlignedText& text, size_t offset, AsText plain, Encoding& encoding) const {
+    const auto place_of = [&](ByteSpan span) {
+      return ByteSpan{offset + text.origin(span).begin, offset + text.origin(span).end};
+    };
+    for (const auto& [span, id] :
+         with_text_kept(added.in_normalized_text().segments(text.bytes()), text.bytes(), plain, place_of)) {
       if (id) {
         append(encoding, *id, text.origin(span));
       } else {
@@ -115,8 +145,9 @@ struct Tokenizer::Parts {
   Decoder decoder;
 };
 
-Tokenizer Tokenizer::load(const Path& folder) {
+Tokenizer Tokenizer::load(const Path& folder, std::span<const NewToken> more) {
   Definition definition = read_definition(folder);
+  for (const auto& [content, special] : more) definition.added_tokens.push_back({content, special});
   try {
     Tokenizer loaded;
     loaded.parts_ = std::make_shared<const Parts>(definition);
@@ -126,12 +157,12 @@ Tokenizer Tokenizer::load(const Path& folder) {
   }
 }
 
-std::vector<TokenId> Tokenizer::encode(std::string_view text, Specials specials) const {
-  return parts_->encode(text, specials, /*with_spans=*/false).ids;
+std::vector<TokenId> Tokenizer::encode(std::string_view text, Specials specials, AsText plain) const {
+  return parts_->encode(text, specials, plain, /*with_spans=*/false).ids;
 }
 
-Encoding Tokenizer::encode_with_spans(std::string_view text, Specials specials) const {
-  return parts_->encode(text, specials, /*with_spans=*/true);
+Encoding Tokenizer::encode_with_spans(std::string_view text, Specials specials, AsText plain) const {
+  return parts_->encode(text, specials, plain, /*with_spans=*/true);
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids, Specials specials) const {
@@ -156,6 +187,8 @@ std::string Tokenizer::token(TokenId id) const {
 }
 
 bool Tokenizer::is_added(TokenId id) const { return parts_->added.token(id) != nullptr; }
+
+bool Tokenizer::is_special(TokenId id) const { return is_added(id) && parts_->added.token(id)->special; }
 
 int64_t Tokenizer::size() const { return std::max(parts_->added.id_end(), parts_->model->vocabulary().id_end()); }
 

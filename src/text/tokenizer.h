@@ -22,14 +22,26 @@ struct Encoding {
   std::vector<ByteSpan> spans;
 };
 
+/// Control tokens that stay plain text where they touch certain bytes of the input.
+struct AsText {
+  std::span<const TokenId> tokens;
+  std::span<const ByteSpan> spans;
+};
+
+/// One that a job adds to the vocabulary.
+struct NewToken {
+  std::string content;
+  bool special = true;
+};
+
 /// A model's tokenizer. It is immutable, cheap to copy, and safe to use from many threads at once.
 class Tokenizer {
  public:
   /// Reads tokenizer.json, or else vocab.json with merges.txt, or else tokenizer.model, with the configs beside them.
-  static Tokenizer load(const Path& folder);
+  static Tokenizer load(const Path& folder, std::span<const NewToken> more = {});
 
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, Specials specials) const;
-  [[nodiscard]] Encoding encode_with_spans(std::string_view text, Specials specials) const;
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, Specials specials, AsText plain = {}) const;
+  [[nodiscard]] Encoding encode_with_spans(std::string_view text, Specials specials, AsText plain = {}) const;
   /// Valid UTF-8. Ids beyond the vocabulary, which padded embeddings allow, decode to nothing.
   [[nodiscard]] std::string decode(std::span<const TokenId> ids, Specials specials) const;
 
@@ -39,6 +51,8 @@ class Tokenizer {
   [[nodiscard]] std::string token(TokenId id) const;
   /// Whether it is an added token, which is cut out of the text before anything else, as control tokens are.
   [[nodiscard]] bool is_added(TokenId id) const;
+  /// Whether it is an added token that decoding may leave out.
+  [[nodiscard]] bool is_special(TokenId id) const;
   /// One more than the largest id.
   [[nodiscard]] int64_t size() const;
 

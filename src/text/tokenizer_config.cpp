@@ -3,7 +3,8 @@
 #include <array>
 #include <filesystem>
 
-#include "text/tokenizer.h"
+#include <nlohmann/json.hpp>
+
 #include "text/tokenizer/settings.h"
 #include "text/tokenizer/spec.h"
 
@@ -49,17 +50,36 @@ void state_special_tokens(const Path& from, Json& config) {
   }
 }
 
-/// Outside tokenizer.json, a token may be an added one only because it is named as EOS. Listing all added tokens by id
-/// keeps them, and their ids, when that name moves.
-void list_added_tokens(const Path& from, Json& config) {
-  const Tokenizer loaded = Tokenizer::load(from);
+/// A token may be an added one only because it is named as EOS. Listing all added tokens by id keeps them, and their
+/// ids, when that name moves or more are added.
+void list_added_tokens(const Path& from, std::span<const NewToken> more, Json& config) {
+  const Tokenizer loaded = Tokenizer::load(from, more);
+  std::vector<AddedToken> tokens = read_settings(from).tokens_to_add();
+  for (const auto& [content, special] : more) tokens.push_back({content, special});
   Json& listed = config["added_tokens_decoder"] = Json::object();
-  for (const AddedToken& token : read_settings(from).tokens_to_add()) {
-    if (const auto id = loaded.id_of(token.content)) listed[std::to_string(*id)] = write_added_token(token);
+  for (const AddedToken& token : tokens) {
+    const std::optional<TokenId> id = loaded.id_of(token.content);
+    if (id && loaded.is_added(*id)) listed[std::to_string(*id)] = write_added_token(token);
   }
 }
 
+/// For programs that read tokenizer.json alone. Keeping a vocabulary's keys in order would take minutes.
+std::string with_added_tokens(const std::string& tokenizer_json, const Json& listed) {
+  nlohmann::json whole = nlohmann::json::parse(tokenizer_json);
+  std::map<int64_t, nlohmann::json> by_id;
+  for (const auto& [id, token] : listed.items()) by_id[std::stoll(id)] = token;
+  for (const nlohmann::json& token : whole["added_tokens"]) by_id[token.at("id").get<int64_t>()] = token;
+  whole["added_tokens"].clear();
+  for (auto& [id, token] : by_id) {
+    token["id"] = id;
+    whole["added_tokens"].push_back(token);
+  }
+  return whole.dump() + "\n";
+}
+
 }  // namespace
+
+bool holds_tokenizer(const Path& folder) { return format_of(folder) != Format::none; }
 
 std::vector<Path> tokenizer_files(const Path& folder) {
   constexpr auto names = std::to_array<std::string_view>({"tokenizer.json", "vocab.json", "merges.txt",
@@ -113,11 +133,12 @@ void save_tokenizer(const Path& from, const Path& to, const TokenizerChanges& ch
   state_class(from, config);
   state_special_tokens(from, config);
 
-  if (changes.eos_token) {
-    if (format_of(from) != Format::tokenizer_json) list_added_tokens(from, config);
-    config["eos_token"] = *changes.eos_token;
-    map["eos_token"] = *changes.eos_token;
-  }
+  const bool is_json = format_of(from) == Format::tokenizer_json;
+  if (!changes.new_tokens.empty() || (!is_json && !changes.special_tokens.empty()))
+    list_added_tokens(from, changes.new_tokens, config);
+  if (is_json && !changes.new_tokens.empty())
+    files["tokenizer.json"] = with_added_tokens(files["tokenizer.json"], config["added_tokens_decoder"]);
+  for (const auto& [name, token] : changes.special_tokens) config[name] = map[name] = token;
   if (changes.chat_template) {
     // A template named "tool_use" would beat the new one whenever a chat has tools.
     std::erase_if(files, [](const auto& file) { return file.first.extension() == ".jinja"; });

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/files.h"
+#include "text/tokenizer.h"
 
 namespace burnish {
 
@@ -16,9 +17,13 @@ using SpecialTokens = std::map<std::string, std::string>;
 /// defaults, and failing those from the token ids in config.json.
 SpecialTokens read_special_tokens(const Path& folder);
 
+bool holds_tokenizer(const Path& folder);
+
 /// What a training job may change about a tokenizer.
 struct TokenizerChanges {
-  std::optional<std::string> eos_token;
+  /// By their names, such as "eos_token".
+  SpecialTokens special_tokens;
+  std::vector<NewToken> new_tokens;
   std::optional<std::string> chat_template;
 };
 

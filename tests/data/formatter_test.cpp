@@ -25,10 +25,10 @@ class Formatting : public testing::RowsTest {
   }
 };
 
-TEST_F(Formatting, ThereIsAPadTokenOnlyIfTheVocabularyHasIt) {
+TEST_F(Formatting, APadTokenThatOnlyTheConfigNamesGetsTheNextId) {
   EXPECT_FALSE(formatter().pad());
   tiny.config["pad_token"] = "<pad>";
-  EXPECT_FALSE(formatter().pad());
+  EXPECT_EQ(formatter().pad(), 132);
   tiny.config["pad_token"] = "<end>";
   EXPECT_EQ(decoded({formatter().pad().value()}), "<end>");
 }

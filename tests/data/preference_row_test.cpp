@@ -43,7 +43,8 @@ TEST_F(PreferenceRows, AnImplicitPromptLeavesEachAnswerItsSpaceAndACharacter) {
 TEST_F(PreferenceRows, AnswersThatShareNoStartAreNoted) {
   const Dataset dataset = load(R"({"question": "q", "chosen": "ab ", "rejected": "cd"})");
   EXPECT_THAT(show(dataset), ElementsAre("a[b </s>]|c[d</s>]"));
-  EXPECT_THAT(dataset.notes, ElementsAre(HasSubstr("Found no prompt in 1 row (line 1)")));
+  EXPECT_THAT(dataset.notes,
+              ElementsAre(HasSubstr("Found no prompt in 1 row (line 1)"), HasSubstr("text of \"question\"")));
 }
 
 TEST_F(PreferenceRows, EveryWayToWriteAChatPairGivesTheSameTokens) {
@@ -70,7 +71,7 @@ TEST_F(PreferenceRows, EveryWayToWriteAChatPairGivesTheSameTokens) {
 }
 
 TEST_F(PreferenceRows, ToolsAndVariablesReachThePromptAndBothAnswers) {
-  const std::string opening = R"([{"name": "f"}]!)";
+  const std::string opening = R"([{"type": "function", "function": {"name": "f"}}]!)";
   const std::string expected = opening + answer("a") + "|" + opening + answer("b");
   for (const std::string& line : {pair_line(list({user("q")}), "a", "b"),
                                   pair_line(nullptr, {user("q"), assistant("a")}, {user("q"), assistant("b")})}) {

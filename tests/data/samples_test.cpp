@@ -49,11 +49,12 @@ TEST_F(SampleRows, AnImplicitPromptEndsBetweenCharacters) {
               ElementsAre("<s>▁It▁is[▁é</s>]|<s>▁It▁is[▁è</s>]", "<s>▁1[é</s>]|<s>▁1[é2</s>]"));
 }
 
-TEST_F(SampleRows, Qwen3TargetsAreBothTurnsAndOnlyTheLastKeepsItsThinking) {
+TEST_F(SampleRows, Qwen3TargetsAreBothTurnsEachWithItsThought) {
   use("qwen3", "qwen3.jinja");
   set("assistant_only_loss", "true");
   EXPECT_THAT(show(chat_line({"a", "<think>\nb\n</think>\n\nc", "d", "<think>\ne\n</think>\n\nf"})),
-              ElementsAre("<|im_start|>userĊa<|im_end|>Ċ<|im_start|>assistantĊ[c<|im_end|>]Ċ"
+              ElementsAre("<|im_start|>userĊa<|im_end|>Ċ<|im_start|>assistantĊ[<think>ĊbĊ</think>ĊĊc<|im_end|>]Ċ|"
+                          "<|im_start|>userĊa<|im_end|>Ċ<|im_start|>assistantĊc<|im_end|>Ċ"
                           "<|im_start|>userĊd<|im_end|>Ċ<|im_start|>assistantĊ[<think>ĊeĊ</think>ĊĊf<|im_end|>]Ċ"));
 }
 

@@ -81,7 +81,8 @@ TEST_F(SftExamples, AssistantOnlyLossNeedsChatsWithAnAssistant) {
 }
 
 TEST_F(SftExamples, TwoToolsKeepTheirOwnKeysInOrder) {
-  const std::string tools = R"([{"name": "b", "parameters": {"z": 1, "a": 2}}, {"name": "a", "parameters": {"m": 3}}])";
+  const std::string tools = R"([{"type": "function", "function": {"name": "b", "parameters": {"z": 1, "a": 2}}}, )"
+                            R"({"type": "function", "function": {"name": "a", "parameters": {"m": 3}}}])";
   const auto with_tools = [&](const std::string& value) {
     return show(R"({"messages": [{"role": "user", "content": "q"}], "tools": )" + value + "}").at(0);
   };
@@ -114,14 +115,14 @@ TEST_F(SftExamples, ABadRowIsNamedByFileLineAndField) {
               refuses("train.jsonl:2: \"completion\" is null, but must be text or a list of messages.\n"
                       "Fix the row, or pass --skip_bad_rows to leave it out."));
   EXPECT_THAT(second_row(R"({"prompt": "q"})"), refuses(":2: \"completion\" is missing"));
-  EXPECT_THAT(second_row(R"({"prompt": "q", "completion": []})"), refuses("\"completion\"", "text, as \"prompt\" is"));
+  EXPECT_THAT(second_row(R"({"prompt": "q", "completion": []})"), refuses("\"completion\" is an empty list"));
   EXPECT_THAT(second_row(R"({"text": 46})"), refuses("\"text\" is 46"));
   EXPECT_THAT(second_row(R"({"messages": []})"), refuses("\"messages\" is an empty list"));
   EXPECT_THAT(second_row(R"({"messages": ["q"]})"), refuses("message 1 of \"messages\": it is \"q\""));
   EXPECT_THAT(second_row(R"({"messages": [{"content": "q"}]})"), refuses("\"role\" is missing"));
   EXPECT_THAT(second_row(R"({"messages": [{"role": "user", "content": null}]})"), refuses("\"content\" is null"));
   EXPECT_THAT(second_row(R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})"), refuses("\"image\""));
-  EXPECT_THAT(second_row(R"({"conversations": [{"from": "observation", "value": "x"}]})"), refuses("\"observation\""));
+  EXPECT_THAT(second_row(R"({"conversations": [{"from": "narrator", "value": "x"}]})"), refuses("\"narrator\""));
   EXPECT_THAT(second_row(R"({"question": "q", "answer": "a"})"),
               refuses("columns \"question\", \"answer\"", "\"text\"", "\"prompt\" and \"completion\"", "\"messages\""));
 }

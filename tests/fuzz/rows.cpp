@@ -20,7 +20,7 @@ void fuzz(std::string_view input) {
   rows.convert(
       [&](const Json& row, int64_t line) -> Row {
         if (line % 4 == 0) return {make_prompt(row, {}, formatter)};
-        if (line % 4 == 1) return {make_sft_example(row, line, {.assistant_only_loss = line > 4}, formatter).example};
+        if (line % 4 == 1) return make_sft_example(row, line, {.assistant_only_loss = line > 4}, formatter).examples;
         return make_preference_row(row, line, line % 4 == 2 ? PreferenceForm::pairs : PreferenceForm::labelled,
                                    formatter)
             .examples;

@@ -50,7 +50,7 @@ Json timed(const Path& folder, const std::vector<std::string>& texts) {
 
 Json saved(const Path& folder, const Json& request) {
   TokenizerChanges changes;
-  if (has(request, "eos_token")) changes.eos_token = field<std::string>(request, "eos_token");
+  if (has(request, "eos_token")) changes.special_tokens["eos_token"] = field<std::string>(request, "eos_token");
   if (has(request, "chat_template")) changes.chat_template = field<std::string>(request, "chat_template");
   const Path to = field<std::string>(request, "save");
   save_tokenizer(folder, to, changes);

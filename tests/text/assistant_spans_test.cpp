@@ -33,7 +33,7 @@ Chat tool_call() {
 /// The rendered chat with « and » around each span.
 std::string marked(const std::string& source, const Chat& chat = two_turns()) {
   const ChatTemplate parsed(source, "t.jinja", {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-  auto [text, spans] = parsed.render_with_spans(chat);
+  auto [text, copied, spans] = parsed.render_with_spans(chat);
   EXPECT_EQ(text, parsed.render(chat));
   for (const ByteSpan& span : spans | std::views::reverse) text.insert(span.end, "»").insert(span.begin, "«");
   return text;

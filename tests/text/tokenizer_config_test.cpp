@@ -52,7 +52,7 @@ TEST(SaveTokenizer, KeepsTheIdsOfEveryFormat) {
     const TempFolder from;
     const TempFolder to;
     write_golden_folder(from, name);
-    save_tokenizer(from.path(), to.path(), {.eos_token = "<unk>"});
+    save_tokenizer(from.path(), to.path(), {.special_tokens = {{"eos_token", "<unk>"}}});
     const std::string text = "the wheels<|end|> <mask></s> <|endoftext|>";
     EXPECT_EQ(Tokenizer::load(to.path()).encode(text, Specials::without),
               Tokenizer::load(from.path()).encode(text, Specials::without))

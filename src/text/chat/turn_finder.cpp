@@ -50,7 +50,7 @@ class TurnFinder {
       if (transcript_.other_data(span)) fail(message, "it is mixed with the text of another message");
       spans_.push_back(span);
     }
-    return {std::move(transcript_).release(), std::move(spans_)};
+    return {.text = std::move(transcript_).release(), .assistant_spans = std::move(spans_)};
   }
 
  private:
@@ -164,8 +164,7 @@ class TurnFinder {
 
 }  // namespace
 
-RenderedChat find_turns(const Renderer& renderer, const TurnFormat& format, const Chat& chat) {
-  jinja::Output output = renderer.render(chat, {chat.messages.size(), chat.add_generation_prompt});
+RenderedChat find_turns(const Renderer& renderer, const TurnFormat& format, const Chat& chat, jinja::Output output) {
   if (renderer.has_generation_blocks()) return with_generation_blocks(std::move(output));
   return TurnFinder(renderer, format, chat, std::move(output)).run();
 }

@@ -6,8 +6,9 @@
 
 namespace burnish::chat {
 
-/// Renders a chat and locates the assistant's turns, as docs/chat-templates.md describes. The text of the messages is
-/// never searched, so nothing in it can mislead. Throws InputError when a turn cannot be located with confidence.
-RenderedChat find_turns(const Renderer& renderer, const TurnFormat& format, const Chat& chat);
+/// Locates the assistant's turns in the `output` for a chat, as docs/chat-templates.md describes. The text of the
+/// messages is never searched, so nothing in it can mislead. Throws InputError when a turn cannot be located with
+/// confidence.
+RenderedChat find_turns(const Renderer& renderer, const TurnFormat& format, const Chat& chat, jinja::Output output);
 
 }  // namespace burnish::chat

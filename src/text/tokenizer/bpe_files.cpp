@@ -146,7 +146,7 @@ Json byte_level_stages(const Settings& settings) {
 
 Definition read_tokenizer_json(const Path& folder) {
   const Path file = folder / "tokenizer.json";
-  return with_large_object(file, [&](dom::object root) {
+  Definition whole = with_large_object(file, [&](dom::object root) {
     Definition definition{.file = file, .model = read_model(root), .stages = small_members(root)};
     if (has(definition.stages, "added_tokens")) {
       for (const Json& token : list_field(definition.stages, "added_tokens")) {
@@ -155,6 +155,14 @@ Definition read_tokenizer_json(const Path& folder) {
     }
     return definition;
   });
+  // A class's defaults are left out, since the class may only be guessed from the model's type.
+  Settings stated = read_settings(folder);
+  stated.defaults.clear();
+  std::vector<AddedToken>& tokens = whole.added_tokens;
+  for (const AddedToken& token : stated.tokens_to_add()) {
+    if (std::ranges::find(tokens, token.content, &AddedToken::content) == tokens.end()) tokens.push_back(token);
+  }
+  return whole;
 }
 
 Definition read_vocab_and_merges(const Path& folder, const Settings& settings) {

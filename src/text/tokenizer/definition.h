@@ -24,7 +24,8 @@ struct Definition {
   std::optional<std::string> last_token;
 };
 
-/// The pipeline that tokenizer.json declares. No other file is read, and saved truncation and padding are ignored.
+/// The pipeline that tokenizer.json declares, with the tokens that only the configs add. Saved truncation and padding
+/// are ignored.
 Definition read_tokenizer_json(const Path& folder);
 
 /// vocab.json and merges.txt, in the pipeline of the folder's tokenizer class.

@@ -21,6 +21,15 @@ std::vector<const Example*> pointers_to(const std::vector<Example>& examples) {
   return pointers;
 }
 
+Batch Batch::with_chats_grouped() const {
+  Batch batch = *this;
+  if (std::ranges::none_of(examples, &Example::branches_off)) return batch;
+  for (size_t end = 1; end <= examples.size(); ++end) {
+    if (end == examples.size() || !examples[end]->branches_off) batch.group_ends.push_back(end);
+  }
+  return batch;
+}
+
 StepCounts Batch::counts() const {
   return {column_of<int64_t>(examples, [&](const Example* example) { return scored_in(*example); })};
 }

@@ -28,6 +28,9 @@ struct Batch {
   /// For rollouts: the engine sets those ends, so that each prompt runs as few times as the layout allows.
   bool by_prompt = false;
 
+  /// Makes a group of the branches of each chat.
+  [[nodiscard]] Batch with_chats_grouped() const;
+
   [[nodiscard]] size_t groups() const { return group_ends.empty() ? examples.size() / group_size : group_ends.size(); }
   /// The index of a group's first example, or the end of the last group.
   [[nodiscard]] size_t start_of(size_t group) const {

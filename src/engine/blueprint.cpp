@@ -11,6 +11,7 @@
 #include "model/decoder.h"
 #include "model/encoder_decoder.h"
 #include "model/generation_config.h"
+#include "model/lora_tokens.h"
 #include "store/weight_digest.h"
 
 namespace burnish {
@@ -69,6 +70,8 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
     throw InputError("modules are named to train, but freeze_trainable_layers is not set.", "Set it too.");
   }
   choose_head(head, files, config, tuning);
+  if (trains) train_tokens(training->tokens, config, tuning);
+  settle_vocabulary(files, config, tuning);
   return tuning;
 }
 
@@ -123,7 +126,13 @@ std::set<std::string> Blueprint::shared_with(const Blueprint& other) const {
   std::set<std::string> both;
   if (!equivalent(files.base, other.files.base)) return both;
   std::ranges::set_intersection(frozen_in_base(*this), frozen_in_base(other), std::inserter(both, both.end()));
+  if (config.vocabulary == other.config.vocabulary) return both;
+  for (const std::string& table : {config.names.embedding, config.names.head}) both.erase(table + ".weight");
   return both;
+}
+
+bool Blueprint::saves(const WeightSpec& spec) const {
+  return !tuning.lora || spec.trained || spec.name.starts_with(LoraConfig::tensor_prefix);
 }
 
 std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) const {

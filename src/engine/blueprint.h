@@ -24,6 +24,8 @@ struct TuningOptions {
   /// For a job that only evaluates: it has the same loss, but trains and adds no weight.
   bool frozen = false;
   bool value_head = false;
+  /// Those whose rows an adapter is to train.
+  std::vector<int64_t> tokens;
 
   void declare(OptionTable& table);
 };
@@ -36,6 +38,13 @@ struct Blueprint {
 
   /// The names of the weights that are frozen in both, and come from the same files.
   [[nodiscard]] std::set<std::string> shared_with(const Blueprint& other) const;
+
+  /// Whether a result holds this weight.
+  [[nodiscard]] bool saves(const WeightSpec& spec) const;
+  /// In 16 bits most small updates would round away, so that takes a job that names such a type, and no adapter.
+  [[nodiscard]] DType saved_dtype(std::optional<DType> named) const {
+    return tuning.lora ? at::kFloat : named.value_or(at::kFloat);
+  }
 
   /// The tokens on which the model says it stops, and then `others`.
   [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;

@@ -22,8 +22,6 @@ class Engine {
 
   /// See `complete`. Its cache takes the memory that activations do in training.
   std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key);
-  /// Whether their log-probs are those that `score` gives. In 16 bits, decoding and a whole pass round differently.
-  [[nodiscard]] bool samples_as_it_scores() const { return policy_.cost().activations == at::kFloat; }
 
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
   Metrics forward_backward(const Batch& batch, const Objective& objective,

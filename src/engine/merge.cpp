@@ -25,6 +25,8 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
       const Tensor update = adapter->part_of_up(factor(adapter->up)).mm(adapter->part_of_down(factor(adapter->down)));
       value.add_(tensor.transposed ? update.t() : update, adapter->scale);
     }
+    for (const auto& [token, row, count] : tensor.token_rows.runs)
+      value.narrow(0, token, count).copy_(read(tensor.token_rows.weight).narrow(0, row, count));
     const bool may_share =
         tensor.adapter ? tensor.adapter->slice.has_value() : tensor.weight.spec().use == WeightUse::linear;
     if (!may_share) factors.clear();
@@ -36,7 +38,10 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
   const ModelTensor& embedding = *std::ranges::find(all, config.names.embedding + ".weight", &ModelTensor::name);
   const ModelTensor& head = all.back();
   const bool predicts = blueprint.tuning.head == Head::tokens;
-  if (predicts) config.tied = head.weight == embedding.weight && !head.adapter && !embedding.adapter;
+  if (predicts) {
+    config.tied = head.weight == embedding.weight && !head.adapter && !embedding.adapter &&
+                  head.token_rows.weight == embedding.token_rows.weight;
+  }
 
   MergeReport report{.untied = config.tied != blueprint.config.tied};
   std::vector<TensorToSave> tensors;

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <queue>
+#include <set>
 #include <utility>
 
 namespace burnish {
 namespace {
 
-/// The tokens of a group that have to run.
+/// The tokens of a group that have to run. Its last example is the trunk, from which the others fork.
 struct Branches {
   Branches(const Batch& batch, size_t index, Extent extent) {
     for (const Example* example : batch.group(index)) {
@@ -17,18 +19,26 @@ struct Branches {
       const int64_t length = is_whole ? example->length() : std::max<int64_t>(0, example->is_target.rend() - last - 1);
       tokens.push_back(std::span(example->tokens).first(length));
     }
+    shared.resize(tokens.size());
     if (tokens.size() == 1) return;
-    shared = std::ssize(tokens[0]);
-    for (const auto& other : tokens) {
+    const std::span<const TokenId> trunk = tokens.back();
+    for (size_t i = 0; i + 1 < tokens.size(); ++i) {
       // Each keeps a token of its own, so that it stays a sequence of its own to the routers' loss.
-      const int64_t common = std::ranges::mismatch(other, tokens[0]).in1 - other.begin();
-      shared = std::max<int64_t>(0, std::min({shared, common, std::ssize(other) - 1}));
+      const int64_t common = std::ranges::mismatch(tokens[i], trunk).in1 - tokens[i].begin();
+      shared[i] = std::max<int64_t>(0, std::min({common, std::ssize(tokens[i]) - 1, std::ssize(trunk) - 1}));
     }
+    // Answers to one prompt share little else, and all fork at one place. The branches of a chat fork turn by turn.
+    const std::span others(shared.begin(), shared.end() - 1);
+    if (!batch.group(index).back()->branches_off) std::ranges::fill(others, std::ranges::min(others));
+    shared.back() = std::ranges::max(others);
+    forks = {shared.begin(), shared.end()};
+    forks.erase(0);
   }
 
   std::vector<std::span<const TokenId>> tokens;
-  /// How many of their first tokens run only once.
-  int64_t shared = 0;
+  /// How many of each one's first tokens run only once, and the distinct such counts.
+  std::vector<int64_t> shared;
+  std::set<int64_t> forks;
 };
 
 struct Pile {
@@ -50,8 +60,6 @@ std::optional<Pile> pile_of(const Batch& batch, size_t index, const Workload& wo
 
 void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::optional<RandomKey> key, Extent extent) {
   const Branches branches(batch, index, extent);
-  const int64_t shared = branches.shared;
-  std::optional<size_t> prefix;
   std::vector<Run> source;
   if (const std::vector<TokenId>& tokens = batch.group(index)[0]->source; !tokens.empty()) {
     const size_t segment = builder.source().add({.tokens = tokens, .dropout_key = key ? key->with("source") : key});
@@ -62,17 +70,28 @@ void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::op
     if (!source.empty()) builder.read_source(added, source);
     return added;
   };
-  if (shared > 0) prefix = add({.tokens = branches.tokens[0].first(shared), .dropout_key = key});
+  // The trunk's shared segments, by where each starts.
+  std::map<int64_t, size_t> starts;
+  const auto segment_before = [&](int64_t end) {
+    return end == 0 ? std::nullopt : std::optional(std::prev(starts.lower_bound(end))->second);
+  };
+  for (int64_t begin = 0; const int64_t end : branches.forks) {
+    const Segment segment{branches.tokens.back().subspan(begin, end - begin), segment_before(begin), key};
+    starts[std::exchange(begin, end)] = add(segment);
+  }
 
   const size_t size = branches.tokens.size();
   for (size_t branch = 0; branch < size; ++branch) {
     const Example& example = *batch.group(index)[branch];
+    const int64_t shared = branches.shared[branch];
     if (branches.tokens[branch].empty()) continue;
     const size_t own = add({.tokens = branches.tokens[branch].subspan(shared),
-                            .prefix = prefix,
+                            .prefix = segment_before(shared),
                             .dropout_key = key && size > 1 ? key->with(branch) : key});
     const auto score = [&](int64_t position, TokenId target) {
-      builder.score(position < shared ? *prefix : own, position < shared ? position : position - shared, target);
+      if (position >= shared) return builder.score(own, position - shared, target);
+      const auto [start, segment] = *std::prev(starts.upper_bound(position));
+      builder.score(segment, position - start, target);
     };
     if (batch.scored == Scored::last_token) {
       score(example.length() - 1, example.tokens.back());
@@ -121,8 +140,8 @@ Load load_of(const Batch& batch, std::span<const size_t> groups, Extent extent) 
     const auto source = static_cast<double>(batch.group(index)[0]->source.size());
     load += {.source = source, .longest = source, .longest_own = source};
     const Branches branches(batch, index, extent);
-    add(0, branches.shared);
-    for (const auto& tokens : branches.tokens) add(branches.shared, std::ssize(tokens));
+    for (int64_t begin = 0; const int64_t end : branches.forks) add(std::exchange(begin, end), end);
+    for (size_t i = 0; i < branches.tokens.size(); ++i) add(branches.shared[i], std::ssize(branches.tokens[i]));
   }
   return load;
 }

@@ -29,6 +29,7 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
     : blueprint_(std::move(blueprint)),
       kernels_(runtime.kernels()),
       dtype_(runtime.dtype()),
+      saved_dtype_(blueprint_.saved_dtype(runtime.named_dtype)),
       store_(runtime.kernels_on(plan ? plan->placement.optimizer_home() : runtime.device()), dtype_, optimizer,
              plan ? plan->placement : Placement{.device = runtime.device()}),
       stages_(model(), placement().ranks.stages.size()),
@@ -53,22 +54,21 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
 
 void Policy::save(const Path& folder) const {
   const auto& [files, config, tuning, model, weights] = blueprint_;
-  const bool is_adapter = tuning.lora.has_value();
   if (tuning.value_head)
-    store_.save_weights(folder, value_head_stem, [](const WeightSpec& spec) { return is_in_value_head(spec.name); });
-  store_.save_weights(folder, is_adapter ? adapter_stem : model_stem, [&](const WeightSpec& spec) {
-    return (spec.trained || !is_adapter) && !is_in_value_head(spec.name);
-  });
+    store_.save_weights(folder, value_head_stem, saved_dtype_,
+                        [](const WeightSpec& spec) { return is_in_value_head(spec.name); });
+  store_.save_weights(folder, tuning.lora ? adapter_stem : model_stem, saved_dtype_,
+                      [&](const WeightSpec& spec) { return blueprint_.saves(spec) && !is_in_value_head(spec.name); });
   if (!placement().ranks.leads()) return;
   // The config goes last: a folder is a model, or an adapter, only once it is there.
   if (tuning.lora) {
     tuning.lora->write(folder, files);
   } else {
-    write_config(config, dtype_name(dtype_), folder);
+    write_config(config, dtype_name(saved_dtype_), folder);
   }
 }
 
-void Policy::save_training_state(const Path& folder) const { store_.save_state(folder, state_stem); }
+void Policy::save_training_state(const Path& folder) const { store_.save_state(folder, state_stem, saved_dtype_); }
 
 void Policy::restore(const Path& folder) {
   const TensorFiles state(folder, state_stem);

@@ -42,6 +42,7 @@ class Policy {
   Blueprint blueprint_;
   const Kernels& kernels_;
   DType dtype_;
+  DType saved_dtype_;
   WeightStore store_;
   Stages stages_;
   ModelCost cost_;

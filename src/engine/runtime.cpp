@@ -16,10 +16,10 @@ namespace burnish {
 
 void RuntimeOptions::declare(OptionTable& table) {
   declare_dtype(table, named_dtype,
-                "The type in which weights are kept and saved. auto is float32 on a CPU, and bfloat16 on a GPU that "
-                "has it, or else float16.");
-  table.option("bf16", bf16, "Set dtype to bfloat16, unless it is given.");
-  table.option("fp16", fp16, "Set dtype to float16, unless it is given.");
+                "The type in which weights are kept. auto is float32 on a CPU, and bfloat16 on a GPU that has it, or "
+                "else float16. Results are saved in float32, but a whole model in a type that is named here.");
+  table.option("bf16", bf16, "Keep weights in bfloat16, unless dtype is given.");
+  table.option("fp16", fp16, "Keep weights in float16, unless dtype is given.");
   quantization.declare(table);
   declare_device(table);
   table.option("full_determinism", deterministic,

@@ -46,12 +46,17 @@ struct RuntimeOptions {
   /// Throws InputError for options that contradict each other.
   void check() const;
 
-  /// The type in which weights are stored and saved.
+  /// The type in which weights are stored.
   [[nodiscard]] DType dtype() const;
   /// That of the activations. On cpu and sim it is fp32, unless the GPU's kernels are named.
   [[nodiscard]] DType activation_dtype() const;
   [[nodiscard]] at::Device device() const;
   [[nodiscard]] Arithmetic arithmetic() const;
+  /// Whether a sampler's log-probs are those of a whole pass. A GPU decodes with other kernels, which round
+  /// differently.
+  [[nodiscard]] bool samples_as_it_scores() const {
+    return arithmetic() != Arithmetic::gpu && activation_dtype() == at::kFloat;
+  }
   [[nodiscard]] const Kernels& kernels() const;
   /// Those for the device, or for the host beside it.
   [[nodiscard]] const Kernels& kernels_on(at::Device where) const;

@@ -1,6 +1,7 @@
 #include "engine/weight_files.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include <fmt/format.h>
@@ -32,6 +33,11 @@ class Inventory {
       : files_(folder, stem), compares_(compares) {}
 
   [[nodiscard]] bool has(const std::string& name) const { return files_.find(name) != nullptr; }
+
+  [[nodiscard]] std::optional<int64_t> rows_of(const std::string& name) const {
+    return has(name) && !files_.find(name)->info.shape.empty() ? std::optional(files_.find(name)->info.shape[0])
+                                                               : std::nullopt;
+  }
 
   WeightSource take(const std::string& name, const WeightSpec& spec) {
     WeightSource source = WeightSource::find(files_, name, spec);
@@ -169,11 +175,17 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   }
   const std::map<std::string, WeightSource> fused = take_fused_experts(base, config);
   std::map<std::string, StoredTensor> originals;
-  for (const auto& [weight, start, source, deviation] : model.parameters) {
+  const std::array tables = {config.names.embedding + ".weight", config.names.head + ".weight"};
+  for (const auto& [weight, start, source, deviation, rows] : model.parameters) {
     const std::string& name = weight.spec().name;
-    if (start == Parameter::Start::checkpoint) {
-      sources_[name] =
-          fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), weight.spec());
+    if (!rows.empty() && tuning.has_new_token_rows) {
+      sources_[name] = {.tensor = originals.at(source), .rows = rows};
+      continue;
+    }
+    const bool is_table = std::ranges::count(tables, source) > 0;
+    if (start == Parameter::Start::checkpoint && rows.empty()) {
+      const WeightSpec saved = is_table ? WeightSpec{.shape = {config.saved_vocabulary, config.width}} : weight.spec();
+      sources_[name] = fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), saved);
       originals[source] = sources_[name].tensor;
     }
     if (value_head && is_in_value_head(name)) sources_[name] = value_head->take(name, weight.spec());
@@ -185,7 +197,11 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
                          "The adapter was saved without it, and cannot give its scores again. Train it anew.");
       }
     }
-    sources_[name] = adapter->take(name_in(*adapter, config, name), weight.spec());
+    // A job may add tokens to an adapter's own table too.
+    WeightSpec held = weight.spec();
+    if (is_table && rows.empty())
+      held.shape[0] = std::min(held.shape[0], adapter->rows_of(name).value_or(held.shape[0]));
+    sources_[name] = adapter->take(name_in(*adapter, config, name), held);
   }
   if (tuning.head == Head::score) {
     base.pass_over(config.names.head + ".");
@@ -204,11 +220,16 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   base.refuse_leftovers(config.names.buffers);
   if (!adapter) return;
 
-  // PEFT saves the embeddings too when they are adapted or were resized.
+  // PEFT saves the tables too when they are adapted. Of resized ones, it also saves what a tied head or a wrapper
+  // repeats.
   for (const std::string& module : {config.names.embedding, config.names.head}) {
     if (!originals.contains(module + ".weight")) continue;
-    for (const char* part : {".weight", ".base_layer.weight"}) {
-      adapter->take_duplicate(LoraConfig::tensor_prefix + module + part, originals.at(module + ".weight"),
+    if (config.vocabulary != config.saved_vocabulary || config.tied)
+      adapter->pass_over(LoraConfig::tensor_prefix + module + ".token_adapter.");
+    for (const char* part : {".weight", ".base_layer.weight", ".original_module.weight", ".modules_to_save.weight"}) {
+      const std::string name = LoraConfig::tensor_prefix + module + part;
+      if (adapter->rows_of(name).value_or(config.saved_vocabulary) != config.saved_vocabulary) adapter->pass_over(name);
+      adapter->take_duplicate(name, originals.at(module + ".weight"),
                               "The adapter was trained on another base. Name that with --model_name_or_path.");
     }
   }

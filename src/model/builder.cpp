@@ -35,8 +35,12 @@ Weight ModelBuilder::base_weight(const std::string& module, const char* part, st
   const bool is_copy = trains_whole(module);
   const std::string source = source_module + part;
   const bool is_frozen = tuning_.lora ? !is_copy : tuning_.is_frozen && tuning_.is_frozen(source);
+  const auto& held = tuning_.held_tables;
+  const auto table = held.find(held.contains(source_module) ? source_module : module);
   Weight weight = declare(Start::checkpoint, source,
-                          {.name = is_copy ? LoraConfig::tensor_prefix + module + part : source,
+                          {.name = is_copy               ? LoraConfig::tensor_prefix + module + part
+                                   : table != held.end() ? table->second
+                                                         : source,
                            .shape = std::move(shape),
                            .trained = tuning_.trains && !is_frozen,
                            .use = is_copy ? WeightUse::other : use});
@@ -141,6 +145,33 @@ Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart 
 Embedding ModelBuilder::embedding(const std::string& module, int64_t rows, int64_t width) {
   return {.table = base_weight(module, ".weight", {rows, width}, module),
           .adapter = adapt(module, {.inputs = rows, .outputs = width, .transposed = true}, true)};
+}
+
+/// Follows `base_weight` for the module's table.
+TokenRows ModelBuilder::token_rows(const std::string& module, const std::vector<int64_t>& tokens, int64_t width,
+                                   const std::string& source) {
+  if (tokens.empty()) return {};
+  const std::string name = LoraConfig::tensor_prefix + module + ".token_adapter.trainable_tokens_delta";
+  const bool is_new = !by_name_.contains(name);
+  const Weight rows =
+      declare(Start::checkpoint, source + ".weight", {name, {std::ssize(tokens), width}, tuning_.trains});
+  if (is_new) model_.parameters.back().rows = tokens;
+  return model_.tensors.back().token_rows = {rows, tokens};
+}
+
+Embedding ModelBuilder::token_embedding(const std::string& module, int64_t rows, int64_t width) {
+  Embedding result = embedding(module, rows, width);
+  if (tuning_.lora) result.token_rows = token_rows(module, tuning_.lora->tokens_of(module, true), width, module);
+  return result;
+}
+
+TokenRows ModelBuilder::head_rows(const std::string& module, int64_t width, const std::string& source) {
+  if (!tuning_.lora || trains_whole(module)) return {};
+  const std::vector<int64_t> own = tuning_.lora->tokens_of(module, false);
+  // As in PEFT, a tied head shares the embedding's rows, unless it names other tokens.
+  const std::vector<int64_t> tied = source == module ? std::vector<int64_t>() : tuning_.lora->tokens_of(source, true);
+  return !tied.empty() && (own.empty() || own == tied) ? token_rows(source, tied, width, source)
+                                                       : token_rows(module, own, width, source);
 }
 
 Norm ModelBuilder::norm(const std::string& module, int64_t width, NormSettings settings) {

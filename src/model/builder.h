@@ -32,6 +32,10 @@ struct Tuning {
   bool value_head = false;
   /// Whether the adapter's file must have a score head.
   bool adapter_has_score = false;
+  /// For an embedding or a head that the adapter has resized, the name of its table in the adapter's file.
+  std::map<std::string, std::string> held_tables;
+  /// Whether the adapter's trainable tokens are new, and so in no file.
+  bool has_new_token_rows = false;
   /// Whether the routers' balance loss is taken.
   bool balanced = false;
   /// Its weight, when the user gave one.
@@ -53,6 +57,8 @@ class ModelBuilder {
   Linear linear(const std::string& module, LinearShape shape);
   /// A linear module that is never quantised, and whose matrix is that of `source`: itself, or an embedding module.
   Linear head(const std::string& module, LinearShape shape, const std::string& source);
+  /// The trainable tokens of the head that was just declared.
+  TokenRows head_rows(const std::string& module, int64_t width, const std::string& source);
   /// A head with one output, which is neither quantised nor adapted. With `new_deviation`, the checkpoint lacks it.
   Linear scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation);
   /// One that is no part of the model as transformers has it, and trains with or without an adapter.
@@ -62,6 +68,8 @@ class ModelBuilder {
   /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.
   Linear expert(const ExpertNames& names, int64_t index, ExpertPart part, const FusedPlace& place);
   Embedding embedding(const std::string& module, int64_t rows, int64_t width);
+  /// The same for the tokens' embedding, of which an adapter may train some rows.
+  Embedding token_embedding(const std::string& module, int64_t rows, int64_t width);
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate) const;
 
@@ -79,6 +87,8 @@ class ModelBuilder {
   Weight declare(Parameter::Start start, std::string source, WeightSpec spec);
   std::optional<Adapter> adapt(const std::string& module, LinearShape shape, bool is_embedding);
   Adapter new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora, bool is_embedding);
+  TokenRows token_rows(const std::string& module, const std::vector<int64_t>& tokens, int64_t width,
+                       const std::string& source);
   [[nodiscard]] std::optional<LoraShape> parameter_shape(const std::string& parameter) const;
   [[nodiscard]] bool trains_whole(const std::string& module) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -87,6 +88,10 @@ void refuse_foreign_features(const Json& json, const Family& family) {
                        "Use a model without that feature.");
     }
   }
+  if (json.value("is_causal", Json()) == false || is_set(json, "use_bidirectional_attention")) {
+    throw InputError("the config turns causal attention off, which Burnish does not support.",
+                     "Use a model in which a token attends only to those before it.");
+  }
   const auto is_own = [&](const char* model) { return has(json, "auto_map") && has(json["auto_map"], model); };
   if (is_own("AutoModel") || is_own("AutoModelForCausalLM") || is_own("AutoModelForSequenceClassification")) {
     throw InputError("\"auto_map\" asks for the model's own code, which Burnish never runs.",
@@ -139,11 +144,18 @@ void DecoderConfig::check_fits(const Example& example) const {
   check_tokens(*this, example.tokens);
 }
 
+int64_t DecoderConfig::context_length() const {
+  const Json scaling = json.value(has(json, "rope_scaling") ? "rope_scaling" : "rope_parameters", Json());
+  const auto original = field<double>(scaling, "original_max_position_embeddings", static_cast<double>(max_positions));
+  return std::max<int64_t>(max_positions, std::llround(original * field(scaling, "factor", 1.0)));
+}
+
 DecoderConfig parse_config(const Json& json) {
   const Family& family = family_of(json);
   refuse_foreign_features(json, family);
   DecoderConfig config = family.read(json);
   config.quantized = is_quantized(json);
+  config.saved_vocabulary = config.vocabulary;
   if (config.json.is_null()) config.json = json;
   config.json["architectures"] = Json::array({family.architecture});
   config.initializer_range = field(json, "initializer_range", config.initializer_range);

@@ -123,7 +123,8 @@ struct DecoderConfig {
   double embedding_dropout = 0;
   double residual_dropout = 0;
 
-  /// The one that the checkpoint has.
+  /// What the checkpoint has.
+  int64_t saved_vocabulary = 0;
   Head saved_head = Head::tokens;
   /// The standard deviation of a new head's values.
   double initializer_range = 0.02;
@@ -135,6 +136,8 @@ struct DecoderConfig {
 
   /// Throws InputError unless the model can read this sequence.
   void check_fits(const Example& example) const;
+  /// How many positions it was made for, with any scaling of RoPE.
+  [[nodiscard]] int64_t context_length() const;
   /// The most tokens of a sequence; none when positions are not learned.
   [[nodiscard]] std::optional<int64_t> position_limit() const {
     return rope ? std::nullopt : std::optional(max_positions);

@@ -20,7 +20,7 @@ class InputBlock final : public Block {
  public:
   InputBlock(const DecoderConfig& config, ModelBuilder& builder, bool balanced)
       : balanced_experts_(balanced ? config.mixture.experts : 0),
-        tokens_(builder.embedding(config.names.embedding, config.vocabulary, config.width)),
+        tokens_(builder.token_embedding(config.names.embedding, config.vocabulary, config.width)),
         dropout_(builder.dropout(config.names.embedding, config.embedding_dropout)) {
     tokens_.fixed_row = config.fixed_embedding_row;
     if (!config.rope) positions_ = builder.embedding(config.names.positions, config.max_positions, config.width);

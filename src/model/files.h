@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -28,6 +29,8 @@ struct ModelFiles {
   Path tokenizer;
   /// Otherwise the configs will do, as for a plan.
   bool needs_weights = true;
+  /// Once a job has added tokens: the size of its tokenizer, to which the embedding and the head must grow.
+  int64_t least_vocabulary = 0;
 };
 
 }  // namespace burnish

@@ -24,7 +24,7 @@ using lora_names::selects;
 
 /// Keys that are honoured, checked in `check_features`, or have no bearing on a trained adapter. Any other that is set
 /// turns on something that Burnish lacks, so variants newer than this list are refused too.
-constexpr std::array<std::string_view, 25> understood_keys = {"alpha_pattern",
+constexpr std::array<std::string_view, 26> understood_keys = {"alpha_pattern",
                                                               "auto_mapping",
                                                               "base_model_name_or_path",
                                                               "bias",
@@ -48,6 +48,7 @@ constexpr std::array<std::string_view, 25> understood_keys = {"alpha_pattern",
                                                               "target_modules",
                                                               "target_parameters",
                                                               "task_type",
+                                                              LoraConfig::tokens_key,
                                                               "use_rslora"};
 
 void check_features(const Json& json) {
@@ -201,6 +202,29 @@ LoraShape LoraConfig::shape_of(const std::string& target) const {
 bool LoraConfig::trains_whole(const std::string& module) const {
   return std::ranges::any_of(names_at(json_, "modules_to_save"),
                              [&](const auto& name) { return lies_in(module, name); });
+}
+
+std::vector<int64_t> LoraConfig::tokens_of(const std::string& module, bool is_embedding) const {
+  // A bare list is the embedding's.
+  const Json given = json_.value(tokens_key, Json());
+  Json list = given.is_object() || !is_embedding ? Json() : given;
+  if (given.is_object()) {
+    for (const auto& [name, tokens] : given.items()) list = ends_in(module, name) ? tokens : list;
+  }
+  std::vector<int64_t> tokens;
+  for (const Json& token : list) {
+    constexpr int64_t most = 1 << 24;
+    if (!token.is_number_integer() || token < 0 || token >= most ||
+        std::ranges::count(tokens, token.get<int64_t>()) > 0)
+      throw InputError(fmt::format("{} has {}, which is no token or is there twice.", tokens_key, describe(token)),
+                       "Correct the adapter's config.");
+    tokens.push_back(token.get<int64_t>());
+  }
+  return tokens;
+}
+
+void LoraConfig::add_tokens(const std::string& module, const std::vector<int64_t>& tokens) {
+  json_[tokens_key][module.substr(module.rfind('.') + 1)] = tokens;
 }
 
 void LoraConfig::check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const {

@@ -36,6 +36,7 @@ class LoraConfig {
  public:
   /// PEFT puts this before the names of an adapter's tensors.
   static constexpr const char* tensor_prefix = "base_model.model.";
+  static constexpr const char* tokens_key = "trainable_token_indices";
 
   /// For a new adapter.
   LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets, const LinearModules& modules,
@@ -61,6 +62,10 @@ class LoraConfig {
   [[nodiscard]] std::optional<LoraShape> shape_for_parameter(const std::string& parameter) const;
   /// Whether the module is, or is inside, one of "modules_to_save".
   [[nodiscard]] bool trains_whole(const std::string& module) const;
+
+  /// The tokens whose rows it trains in that embedding or head.
+  [[nodiscard]] std::vector<int64_t> tokens_of(const std::string& module, bool is_embedding) const;
+  void add_tokens(const std::string& module, const std::vector<int64_t>& tokens);
 
   /// Throws InputError when one of the targets or modules to save matches none of the model's modules.
   void check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const;

@@ -7,6 +7,7 @@
 
 #include "model/cost.h"
 #include "ops/linear.h"
+#include "ops/token_rows.h"
 
 namespace burnish {
 
@@ -40,6 +41,8 @@ struct Parameter {
   std::string source;
   /// Of a normal start.
   double deviation = 1;
+  /// With any, it starts as just these rows of its source.
+  std::vector<int64_t> rows;
 };
 
 /// A tensor of the model as transformers has it, and what stands for it here. Tied tensors have the same weight.
@@ -49,6 +52,7 @@ struct ModelTensor {
   std::optional<Adapter> adapter;
   /// Whether up x down is the transpose of the weight.
   bool transposed = false;
+  TokenRows token_rows;
 };
 
 struct Model {

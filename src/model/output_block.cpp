@@ -14,7 +14,9 @@ class OutputBlock final : public Block {
     const ModuleNames& names = config.names;
     if (!names.final_norm.empty()) norm_ = builder.norm(names.final_norm, width_, config.norm);
     if (kind_ == Head::tokens) {
-      head_ = builder.head(names.head, {width_, config.vocabulary}, config.tied ? names.embedding : names.head);
+      const std::string& source = config.tied ? names.embedding : names.head;
+      head_ = builder.head(names.head, {width_, config.vocabulary}, source);
+      token_rows_ = builder.head_rows(names.head, width_, source);
     } else {
       const bool is_new = config.saved_head != Head::score;
       head_ = builder.scalar_head(names.score, width_, is_new ? std::optional(config.initializer_range) : std::nullopt);
@@ -25,12 +27,12 @@ class OutputBlock final : public Block {
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     Tensor hidden_ND = input[0].index_select(0, pass.layout.scored_N);
     if (norm_) hidden_ND = normalize(pass, *norm_, hidden_ND);
-    if (!pass.layout.targets_N.defined()) return {project(pass, head_, hidden_ND)};
+    if (!pass.layout.targets_N.defined()) return {logits_of(pass, head_, token_rows_, hidden_ND)};
     const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1).to(at::kFloat); };
     const Tensor table_NX = kind_ == Head::score
                                 ? score_table(Score::value, scalar(head_))
-                                : score_table(score_targets(pass, head_, hidden_ND), pass.layout.targets_N,
-                                              value_head_ ? scalar(*value_head_) : Tensor());
+                                : score_table(score_targets(pass, head_, hidden_ND, std::nullopt, token_rows_),
+                                              pass.layout.targets_N, value_head_ ? scalar(*value_head_) : Tensor());
     if (routers_ == 0) return {table_NX};
     return {table_NX, balance_loss(pass.layout, input[1], routers_)};
   }
@@ -48,6 +50,7 @@ class OutputBlock final : public Block {
   int64_t routers_;
   std::optional<Norm> norm_;
   Linear head_;
+  TokenRows token_rows_;
   std::optional<Linear> value_head_;
 };
 

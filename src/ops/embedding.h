@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ops/linear.h"
+#include "ops/token_rows.h"
 
 namespace burnish {
 
@@ -12,6 +13,7 @@ struct Embedding {
   std::optional<Adapter> adapter;
   /// A row that gets no gradient from being looked up: transformers treats the config's pad_token_id so.
   std::optional<int64_t> fixed_row;
+  TokenRows token_rows;
 };
 
 Tensor embed(const Pass& pass, const Embedding& embedding, const Tensor& ids_T);

@@ -7,14 +7,47 @@
 namespace burnish {
 namespace {
 
+/// One use of the head, in which the logits of some tokens may come from rows of their own.
+class HeadProjection {
+ public:
+  HeadProjection(const Kernels& kernels, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
+                 const Tensor& dropout_keys_N)
+      : whole_(kernels, head, hidden_ND, dropout_keys_N), runs_(token_rows.runs) {
+    if (token_rows) own_.emplace(kernels, Linear{.weight = token_rows.weight}, hidden_ND, Tensor());
+  }
+
+  [[nodiscard]] Tensor forward() const {
+    Tensor logits_NV = whole_.forward();
+    const Tensor own_NR = own_ ? own_->forward() : Tensor();
+    for (const auto& [token, row, count] : runs_) logits_NV.narrow(1, token, count).copy_(own_NR.narrow(1, row, count));
+    return logits_NV;
+  }
+
+  /// Uses `grad_NV` as scratch space.
+  [[nodiscard]] Tensor backward(const Tensor& grad_NV) const {
+    if (!own_) return whole_.backward(grad_NV, true);
+    const Tensor grad_NR = at::empty({grad_NV.size(0), runs_.back().row + runs_.back().count}, grad_NV.options());
+    for (const auto& [token, row, count] : runs_) {
+      grad_NR.narrow(1, row, count).copy_(grad_NV.narrow(1, token, count));
+      grad_NV.narrow(1, token, count).zero_();
+    }
+    return whole_.backward(grad_NV, true).add_(own_->backward(grad_NR, true));
+  }
+
+ private:
+  Projection whole_;
+  std::optional<Projection> own_;
+  const std::vector<TokenRows::Run>& runs_;
+};
+
 struct Scored {
   TokenScores scores;
   Tensor hidden_gradient_ND;
 };
 
 /// Given the gradient of the log-probs, it also differentiates each tile.
-Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden_ND, const Tensor& grad_N,
-                      int64_t tile_logits) {
+Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
+                      const Tensor& grad_N, int64_t tile_logits) {
   const Layout& layout = pass.layout;
   const int64_t count = hidden_ND.size(0);
   const auto column = [&](DType type = at::kFloat) { return at::empty({count}, hidden_ND.options().dtype(type)); };
@@ -30,7 +63,7 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
     const auto part = [&](const Tensor& x) {
       return x.defined() ? x.slice(0, count * tile / tiles, count * (tile + 1) / tiles) : x;
     };
-    const Projection projection(pass.kernels, head, part(hidden_ND), part(keys_N));
+    const HeadProjection projection(pass.kernels, head, token_rows, part(hidden_ND), part(keys_N));
     const Tensor logits_NV = projection.forward();
     if (pass.temperature != 1) logits_NV.div_(pass.temperature);
     const TokenScores scores = pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
@@ -38,7 +71,7 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const Tensor& hidden
                              &TokenScores::mean_logits_N, &TokenScores::collisions_N}) {
       part(result.scores.*field).copy_(scores.*field);
     }
-    if (grad_N.defined()) part(result.hidden_gradient_ND).copy_(projection.backward(logits_NV, true));
+    if (grad_N.defined()) part(result.hidden_gradient_ND).copy_(projection.backward(logits_NV));
   }
   return result;
 }
@@ -52,21 +85,27 @@ int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits) {
   return (rows + most_rows - 1) / most_rows;
 }
 
-TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, std::optional<int64_t> tile) {
+Tensor logits_of(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND) {
+  return HeadProjection(pass.kernels, head, token_rows, detached(hidden_ND), Tensor()).forward();
+}
+
+TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, std::optional<int64_t> tile,
+                          const TokenRows& token_rows) {
+  const bool is_trained = head.trained() || token_rows.weight.trained();
   const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device()));
   const Tensor hidden = detached(hidden_ND);
   // Through a frozen head, a row's gradient is a multiple of that for a unit gradient, which can be had now.
-  const bool takes_unit = !pass.known_gradient_N.defined() && !head.trained() && hidden_ND.requires_grad();
+  const bool takes_unit = !pass.known_gradient_N.defined() && !is_trained && hidden_ND.requires_grad();
   const Tensor early_N =
       takes_unit ? at::ones({hidden.size(0)}, hidden.options().dtype(at::kFloat)) : pass.known_gradient_N;
-  auto [scores, early_gradient_ND] = score_in_tiles(pass, head, hidden, early_N, tile_logits);
-  scores.log_probs_N =
-      record(scores.log_probs_N, {hidden_ND}, head.trained(),
-             [&pass, head, hidden, early_gradient_ND, takes_unit, tile_logits](const Tensor& grad_N) {
-               if (takes_unit) return std::vector{(early_gradient_ND * grad_N.unsqueeze(1)).to(hidden.dtype())};
-               if (early_gradient_ND.defined()) return std::vector{early_gradient_ND};
-               return std::vector{score_in_tiles(pass, head, hidden, grad_N, tile_logits).hidden_gradient_ND};
-             });
+  auto [scores, early_gradient_ND] = score_in_tiles(pass, head, token_rows, hidden, early_N, tile_logits);
+  scores.log_probs_N = record(
+      scores.log_probs_N, {hidden_ND}, is_trained,
+      [&pass, head, token_rows, hidden, early_gradient_ND, takes_unit, tile_logits](const Tensor& grad_N) {
+        if (takes_unit) return std::vector{(early_gradient_ND * grad_N.unsqueeze(1)).to(hidden.dtype())};
+        if (early_gradient_ND.defined()) return std::vector{early_gradient_ND};
+        return std::vector{score_in_tiles(pass, head, token_rows, hidden, grad_N, tile_logits).hidden_gradient_ND};
+      });
   return scores;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/linear.h"
+#include "ops/token_rows.h"
 
 namespace burnish {
 
@@ -14,6 +15,9 @@ int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits);
 /// From the hidden states at the layout's scored positions to the scores of its targets. Logits exist only a tile at a
 /// time. Only the log-probs carry a gradient.
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND,
-                          std::optional<int64_t> tile = std::nullopt);
+                          std::optional<int64_t> tile = std::nullopt, const TokenRows& token_rows = {});
+
+/// All logits at once, and with no gradient, for sampling.
+Tensor logits_of(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND);
 
 }  // namespace burnish

@@ -1,5 +1,7 @@
 #include "store/weight_source.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
@@ -95,6 +97,36 @@ class BitsAndBytesReader {
   const WeightSource& source_;
 };
 
+/// A piece at a time, since no rank may hold a whole table.
+Tensor mean_row(const StoredTensor& table) {
+  constexpr int64_t piece = 256;
+  const int64_t rows = table.info.shape[0];
+  const int64_t width = table.info.shape[1];
+  const Tensor sum = at::zeros({width}, at::kDouble);
+  for (int64_t row = 0; row < rows; row += piece) {
+    const Range range{row * width, std::min(row + piece, rows) * width};
+    sum.add_(read_run(table, range, dtype_of(table)).view({-1, width}).sum(0, false, at::kDouble));
+  }
+  return (sum / rows).to(dtype_of(table));
+}
+
+Tensor read_table_rows(const WeightSource& source, Range range) {
+  const StoredTensor& table = source.tensor;
+  const int64_t width = table.info.shape[1];
+  const int64_t stored = table.info.shape[0] * width;
+  Tensor values = at::empty({range.size()}, dtype_of(table));
+  Tensor mean;
+  for (int64_t at = range.begin, count = 0; at < range.end; at += count) {
+    const int64_t from = source.rows.empty() ? at : source.rows[at / width] * width + at % width;
+    count = std::min(range.end - at, source.rows.empty() && from < stored ? stored - from : width - at % width);
+    if (from >= stored && !mean.defined()) mean = mean_row(table);
+    values.narrow(0, at - range.begin, count)
+        .copy_(from < stored ? read_run(table, {from, from + count}, dtype_of(table))
+                             : mean.narrow(0, at % width, count));
+  }
+  return values;
+}
+
 }  // namespace
 
 WeightSource WeightSource::find(const TensorFiles& files, const std::string& name, const WeightSpec& spec) {
@@ -116,6 +148,8 @@ bool WeightSource::is_packed(const WeightSpec& spec, const Quantization& quantiz
 }
 
 Tensor read_dense(const WeightSource& source, const WeightSpec& spec, Range range) {
+  const bool is_past_table = source.parts.empty() && range.end > c10::multiply_integers(source.tensor.info.shape);
+  if (!source.rows.empty() || is_past_table) return read_table_rows(source, range);
   if (source.parts.empty()) return read_run(source.tensor, range, dtype_of(source.tensor));
   return range.of(read_packed(source, spec, at::kFloat, {}).view().dense().flatten()).clone();
 }

@@ -14,6 +14,8 @@ struct WeightSource {
   StoredTensor tensor;
   /// When bitsandbytes saved it in 4 bits, `tensor` is its codes, and these are the tensors "NAME.PART" by PART.
   std::map<std::string, StoredTensor> parts;
+  /// With any, the weight is these rows of a table. With or without, a row past the table's last is the mean of all.
+  std::vector<int64_t> rows;
 
   /// Throws InputError when it is missing, or is dense and has another shape or is no float.
   static WeightSource find(const TensorFiles& files, const std::string& name, const WeightSpec& spec);

@@ -52,23 +52,24 @@ void WeightStore::save(const Path& folder, const std::string& stem, const std::v
   save_tensors(folder, stem, tensors, {placement_.ranks.all, shard_each});
 }
 
-void WeightStore::save_weights(const Path& folder, const std::string& stem,
+void WeightStore::save_weights(const Path& folder, const std::string& stem, DType saved,
                                const std::function<bool(const WeightSpec&)>& chosen) const {
   std::vector<TensorToSave> tensors;
   for (const auto& [name, stored] : weights_) {
     if (!chosen(stored.weight.spec())) continue;
-    tensors.push_back(to_save(name, stored.weight.spec().shape, stored.value, dtype_, stored.stages[0]));
+    const Sharded& tensor = stored.weight.trained() && saved != dtype_ ? stored.master : stored.value;
+    tensors.push_back(to_save(name, stored.weight.spec().shape, tensor, saved, stored.stages[0]));
   }
   save(folder, stem, tensors, /*shard_each=*/false);
 }
 
-void WeightStore::save_state(const Path& folder, const std::string& stem) const {
+void WeightStore::save_state(const Path& folder, const std::string& stem, DType saved) const {
   std::vector<TensorToSave> tensors;
   for (const auto& [name, stored] : weights_) {
     if (!stored.weight.trained()) continue;
     const WeightSpec& spec = stored.weight.spec();
     const int stage = stored.stages[0];
-    if (dtype_ != at::kFloat)
+    if (saved != at::kFloat)
       tensors.push_back(to_save(state_name("master", name), spec.shape, stored.master, at::kFloat, stage));
     const std::vector<StatePart> parts = optimizer_.state_of(spec);
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -86,8 +87,9 @@ void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFile
     const auto has_it = [&](const TensorFiles& files) { return files.find(spec.name) != nullptr; };
     const auto found = std::ranges::find_if(weights, has_it);
     const TensorFiles& files = found == weights.end() ? weights[0] : *found;
+    const StoredTensor& saved_value = files.at(spec.name, spec.shape);
     const StoredTensor& master =
-        dtype_ == at::kFloat ? files.at(spec.name, spec.shape) : state.at(state_name("master", spec.name), spec.shape);
+        dtype_of(saved_value) == at::kFloat ? saved_value : state.at(state_name("master", spec.name), spec.shape);
     stored->assign([&](Range range) { return read_run(master, range, dtype_of(master)); });
 
     const std::vector<StatePart> parts = optimizer_.state_of(spec);

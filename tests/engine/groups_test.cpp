@@ -60,6 +60,40 @@ TEST_P(Groups, GiveWhatSeparateRowsGive) {
   }
 }
 
+/// Four turns of a chat. Each has a thought that the later ones lack, and only its own tokens as targets.
+std::vector<Example> branches_of_a_chat() {
+  std::vector<Example> branches;
+  Example history = random_example(4, 12, 0);
+  for (TokenId turn = 0; turn < 4; ++turn) {
+    Example& branch = branches.emplace_back(history);
+    branch.branches_off = turn > 0;
+    branch.tokens.insert(branch.tokens.end(), {6, 7, 8 + turn, 20 + turn, 5});
+    branch.is_target.resize(branch.tokens.size(), 1);
+    // The question that it answers is trained too, and lies in a shared segment.
+    branch.is_target[history.tokens.size() - 1] = 1;
+    history.tokens.insert(history.tokens.end(), {20 + turn, 5, 30, 31 + turn});
+    history.is_target.resize(history.tokens.size(), 0);
+  }
+  return branches;
+}
+
+TEST_P(Groups, OfAChatsBranchesGiveWhatSeparateRowsGive) {
+  std::vector<Example> examples = branches_of_a_chat();
+  examples.push_back(random_example(1, 9, 3));
+  TinyPolicy tiny(GetParam(), true);
+  Engine engine(tiny.policy, {}, 1 << 30);
+  const std::vector<const Example*> pointers = pointers_to(examples);
+  const Metrics apart = engine.forward_backward({pointers}, uneven(), RandomKey(0));
+  const Tensor expected = tiny.take_gradients();
+  const Batch tree = Batch{pointers}.with_chats_grouped();
+  const Metrics together = engine.forward_backward(tree, uneven(), RandomKey(0));
+
+  EXPECT_TRUE(close(tiny.take_gradients(), expected));
+  for (const auto& [name, value] : apart) EXPECT_NEAR(together.find(name).value_or(0), value, 1e-6 * value) << name;
+  ASSERT_EQ(tree.groups(), 2);
+  EXPECT_EQ(lay_out(tree, std::array<size_t, 1>{0}, std::nullopt).tokens_T.size(0), 12 + 3 * 4 + 4 * 4);
+}
+
 TEST(Engine, APrefixRunsOnceAndNothingIsPadded) {
   const auto tokens = [](size_t group, Scored scored) {
     return lay_out({pointers_to(pairs), 2, scored}, std::array{group}, std::nullopt).tokens_T.size(0);

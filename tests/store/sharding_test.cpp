@@ -26,7 +26,8 @@ Tensor numbers(const std::vector<int64_t>& shape, int64_t seed) {
 /// A matrix that is large enough for 8-bit state, and tensors too small for each rank to have some.
 struct SmallModel {
   SmallModel(DType dtype, Kind kind, const Placement& placement)
-      : store(placement.optimizer_home().is_cpu() ? cpu_kernels() : plain_kernels(), dtype,
+      : dtype(dtype),
+        store(placement.optimizer_home().is_cpu() ? cpu_kernels() : plain_kernels(), dtype,
               {.kind = kind, .weight_decay = 0.1}, placement) {
     for (const Weight& weight : weights) store.create(weight, numbers(weight.spec().shape, 0));
   }
@@ -56,12 +57,13 @@ struct SmallModel {
   }
 
   void save(const Path& folder) const {
-    store.save_weights(folder, "model");
-    store.save_state(folder, "optimizer");
+    store.save_weights(folder, "model", dtype);
+    store.save_state(folder, "optimizer", dtype);
   }
 
   std::vector<Weight> weights = {Weight({"matrix", {71, 67}, true, WeightUse::linear}),
                                  Weight({"thin", {2, 5}, true, WeightUse::linear}), Weight({"bias", {2}, true})};
+  DType dtype;
   WeightStore store;
 };
 

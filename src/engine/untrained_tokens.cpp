@@ -1,0 +1,49 @@
+#include "engine/untrained_tokens.h"
+
+#include <algorithm>
+
+namespace burnish {
+namespace {
+
+constexpr double least_norm_share = 0.1;
+constexpr double most_similarity = 0.98;
+constexpr int64_t sampled_rows = 64;
+
+Tensor read_rows(const Blueprint& blueprint, const std::string& module, std::span<const TokenId> tokens) {
+  const std::vector<ModelTensor>& all = blueprint.model.tensors;
+  const auto table = std::ranges::find(all, module + ".weight", &ModelTensor::name);
+
+  WeightSource source = *blueprint.weights.source_of(table->weight);
+  source.rows.assign(tokens.begin(), tokens.end());
+  return read_weight(source, {.shape = {std::ssize(tokens), blueprint.config.width}}, at::kFloat, {}).to(at::kFloat);
+}
+
+}  // namespace
+
+std::vector<TokenId> untrained_among(std::span<const TokenId> used, std::span<const TokenId> reserved,
+                                     const Blueprint& blueprint) {
+  std::vector<TokenId> untrained;
+  if (used.empty() || blueprint.weights.are_imagined()) return untrained;
+  const ModuleNames& names = blueprint.config.names;
+  std::vector<TokenId> sample;
+  sample.reserve(sampled_rows);
+  for (int64_t i = 0; i < sampled_rows; ++i)
+    sample.push_back(static_cast<TokenId>(blueprint.config.vocabulary * i / sampled_rows));
+  const auto usual_norm = read_rows(blueprint, names.embedding, sample).norm(2, 1).median().item<double>();
+  const Tensor norms_U = read_rows(blueprint, names.embedding, used).norm(2, 1);
+
+  const std::string& head = blueprint.tuning.head == Head::tokens ? names.head : names.embedding;
+  const auto directions = [&](std::span<const TokenId> tokens) {
+    const Tensor rows = read_rows(blueprint, head, tokens);
+    return rows / rows.norm(2, 1, /*keepdim=*/true).clamp_min(1e-30);
+  };
+  // Each is also like itself.
+  const Tensor alike_U = directions(used).mm(directions(reserved).t()).gt(most_similarity).sum(1);
+  for (int64_t i = 0; i < std::ssize(used); ++i) {
+    if (norms_U[i].item<double>() < least_norm_share * usual_norm || alike_U[i].item<int64_t>() > 1)
+      untrained.push_back(used[i]);
+  }
+  return untrained;
+}
+
+}  // namespace burnish

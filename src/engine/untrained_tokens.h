@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/blueprint.h"
+
+namespace burnish {
+
+/// Those of the `used` control tokens that the model has never learnt. Base models reserve such tokens for chats. Their
+/// embedding is next to nothing, or their row of the head is all but that of another control token, since pretraining
+/// moves the rows of all tokens that never occur alike. `reserved` lists all control tokens and spare rows.
+std::vector<TokenId> untrained_among(std::span<const TokenId> used, std::span<const TokenId> reserved,
+                                     const Blueprint& blueprint);
+
+}  // namespace burnish

@@ -16,7 +16,7 @@ constexpr std::array without_effect = {
     // Data loaders and padding
     "dataloader_in_order", "dataloader_multiprocessing_context", "dataloader_num_workers",
     "dataloader_persistent_workers", "dataloader_pin_memory", "dataloader_prefetch_factor", "dataset_num_proc",
-    "label_names", "length_column_name", "overwrite_cache", "pad_to_multiple_of", "pad_token", "padding_free",
+    "label_names", "length_column_name", "overwrite_cache", "pad_to_multiple_of", "padding_free",
     "preprocessing_num_workers", "remove_unused_columns", "use_fast_tokenizer",
     // Data parallelism
     "ddp_broadcast_buffers", "ddp_bucket_cap_mb", "ddp_find_unused_parameters", "ddp_static_graph",

@@ -38,12 +38,12 @@ void sync_folder_of(const Path& path) {
   ::close(folder);
 }
 
+}  // namespace
+
 void rename_durably(const Path& from, const Path& to) {
   if (::rename(from.c_str(), to.c_str()) != 0) cannot_write(to, errno);
   sync_folder_of(to);
 }
-
-}  // namespace
 
 InputFile::InputFile(Path path) : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
   if (descriptor_ < 0) cannot_read(path_, errno);

@@ -103,6 +103,9 @@ void write_folder(const Path& folder, const FolderContent& content);
 /// Makes a folder and its parents.
 void make_folder(const Path& path);
 
+/// Renames so that a power cut does not undo it.
+void rename_durably(const Path& from, const Path& to);
+
 /// Removes a folder so that a crash never leaves a part of it under its name.
 void remove_folder(const Path& path);
 

@@ -32,12 +32,14 @@ void ChatCommand::declare(OptionTable& table) {
 }
 
 void ChatCommand::run(const Invocation& call) {
-  generator_.prepare(call);
+  generator_.prepare(call, form_);
+  const bool is_plain = form_.asks_in_chat == false;
+  if (is_plain) call.warn_without_effect({"system_prompt"}, "each line is continued as plain text");
   Json opening = Json::array();
   if (!system_prompt_.empty()) opening.push_back({{"role", "system"}, {"content", system_prompt_}});
   const auto prompt_after = [&](Json& messages, const Json& said) {
     messages.push_back({{"role", "user"}, {"content", said}});
-    Example prompt = make_prompt({{"prompt", messages}}, form_, generator_.formatter());
+    Example prompt = make_prompt({{"prompt", is_plain ? said : messages}}, form_, generator_.formatter());
     generator_.check_fits(prompt);
     return prompt;
   };
@@ -46,7 +48,8 @@ void ChatCommand::run(const Invocation& call) {
   Json messages = opening;
   generator_.load(prompt_after(messages, "Hello").total_length() + SamplerLimits().pass_tokens, call);
   messages = opening;
-  call.console.note("Each line is a turn. /clear starts anew, and /exit or the end of the input ends.");
+  call.console.note(is_plain ? "Each line is continued by itself. /exit or the end of the input ends."
+                             : "Each line is a turn. /clear starts anew, and /exit or the end of the input ends.");
 
   Channel input(Descriptor(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)));
   for (size_t turn = 0;;) {

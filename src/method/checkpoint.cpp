@@ -16,22 +16,22 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedLayout, device, ranks, pipeline_stages, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Best, metric, step, value, failures)
 
 void RunState::write(const Path& checkpoint) const {
-  write_json(checkpoint / file_name,
-             {{"format_version", checkpoint_format_version},
-              {"written_by", fmt::format("burnish {}", version())},
-              {"step", step},
-              {"updates", updates},
-              {"num_tokens", tokens},
-              {"rows_per_step", rows_per_step},
-              {"identity", identity},
-              {"unlogged", to_json(unlogged.sums)},
-              {"unlogged_steps", static_cast<int64_t>(unlogged.counts.find("loss").value_or(0))},
-              {"unlogged_counts", to_json(unlogged.counts)},
-              {"owes_evaluation", owes_evaluation},
-              {"loss_scale", loss_scale},
-              {"started", started.value()},
-              {"layout", layout.value()},
-              {"best", best}});
+  write_json(checkpoint / file_name, {{"format_version", checkpoint_format_version},
+                                      {"first_format_version", first_format_version},
+                                      {"written_by", fmt::format("burnish {}", version())},
+                                      {"step", step},
+                                      {"updates", updates},
+                                      {"num_tokens", tokens},
+                                      {"rows_per_step", rows_per_step},
+                                      {"identity", identity},
+                                      {"unlogged", to_json(unlogged.sums)},
+                                      {"unlogged_counts", to_json(unlogged.counts)},
+                                      {"owes_evaluation", owes_evaluation},
+                                      {"loss_scale", loss_scale},
+                                      {"started", started},
+                                      {"layout", layout.value()},
+                                      {"best", best},
+                                      {"evaluation_rows", evaluation_rows}});
 }
 
 RunState RunState::read(const Path& checkpoint) {
@@ -50,27 +50,20 @@ RunState RunState::read(const Path& checkpoint) {
                       "Resume with a newer Burnish.");
   }
   try {
-    RunState state{
-        .step = field<int64_t>(json, "step"),
-        .tokens = field<int64_t>(json, "num_tokens"),
-        .rows_per_step = field<int64_t>(json, "rows_per_step"),
-        .identity = json.value("identity", Json()),
-        .unlogged = {metrics_from(json.value("unlogged", Json())), metrics_from(json.value("unlogged_counts", Json()))},
-        .owes_evaluation = field<bool>(json, "owes_evaluation")};
-    state.updates = field<int64_t>(json, "updates", state.step);
-    state.loss_scale = field<double>(json, "loss_scale", state.loss_scale);
-    state.format_version = field<int64_t>(json, "format_version");
-    if (state.format_version >= 2) {
-      state.started = field<int64_t>(json, "started");
-      state.layout = json.at("layout").get<SavedLayout>();
-      state.best = json.at("best");
-    }
-    const auto unlogged_steps = field<int64_t>(json, "unlogged_steps");
-    for (const auto& [name, sum] : state.unlogged.sums) {
-      if (!state.unlogged.counts.find(name)) state.unlogged.counts.add(name, static_cast<double>(unlogged_steps));
-    }
-    if (state.format_version < 1 || state.step < 1 || state.rows_per_step < 1 || unlogged_steps < 0 ||
-        !state.identity.is_object()) {
+    RunState state{.step = field<int64_t>(json, "step"),
+                   .updates = field<int64_t>(json, "updates"),
+                   .tokens = field<int64_t>(json, "num_tokens"),
+                   .rows_per_step = field<int64_t>(json, "rows_per_step"),
+                   .identity = json.at("identity"),
+                   .unlogged = {metrics_from(json.at("unlogged")), metrics_from(json.at("unlogged_counts"))},
+                   .owes_evaluation = field<bool>(json, "owes_evaluation"),
+                   .loss_scale = field<double>(json, "loss_scale"),
+                   .started = field<int64_t>(json, "started"),
+                   .layout = json.at("layout").get<SavedLayout>(),
+                   .best = json.at("best"),
+                   .evaluation_rows = field<std::string>(json, "evaluation_rows", ""),
+                   .first_format_version = field(json, "first_format_version", field<int64_t>(json, "format_version"))};
+    if (state.first_format_version < 2 || state.step < 1 || state.rows_per_step < 1 || !state.identity.is_object()) {
       throw InputError("it is damaged.", "Resume from another checkpoint.");
     }
     return state;

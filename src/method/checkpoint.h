@@ -13,8 +13,8 @@
 
 namespace burnish {
 
-/// A release reads every version up to its own. docs/checkpoints.md describes the format.
-constexpr int64_t checkpoint_format_version = 2;
+/// A release reads every version from 2 up to its own. docs/checkpoints.md describes the format.
+constexpr int64_t checkpoint_format_version = 3;
 
 /// The choices that bear on rounding.
 struct SavedLayout {
@@ -44,15 +44,18 @@ struct RunState {
   MeanMetrics unlogged;
   /// Whether this step's evaluation is still to come, because a signal asked for haste.
   bool owes_evaluation = false;
-  /// Above 1 only in fp16. A file without it starts at the largest.
+  /// Above 1 only in fp16.
   double loss_scale = std::numeric_limits<float>::max();
 
   /// When the job first began. A chat template is shown this time, so that a resume has the same rows.
-  std::optional<std::time_t> started;
+  std::time_t started = 0;
+  /// Unset until the job has chosen one.
   std::optional<SavedLayout> layout;
   Best best;
-  /// Of the file that it was read from. From version 2 on, a checkpoint has checksums.
-  int64_t format_version = checkpoint_format_version;
+  /// The fingerprint of the evaluation rows on which that was found. Version 2 has none.
+  std::string evaluation_rows;
+  /// That of the job's first checkpoints, whose release decided how its rows are tokenised.
+  int64_t first_format_version = checkpoint_format_version;
 
   void write(const Path& checkpoint) const;
   static RunState read(const Path& checkpoint);

@@ -15,8 +15,7 @@ namespace burnish {
 
 void Generate::declare(OptionTable& table) {
   generator_.declare(table, [&] {
-    table.option("prompt", prompt_,
-                 "One prompt: a user's turn when the model has a chat template, and else plain text.");
+    table.option("prompt", prompt_, "One prompt: a user's turn or plain text; see use_chat_template.");
     data_.declare(table, "A data set of rows with prompt, messages, text or question.");
     form_.declare(table);
   });
@@ -34,7 +33,7 @@ void Generate::run(const Invocation& call) {
   } else if (data_.ignores_split()) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
-  generator_.prepare(call);
+  generator_.prepare(call, form_);
   const Formatter& formatter = generator_.formatter();
   const Dataset data = prompt_.empty() ? load_prompts(data_.reading(request_on(call.console)), formatter, form_)
                                        : Dataset{.rows = Rows({Row{encode_question(prompt_, formatter, form_)}})};

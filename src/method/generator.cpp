@@ -4,6 +4,7 @@
 
 #include "method/devices.h"
 #include "method/imagined_rows.h"
+#include "method/model_record.h"
 #include "method/planning.h"
 #include "method/quantized_base.h"
 #include "report/progress.h"
@@ -17,6 +18,9 @@ void Generator::declare(OptionTable& table, const std::function<void()>& declare
   table.section("Data");
   declare_data();
   format_.declare(table);
+  table.option("use_chat_template", uses_template_,
+               "Whether a question is a user's turn or plain text. When unset, as in the model's training; if that is "
+               "not known, a turn if the model has a chat template.");
   table.section("Sampling");
   table.option("max_new_tokens", sampling_.max_new_tokens, "The most tokens of a completion.")
       .at_least(1)
@@ -30,7 +34,7 @@ void Generator::declare(OptionTable& table, const std::function<void()>& declare
   placement_.declare(table, /*trains=*/false);
 }
 
-void Generator::prepare(const Invocation& call) {
+void Generator::prepare(const Invocation& call, PromptForm& form) {
   runtime_.check();
   start_device(runtime_, call);
   if (sampling_.temperature == 0 && (sampling_.top_k > 0 || sampling_.top_p < 1 || sampling_.min_p > 0)) {
@@ -38,9 +42,21 @@ void Generator::prepare(const Invocation& call) {
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   config_ = blueprint_.emplace(files, nullptr).config;
+  const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
+    format_.declare(table);
+    runtime_.quantization.declare(table);
+    form.declare(table);
+  });
   runtime_.quantization = settle_quantization(runtime_.quantization, *blueprint_, call);
   format_.decoder_start = decoder_start_in(files.base);
   stops_.apply(*blueprint_, formatter_.emplace(files.tokenizer, format_), sampling_);
+  form.asks_in_chat = uses_template_;
+  const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
+  if (uses_template_ || names_template || !record || record->trained_on_chats != false) return;
+  form.asks_in_chat = false;
+  if (formatter_->has_chat_template())
+    call.console.note(
+        "The model was tuned on plain text, so a question is not made a turn. --use_chat_template does that.");
 }
 
 void Generator::load(int64_t longest_prompt, const Invocation& call) {

@@ -16,8 +16,8 @@ class Generator {
   /// Declares the model's options, then the command's own through `declare_data`, then the rest.
   void declare(OptionTable& table, const std::function<void()>& declare_data);
 
-  /// Finds and checks the model, and reads no weight.
-  void prepare(const Invocation& call);
+  /// Finds and checks the model, and reads no weight. Has `form` prompt it as it was trained.
+  void prepare(const Invocation& call, PromptForm& form);
   [[nodiscard]] const Formatter& formatter() const { return *formatter_; }
   /// Throws InputError unless the model can read it.
   void check_fits(const Example& prompt) const { config_.check_fits(prompt); }
@@ -38,6 +38,7 @@ class Generator {
   Sampling sampling_;
   StopOptions stops_;
   int64_t seed_ = 42;
+  std::optional<bool> uses_template_;
 
   std::optional<Blueprint> blueprint_;
   DecoderConfig config_;

@@ -2,6 +2,11 @@
 
 #include <numeric>
 
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "data/row_tally.h"
+
 namespace burnish {
 
 std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows) {
@@ -37,6 +42,19 @@ void check_rows_fit(const Dataset& data, const DecoderConfig& config) {
 void check_rows_fit(const Splits& data, const DecoderConfig& config) {
   check_rows_fit(data.train, config);
   if (data.eval) check_rows_fit(*data.eval, config);
+}
+
+void warn_of_long_rows(const Dataset& data, const DecoderConfig& config, Console& console) {
+  const int64_t positions = config.context_length();
+  RowTally too_long;
+  for (const Row& row : data.rows) {
+    const auto found = std::ranges::find_if(row, [&](const Example& example) { return example.length() > positions; });
+    if (found != row.end()) too_long.add(found->line);
+  }
+  if (!too_long) return;
+  console.warn(fmt::format(
+      "{}: the model is made for {}, which is too few for {}.\nLower max_length, or set rope_scaling in its config.",
+      data.source, counted(positions, "position"), too_long.describe(data.origins)));
 }
 
 }  // namespace burnish

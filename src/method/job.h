@@ -27,6 +27,8 @@ struct Job {
   bool is_online = false;
   /// Set when it is only planned. It then needs no weights, and its formatter may have no tokenizer.
   std::optional<Premises> premises;
+  /// The local files of its rows and of its template.
+  std::vector<Path> files;
 
   /// Whether the user's Python loop brings the prompts.
   [[nodiscard]] bool is_open_loop() const { return call.driver != nullptr && call.driver->leads_loop; }
@@ -40,5 +42,8 @@ void for_each_example(const Splits& data, const std::function<void(const Example
 /// Throws InputError, with file and line, unless the model can read every row.
 void check_rows_fit(const Dataset& data, const DecoderConfig& config);
 void check_rows_fit(const Splits& data, const DecoderConfig& config);
+
+/// Warns of rows that the model can read, but that are longer than any that it was made for.
+void warn_of_long_rows(const Dataset& data, const DecoderConfig& config, Console& console);
 
 }  // namespace burnish

@@ -66,13 +66,7 @@ void rehearse_evaluation(const Dataset& data, const Method& method, double times
 }
 
 double evaluations(const TrainingOptions& options, const StepPlan& steps, int64_t done) {
-  // The first stretch stands for all.
-  const int64_t left = steps.total_steps() - done;
-  const int64_t looked_at = std::min<int64_t>(left, 1'000'000);
-  double count = 0;
-  for (int64_t step = done + 1; step <= done + looked_at; ++step) count += options.evaluation.due(step, steps) ? 1 : 0;
-  return std::max(count * static_cast<double>(left) / static_cast<double>(std::max<int64_t>(looked_at, 1)), 1.0) +
-         (options.eval_on_start && done == 0 ? 1 : 0);
+  return std::max(options.evaluation.count_after(done, steps), 1.0) + (options.eval_on_start && done == 0 ? 1 : 0);
 }
 
 }  // namespace

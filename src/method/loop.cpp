@@ -7,9 +7,11 @@
 
 #include "core/strings.h"
 #include "method/agreement.h"
+#include "method/model_record.h"
 #include "method/planning.h"
 #include "method/preview.h"
 #include "method/resume.h"
+#include "report/completion_log.h"
 
 namespace burnish {
 namespace {
@@ -77,19 +79,58 @@ std::string describe_work(const Job& job, const StepPlan& plan) {
                      counted(plan.total_steps(), "step"), counted(plan.rows_per_step(), "row"));
 }
 
+/// None when there are no rows to tell by.
+std::optional<bool> has_chats(const Job& job) {
+  constexpr int64_t most_looked_at = 64;
+  const Rows& rows = job.data.train.rows;
+  const int64_t count = std::min(rows.size(), most_looked_at);
+  for (int64_t i = 0; i < count; ++i) {
+    if (job.formatter.is_chat(rows[i * rows.size() / count][0].tokens)) return true;
+  }
+  return count > 0 ? std::optional(false) : std::nullopt;
+}
+
+ModelRecord record_of(const Job& job) {
+  const Blueprint& model = job.blueprint;
+  ModelRecord record{.base_fingerprint = model.tuning.lora ? fingerprint_base(model.files.base) : "",
+                     .trained_on_chats = has_chats(job),
+                     .scores_pad = model.tuning.head == Head::score && !job.options.format.skipped_pad};
+  record.keep_options(job.call.table);
+  return record;
+}
+
+JobOutputs outputs_of(const Job& job, const Method& method, int64_t done, const StepPlan& plan) {
+  const auto is_trained = [](const Blueprint* other) { return other->tuning.trains; };
+  JobOutputs outputs{
+      {MetricsLog::file_name}, std::ranges::any_of(method.other_models(), is_trained), done + 1, plan.total_steps()};
+  if (job.is_online) outputs.logs.emplace_back(completion_log_name);
+  return outputs;
+}
+
+/// Values from other rows cannot be compared.
+void forget_best_of_other_rows(RunState& state, const Job& job) {
+  const std::string rows = job.data.eval ? job.data.eval->fingerprint() : "";
+  if (const std::string before = std::exchange(state.evaluation_rows, rows);
+      before.empty() || before == rows || state.best.step == 0)
+    return;
+  job.call.console.warn("the evaluation rows are not the checkpoint's, so the search for the best model starts anew.");
+  state.best = {};
+}
+
 }  // namespace
 
 Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& drive) {
   const Stopwatch stopwatch;
-  const auto& [options, blueprint, formatter, data, call, is_online, premises] = job;
+  const auto& [options, blueprint, formatter, data, call, is_online, premises, files] = job;
   Console& console = call.console;
-  const Preview preview(options.preview_prompt, options.preview_tokens, blueprint, formatter);
+  const ModelRecord record = record_of(job);
+  const Preview preview(options.preview_prompt, options.preview_tokens, record.trained_on_chats, blueprint, formatter);
 
   const Ranks ranks = arrange_ranks(job, method);
   const Blueprint* reference = method.reference ? &method.reference->blueprint() : nullptr;
-  std::vector<ModelFiles> inputs = {blueprint.files};
-  for (const Blueprint* other : models_of(method)) inputs.push_back(other->files);
-  Recorder recorder(options, inputs, ranks);
+  JobInputs inputs{{blueprint.files}, files};
+  for (const Blueprint* other : models_of(method)) inputs.models.push_back(other->files);
+  Recorder recorder(options, std::move(inputs), ranks);
   auto [state, checkpoint] = find_start(identity_of(method), options, blueprint, data.train, ranks, recorder, console);
   if (ranks.all.size() > 1) {
     const Json place = {{"checkpoints", {state.step, state.tokens, state.rows_per_step}}};
@@ -108,9 +149,11 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
                                   options.keep_layout ? state.layout : std::nullopt, &planned_memory);
   state.layout = saved_layout(layout);
   state.started = formatter.now();
-  FolderContent records;
+  forget_best_of_other_rows(state, job);
+  FolderContent records = {{ModelRecord::file_name, record.text()}};
   if (reference != nullptr) records[reference_record_name] = reference_record(*reference, options.runtime.quantization);
-  recorder.prepare(checkpoint, blueprint, formatter, std::move(records));
+  recorder.prepare(checkpoint, job, outputs_of(job, method, state.step, plan), DiskSpace(job, method, plan, state.step),
+                   std::move(records));
   Watcher watcher(job, method, plan, layout, std::move(planned_memory), checkpoint);
   Policy policy = load_models(method, job, layout, plan.total_steps() - state.step,
                               [&](int64_t i) { return examples_of(data.train, plan.rows_of(state.step + 1 + i)); });
@@ -135,13 +178,17 @@ Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& dr
     watcher.stop();
     throw;
   }
-  console.note(fmt::format("Saved {} after {}.", recorder.path().string(), clock_time(stopwatch.seconds())));
+  const std::string saved =
+      fmt::format("Saved {} after {}.", recorder.path().string(), clock_time(stopwatch.seconds()));
+  const std::string verdict = run.learning.verdict();
+  if (verdict.empty()) console.note(saved);
 
   Json summary = {{"output_dir", recorder.path().string()}, {"step", run.state.step}};
   summary.update(run.latest);
   summary["peak_memory"] = peak_memory(layout.placement);
   if (before) summary["preview"] = {{"before", *before}, {"after", *preview.show("After", policy, console)}};
   watcher.finish(summary, run.state);
+  if (!verdict.empty()) console.note(saved + verdict);
   return summary;
 }
 

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "engine/merge.h"
+#include "method/model_record.h"
 #include "method/quantized_base.h"
 #include "method/reference_files.h"
 #include "report/progress.h"
@@ -14,7 +15,7 @@
 namespace burnish {
 namespace {
 
-/// transformers would score a sequence before its closing pad tokens, and not where the head was trained.
+/// transformers would score a sequence before its closing pad tokens, and not where such a head was trained.
 void drop_pad_that_ends_rows(Blueprint& blueprint, Console& console) {
   Json& config = blueprint.config.json;
   if (!has(config, "pad_token_id")) return;
@@ -54,28 +55,37 @@ void Merge::run(const Invocation& call) {
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
   Blueprint blueprint(files, nullptr, std::nullopt);
-  if (blueprint.tuning.head == Head::score) drop_pad_that_ends_rows(blueprint, call.console);
+  if (blueprint.tuning.head == Head::score && !skipped_pad(files, /*saves_config=*/false))
+    drop_pad_that_ends_rows(blueprint, call.console);
   const Quantization quantization = settle_quantization(quantization_, blueprint, call);
   // Unless it is to change, the tokenizer is only copied, and so may be of any kind.
   std::optional<Formatter> formatter;
-  if (format_.template_name.empty() && format_.chat_template_path.empty() && format_.eos_token.empty()) {
+  if (format_.template_name.empty() && format_.chat_template_path.empty() && format_.eos_token.empty() &&
+      format_.pad_token.empty()) {
     call.warn_without_effect({"default_system", "enable_thinking", "preserve_thinking", "tool_format"},
                              "no template is named");
   } else {
     formatter.emplace(files.tokenizer, format_);
   }
-  const OutputFolder output(output_, {files});
-  output.refuse_to_lose_results();
-  output.clear();
+  OutputFolder output(output_, {{files}, {format_.chat_template_path, format_.template_name}});
+  output.check({}, /*resumes=*/false);
 
+  const AtomicFolder result(OutputFolder::result_path(output.path()));
+  const Path& staging = result.staging();
   const DType dtype = dtype_.value_or(exports ? stored_dtype(blueprint.config) : at::kFloat);
-  formatter ? formatter->save(output.path()) : save_tokenizer(files.tokenizer, output.path(), {});
+  formatter ? formatter->save(staging) : save_tokenizer(files.tokenizer, staging, {});
   if (const Path record = *files.adapter / reference_record_name; exists(record)) {
-    write_file(output.path() / reference_record_name, read_file(record));
+    write_file(staging / reference_record_name, read_file(record));
   }
-  const MergeReport report = merge_adapter(blueprint, dtype, quantization, output.path());
-  if (formatter && blueprint.tuning.head == Head::tokens)
-    blueprint.save_stop_tokens(output.path(), formatter->stop_tokens());
+  if (std::optional<ModelRecord> record = ModelRecord::of(files)) {
+    record->base_fingerprint.clear();
+    record->quantization_options.clear();
+    if (!format_.template_name.empty() || !format_.chat_template_path.empty()) record->prompt_options.clear();
+    write_file(staging / ModelRecord::file_name, record->text());
+  }
+  const MergeReport report = merge_adapter(blueprint, dtype, quantization, staging);
+  if (formatter && blueprint.tuning.head == Head::tokens) blueprint.save_stop_tokens(staging, formatter->stop_tokens());
+  output.install_result(result);
   const bool dequantized = quantization || blueprint.config.quantized;
   call.console.note(fmt::format(
       "Folded {} into the {} weights of {}, and saved {} in {}.", counted(report.adapted_tensors, "low-rank update"),

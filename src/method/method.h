@@ -24,6 +24,8 @@ struct Lesson {
   /// Those that are logged as means over steps.
   Metrics metrics;
   int64_t tokens = 0;
+  /// A sentence on why the step could teach nothing, if the method knows of a reason.
+  std::string idle_cause;
 };
 
 /// A failure that came before any update of its step, so that the steps before can still be saved.

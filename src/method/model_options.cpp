@@ -1,25 +1,30 @@
 #include "method/model_options.h"
 
-#include <algorithm>
-#include <array>
-
 #include <fmt/format.h>
 
 #include "core/error.h"
 #include "core/strings.h"
 #include "io/json.h"
+#include "io/tensor_files.h"
+#include "method/model_record.h"
+#include "text/tokenizer_config.h"
 
 namespace burnish {
 namespace {
 
 bool holds_adapter(const Path& folder) { return std::filesystem::exists(folder / adapter_config_name); }
 
-}  // namespace
-
-bool holds_tokenizer(const Path& folder) {
-  return std::ranges::any_of(std::array{"tokenizer.json", "vocab.json", "tokenizer.model"},
-                             [&](const char* name) { return std::filesystem::exists(folder / name); });
+void check_base(const ModelFiles& files) {
+  const std::optional<ModelRecord> record = ModelRecord::of(files);
+  if (!record || record->base_fingerprint.empty() || !TensorFiles::exist(files.base, model_stem)) return;
+  if (record->base_fingerprint == fingerprint_base(files.base)) return;
+  throw InputError(fmt::format("the weights of {} are not those on which the adapter {} was trained.", files.base_name,
+                               files.adapter->string()),
+                   "Name its base with --model_name_or_path. If this is the same model in another precision, pass "
+                   "--allow_other_base.");
 }
+
+}  // namespace
 
 void ModelOptions::declare(OptionTable& table) {
   table.option("model_name_or_path", name, "A model's folder or hub name. An adapter brings its base model along.")
@@ -29,6 +34,7 @@ void ModelOptions::declare(OptionTable& table) {
                "A PEFT adapter to go on from. Its own rank, targets and dropout hold.");
   table.option("tokenizer_name_or_path", tokenizer, "Take the tokenizer from here, and not from the model.")
       .alias("tokenizer_name");
+  table.option("allow_other_base", allows_other_base, "Put an adapter on other weights than those it was trained on.");
   table.option("cache_dir", cache_dir, "Where models and data sets from the hub are kept, in place of HF_HUB_CACHE.");
 
   // The table's own reading would put the token into `value`, and so into options.yaml and other ranks' messages.
@@ -83,6 +89,7 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
     }
   }
 
+  if (files.adapter && with_weights && !options.allows_other_base) check_base(files);
   if (!options.tokenizer.empty()) {
     files.tokenizer = model_folder({options.tokenizer, "main", false, progress});
   } else {

@@ -9,6 +9,13 @@
 namespace burnish {
 namespace {
 
+bool shows_no_preference(Examples pairs) {
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    if (pairs[i]->tokens != pairs[i + 1]->tokens) return false;
+  }
+  return true;
+}
+
 class OfflineMethod final : public Method {
  public:
   OfflineMethod(Offline recipe, RandomKey key) : recipe_(std::move(recipe)), key_(key) {
@@ -26,7 +33,7 @@ class OfflineMethod final : public Method {
   void rehearse(Examples examples, Rehearsal& rehearsal) const override {
     if (reference) reference->rehearse(examples, rehearsal);
     if (recipe_.rehearse) recipe_.rehearse(examples, rehearsal);
-    rehearsal.train(rehearsal.policy(), {examples, recipe_.group_size, recipe_.scored}, recipe_.form);
+    rehearsal.train(rehearsal.policy(), batch_of(examples), recipe_.form);
   }
 
   Lesson learn(const Turn& turn) override {
@@ -36,6 +43,8 @@ class OfflineMethod final : public Method {
       return turn.engine.forward_backward(step.batch, recipe_.objective(step), dropout_key);
     })};
     for (const Example* example : turn.examples) lesson.tokens += example->total_length();
+    if (recipe_.group_size == 2 && shows_no_preference(turn.examples))
+      lesson.idle_cause = "Chosen and rejected were the same in every pair. Check the rows, and max_length.";
     return lesson;
   }
 
@@ -47,8 +56,12 @@ class OfflineMethod final : public Method {
   }
 
  private:
+  [[nodiscard]] Batch batch_of(Examples examples) const {
+    return Batch{examples, recipe_.group_size, recipe_.scored}.with_chats_grouped();
+  }
+
   Step step_of(Engine& engine, Examples examples, std::optional<RandomKey> dropout_key) {
-    Step step{engine, {examples, recipe_.group_size, recipe_.scored}, dropout_key};
+    Step step{engine, batch_of(examples), dropout_key};
     if (reference) step.reference = reference->scores(examples);
     return step;
   }

@@ -103,7 +103,7 @@ std::string table_of(const Plan& plan, const Budget& budget) {
 
 std::vector<std::string> advice_lines(const PlanView& view) {
   std::vector<std::string> lines;
-  if (view.plan.forecast.fits()) return lines;
+  if (view.plan.forecast.fits()) return view.fits_disk() ? lines : std::vector{view.disk->remedy()};
   for (const Remedy& remedy : view.remedies) {
     lines.push_back(fmt::format("{} ({}{}{})", remedy.options,
                                 remedy.changes_result ? "changes the result" : "the same result",
@@ -163,10 +163,11 @@ std::string PlanView::advice_text() const {
 }
 
 std::string PlanView::full_text() const {
-  const std::string verdict =
-      plan.forecast.fits() ? "It fits." : fmt::format("It does not fit. {}\n{}", shortfall(), advice_text());
-  return fmt::format("{}\n\n{}\n{}\n{}\n\n{}", layout_of(plan), table_of(plan, cluster.budget), verdict, time_text(),
-                     fmt::join(assumptions, "\n"));
+  const std::string verdict = !plan.forecast.fits() ? fmt::format("It does not fit. {}\n{}", shortfall(), advice_text())
+                              : fits_disk()         ? "It fits."
+                                                    : "It does not fit on the disk. " + disk->remedy();
+  return fmt::format("{}\n\n{}\n{}\n{}\n{}\n\n{}", layout_of(plan), table_of(plan, cluster.budget), verdict,
+                     time_text(), disk.value().text(), fmt::join(assumptions, "\n"));
 }
 
 Json PlanView::json() const {
@@ -182,7 +183,7 @@ Json PlanView::json() const {
     ranks.insert(ranks.end(), placement.ranks.replicas.size(), rank);
   }
   const std::optional<double> total = total_seconds();
-  return {{"fits", plan.forecast.fits()},
+  return {{"fits", plan.forecast.fits() && fits_disk()},
           {"advice", advice_lines(*this)},
           {"step_seconds", plan.forecast.step_seconds},
           {"total_seconds", total ? Json(*total) : Json()},
@@ -196,6 +197,7 @@ Json PlanView::json() const {
             {"recomputed_layers", plan.forecast.recomputed_layers}}},
           {"device_budget", std::llround(cluster.budget.device)},
           {"host_budget", std::llround(cluster.budget.host)},
+          {"disk", disk ? disk->json() : Json()},
           {"ranks", ranks},
           {"assumptions", assumptions}};
 }

@@ -6,7 +6,7 @@
 
 #include "engine/advice.h"
 #include "io/json.h"
-#include "method/job.h"
+#include "method/disk_space.h"
 
 namespace burnish {
 
@@ -17,6 +17,9 @@ struct PlanView {
   const Cluster& cluster;
   std::vector<Remedy> remedies;
   std::vector<std::string> assumptions;
+  std::optional<DiskSpace> disk;
+
+  [[nodiscard]] bool fits_disk() const { return !disk || disk->suffices(); }
 
   /// None when the number of steps is unknown.
   [[nodiscard]] std::optional<double> total_seconds() const;

@@ -127,9 +127,15 @@ void show_plan(const Job& job, const Method& method, StepPlan& steps, const Rank
     cluster.hardware = Hardware::measure(runtime, spans, neighbours);
     plan.forecast = retimed(plan, demand, cluster, cluster.hardware);
   }
-  const PlanView view{plan, demand, cluster,
+  DiskSpace disk(job, method, steps, 0);
+  // A job that is planned for a GPU that is named, or without its weights, is for another machine.
+  if (job.call.table.given("gpu") || job.blueprint.weights.are_imagined()) disk.free.reset();
+  const PlanView view{plan,
+                      demand,
+                      cluster,
                       plan.forecast.fits() ? std::vector<Remedy>() : advise(demand, cluster, &job.options.tuning),
-                      assumptions_of(job, cluster)};
+                      assumptions_of(job, cluster),
+                      disk};
   job.call.console.result(job.call.json ? to_line(view.json()) : view.full_text());
 }
 

@@ -60,6 +60,7 @@ void Ppo::declare_method(OptionTable& table) {
   table.refuse("ref_adapter_name", {}, "Name that adapter's folder with --ref_model_name_or_path.");
   table.refuse("ratio_threshold", {}, "Use --early_stopping.");
   online_.sampling = {.max_new_tokens = 53, .temperature = 0.7};
+  online_.rewards.passes_bare_text = false;
   online_.declare(table, "response_length");
 }
 

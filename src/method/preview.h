@@ -13,7 +13,8 @@ namespace burnish {
 class Preview {
  public:
   /// With an empty question there is no preview.
-  Preview(std::string question, int64_t max_new_tokens, const Blueprint& blueprint, const Formatter& formatter);
+  Preview(std::string question, int64_t max_new_tokens, std::optional<bool> asks_in_chat, const Blueprint& blueprint,
+          const Formatter& formatter);
 
   /// Prints the question and the greedy answer, and returns the answer.
   std::optional<std::string> show(std::string_view when, Policy& policy, Console& console) const;

@@ -23,12 +23,12 @@ FolderContent read_companions(const Blueprint& blueprint, const Formatter& forma
 
 }  // namespace
 
-Recorder::Recorder(const TrainingOptions& options, const std::vector<ModelFiles>& inputs, Ranks ranks)
+Recorder::Recorder(const TrainingOptions& options, JobInputs inputs, Ranks ranks)
     : path_(options.output.folder),
-      inputs_(inputs),
+      inputs_(std::move(inputs)),
       checkpoint_limit_(options.save_total_limit),
       ranks_(std::move(ranks)) {
-  if (ranks_.leads()) folder_.emplace(options.output, inputs);
+  if (ranks_.leads()) folder_.emplace(options.output, inputs_);
   is_shared_ = burnish::is_shared(path_, ranks_.all);
 }
 
@@ -38,14 +38,16 @@ std::optional<Path> Recorder::last_checkpoint() const {
   return name.empty() ? std::nullopt : std::optional(path_ / name);
 }
 
-void Recorder::prepare(const std::optional<Path>& checkpoint, const Blueprint& blueprint, const Formatter& formatter,
+void Recorder::prepare(const std::optional<Path>& checkpoint, const Job& job, JobOutputs outputs, const DiskSpace& disk,
                        FolderContent records) {
   if (!folder_) return;
-  goes_on_here_ = checkpoint && std::filesystem::equivalent(*checkpoint / "..", path_);
-  if (!goes_on_here_) folder_->refuse_to_lose_results();
+  outputs_ = std::move(outputs);
+  folder_->check(outputs_, checkpoint && std::filesystem::equivalent(*checkpoint / "..", path_));
+  if (!disk.suffices(folder_->bytes_to_free(checkpoint_limit_ > 0)))
+    throw InputError("the disk is too small. " + disk.text(), disk.remedy());
   if (checkpoint) earlier_lines_ = read_file(*checkpoint / MetricsLog::file_name);
   earlier_folder_ = checkpoint ? *checkpoint / ".." : path_;
-  companions_ = read_companions(blueprint, formatter, path_);
+  companions_ = read_companions(job.blueprint, job.formatter, path_);
   companions_.merge(records);
 }
 
@@ -53,13 +55,11 @@ void Recorder::begin(int64_t step, Console& console) {
   // A rank that fails to load must not cost the results that are there.
   ranks_.all.barrier();
   if (!folder_) return;
-  folder_->clear_partial();
-  if (!goes_on_here_) folder_->clear();
+  folder_->begin(outputs_);
   for (const Path& kept : folder_->set_aside_checkpoints_after(step)) {
     console.warn(fmt::format("a checkpoint from after step {} is kept as {}.", step, kept.string()));
   }
-  folder_->claim();
-  drop_completions_after(path_, step);
+  if (OwnFiles(path_).has(completion_log_name)) drop_completions_after(path_, step);
   log_.emplace(path_, std::exchange(earlier_lines_, {}));
 }
 
@@ -71,13 +71,15 @@ void Recorder::log_samples(int64_t step, std::span<const Json> lines) const {
   if (folder_) append_completions(path_, step, lines);
 }
 
-bool Recorder::save_result_of(int64_t step) const {
+bool Recorder::save_result_of(int64_t step) {
   return from_leader(
              ranks_.all,
              [&]() -> Json {
                for (const Path& checkpoint : {checkpoint_path(path_, step), checkpoint_path(earlier_folder_, step)}) {
                  if (!exists(checkpoint)) continue;
-                 folder_->copy_result_from(checkpoint);
+                 const AtomicFolder result(OutputFolder::result_path(path_));
+                 copy_model(checkpoint, result.staging());
+                 folder_->install_result(result);
                  return true;
                }
                return false;
@@ -85,15 +87,22 @@ bool Recorder::save_result_of(int64_t step) const {
       .get<bool>();
 }
 
-void Recorder::save_copy(const Policy& policy, const Method& method, const OutputOptions& output) const {
+void Recorder::save_copy(const Policy& policy, const Method& method, const OutputOptions& output) {
   std::optional<OutputFolder> copy;
-  from_leader(ranks_.all, [&] {
-    if (std::error_code missing; equivalent(Path(output.folder), path_, missing)) return Json();
-    copy.emplace(output, inputs_).refuse_to_lose_results();
-    copy->clear();
-    return Json();
+  const Json is_own_folder = from_leader(ranks_.all, [&] {
+    if (std::error_code missing; equivalent(Path(output.folder), path_, missing)) return Json(true);
+    copy.emplace(output, inputs_).check({.value_model = outputs_.value_model}, /*resumes=*/false);
+    return Json(false);
   });
-  save_model(policy, method, output.folder, false);
+  save_result_in(output.folder, is_own_folder == true ? folder_ : copy, policy, method);
+}
+
+void Recorder::save_result_in(const Path& path, std::optional<OutputFolder>& folder, const Policy& policy,
+                              const Method& method) const {
+  std::optional<AtomicFolder> result;
+  if (folder) result.emplace(OutputFolder::result_path(path));
+  save_model(policy, method, partial_name(OutputFolder::result_path(path)), /*resumable=*/false);
+  if (folder) folder->install_result(*result);
 }
 
 void Recorder::save_model(const Policy& policy, const Method& method, const Path& folder, bool resumable) const {
@@ -102,8 +111,7 @@ void Recorder::save_model(const Policy& policy, const Method& method, const Path
   policy.save(folder);
 }
 
-Path Recorder::save_checkpoint(const Policy& policy, const Method& method, const RunState& state,
-                               bool resumable) const {
+Path Recorder::save_checkpoint(const Policy& policy, const Method& method, const RunState& state, bool resumable) {
   Path path = checkpoint_path(path_, state.step);
   std::optional<AtomicFolder> checkpoint;
   if (folder_) checkpoint.emplace(path);
@@ -118,7 +126,7 @@ Path Recorder::save_checkpoint(const Policy& policy, const Method& method, const
     write_sums(staging, ranks_.all, is_shared_);
   }
   if (!folder_) return path;
-  checkpoint->commit();
+  folder_->install_checkpoint(*checkpoint, path);
   if (checkpoint_limit_ > 0) folder_->prune_checkpoints(checkpoint_limit_, state.best.step);
   return path;
 }

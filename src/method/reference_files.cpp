@@ -28,7 +28,9 @@ Blueprint recorded_reference(const Job& job) {
     const ModelOptions model{.name = field<std::string>(record, "model_name_or_path"),
                              .revision = field<std::string>(record, "model_revision", "main"),
                              .adapter = field<std::string>(record, "adapter_name_or_path", "")};
-    Blueprint reference(find_model(model, true, show_downloads(console)), nullptr);
+    ModelFiles files = find_model(model, true, show_downloads(console));
+    files.least_vocabulary = field<int64_t>(record, "least_vocabulary", 0);
+    Blueprint reference(std::move(files), nullptr);
     if (reference.fingerprint() != field<std::string>(record, "fingerprint")) {
       throw InputError(fmt::format("{} has changed since.", model.adapter.empty() ? model.name : model.adapter));
     }
@@ -47,7 +49,8 @@ Blueprint recorded_reference(const Job& job) {
 }
 
 /// Both models read the same ids, so those of the rows must mean the same to both.
-void check_vocabulary(const Path& folder, const Job& job) {
+void check_vocabulary(const ModelFiles& other, const Job& job) {
+  const Path& folder = other.tokenizer;
   if (job.premises || !holds_tokenizer(folder) || equivalent(folder, job.blueprint.files.tokenizer)) return;
   std::set<TokenId> used;
   for_each_example(job.data,
@@ -56,7 +59,7 @@ void check_vocabulary(const Path& folder, const Job& job) {
   const Tokenizer theirs = Tokenizer::load(folder);
   for (const TokenId id : used) {
     const std::string ours = job.formatter.tokenizer().token(id);
-    if (theirs.token(id) == ours) continue;
+    if (theirs.token(id) == ours || (id >= theirs.size() && id < other.least_vocabulary)) continue;
     throw InputError(fmt::format("the token id {} is {} to the policy, but {} to it.", id, in_quotes(ours),
                                  in_quotes(theirs.token(id))),
                      "Use a model that has the policy's vocabulary.");
@@ -84,22 +87,26 @@ void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
 }
 
 Blueprint find_reference(const ReferenceOptions& options, const Job& job) {
-  Console& console = job.call.console;
   if (options.model.name.empty()) {
     job.call.warn_without_effect({"ref_model_revision"}, "there is no ref_model_name_or_path");
     if (!job.options.tuning.frozen) return {job.blueprint.files, nullptr};
   }
-  Blueprint reference = options.model.name.empty()
-                            ? recorded_reference(job)
-                            : Blueprint(find_model(options.model, !job.premises, show_downloads(console)), nullptr);
+  Blueprint reference =
+      options.model.name.empty() ? recorded_reference(job) : Blueprint(find_companion(options.model, job), nullptr);
   check_reads_alike(reference, "the reference", job);
   return reference;
+}
+
+ModelFiles find_companion(const ModelOptions& options, const Job& job) {
+  ModelFiles files = find_model(options, !job.premises, show_downloads(job.call.console));
+  files.least_vocabulary = job.blueprint.files.least_vocabulary;
+  return files;
 }
 
 void check_reads_alike(const Blueprint& other, std::string_view role, const Job& job) {
   const DecoderConfig& policy = job.blueprint.config;
   try {
-    check_vocabulary(other.files.tokenizer, job);
+    check_vocabulary(other.files, job);
     check_rows_fit(job.data, other.config);
     if (!job.is_online) return;
     const std::vector<TokenId> last = {static_cast<TokenId>(policy.vocabulary - 1)};
@@ -111,12 +118,13 @@ void check_reads_alike(const Blueprint& other, std::string_view role, const Job&
 
 std::string reference_record(const Blueprint& reference, const Quantization& quantization) {
   const ModelFiles& files = reference.files;
-  const Json record = {{"format_version", record_version},
-                       {"model_name_or_path", files.base_name},
-                       {"model_revision", files.base_revision.value_or("main")},
-                       {"adapter_name_or_path", files.adapter ? Json(canonical(*files.adapter).string()) : Json()},
-                       {"quantization", quantization.name()},
-                       {"fingerprint", reference.fingerprint()}};
+  Json record = {{"format_version", record_version},
+                 {"model_name_or_path", files.base_name},
+                 {"model_revision", files.base_revision.value_or("main")},
+                 {"adapter_name_or_path", files.adapter ? Json(canonical(*files.adapter).string()) : Json()},
+                 {"quantization", quantization.name()},
+                 {"fingerprint", reference.fingerprint()}};
+  if (files.least_vocabulary > 0) record["least_vocabulary"] = files.least_vocabulary;
   return to_line(record) + "\n";
 }
 

@@ -22,6 +22,9 @@ struct ReferenceOptions {
 /// the policy's folder records. Throws InputError when there is none, or when it cannot read the job's rows.
 Blueprint find_reference(const ReferenceOptions& options, const Job& job);
 
+/// Another model that is to read the policy's tokens, and so gains those that the job adds.
+ModelFiles find_companion(const ModelOptions& options, const Job& job);
+
 /// Throws InputError, naming it by its `role`, unless another model can read what the job's policy does.
 void check_reads_alike(const Blueprint& other, std::string_view role, const Job& job);
 

@@ -1,6 +1,7 @@
 #include "method/resume.h"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -13,6 +14,15 @@ namespace burnish {
 namespace {
 
 constexpr const char* freeze_key = "choice of layers to train";
+
+constexpr const char* first_weights_key = "base model";
+
+/// A checkpoint stands for the model that its own job started from, so that a resume may name it as the model.
+std::string first_weights_of(const Blueprint& blueprint) {
+  if (!exists(blueprint.files.base / RunState::file_name)) return blueprint.trained_fingerprint();
+  const Json identity = read_json_object(blueprint.files.base / RunState::file_name).value("identity", Json());
+  return field<std::string>(identity, first_weights_key, blueprint.trained_fingerprint());
+}
 
 Json identity_of(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows) {
   Json identity = {{"method", method.at("method")},
@@ -28,14 +38,16 @@ Json identity_of(const Json& method, const TrainingOptions& options, const Bluep
                    {"use_peft", blueprint.tuning.lora.has_value()}};
   identity.update(method);
   if (const auto& [layers, modules, extra_modules] = options.tuning.freeze; layers) {
-    identity.update({{freeze_key, {*layers, modules, extra_modules}}, {"base model", blueprint.frozen_fingerprint()}});
+    identity.update(
+        {{freeze_key, {*layers, modules, extra_modules}}, {first_weights_key, blueprint.frozen_fingerprint()}});
   }
   if (const auto& lora = blueprint.tuning.lora) {
-    identity["base model"] = blueprint.frozen_fingerprint();
+    identity[first_weights_key] = blueprint.frozen_fingerprint();
     for (const char* key : {"r", "lora_alpha", "use_rslora", "target_modules", "modules_to_save"}) {
       identity[fmt::format("adapter's {}", key)] = lora->json().value(key, Json());
     }
   }
+  identity.emplace(first_weights_key, first_weights_of(blueprint));
   return identity;
 }
 
@@ -48,7 +60,16 @@ std::optional<Path> named_checkpoint(const TrainingOptions& options) {
 std::vector<std::string> own_checkpoints(const TrainingOptions& options) {
   std::vector<std::string> names;
   if (!options.output.is_restart() && (!options.resume || as_boolean(*options.resume) != true)) return names;
-  for (const Path& path : list_checkpoints(options.output.folder)) names.insert(names.begin(), path.filename());
+  // An earlier job's may have been kept beside them, with higher numbers.
+  std::multimap<std::time_t, std::string> by_start;
+  for (const Path& path : list_checkpoints(options.output.folder)) {
+    try {
+      by_start.emplace(RunState::read(path).started, path.filename());
+    } catch (const InputError&) {
+      by_start.emplace(by_start.empty() ? 0 : by_start.rbegin()->first, path.filename());
+    }
+  }
+  for (const auto& [started, name] : by_start) names.insert(names.begin(), name);
   return names;
 }
 
@@ -75,8 +96,7 @@ Start open_checkpoint(const Path& checkpoint, const Group& ranks, bool is_shared
     throw fault.value_or(
         InputError(fmt::format("{} is damaged on another machine.", checkpoint.string()), "Copy it there again."));
   }
-  if (const auto damage =
-          ranks.all_agree(state->format_version < 2) ? std::nullopt : find_damage(checkpoint, ranks, is_shared)) {
+  if (const auto damage = find_damage(checkpoint, ranks, is_shared)) {
     throw InputError(*damage, "Copy the checkpoint again, or resume from another.");
   }
   return {*state, checkpoint};
@@ -113,23 +133,26 @@ std::optional<Start> checkpoint_to_resume(const TrainingOptions& options, const 
 
 }  // namespace
 
-std::time_t start_time(const TrainingOptions& options, const Group& ranks) {
-  return from_leader(ranks,
-                     [&]() -> Json {
-                       std::vector<Path> checkpoints;
-                       for (const std::string& name : own_checkpoints(options))
-                         checkpoints.push_back(Path(options.output.folder) / name);
-                       if (const std::optional<Path> named = named_checkpoint(options)) checkpoints.push_back(*named);
-                       for (const Path& checkpoint : checkpoints) {
-                         try {
-                           return RunState::read(checkpoint).started.value_or(options.format.now);
-                         } catch (const InputError&) {
-                           continue;  // `find_start` says what is wrong with it.
-                         }
-                       }
-                       return options.format.now;
-                     })
-      .get<std::time_t>();
+Origin find_origin(const TrainingOptions& options, const Group& ranks) {
+  const Json found = from_leader(ranks, [&]() -> Json {
+    std::vector<Path> checkpoints;
+    for (const std::string& name : own_checkpoints(options)) checkpoints.push_back(Path(options.output.folder) / name);
+    if (const std::optional<Path> named = named_checkpoint(options)) checkpoints.push_back(*named);
+    for (const Path& checkpoint : checkpoints) {
+      try {
+        const RunState state = RunState::read(checkpoint);
+        return {
+            {"started", state.started}, {"checkpoint", checkpoint.string()}, {"version", state.first_format_version}};
+      } catch (const InputError&) {
+        continue;  // `find_start` says what is wrong with it.
+      }
+    }
+    return {{"started", options.format.now}};
+  });
+  if (!found.contains("checkpoint")) return {found["started"].get<std::time_t>()};
+  const Path checkpoint = found["checkpoint"].get<std::string>();
+  require_on_all_machines(checkpoint, ranks);
+  return {found["started"].get<std::time_t>(), checkpoint, found["version"] == 2};
 }
 
 Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,

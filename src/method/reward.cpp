@@ -11,24 +11,22 @@
 namespace burnish {
 namespace {
 
-/// transformers scores a sequence at its last token that is not the config's pad token, and Burnish at its last.
-/// So that both agree, the saved config names a pad token only if that ends no row.
+/// transformers scores a sequence at its last token that is not the config's pad token. So a new reward model, which
+/// scores the very last, is saved with a pad token only if that ends no row. An adapter has no config to save.
 void settle_pad_token(Job& job) {
+  if (job.blueprint.tuning.lora || job.options.format.skipped_pad) return;
   Json& config = job.blueprint.config.json;
-  const bool is_adapter = job.blueprint.tuning.lora.has_value();
-  const std::optional<TokenId> pad = has(config, "pad_token_id") ? field<int64_t>(config, "pad_token_id")
-                                     : is_adapter                ? std::optional<TokenId>()
-                                                                 : job.formatter.pad();
-  if (!pad) return;
+  const bool keeps_own = has(config, "pad_token_id") && job.options.format.pad_token.empty();
+  const std::optional<TokenId> pad = keeps_own ? field<int64_t>(config, "pad_token_id") : job.formatter.pad();
+  if (!pad || *pad >= job.blueprint.config.vocabulary) return;
   bool ends_rows = false;
   for_each_example(job.data, [&](const Example& example) { ends_rows = ends_rows || example.tokens.back() == pad; });
-  if (!is_adapter) config["pad_token_id"] = ends_rows ? Json() : Json(*pad);
+  config["pad_token_id"] = ends_rows ? Json() : Json(*pad);
   if (!ends_rows) return;
-  job.call.console.warn(fmt::format(
-      "rows end with the pad token {}, which transformers would skip when it scores them.\n{}",
-      in_quotes(job.formatter.tokenizer().token(*pad)),
-      is_adapter ? "To get these scores there, set the model's config.pad_token_id to None or to an unused token."
-                 : "So the saved config has no pad_token_id. For batches there, set it to an unused token."));
+  job.call.console.warn(
+      fmt::format("rows end with the pad token {}, which transformers would skip when it scores them.\n"
+                  "So the saved config has no pad_token_id. For batches there, name an unused token in --pad_token.",
+                  in_quotes(job.formatter.tokenizer().token(*pad))));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "method/data_messages.h"
 #include "method/devices.h"
 #include "method/job.h"
+#include "method/model_record.h"
 #include "method/quantized_base.h"
 #include "report/progress.h"
 
@@ -52,6 +53,11 @@ void ScoreRows::run(const Invocation& call) {
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   Blueprint blueprint(files, nullptr, Head::score);
+  use_as_trained(files, call, [&](OptionTable& table) {
+    format_.declare(table);
+    runtime_.quantization.declare(table);
+  });
+  format_.skipped_pad = skipped_pad(files, /*saves_config=*/false);
   runtime_.quantization = settle_quantization(runtime_.quantization, blueprint, call);
   const Dataset data = load_rows_to_score(data_.reading(request_on(call.console)), Formatter(files.tokenizer, format_));
   show_notes(data, call.console);

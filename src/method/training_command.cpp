@@ -7,9 +7,10 @@
 #include "method/devices.h"
 #include "method/imagined_rows.h"
 #include "method/loop.h"
+#include "method/model_record.h"
 #include "method/online/open_loop.h"
 #include "method/quantized_base.h"
-#include "method/resume.h"
+#include "method/token_training.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
 
@@ -72,10 +73,39 @@ void TrainingCommand::check_model(const ModelFiles& files) const {
                    "Use it with sft, ppo, grpo or rloo.");
 }
 
-Formatter TrainingCommand::formatter_for(const ModelFiles& files) const {
-  FormatOptions format = options_.format;
+Formatter TrainingCommand::formatter_for(const ModelFiles& files, const Origin& origin) {
+  FormatOptions& format = options_.format;
+  const bool trains = mode_ != Mode::evaluate;
+  format.now = origin.started;
   format.decoder_start = decoder_start_in(files.base);
+  format.adds_tokens = trains && !format.decoder_start && !origin.is_version_2;
+  if (traits().head == Head::score && !origin.is_version_2)
+    format.skipped_pad = skipped_pad(files, trains && !files.adapter && !options_.tuning.use_peft);
   return {files.tokenizer, format};
+}
+
+Blueprint TrainingCommand::fit_vocabulary(Blueprint blueprint, const Formatter& formatter, const Splits& data,
+                                          const Origin& origin, Console& console) {
+  const auto rebuild = [&](ModelFiles files) {
+    blueprint = Blueprint(std::move(files), &options_.tuning, traits().head);
+  };
+  if (const std::vector<TokenId> added = formatter.new_tokens(); !added.empty()) {
+    console.note(fmt::format("The chat template needs {}, which the vocabulary gains.",
+                             list_tokens({added.begin(), added.end()}, formatter.tokenizer())));
+    blueprint.files.least_vocabulary = formatter.tokenizer().size();
+    rebuild(blueprint.files);
+  }
+  check_rows_fit(data, blueprint.config);
+  std::vector<int64_t>& tokens = options_.tuning.tokens;
+  if (mode_ != Mode::evaluate)
+    tokens =
+        origin.checkpoint ? tokens_trained_in(*origin.checkpoint) : tokens_to_train(blueprint, formatter, data.train);
+  if (!tokens.empty()) rebuild(blueprint.files);
+  if (blueprint.tuning.has_new_token_rows) {
+    console.note(fmt::format("The model has not learnt {}, so the adapter trains their rows too.",
+                             list_tokens(tokens, formatter.tokenizer())));
+  }
+  return blueprint;
 }
 
 Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) const {
@@ -95,7 +125,7 @@ void TrainingCommand::run(const Invocation& call) {
   if (mode_ == Mode::inspect) {
     const ModelFiles files = find_model(options_.model, false, show_downloads(console));
     check_model(files);
-    const Formatter formatter = formatter_for(files);
+    const Formatter formatter = formatter_for(files, {options_.format.now});
     return show_rows(read_rows(formatter, console).train, traits().rows, formatter.tokenizer(), call);
   }
 
@@ -114,16 +144,23 @@ void TrainingCommand::run(const Invocation& call) {
   for (const std::string& note : blueprint.model.notes) console.warn(note);
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, blueprint, call);
   const bool reads_rows = !premises || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
-  if (mode_ == Mode::train) options_.format.now = start_time(options_, call.world.all());
-  const Formatter formatter = reads_rows ? formatter_for(files) : Formatter();
+  const Origin origin = mode_ == Mode::train ? find_origin(options_, call.world.all()) : Origin{options_.format.now};
+  const Formatter formatter = reads_rows ? formatter_for(files, origin) : Formatter();
   const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
   require(!is_open_loop || traits().is_online, "only an online method has an open loop");
   const Splits data = is_open_loop ? Splits()
                       : reads_rows ? read_rows(formatter, console)
                                    : imagine_data(blueprint.config, *premises, console);
-  check_rows_fit(data, blueprint.config);
+  if (reads_rows) {
+    blueprint = fit_vocabulary(std::move(blueprint), formatter, data, origin, console);
+    warn_of_long_rows(mode_ == Mode::evaluate ? *data.eval : data.train, blueprint.config, console);
+  } else {
+    check_rows_fit(data, blueprint.config);
+  }
 
-  Job job{options_, std::move(blueprint), formatter, data, call, traits().is_online, premises};
+  Job job{options_, std::move(blueprint), formatter, data,
+          call,     traits().is_online,   premises,  local_inputs(row_source().splits)};
+  job.files.insert(job.files.end(), {options_.format.chat_template_path, options_.format.template_name});
   const std::unique_ptr<Method> method = method_for(job);
   if (mode_ == Mode::plan) return plan(*method, job);
   if (mode_ == Mode::evaluate) return show_metrics(evaluate(*method, job), call);

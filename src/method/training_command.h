@@ -2,6 +2,7 @@
 
 #include "data/splits.h"
 #include "method/method.h"
+#include "method/resume.h"
 #include "method/row_view.h"
 
 namespace burnish {
@@ -50,7 +51,11 @@ class TrainingCommand : public Command {
   [[nodiscard]] Splits imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const;
   /// Throws InputError for a model that the method cannot train.
   void check_model(const ModelFiles& files) const;
-  [[nodiscard]] Formatter formatter_for(const ModelFiles& files) const;
+  /// Settles the format's fields that are no options.
+  [[nodiscard]] Formatter formatter_for(const ModelFiles& files, const Origin& origin);
+  /// The model with room for the tokens that the job adds, and with the rows of tokens that its adapter must train.
+  [[nodiscard]] Blueprint fit_vocabulary(Blueprint blueprint, const Formatter& formatter, const Splits& data,
+                                         const Origin& origin, Console& console);
   /// The rows as training takes them. Says what was truncated or dropped.
   [[nodiscard]] Splits read_rows(const Formatter& formatter, Console& console) const;
 

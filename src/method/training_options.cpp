@@ -27,6 +27,15 @@ bool Cadence::due(int64_t step, const StepPlan& plan) const {
   return unit == Unit::epoch ? plan.ends_epoch(step) : steps > 0 && step % as_steps(steps, plan.total_steps()) == 0;
 }
 
+double Cadence::count_after(int64_t done, const StepPlan& plan) const {
+  // The first stretch stands for all.
+  const int64_t left = plan.total_steps() - done;
+  const int64_t looked_at = std::min<int64_t>(left, 1'000'000);
+  double count = 0;
+  for (int64_t step = done + 1; step <= done + looked_at; ++step) count += due(step, plan) ? 1 : 0;
+  return count * static_cast<double>(left) / static_cast<double>(std::max<int64_t>(looked_at, 1));
+}
+
 void TrainingOptions::declare(OptionTable& table, const std::function<void()>& declare_method) {
   table.section("Model");
   model.declare(table);
@@ -55,6 +64,8 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
 
   table.section("Output");
   output.declare(table);
+  table.option("keep_earlier_checkpoints", output.keeps_earlier_checkpoints,
+               "When overwriting, replace only the result and the checkpoints whose numbers this job saves.");
   declare_unit(table, "logging_strategy", logging.unit, "When to write a line of metrics.");
   table.option("logging_steps", logging.steps, "Steps between those lines; below 1, a share of all steps.").above(0);
   table.option("logging_first_step", log_first_step, "Write one for the first step too.");

@@ -25,6 +25,8 @@ struct Cadence {
   double steps = 0;
 
   [[nodiscard]] bool due(int64_t step, const StepPlan& plan) const;
+  /// About how often it is due in the steps after `done`.
+  [[nodiscard]] double count_after(int64_t done, const StepPlan& plan) const;
 };
 
 /// What all training methods have in common.

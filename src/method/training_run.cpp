@@ -23,6 +23,13 @@ Metrics defined(const Metrics& metrics, const std::string& prefix = "") {
   return kept;
 }
 
+std::string progress_figures(const Metrics& means, const std::string& headline) {
+  std::string text = fmt::format("{} {:.4f}", headline, means.find(headline).value_or(NAN));
+  if (const auto length = means.find("completions/mean_length"))
+    text += fmt::format("  length {:.0f}  {:.0f}% cut off", *length, 100 * *means.find("completions/clipped_ratio"));
+  return text;
+}
+
 }  // namespace
 
 Metrics evaluation_line(Method& method, Engine& engine, const Dataset& rows) {
@@ -50,14 +57,14 @@ void TrainingRun::take_steps(const DeferredSignals& signals) {
     evaluate();
     if (is_best()) save_if_due();
   }
-  double headline = NAN;
+  std::string figures;
   for (TrainingProgress progress(console, state.step, plan.total_steps());
        state.step < plan.total_steps() && !stops_early();) {
     const int64_t tokens_before = state.tokens;
     const Metrics metrics = take_step(pointers_to(examples_of(data.train, plan.rows_of(state.step + 1))));
-    headline = metrics.find(method.headline()).value_or(headline);
-    progress.advance(headline, state.tokens - tokens_before, *metrics.find("step_time"), logs(state.step),
-                     method.headline());
+    // A step on earlier rollouts has no reward of its own.
+    if (figures.empty() || recent.find(method.headline())) figures = progress_figures(recent, method.headline());
+    progress.advance(figures, state.tokens - tokens_before, *metrics.find("step_time"), logs(state.step));
     state.owes_evaluation = data.eval && (state.step == plan.total_steps() || options.evaluation.due(state.step, plan));
     if (state.owes_evaluation && !signal_on_any_rank(signals.pending(), policy.placement().ranks)) evaluate();
     stop_if_signalled(signals);
@@ -90,6 +97,8 @@ Metrics TrainingRun::take_step(Examples examples) {
   state.loss_scale = engine.loss_scale().factor();
   const Metrics own = defined(lesson.metrics) + Metrics{{"step_time", stopwatch.seconds()}};
   state.unlogged.add(own);
+  recent = state.unlogged.means();
+  learning.add_step(idle_cause(lesson, norm), console);
   // As in TRL, a line has means since the last one, but the norm and the rate of this step.
   const Metrics standing = method.standing() + Metrics{{"grad_norm", norm},
                                                        {"learning_rate", schedule.rate(step)},
@@ -100,6 +109,14 @@ Metrics TrainingRun::take_step(Examples examples) {
   }
   watcher.reach(step);
   return own + standing;
+}
+
+std::string TrainingRun::idle_cause(const Lesson& lesson, double norm) const {
+  if (options.schedule.learning_rate == 0) return "learning_rate is 0.";
+  if (!lesson.idle_cause.empty() || norm > 0) return lesson.idle_cause;
+  if (lesson.metrics.find("completions/clipped_ratio") == 1)
+    return "The gradient was 0, and all completions were cut off. Raise max_completion_length.";
+  return "The gradient was 0. Check the rows with `burnish inspect`: they may have no targets, or be learnt already.";
 }
 
 bool TrainingRun::logs(int64_t step) const {

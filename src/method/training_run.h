@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/signals.h"
+#include "method/learning_signal.h"
 #include "method/recorder.h"
 #include "method/watcher.h"
 #include "report/progress.h"
@@ -25,6 +26,9 @@ struct TrainingRun {
   RunState state;
   /// The last lines of metrics, of both kinds.
   Json latest = Json::object();
+  LearningSignal learning;
+  /// The means of the steps that the next line of metrics will have, or that the last one had.
+  Metrics recent;
 
   /// Trains to the last step, and saves the result.
   void to_end();
@@ -43,6 +47,7 @@ struct TrainingRun {
 
  private:
   void take_steps(const DeferredSignals& signals);
+  [[nodiscard]] std::string idle_cause(const Lesson& lesson, double norm) const;
   void evaluate();
   void save_result();
   [[nodiscard]] bool is_best() const { return options.best.load_best_model_at_end && state.best.step == state.step; }

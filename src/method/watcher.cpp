@@ -9,6 +9,7 @@
 #include "core/version.h"
 #include "method/planning.h"
 #include "method/wandb.h"
+#include "model/generation_config.h"
 #include "report/metrics_log.h"
 #include "report/page/page.h"
 #include "report/run_record.h"
@@ -70,6 +71,11 @@ Watcher::Watcher(const Job& job, const Method& method, const StepPlan& steps, co
            .is_adapter = job.blueprint.tuning.lora.has_value(),
            .is_reward_model = job.blueprint.tuning.head != Head::tokens && !job.is_online,
            .datasets = datasets_in(resolved_.all)};
+  if (const Blueprint& model = job.blueprint; card_.is_adapter) {
+    if (model.config.vocabulary != model.config.saved_vocabulary) card_.vocabulary = model.config.vocabulary;
+    const std::vector<TokenId> stops = model.stop_tokens(job.formatter.stop_tokens());
+    if (!card_.is_reward_model && stops != stop_tokens_of({.base = model.files.base}, {})) card_.stop_tokens = stops;
+  }
   const bool has_end = !job.is_open_loop() || options_.steps.max_steps > 0;
   record_ = {{"burnish_version", version()},
              {"id", facts_.id},
@@ -181,7 +187,10 @@ void Watcher::finish(const Json& summary, const RunState& state) {
   }
   card_.results = summary;
   or_warn([&] { card_.write(facts_.folder); });
-  or_warn([&] { write_trainer_state(facts_.folder, trainer_state(summary, state)); });
+  or_warn([&] {
+    OwnFiles(facts_.folder).add({trainer_state_name});
+    write_trainer_state(facts_.folder, trainer_state(summary, state));
+  });
   end(RunEnd::finished);
 }
 

@@ -77,6 +77,18 @@ void ModelCard::write(const Path& folder) const {
                       is_adapter ? "PEFT" : "transformers",
                       is_reward_model ? "score --model_name_or_path . --dataset_name answers.jsonl"
                                       : "generate --model_name_or_path . --prompt \"Why is the sky blue?\"");
+  if (vocabulary > 0) {
+    text += fmt::format(
+        "\nThe adapter adds tokens. `AutoPeftModel` classes make room for them; before `PeftModel.from_pretrained`, "
+        "call `model.resize_token_embeddings({})`.\n",
+        vocabulary);
+  }
+  if (!stop_tokens.empty()) {
+    text += fmt::format(
+        "\nPEFT takes the tokens that end an answer from the base model, which lacks one. So call "
+        "`model.generate(..., eos_token_id=[{}])`.\n",
+        fmt::join(stop_tokens, ", "));
+  }
   text += fmt::format("\n## Training\n\n`{}` has the job's options, and `metrics.jsonl` its curves. It ended with:\n\n",
                       options_file_name);
   for (const auto& [metric, value] : results.items()) {

@@ -17,6 +17,10 @@ struct ModelCard {
   bool is_adapter = false;
   bool is_reward_model = false;
   std::vector<std::string> datasets;
+  /// For an adapter whose base stops on fewer tokens: those to stop on.
+  std::vector<int32_t> stop_tokens;
+  /// For an adapter that has more tokens than its base: how many.
+  int64_t vocabulary = 0;
   /// The last step, and its metrics.
   Json results = Json::object();
 

@@ -34,14 +34,14 @@ TrainingProgress::TrainingProgress(Console& console, int64_t done_steps, int64_t
   console_.status(fmt::format("{} step {}/{}", bar(step_, total_steps_), step_, total_steps_));
 }
 
-void TrainingProgress::advance(double number, int64_t tokens, double seconds, bool logged, std::string_view name) {
+void TrainingProgress::advance(std::string_view figures, int64_t tokens, double seconds, bool logged) {
   ++step_;
   tokens_ += tokens;
   training_seconds_ += seconds;
   const double left =
       since_start_.seconds() * static_cast<double>(total_steps_ - step_) / static_cast<double>(step_ - first_step_);
   const std::string line =
-      fmt::format("step {}/{}  {} {:.4f}  {} tokens/s  {} left", step_, total_steps_, name, number,
+      fmt::format("step {}/{}  {}  {} tokens/s  {} left", step_, total_steps_, figures,
                   with_commas(std::llround(static_cast<double>(tokens_) / training_seconds_)), clock_time(left));
   if (console_.messages().is_terminal) {
     console_.status(bar(step_, total_steps_) + " " + line);

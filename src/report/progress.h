@@ -32,8 +32,8 @@ class TrainingProgress {
   ~TrainingProgress() { console_.status(""); }
 
   /// Where there is no bar, a step that is `logged` always gets a line.
-  /// `name` says what the number is, where the loss would tell nothing.
-  void advance(double number, int64_t tokens, double seconds, bool logged, std::string_view name = "loss");
+  /// `figures` is such as "loss 1.2345".
+  void advance(std::string_view figures, int64_t tokens, double seconds, bool logged);
 
  private:
   Console& console_;

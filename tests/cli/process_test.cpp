@@ -31,7 +31,7 @@ TEST_F(Stopping, KillsDuringSavesLeaveTheLastWholeCheckpoint) {
   for (uint64_t kill = 0; kill < 5; ++kill) {
     const int64_t next = last_checkpoint(folder / "out") + 2;
     // Saving takes most of each step here, so most kills land in a save.
-    Process process(job("out") + Words{"--save_steps", "1"});
+    Process process(job("out") + Words{"--save_steps", "1", "--save_total_limit", "1000"});
     process.await(folder / "out" / ("checkpoint-" + std::to_string(next)));
     std::this_thread::sleep_for(std::chrono::microseconds(RandomKey(0).bits(kill) % 20'000));
     EXPECT_EQ(process.stop(SIGKILL), -SIGKILL);

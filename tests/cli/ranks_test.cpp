@@ -179,7 +179,7 @@ TEST_F(Ranks, MachinesMustHoldTheSameModelDataAndCheckpoint) {
   Weights weights = read_weights(model, "model");
   weights["model.norm.weight"] *= 2;
   write_weights(model, "model", weights);
-  EXPECT_TRUE(refused({"--model_name_or_path", model}, "differ in their model's weights"));
+  EXPECT_TRUE(refused({"--model_name_or_path", model}, "differ in their base model"));
 
   run_ok(job({}, 1));
   EXPECT_TRUE(refused({"--output_dir", folder / "elsewhere"}, "checkpoint-1 is not on the machine of rank 1"));

@@ -75,9 +75,9 @@ TEST_F(Resume, AnotherJobsCheckpointIsRefusedNamingWhatDiffers) {
   EXPECT_TRUE(failed(run(into("out") + from("whole")), 2, {"not a checkpoint"}));
 
   Json state = read_json_object(folder / "whole/checkpoint-7/burnish_state.json");
-  state["format_version"] = 3;
+  state["format_version"] = 4;
   write_json(folder / "whole/checkpoint-7/burnish_state.json", state);
-  EXPECT_TRUE(failed(run(resume), 2, {"format version 3", "newer Burnish"}));
+  EXPECT_TRUE(failed(run(resume), 2, {"format version 4", "newer Burnish"}));
 }
 
 TEST_F(Resume, AnotherModelOrLossIsRefused) {
@@ -176,10 +176,10 @@ TEST_F(Resume, ATemplateThatWritesTheTimeGivesTheSameRowsLater) {
 
 // tests/checkpoints holds what released versions wrote. Those files never change.
 TEST_F(Resume, ReadsEveryFormatVersion) {
-  const Words options = Words{"sft", source_path("tests/checkpoints/version-1/job.yaml")} +
-                        tiny_at(source_path("tests/checkpoints/version-1/model"));
+  const Words options =
+      Words{"sft", source_path("tests/checkpoints/job.yaml")} + tiny_at(source_path("tests/checkpoints/model"));
   run_ok(options + Words{"--output_dir", folder / "whole"});
-  for (const std::string version : {"version-1", "version-2"}) {
+  for (const std::string version : {"version-2", "version-3"}) {
     run_ok(options + Words{"--output_dir", folder / version, "--resume_from_checkpoint",
                            source_path("tests/checkpoints") / version / "checkpoint-3"});
     // The files were written on one kind of processor, and others round differently.

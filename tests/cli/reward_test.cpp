@@ -74,22 +74,54 @@ TEST_F(Rewards, TheScoreComesFromTheLastPositionEvenIfThatIsThePadToken) {
   EXPECT_THAT(last.err, HasSubstr("rows end with the pad token \"</s>\""));
   EXPECT_TRUE(read_json_object(padded / "config.json").at("pad_token_id").is_null());
 
-  const Path adapted = train("reward", model("qwen2", {{"pad_token_id", 2}}), "adapted", {"--use_peft"});
-  run_ok({"merge", "--model_name_or_path", adapted, "--output_dir", folder / "merged"});
-  EXPECT_TRUE(read_json_object(folder / "merged/config.json").at("pad_token_id").is_null());
-
   const Path other = train("reward", model("qwen2", {{"pad_token_id", 0}}), "other", {"--learning_rate", "0"});
   EXPECT_THAT(last.err, Not(HasSubstr("pad token")));
   EXPECT_EQ(read_json_object(other / "config.json").at("pad_token_id"), 0);
 
   // The texts differ only in how many of that token end them.
   const Path texts = folder.write("texts.jsonl", "{\"text\": \"abc</s>\"}\n{\"text\": \"abc</s></s>\"}\n");
-  Json config = read_json_object(padded / "config.json");
-  config["pad_token_id"] = 2;
-  write_json(padded / "config.json", config);
   const Tensor both = scores(padded, texts);
   EXPECT_TRUE(both.equal(scores(other, texts)));
   EXPECT_FALSE(close(both[0], both[1]));
+}
+
+TEST_F(Rewards, OneFromElsewhereIsScoredBeforeItsPadTokens) {
+  const Path own = train("reward", model("qwen2"), "own", {"--learning_rate", "0"});
+  const auto as_foreign = [&](const std::string& name, int pad) {
+    for (const char* file : {"model.safetensors", "tokenizer.json", "tokenizer_config.json"})
+      folder.write(name + "/" + file, read_file(own / file));
+    Json config = read_json_object(own / "config.json");
+    config["pad_token_id"] = pad;
+    write_json(folder / name / "config.json", config);
+    return folder / name;
+  };
+  const Path texts = folder.write("texts.jsonl", "{\"text\": \"abc\"}\n{\"text\": \"abc</s></s>\"}\n");
+  const Tensor before_pads = scores(as_foreign("padded", 2), texts);
+  EXPECT_TRUE(close(before_pads[0], before_pads[1]));
+  const Path unpadded = as_foreign("unpadded", 0);
+  EXPECT_FALSE(close(before_pads[0], scores(unpadded, texts)[0]));
+  // With "c" as the token that ends a text, nothing follows it.
+  const Path bare = folder.write("bare.jsonl", "{\"text\": \"abc\"}\n");
+  const Outcome at_c =
+      run_ok({"score", "--json", "--model_name_or_path", unpadded, "--dataset_name", bare, "--eos_token", "c"});
+  EXPECT_NEAR(at_c.lines()[0]["score"].get<double>(), before_pads[0].item<double>(), 1e-6);
+}
+
+TEST_F(Rewards, AnAdapterIsScoredWhereItsBasesConfigHasTransformersScoreIt) {
+  const Path adapted = train("reward", model("qwen2", {{"pad_token_id", 2}}), "adapted", {"--use_peft"});
+  const Path texts = folder.write("texts.jsonl", "{\"text\": \"abc\"}\n{\"text\": \"abc</s></s>\"}\n");
+  const Tensor both = scores(adapted, texts);
+  EXPECT_TRUE(close(both[0], both[1]));
+  run_ok({"merge", "--model_name_or_path", adapted, "--output_dir", folder / "merged"});
+  EXPECT_EQ(read_json_object(folder / "merged/config.json").at("pad_token_id"), 2);
+  EXPECT_TRUE(close(scores(folder / "merged", texts), both));
+
+  // Earlier results have no record, and were trained at the very last token.
+  std::filesystem::remove(adapted / "burnish_model.json");
+  const Tensor at_last = scores(adapted, texts);
+  EXPECT_FALSE(close(at_last[0], at_last[1]));
+  run_ok({"merge", "--model_name_or_path", adapted, "--output_dir", folder / "earlier"});
+  EXPECT_TRUE(read_json_object(folder / "earlier/config.json").at("pad_token_id").is_null());
 }
 
 TEST_F(Rewards, ScoreTakesEveryFormOfRowInFileOrder) {

@@ -81,10 +81,10 @@ TEST_F(SftTest, ALineOfMetricsAveragesItsStepsAndEvaluationHasItsOwn) {
   EXPECT_EQ(last.lines().at(0)["eval_loss"], evaluations[2]["eval_loss"]);
 }
 
-TEST_F(SftTest, TheResultIsInTheRunsDtype) {
+TEST_F(SftTest, TheResultIsInTheDtypeThatIsNamed) {
   const Words job = tiny("qwen2") + sgd + Words{"--max_steps", "1"};
   const double loss = logged(train("wide", job)).at(0)["loss"];
-  const Path narrow = train("narrow", job + Words{"--bf16"});
+  const Path narrow = train("narrow", job + Words{"--dtype", "bfloat16"});
   EXPECT_EQ(logged(narrow).at(0)["loss"], loss) << "the checkpoint is in bf16 already";
   EXPECT_EQ(read_json_object(narrow / "config.json")["dtype"], "bfloat16");
   for (const auto& [name, value] : read_weights(narrow, "model")) EXPECT_EQ(value.scalar_type(), at::kBFloat16) << name;

@@ -11,9 +11,9 @@ TEST(Progress, IsPlainLinesWhenNotOnATerminal) {
   std::ostringstream stream;
   Console console({stream}, {stream});
   TrainingProgress progress(console, 0, 3);
-  progress.advance(2.5, 3000, 1, false);
-  progress.advance(2.0, 3000, 1, false);
-  progress.advance(1.5, 6000, 1, true);
+  progress.advance("loss 2.5000", 3000, 1, false);
+  progress.advance("loss 2.0000", 3000, 1, false);
+  progress.advance("loss 1.5000", 6000, 1, true);
   EXPECT_EQ(stream.str(),
             "step 1/3  loss 2.5000  3,000 tokens/s  0:00 left\n"
             "step 3/3  loss 1.5000  4,000 tokens/s  0:00 left\n");
@@ -23,7 +23,7 @@ TEST(Progress, IsOneLineBelowAllMessagesOnATerminal) {
   std::ostringstream stream;
   Console console({stream}, {.stream = stream, .is_terminal = true, .columns = 30});
   TrainingProgress progress(console, 1, 4);
-  progress.advance(2.5, 3000, 1, true);
+  progress.advance("loss 2.5000", 3000, 1, true);
   stream.str("");
   console.note("hello");
   EXPECT_EQ(stream.str(), "\r\x1b[Khello\n██████████░░░░░░░░░░ step 2/4");

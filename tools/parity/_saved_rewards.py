@@ -30,11 +30,7 @@ def texts_of(tokenizer: Any, rows: list[dict[str, Any]]) -> list[str]:
 
 def load(folder: Path) -> Any:
     if (folder / "adapter_config.json").exists():
-        model = AutoPeftModelForSequenceClassification.from_pretrained(folder, num_labels=1, **LOADING).eval()
-        # An adapter cannot change its base's config, so the job tells the user to.
-        if model.config.pad_token_id == model.config.eos_token_id:
-            model.config.pad_token_id = None
-        return model
+        return AutoPeftModelForSequenceClassification.from_pretrained(folder, num_labels=1, **LOADING).eval()
     model, report = AutoModelForSequenceClassification.from_pretrained(folder, output_loading_info=True, **LOADING)
     if any(report.values()):
         raise ValueError(f"{folder} does not load cleanly: {report}")
@@ -73,6 +69,12 @@ def compare_family(family: str, scratch: Path, verdict: Verdict) -> None:
     tiny_models.write_model(case, base)
     tiny_models.write_adapter(case, base, tuned)
     write_rows(rows, TEXTS)
+
+    # One that transformers saved, whose config keeps its pad token.
+    foreign = scratch / "foreign"
+    tiny_models.write_reward_model(base, foreign)
+    PreTrainedTokenizerFast.from_pretrained(base).save_pretrained(foreign)
+    verdict.add(f"{family} from transformers", score_errors(foreign, foreign, scratch))
 
     lora = {"use_peft": True, "lora_r": 3, "lora_target_modules": "all-linear"}
     starts: dict[str, dict[str, Any]] = {"full": {}, "adapter": lora, "from_sft": {"model_name_or_path": tuned}}

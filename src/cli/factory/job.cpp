@@ -161,7 +161,7 @@ class Translator {
       pass_over({"lora_rank", "lora_alpha", "lora_target"});
     }
     if (!keys_.quantization_bit.empty()) set("quantization_bit", "load_in_" + keys_.quantization_bit + "bit", {"true"});
-    if (keys_.pure_bf16) set("pure_bf16", "bf16", {"true"});
+    if (keys_.pure_bf16) set("pure_bf16", "dtype", {"bfloat16"});
     if (keys_.disable_gradient_checkpointing)
       set("disable_gradient_checkpointing", "gradient_checkpointing", {"false"});
     if (keys_.stage == "rm") result_.settings.push_back({"disable_dropout", {"false"}});
@@ -201,9 +201,11 @@ class Translator {
     set("ppo_buffer_size", "num_mini_batches", {std::to_string(keys_.ppo_buffer_size)});
   }
 
-  /// As in LLaMA-Factory, a job goes on from the checkpoints in its folder unless it may overwrite them.
+  /// As in LLaMA-Factory, a job goes on from the checkpoints in its folder unless it may overwrite them, and even
+  /// then removes none.
   void resume_unasked() {
     const bool trains = result_.command->options_of.empty();
+    result_.settings.push_back({"keep_earlier_checkpoints", {"true"}});
     if (!trains || !option("resume_from_checkpoint").empty() || option("overwrite_output_dir") == "true") return;
     const Path folder = option("output_dir");
     if (std::error_code ignored; is_directory(folder, ignored) && !list_checkpoints(folder).empty())

@@ -78,7 +78,7 @@ void Keys::declare_tuning(OptionTable& table) {
   table.option("quantization_bit", quantization_bit, "Sets load_in_4bit or load_in_8bit.").one_of({"4", "8"});
   rename(table, "quantization_type", std::string("nf4"), "bnb_4bit_quant_type", {"4 bits"});
   rename(table, "double_quantization", true, "use_bnb_nested_quant", {"4 bits"}, Default::own);
-  table.option("pure_bf16", pure_bf16, "Sets bf16. Trained weights still have an fp32 copy.");
+  table.option("pure_bf16", pure_bf16, "Sets dtype to bfloat16. Trained weights still have an fp32 copy.");
   table.option("disable_gradient_checkpointing", disable_gradient_checkpointing,
                "Never recompute. Otherwise Burnish does where it must.");
   rename(table, "learning_rate", 5e-5, "learning_rate", {}, Default::own);

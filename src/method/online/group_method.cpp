@@ -116,6 +116,9 @@ class GroupMethod final : public OnlineMethod {
   }
 
   void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const override {
+    if (!job_.options.runtime.samples_as_it_scores() && (steps_per_batch_ > 1 || reference))
+      rehearsal.score(rehearsal.policy(), batch_of(rollouts),
+                      rehearsal.learns() ? 1 / static_cast<double>(steps_per_batch_) : 1);
     const size_t parts = rehearsal.learns() ? parts_ : 1;
     const Objective::Form form = recipe_.objective(batch_for({}, steps_per_batch_ == 1)).form;
     rehearsal.train(rehearsal.policy(), batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)), form);

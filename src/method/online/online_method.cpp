@@ -39,6 +39,20 @@ Metrics with_logged(Metrics metrics, const Metrics& logged) {
   return metrics;
 }
 
+/// A rollout teaches by how its reward differs from those of its group, or of its batch where there are no groups.
+std::string idle_cause_of(Rollouts rollouts, const Tensor& totals_S, size_t group_size) {
+  const Tensor groups_GC = totals_S.view({-1, static_cast<int64_t>(group_size > 1 ? group_size : rollouts.size())});
+  const Tensor gaps_GC = (groups_GC - groups_GC.nanmean(1, /*keepdim=*/true)).abs();
+  if (rollouts.size() == 1 || gaps_GC.gt(1e-8).any().item<bool>()) return "";
+  const std::string alike = totals_S.isnan().all().item<bool>()
+                                ? "Every reward was None"
+                                : fmt::format("All completions{} got the same reward, {:.4g} on average",
+                                              group_size > 1 ? " of a prompt" : "", totals_S.nanmean().item<double>());
+  if (std::ranges::none_of(rollouts, &Rollout::ended))
+    return alike + ", and all were cut off. Raise max_completion_length, or check that the model can stop.";
+  return alike + ". Check the reward against completions.jsonl, and that the task is neither too hard nor too easy.";
+}
+
 void check_groups(Rollouts rollouts, size_t size) {
   const auto first_of = [&](size_t i) -> const Example& { return rollouts[i / size * size].example; };
   bool whole = !rollouts.empty() && rollouts.size() % size == 0;
@@ -109,6 +123,7 @@ Lesson OnlineMethod::learn(const Turn& turn) {
   }
   Lesson lesson = std::exchange(news_, {});
   lesson.metrics = with_logged(study(turn, steps_per_batch_ - steps_left_), lesson.metrics);
+  lesson.idle_cause = idle_cause_;
   --steps_left_;
   ++context_.steps_done;
   return lesson;
@@ -138,7 +153,7 @@ Example OnlineMethod::prompt_of(const Json& row) const {
 std::vector<Rollout> OnlineMethod::roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key) const {
   std::vector<Rollout> rollouts;
   for (Completion& completion : engine.sample(prompts, samples, sampling_, key)) {
-    if (!engine.samples_as_it_scores()) completion.log_probs.clear();
+    if (!job_.options.runtime.samples_as_it_scores()) completion.log_probs.clear();
     rollouts.push_back(make_rollout(*prompts[rollouts.size() / samples], std::move(completion)));
   }
   return rollouts;
@@ -180,6 +195,7 @@ void OnlineMethod::accept(Engine& engine, std::vector<Rollout> rollouts, const J
         {{"prompt", rollout.row()["prompt"]}, {"completion", rollout.text}, {"completion_ids", rollout.completion()}});
     samples_.back().update(judgement.fields_of(index));
   }
+  idle_cause_ = idle_cause_of(rollouts, judgement.totals_S(), group_size_);
   news_ = {judgement.metrics() + length_metrics(rollouts)};
   for (const Rollout& rollout : rollouts) news_.tokens += rollout.example.total_length();
   news_.metrics = with_logged(prepare(engine, std::move(rollouts), judgement) + news_.metrics, judgement.logged);

@@ -79,6 +79,7 @@ class OnlineMethod : public Method {
   RewardContext context_;
   /// Of the rollouts that were accepted last, until a step reports it.
   Lesson news_;
+  std::string idle_cause_;
   std::vector<Json> samples_;
   int64_t negative_batches_ = 0;
   bool has_warned_of_no_reward_ = false;

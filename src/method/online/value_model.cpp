@@ -1,7 +1,6 @@
 #include "method/online/value_model.h"
 
 #include "method/reference_files.h"
-#include "report/progress.h"
 
 namespace burnish {
 
@@ -10,7 +9,8 @@ ValueModel::ValueModel(const std::string& name, const Job& job) : job_(job) {
   tuning.use_peft = job.blueprint.tuning.lora.has_value();
   tuning.value_head = false;
   tuning.balance_weight.reset();
-  blueprint_.emplace(find_model({.name = name}, !job.premises, show_downloads(job.call.console)), &tuning, Head::score);
+  if (job.blueprint.files.least_vocabulary == 0) tuning.tokens.clear();
+  blueprint_.emplace(find_companion({.name = name}, job), &tuning, Head::score);
   if (blueprint_->config.quantized && blueprint_->tuning.trains && !blueprint_->tuning.lora) {
     throw InputError("the value model was saved in 4 bits, and quantised weights cannot be trained.",
                      "Pass --use_peft to train adapters on both models.");

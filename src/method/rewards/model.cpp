@@ -4,8 +4,9 @@
 
 #include <fmt/format.h>
 
-#include "data/row_fields.h"
+#include "data/chat_forms.h"
 #include "engine/engine.h"
+#include "method/model_record.h"
 #include "report/progress.h"
 
 namespace burnish {
@@ -13,11 +14,15 @@ namespace {
 
 class ModelReward final : public RewardSource {
  public:
-  ModelReward(const ModelFiles& files, const Job& job)
+  ModelReward(const ModelFiles& files, bool passes_bare_text, const Job& job)
       : job_(job),
+        is_foreign_(!ModelRecord::of(files)),
+        reads_bare_text_(is_foreign_ && passes_bare_text),
         blueprint_(std::in_place, files, nullptr, Head::score),
         config_(blueprint_->config),
-        formatter_(job.premises ? Formatter() : Formatter(files.tokenizer, {.now = job.formatter.now()})) {
+        formatter_(job.premises ? Formatter()
+                                : Formatter(files.tokenizer, {.skipped_pad = skipped_pad(files, /*saves_config=*/false),
+                                                              .now = job.formatter.now()})) {
     name = (files.adapter ? canonical(*files.adapter) : Path(files.base_name)).filename();
     if (job.premises) return;
     // A template or an EOS that it lacks is found out before any weight is read.
@@ -73,15 +78,21 @@ class ModelReward final : public RewardSource {
     Example example;
     try {
       if (row["prompt"].is_string()) {
-        example.tokens = formatter_.encode_document(row["prompt"].get<std::string>() + continuation(rollout));
+        const std::string text = row["prompt"].get<std::string>() + continuation(rollout);
+        example.tokens = reads_bare_text_ ? formatter_.tokenizer().encode(text, Specials::without)
+                                          : formatter_.encode_document(text);
       } else if (formatter_.has_chat_template()) {
-        Chat chat = chat_of(row, row["prompt"]);
-        chat.messages.push_back({{"role", "assistant"}, {"content", rollout.text}});
-        example.tokens = formatter_.encode_chat(chat);
+        Conversation chat = conversation_field(row, "prompt");
+        // TRL shows a reward model no tools.
+        if (is_foreign_) chat.tools = nullptr;
+        chat.messages.push_back({.role = "assistant", .content = rollout.text});
+        // The policy may write anything, so the template is free to cut it.
+        example.tokens = formatter_.chats().whole(chat, chat.messages.size());
       } else {
         throw InputError("the prompts are chats, but it has no chat template.",
                          "Put the one that it was trained with in its folder, as chat_template.jinja.");
       }
+      example.tokens = formatter_.to_score(std::move(example.tokens)).tokens;
       // The end has the completion, and the position that is scored.
       const int64_t excess = example.length() - config_.position_limit().value_or(example.length());
       if (excess > 0) example.tokens.erase(example.tokens.begin(), example.tokens.begin() + excess);
@@ -108,6 +119,8 @@ class ModelReward final : public RewardSource {
   }
 
   const Job& job_;
+  bool is_foreign_;
+  bool reads_bare_text_;
   std::optional<Blueprint> blueprint_;
   DecoderConfig config_;
   Formatter formatter_;
@@ -117,9 +130,9 @@ class ModelReward final : public RewardSource {
 
 }  // namespace
 
-std::unique_ptr<RewardSource> model_reward(const std::string& name, const Job& job) {
+std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, const Job& job) {
   return std::make_unique<ModelReward>(find_model({.name = name}, !job.premises, show_downloads(job.call.console)),
-                                       job);
+                                       options.passes_bare_text, job);
 }
 
 }  // namespace burnish

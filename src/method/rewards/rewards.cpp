@@ -99,11 +99,11 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   }
   weights_.resize(count, 1);
 
-  if (!options.model.empty()) sources_.push_back(model_reward(options.model, job));
+  if (!options.model.empty()) sources_.push_back(model_reward(options.model, options, job));
   if (job.premises) {
     // Only models bear on a plan, and no code of the user's runs for one.
     for (const std::string& spec : options.functions) {
-      if (names_model(spec)) sources_.push_back(model_reward(spec, job));
+      if (names_model(spec)) sources_.push_back(model_reward(spec, options, job));
     }
     return;
   }
@@ -112,7 +112,7 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
     std::unique_ptr<RewardSource>& source = sources_.emplace_back(built_in_reward(spec, options, longest, job));
     if (source) continue;
     if (names_model(spec)) {
-      source = model_reward(spec, job);
+      source = model_reward(spec, options, job);
     } else if (names_python_function(spec)) {
       in_python.push_back(spec);
     } else {

@@ -18,6 +18,8 @@ struct RewardOptions {
   int64_t target_length = 0;
   std::string python = "python3";
   double timeout = 600;
+  /// No option: whether a reward model from elsewhere reads a text as TRL's GRPO gives it, with no BOS or EOS.
+  bool passes_bare_text = true;
 
   void declare(OptionTable& table);
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "core/error.h"
 #include "core/strings.h"
 #include "core/version.h"
 #include "report/page/sections.h"
@@ -49,6 +50,10 @@ Html overview_row(const ShownRun& run) {
 }  // namespace
 
 void write_page(const std::vector<Path>& folders, const Path& file) {
+  if (is_regular_file(file) && file_size(file) > 0 && !is_page(file)) {
+    throw InputError(fmt::format("{} is not a report that Burnish wrote, so it stays.", file.string()),
+                     "Move it away, or name another file with `burnish report --output`.");
+  }
   const std::vector<ShownRun> runs = read_runs(folders);
   Html rows;
   for (const ShownRun& run : runs) rows += overview_row(run);

@@ -6,7 +6,6 @@ namespace burnish {
 namespace {
 
 constexpr double least_norm_share = 0.1;
-constexpr double most_similarity = 0.98;
 constexpr int64_t sampled_rows = 64;
 
 Tensor read_rows(const Blueprint& blueprint, const std::string& module, std::span<const TokenId> tokens) {
@@ -21,7 +20,8 @@ Tensor read_rows(const Blueprint& blueprint, const std::string& module, std::spa
 }  // namespace
 
 std::vector<TokenId> untrained_among(std::span<const TokenId> used, std::span<const TokenId> reserved,
-                                     const Blueprint& blueprint) {
+                                     const Blueprint& blueprint, bool stops_after_turns) {
+  const double most_similarity = stops_after_turns ? 0.999 : 0.9;
   std::vector<TokenId> untrained;
   if (used.empty() || blueprint.weights.are_imagined()) return untrained;
   const ModuleNames& names = blueprint.config.names;

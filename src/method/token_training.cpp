@@ -34,7 +34,8 @@ std::vector<int64_t> tokens_to_train(const Blueprint& blueprint, const Formatter
     reserved.push_back(id);
     if (occurs[id] != 0) used.push_back(id);
   }
-  for (const TokenId token : untrained_among(used, reserved, blueprint)) tokens.insert(token);
+  const bool stops_after_turns = blueprint.stop_tokens(formatter.stop_tokens()) == blueprint.stop_tokens({});
+  for (const TokenId token : untrained_among(used, reserved, blueprint, stops_after_turns)) tokens.insert(token);
   return {tokens.begin(), tokens.end()};
 }
 

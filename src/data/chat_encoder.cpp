@@ -118,6 +118,16 @@ std::vector<TokenId> ChatEncoder::prompt(const Conversation& chat) const {
   return tokens_of(chat, chat.messages.size(), /*is_prompt=*/true);
 }
 
+std::vector<TokenId> ChatEncoder::prompt_within(const Conversation& chat, size_t context) const {
+  const auto thinks = [](const Message& message) { return !message.reasoning.text.empty(); };
+  if (named_ || changes_.preserve_thinking || std::ranges::none_of(std::span(chat.messages).first(context), thinks))
+    return prompt(chat.first(context));
+  Conversation answered = changed(chat.first(std::min(context + 1, chat.messages.size())), context);
+  for (const size_t i : writer_.write(answered, {.context = context, .thoughts_from = context + 1}).dropped_thoughts)
+    answered.messages[i].reasoning = {};
+  return prompt(answered.first(context));
+}
+
 std::vector<TokenId> ChatEncoder::whole(const Conversation& chat, size_t context) const {
   return tokens_of(chat, context, /*is_prompt=*/false);
 }

@@ -27,6 +27,9 @@ class ChatEncoder {
 
   /// A chat that the model is to answer.
   [[nodiscard]] std::vector<TokenId> prompt(const Conversation& chat) const;
+  /// The first `context` messages of a chat as such a prompt, less any thought that the template drops once the answer
+  /// is there. So it starts as the whole chat does.
+  [[nodiscard]] std::vector<TokenId> prompt_within(const Conversation& chat, size_t context) const;
   /// A chat whose answer follows its first `context` messages.
   [[nodiscard]] std::vector<TokenId> whole(const Conversation& chat, size_t context) const;
 

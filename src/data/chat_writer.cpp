@@ -105,7 +105,10 @@ ChatWriter::Spelling ChatWriter::learn_spelling() const {
     const Json tool = {{"name", "look"}, {"description", ""}, {"parameters", {{"properties", Json::object()}}}};
     Conversation sample{.messages = {{.role = "user", .content = "Where?"}, answer},
                         .variables = {{"enable_thinking", true}, {"thinking", true}}};
-    if (!answer.tool_calls.empty()) sample.tools = Json::array({{{"type", "function"}, {"function", tool}}});
+    if (!answer.tool_calls.empty()) {
+      sample.tools = Json::array({{{"type", "function"}, {"function", tool}}});
+      sample.messages.push_back({.role = "tool", .content = "Here"});
+    }
     try {
       return template_.render(spelled(std::move(sample), spelling));
     } catch (const InputError&) {

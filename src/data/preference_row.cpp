@@ -32,12 +32,12 @@ std::vector<TokenId> encode_whole(const Passage& whole, size_t context, const Fo
   return formatter.chats().whole(*chat, context);
 }
 
-std::vector<TokenId> encode_prompt(const Passage& prompt, const Formatter& formatter) {
+std::vector<TokenId> encode_prompt(const Passage& prompt, const Passage& whole, const Formatter& formatter) {
   if (const auto* text = std::get_if<std::string>(&prompt)) return formatter.encode_opening(*text);
   if (messages_in(prompt) == 0) {
     throw InputError(R"(the row has no "prompt", and no opening message that could serve as one for every answer.)");
   }
-  return formatter.chats().prompt(std::get<Conversation>(prompt));
+  return formatter.chats().prompt_within(std::get<Conversation>(whole), messages_in(prompt));
 }
 
 Row score_last_tokens(const Exchange& exchange, const Formatter& formatter) {
@@ -49,7 +49,7 @@ Row score_last_tokens(const Exchange& exchange, const Formatter& formatter) {
 
 /// The targets of all `wholes` start at one place, so that their log-probabilities cover the same text.
 Row score_answers(const Passage& prompt, std::span<const Passage> wholes, const Formatter& formatter) {
-  const std::vector<TokenId> prompt_tokens = encode_prompt(prompt, formatter);
+  const std::vector<TokenId> prompt_tokens = encode_prompt(prompt, wholes[0], formatter);
   int64_t begin = std::ssize(prompt_tokens);
   std::vector<std::vector<TokenId>> encoded;
   for (const Passage& whole : wholes) {

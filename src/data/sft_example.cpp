@@ -107,9 +107,10 @@ class Encoder {
   [[nodiscard]] bool masks_prompt() const { return options_.completion_only_loss.value_or(true); }
 
   [[nodiscard]] SftExample answer(const Conversation& prompt, const Json& row) const {
-    SftExample result = chat(prompt.followed_by(answer_field(row, "completion")),
-                             masks_prompt() ? prompt.messages.size() : 0, SftForm::prompt_completion);
-    if (masks_prompt()) mask_prompt(result.examples, formatter_.chats().prompt(prompt));
+    const Conversation whole = prompt.followed_by(answer_field(row, "completion"));
+    const size_t context = masks_prompt() ? prompt.messages.size() : 0;
+    SftExample result = chat(whole, context, SftForm::prompt_completion);
+    if (masks_prompt()) mask_prompt(result.examples, formatter_.chats().prompt_within(whole, context));
     return result;
   }
 

@@ -160,6 +160,15 @@ TEST_F(Conversations, EachTurnIsTrainedWithItsThoughtInTheContextThatItHad) {
             "think>\n\nA<end>]<turn>user:R<end><turn>assistant:[<think>U</think>B<end>]");
 }
 
+TEST_F(Conversations, APromptStaysContextThoughItsThoughtGoesOnceItIsAnswered) {
+  use("{% set answers = messages | selectattr('role', 'eq', 'assistant') | list %}" +
+      template_with("{% if m.thinking and m == answers[-1] %}({{ m.thinking }}){% endif %}{{ m.content }}"));
+  set("assistant_only_loss", "false");
+  EXPECT_EQ(one(row_of(R"({"role": "assistant", "content": "A", "thinking": "T"}, {"role": "user", "content": "R"})",
+                       R"(, "completion": "B")")),
+            "<turn>user:Q<end><turn>assistant:A<end><turn>user:R<end><turn>assistant:[B<end>]");
+}
+
 TEST_F(Conversations, EveryMethodReadsTheSystemPrompt) {
   const std::string start = "<turn>system:S<end><turn>user:Q<end><turn>assistant:";
   EXPECT_EQ(

@@ -31,7 +31,7 @@ def unit_tests(program: str, tool: list[str], context: Context) -> Figures:
     """The tests that have the device in their names, under a tool if one is given."""
     if tool and context.rehearses:
         return {"skipped": f"{tool[0]} needs a GPU"}
-    words = [*tool, BIN / program, "--gtest_brief=1", f"--gtest_filter=*{context.device}*"]
+    words = [*tool, str(BIN / program), "--gtest_brief=1", f"--gtest_filter=*{context.device}*"]
     run = subprocess.run(words, stdout=subprocess.PIPE, text=True, errors="replace")
     print(run.stdout)
     count = sum(map(int, re.findall(r"\[  PASSED  \] (\d+)", run.stdout)))
@@ -101,24 +101,22 @@ def against_peers(shape: Shape, with_adapter: bool, context: Context) -> Figures
     for dtype, bounds in {"float32": BOUNDS, "bfloat16": rounded_bounds}.items():
         errors = step_errors(context.train(dtype, job | {"dtype": dtype}), steps, METRICS)
         output = context.folder / dtype
-        if dtype == "float32":
-            ours = reference.trained_weights(reference.load(base, output) if adapter else reference.load(output))
-        else:
-            # The saved weights are these rounded to bfloat16, which moves them further than 20 steps do.
-            ours = masters_in(output / f"checkpoint-{STEPS}")
+        # A whole model in bfloat16 is saved rounded, which moves it further than 20 steps do, and with its masters.
+        ours = masters_in(output / f"checkpoint-{STEPS}")
+        ours = ours or reference.trained_weights(reference.load(base, output) if adapter else reference.load(output))
         errors["weights"] = weight_error(ours, reference.trained_weights(model), before)
         results[dtype] = within(errors, bounds) | {"bounds": bounds}
     return together(results) | {"first_loss": steps[0]["loss"], "last_loss": steps[-1]["loss"]}
 
 
 def greedy_decoding(shape: Shape, context: Context) -> Figures:
-    """In bfloat16, each drawn token is transformers' likeliest after the tokens before it, or all but tied with that."""
+    """In bfloat16, each drawn token is transformers' likeliest after those before it, or all but tied with that."""
     import torch
 
     import reference
 
     prompts = [row["text"] for row in small_rows(context)]
-    job = LORA | {"model_name_or_path": context.model(shape), "top_k": 1, "max_completion_length": 80}
+    job: dict[str, Any] = LORA | {"model_name_or_path": context.model(shape), "top_k": 1, "max_completion_length": 80}
     with context.open_loop(job) as trainer:
         rollouts = trainer.generate([text_of(prompt) for prompt in prompts], num_generations=1)
     model, gaps = reference.load(job["model_name_or_path"]), []
@@ -155,9 +153,9 @@ def layouts(context: Context) -> Figures:
     """Offloading, and two ranks that share the device, against one rank. All are in fp32."""
     job = small_job(context) | {"dtype": "float32", "max_steps": 4}
     alone = context.train("alone", job)
-    shared = {"num_processes": 2} | ({} if context.rehearses else {"gpu_ids": [0, 0]})
+    shared: dict[str, Any] = {"num_processes": 2} | ({} if context.rehearses else {"gpu_ids": [0, 0]})
     replicas = shared | {"per_device_train_batch_size": 2}
-    others = {
+    others: dict[str, dict[str, Any]] = {
         "offloaded": {"offload_params": True, "offload_optimizer": True, "activation_offloading": True},
         "zero-1": replicas | {"zero_stage": 1, "ddp_backend": "gloo"},
         # NCCL refuses two ranks on one GPU, so this one also shows that a job outlives a failed start of NCCL.

@@ -41,7 +41,7 @@ class Shape:
         return replace(self, **sizes | experts)
 
     def config(self) -> dict[str, Any]:
-        config = {
+        config: dict[str, Any] = {
             "model_type": "qwen3_moe" if self.experts else "qwen3",
             "hidden_size": self.width,
             "intermediate_size": self.hidden,

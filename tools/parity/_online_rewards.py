@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 import reference
 import tiny_models
@@ -12,7 +12,7 @@ from json_lines import read_rows, write_rows
 from online.cases import JOB
 from online.rollouts import BATCH, GROUP
 from parity._bounds import Verdict
-from parity._saved_rewards import score_error, texts_of
+from parity._saved_rewards import score_error
 from preference.cases import MODELS
 from preference.rows import CHATS, TEXTS, Rows, turn
 from program import burnish
@@ -37,7 +37,10 @@ def error_of(judge: Path, pairs: Rows, scratch: Path) -> float:
         {"prompt": line["prompt"], "answer": answer if isinstance(line["prompt"], str) else turn("assistant", answer)}
         for line, answer in zip(lines, answers, strict=True)
     ]
-    scores = [model(**tokenizer(text, return_tensors="pt")).logits for text in texts_of(tokenizer, answered)]
+    # TRL's GRPO adds no special token to a text, not even the EOS.
+    texts = [row["prompt"] + row["answer"] for row in answered]
+    texts = texts if isinstance(texts[0], str) else tokenizer.apply_chat_template(texts, tokenize=False)
+    scores = [model(**tokenizer(text, add_special_tokens=False, return_tensors="pt")).logits for text in texts]
     return score_error([line["reward"] for line in lines], torch.cat(scores))
 
 
@@ -48,5 +51,8 @@ def compare(verdict: Verdict) -> None:
                 judge = Path(scratch, "judge")
                 tiny_models.write_reward_model(MODELS / family / "model", judge)
                 tiny_models.write_tokenizer(judge)
+                # This pad token ends every chat.
+                pad = AutoTokenizer.from_pretrained(judge).convert_tokens_to_ids("\n")
+                AutoConfig.from_pretrained(judge, pad_token_id=pad).save_pretrained(judge)
                 verdict.add(f"{family} scores sampled {form}", {"scores": error_of(judge, pairs, Path(scratch))})
     verdict.end_group("reward models")

@@ -71,7 +71,7 @@ def main() -> None:
         for i in range(SHARDS):
             write_rows(shards / f"train-{i}.jsonl", [as_openai(row) for row in rows[i * size : (i + 1) * size]])
         job: Row = {"model_name_or_path": MODEL, "chat_template_path": TEMPLATE, "assistant_only_loss": True}
-        compare_forms(rows, shards, job | {"max_length": 8192})
+        compare_forms(rows, shards, job | {"max_length": 16384})
 
         job |= {"dataset_name": shards, "dataset_train_split": f"train[:-{HELD_OUT}]", "output_dir": out}
         job |= {"use_peft": True, "lora_target_modules": "all-linear", "lora_dropout": 0, "learning_rate": 1e-3}

@@ -53,8 +53,10 @@ def unshuffled(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def run(method: str, job: dict[str, Any]) -> Run:
     base, adapter = job["model_name_or_path"], job.get("adapter_name_or_path")
     model = reference.load(base, adapter, reward=method == "reward")
-    # TRL would pad with the EOS, and transformers would then read a reward off the token before it.
-    arguments = {"processing_class": AutoTokenizer.from_pretrained(job["tokenizer_name_or_path"], pad_token="<unk>")}
+    tokenizer = AutoTokenizer.from_pretrained(job["tokenizer_name_or_path"])
+    # TRL puts its tokenizer's pad token into the config, which decides where a reward is read. So it gets the config's.
+    tokenizer.pad_token_id = model.config.pad_token_id or tokenizer.unk_token_id
+    arguments = {"processing_class": tokenizer}
     if other := job.get("ref_model_name_or_path"):
         arguments["ref_model"] = reference.load(other)
     elif method != "reward" and hasattr(model.config, "num_experts_per_tok"):

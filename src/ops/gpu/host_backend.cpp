@@ -80,7 +80,8 @@ class HostBackend final : public Backend {
       const DType type = a.tensor.scalar_type();
       require(b.tensor.dtype() == type && (c.tensor.dtype() == type || c.tensor.dtype() == at::kFloat) && !c.transposed,
               "cuBLAS takes this product");
-      const Tensor product = matrix_of(a, m, k).to(at::kFloat).mm(matrix_of(b, k, n).to(at::kFloat));
+      // The host's BLAS rounds by the processor and by the count of rows. Sums in double are the same for all.
+      const Tensor product = matrix_of(a, m, k).to(at::kDouble).mm(matrix_of(b, k, n).to(at::kDouble));
       matrix_of(c, m, n).copy_(adds ? product.add_(matrix_of(c, m, n)) : product);
     }
   }

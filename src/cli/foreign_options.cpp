@@ -7,7 +7,7 @@ namespace burnish {
 namespace {
 
 // clang-format off
-constexpr std::array without_effect = {
+constexpr std::array idle_options = {
     // Kernels, compilation and memory
     "activation_checkpointing_kwargs", "attn_implementation", "auto_find_batch_size", "flash_attn",
     "gradient_checkpointing_kwargs", "liger_kernel_config", "low_cpu_mem_usage", "tf32", "torch_compile",
@@ -60,7 +60,7 @@ void declare_refused(OptionTable& table) {
 }  // namespace
 
 void declare_foreign_options(OptionTable& table) {
-  for (const char* name : without_effect) table.without_effect(name);
+  for (const char* name : idle_options) table.without_effect(name);
   declare_refused(table);
 }
 

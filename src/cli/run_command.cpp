@@ -36,8 +36,8 @@ std::optional<Assignment> assignment_for(const CommandEntry& entry) {
 }
 
 /// A command, from reading its options to running it.
-struct Job {
-  Job(const CommandEntry& command, Arguments words, std::optional<Assignment>& place)
+struct ReadCommand {
+  ReadCommand(const CommandEntry& command, Arguments words, std::optional<Assignment>& place)
       : asked(command),
         arguments(words),
         request(read_request(asked, arguments)),
@@ -131,13 +131,13 @@ struct Job {
 
 int run_command(const CommandEntry& entry, Arguments arguments, Console& console, const Path& program) {
   std::optional<Assignment> assignment;
-  std::optional<Job> read;
+  std::optional<ReadCommand> read;
   const Ending reading = attempt([&] {
     assignment = assignment_for(entry);
     read.emplace(entry, arguments, assignment);
   });
   if (reading.status != 0) return assignment ? fail_alone(*assignment, reading, console) : tell(reading, console);
-  const Job& job = *read;
+  const ReadCommand& job = *read;
   const LaunchOptions& options = job.prepared.launch;
   if (!assignment) stop_when_driver_goes();
   if (assignment) {

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 namespace burnish {
+
+constexpr size_t npos = std::string_view::npos;
+constexpr std::string_view white_space = " \t\r\n";
+
+inline bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
 
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/strings.h"
+
 namespace burnish {
 namespace {
-
-constexpr size_t npos = std::string_view::npos;
 
 /// The offset of the quote that closes the one with which a text starts.
 size_t closing_quote(std::string_view text) {

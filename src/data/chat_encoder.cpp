@@ -89,14 +89,14 @@ Conversation ChatEncoder::changed(Conversation chat, size_t& context) const {
 
 NamedTemplate::Encoded ChatEncoder::encode_named(Conversation chat, size_t context, Answers answers,
                                                  bool is_prompt) const {
+  if (const std::vector<MessagePart> lost = parts_under_other_keys(chat.messages); !lost.empty()) {
+    throw InputError(fmt::format("the template {} leaves out the key {} of message {}.", name_, in_quotes(lost[0].key),
+                                 lost[0].message + 1),
+                     fmt::format("If it is metadata, pass --ignore_fields {}.", keys_of(lost)));
+  }
   for (size_t i = 0; i < chat.messages.size(); ++i) {
     Message& message = chat.messages[i];
     if (message.role == "developer") message.role = "system";
-    if (const std::string key = unknown_key_of(message); !key.empty()) {
-      throw InputError(
-          fmt::format("the template {} leaves out the key {} of message {}.", name_, in_quotes(key), i + 1),
-          fmt::format("If it is metadata, pass --ignore_fields {}.", printable(key)));
-    }
     if (message.reasoning.is_inline || message.reasoning.text.empty()) continue;
     message.reasoning.is_inline = named_->reasons() || has_think_tokens_;
     if (!message.reasoning.is_inline && message.is_trained && i >= context) throw cannot_write_thought(i, name_);

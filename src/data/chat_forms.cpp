@@ -50,6 +50,20 @@ void add_system_prompt(const Json& row, Messages& messages) {
   }
 }
 
+/// Results may come in any order, but most templates write no ids, so that only its place ties a result to its call.
+void order_results(Messages& messages) {
+  for (auto asking = messages.begin(); asking != messages.end(); ++asking) {
+    const std::vector<ToolCall>& calls = asking->tool_calls;
+    if (calls.size() < 2) continue;
+    const auto call_of = [&](const Message& result) {
+      const Json& id = member(result.others, "tool_call_id");
+      return std::ranges::find_if(calls, [&](const ToolCall& call) { return id == call.id; });
+    };
+    const auto is_no_result = [&](const Message& message) { return call_of(message) == calls.end(); };
+    std::ranges::stable_sort(asking + 1, std::find_if(asking + 1, messages.end(), is_no_result), {}, call_of);
+  }
+}
+
 Messages said_by(std::string_view role, const Json& text) {
   Messages one;
   read_message({{"role", role}, {"content", text}}, one);
@@ -85,6 +99,7 @@ Messages messages_field(const Json& row, std::string_view key) {
       throw error.at(fmt::format("message {} of {}", i + 1, in_quotes(key)));
     }
   }
+  order_results(messages);
   return messages;
 }
 

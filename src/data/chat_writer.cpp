@@ -50,6 +50,21 @@ void hide_end_tag(Reasoning& reasoning) {
   reasoning.is_inline = true;
 }
 
+/// Templates cut an answer at any </think>. None when no answer quotes that tag.
+std::optional<Conversation> with_quoted_tags_hidden(const Conversation& conversation) {
+  std::optional<Conversation> changed;
+  for (size_t i = 0; i < conversation.messages.size(); ++i) {
+    if (!conversation.messages[i].is_assistant()) continue;
+    const auto& text = conversation.messages[i].content.get_ref<const std::string&>();
+    for (size_t at = 0; (at = text.find(end_think_tag, at)) != std::string::npos; ++at) {
+      if (!is_quoted_end_tag(text, at)) continue;
+      if (!changed) changed = conversation;
+      changed->messages[i].content.get_ref<std::string&>().replace(at, hidden_end_tag.size(), hidden_end_tag);
+    }
+  }
+  return changed;
+}
+
 bool is_hidden(const Reasoning& reasoning) { return contains(reasoning.closing, hidden_end_tag); }
 
 /// Whether the template has closed a thought of its own just before the message, so that one more cannot follow.
@@ -63,7 +78,8 @@ bool closes_thought_before(size_t message, const RenderedChat& rendered) {
   return false;
 }
 
-InputError left_out(const MessagePart& part, const Message& message, std::string_view chat_template) {
+InputError left_out(const MessagePart& part, const Message& message, std::span<const MessagePart> all,
+                    std::string_view chat_template) {
   const std::string place = fmt::format("the chat template {} leaves out", chat_template);
   constexpr const char* use_another = "with --chat_template_path or --template";
   switch (part.kind) {
@@ -73,9 +89,9 @@ InputError left_out(const MessagePart& part, const Message& message, std::string
       return InputError(fmt::format("{} a tool call of message {}.", place, part.message + 1),
                         fmt::format("Name a template that writes such calls, {}.", use_another));
     case MessagePart::Kind::other:
-      return InputError(fmt::format("{} the key {} of message {}.", place, in_quotes(part.key), part.message + 1),
-                        fmt::format("Move its text into \"content\". If it is metadata, pass --ignore_fields {}.",
-                                    printable(part.key)));
+      return InputError(
+          fmt::format("{} the key {} of message {}.", place, in_quotes(part.key), part.message + 1),
+          fmt::format("Move its text into \"content\". If it is metadata, pass --ignore_fields {}.", keys_of(all)));
     case MessagePart::Kind::text:
       break;
   }
@@ -170,14 +186,15 @@ ChatWriter::Written ChatWriter::write(const Conversation& conversation, const Re
     chat.add_generation_prompt = request.add_generation_prompt;
     return chat;
   };
-  std::optional<Conversation> changed;
+  std::optional<Conversation> changed = with_quoted_tags_hidden(conversation);
   while (true) {
     const Conversation& shown = changed ? *changed : conversation;
     const Chat chat = chat_of(shown);
     Written written{template_.render_with_origins(chat)};
     const auto render = [&](const Conversation& marked) { return template_.render(chat_of(marked)); };
     std::vector<size_t> cut_thoughts;
-    for (const MessagePart& part : parts_left_out(shown, request.context, written, render)) {
+    const std::vector<MessagePart> lost = parts_left_out(shown, request.context, written, render);
+    for (const MessagePart& part : lost) {
       const Message& message = shown.messages[part.message];
       const bool is_thought = part.kind == MessagePart::Kind::thought;
       if (is_thought && part.message < request.thoughts_from) {
@@ -185,7 +202,7 @@ ChatWriter::Written ChatWriter::write(const Conversation& conversation, const Re
       } else if (is_thought && !is_hidden(message.reasoning) && (knows_think_tags_ || message.reasoning.is_inline)) {
         cut_thoughts.push_back(part.message);
       } else {
-        throw left_out(part, message, template_.origin());
+        throw left_out(part, message, lost, template_.origin());
       }
     }
     if (!cut_thoughts.empty()) {

@@ -62,7 +62,7 @@ void leave_out(const std::string& key, Json& value, bool is_row) {
   if (is_row || !is_message) std::ranges::for_each(value, [&](Json& inner) { leave_out(key, inner, false); });
 }
 
-void refuse_media(const Json& row) {
+void refuse_media_columns(const Json& row) {
   for (const auto& [key, value] : row.items()) {
     if (!names_media(key) || !is_set(row, key) || value == "[]") continue;
     throw InputError(only_text(fmt::format("the row has {}", in_quotes(key))).problem(),
@@ -116,7 +116,7 @@ Json Columns::apply(Json row) const {
     moved[ours] = row.contains(theirs) ? row[theirs] : throw missing_column(row, theirs);
   for (const auto& [ours, theirs] : renamed) row.erase(theirs);
   row.update(moved);
-  refuse_media(row);
+  refuse_media_columns(row);
   spell_numbers(row);
   if (dialect) return dialect->translate(row);
   if (row.contains("preferred_output") && has(row, "input") && row["input"].is_object()) add_pair(row);

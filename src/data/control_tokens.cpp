@@ -10,8 +10,8 @@
 namespace burnish {
 namespace {
 
-constexpr std::string_view question = "Is there more?";
-constexpr std::string_view answer = "That is all.";
+constexpr std::string_view first_question = "Is there more?";
+constexpr std::string_view sample_answer = "That is all.";
 constexpr std::string_view last_question = "Are you sure?";
 
 Message said(const char* role, std::string_view text) { return {.role = role, .content = text}; }
@@ -27,24 +27,25 @@ std::string rendered(const ChatTemplate& chat_template, const Messages& messages
 }
 
 std::string one_turn(const ChatTemplate& chat_template) {
-  return rendered(chat_template, {said("user", question), said("assistant", answer)});
+  return rendered(chat_template, {said("user", first_question), said("assistant", sample_answer)});
 }
 
 std::string two_turns(const ChatTemplate& chat_template) {
-  return rendered(chat_template, {said("user", question), said("assistant", answer), said("user", last_question)});
+  return rendered(chat_template,
+                  {said("user", first_question), said("assistant", sample_answer), said("user", last_question)});
 }
 
 std::string plain_samples(const ChatTemplate& chat_template) {
   return one_turn(chat_template) + two_turns(chat_template) +
-         rendered(chat_template, {said("system", answer), said("user", question)});
+         rendered(chat_template, {said("system", sample_answer), said("user", first_question)});
 }
 
 std::string tool_sample(const ChatTemplate& chat_template) {
   Message call = said("assistant", "");
   call.tool_calls = {{"look", Json::object(), "call00001"}};
-  Message result = said("tool", answer);
+  Message result = said("tool", sample_answer);
   result.others = {{"tool_call_id", "call00001"}, {"name", "look"}};
-  return rendered(chat_template, {said("user", question), call, result});
+  return rendered(chat_template, {said("user", first_question), call, result});
 }
 
 /// Up to the end when `after` is empty. Empty when `before` is not there.
@@ -71,12 +72,12 @@ std::vector<TokenId> control_tokens_in(const std::string& text, const Tokenizer&
 }  // namespace
 
 std::optional<TokenId> find_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
-  const std::vector<TokenId> after = control_tokens_in(between(one_turn(chat_template), answer), tokenizer);
+  const std::vector<TokenId> after = control_tokens_in(between(one_turn(chat_template), sample_answer), tokenizer);
   return after.empty() ? std::nullopt : std::optional(after[0]);
 }
 
 std::string find_answer_header(const ChatTemplate& chat_template) {
-  const std::string lead = between(two_turns(chat_template), question, answer);
+  const std::string lead = between(two_turns(chat_template), first_question, sample_answer);
   std::string header;
   // White space decodes unevenly around control tokens, so the last word or tag stands for the whole.
   for (const std::string_view piece : chat::split_pieces(lead)) {
@@ -104,7 +105,8 @@ std::vector<TokenId> find_turn_tokens(const ChatTemplate& chat_template, const T
 
 std::vector<NewToken> tags_to_add(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
   std::vector<NewToken> tags;
-  if (!control_tokens_in(between(two_turns(chat_template), answer, last_question), tokenizer).empty()) return tags;
+  if (!control_tokens_in(between(two_turns(chat_template), sample_answer, last_question), tokenizer).empty())
+    return tags;
   const std::string samples = plain_samples(chat_template);
   for (const std::string_view piece : chat::split_pieces(samples)) {
     const bool is_new_tag =

@@ -5,6 +5,11 @@
 
 namespace burnish {
 
+bool is_quoted_end_tag(std::string_view text, size_t at) {
+  return at > 0 && std::string_view("\"'`").find(text[at - 1]) != std::string_view::npos &&
+         text.substr(at + end_think_tag.size()).starts_with(text[at - 1]);
+}
+
 Json Message::json() const {
   Json message = {{"role", role}, {"content", content}};
   if (reasoning.is_inline) {

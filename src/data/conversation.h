@@ -12,6 +12,9 @@ namespace burnish {
 constexpr std::string_view think_tag = "<think>";
 constexpr std::string_view end_think_tag = "</think>";
 
+/// Whether the `end_think_tag` at this place stands between quotes, so that the text only speaks of it.
+bool is_quoted_end_tag(std::string_view text, size_t at);
+
 struct Reasoning {
   std::string text;
   /// Whether the row has it between tags at the start of the content, and not in a field of its own.

@@ -31,7 +31,7 @@ FileNames patterns_of(const YAML::Node& node) {
   return node.IsSequence() ? node.as<FileNames>() : FileNames{node.as<std::string>()};
 }
 
-FilesBySplit data_files_of(const YAML::Node& node) {
+FilesBySplit data_files_in_card(const YAML::Node& node) {
   if (!node.IsSequence() || node.size() == 0 || !node[0].IsMap()) {
     expect(!node.IsMap(), node, "data_files must be a pattern or a list");
     return {{"train", patterns_of(node)}};
@@ -52,7 +52,7 @@ CardConfig config_of(const YAML::Node& node) {
                     .data_dir = text_at(node, "data_dir"),
                     .field = text_at(node, "field"),
                     .encoding = text_at(node, "encoding")};
-  if (node["data_files"] && !node["data_files"].IsNull()) config.data_files = data_files_of(node["data_files"]);
+  if (node["data_files"] && !node["data_files"].IsNull()) config.data_files = data_files_in_card(node["data_files"]);
   for (const char* key : {"names", "column_names", "skiprows", "skipfooter", "nrows", "comment", "quotechar",
                           "escapechar", "usecols", "columns", "filters"}) {
     if (node[key] && !node[key].IsNull()) config.unsupported_key = key;

@@ -1,5 +1,7 @@
 #include "data/dialect.h"
 
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -151,6 +153,9 @@ Json Dialect::translate(const Json& row) const {
   if (const Json& tools = cell(row, "tools");
       tools.is_string() ? !tools.get_ref<const std::string&>().empty() : !tools.empty()) {
     result.update({{"tools", tools}, {"chat_template_kwargs", {{NamedTemplate::lists_tools, true}}}});
+  }
+  for (const std::string& name : take_ == Take::answers ? text_columns(row) : std::vector<std::string>()) {
+    if (std::ranges::count(columns_ | std::views::values, name) == 0) result[passed_over_key].push_back(name);
   }
   return result;
 }

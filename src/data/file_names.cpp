@@ -22,10 +22,6 @@ namespace {
 constexpr std::array extensions = {".parquet", ".arrow", ".jsonl",  ".json", ".csv",
                                    ".txt",     ".tsv",   ".ndjson", ".zip",  ".xlsx"};
 
-bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
-
 /// The runs of letters before the first dot of its name, in lower case.
 std::vector<std::string> words_of(const Path& name) {
   const std::string text = lower_case(name.filename());

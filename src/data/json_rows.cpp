@@ -14,13 +14,10 @@
 namespace burnish {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-constexpr std::string_view white_space = " \t\r\n";
-
 bool is_one_of(char letter, std::string_view letters) { return letters.find(letter) != npos; }
 
 /// The offset of the quote that closes the string opened at `at`, or npos when its line ends first.
-size_t closing_quote(std::string_view text, size_t at) {
+size_t end_of_string(std::string_view text, size_t at) {
   for (++at; at < text.size() && text[at] != '\n'; ++at) {
     if (text[at] == '"') return at;
     if (text[at] == '\\' && !text.substr(at + 1).starts_with('\n')) ++at;
@@ -42,7 +39,7 @@ std::optional<size_t> balanced_length(std::string_view text) {
     const char letter = text[at];
     if (depth == 0 && at > 0 && is_one_of(letter, ",]\n")) return at;
     if (letter == '"') {
-      at = closing_quote(text, at);
+      at = end_of_string(text, at);
       if (at == npos) return std::nullopt;
     } else if (letter == '{' || letter == '[') {
       // No value may start here, so this is the next row, and ours was left open.

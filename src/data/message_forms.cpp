@@ -16,11 +16,8 @@ namespace {
 
 using Keys = std::initializer_list<std::string_view>;
 
-constexpr std::string_view white_space = " \t\r\n";
 constexpr auto weight_keys = std::to_array<std::string_view>(
     {"weight", "train", "training", "trainable", "loss", "loss_mask", "loss_weight", "masked"});
-
-bool is_one_of(std::string_view word, Keys words) { return std::ranges::count(words, word) > 0; }
 
 std::optional<std::string_view> first_key(const Json& object, Keys keys) {
   const auto* found = std::ranges::find_if(keys, [&](std::string_view key) { return has(object, key); });
@@ -40,7 +37,9 @@ std::optional<std::string> take_between(std::string& text, std::string_view open
 /// The first tag may be missing, since some prompts end with it.
 void split_inline_reasoning(Message& message) {
   auto& text = message.content.get_ref<std::string&>();
-  const size_t closing = text.find(end_think_tag);
+  size_t closing = text.find(end_think_tag);
+  while (closing != std::string::npos && is_quoted_end_tag(text, closing))
+    closing = text.find(end_think_tag, closing + 1);
   if (closing == std::string::npos || !message.reasoning.text.empty()) return;
   const auto after_space = [&](size_t at) { return std::min(text.find_first_not_of(white_space, at), text.size()); };
   size_t begin = after_space(0);
@@ -98,7 +97,7 @@ void refuse_media(const Json& part) {
 }
 
 bool is_text_part(const Json& part) {
-  return part.is_string() || is_one_of(type_of(part), {"text", "input_text", "output_text"}) ||
+  return part.is_string() || is_among(type_of(part), {"text", "input_text", "output_text"}) ||
          (type_of(part).empty() && has(part, "text"));
 }
 
@@ -162,8 +161,8 @@ void read_reasoning(const Json& written, Message& message) {
 
 void keep_other_keys(const Json& written, Keys read, Message& message) {
   for (const auto& [key, value] : written.items()) {
-    if (value.is_null() || is_one_of(key, read) || std::ranges::count(weight_keys, key) > 0) continue;
-    if (is_one_of(key, {"reasoning_content", "reasoning", "thinking", "tool_calls", "function_call"})) continue;
+    if (value.is_null() || is_among(key, read) || std::ranges::count(weight_keys, key) > 0) continue;
+    if (is_among(key, {"reasoning_content", "reasoning", "thinking", "tool_calls", "function_call"})) continue;
     if (names_media(key) && is_set(written, key)) throw only_text(fmt::format("it has {}", in_quotes(key)));
     message.others[key] = value;
   }
@@ -211,7 +210,7 @@ void read_message(const Json& written, Messages& messages) {
                      R"(Give those to a message with the role "assistant".)");
   }
   keep_other_keys(written, {is_sharegpt ? "from" : "role", content_key, refuses ? "content" : content_key}, message);
-  const bool only_held_results = messages.size() > before && message.content == "" && message.others.empty();
+  const bool only_held_results = messages.size() > before && message.content == Json("") && message.others.empty();
   if (!only_held_results) messages.push_back(std::move(message));
   for (size_t i = before; i < messages.size(); ++i) messages[i].is_trained = is_trained(written);
 }

@@ -1,10 +1,13 @@
 #include "data/message_parts.h"
 
 #include <algorithm>
+#include <set>
 #include <type_traits>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "core/strings.h"
 #include "data/row_fields.h"
 
 namespace burnish {
@@ -13,7 +16,6 @@ namespace {
 using Kind = MessagePart::Kind;
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view white_space = " \t\r\n";
   text = text.substr(0, text.find_last_not_of(white_space) + 1);
   return text.substr(std::min(text.find_first_not_of(white_space), text.size()));
 }
@@ -86,12 +88,22 @@ std::vector<MessagePart> parts_left_out(const Conversation& conversation, size_t
   return lost;
 }
 
-std::string unknown_key_of(const Message& message) {
-  std::string found;
-  for_each_part(message, [&](Kind /*kind*/, const std::string& key, const std::string& /*text*/) {
-    if (found.empty()) found = key;
-  });
-  return found;
+std::vector<MessagePart> parts_under_other_keys(const Messages& messages) {
+  std::vector<MessagePart> parts;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    for_each_part(messages[i], [&](Kind kind, const std::string& key, const std::string& /*text*/) {
+      if (kind == Kind::other) parts.push_back({i, kind, key});
+    });
+  }
+  return parts;
+}
+
+std::string keys_of(std::span<const MessagePart> parts) {
+  std::set<std::string> keys;
+  for (const MessagePart& part : parts) {
+    if (part.kind == Kind::other) keys.insert(printable(part.key));
+  }
+  return fmt::to_string(fmt::join(keys, " "));
 }
 
 }  // namespace burnish

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,10 @@ struct MessagePart {
 std::vector<MessagePart> parts_left_out(const Conversation& conversation, size_t context, const RenderedChat& rendered,
                                         const std::function<std::string(const Conversation&)>& render);
 
-/// The first key of a message that holds text, is no part of the normal form, and is not metadata. Empty for none.
-std::string unknown_key_of(const Message& message);
+/// The parts under keys that are no part of the normal form, and are not metadata.
+std::vector<MessagePart> parts_under_other_keys(const Messages& messages);
+
+/// The distinct keys of some parts, as words of a command line.
+std::string keys_of(std::span<const MessagePart> parts);
 
 }  // namespace burnish

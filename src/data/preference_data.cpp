@@ -14,7 +14,7 @@ namespace burnish {
 namespace {
 
 /// Notes the rows that are valid, but may not train what the user thinks.
-Dataset read_rows(RowStream& rows, const PreferenceDataOptions& options, const Formatter& formatter) {
+Dataset read_preferences(RowStream& rows, const PreferenceDataOptions& options, const Formatter& formatter) {
   const bool scores_answers = options.form != PreferenceForm::whole_pairs;
   // A balanced cut needs to know where the answers start.
   const PreferenceForm form =
@@ -85,7 +85,7 @@ void cut_answers(Dataset& dataset, const PreferenceDataOptions& options, const F
            formatter.stop_tokens());
 }
 
-void score_last_tokens(Dataset& dataset, const Formatter& formatter) {
+void mark_scored_tokens(Dataset& dataset, const Formatter& formatter) {
   dataset.rows = dataset.rows.filtered([&](Row& pair) {
     for (Example& example : pair) {
       Example scored = formatter.to_score(std::move(example.tokens));
@@ -114,12 +114,12 @@ void note_single_label(Dataset& dataset) {
                                       first ? "what to avoid" : "what is wanted"));
 }
 
-void finish(Dataset& dataset, const PreferenceDataOptions& options, const Formatter& formatter) {
+void finish_preferences(Dataset& dataset, const PreferenceDataOptions& options, const Formatter& formatter) {
   switch (options.form) {
     case PreferenceForm::whole_pairs:
       if (options.truncation_mode == Truncation::balanced) {
         cut_answers(dataset, options, formatter);
-        score_last_tokens(dataset, formatter);
+        mark_scored_tokens(dataset, formatter);
       } else if (options.max_length) {
         drop_long_pairs(dataset, *options.max_length);
       }
@@ -155,8 +155,8 @@ void PreferenceDataOptions::declare(OptionTable& table) {
 Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter,
                             const DataRequest& request) {
   const Recipe recipe{.settings = settings_of(fmt::format("preferences {}", static_cast<int>(options.form)), options),
-                      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); },
-                      .finish = [&](Dataset& dataset, bool) { finish(dataset, options, formatter); }};
+                      .read = [&](RowStream& rows) { return read_preferences(rows, options, formatter); },
+                      .finish = [&](Dataset& dataset, bool) { finish_preferences(dataset, options, formatter); }};
   return load_splits(options.splits, recipe, formatter, request);
 }
 

@@ -58,7 +58,7 @@ Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& f
   return rows.finish();
 }
 
-Dataset read_rows(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
+Dataset read_prompts(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
   Dataset data = read_prompts(rows, options.form, formatter);
   RowTally shortened;
   RowTally dropped;
@@ -157,7 +157,7 @@ bool PromptDataOptions::fits(const Example& prompt) const {
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
   const Recipe recipe{.settings = settings_of("prompts", options),
                       .columns = {options.form.text_column, options.form.question_column},
-                      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); }};
+                      .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};
   return load_splits(options.splits, recipe, formatter, request);
 }
 

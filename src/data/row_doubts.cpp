@@ -37,8 +37,8 @@ void RowDoubts::add_notes(Dataset& dataset) const {
   }
   if (with_unread_) {
     dataset.notes.push_back(
-        fmt::format("Not trained: the text of {}, in {}. Give a column its place with --dataset_columns, or name it in "
-                    "--ignore_fields.",
+        fmt::format("Not trained: the text of {}, in {}. Give a column its place with --dataset_columns or in "
+                    "dataset_info.json, or name it in --ignore_fields.",
                     fmt::join(unread_, ", "), with_unread_.describe(dataset.origins)));
   }
   if (endless_) {

@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t max_listed_columns = 20;
 
-bool is_among(std::string_view key, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, key) > 0;
-}
-
 }  // namespace
 
 InputError wrong_field(const Json& object, std::string_view key, std::string_view wanted) {
@@ -84,13 +80,22 @@ Json structured_field(const Json& row, std::string_view key, Json::value_t type,
   return value.empty() ? Json() : value;
 }
 
-std::vector<std::string> unread_columns(const Json& row, std::initializer_list<std::string_view> read) {
+std::vector<std::string> text_columns(const Json& row) {
   std::vector<std::string> names;
   for (const auto& [key, value] : row.items()) {
-    const bool holds_text = (value.is_string() || value.is_structured()) && is_set(row, key);
-    if (holds_text && !is_among(key, read) && !names_metadata(key) &&
-        !is_among(key, {"system", "tools", "functions", "chat_template_kwargs"}))
-      names.push_back(key);
+    if ((value.is_string() || value.is_structured()) && is_set(row, key) && !names_metadata(key)) names.push_back(key);
+  }
+  return names;
+}
+
+std::vector<std::string> unread_columns(const Json& row, std::initializer_list<std::string_view> read) {
+  std::vector<std::string> names = text_columns(row);
+  std::erase_if(names, [&](const std::string& key) {
+    return is_among(key, read) ||
+           is_among(key, {"system", "tools", "functions", "chat_template_kwargs", passed_over_key});
+  });
+  for (const Json& name : member(row, passed_over_key)) {
+    if (name.is_string()) names.push_back(name);
   }
   return names;
 }

@@ -38,7 +38,13 @@ const std::string& text_field(const Json& row, std::string_view key);
 /// A list or an object, which table formats may have stored as JSON text. Null when the field is missing or empty.
 Json structured_field(const Json& row, std::string_view key, Json::value_t type, std::string_view wanted);
 
-/// The columns that hold text, and are neither among those `read`, nor those of every chat, nor metadata.
+/// Under this key, a row that was made from another lists the columns of that one which it has passed over.
+constexpr std::string_view passed_over_key = "burnish/passed_over";
+
+/// The columns that hold text, and are not metadata.
+std::vector<std::string> text_columns(const Json& row);
+
+/// Those of them that are neither among those `read`, nor those of every chat.
 std::vector<std::string> unread_columns(const Json& row, std::initializer_list<std::string_view> read);
 
 }  // namespace burnish

@@ -61,7 +61,7 @@ Bytes with_line_feeds(const Bytes& bytes, const Path& scratch) {
 constexpr const char* name_the_encoding =
     "Name its encoding with --dataset_encoding, such as cp1252, gb18030, shift_jis or utf-16le, or save it as UTF-8.";
 
-Bytes text_of(const Path& path, const Bytes& bytes, const std::string& encoding, const Path& scratch) {
+Bytes decoded_text(const Path& path, const Bytes& bytes, const std::string& encoding, const Path& scratch) {
   refuse_other_formats(path, bytes.view());
   const Bytes text = decoded(bytes, encoding, path.native(), scratch);
   if (starts_with_zero_byte(text.view())) {
@@ -127,7 +127,7 @@ RowFile::RowFile(const Path& path, std::span<const std::string> columns, const F
     take_text(arrow_as_json_lines(path, bytes, scratch).text);
     reader_ = json_rows(text_, path, "", columns);
   } else {
-    take_text(text_of(path, bytes, options.encoding, scratch));
+    take_text(decoded_text(path, bytes, options.encoding, scratch));
     reader_ = reader_for(text_, path, options.field, columns);
   }
 }

@@ -31,6 +31,7 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
   std::map<SftForm, RowTally> forms;
   RowTally without_prompt;
   RowTally bad_answers;
+  RowTally labelled_zero;
   const auto make = [&](const Json& row, int64_t line) {
     SftExample made = make_sft_example(row, line, options.rows, formatter);
     if (!made.has_context_messages || !options.train_on_prompt) return made;
@@ -38,6 +39,7 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
   };
   rows.convert(make, [&](const SftExample& made) {
     if (made.examples.empty()) return bad_answers.add(made.line);
+    if (made.has_label_zero) labelled_zero.add(made.line);
     forms[made.form].add(made.line);
     if (made.form != SftForm::prompt_completion) without_prompt.add(made.line);
     doubts.check_role(made.line, made.unusual_role);
@@ -55,6 +57,12 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
   if (bad_answers) {
     dataset.notes.push_back(fmt::format(R"(Left out {} with "label" false, which marks a bad answer.)",
                                         bad_answers.describe(dataset.origins)));
+  }
+  if (labelled_zero) {
+    dataset.notes.push_back(
+        fmt::format(R"(Training on {} with "label" 0. If that marks a bad answer, write false in its place. )"
+                    "If it is a class, pass --ignore_fields label.",
+                    labelled_zero.describe(dataset.origins)));
   }
   note_mixed_forms(forms, dataset);
   if (without_prompt && options.rows.completion_only_loss == true) {

@@ -32,6 +32,8 @@ struct SftExample {
   int64_t line = 0;
   /// Whether it gives one of its messages a weight of 0.
   bool has_context_messages = false;
+  /// KTO would take that for a bad answer, but it may as well be a class.
+  bool has_label_zero = false;
   std::string unusual_role;
   std::vector<std::string> unread_columns;
 };

@@ -153,7 +153,7 @@ std::string stamp_of(const std::vector<Path>& files) {
 }
 
 /// What the options leave to a folder: which of its files are which set and slice, and how its README has them read.
-Json outline_of(const std::vector<Reading>& readings) {
+Json describe_readings(const std::vector<Reading>& readings) {
   Json outline = Json::array();
   for (const Reading& reading : readings) {
     outline.push_back({reading.options.encoding, reading.options.field});
@@ -168,8 +168,8 @@ std::string cache_key(const Readings& readings, const Recipe& recipe, const Form
   Digest key(Digest::Kind::sha256);
   // Another build may tokenise otherwise.
   key.add(to_line({stamp_of({"/proc/self/exe"}), recipe.settings, formatter.fingerprint(), request.seed, request.need,
-                   std::vector<std::string>(files.begin(), files.end()), hash_files(files), outline_of(readings.train),
-                   outline_of(readings.eval)}));
+                   std::vector<std::string>(files.begin(), files.end()), hash_files(files),
+                   describe_readings(readings.train), describe_readings(readings.eval)}));
   return std::move(key).finish();
 }
 

@@ -19,7 +19,7 @@ constexpr std::string_view separators = ",;\t|";
 constexpr int lines_looked_at = 20;
 constexpr size_t bytes_looked_at = 1 << 20;
 
-std::string trimmed(std::string text) {
+std::string plain_heading(std::string text) {
   for (const std::string_view space : {byte_order_mark, std::string_view("\u00a0")}) {
     for (size_t at = 0; (at = text.find(space, at)) != std::string::npos;) text.replace(at, space.size(), " ");
   }
@@ -43,7 +43,7 @@ struct Header {
 Header header_of(std::string_view line, TableSyntax syntax, std::span<const std::string> columns) {
   Header header{.syntax = syntax, .line = line};
   for (const std::string_view cell : take_record(line, syntax).cells) {
-    const std::string name = trimmed(cell_text(trimmed(std::string(cell))));
+    const std::string name = plain_heading(cell_text(plain_heading(std::string(cell))));
     auto known = std::ranges::find(columns, name);
     if (known == columns.end()) known = std::ranges::find(columns, folded(name), folded);
     header.known += known != columns.end() ? 1 : 0;

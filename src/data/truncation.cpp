@@ -52,10 +52,12 @@ class Cutter {
       if (limits_.trains_on_prompts && has_targets({&example, 1}))
         std::fill(example.is_target.begin() + 1, example.is_target.end(), 1);
     }
+    const size_t branches = row.size();
     if (is_chat) drop_idle_branches(row);
 
     const int64_t line = row.front().line;
     if (!has_targets(row)) return (had_targets ? lost_every_target_ : never_had_target_).add(line);
+    if (row.size() < branches) lost_branch_.add(line);
     if (losses.prompt) short_prompt_.add(line);
     if (losses.completion) short_completion_.add(line);
     if (losses.whole) too_long_.add(line);
@@ -84,6 +86,10 @@ class Cutter {
           fmt::format("Truncation cut the EOS or end of turn off {}, from which the model cannot learn to stop.",
                       lost_stop_.describe(origins)));
     }
+    if (lost_branch_) {
+      notes.push_back(fmt::format("Left out the later turns of {}, which start beyond max_length {}.",
+                                  lost_branch_.describe(origins), limit));
+    }
     if (lost_every_target_) {
       notes.push_back(
           fmt::format("Dropped {} with no target within max_length {}.", lost_every_target_.describe(origins), limit));
@@ -101,8 +107,9 @@ class Cutter {
                        "Raise max_length, or shorten the prompts.");
     }
     throw InputError(fmt::format("{}: no row has a token to train on.", source),
-                     limits_.assistant_only_loss ? R"(assistant_only_loss needs turns with the role "assistant".)"
-                                                 : "Check that the rows are not empty.");
+                     limits_.assistant_only_loss
+                         ? R"(assistant_only_loss needs turns with the role "assistant", and no weight of 0.)"
+                         : "Check that the rows are not empty.");
   }
 
  private:
@@ -178,6 +185,7 @@ class Cutter {
   RowTally short_completion_;
   RowTally too_long_;
   RowTally lost_stop_;
+  RowTally lost_branch_;
   int64_t longest_ = 0;
 };
 

@@ -24,7 +24,7 @@ Kept share(int64_t prompt, int64_t answer, int64_t room) {
   return {std::min(prompt, room - answer), answer};
 }
 
-void keep(Example& example, std::span<const TurnSpan> turns, std::span<const Kept> kept) {
+void keep_turns(Example& example, std::span<const TurnSpan> turns, std::span<const Kept> kept) {
   const std::vector<TokenId> all = std::exchange(example.tokens, {});
   example.is_target.clear();
   const auto append = [&](int64_t begin, int64_t length, uint8_t is_target) {
@@ -66,7 +66,7 @@ void cut_turns(Example& example, int64_t limit, bool last_first) {
     kept[i] = share(turns[i].answer_begin - turns[i].begin, turns[i].end - turns[i].answer_begin, limit);
     limit -= kept[i].prompt + kept[i].answer;
   }
-  keep(example, turns, kept);
+  keep_turns(example, turns, kept);
 }
 
 void cut_pair(std::span<Example> examples, int64_t limit) {
@@ -77,7 +77,7 @@ void cut_pair(std::span<Example> examples, int64_t limit) {
   for (Example& example : examples) {
     const TurnSpan turn{0, prompt, example.length()};
     const Kept kept{most.prompt, std::min(most.answer, example.length() - prompt)};
-    keep(example, {&turn, 1}, {&kept, 1});
+    keep_turns(example, {&turn, 1}, {&kept, 1});
   }
 }
 

@@ -40,7 +40,9 @@ void choose_head(std::optional<Head> wanted, const ModelFiles& files, DecoderCon
   }
   save_as_reward_model(config);
   tuning.adapter_has_score = in_adapter;
-  if (tuning.lora && (tuning.trains || in_adapter)) tuning.lora->add_score(config.names.score);
+  if (!tuning.lora || !(tuning.trains || in_adapter)) return;
+  tuning.lora->add_score(config.names.score);
+  tuning.lora->drop_tokens(config.names.head);
 }
 
 Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOptions* training,
@@ -138,6 +140,8 @@ bool Blueprint::saves(const WeightSpec& spec) const {
 std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) const {
   return stop_tokens_of(files, others);
 }
+
+std::vector<TokenId> Blueprint::base_stop_tokens() const { return stop_tokens_of({.base = files.base}, {}); }
 
 void Blueprint::save_stop_tokens(const Path& folder, std::span<const TokenId> others) const {
   save_generation_config(files, folder, others);

@@ -48,7 +48,9 @@ struct Blueprint {
 
   /// The tokens on which the model says it stops, and then `others`.
   [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;
-  /// Writes the generation config that says so.
+  /// Those on which its base stops without the adapter.
+  [[nodiscard]] std::vector<TokenId> base_stop_tokens() const;
+  /// Writes the generation config that names `stop_tokens`.
   void save_stop_tokens(const Path& folder, std::span<const TokenId> others) const;
 
   /// Short hashes of what a checkpoint does not hold, by which a resume notices another model. They do not depend on

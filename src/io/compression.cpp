@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t piece_bytes = 1 << 17;
 
-[[noreturn]] void reject(std::string_view place, std::string_view packer, std::string_view cause) {
+[[noreturn]] void reject_stream(std::string_view place, std::string_view packer, std::string_view cause) {
   throw InputError(fmt::format("{}: cannot be unpacked as {}: {}.", place, packer, cause),
                    "The file is damaged or cut short. Copy or download it again.");
 }
@@ -35,11 +35,11 @@ void gunzip(const Bytes& bytes, std::string_view place, Spool& out) {
       stream.avail_out = room.size();
       status = inflate(&stream, Z_NO_FLUSH);
       if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
-        reject(place, "gzip", stream.msg != nullptr ? stream.msg : zError(status));
+        reject_stream(place, "gzip", stream.msg != nullptr ? stream.msg : zError(status));
       out.append({room.data(), room.size() - stream.avail_out});
     }
   });
-  if (status != Z_STREAM_END) reject(place, "gzip", "it ends early");
+  if (status != Z_STREAM_END) reject_stream(place, "gzip", "it ends early");
 }
 
 void unzstd(const Bytes& bytes, std::string_view place, Spool& out) {
@@ -53,12 +53,12 @@ void unzstd(const Bytes& bytes, std::string_view place, Spool& out) {
     for (bool has_more = true; has_more;) {
       ZSTD_outBuffer output{room.data(), room.size(), 0};
       owed = ZSTD_decompressStream(context.get(), &output, &input);
-      if (ZSTD_isError(owed) != 0) reject(place, "zstd", ZSTD_getErrorName(owed));
+      if (ZSTD_isError(owed) != 0) reject_stream(place, "zstd", ZSTD_getErrorName(owed));
       out.append({room.data(), output.pos});
       has_more = input.pos < input.size || (owed != 0 && output.pos == output.size);
     }
   });
-  if (owed != 0) reject(place, "zstd", "it ends early");
+  if (owed != 0) reject_stream(place, "zstd", "it ends early");
 }
 
 }  // namespace

@@ -105,10 +105,13 @@ std::string describe(const Json& json) {
   return json.is_string() ? in_quotes(json.get_ref<const std::string&>()) : json.dump();
 }
 
-bool has(const Json& object, std::string_view key) {
+const Json& member(const Json& object, std::string_view key) {
+  static const Json none;
   const auto found = object.find(key);
-  return found != object.end() && !found->is_null();
+  return found == object.end() ? none : *found;
 }
+
+bool has(const Json& object, std::string_view key) { return !member(object, key).is_null(); }
 
 bool is_set(const Json& object, std::string_view key) {
   if (!has(object, key)) return false;

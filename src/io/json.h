@@ -37,6 +37,9 @@ std::string to_line(const Json& json);
 /// A value for a message: `null`, `3`, `"text"`, `a list` or `an object`.
 std::string describe(const Json& json);
 
+/// The value of a key; null when there is none, or `object` is no object.
+const Json& member(const Json& object, std::string_view key);
+
 /// Whether the object has this key with a value other than null.
 bool has(const Json& object, std::string_view key);
 

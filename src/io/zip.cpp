@@ -9,10 +9,10 @@
 namespace burnish {
 namespace {
 
-[[noreturn]] void reject() { throw InputError("it is not a whole zip archive."); }
+[[noreturn]] void reject_archive() { throw InputError("it is not a whole zip archive."); }
 
 std::string_view part(std::string_view bytes, uint64_t at, uint64_t count) {
-  if (at > bytes.size() || count > bytes.size() - at) reject();
+  if (at > bytes.size() || count > bytes.size() - at) reject_archive();
   return bytes.substr(at, count);
 }
 
@@ -27,7 +27,7 @@ std::string_view central_directory(std::string_view archive) {
   constexpr size_t longest_ending = 66'000;
   const std::string_view tail = archive.substr(archive.size() - std::min(archive.size(), longest_ending));
   const size_t end = tail.rfind("PK\x05\x06");
-  if (end == std::string_view::npos || tail.size() - end < shortest_ending) reject();
+  if (end == std::string_view::npos || tail.size() - end < shortest_ending) reject_archive();
   if (end < 20 || part(tail, end - 20, 4) != "PK\x06\x07")
     return part(archive, number(tail, end + 16, 4), number(tail, end + 12, 4));
   const std::string_view wide_end = part(archive, number(tail, end - 12, 8), 56);

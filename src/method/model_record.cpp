@@ -32,7 +32,7 @@ void keep_only_named_template(Json& options) {
   if (options.value("enable_thinking", Json()) == "by_row") options.erase("enable_thinking");
 }
 
-Json given_among(std::span<const char* const> names, const OptionTable& table) {
+Json changed_among(std::span<const char* const> names, const OptionTable& table) {
   Json options = Json::object();
   for (const char* name : names) {
     if (const Option* option = table.find(name); option != nullptr && option->value != option->default_value)
@@ -76,9 +76,9 @@ std::string ModelRecord::text() const {
 }
 
 void ModelRecord::keep_options(const OptionTable& job) {
-  prompt_options = given_among(prompt_names, job);
+  prompt_options = changed_among(prompt_names, job);
   keep_only_named_template(prompt_options);
-  quantization_options = given_among(quantization_names, job);
+  quantization_options = changed_among(quantization_names, job);
   if (!quantization_options.contains("load_in_4bit") && !quantization_options.contains("load_in_8bit"))
     quantization_options.clear();
 }

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "engine/blueprint.h"
 #include "io/json.h"
 #include "method/command.h"
-#include "model/files.h"
 
 namespace burnish {
 

@@ -220,12 +220,12 @@ void OutputFolder::begin(const JobOutputs& outputs) {
   own.add({});
   const bool has_earlier = !resumes_ && (!earlier_result_.empty() || !earlier_checkpoints_.empty());
   if (has_earlier) keep_earlier_logs(own);
-  if (const Path kept = Path(earlier_logs) / completion_log_name;
-      resumes_ && own.has(kept) && !own.is_foreign(completion_log_name))
-    copy_atomically(path_ / kept, path_ / completion_log_name);
   if (!resumes_)
     holds_input(path_ / completion_log_name) ? own.give_up(completion_log_name) : own.remove(completion_log_name);
   own.add(outputs.logs);
+  if (const Path kept = Path(earlier_logs) / completion_log_name;
+      resumes_ && own.has(kept) && std::ranges::count(outputs.logs, completion_log_name) > 0)
+    copy_atomically(path_ / kept, path_ / completion_log_name);
   if (!has_earlier) remove_earlier_results();
 }
 
@@ -283,11 +283,19 @@ void OutputFolder::install_checkpoint(AtomicFolder& staged, const Path& checkpoi
   remove_earlier_results();
 }
 
+std::vector<Path> OutputFolder::checkpoints() const {
+  std::vector<Path> found = OwnFiles(path_).checkpoints();
+  std::erase_if(found, [&](const Path& path) { return std::ranges::count(earlier_checkpoints_, path.filename()) > 0; });
+  return found;
+}
+
+bool OutputFolder::resumes_job_before_last() const {
+  return resumes_ && OwnFiles(path_).has(Path(earlier_logs) / MetricsLog::file_name);
+}
+
 void OutputFolder::prune_checkpoints(int64_t limit, int64_t best_step) const {
   OwnFiles own(path_);
-  std::vector<Path> checkpoints = own.checkpoints();
-  std::erase_if(checkpoints,
-                [&](const Path& path) { return std::ranges::count(earlier_checkpoints_, path.filename()) > 0; });
+  std::vector<Path> checkpoints = this->checkpoints();
   const Path best = checkpoint_path(path_, best_step);
   if (checkpoints.back() != best && std::erase(checkpoints, best) > 0) limit = std::max<int64_t>(limit - 1, 1);
   for (int64_t i = 0; i + limit < std::ssize(checkpoints); ++i) {

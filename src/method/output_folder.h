@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/options.h"
+#include "engine/blueprint.h"
 #include "method/own_files.h"
-#include "model/files.h"
 
 namespace burnish {
 
@@ -55,6 +55,11 @@ class OutputFolder {
   void check(const JobOutputs& outputs, bool resumes);
   /// The size of the earlier results and checkpoints that the job will remove.
   [[nodiscard]] int64_t bytes_to_free(bool prunes) const;
+
+  /// Those of this job, oldest first.
+  [[nodiscard]] std::vector<Path> checkpoints() const;
+  /// Whether another job was to overwrite the one that is resumed, and ended before its first save.
+  [[nodiscard]] bool resumes_job_before_last() const;
 
   /// Makes way for the job's logs, and removes what a killed job left half written.
   void begin(const JobOutputs& outputs);

@@ -33,7 +33,7 @@ Recorder::Recorder(const TrainingOptions& options, JobInputs inputs, Ranks ranks
 }
 
 std::optional<Path> Recorder::last_checkpoint() const {
-  const std::vector<Path> checkpoints = folder_ ? list_checkpoints(path_) : std::vector<Path>();
+  const std::vector<Path> checkpoints = folder_ ? folder_->checkpoints() : std::vector<Path>();
   const std::string name = ranks_.all.all_gather_text(checkpoints.empty() ? "" : checkpoints.back().filename())[0];
   return name.empty() ? std::nullopt : std::optional(path_ / name);
 }
@@ -55,6 +55,11 @@ void Recorder::begin(int64_t step, Console& console) {
   // A rank that fails to load must not cost the results that are there.
   ranks_.all.barrier();
   if (!folder_) return;
+  if (folder_->resumes_job_before_last()) {
+    console.warn(
+        "the last job in this folder ended before its first save, so this checkpoint is of the job before it.\n"
+        "To run the last job again, pass --overwrite_output_dir in place of --resume_from_checkpoint.");
+  }
   folder_->begin(outputs_);
   for (const Path& kept : folder_->set_aside_checkpoints_after(step)) {
     console.warn(fmt::format("a checkpoint from after step {} is kept as {}.", step, kept.string()));

@@ -10,7 +10,7 @@
 namespace burnish {
 namespace {
 
-constexpr int64_t record_version = 1;
+constexpr int64_t reference_record_version = 1;
 constexpr const char* name_it = "Pass --ref_model_name_or_path with the model that training started from.";
 
 Blueprint recorded_reference(const Job& job) {
@@ -24,7 +24,8 @@ Blueprint recorded_reference(const Job& job) {
   }
   const Json record = read_json_object(path);
   try {
-    if (field<int64_t>(record, "format_version") > record_version) throw InputError("a newer Burnish wrote it.");
+    if (field<int64_t>(record, "format_version") > reference_record_version)
+      throw InputError("a newer Burnish wrote it.");
     const ModelOptions model{.name = field<std::string>(record, "model_name_or_path"),
                              .revision = field<std::string>(record, "model_revision", "main"),
                              .adapter = field<std::string>(record, "adapter_name_or_path", "")};
@@ -118,7 +119,7 @@ void check_reads_alike(const Blueprint& other, std::string_view role, const Job&
 
 std::string reference_record(const Blueprint& reference, const Quantization& quantization) {
   const ModelFiles& files = reference.files;
-  Json record = {{"format_version", record_version},
+  Json record = {{"format_version", reference_record_version},
                  {"model_name_or_path", files.base_name},
                  {"model_revision", files.base_revision.value_or("main")},
                  {"adapter_name_or_path", files.adapter ? Json(canonical(*files.adapter).string()) : Json()},

@@ -24,7 +24,8 @@ std::string first_weights_of(const Blueprint& blueprint) {
   return field<std::string>(identity, first_weights_key, blueprint.trained_fingerprint());
 }
 
-Json identity_of(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows) {
+Json identity_of_job(const Json& method, const TrainingOptions& options, const Blueprint& blueprint,
+                     const Dataset& rows) {
   Json identity = {{"method", method.at("method")},
                    {"model's config", blueprint.config_fingerprint()},
                    {"tokenised rows", rows.fingerprint()},
@@ -158,7 +159,7 @@ Origin find_origin(const TrainingOptions& options, const Group& ranks) {
 Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
                  const Ranks& ranks, const Recorder& recorder, Console& console) {
   const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
-                       .identity = identity_of(method, options, blueprint, rows)};
+                       .identity = identity_of_job(method, options, blueprint, rows)};
   const std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
   if (!start) return {.state = fresh};
 

@@ -108,6 +108,23 @@ Blueprint TrainingCommand::fit_vocabulary(Blueprint blueprint, const Formatter& 
   return blueprint;
 }
 
+/// A later stage may well be meant for the dense base, so a job that trains is only told.
+void TrainingCommand::quantize_as_trained(const ModelFiles& files, const Invocation& call) {
+  if (mode_ == Mode::evaluate) {
+    use_as_trained(files, call, [&](OptionTable& table) { options_.runtime.quantization.declare(table); });
+    return;
+  }
+  const std::optional<ModelRecord> record = ModelRecord::of(files);
+  if (!record || call.table.given("load_in_4bit") || call.table.given("load_in_8bit")) return;
+  for (const char* option : {"load_in_4bit", "load_in_8bit"}) {
+    if (!record->quantization_options.contains(option)) continue;
+    call.console.warn(
+        fmt::format("the adapter was trained with {0}, but this job does not quantise its base.\n"
+                    "Pass --{0} to go on in the same way.",
+                    option));
+  }
+}
+
 Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) const {
   const Need need = mode_ == Mode::evaluate       ? Need::evaluation
                     : mode_ == Mode::plan         ? Need::lengths
@@ -142,6 +159,7 @@ void TrainingCommand::run(const Invocation& call) {
   options_.settle(call, files.adapter.has_value());
   Blueprint blueprint(files, &options_.tuning, traits().head);
   for (const std::string& note : blueprint.model.notes) console.warn(note);
+  quantize_as_trained(files, call);
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, blueprint, call);
   const bool reads_rows = !premises || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
   const Origin origin = mode_ == Mode::train ? find_origin(options_, call.world.all()) : Origin{options_.format.now};
@@ -151,6 +169,8 @@ void TrainingCommand::run(const Invocation& call) {
   const Splits data = is_open_loop ? Splits()
                       : reads_rows ? read_rows(formatter, console)
                                    : imagine_data(blueprint.config, *premises, console);
+  if (mode_ == Mode::train && !is_open_loop && !data.eval)
+    call.warn_without_effect({"dataset_test_split"}, "eval_strategy is no");
   if (reads_rows) {
     blueprint = fit_vocabulary(std::move(blueprint), formatter, data, origin, console);
     warn_of_long_rows(mode_ == Mode::evaluate ? *data.eval : data.train, blueprint.config, console);

@@ -51,6 +51,7 @@ class TrainingCommand : public Command {
   [[nodiscard]] Splits imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const;
   /// Throws InputError for a model that the method cannot train.
   void check_model(const ModelFiles& files) const;
+  void quantize_as_trained(const ModelFiles& files, const Invocation& call);
   /// Settles the format's fields that are no options.
   [[nodiscard]] Formatter formatter_for(const ModelFiles& files, const Origin& origin);
   /// The model with room for the tokens that the job adds, and with the rows of tokens that its adapter must train.

@@ -9,7 +9,6 @@
 #include "core/version.h"
 #include "method/planning.h"
 #include "method/wandb.h"
-#include "model/generation_config.h"
 #include "report/metrics_log.h"
 #include "report/page/page.h"
 #include "report/run_record.h"
@@ -74,7 +73,7 @@ Watcher::Watcher(const Job& job, const Method& method, const StepPlan& steps, co
   if (const Blueprint& model = job.blueprint; card_.is_adapter) {
     if (model.config.vocabulary != model.config.saved_vocabulary) card_.vocabulary = model.config.vocabulary;
     const std::vector<TokenId> stops = model.stop_tokens(job.formatter.stop_tokens());
-    if (!card_.is_reward_model && stops != stop_tokens_of({.base = model.files.base}, {})) card_.stop_tokens = stops;
+    if (!card_.is_reward_model && stops != model.base_stop_tokens()) card_.stop_tokens = stops;
   }
   const bool has_end = !job.is_open_loop() || options_.steps.max_steps > 0;
   record_ = {{"burnish_version", version()},

@@ -130,9 +130,9 @@ class Attention {
   std::array<Linear, projections.size()> qkvo_;
 };
 
-class LayerBlock final : public Block {
+class EncoderDecoderBlock final : public Block {
  public:
-  LayerBlock(const DecoderConfig& config, ModelBuilder& builder, const Stack& stack, int64_t index)
+  EncoderDecoderBlock(const DecoderConfig& config, ModelBuilder& builder, const Stack& stack, int64_t index)
       : index_(index),
         width_(config.width),
         to_self_(config, builder, stack.layer(index) + "self_attn", stack.heads, stack.decodes),
@@ -203,7 +203,8 @@ Model build_encoder_decoder(const DecoderConfig& config, const Tuning& tuning) {
     const Stack stack = Stack::of(config, decodes);
     if (decodes) builder.reuse(tokens.table);
     builder.add(std::make_unique<EmbeddingBlock>(config, builder, stack, tokens));
-    for (int64_t i = 0; i < stack.layers; ++i) builder.add(std::make_unique<LayerBlock>(config, builder, stack, i));
+    for (int64_t i = 0; i < stack.layers; ++i)
+      builder.add(std::make_unique<EncoderDecoderBlock>(config, builder, stack, i));
   }
   builder.add(make_output_block(config, builder, tuning));
   return std::move(builder).finish();

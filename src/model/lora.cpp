@@ -227,6 +227,15 @@ void LoraConfig::add_tokens(const std::string& module, const std::vector<int64_t
   json_[tokens_key][module.substr(module.rfind('.') + 1)] = tokens;
 }
 
+void LoraConfig::drop_tokens(const std::string& head) {
+  const Json given = json_.value(tokens_key, Json());
+  if (!given.is_object()) return;
+  for (const auto& [name, tokens] : given.items()) {
+    if (ends_in(head, name)) json_[tokens_key].erase(name);
+  }
+  if (json_[tokens_key].empty()) json_.erase(tokens_key);
+}
+
 void LoraConfig::check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const {
   const auto check = [](const char* option, const std::string& name, const std::vector<std::string>& modules,
                         bool (*matches)(const std::string&, const std::string&)) {

@@ -66,6 +66,8 @@ class LoraConfig {
   /// The tokens whose rows it trains in that embedding or head.
   [[nodiscard]] std::vector<int64_t> tokens_of(const std::string& module, bool is_embedding) const;
   void add_tokens(const std::string& module, const std::vector<int64_t>& tokens);
+  /// PEFT refuses tokens for a head that the model does not have.
+  void drop_tokens(const std::string& head);
 
   /// Throws InputError when one of the targets or modules to save matches none of the model's modules.
   void check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const;

@@ -260,19 +260,19 @@ struct Part {
   Results (Trial::*run)();
 };
 
-constexpr std::array<Part, kernel_parts> parts = {{{"products", &Trial::products},
-                                                   {"quantised products", &Trial::quantized_products},
-                                                   {"grouped products", &Trial::grouped_products},
-                                                   {"stacked experts", &Trial::stacked_experts},
-                                                   {"norms", &Trial::norms},
-                                                   {"RoPE", &Trial::rotation},
-                                                   {"SwiGLU", &Trial::swiglu},
-                                                   {"dropout", &Trial::dropout},
-                                                   {"attention", &Trial::attention},
-                                                   {"log-probs", &Trial::scores},
-                                                   {"sampling", &Trial::draws},
-                                                   {"AdamW", &Trial::adamw},
-                                                   {"sum of squares", &Trial::sum_of_squares}}};
+constexpr std::array<Part, kernel_parts> tried_parts = {{{"products", &Trial::products},
+                                                         {"quantised products", &Trial::quantized_products},
+                                                         {"grouped products", &Trial::grouped_products},
+                                                         {"stacked experts", &Trial::stacked_experts},
+                                                         {"norms", &Trial::norms},
+                                                         {"RoPE", &Trial::rotation},
+                                                         {"SwiGLU", &Trial::swiglu},
+                                                         {"dropout", &Trial::dropout},
+                                                         {"attention", &Trial::attention},
+                                                         {"log-probs", &Trial::scores},
+                                                         {"sampling", &Trial::draws},
+                                                         {"AdamW", &Trial::adamw},
+                                                         {"sum of squares", &Trial::sum_of_squares}}};
 
 /// A few units in the last place of a result of this type.
 double bound_for(DType type) { return type == at::kBFloat16 ? 0x1p-5 : type == at::kHalf ? 0x1p-8 : 1e-4; }
@@ -302,7 +302,7 @@ std::string first_line_of(const std::exception& error) {
 
 std::vector<KernelCheck> check_kernels(const Kernels& fast, at::Device device, DType dtype) {
   std::vector<KernelCheck> checks;
-  for (const auto& [name, run] : parts) {
+  for (const auto& [name, run] : tried_parts) {
     KernelCheck& check = checks.emplace_back(KernelCheck{name});
     const Results wanted = std::invoke(run, Trial(plain_kernels(), device, dtype));
     try {

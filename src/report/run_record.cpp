@@ -22,12 +22,6 @@ Json read_run_record(const Path& folder) { return read_record(folder / run_recor
 
 bool is_run_record(const Path& file) { return !read_record(file).empty(); }
 
-const Json& member(const Json& object, std::string_view key) {
-  static const Json none;
-  const auto found = object.find(key);
-  return found == object.end() ? none : *found;
-}
-
 std::optional<Json> parse_log_line(std::string_view text) {
   try {
     Json line = parse_json(text, "a log");

@@ -14,9 +14,6 @@ constexpr const char* run_record_name = "run.json";
 Json read_run_record(const Path& folder);
 bool is_run_record(const Path& file);
 
-/// The value of a key; null when there is none, or `object` is none. For files that anyone may have changed.
-const Json& member(const Json& object, std::string_view key);
-
 /// A line of a log, if it is an object with a step. A kill may have cut the last one short.
 std::optional<Json> parse_log_line(std::string_view text);
 void for_each_log_line(const Path& file, const std::function<void(const Json&)>& use);

@@ -1,19 +1,20 @@
 #include "cli/case_space.h"
 
 #include <algorithm>
-#include <array>
-#include <set>
+
+#include "core/error.h"
 
 namespace burnish::testing {
 namespace {
 
-/// Two axes, and a value of each.
-using Pair = std::array<size_t, 4>;
+constexpr size_t most_values = 32;
 
-std::vector<Pair> pairs_in(const CaseSpace::Case& choice) {
-  std::vector<Pair> pairs;
+/// A number for each two axes with their values.
+std::vector<size_t> pairs_in(const CaseSpace::Case& choice) {
+  std::vector<size_t> pairs;
   for (size_t a = 0; a < choice.size(); ++a) {
-    for (size_t b = a + 1; b < choice.size(); ++b) pairs.push_back({a, b, choice[a], choice[b]});
+    for (size_t b = a + 1; b < choice.size(); ++b)
+      pairs.push_back((pairs.size() * most_values + choice[a]) * most_values + choice[b]);
   }
   return pairs;
 }
@@ -53,20 +54,24 @@ std::vector<CaseSpace::Case> CaseSpace::all_pairs() const {
   // So many draws that no pair is missed: the rarest has a chance of about 1 in 100.
   constexpr uint64_t pool_size = 1500;
   std::vector<Case> pool;
-  std::set<Pair> open;
+  std::vector<std::vector<size_t>> pairs;
+  std::vector<uint8_t> is_open(axes_.size() * axes_.size() * most_values * most_values);
+  for (const Axis& axis : axes_) require(axis.values.size() <= most_values, "each pair has a number of its own");
   for (uint64_t i = 0; i < pool_size; ++i) {
-    const std::vector<Pair> pairs = pairs_in(pool.emplace_back(random_case(RandomKey(i))));
-    open.insert(pairs.begin(), pairs.end());
+    for (const size_t pair : pairs.emplace_back(pairs_in(pool.emplace_back(random_case(RandomKey(i))))))
+      is_open[pair] = 1;
   }
 
   std::vector<Case> chosen;
-  while (!open.empty()) {
-    std::vector<int64_t> gains(pool.size());
-    std::ranges::transform(pool, gains.begin(), [&](const Case& choice) {
-      return std::ranges::count_if(pairs_in(choice), [&](const Pair& pair) { return open.contains(pair); });
-    });
-    chosen.push_back(pool[std::ranges::max_element(gains) - gains.begin()]);
-    for (const Pair& pair : pairs_in(chosen.back())) open.erase(pair);
+  while (true) {
+    std::vector<int> gains(pool.size());
+    for (size_t i = 0; i < pool.size(); ++i) {
+      for (const size_t pair : pairs[i]) gains[i] += is_open[pair];
+    }
+    const size_t best = std::ranges::max_element(gains) - gains.begin();
+    if (gains[best] == 0) break;
+    chosen.push_back(pool[best]);
+    for (const size_t pair : pairs[best]) is_open[pair] = 0;
   }
   return chosen;
 }

@@ -71,6 +71,7 @@ TEST_F(FactoryJobs, RowsThatItDropsAreListedAndOthersThatAreBadStopTheJob) {
   folder.write("own.jsonl", good);
   const Outcome drawn = run_ok(job({"inspect", "train"}, sft({{"dataset", "own"}})) + Words{"--json"});
   EXPECT_THAT(drawn.err, HasSubstr("No row that was read has \"sytem\""));
+  EXPECT_THAT(drawn.err, HasSubstr("Not trained: the text of \"system\""));
   ASSERT_EQ(drawn.lines().size(), 5);
   EXPECT_NE(drawn.lines()[0], drawn.lines()[1]);
 }

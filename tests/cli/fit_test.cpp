@@ -11,8 +11,8 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-const Words steps = {"--max_steps", "2", "--logging_steps", "1", "--save_strategy", "no", "--overwrite_output_dir"};
-const Words sgd = steps + Words{"--optim", "sgd", "--learning_rate", "0.1"};
+const Words two_steps = {"--max_steps", "2", "--logging_steps", "1", "--save_strategy", "no", "--overwrite_output_dir"};
+const Words sgd_steps = two_steps + Words{"--optim", "sgd", "--learning_rate", "0.1"};
 const Words sim = {"--device", "sim"};
 const Words resident = sim + Words{"--offload_params", "false", "--offload_optimizer", "false"};
 
@@ -36,7 +36,7 @@ TEST_F(Fit, WhatIsNotGivenIsChosenToFitAndNothingRunsOutUnannounced) {
   std::set<std::string> layouts;
   for (const Words& model : {tiny("llama2"), tiny("gpt2") + Words{"--gradient_checkpointing", "false"},
                              tiny("mixtral") + Words{"--use_peft", "--load_in_4bit"}}) {
-    const Words job = model + rows + steps + sim + Words{"--val_size", "1"};
+    const Words job = model + rows + two_steps + sim + Words{"--val_size", "1"};
     double budget = 1.1 * planned(Words{"plan", "sft"} + job);
     for (Outcome outcome; (outcome = attempt(job + bytes("device_memory", budget))).status != 2;) {
       budget *= 0.8;
@@ -52,10 +52,10 @@ TEST_F(Fit, WhatIsNotGivenIsChosenToFitAndNothingRunsOutUnannounced) {
 
 TEST_F(Fit, AThirdOfWhatTheDefaultLayoutTakesGivesTheSameResult) {
   const Words job =
-      tiny("llama3") + steps + Words{"--dataset_name",  folder.write("many.jsonl", random_completions(64)),
-                                     "--batch_size",    "32",
-                                     "--adam_epsilon",  "1e-3",
-                                     "--learning_rate", "0.01"};
+      tiny("llama3") + two_steps + Words{"--dataset_name",  folder.write("many.jsonl", random_completions(64)),
+                                         "--batch_size",    "32",
+                                         "--adam_epsilon",  "1e-3",
+                                         "--learning_rate", "0.01"};
   // Two ranks each have a process of their own, whose peak is this job's.
   const Outcome roomy =
       run_ok(Words{"sft", "--output_dir", folder / "roomy", "--num_processes", "2", "--json"} + job + sim);
@@ -75,7 +75,7 @@ TEST_F(Fit, WhatCannotFitIsRefusedBeforeAnyWeightIsRead) {
 }
 
 TEST_F(Fit, EachPieceOfAdviceRuns) {
-  const Words job = tiny("llama2") + rows + steps + resident + Words{"--gradient_checkpointing", "false"};
+  const Words job = tiny("llama2") + rows + two_steps + resident + Words{"--gradient_checkpointing", "false"};
   const Words tight =
       job + bytes("device_memory", 0.8 * planned(Words{"plan", "sft", "--micro_batch_tokens", "1"} + job));
   const Json plan = run_ok(Words{"plan", "sft", "--json"} + tight).lines().at(0);
@@ -93,7 +93,7 @@ TEST_F(Fit, EachPieceOfAdviceRuns) {
 }
 
 TEST_F(Fit, AStepThatRunsOutRunsAgainWithTheSameResult) {
-  const Words job = tiny("mixtral") + rows + sgd + Words{"--val_size", "4"};
+  const Words job = tiny("mixtral") + rows + sgd_steps + Words{"--val_size", "4"};
   const Path baseline = train("baseline", job);
   const std::vector<Words> layouts = {{},
                                       {"--num_processes", "2", "--batch_size", "4", "--zero_stage", "3"},
@@ -109,7 +109,7 @@ TEST_F(Fit, AStepThatRunsOutRunsAgainWithTheSameResult) {
 }
 
 TEST_F(Fit, WhenNothingSmallerIsLeftAllRanksStop) {
-  const Words job = tiny("llama2") + sgd + resident + Words{"--num_processes", "2", "--zero_stage", "3"};
+  const Words job = tiny("llama2") + sgd_steps + resident + Words{"--num_processes", "2", "--zero_stage", "3"};
   const double least = planned(Words{"plan", "sft", "--gradient_checkpointing", "--micro_batch_tokens", "1"} + job);
   EXPECT_TRUE(failed(attempt(job + bytes("sim_memory", least / 2)), 1, {"even with the smallest micro-batches"}));
 }

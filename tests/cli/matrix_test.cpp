@@ -16,7 +16,7 @@ using Case = CaseSpace::Case;
 
 bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
 
-const CaseSpace space(
+const CaseSpace axes(
     {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
      {"reference", {"held", "precomputed"}},
      {"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart"}},
@@ -48,14 +48,14 @@ constexpr int rows_per_step = 12;
 
 /// What decides the result.
 Words job_of(const Case& choice, const TempFolder& folder) {
-  const auto is = [&](const char* axis, const char* value) { return space.value(choice, axis) == value; };
+  const auto is = [&](const char* axis, const char* value) { return axes.value(choice, axis) == value; };
   const Json dropout = is("family", "gpt2") ? Json{{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}
                        : is("family", "bart")
                            ? Json{{"dropout", 0.1}, {"attention_dropout", 0.1}, {"activation_dropout", 0.1}}
                            : Json{{"attention_dropout", 0.1}};
   // Where a gradient is only rounding error, Adam with its usual epsilon makes a full step of it.
   // PPO makes two updates in a step.
-  const double rate = (is("optim", "sgd") ? 0.2 : 0.003) / (space.value(choice, "method").starts_with("ppo") ? 2 : 1);
+  const double rate = (is("optim", "sgd") ? 0.2 : 0.003) / (axes.value(choice, "method").starts_with("ppo") ? 2 : 1);
   const Path file = folder.write("job.yaml", fmt::format("learning_rate: {}\n", rate) +
                                                  "adam_epsilon: 1e-3\nweight_decay: 0.01\nmax_steps: 3\n"
                                                  "logging_steps: 1\nsave_strategy: no\nval_size: 1\n");
@@ -70,11 +70,11 @@ Words job_of(const Case& choice, const TempFolder& folder) {
       {"ppo with a value model", {"ppo", "--ppo_epochs", "2", "--whiten_rewards"}},
       {"grpo", {"grpo", "--num_generations", "4", "--num_iterations", "2", "--beta", "0.1", "--loss_type", "cispo"}},
       {"rloo", {"rloo", "--num_generations", "3", "--mask_truncated_completions"}}};
-  const Words& method = methods.at(space.value(choice, "method"));
+  const Words& method = methods.at(axes.value(choice, "method"));
   // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
   const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
   Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
-              tiny_at(changed_model(space.value(choice, "family"), dropout, folder / "model")) +
+              tiny_at(changed_model(axes.value(choice, "family"), dropout, folder / "model")) +
               Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
   if (is_online(method[0])) {
     const Path judge = folder / "judge";
@@ -84,7 +84,7 @@ Words job_of(const Case& choice, const TempFolder& folder) {
   }
   if (is("method", "ppo with a value model") && !is("family", "bart"))
     job = job + Words{"--value_model_name_or_path", folder / "model"};
-  for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, space.value(choice, axis)};
+  for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, axes.value(choice, axis)};
   if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
   if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
   if (is("tuning", "8-bit")) job = job + Words{"--load_in_8bit"};
@@ -95,27 +95,26 @@ Words job_of(const Case& choice, const TempFolder& folder) {
 /// What must not.
 Words layout_of(const Case& choice, const TempFolder& folder) {
   Words layout;
-  const std::string& method = space.value(choice, "method");
-  if (space.value(choice, "reference") == "precomputed" && method != "sft" && method != "reward" &&
-      !is_online(method)) {
+  const std::string& method = axes.value(choice, "method");
+  if (axes.value(choice, "reference") == "precomputed" && method != "sft" && method != "reward" && !is_online(method)) {
     layout = {"--precompute_ref_log_probs", "--reference_cache_dir", folder / "cache"};
   }
-  if (space.value(choice, "sampler") == "tight" && is_online(method)) {
+  if (axes.value(choice, "sampler") == "tight" && is_online(method)) {
     layout = {"--ds3_gather_for_generation", "false", "--kv_cache_memory", "1"};
   }
   for (const std::string axis : {"num_processes", "pipeline_stages", "zero_stage", "offload_params",
                                  "offload_optimizer", "micro_batch_tokens", "device"}) {
-    layout = layout + Words{"--" + axis, space.value(choice, axis)};
+    layout = layout + Words{"--" + axis, axes.value(choice, axis)};
   }
   const std::map<std::string, Words> recomputation = {{"none", {"--gradient_checkpointing", "false"}},
                                                       {"some", {"--gradient_checkpointing_layers", "1"}},
                                                       {"all", {"--gradient_checkpointing"}},
                                                       {"offloaded", {"--activation_offloading"}}};
   const int replicas =
-      std::stoi(space.value(choice, "num_processes")) / std::stoi(space.value(choice, "pipeline_stages"));
+      std::stoi(axes.value(choice, "num_processes")) / std::stoi(axes.value(choice, "pipeline_stages"));
   const std::string share = std::to_string(rows_per_step / replicas);
-  const bool accumulates = space.value(choice, "accumulation") == "true";
-  return layout + recomputation.at(space.value(choice, "recomputation")) +
+  const bool accumulates = axes.value(choice, "accumulation") == "true";
+  return layout + recomputation.at(axes.value(choice, "recomputation")) +
          Words{"--per_device_train_batch_size", accumulates ? "1" : share, "--gradient_accumulation_steps",
                accumulates ? share : "1"};
 }
@@ -129,8 +128,8 @@ struct Difference {
 /// The other optimizers magnify the rounding of small gradients; tests/store gives them identical ones. In 16 bits,
 /// masters that differ in their last place may round to neighbouring values.
 Difference bound_for(const Case& choice) {
-  const std::string& dtype = space.value(choice, "dtype");
-  if (dtype == "float32") return {1e-5, space.value(choice, "optim") == "sgd" ? 1e-5 : 2e-4};
+  const std::string& dtype = axes.value(choice, "dtype");
+  if (dtype == "float32") return {1e-5, axes.value(choice, "optim") == "sgd" ? 1e-5 : 2e-4};
   return dtype == "bfloat16" ? Difference{1e-3, 0x1p-7} : Difference{2e-4, 0x1p-10};
 }
 
@@ -162,36 +161,36 @@ Difference difference(const Path& actual, const Path& expected, bool is_online) 
 }
 
 void check(const Case& choice) {
-  SCOPED_TRACE(space.describe(choice));
+  SCOPED_TRACE(axes.describe(choice));
   const TempFolder folder;
   const Words job = job_of(choice, folder);
   // The baseline is on the CPU, with the kernels of the case. tests/ops compares the sets of kernels with each other.
   // In 16 bits, that option would narrow the activations too.
-  const bool is_sim_in_fp32 = space.value(choice, "device") == "sim" && space.value(choice, "dtype") == "float32";
+  const bool is_sim_in_fp32 = axes.value(choice, "device") == "sim" && axes.value(choice, "dtype") == "float32";
   const Words kernels = {"--kernels", is_sim_in_fp32 ? "gpu" : "auto"};
   run_ok(job + kernels + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
   run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice, folder));
 
-  const Difference found = difference(folder / "out", folder / "baseline", is_online(space.value(choice, "method")));
+  const Difference found = difference(folder / "out", folder / "baseline", is_online(axes.value(choice, "method")));
   const Difference bound = bound_for(choice);
   EXPECT_LE(found.metrics, bound.metrics);
   EXPECT_LE(found.weights, bound.weights);
-  std::cout << fmt::format("{:.1e} {:.1e}  {}\n", found.metrics, found.weights, space.describe(choice)) << std::flush;
+  std::cout << fmt::format("{:.1e} {:.1e}  {}\n", found.metrics, found.weights, axes.describe(choice)) << std::flush;
 }
 
 /// The cases are dealt into parts, which can run side by side.
-constexpr size_t parts = 8;
+constexpr size_t matrix_parts = 8;
 
 class LayoutMatrix : public ::testing::TestWithParam<size_t> {};
-INSTANTIATE_TEST_SUITE_P(Part, LayoutMatrix, ::testing::Range<size_t>(0, parts));
+INSTANTIATE_TEST_SUITE_P(Part, LayoutMatrix, ::testing::Range<size_t>(0, matrix_parts));
 
 TEST_P(LayoutMatrix, EveryPairOfValues) {
-  const std::vector<Case> cases = space.all_pairs();
+  const std::vector<Case> cases = axes.all_pairs();
   ASSERT_GE(cases.size(), 24);
-  for (size_t i = GetParam(); i < cases.size(); i += parts) {
+  for (size_t i = GetParam(); i < cases.size(); i += matrix_parts) {
     check(cases[i]);
     // Adam hides a wrong scale and 16 bits a small error, so each layout is also held to the strictest bound.
-    const Case strict = space.with(space.with(cases[i], "optim", "sgd"), "dtype", "float32");
+    const Case strict = axes.with(axes.with(cases[i], "optim", "sgd"), "dtype", "float32");
     if (strict != cases[i]) check(strict);
   }
 }
@@ -203,7 +202,7 @@ TEST(LayoutSample, DISABLED_SeededCases) {
   };
   ASSERT_GT(number("BURNISH_MATRIX_CASES"), 0);
   for (uint64_t i = 0; i < number("BURNISH_MATRIX_CASES"); ++i) {
-    check(space.random_case(RandomKey(number("BURNISH_MATRIX_SEED")).with("matrix").with(i)));
+    check(axes.random_case(RandomKey(number("BURNISH_MATRIX_SEED")).with("matrix").with(i)));
   }
 }
 

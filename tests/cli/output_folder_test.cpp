@@ -83,6 +83,16 @@ TEST_F(OutputFolders, AJobThatFailsBeforeItsFirstSaveCostsNothing) {
   EXPECT_FALSE(exists(out / "earlier-logs") || exists(out / "checkpoint-1"));
 }
 
+TEST_F(OutputFolders, AfterSuchAJobTheOneBeforeItResumesAndSaysSo) {
+  const Path reward = folder.write("reward.py", "def score(completions, **columns):\n    return misspelt\n");
+  const Words job = online("grpo", model("llama2")) + Words{"--output_dir", out, "--max_steps", "2"};
+  run_ok(job + Words{"--save_steps", "2"});
+  EXPECT_EQ(run(job + Words{"--overwrite_output_dir", "--reward_funcs", reward.string() + ":score"}).status, 1);
+  EXPECT_THAT(run_ok(job + Words{"--resume_from_checkpoint", "true", "--max_steps", "3"}).err,
+              HasSubstr("is of the job before it"));
+  EXPECT_EQ(logged(out).back()["step"], 3);
+}
+
 TEST_F(OutputFolders, EarlierCheckpointsThatAreKeptAreNeitherPrunedNorResumed) {
   run_ok(sft({"--save_steps", "5", "--max_steps", "10", "--seed", "1"}));
   std::this_thread::sleep_for(std::chrono::seconds(1));

@@ -116,6 +116,11 @@ TEST_F(Results, ArePromptedAsTheyWereTrained) {
   const Json as_trained = continued(on_chats, asked);
   EXPECT_NE(as_trained, continued(on_chats, plain));
   EXPECT_NE(as_trained, continued(on_chats, asked + Words{"--load_in_4bit", "false"}));
+  const Words rows_of_chats = {"--dataset_name", chats};
+  const Json loss = evaluate("sft", on_chats, rows_of_chats)["eval_loss"];
+  EXPECT_EQ(loss, evaluate("sft", on_chats, rows_of_chats + Words{"--load_in_4bit"})["eval_loss"]);
+  sft(on_chats, "second stage", rows_of_chats);
+  EXPECT_THAT(last.err, HasSubstr("was trained with load_in_4bit"));
   std::filesystem::remove(on_chats / "burnish_model.json");
   EXPECT_NE(as_trained, continued(on_chats, asked + Words{"--load_in_4bit"}));
   EXPECT_EQ(as_trained, continued(on_chats, asked + Words{"--load_in_4bit", "--default_system", "be brief"}));

@@ -6,7 +6,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-const Words sgd = {"--optim", "sgd", "--learning_rate", "0.1", "--logging_steps", "1", "--save_strategy", "no"};
+const Words unsaved_sgd = {"--optim", "sgd", "--learning_rate", "0.1", "--logging_steps", "1", "--save_strategy", "no"};
 
 std::vector<int64_t> column(const std::vector<Json>& lines, const char* key) {
   std::vector<int64_t> values(lines.size());
@@ -22,7 +22,7 @@ TEST_F(SftTest, LayoutNeverChangesTheResultEvenWithDropout) {
   int runs = 0;
   for (const Words& tuning :
        {Words{}, Words{"--use_peft", "--lora_dropout", "0.3", "--lora_target_modules", "all-linear", "lm_head"}}) {
-    const Words job = model + sgd + tuning + Words{"--max_steps", "3", "--per_device_train_batch_size", "4"};
+    const Words job = model + unsaved_sgd + tuning + Words{"--max_steps", "3", "--per_device_train_batch_size", "4"};
     const auto with = [&](const Words& layout) { return train(std::to_string(++runs), job + layout); };
     const Path baseline = with({});
     EXPECT_TRUE(same_run(with({}), baseline));
@@ -38,7 +38,7 @@ TEST_F(SftTest, LayoutNeverChangesTheResultEvenWithDropout) {
 TEST_F(SftTest, AShortLastStepLogsTheSameLossAndNorm) {
   std::string rows;
   for (int i = 0; i < 5; ++i) rows += "{\"text\": \"one and the same row.\"}\n";
-  const auto steps = logged(train("out", tiny("llama2") + sgd +
+  const auto steps = logged(train("out", tiny("llama2") + unsaved_sgd +
                                              Words{"--dataset_name", folder.write("rows.jsonl", rows),
                                                    "--learning_rate", "0", "--per_device_train_batch_size", "1",
                                                    "--gradient_accumulation_steps", "2", "--num_train_epochs", "1"}));
@@ -48,7 +48,7 @@ TEST_F(SftTest, AShortLastStepLogsTheSameLossAndNorm) {
 }
 
 TEST_F(SftTest, PackingChangesOnlyWhichRowsShareAStep) {
-  const Words job = tiny("mistral") + sgd + Words{"--max_steps", "2"};
+  const Words job = tiny("mistral") + unsaved_sgd + Words{"--max_steps", "2"};
   EXPECT_TRUE(same_run(train("packed", job + Words{"--packing", "--per_device_train_batch_size", "1"}),
                        train("plain", job + Words{"--per_device_train_batch_size", "5"}), 1e-5));
 }
@@ -64,7 +64,7 @@ TEST_F(SftTest, ANewAdapterStartsAsTheBaseAndLearns) {
 }
 
 TEST_F(SftTest, ALineOfMetricsAveragesItsStepsAndEvaluationHasItsOwn) {
-  const Words job = tiny("llama3") + sgd + Words{"--max_steps", "5", "--val_size", "1"};
+  const Words job = tiny("llama3") + unsaved_sgd + Words{"--max_steps", "5", "--val_size", "1"};
   const auto each = logged(train("each", job));
   const Path output =
       train("pairs", job + Words{"--logging_steps", "2", "--eval_steps", "3", "--eval_on_start", "--json"});
@@ -82,7 +82,7 @@ TEST_F(SftTest, ALineOfMetricsAveragesItsStepsAndEvaluationHasItsOwn) {
 }
 
 TEST_F(SftTest, TheResultIsInTheDtypeThatIsNamed) {
-  const Words job = tiny("qwen2") + sgd + Words{"--max_steps", "1"};
+  const Words job = tiny("qwen2") + unsaved_sgd + Words{"--max_steps", "1"};
   const double loss = logged(train("wide", job)).at(0)["loss"];
   const Path narrow = train("narrow", job + Words{"--dtype", "bfloat16"});
   EXPECT_EQ(logged(narrow).at(0)["loss"], loss) << "the checkpoint is in bf16 already";

@@ -77,6 +77,13 @@ TEST_F(Vocabularies, OfAReferenceGrowWithThePolicys) {
   EXPECT_LT(evaluate("dpo", out)["eval_loss"], std::log(2));
 }
 
+TEST_F(Vocabularies, ARewardAdapterKeepsOnlyTheEmbeddingsRows) {
+  const Path tuned = sft(model("llama2"), "sft", {"--chat_template_path", tagged, "--max_steps", "1"});
+  rows = folder.write("pairs.jsonl", R"({"instruction": "why", "chosen": "so", "rejected": "no"})");
+  EXPECT_EQ(trained_tokens(train("reward", tuned, "reward", {"--max_steps", "1"})),
+            Json({{"embed_tokens", trained_tokens(tuned)["embed_tokens"]}}));
+}
+
 TEST_F(Vocabularies, RowsThatWereNeverTrainedAreTrainedUnderAnAdapter) {
   const Path base = model("llama2");
   EXPECT_TRUE(trained_tokens(sft(base, "known", {"--max_steps", "1"})).is_null());

@@ -1,5 +1,7 @@
 // Every part of a chat reaches the tokens, or stops the job.
 
+#include <fmt/format.h>
+
 #include "data/preference_data.h"
 #include "data/prompts.h"
 #include "tiny_model.h"
@@ -90,8 +92,9 @@ TEST_F(Conversations, EveryFormOfAToolCallGivesTheSameTokens) {
           R"({"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "tide", "input": {"at": "Brest"}}]}, )"
           R"({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "noon"}]}]})",
           R"(, "tools": [{"name": "tide", "input_schema": {}}])"),
-      R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "function_call", "value": "{\"name\": \"tide\", \"arguments\": {\"at\": \"Brest\"}}"}, )"
-      R"({"from": "observation", "value": "noon"}], "tools": "[{\"name\": \"tide\"}]"})"};
+      std::string(
+          R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "function_call", "value": "{\"name\": \"tide\", \"arguments\": {\"at\": \"Brest\"}}"}, )"
+          R"({"from": "observation", "value": "noon"}], "tools": "[{\"name\": \"tide\"}]"})")};
   for (const std::string& row : rows)
     EXPECT_EQ(one(row), R"(tide;<turn>user:Q<end><turn>assistant:[tide{"at": "Brest"}<end>]<turn>tool:noon<end>)")
         << row;
@@ -147,6 +150,7 @@ TEST_F(Conversations, EachTurnIsTrainedWithItsThoughtInTheContextThatItHad) {
   set("assistant_only_loss", "true");
   set("max_length", "40");
   EXPECT_EQ(one(row), first) << "a branch without room goes, and the others stay";
+  EXPECT_THAT(load(row).notes, ::testing::Contains(HasSubstr("Left out the later turns of 1 row")));
   set("max_length", "1024");
   set("packing", "true");
   EXPECT_EQ(one(row), second + "|" + first);
@@ -179,7 +183,7 @@ TEST_F(Conversations, EveryMethodReadsTheSystemPrompt) {
   for (const char* prompt : {R"("Q")", R"([{"role": "user", "content": "Q"}])"}) {
     const Json row = {{"system", "S"}, {"prompt", Json::parse(prompt)}, {"chosen", "A"}, {"rejected", "B"}};
     const Row pair = make_preference_row(row, 1, PreferenceForm::pairs, formatter()).examples;
-    EXPECT_THAT(show(Dataset{.rows = Rows({pair})}), ElementsAre(start + "[A<end>]|" + start + "[B<end>]"));
+    EXPECT_THAT(show(Dataset{.rows = Rows({pair})}), ElementsAre(fmt::format("{0}[A<end>]|{0}[B<end>]", start)));
     EXPECT_EQ(formatter().tokenizer().decode(make_prompt(row, {}, formatter()).tokens, Specials::with), start);
   }
   EXPECT_THAT([&] { load(R"({"system": "S", "messages": [{"role": "system", "content": "Z"}]})"); },
@@ -208,7 +212,28 @@ TEST_F(Conversations, WhatIsNotTrainedIsRefusedOrNamed) {
   const Dataset good = load(row_of(answer, R"(, "label": false)") + row_of(answer, R"(, "label": true)") +
                             row_of(answer, R"(, "label": 0)"));
   EXPECT_EQ(good.rows.size(), 2);
-  EXPECT_THAT(good.notes, ElementsAre(HasSubstr("Left out 1 row (line 1) with \"label\" false")));
+  EXPECT_THAT(good.notes, ElementsAre(HasSubstr("Left out 1 row (line 1) with \"label\" false"),
+                                      HasSubstr("Training on 1 row (line 3) with \"label\" 0")));
+  EXPECT_THAT([&] { load(row_of(R"({"role": "assistant", "content": "A", "country": "US", "state": "TX"})")); },
+              refuses("--ignore_fields country state."));
+}
+
+TEST_F(Conversations, ResultsFollowTheOrderOfTheirCalls) {
+  const std::string calls = R"({"role": "assistant", "tool_calls": [{"id": "a", "name": "f", "arguments": {}}, )"
+                            R"({"id": "b", "name": "g", "arguments": {}}]}, )";
+  use(with_tools);
+  EXPECT_THAT(one(row_of(calls + R"({"role": "tool", "tool_call_id": "b", "content": "G"}, )"
+                                 R"({"role": "tool", "tool_call_id": "a", "content": "F"})")),
+              HasSubstr("f{}g{}<end>]<turn>tool:F<end><turn>tool:G<end>"));
+}
+
+TEST_F(Conversations, AQuotedTagEndsNoThought) {
+  for (const std::string& chat_template :
+       {keeps_last_thought, template_with("{{ m.content.split('</think>')[-1] }}")}) {
+    use(chat_template);
+    EXPECT_EQ(one(row_of(R"({"role": "assistant", "content": "Cut at `</think>` here"})")),
+              "<turn>user:Q<end><turn>assistant:[Cut at `</think>` here<end>]");
+  }
 }
 
 TEST_F(Conversations, OnlyTheAssistantCanEndATurn) {

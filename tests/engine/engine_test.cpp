@@ -18,7 +18,7 @@ Passes one_pass(const Layout& layout, const Kernels& kernels = cpu_kernels()) {
   return {1, [layout, &kernels](size_t) { return Pass{.kernels = kernels, .layout = layout}; }};
 }
 
-const std::vector<Example> examples = {random_example(1, 12, 1), random_example(2, 31, 9), random_example(3, 97, 80)};
+const std::vector<Example> three_rows = {random_example(1, 12, 1), random_example(2, 31, 9), random_example(3, 97, 80)};
 
 class EachFamily : public ::testing::TestWithParam<std::tuple<std::string, bool>> {
  protected:
@@ -36,7 +36,7 @@ INSTANTIATE_TEST_SUITE_P(Engine, EachFamily,
 /// The bytes that a micro-batch holds on the simulated device when it reaches its loss.
 int64_t bytes_at_the_loss(TinyPolicy& tiny) {
   const Layout layout =
-      lay_out({std::array{&examples[1]}}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
+      lay_out({std::array{&three_rows[1]}}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
   std::ignore = tiny.take_gradients();
   int64_t bytes = -sim::bytes_in_use();
   EXPECT_TRUE(
@@ -69,46 +69,46 @@ TEST_P(EachFamily, NoGraphHoldsAWeight) {
 
 TEST(Engine, RowsWithOneAndNineTargetsGiveOneGradientHoweverTheyAreCut) {
   TinyPolicy tiny("llama2");
-  const Tensor together = tiny.gradients({examples[0], examples[1]});
-  EXPECT_TRUE(close(tiny.gradients({examples[0], examples[1]}, {.micro_batch_tokens = 1}), together));
+  const Tensor together = tiny.gradients({three_rows[0], three_rows[1]});
+  EXPECT_TRUE(close(tiny.gradients({three_rows[0], three_rows[1]}, {.micro_batch_tokens = 1}), together));
   // Each target has the same weight, so the rows' own means count 1 to 9.
-  EXPECT_TRUE(close(0.1 * tiny.gradients({examples[0]}) + 0.9 * tiny.gradients({examples[1]}), together));
+  EXPECT_TRUE(close(0.1 * tiny.gradients({three_rows[0]}) + 0.9 * tiny.gradients({three_rows[1]}), together));
 }
 
 TEST(Engine, ChangingOnePackedRowLeavesTheOthersLogProbsAlone) {
   TinyPolicy tiny("qwen3");
   const auto log_probs_after = [&](const Example& first) {
-    const std::array<const Example*, 2> rows = {&first, &examples[1]};
+    const std::array<const Example*, 2> rows = {&first, &three_rows[1]};
     Tensor log_probs_N;
     EXPECT_TRUE(walk_forward(tiny.policy, one_pass(lay_out({rows}, std::array<size_t, 2>{0, 1}, std::nullopt)),
                              [&](size_t, const Activations& output) { log_probs_N = output[0].select(1, 0); }));
     return log_probs_N.slice(0, -9);
   };
-  EXPECT_TRUE(log_probs_after(examples[0]).equal(log_probs_after(examples[2])));
+  EXPECT_TRUE(log_probs_after(three_rows[0]).equal(log_probs_after(three_rows[2])));
 }
 
 TEST(Engine, RecomputesAsFewBlocksAsMemoryAllows) {
   TinyPolicy tiny("llama3");
-  const Tensor expected = tiny.gradients(examples);
+  const Tensor expected = tiny.gradients(three_rows);
   std::set<size_t> counts;
   size_t before = tiny.policy.model().blocks.size();
   for (int64_t free_bytes = 0; free_bytes < 1'000'000; free_bytes += 50'000) {
     const size_t recomputed = Engine(tiny.policy, {}, free_bytes).recomputed_blocks({.tokens = 137, .scored = 90});
     EXPECT_LE(recomputed, std::exchange(before, recomputed));
-    if (counts.insert(recomputed).second) EXPECT_TRUE(tiny.gradients(examples, {}, free_bytes).equal(expected));
+    if (counts.insert(recomputed).second) EXPECT_TRUE(tiny.gradients(three_rows, {}, free_bytes).equal(expected));
   }
   EXPECT_THAT(counts, ::testing::IsSupersetOf({0, 2, 4}));
 }
 
 TEST(Engine, AGradientThatIsNotFiniteChangesNoWeight) {
   TinyPolicy tiny("gpt2");
-  const Tensor expected = tiny.gradients(examples);
+  const Tensor expected = tiny.gradients(three_rows);
   const Objective broken{
       .loss = [](const Scores& scores, const StepCounts&) { return (scores[Score::log_prob] * NAN).sum(); }};
   Engine engine(tiny.policy, {}, 1 << 30);
-  engine.forward_backward({std::array{examples.data()}}, broken, RandomKey(0));
+  engine.forward_backward({std::array{three_rows.data()}}, broken, RandomKey(0));
   EXPECT_TRUE(std::isnan(engine.step(0.1, 1)));
-  EXPECT_TRUE(tiny.gradients(examples).equal(expected));
+  EXPECT_TRUE(tiny.gradients(three_rows).equal(expected));
 }
 
 TEST(Engine, OffloadedActivationsLeaveTheDevice) {
@@ -120,7 +120,7 @@ TEST(Engine, OffloadedActivationsLeaveTheDevice) {
       return scores[Score::log_prob].sum();
     }};
     std::ignore = tiny.take_gradients();
-    Engine(tiny.policy, options, 1 << 30).forward_backward({std::array{&examples[2]}}, probe, RandomKey(0));
+    Engine(tiny.policy, options, 1 << 30).forward_backward({std::array{&three_rows[2]}}, probe, RandomKey(0));
     return bytes;
   };
   const int64_t recomputed = bytes_at_the_head({.recompute = Recompute::always});
@@ -143,7 +143,7 @@ TEST(Engine, LossScalingKeepsSmallGradientsAndBacksOffFromLargeOnes) {
     Engine engine(tiny.policy, {}, 1 << 30);
     double norm = 0;
     do {
-      engine.forward_backward({std::array{&examples[1]}}, through_half(slope), RandomKey(0));
+      engine.forward_backward({std::array{&three_rows[1]}}, through_half(slope), RandomKey(0));
       norm = engine.step(0, 1);
     } while (!std::isfinite(norm) && engine.loss_scale().lower());
     return std::pair(norm / slope, engine.loss_scale().factor());

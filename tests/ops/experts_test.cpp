@@ -13,11 +13,11 @@ namespace {
 using testing::bound_weight;
 using testing::close;
 
-constexpr int64_t tokens = 41;
-constexpr int64_t width = 19;
+constexpr int64_t all_tokens = 41;
+constexpr int64_t stream_width = 19;
 constexpr int64_t wide = 23;
-constexpr int64_t count = 5;
-constexpr int64_t rank = 3;
+constexpr int64_t expert_count = 5;
+constexpr int64_t adapter_rank = 3;
 constexpr int64_t idle = 3;
 
 /// Rows of these lengths, whose dropout follows from their lengths alone.
@@ -34,10 +34,10 @@ struct Layer {
   explicit Layer(at::Device where = at::kCPU) : device(where) {
     const Weight down = bound_weight(lora_a);
     const Weight up = bound_weight(lora_b);
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < expert_count; ++i) {
       const auto adapted = [&](int64_t first) {
         return Linear{.weight = bound_weight(gates_and_ups[i].narrow(0, first, wide)),
-                      .adapter = Adapter{down, up, 0.7, dropout, Adapter::Slice{i, count, first, wide}}};
+                      .adapter = Adapter{down, up, 0.7, dropout, Adapter::Slice{i, expert_count, first, wide}}};
       };
       experts.push_back({adapted(0), adapted(wide), {.weight = bound_weight(downs[i])}});
     }
@@ -57,28 +57,30 @@ struct Layer {
 
   /// Every expert on every token.
   [[nodiscard]] Tensor formula(const Pass& pass, const Tensor& x_TD, const Tensor& logits_TE) const {
-    const Tensor second_T1 = std::get<0>(logits_TE.kthvalue(count - 1, 1, true));
+    const Tensor second_T1 = std::get<0>(logits_TE.kthvalue(expert_count - 1, 1, true));
     const Tensor shares_TE = logits_TE.masked_fill(logits_TE < second_T1, -1e9).softmax(1);
     const Tensor dropped_TD = x_TD * drop(pass, dropout, at::ones_like(x_TD));
-    const Tensor update = at::einsum("ore,eri->eoi", {lora_b.view({-1, rank, count}), lora_a.view({count, rank, -1})});
+    const Tensor update = at::einsum(
+        "ore,eri->eoi", {lora_b.view({-1, adapter_rank, expert_count}), lora_a.view({expert_count, adapter_rank, -1})});
     const auto halves = (x_TD.matmul(gates_and_ups.mT()) + 0.7 * dropped_TD.matmul(update.mT())).chunk(2, 2);
     return at::einsum("te,etf,edf->td", {shares_TE, at::silu(halves[0]) * halves[1], downs});
   }
 
   at::Device device;
   Dropout dropout = Dropout::at("experts", 0.3);
-  Tensor gates_and_ups = leaf({count, 2 * wide, width}, 1);
-  Tensor downs = leaf({count, width, wide}, 2);
-  Tensor lora_a = leaf({count * rank, width}, 3);
-  Tensor lora_b = leaf({2 * wide, rank* count}, 4);
-  Tensor x = leaf({tokens, width}, 5);
-  Tensor logits = leaf({tokens, count}, 6);
+  Tensor gates_and_ups = leaf({expert_count, 2 * wide, stream_width}, 1);
+  Tensor downs = leaf({expert_count, stream_width, wide}, 2);
+  Tensor lora_a = leaf({expert_count * adapter_rank, stream_width}, 3);
+  Tensor lora_b = leaf({2 * wide, adapter_rank* expert_count}, 4);
+  Tensor x = leaf({all_tokens, stream_width}, 5);
+  Tensor logits = leaf({all_tokens, expert_count}, 6);
   std::vector<Expert> experts;
 };
 
 TEST(Experts, ValuesAndGradientsAreThoseOfRunningEveryExpertOnEveryToken) {
   const Layer twin;
-  const Tensor expected = twin.formula({.kernels = plain_kernels(), .layout = rows_of({tokens})}, twin.x, twin.logits);
+  const Tensor expected =
+      twin.formula({.kernels = plain_kernels(), .layout = rows_of({all_tokens})}, twin.x, twin.logits);
   const Tensor grad = at::randn_like(expected);
   expected.backward(grad);
 
@@ -86,7 +88,7 @@ TEST(Experts, ValuesAndGradientsAreThoseOfRunningEveryExpertOnEveryToken) {
   for (const auto& [kernels, device] : {std::pair{&cpu_kernels(), host}, std::pair{&plain_kernels(), host},
                                         std::pair{&plain_kernels(), sim::device()}}) {
     const Layer layer(device);
-    const Pass pass{.kernels = *kernels, .layout = rows_of({tokens}, device)};
+    const Pass pass{.kernels = *kernels, .layout = rows_of({all_tokens}, device)};
     const Tensor actual = layer.mix(pass, layer.x, layer.logits);
     actual.backward(grad.to(device));
 
@@ -95,7 +97,7 @@ TEST(Experts, ValuesAndGradientsAreThoseOfRunningEveryExpertOnEveryToken) {
     EXPECT_TRUE(close(layer.logits.grad().cpu(), twin.logits.grad()));
     EXPECT_TRUE(close(layer.experts[0].up.adapter->down.gradient().cpu(), twin.lora_a.grad()));
     EXPECT_TRUE(close(layer.experts[0].up.adapter->up.gradient().cpu(), twin.lora_b.grad()));
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < expert_count; ++i) {
       const auto& [gate, up, down] = layer.experts[i];
       EXPECT_TRUE(close(at::cat({gate.weight.gradient(), up.weight.gradient()}).cpu(), twin.gates_and_ups.grad()[i]));
       EXPECT_TRUE(close(down.weight.gradient().cpu(), twin.downs.grad()[i]));
@@ -135,13 +137,13 @@ TEST(Experts, ASharedPrefixCountsInTheBalanceOfEachOfItsRows) {
       {0, 1, 2, 3}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, {11, 12, 13}, {0, 1, 2, 3, 14, 15}};
 
   at::manual_seed(0);
-  const Tensor twin = at::randn({2, 16, count}).requires_grad_();
+  const Tensor twin = at::randn({2, 16, expert_count}).requires_grad_();
   std::vector<Tensor> losses;
   for (const auto& row : rows) {
     const Tensor probabilities = twin.index_select(1, at::tensor(row)).flatten(0, 1).softmax(1);
-    const Tensor load =
-        at::one_hot(std::get<1>(probabilities.topk(2)), count).sum(at::IntArrayRef{0, 1}) / probabilities.size(0);
-    losses.push_back(count * load.dot(probabilities.mean(0)));
+    const Tensor load = at::one_hot(std::get<1>(probabilities.topk(2)), expert_count).sum(at::IntArrayRef{0, 1}) /
+                        probabilities.size(0);
+    losses.push_back(expert_count * load.dot(probabilities.mean(0)));
   }
   const Tensor expected = at::stack(losses);
   expected.sum().backward();
@@ -155,8 +157,8 @@ TEST(Experts, ASharedPrefixCountsInTheBalanceOfEachOfItsRows) {
 }
 
 TEST(Experts, JitterIsUniformAroundOne) {
-  const Pass pass{.kernels = plain_kernels(), .layout = rows_of({tokens}, sim::device())};
-  const Tensor noise = jitter(pass, Dropout::at("router", 0.2), at::ones({tokens, 500}, sim::device())).cpu();
+  const Pass pass{.kernels = plain_kernels(), .layout = rows_of({all_tokens}, sim::device())};
+  const Tensor noise = jitter(pass, Dropout::at("router", 0.2), at::ones({all_tokens, 500}, sim::device())).cpu();
   EXPECT_NEAR(noise.min().item<double>(), 0.8, 1e-3);
   EXPECT_NEAR(noise.max().item<double>(), 1.2, 1e-3);
   EXPECT_NEAR(noise.std().item<double>(), 0.2 / std::sqrt(3), 2e-3);

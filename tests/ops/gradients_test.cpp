@@ -12,7 +12,7 @@ namespace {
 using testing::bound_weight;
 using testing::close;
 
-constexpr int64_t tokens = 150;
+constexpr int64_t token_count = 150;
 
 Tensor leaf(at::IntArrayRef shape) { return at::randn(shape).requires_grad_(); }
 Tensor copy_of(const Tensor& x) { return x.detach().clone().requires_grad_(); }
@@ -21,10 +21,10 @@ class Gradients : public ::testing::TestWithParam<const Kernels*> {
  protected:
   Gradients() {
     at::manual_seed(0);
-    const std::vector<TokenId> ids(tokens, 1);
+    const std::vector<TokenId> ids(token_count, 1);
     LayoutBuilder builder;
     const size_t segment = builder.add({.tokens = ids, .dropout_key = RandomKey(1)});
-    for (int64_t i = 0; i < tokens; ++i) builder.score(segment, i, static_cast<TokenId>(i % 11));
+    for (int64_t i = 0; i < token_count; ++i) builder.score(segment, i, static_cast<TokenId>(i % 11));
     pass.layout = builder.build();
   }
 
@@ -50,9 +50,9 @@ TEST_P(Gradients, LinearWithAnAdapterAndDropout) {
     const Dropout dropout = Dropout::at("adapter", transposed ? 0 : 0.4);
     const Linear linear{bound_weight(weight), bound_weight(bias), transposed,
                         Adapter{bound_weight(down), bound_weight(up), 1.7, dropout}};
-    const Tensor x = leaf({tokens, 19});
+    const Tensor x = leaf({token_count, 19});
     const Tensor twin = copy_of(x);
-    const Tensor mask = drop(pass, dropout, at::ones({tokens, 19}));
+    const Tensor mask = drop(pass, dropout, at::ones({token_count, 19}));
 
     backward_both(project(pass, linear, x),
                   twin.mm(transposed ? weight : weight.t()) + bias + 1.7 * (twin * mask).mm(down.t()).mm(up.t()));
@@ -67,7 +67,7 @@ TEST_P(Gradients, LinearWithAnAdapterAndDropout) {
 TEST_P(Gradients, LayersThatReadOneInputWithAndWithoutAdaptersAndDropout) {
   // Of each layer's adapter; a negative one stands for none.
   for (const auto& rates : {std::array{-1.0, 0.0, 0.0}, {0.0, 0.4, -1.0}, {0.3, 0.0, 0.4}}) {
-    const Tensor x = leaf({tokens, 19});
+    const Tensor x = leaf({token_count, 19});
     const Tensor twin = copy_of(x);
     std::vector<Linear> linears;
     std::vector<Tensor> expected;
@@ -81,7 +81,7 @@ TEST_P(Gradients, LayersThatReadOneInputWithAndWithoutAdaptersAndDropout) {
       const Tensor down = leaf({3, 19});
       const Tensor up = leaf({weight.size(0), 3});
       linear.adapter = Adapter{train(down), train(up), 1.7, Dropout::at(std::to_string(linears.size()), rate)};
-      const Tensor mask = drop(pass, linear.adapter->dropout, at::ones({tokens, 19}));
+      const Tensor mask = drop(pass, linear.adapter->dropout, at::ones({token_count, 19}));
       expected.back() = expected.back() + 1.7 * (twin * mask).mm(down.t()).mm(up.t());
     }
 
@@ -93,7 +93,7 @@ TEST_P(Gradients, LayersThatReadOneInputWithAndWithoutAdaptersAndDropout) {
 
 TEST_P(Gradients, EmbeddingWithRepeatsAndAFixedRow) {
   const Tensor table = leaf({7, 5});
-  const Tensor ids = at::randint(7, {tokens}, at::kLong);
+  const Tensor ids = at::randint(7, {token_count}, at::kLong);
   const Embedding embedding{.table = bound_weight(table), .fixed_row = 2};
   backward_both(embed(pass, embedding, ids), at::embedding(table, ids, 2));
   EXPECT_TRUE(close(embedding.table.gradient(), table.grad()));
@@ -104,10 +104,10 @@ TEST_P(Gradients, LayerNormThenDropout) {
   const Tensor bias = leaf({19});
   const Norm norm{bound_weight(gain), bound_weight(bias), {1e-3, true}};
   const Dropout dropout = Dropout::at("residual", 0.5);
-  const Tensor x = leaf({tokens, 19});
+  const Tensor x = leaf({token_count, 19});
   const Tensor twin = copy_of(x);
   backward_both(drop(pass, dropout, normalize(pass, norm, x)),
-                at::layer_norm(twin, {19}, gain, bias, 1e-3) * drop(pass, dropout, at::ones({tokens, 19})));
+                at::layer_norm(twin, {19}, gain, bias, 1e-3) * drop(pass, dropout, at::ones({token_count, 19})));
   EXPECT_TRUE(close(x.grad(), twin.grad()));
   EXPECT_TRUE(close(norm.gain.gradient(), gain.grad()));
   EXPECT_TRUE(close(norm.bias.gradient(), bias.grad()));
@@ -115,18 +115,19 @@ TEST_P(Gradients, LayerNormThenDropout) {
 
 TEST_P(Gradients, AttentionWithDropout) {
   const AttentionSettings settings{.scale = 0.2, .dropout = Dropout::at("attention", 0.3)};
-  const Tensor qkv = leaf({3, tokens, 1, tokens});
+  const Tensor qkv = leaf({3, token_count, 1, token_count});
   const Tensor twin = copy_of(qkv);
   // With equal scores and the identity for values, the output is the mask over the number of keys seen.
-  const Tensor zeros = at::zeros({tokens, 1, tokens});
-  const Tensor mask = attend(pass, settings, 0, zeros, zeros, at::eye(tokens).unsqueeze(1)).squeeze(1) *
-                      at::arange(1, tokens + 1).unsqueeze(1);
-  const Tensor scores = twin[0].squeeze(1).mm(twin[1].squeeze(1).t()) * 0.2 + at::full({tokens, tokens}, -1e9).triu(1);
+  const Tensor zeros = at::zeros({token_count, 1, token_count});
+  const Tensor mask = attend(pass, settings, 0, zeros, zeros, at::eye(token_count).unsqueeze(1)).squeeze(1) *
+                      at::arange(1, token_count + 1).unsqueeze(1);
+  const Tensor scores =
+      twin[0].squeeze(1).mm(twin[1].squeeze(1).t()) * 0.2 + at::full({token_count, token_count}, -1e9).triu(1);
 
   backward_both(attend(pass, settings, 0, qkv[0], qkv[1], qkv[2]).squeeze(1),
                 (scores.softmax(1) * mask).mm(twin[2].squeeze(1)));
   EXPECT_TRUE(close(qkv.grad(), twin.grad()));
-  EXPECT_NEAR(mask.sum().item<double>() / (tokens * (tokens + 1) / 2.0), 1, 0.03);
+  EXPECT_NEAR(mask.sum().item<double>() / (token_count * (token_count + 1) / 2.0), 1, 0.03);
   EXPECT_NEAR(mask.max().item<double>(), 1 / 0.7, 1e-4);
 }
 
@@ -134,9 +135,9 @@ TEST_P(Gradients, TiledLogProbsWithTheGradientKnownBeforeOrAfter) {
   for (const bool known_before : {false, true}) {
     const Tensor weight = leaf({11, 19});
     const Linear head{.weight = bound_weight(weight)};
-    const Tensor hidden = leaf({tokens, 19});
+    const Tensor hidden = leaf({token_count, 19});
     const Tensor twin = copy_of(hidden);
-    const Tensor grad = at::randn({tokens});
+    const Tensor grad = at::randn({token_count});
     pass.known_gradient_N = known_before ? grad : Tensor();
 
     const TokenScores scores = score_targets(pass, head, hidden, /*tile=*/1);
@@ -158,7 +159,7 @@ TEST_P(Gradients, TiledLogProbsWithTheGradientKnownBeforeOrAfter) {
 TEST_P(Gradients, AFrozenHeadNeedsItsWeightOnlyInTheForwardPass) {
   const Tensor weight = at::randn({11, 19});
   const Linear head{.weight = Weight({.name = "head", .shape = {11, 19}})};
-  const Tensor hidden = leaf({tokens, 19});
+  const Tensor hidden = leaf({token_count, 19});
   const Tensor twin = copy_of(hidden);
   head.weight.bind(weight, {});
   const Tensor log_probs = score_targets(pass, head, hidden, /*tile=*/1).log_probs_N;

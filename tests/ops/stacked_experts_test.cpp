@@ -12,11 +12,11 @@
 namespace burnish {
 namespace {
 
-constexpr int64_t tokens = 300;
-constexpr int64_t width = 72;
-constexpr int64_t wide = 40;
+constexpr int64_t routed_tokens = 300;
+constexpr int64_t outer_width = 72;
+constexpr int64_t inner_width = 40;
 /// More than one launch copies.
-constexpr int64_t count = 67;
+constexpr int64_t stack_size = 67;
 
 struct Adapters {
   const char* name;
@@ -37,33 +37,34 @@ class StackedExperts : public ::testing::TestWithParam<std::tuple<std::string, A
   [[nodiscard]] std::optional<Adapter> fused_adapter(int64_t inputs, int64_t outputs) const {
     const auto& [name, rank, dropout] = std::get<1>(GetParam());
     if (rank == 0) return std::nullopt;
-    return Adapter{weight({count * rank, inputs}, true), weight({outputs, rank * count}, true), 0.7,
+    return Adapter{weight({stack_size * rank, inputs}, true), weight({outputs, rank * stack_size}, true), 0.7,
                    Dropout::at(std::to_string(inputs), dropout)};
   }
 
   /// The output, and then all gradients. Nobody chooses the first expert or the last.
   [[nodiscard]] std::vector<Tensor> results_of(const Kernels& kernels) const {
     at::manual_seed(0);
-    const std::array adapters = {fused_adapter(width, 2 * wide), fused_adapter(wide, width)};
+    const std::array adapters = {fused_adapter(outer_width, 2 * inner_width), fused_adapter(inner_width, outer_width)};
     std::vector<Expert> experts;
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < stack_size; ++i) {
       const auto linear = [&](std::optional<Adapter> adapter, int64_t inputs, int64_t first, int64_t outputs) {
-        if (adapter) adapter->slice = {i, count, first, outputs};
+        if (adapter) adapter->slice = {i, stack_size, first, outputs};
         return Linear{.weight = weight({outputs, inputs}, false), .adapter = adapter};
       };
-      experts.push_back({linear(adapters[0], width, 0, wide), linear(adapters[0], width, wide, wide),
-                         linear(adapters[1], wide, 0, width)});
+      experts.push_back({linear(adapters[0], outer_width, 0, inner_width),
+                         linear(adapters[0], outer_width, inner_width, inner_width),
+                         linear(adapters[1], inner_width, 0, outer_width)});
     }
     EXPECT_TRUE(can_stack(experts));
 
     LayoutBuilder builder;
-    builder.add({.tokens = std::vector<TokenId>(tokens, 1), .dropout_key = RandomKey(1)});
+    builder.add({.tokens = std::vector<TokenId>(routed_tokens, 1), .dropout_key = RandomKey(1)});
     const Pass pass{.kernels = kernels, .layout = builder.build(device), .dtype = dtype};
-    const Tensor x_TD = random({tokens, width}).requires_grad_();
-    const Tensor shares_TC = random({tokens, 3}).requires_grad_();
-    const Tensor chosen_TC = std::get<1>(at::rand({tokens, count - 2}).topk(3)).add(1).to(device);
+    const Tensor x_TD = random({routed_tokens, outer_width}).requires_grad_();
+    const Tensor shares_TC = random({routed_tokens, 3}).requires_grad_();
+    const Tensor chosen_TC = std::get<1>(at::rand({routed_tokens, stack_size - 2}).topk(3)).add(1).to(device);
     std::vector<Tensor> results = {mix_experts(pass, experts, x_TD, chosen_TC, shares_TC)};
-    results[0].backward(random({tokens, width}));
+    results[0].backward(random({routed_tokens, outer_width}));
     results.insert(results.end(), {x_TD.grad(), shares_TC.grad()});
     for (const std::optional<Adapter>& adapter : adapters) {
       if (adapter) results.insert(results.end(), {adapter->down.gradient(), adapter->up.gradient()});

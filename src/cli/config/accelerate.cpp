@@ -8,7 +8,7 @@
 namespace burnish {
 namespace {
 
-void read_precision(Keys& keys, Translation& translation) {
+void read_mixed_precision(Keys& keys, Translation& translation) {
   const auto older = keys.take("fp16");
   if (const auto key = keys.take("mixed_precision")) {
     const std::string type = choice_of(*key, {"no", "bf16", "fp16"});
@@ -73,7 +73,7 @@ void read_accelerate(Keys keys, const Setting& source, Translation& translation)
   if (type != "NO") read_ranks(keys, translation);
   if (const auto ids = keys.take("gpu_ids"))
     translation.set(*ids, "gpu_ids", fmt::to_string(fmt::join(ids->values, ",")));
-  read_precision(keys, translation);
+  read_mixed_precision(keys, translation);
   if (type == "FSDP") read_fsdp(keys.take_section("fsdp_config"), {.place = type_key->place}, translation);
   if (type == "DEEPSPEED") read_deepspeed_section(keys.take_section("deepspeed_config"), translation);
   read_parallelism_section(keys.take_section("parallelism_config"));

@@ -14,8 +14,6 @@
 namespace burnish::factory {
 namespace {
 
-using Names = std::vector<std::string>;
-
 const CommandEntry& command_named(const std::string& name) {
   return *std::ranges::find(commands(), name, &CommandEntry::name);
 }

@@ -11,8 +11,6 @@
 
 namespace burnish::factory {
 
-using Names = std::vector<std::string>;
-
 namespace {
 
 /// LLaMA-Factory trains on the tokens that it finds there, whatever `dataset` names.

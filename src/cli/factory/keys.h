@@ -9,6 +9,8 @@
 
 namespace burnish::factory {
 
+using Names = std::vector<std::string>;
+
 /// The keys of a LLaMA-Factory job that are no options of Burnish, or that mean something else there.
 class Keys {
  public:

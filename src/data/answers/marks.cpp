@@ -5,6 +5,7 @@
 #include <cctype>
 #include <string>
 
+#include "core/strings.h"
 #include "data/answers/value.h"
 #include "text/tokenizer/regex.h"
 
@@ -13,9 +14,6 @@ namespace {
 
 using Kind = Token::Kind;
 using tokenizer::Regex;
-
-constexpr size_t nowhere = std::string_view::npos;
-constexpr std::string_view white_space = " \t\r\n";
 
 struct Mark {
   size_t begin;
@@ -29,7 +27,7 @@ std::vector<ByteSpan> matches_of(const Regex& regex, std::string_view text) {
   return matches;
 }
 
-bool is_blank(std::string_view text) { return text.find_first_not_of(white_space) == nowhere; }
+bool is_blank(std::string_view text) { return text.find_first_not_of(white_space) == npos; }
 
 std::vector<Token> in_one_line(std::string_view text) {
   std::vector<Token> tokens = tokens_of(text);
@@ -44,7 +42,7 @@ size_t braced_length(std::string_view text) {
     depth += text[i] == '{' ? 1 : text[i] == '}' ? -1 : 0;
     if (depth == 0) return i;
   }
-  return nowhere;
+  return npos;
 }
 
 struct Box {
@@ -61,7 +59,7 @@ Box box_at(std::string_view text, ByteSpan command, size_t limit) {
     return {command.begin, command.end + content.size(), content};
   }
   const size_t length = braced_length(rest.substr(1));
-  if (length == nowhere) return {command.begin, limit, ""};
+  if (length == npos) return {command.begin, limit, ""};
   return {command.begin, command.end + length + 2, rest.substr(1, length)};
 }
 
@@ -71,8 +69,7 @@ bool joins_marks(std::string_view between) {
   const auto is_filler = [](const Token& token) { return token.kind == Kind::letter || token.is(", ; = or and"); };
   if (std::ranges::all_of(tokens, is_filler)) return true;
   return std::ranges::any_of(tokens, [](const Token& token) { return token.is("or"); }) &&
-         std::ranges::none_of(tokens, [](const Token& token) { return token.is("."); }) &&
-         between.find('\n') == nowhere;
+         std::ranges::none_of(tokens, [](const Token& token) { return token.is("."); }) && between.find('\n') == npos;
 }
 
 /// Whether a box after this text is inside a formula, as in -\boxed{7} and \frac{1}{\boxed{7}}.
@@ -107,11 +104,11 @@ std::optional<Mark> last_element(std::string_view text) {
   constexpr std::string_view opening = "<answer>";
   constexpr std::string_view closing = "</answer>";
   const size_t begin = text.rfind(opening);
-  if (begin == nowhere) return std::nullopt;
+  if (begin == npos) return std::nullopt;
   // A stop token may have taken the place of the closing tag.
   const size_t end = std::min(text.find(closing, begin), text.size());
   const std::string_view content = text.substr(begin + opening.size(), end - begin - opening.size());
-  if (const size_t earlier = text.rfind(closing, begin); earlier != nowhere) {
+  if (const size_t earlier = text.rfind(closing, begin); earlier != npos) {
     const std::string_view between = text.substr(0, begin).substr(earlier + closing.size());
     if (joins_marks(between) && !text.substr(0, earlier).ends_with(std::string(opening).append(content)))
       return Mark{begin, end};

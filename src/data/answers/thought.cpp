@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/strings.h"
+
 namespace burnish::answers {
 namespace {
 
 constexpr std::string_view opening = "<think>";
 constexpr std::string_view closing = "</think>";
-constexpr size_t nowhere = std::string_view::npos;
 
 bool opens_thought(std::span<const TokenId> prompt, const Tokenizer& tokenizer) {
   // Enough for the tag and the line breaks after it, at one byte a token.
@@ -48,12 +49,10 @@ std::string with_thought_tags(std::string text, std::span<const TokenId> prompt,
 }
 
 std::string_view after_thoughts(std::string_view text) {
-  if (const size_t end = text.rfind(closing); end != nowhere) text.remove_prefix(end + closing.size());
-  return text.find(opening) == nowhere ? text : "";
+  if (const size_t end = text.rfind(closing); end != npos) text.remove_prefix(end + closing.size());
+  return text.find(opening) == npos ? text : "";
 }
 
-bool has_one_leading_thought(std::string_view text) {
-  return text.rfind(opening) == 0 && text.find(closing) != nowhere;
-}
+bool has_one_leading_thought(std::string_view text) { return text.rfind(opening) == 0 && text.find(closing) != npos; }
 
 }  // namespace burnish::answers

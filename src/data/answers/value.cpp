@@ -9,26 +9,26 @@
 namespace burnish::answers {
 namespace {
 
-using Kind = Value::Kind;
-
 constexpr std::string_view inequalities = R"(< > \le \ge)";
 constexpr std::string_view percent = "% ";
 
 Value scalar_value(const Scalar& scalar) { return {.scalar = scalar}; }
-bool is_constant(const Value& value) { return value.kind == Kind::scalar && value.scalar.is_constant(); }
+bool is_constant(const Value& value) { return value.kind == Value::Kind::scalar && value.scalar.is_constant(); }
 
 /// One alone stands for itself. Values of different variables, as in "y = 2, x = 1", are a tuple in their order.
 Value collection(std::vector<Value> items, std::string form) {
   if (items.size() == 1) return std::move(items[0]);
-  const auto is_assignment = [](const Value& item) { return item.kind == Kind::scalar && !item.variable.empty(); };
+  const auto is_assignment = [](const Value& item) {
+    return item.kind == Value::Kind::scalar && !item.variable.empty();
+  };
   if (!items.empty() && form == "," && std::ranges::all_of(items, is_assignment)) {
     std::ranges::sort(items, {}, &Value::variable);
     // The roots x_1 and x_2 are those of one variable.
     const auto stem = [](const Value& item) { return item.variable.substr(0, item.variable.find('_')); };
     if (std::ranges::adjacent_find(items, {}, stem) == items.end())
-      return {.kind = Kind::sequence, .form = "()", .items = std::move(items)};
+      return {.kind = Value::Kind::sequence, .form = "()", .items = std::move(items)};
   }
-  return {.kind = Kind::collection, .form = std::move(form), .items = std::move(items)};
+  return {.kind = Value::Kind::collection, .form = std::move(form), .items = std::move(items)};
 }
 
 class ValueReader {
@@ -69,7 +69,9 @@ class ValueReader {
       has_or = has_or || in_.sees("or");
       goes_on = in_.accept("or and") || goes_on;
     }
-    const auto is_range = [](const Value& item) { return item.kind == Kind::sequence && !item.variable.empty(); };
+    const auto is_range = [](const Value& item) {
+      return item.kind == Value::Kind::sequence && !item.variable.empty();
+    };
     const bool is_union = has_or && std::ranges::all_of(items, is_range);
     return collection(std::move(items), is_union ? "\\cup" : ",");
   }
@@ -77,7 +79,7 @@ class ValueReader {
   Value statement() {
     if (const std::optional<std::string> name = assigned_name()) {
       Value value = equalities(side().value);
-      if (value.kind == Kind::relation) throw Unreadable();
+      if (value.kind == Value::Kind::relation) throw Unreadable();
       name_all(value, *name);
       return value;
     }
@@ -90,7 +92,7 @@ class ValueReader {
 
   static void name_all(Value& value, const std::string& name) {
     value.variable = name;
-    if (value.kind != Kind::collection) return;
+    if (value.kind != Value::Kind::collection) return;
     for (Value& item : value.items) item.variable = name;
   }
 
@@ -116,7 +118,7 @@ class ValueReader {
   Value equalities(Value left) {
     while (in_.accept("=")) {
       auto [right, name, is_tuple] = side();
-      if (left.kind != Kind::scalar || right.kind != Kind::scalar) throw Unreadable();
+      if (left.kind != Value::Kind::scalar || right.kind != Value::Kind::scalar) throw Unreadable();
       if (same_value(left, right)) {
         left = std::move(right);
       } else if (is_constant(left) && !name.empty()) {
@@ -124,7 +126,7 @@ class ValueReader {
       } else if (is_constant(left) && is_constant(right)) {
         throw Unreadable();
       } else {
-        return {.kind = Kind::relation, .form = "=", .scalar = left.scalar - right.scalar};
+        return {.kind = Value::Kind::relation, .form = "=", .scalar = left.scalar - right.scalar};
       }
     }
     // A rounded value after the exact one adds nothing.
@@ -146,7 +148,8 @@ class ValueReader {
       is_strict.push_back(in_.expect(falls ? R"(> \ge)" : R"(< \le)").size() == 1);
       sides.push_back(side());
     }
-    if (std::ranges::any_of(sides, [](const Side& one) { return one.value.kind != Kind::scalar; })) throw Unreadable();
+    if (std::ranges::any_of(sides, [](const Side& one) { return one.value.kind != Value::Kind::scalar; }))
+      throw Unreadable();
     if (falls) {
       std::ranges::reverse(sides);
       std::reverse(is_strict.begin(), is_strict.end());
@@ -159,12 +162,12 @@ class ValueReader {
       sides.push_back({scalar_value(infinity)});
       is_strict.push_back(true);
     } else if (sides.size() == 2) {
-      return {.kind = Kind::relation,
+      return {.kind = Value::Kind::relation,
               .form = is_strict[0] ? "<" : "\\le",
               .scalar = sides[0].value.scalar - sides[1].value.scalar};
     }
     if (sides.size() != 3 || sides[1].name.empty()) throw Unreadable();
-    return {.kind = Kind::sequence,
+    return {.kind = Value::Kind::sequence,
             .form = {is_strict[0] ? '(' : '[', is_strict[1] ? ')' : ']'},
             .items = {sides[0].value, sides[2].value},
             .variable = sides[1].name};
@@ -201,7 +204,7 @@ class ValueReader {
       return set;
     }
     if (!sees_tuple()) return quantity();
-    Value tuple{.kind = Kind::sequence, .form = in_.expect(R"(( [ \langle)")};
+    Value tuple{.kind = Value::Kind::sequence, .form = in_.expect(R"(( [ \langle)")};
     do {
       tuple.items.push_back(term());
     } while (in_.accept(","));
@@ -228,9 +231,9 @@ class ValueReader {
       in_.expect("}");
     };
     environment();
-    Value rows{.kind = Kind::sequence, .form = "()"};
+    Value rows{.kind = Value::Kind::sequence, .form = "()"};
     do {
-      Value row{.kind = Kind::sequence, .form = "&"};
+      Value row{.kind = Value::Kind::sequence, .form = "&"};
       do {
         row.items.push_back(scalar_value(in_.sum()));
       } while (in_.accept("&"));
@@ -266,16 +269,16 @@ bool differ(const std::string& a, const std::string& b) { return !a.empty() && !
 
 /// What "y = 2x" or an unsolved relation compares with zero.
 std::optional<Scalar> difference_of(const Value& value) {
-  if (value.kind == Kind::relation) return value.scalar;
+  if (value.kind == Value::Kind::relation) return value.scalar;
   // An equation is no answer where the solution has solved it.
-  if (value.kind != Kind::scalar || value.variable.empty() || value.scalar.is_constant()) return std::nullopt;
+  if (value.kind != Value::Kind::scalar || value.variable.empty() || value.scalar.is_constant()) return std::nullopt;
   return Scalar::symbol(value.variable) - value.scalar;
 }
 
 bool same_relation(const Value& given, const Value& wanted) {
   const auto a = difference_of(given);
   const auto b = difference_of(wanted);
-  const auto sign_of = [](const Value& value) { return value.kind == Kind::relation ? value.form : "="; };
+  const auto sign_of = [](const Value& value) { return value.kind == Value::Kind::relation ? value.form : "="; };
   if (!a || !b || sign_of(given) != sign_of(wanted)) return false;
   const Scalar ratio = *a / *b;
   return ratio.is_positive() || (sign_of(given) == "=" && (-ratio).is_positive());
@@ -318,9 +321,9 @@ std::optional<Value> value_of(Tokens tokens) {
 bool same_value(const Value& given, const Value& wanted) {
   if (same_relation(given, wanted)) return true;
   if (given.kind != wanted.kind || given.form != wanted.form || differ(given.variable, wanted.variable)) return false;
-  if (given.kind == Kind::scalar) return same_scalar(given, wanted);
-  if (given.kind == Kind::sequence) return std::ranges::equal(given.items, wanted.items, same_value);
-  return given.kind == Kind::collection && same_in_any_order(given.items, wanted.items);
+  if (given.kind == Value::Kind::scalar) return same_scalar(given, wanted);
+  if (given.kind == Value::Kind::sequence) return std::ranges::equal(given.items, wanted.items, same_value);
+  return given.kind == Value::Kind::collection && same_in_any_order(given.items, wanted.items);
 }
 
 }  // namespace burnish::answers

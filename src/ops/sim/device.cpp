@@ -15,7 +15,7 @@
 namespace burnish::sim {
 namespace {
 
-constexpr c10::DispatchKey key = c10::DispatchKey::PrivateUse1;
+constexpr c10::DispatchKey own_key = c10::DispatchKey::PrivateUse1;
 
 /// One device with one stream, whose work is done by the time each call returns.
 struct Guard final : c10::impl::NoOpDeviceGuardImpl<c10::kPrivateUse1> {
@@ -41,12 +41,13 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 
 Tensor empty(at::IntArrayRef shape, std::optional<DType> dtype, std::optional<at::Layout>, std::optional<at::Device>,
              std::optional<bool> /*pinned*/, std::optional<at::MemoryFormat> format) {
-  return at::detail::empty_generic(shape, allocator(), c10::DispatchKeySet(key), c10::dtype_or_default(dtype), format);
+  return at::detail::empty_generic(shape, allocator(), c10::DispatchKeySet(own_key), c10::dtype_or_default(dtype),
+                                   format);
 }
 
 Tensor empty_strided(at::IntArrayRef shape, at::IntArrayRef strides, std::optional<DType> dtype,
                      std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool> /*pinned*/) {
-  return at::detail::empty_strided_generic(shape, strides, allocator(), c10::DispatchKeySet(key),
+  return at::detail::empty_strided_generic(shape, strides, allocator(), c10::DispatchKeySet(own_key),
                                            c10::dtype_or_default(dtype));
 }
 
@@ -59,7 +60,7 @@ void register_kernels(torch::Library& library) {
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const auto op = dispatcher.findSchema(name);
-    if (!op || !name.name.starts_with("aten::") || op->hasKernelForDispatchKey(key)) continue;
+    if (!op || !name.name.starts_with("aten::") || op->hasKernelForDispatchKey(own_key)) continue;
     // These have one kernel for all devices, which knows only the built-in ones.
     const bool built_in_only =
         name.name == "aten::copy_" || name.name == "aten::convolution" || name.name == "aten::convolution_backward";
@@ -75,7 +76,7 @@ void register_device() {
   c10::SetAllocator(label.type(), allocator());
   static const c10::impl::DeviceGuardImplRegistrar guard(label.type(), new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
-  static auto* const library = new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__);
+  static auto* const library = new torch::Library(torch::Library::IMPL, "aten", own_key, __FILE__, __LINE__);
   register_kernels(*library);
 }
 

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "core/strings.h"
+
 namespace burnish::chat {
 namespace {
 
 constexpr size_t longest_tag = 64;
-constexpr std::string_view white_space = " \t\r\n";
 
 }  // namespace
 

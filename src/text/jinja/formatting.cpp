@@ -16,8 +16,6 @@
 namespace burnish::jinja {
 namespace {
 
-constexpr size_t not_found = std::string_view::npos;
-
 /// How to lay out one value.
 struct Layout {
   std::string_view fill = " ";
@@ -33,7 +31,7 @@ struct Layout {
 
 /// Takes the first character off `text` if it is one of `letters`, and returns it; otherwise 0.
 char take(std::string_view& text, std::string_view letters) {
-  if (text.empty() || letters.find(text[0]) == not_found) return 0;
+  if (text.empty() || letters.find(text[0]) == npos) return 0;
   const char letter = text[0];
   text.remove_prefix(1);
   return letter;
@@ -51,7 +49,7 @@ size_t take_number(std::string_view& text) {
 /// The digits of a number, without its sign.
 std::string magnitude(Value number, const Layout& layout) {
   const size_t precision = layout.precision.value_or(6);
-  if (std::string_view("dxXob").find(layout.type) != not_found) {
+  if (std::string_view("dxXob").find(layout.type) != npos) {
     const auto bits = static_cast<uint64_t>(number.integer());
     return fmt::format(fmt::runtime(fmt::format("{{:{}}}", layout.type)), number.integer() < 0 ? 0 - bits : bits);
   }
@@ -176,7 +174,7 @@ Value format_percent(Heap& heap, Value pattern, Value arguments) {
       continue;
     }
     Value value;
-    if (const size_t close = rest.starts_with('(') ? rest.find(')') : not_found; close != not_found) {
+    if (const size_t close = rest.starts_with('(') ? rest.find(')') : npos; close != npos) {
       value = get_item(heap, arguments, heap.borrow(rest.substr(1, close - 1)));
       value.require_defined();
       rest.remove_prefix(close + 1);
@@ -209,7 +207,7 @@ Value format_braces(const Call& call) {
       continue;
     }
     const size_t close = rest.find('}');
-    if (close == 0 || close == not_found) fail("the format has a brace without its partner");
+    if (close == 0 || close == npos) fail("the format has a brace without its partner");
     std::string_view field = rest.substr(1, close - 1);
     rest.remove_prefix(close + 1);
 

@@ -73,7 +73,7 @@ Value strftime_now(const Call& call) {
   return call.heap.borrow({buffer.data(), std::strftime(buffer.data(), buffer.size(), format.c_str(), &local)});
 }
 
-Value unsupported(const Call& call) { refuse_unknown("function", call.name); }
+Value unsupported_function(const Call& call) { refuse_unknown("function", call.name); }
 
 constexpr auto globals = std::to_array<NamedBuiltin>({
     {"dict", dict},
@@ -82,8 +82,8 @@ constexpr auto globals = std::to_array<NamedBuiltin>({
     {"raise_exception", raise_exception},
     {"range", range},
     {"strftime_now", strftime_now},
-    {"cycler", unsupported},
-    {"lipsum", unsupported},
+    {"cycler", unsupported_function},
+    {"lipsum", unsupported_function},
 });
 
 }  // namespace

@@ -17,7 +17,6 @@ namespace {
 
 using Type = Token::Type;
 
-constexpr size_t not_found = std::string_view::npos;
 constexpr std::string_view decimal_digits = "0123456789";
 
 std::string normalize_line_ends(std::string_view source) {
@@ -48,7 +47,7 @@ class Lexer {
 
  private:
   [[nodiscard]] bool is_one_of(size_t at, std::string_view letters) const {
-    return at < text_.size() && letters.find(text_[at]) != not_found;
+    return at < text_.size() && letters.find(text_[at]) != npos;
   }
 
   [[nodiscard]] std::string_view rest() const { return text_.substr(at_); }
@@ -71,7 +70,7 @@ class Lexer {
   /// Where the next tag opens, or the end.
   [[nodiscard]] size_t find_tag(size_t from) const {
     size_t at = text_.find('{', from);
-    while (at != not_found && !is_one_of(at + 1, "{%#")) at = text_.find('{', at + 1);
+    while (at != npos && !is_one_of(at + 1, "{%#")) at = text_.find('{', at + 1);
     return std::min(at, text_.size());
   }
 
@@ -81,9 +80,9 @@ class Lexer {
   /// If the tag at `tag` is `{% word %}`, where its closer begins.
   [[nodiscard]] size_t match_bare_block(size_t tag, std::string_view word) const {
     const size_t start = unicode::skip_space(text_, inside_of(tag));
-    if (text_[tag + 1] != '%' || !text_.substr(start).starts_with(word)) return not_found;
+    if (text_[tag + 1] != '%' || !text_.substr(start).starts_with(word)) return npos;
     const size_t closer = unicode::skip_space(text_, start + word.size());
-    return text_.substr(closer + (is_one_of(closer, "-+") ? 1 : 0)).starts_with("%}") ? closer : not_found;
+    return text_.substr(closer + (is_one_of(closer, "-+") ? 1 : 0)).starts_with("%}") ? closer : npos;
   }
 
   /// Emits the text before the tag at `tag`, less the white space that the tag strips.
@@ -114,7 +113,7 @@ class Lexer {
   }
 
   void read_tag() {
-    if (const size_t closer = match_bare_block(at_, "raw"); closer != not_found) return read_raw(closer);
+    if (const size_t closer = match_bare_block(at_, "raw"); closer != npos) return read_raw(closer);
     const char opener = text_[at_ + 1];
     move_to(inside_of(at_));
     if (opener == '#') return skip_comment();
@@ -139,7 +138,7 @@ class Lexer {
     move_to(closer);
     take_closer("%}", false);
     size_t tag = find_tag(at_);
-    while (tag < text_.size() && match_bare_block(tag, "endraw") == not_found) tag = find_tag(tag + 1);
+    while (tag < text_.size() && match_bare_block(tag, "endraw") == npos) tag = find_tag(tag + 1);
     if (tag == text_.size()) fail_syntax(R"("raw" is never closed by "endraw")");
     read_data(tag);
     move_to(match_bare_block(tag, "endraw"));
@@ -148,7 +147,7 @@ class Lexer {
 
   void skip_comment() {
     const size_t end = text_.find("#}", at_);
-    if (end == not_found) fail_syntax("the comment is never closed");
+    if (end == npos) fail_syntax("the comment is never closed");
     move_to(end > at_ && is_one_of(end - 1, "-+") ? end - 1 : end);
     take_closer("#}", true);
   }
@@ -171,7 +170,7 @@ class Lexer {
       if (take(pair)) return emit(Type::symbol, pair);
     }
     const std::string_view symbol = rest().substr(0, unicode::offset_of(rest(), 1));
-    if (const size_t bracket = std::string_view("([{").find(symbol); bracket != not_found) {
+    if (const size_t bracket = std::string_view("([{").find(symbol); bracket != npos) {
       open_brackets_ += ")]}"[bracket];
     } else if (open_brackets_.ends_with(symbol)) {
       open_brackets_.pop_back();
@@ -221,7 +220,7 @@ class Lexer {
   size_t decode_escape(size_t at, std::string& decoded) const {
     const char letter = text_[at];
     if (letter == 'N') refuse("the escape \\N");
-    if (const size_t simple = std::string_view("\\'\"abfnrtv").find(letter); simple != not_found) {
+    if (const size_t simple = std::string_view("\\'\"abfnrtv").find(letter); simple != npos) {
       decoded += "\\'\"\a\b\f\n\r\t\v"[simple];
     } else if (is_one_of(at, "01234567xuU")) {
       const bool is_octal = is_one_of(at, decimal_digits);

@@ -211,7 +211,7 @@ Value unique_filter(const Call& call) {
   return call.heap.view(values_of(call.heap, kept).sequence().items, Form::generator);
 }
 
-constexpr auto filters = std::to_array<NamedBuiltin>({
+constexpr auto sequence_filters = std::to_array<NamedBuiltin>({
     {"batch", batch_filter},
     {"count", length_filter},
     {"dictsort", dictsort_filter},
@@ -237,6 +237,6 @@ constexpr auto filters = std::to_array<NamedBuiltin>({
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_in(filters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_in(sequence_filters, name); }
 
 }  // namespace burnish::jinja

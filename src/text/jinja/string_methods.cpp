@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "core/strings.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/containers.h"
 #include "text/jinja/formatting.h"
@@ -12,8 +13,6 @@
 
 namespace burnish::jinja {
 namespace {
-
-constexpr size_t not_found = std::string_view::npos;
 
 /// The arguments of a search: what is sought, and the part of the string that `start` and `end` leave.
 struct Search {
@@ -45,8 +44,8 @@ Value find(const Call& call) {
   const auto [sought, within] = bind_search(call);
   const size_t at =
       From == Ends::left ? find_bytes(within, sought.bytes()) : find_last_bytes(call.heap, within, sought.bytes());
-  if (at == not_found && MustFind) fail("the substring is not in the string");
-  if (at == not_found) return Value(int64_t{-1});
+  if (at == npos && MustFind) fail("the substring is not in the string");
+  if (at == npos) return Value(int64_t{-1});
   const auto skipped = static_cast<size_t>(within.data() - call.self.bytes().data());
   return Value(static_cast<int64_t>(unicode::length(call.self.bytes().substr(0, skipped + at))));
 }
@@ -56,7 +55,7 @@ Value count(const Call& call) {
   const std::string_view part = sought.bytes();
   if (part.empty()) return Value(static_cast<int64_t>(unicode::length(within)) + 1);
   int64_t found = 0;
-  for (size_t at = find_bytes(within, part); at != not_found; at = find_bytes(within, part, at + part.size())) ++found;
+  for (size_t at = find_bytes(within, part); at != npos; at = find_bytes(within, part, at + part.size())) ++found;
   return Value(found);
 }
 

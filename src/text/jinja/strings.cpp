@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/strings.h"
 #include "text/jinja/unicode.h"
 
 namespace burnish::jinja {
 namespace {
 
-constexpr size_t not_found = std::string_view::npos;
 constexpr size_t max_pieces = max_heap_bytes / sizeof(Mark) / 4;
 
 Mark shifted(Mark mark, size_t offset) { return {mark.kind, mark.message, mark.begin + offset, mark.end + offset}; }
@@ -123,7 +123,7 @@ Value strip(Heap& heap, Value string, Value characters, Ends ends) {
     const char32_t code = unicode::next(text, end);
     if (!characters.given()) return unicode::is_space(code);
     heap.spend_on(characters);
-    return characters.bytes().find(text.substr(begin, end - begin)) != not_found;
+    return characters.bytes().find(text.substr(begin, end - begin)) != npos;
   };
   size_t begin = 0;
   size_t end = text.size();
@@ -145,7 +145,7 @@ std::vector<Value> split(Heap& heap, Value string, Value separator, int64_t limi
   for (; limit != 0; limit = std::max<int64_t>(limit, 0) - 1) {
     const size_t at =
         from == Ends::left ? find_bytes(text, gap, begin) : find_last_bytes(heap, text.substr(0, end), gap);
-    if (at == not_found) break;
+    if (at == npos) break;
     if (from == Ends::left) {
       parts.push_back(substring(heap, string, begin, at));
       begin = at + gap.size();
@@ -219,7 +219,7 @@ Value escape(Heap& heap, Value string) {
 size_t find_bytes(std::string_view text, std::string_view part, size_t from) {
   if (part.empty() || from >= text.size()) return text.find(part, from);
   const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  return found == nullptr ? not_found : static_cast<size_t>(static_cast<const char*>(found) - text.data());
+  return found == nullptr ? npos : static_cast<size_t>(static_cast<const char*>(found) - text.data());
 }
 
 size_t find_last_bytes(Heap& heap, std::string_view text, std::string_view part) {
@@ -227,7 +227,7 @@ size_t find_last_bytes(Heap& heap, std::string_view text, std::string_view part)
     if (text.ends_with(part)) return text.size() - part.size();
     heap.spend(part.size() / 64);
   }
-  return not_found;
+  return npos;
 }
 
 }  // namespace burnish::jinja

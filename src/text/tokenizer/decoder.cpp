@@ -15,7 +15,7 @@ namespace {
 
 using Tokens = std::vector<std::string>;
 /// A step is given at least one token, and leaves at least one.
-using Step = std::function<void(Tokens&)>;
+using DecodingStep = std::function<void(Tokens&)>;
 
 std::string replaced(std::string_view text, const Regex& pattern, std::string_view content) {
   std::vector<ByteSpan> matches;
@@ -42,7 +42,7 @@ std::string bytes_spelled_by(const std::string& token) {
   return bytes;
 }
 
-void byte_level(Tokens& tokens) {
+void decode_byte_level(Tokens& tokens) {
   std::string bytes;
   for (const std::string& token : tokens) bytes += bytes_spelled_by(token);
   tokens = {repair_utf8(bytes)};
@@ -81,13 +81,13 @@ void byte_fallback(Tokens& tokens) {
 
 void fuse(Tokens& tokens) { tokens = {fmt::to_string(fmt::join(tokens, ""))}; }
 
-Step replace(const Json& spec) {
+DecodingStep replace_in_tokens(const Json& spec) {
   return [pattern = pattern_field(spec), content = field<std::string>(spec, "content")](Tokens& tokens) {
     for (std::string& token : tokens) token = replaced(token, pattern, content);
   };
 }
 
-Step strip(const Json& spec) {
+DecodingStep strip_tokens(const Json& spec) {
   return [content = character_field(spec, "content"), start = field<int64_t>(spec, "start"),
           stop = field<int64_t>(spec, "stop")](Tokens& tokens) {
     for (std::string& token : tokens) {
@@ -99,28 +99,28 @@ Step strip(const Json& spec) {
   };
 }
 
-Step metaspace(const Json& spec) {
+DecodingStep decode_metaspace(const Json& spec) {
   return [mark = Regex::literal(character_field(spec, "replacement")),
           prepended = prepend_scheme(spec) != "never"](Tokens& tokens) {
     for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = replaced(tokens[i], mark, i == 0 && prepended ? "" : " ");
   };
 }
 
-Step word_suffix(const Json& spec) {
+DecodingStep word_suffix(const Json& spec) {
   return [suffix = Regex::literal(field<std::string>(spec, "suffix"))](Tokens& tokens) {
     for (size_t i = 0; i < tokens.size(); ++i)
       tokens[i] = replaced(tokens[i], suffix, i + 1 < tokens.size() ? " " : "");
   };
 }
 
-Step make_step(const Json& spec) {
+DecodingStep make_decoding_step(const Json& spec) {
   const auto type = field<std::string>(spec, "type");
-  if (type == "ByteLevel") return byte_level;
+  if (type == "ByteLevel") return decode_byte_level;
   if (type == "ByteFallback") return byte_fallback;
   if (type == "Fuse") return fuse;
-  if (type == "Replace") return replace(spec);
-  if (type == "Strip") return strip(spec);
-  if (type == "Metaspace") return metaspace(spec);
+  if (type == "Replace") return replace_in_tokens(spec);
+  if (type == "Strip") return strip_tokens(spec);
+  if (type == "Metaspace") return decode_metaspace(spec);
   if (type == "BPEDecoder") return word_suffix(spec);
   refuse("decoder", type);
 }
@@ -128,12 +128,12 @@ Step make_step(const Json& spec) {
 }  // namespace
 
 Decoder::Decoder(const Json& spec) : separator_(spec.is_null() ? " " : "") {
-  for (const Json& step : steps_of(spec, "decoders")) steps_.push_back(make_step(step));
+  for (const Json& step : steps_of(spec, "decoders")) steps_.push_back(make_decoding_step(step));
 }
 
 std::string Decoder::operator()(Tokens tokens) const {
   if (tokens.empty()) return "";
-  for (const Step& step : steps_) step(tokens);
+  for (const DecodingStep& step : steps_) step(tokens);
   return fmt::to_string(fmt::join(tokens, separator_));
 }
 

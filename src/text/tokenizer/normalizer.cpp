@@ -11,11 +11,11 @@ namespace burnish::tokenizer {
 namespace {
 
 /// A step is never given empty text.
-using Step = std::function<void(AlignedText&)>;
+using NormalizingStep = std::function<void(AlignedText&)>;
 
 /// A step from a function that appends the new text to an empty one.
 template <class Write>
-Step rewriting(Write write) {
+NormalizingStep rewriting(Write write) {
   return [write = std::move(write)](AlignedText& text) {
     AlignedText result;
     result.reserve(text.size() + text.size() / 2);
@@ -25,7 +25,7 @@ Step rewriting(Write write) {
 }
 
 /// A step from a function that appends what becomes of one character.
-Step per_character(void (*write)(AlignedText& result, char32_t code, ByteSpan origin)) {
+NormalizingStep per_character(void (*write)(AlignedText& result, char32_t code, ByteSpan origin)) {
   return rewriting([write](AlignedText& result, const AlignedText& text) {
     for (size_t at = 0; at < text.size();) {
       const auto [code, length] = character_at(text.bytes(), at);
@@ -35,18 +35,18 @@ Step per_character(void (*write)(AlignedText& result, char32_t code, ByteSpan or
   });
 }
 
-Step normal_form(NormalForm form) {
+NormalizingStep normal_form(NormalForm form) {
   return [form](AlignedText& text) { to_normal_form(text, form); };
 }
 
-Step prepend(std::string prefix) {
+NormalizingStep prepend(std::string prefix) {
   return rewriting([prefix = std::move(prefix)](AlignedText& result, const AlignedText& text) {
     result.append(prefix, text.origin({0, 1}));
     result.append(text, {0, text.size()});
   });
 }
 
-Step replace(Regex pattern, std::string content) {
+NormalizingStep replace(Regex pattern, std::string content) {
   return rewriting(
       [pattern = std::move(pattern), content = std::move(content)](AlignedText& result, const AlignedText& text) {
         std::vector<ByteSpan> matches;
@@ -61,7 +61,7 @@ Step replace(Regex pattern, std::string content) {
       });
 }
 
-Step strip(bool left, bool right) {
+NormalizingStep strip(bool left, bool right) {
   return rewriting([left, right](AlignedText& result, const AlignedText& text) {
     const size_t begin = left ? white_space_end(text.bytes(), 0) : 0;
     result.append(text, {begin, right ? white_space_begin(text.bytes(), text.size(), begin) : text.size()});
@@ -80,7 +80,7 @@ void strip_accent(AlignedText& result, char32_t code, ByteSpan origin) {
 
 void byte_level(AlignedText& result, const AlignedText& text) { append_byte_letters(result, text, {0, text.size()}); }
 
-Step make_step(const Json& spec) {
+NormalizingStep make_step(const Json& spec) {
   const auto type = field<std::string>(spec, "type");
   if (type == "NFC") return normal_form(NormalForm::nfc);
   if (type == "NFD") return normal_form(NormalForm::nfd);
@@ -102,7 +102,7 @@ Normalizer::Normalizer(const Json& spec) {
 }
 
 AlignedText Normalizer::operator()(AlignedText text) const {
-  for (const Step& step : steps_) {
+  for (const NormalizingStep& step : steps_) {
     if (!text.empty()) step(text);
   }
   return text;

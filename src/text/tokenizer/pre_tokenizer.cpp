@@ -7,7 +7,7 @@
 namespace burnish::tokenizer {
 namespace {
 
-using Step = std::function<void(Words&)>;
+using SplittingStep = std::function<void(Words&)>;
 
 /// Replaces its second argument with the delimiters in a word.
 using Finder = std::function<void(std::string_view, std::vector<ByteSpan>&)>;
@@ -52,7 +52,7 @@ Finder characters_that(bool (*holds)(char32_t)) {
 }
 
 /// With `invert`, the delimiters are what lies between the finds.
-Step split(Finder find, Behavior behavior, bool invert = false) {
+SplittingStep split(Finder find, Behavior behavior, bool invert = false) {
   return [find = std::move(find), behavior, invert](Words& words) {
     std::vector<ByteSpan> result;
     std::vector<ByteSpan> found;
@@ -83,7 +83,7 @@ Step split(Finder find, Behavior behavior, bool invert = false) {
 
 /// A step from a function that appends the new spelling of one word.
 template <class Write>
-Step respelling(Write write) {
+SplittingStep respelling(Write write) {
   return [write = std::move(write)](Words& words) {
     AlignedText result;
     result.reserve(words.text.size() + words.text.size() / 2);
@@ -101,15 +101,15 @@ void append_after_space(AlignedText& result, const AlignedText& text, ByteSpan w
   result.append(text, word);
 }
 
-std::vector<Step> byte_level(const Json& spec) {
-  std::vector<Step> steps;
+std::vector<SplittingStep> byte_level_steps(const Json& spec) {
+  std::vector<SplittingStep> steps;
   if (field<bool>(spec, "add_prefix_space")) steps.push_back(respelling(append_after_space));
   if (field(spec, "use_regex", true)) steps.push_back(split(matches_of(Regex(gpt2_words)), Behavior::isolated));
   steps.push_back(respelling(append_byte_letters));
   return steps;
 }
 
-std::vector<Step> metaspace(const Json& spec) {
+std::vector<SplittingStep> metaspace(const Json& spec) {
   const std::string mark = character_field(spec, "replacement");
   const std::string scheme = prepend_scheme(spec);
   std::vector steps{respelling([mark, scheme](AlignedText& result, const AlignedText& text, ByteSpan word) {
@@ -129,15 +129,15 @@ std::vector<Step> metaspace(const Json& spec) {
   return steps;
 }
 
-Step white_space_split() { return split(characters_that(is_white_space), Behavior::removed); }
+SplittingStep white_space_split() { return split(characters_that(is_white_space), Behavior::removed); }
 
-Step punctuation_split(const Json& spec) {
+SplittingStep punctuation_split(const Json& spec) {
   return split(characters_that(is_punctuation), behavior_named(field<std::string>(spec, "behavior", "Isolated")));
 }
 
-std::vector<Step> make_steps(const Json& spec) {
+std::vector<SplittingStep> make_steps(const Json& spec) {
   const auto type = field<std::string>(spec, "type");
-  if (type == "ByteLevel") return byte_level(spec);
+  if (type == "ByteLevel") return byte_level_steps(spec);
   if (type == "Metaspace") return metaspace(spec);
   if (type == "Split") {
     return {split(matches_of(pattern_field(spec)), behavior_named(field<std::string>(spec, "behavior")),
@@ -161,14 +161,14 @@ std::vector<Step> make_steps(const Json& spec) {
 
 PreTokenizer::PreTokenizer(const Json& spec) {
   for (const Json& step_spec : steps_of(spec, "pretokenizers")) {
-    for (Step& step : make_steps(step_spec)) steps_.push_back(std::move(step));
+    for (SplittingStep& step : make_steps(step_spec)) steps_.push_back(std::move(step));
   }
 }
 
 Words PreTokenizer::operator()(AlignedText text) const {
   const ByteSpan whole{0, text.size()};
   Words words{std::move(text), {whole}};
-  for (const Step& step : steps_) step(words);
+  for (const SplittingStep& step : steps_) step(words);
   return words;
 }
 

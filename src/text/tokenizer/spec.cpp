@@ -15,12 +15,6 @@ namespace {
 
 }  // namespace
 
-const Json& member(const Json& object, std::string_view key) {
-  static const Json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
-}
-
 const Json& list_field(const Json& object, std::string_view key) {
   const Json& list = member(object, key);
   if (!list.is_array()) reject(object, key, "a list");

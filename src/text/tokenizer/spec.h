@@ -10,9 +10,6 @@
 /// Reading the steps of a pipeline as tokenizer.json specifies them. All failures are InputErrors.
 namespace burnish::tokenizer {
 
-/// The value of a key, which is null when it is missing.
-const Json& member(const Json& object, std::string_view key);
-
 /// The value of a key that must be a list.
 const Json& list_field(const Json& object, std::string_view key);
 

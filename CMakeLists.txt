@@ -8,6 +8,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 option(BURNISH_CUDA "Build for NVIDIA GPUs too" OFF)
+option(BURNISH_JOIN "Compile several sources as one, which takes a third of the time" ON)
 option(BURNISH_FUZZ "Link the targets of tests/fuzz with libFuzzer" OFF)
 
 include(CTest)

@@ -27,13 +27,19 @@ if(constrained)
 endif()
 
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
-add_library(burnish_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
-target_link_libraries(burnish_precompiled PRIVATE burnish_settings burnish_torch fmt::fmt nlohmann_json::nlohmann_json)
-target_precompile_headers(burnish_precompiled PRIVATE
-  <filesystem> <ATen/ATen.h> <ATen/Parallel.h> <fmt/format.h> <nlohmann/json.hpp>)
+
+# burnish_precompiled_header(NAME [header...]) serves the targets of the directory that calls it, and of those below.
+function(burnish_precompiled_header name)
+  add_library(${name} OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(${name} PRIVATE burnish_settings burnish_torch fmt::fmt nlohmann_json::nlohmann_json)
+  target_precompile_headers(${name} PRIVATE
+    <filesystem> <ATen/ATen.h> <ATen/Parallel.h> <fmt/format.h> <nlohmann/json.hpp> ${ARGN})
+  set(precompiled_header ${name} PARENT_SCOPE)
+endfunction()
+burnish_precompiled_header(burnish_precompiled)
 
 function(burnish_precompile)
   foreach(target IN LISTS ARGN)
-    target_precompile_headers(${target} REUSE_FROM burnish_precompiled)
+    target_precompile_headers(${target} REUSE_FROM ${precompiled_header})
   endforeach()
 endfunction()

@@ -1,6 +1,13 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# A test's own lines take far longer to optimise than to run.
+add_compile_options(-O0)
+burnish_precompiled_header(test_precompiled <gmock/gmock.h>)
+target_link_libraries(test_precompiled PRIVATE GTest::gmock)
+
+add_library(test_main STATIC support/main.cpp)
+target_link_libraries(test_main PUBLIC burnish_settings GTest::gmock)
 add_library(test_support STATIC support/files.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC burnish_io GTest::gmock)

@@ -120,12 +120,16 @@ std::vector<TokenId> ChatEncoder::prompt(const Conversation& chat) const {
 
 std::vector<TokenId> ChatEncoder::prompt_within(const Conversation& chat, size_t context) const {
   const auto thinks = [](const Message& message) { return !message.reasoning.text.empty(); };
+  std::vector<TokenId> as_asked = prompt(chat.first(context));
   if (named_ || changes_.preserve_thinking || std::ranges::none_of(std::span(chat.messages).first(context), thinks))
-    return prompt(chat.first(context));
+    return as_asked;
   Conversation answered = changed(chat.first(std::min(context + 1, chat.messages.size())), context);
+  const std::vector<TokenId> tokens = whole(answered, context);
   for (const size_t i : writer_.write(answered, {.context = context, .thoughts_from = context + 1}).dropped_thoughts)
     answered.messages[i].reasoning = {};
-  return prompt(answered.first(context));
+  // A template that always cuts thoughts leaves the line breaks after them, so there the first is right.
+  std::vector<TokenId> without_thoughts = prompt(answered.first(context));
+  return prompt_length_in(tokens, without_thoughts) > prompt_length_in(tokens, as_asked) ? without_thoughts : as_asked;
 }
 
 std::vector<TokenId> ChatEncoder::whole(const Conversation& chat, size_t context) const {

@@ -171,6 +171,10 @@ TEST_F(Conversations, APromptStaysContextThoughItsThoughtGoesOnceItIsAnswered) {
   EXPECT_EQ(one(row_of(R"({"role": "assistant", "content": "A", "thinking": "T"}, {"role": "user", "content": "R"})",
                        R"(, "completion": "B")")),
             "<turn>user:Q<end><turn>assistant:A<end><turn>user:R<end><turn>assistant:[B<end>]");
+  use(template_with("{{ m.content.split('</think>')[-1] }}"));
+  EXPECT_EQ(one(row_of(R"({"role": "assistant", "content": "A", "reasoning": "T"}, {"role": "user", "content": "R"})",
+                       R"(, "completion": "B")")),
+            "<turn>user:Q<end><turn>assistant:\n\nA<end><turn>user:R<end><turn>assistant:[B<end>]");
 }
 
 TEST_F(Conversations, EveryMethodReadsTheSystemPrompt) {

@@ -49,12 +49,15 @@ def chat_completions() -> list[Json]:
 
 
 def chats_with_tools() -> list[Json]:
-    """Real tool schemas, as JSON text, over the first question of each of their chats."""
+    """Real tool schemas, as JSON text, over the first question of each of their chats.
+
+    TRL writes a bare function as it stands, and Burnish as OpenAI wraps it; `tool_calls` checks that.
+    """
     rows = json.loads((SAMPLES / "datasets/llamafactory/glaive_toolcall_en_demo.json").read_text(encoding="utf-8"))
     return [
         {
             "messages": [{"role": "user", "content": row["conversations"][0]["value"]}],
-            "tools": row["tools"],
+            "tools": json.dumps([{"type": "function", "function": tool} for tool in json.loads(row["tools"] or "[]")]),
             "chat_template_kwargs": {"enable_thinking": False},
         }
         for row in rows

@@ -23,6 +23,7 @@ struct Example {
   /// Whether it is a branch of the same chat as the example before it. Their common start then runs once.
   bool branches_off = false;
   /// For KTO: the next tokens of a completion that max_length cut short, which may fit after another prompt.
+  /// For a reward model: the pad tokens after the one that is scored.
   std::vector<TokenId> cut_off;
   /// For an encoder-decoder: what the encoder reads. `tokens` are then the decoder's, from its start token on.
   std::vector<TokenId> source;

@@ -229,9 +229,12 @@ bool Formatter::is_chat(std::span<const TokenId> tokens) const {
 
 Example Formatter::to_score(std::vector<TokenId> tokens) const {
   if (tokens.empty()) throw InputError("it has no tokens.", "Give it some text.");
-  while (tokens.size() > 1 && tokens.back() == skipped_pad_) tokens.pop_back();
+  std::vector<TokenId> pads;
+  for (; tokens.size() > 1 && tokens.back() == skipped_pad_; tokens.pop_back()) pads.push_back(tokens.back());
   const int64_t last = std::ssize(tokens) - 1;
-  return with_targets_from(last, std::move(tokens));
+  Example example = with_targets_from(last, std::move(tokens));
+  example.cut_off = std::move(pads);
+  return example;
 }
 
 Example Formatter::encode_prompt(std::string_view text) const {

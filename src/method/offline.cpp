@@ -42,7 +42,10 @@ class OfflineMethod final : public Method {
       const Step step = step_of(turn.engine, turn.examples, dropout_key);
       return turn.engine.forward_backward(step.batch, recipe_.objective(step), dropout_key);
     })};
-    for (const Example* example : turn.examples) lesson.tokens += example->total_length();
+    // TRL counts a reward model's closing pad tokens too, though no score needs them.
+    for (const Example* example : turn.examples)
+      lesson.tokens +=
+          example->total_length() + (recipe_.scored == Scored::last_token ? std::ssize(example->cut_off) : 0);
     if (recipe_.group_size == 2 && shows_no_preference(turn.examples))
       lesson.idle_cause = "Chosen and rejected were the same in every pair. Check the rows, and max_length.";
     return lesson;

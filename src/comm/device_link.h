@@ -18,8 +18,4 @@ class DeviceLink {
   virtual std::function<void()> reduce_scatter(const std::vector<at::Tensor>& parts) = 0;
 };
 
-/// Links the GPUs that the group's ranks have selected. All must call it. Throws Error on a rank where NCCL does not
-/// start. Should it stall or fail later, the job is given up.
-std::shared_ptr<DeviceLink> connect_nccl(const Group& group, const Patience& patience);
-
 }  // namespace burnish

@@ -18,7 +18,7 @@ using Kind = Ending::Kind;
 constexpr auto tick = 50ms;
 constexpr auto between_beats = 250ms;
 /// How long rank 0 waits, after bad news, for what may explain it.
-constexpr auto patience = 3s;
+constexpr auto wait_for_cause = 3s;
 constexpr size_t max_message_bytes = 8192;
 
 // The first letter of a frame.
@@ -167,11 +167,11 @@ void Lifeline::pass_time(Seconds elapsed) {
   if (std::ranges::any_of(endings_, [](const Ending& ending) { return ending.kind != Kind::finished; })) {
     since_trouble_ += elapsed;
   }
-  const auto verdict = judge(endings_, size_, since_trouble_ >= patience);
+  const auto verdict = judge(endings_, size_, since_trouble_ >= wait_for_cause);
   if (verdict && verdict->kind != Kind::stranded) return end(*verdict);
 
   // A rank that timed out may have waited for one that waited for the frozen one.
-  const Seconds most_silence = verdict ? std::min<Seconds>(patience, timeout_) : timeout_;
+  const Seconds most_silence = verdict ? std::min<Seconds>(wait_for_cause, timeout_) : timeout_;
   for (Line& line : lines_) {
     line.silence += elapsed;
     if (line.rank && line.silence >= most_silence) return end(frozen(*line.rank, line.silence.count()));

@@ -2,25 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 
-#include <ATen/cuda/CUDAEvent.h>
-#include <c10/cuda/CUDAStream.h>
 #include <fmt/format.h>
-#include <nccl.h>
 
-#include "comm/device_link.h"
+#include "comm/nccl.h"
 #include "comm/watchdog.h"
 #include "core/error.h"
 
 namespace burnish {
 namespace {
-
-constexpr const char* remedy = "Set NCCL_DEBUG=WARN to see why, or pass --ddp_backend gloo to go through the host.";
-
-void check(ncclResult_t result) {
-  if (result == ncclSuccess) return;
-  throw Error(fmt::format("NCCL failed: {}.", ncclGetErrorString(result)), remedy);
-}
 
 /// Whether they are equal runs of one tensor, as NCCL's fastest collectives need.
 bool are_even(const std::vector<at::Tensor>& parts) {
@@ -32,104 +23,79 @@ bool are_even(const std::vector<at::Tensor>& parts) {
   return true;
 }
 
+/// Rank 0's failure is sent too, so that the others do not wait for it.
+std::string shared_id(Nccl& nccl, const Group& group) {
+  std::string id;
+  std::string fault;
+  try {
+    if (group.rank() == 0) id = nccl.unique_id();
+  } catch (const Error& error) {
+    fault = error.problem();
+  }
+  if (fault = group.all_gather_text(fault)[0]; !fault.empty()) throw Error(fault, nccl_remedy);
+  return group.all_gather_text(id)[0];
+}
+
 class NcclLink final : public DeviceLink {
  public:
-  NcclLink(const Group& group, const Patience& patience) : rank_(group.rank()) {
+  NcclLink(std::unique_ptr<Nccl> nccl, const Group& group, const Patience& patience)
+      : rank_(group.rank()), nccl_(std::move(nccl)) {
+    const std::string id = shared_id(*nccl_, group);
     const auto give_up = [rank = rank_, patience](const std::string& failure) {
       patience.give_up(
           fmt::format("NCCL has failed on replica {}: {}.\n{} If a rank is only slow, raise --ddp_timeout.", rank,
-                      failure, remedy));
+                      failure, nccl_remedy));
     };
-    const auto find_error = [this, device = stream_.device_index()] {
-      // A new thread is on GPU 0, and would make a context there.
-      std::ignore = cudaSetDevice(device);
-      return error();
-    };
-    watchdog_.emplace(patience.timeout, find_error, give_up);
-
-    // Rank 0's failure is sent with its id, so that the others do not wait for it.
-    ncclUniqueId id{};
-    const ncclResult_t made = rank_ == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
-    group.all_gather_text({id.internal, sizeof id.internal})[0].copy(id.internal, sizeof id.internal);
-    check(static_cast<ncclResult_t>(-group.least(-made)));
-
+    watchdog_.emplace(patience.timeout, [this] { return nccl_->async_error(); }, give_up);
     watchdog_->watch([this] { return has_started_.load(); });
-    const ncclResult_t started = ncclCommInitRank(&communicator_, group.size(), id, rank_);
-    if (started != ncclSuccess) watchdog_.reset();
-    check(started);
+    nccl_->init_rank(id, group.size(), rank_);
     has_started_ = true;
-  }
-  NcclLink(const NcclLink&) = delete;
-  NcclLink& operator=(const NcclLink&) = delete;
-
-  /// An orderly end would wait for ranks that may be gone.
-  ~NcclLink() override {
-    watchdog_.reset();
-    ncclCommAbort(communicator_);
   }
 
   std::function<void()> all_gather(const std::vector<at::Tensor>& parts) override {
     return post(parts, [&] {
-      if (are_even(parts)) {
-        return check(ncclAllGather(parts[rank_].const_data_ptr(), parts[0].data_ptr(), parts[0].nbytes(), ncclUint8,
-                                   communicator_, stream_));
-      }
+      if (are_even(parts))
+        return nccl_->all_gather(parts[rank_].const_data_ptr(), parts[0].data_ptr(), parts[0].nbytes());
       for (int root = 0; root < std::ssize(parts); ++root) {
-        if (parts[root].numel() == 0) continue;
-        check(ncclBcast(parts[root].data_ptr(), parts[root].nbytes(), ncclUint8, root, communicator_, stream_));
+        if (parts[root].numel() > 0) nccl_->broadcast(parts[root].data_ptr(), parts[root].nbytes(), root);
       }
     });
   }
 
   std::function<void()> reduce_scatter(const std::vector<at::Tensor>& parts) override {
     require(parts[0].dtype() == at::kFloat, "sums over devices are in fp32");
+    const auto data = [&](int rank) { return parts[rank].data_ptr<float>(); };
     return post(parts, [&] {
-      if (are_even(parts)) {
-        return check(ncclReduceScatter(parts[0].const_data_ptr(), parts[rank_].data_ptr(), parts[0].numel(), ncclFloat,
-                                       ncclSum, communicator_, stream_));
-      }
+      if (are_even(parts)) return nccl_->reduce_scatter(data(0), data(rank_), parts[0].numel());
       for (int root = 0; root < std::ssize(parts); ++root) {
-        if (parts[root].numel() == 0) continue;
-        void* const part = parts[root].data_ptr();
-        check(ncclReduce(part, part, parts[root].numel(), ncclFloat, ncclSum, root, communicator_, stream_));
+        if (parts[root].numel() > 0) nccl_->reduce(data(root), parts[root].numel(), root);
       }
     });
   }
 
  private:
-  /// The result holds the tensors, so the allocator need not know of this stream.
+  /// The result holds the tensors, so the allocator need not know of NCCL's stream.
   std::function<void()> post(const std::vector<at::Tensor>& parts, const std::function<void()>& calls) {
-    at::cuda::CUDAEvent ready;
-    ready.record();
-    ready.block(stream_);
-    check(ncclGroupStart());
+    nccl_->follow();
+    nccl_->group_start();
     calls();
-    check(ncclGroupEnd());
-    auto done = std::make_shared<at::cuda::CUDAEvent>();
-    done->record(stream_);
-    // A failed GPU is not NCCL's stall, and this rank's own thread meets that error.
-    watchdog_->watch([done] { return cudaEventQuery(done->event()) != cudaErrorNotReady; });
-    return [done, parts] { done->block(c10::cuda::getCurrentCUDAStream()); };
-  }
-
-  /// One that NCCL has met in the background, such as a broken connection.
-  [[nodiscard]] std::string error() const {
-    ncclResult_t result = ncclSuccess;
-    if (has_started_) ncclCommGetAsyncError(communicator_, &result);
-    return result == ncclSuccess ? "" : ncclGetErrorString(result);
+    nccl_->group_end();
+    Nccl::Mark done = nccl_->mark();
+    watchdog_->watch(std::move(done.has_ended));
+    return [join = std::move(done.join), parts] { join(); };
   }
 
   int rank_;
   std::atomic<bool> has_started_ = false;
-  ncclComm_t communicator_ = nullptr;
-  c10::cuda::CUDAStream stream_ = c10::cuda::getStreamFromPool(/*isHighPriority=*/true);
+  std::unique_ptr<Nccl> nccl_;
+  /// Last, since its thread uses the others.
   std::optional<Watchdog> watchdog_;
 };
 
 }  // namespace
 
-std::shared_ptr<DeviceLink> connect_nccl(const Group& group, const Patience& patience) {
-  return std::make_shared<NcclLink>(group, patience);
+std::shared_ptr<DeviceLink> connect_nccl(std::unique_ptr<Nccl> nccl, const Group& group, const Patience& patience) {
+  return std::make_shared<NcclLink>(std::move(nccl), group, patience);
 }
 
 }  // namespace burnish

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "comm/device_link.h"
+#include "comm/nccl.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/strings.h"
@@ -34,7 +34,7 @@ std::string link_by_nccl(Group& replicas, at::Device device) {
   std::shared_ptr<DeviceLink> link;
   std::string own_fault;
   try {
-    link = connect_nccl(replicas, replicas.patience());
+    link = connect_nccl(load_nccl(), replicas, replicas.patience());
   } catch (const Error& error) {
     own_fault = error.what();
   }

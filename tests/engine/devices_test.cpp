@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "comm/device_link.h"
+#include "comm/nccl.h"
 #include "comm/ranks.h"
 #include "engine/tiny_policy.h"
 #include "ops/faulty_backend.h"
@@ -125,13 +125,13 @@ INSTANTIATE_TEST_SUITE_P(Engine, Nccl, ::testing::ValuesIn(std::vector<std::stri
 TEST_P(Nccl, MakesARoundTripOnOneRank) {
   Group alone;
   const Patience patience{.give_up = [](const std::string& message) { ADD_FAILURE() << message; }};
-  EXPECT_TRUE(alone.adopt(connect_nccl(alone, patience), gpu::selected()));
+  EXPECT_TRUE(alone.adopt(connect_nccl(load_nccl(), alone, patience), gpu::selected()));
 }
 
 TEST_P(Nccl, GivesUpWhenATransferStalls) {
   std::promise<std::string> said;
-  const auto link =
-      connect_nccl({}, {std::chrono::seconds(3), [&](const std::string& message) { said.set_value(message); }});
+  const auto link = connect_nccl(
+      load_nccl(), {}, {std::chrono::seconds(3), [&](const std::string& message) { said.set_value(message); }});
   // The transfer waits for these products, of which there are enough for four seconds.
   const Tensor x = at::ones({16'384, 16'384}, gpu::selected());
   const double seconds = 2 * std::pow(x.size(0), 3) / (GpuModel::of(gpu::describe(0)).in_fp32 * 1e12);

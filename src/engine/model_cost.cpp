@@ -109,7 +109,8 @@ ModelCost::ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, 
 bool ModelCost::has_flash(const PricedBlock& block) const {
   if (arithmetic != Arithmetic::gpu) return arithmetic == Arithmetic::cpu;
   if (block.attention.drops) return false;
-  return !device.is_cuda() || gpu::suits_flash(activations, block.attention.head_width, capability);
+  return gpu::suits_flash(activations, block.attention.head_width,
+                          device.is_cuda() ? capability : gpu::host_capability);
 }
 
 }  // namespace burnish

@@ -14,7 +14,8 @@ c10::Stream current_stream(at::Device device) { return c10::impl::VirtualGuardIm
 }  // namespace
 
 Tensor upload(const Tensor& x, at::Device device) {
-  return device.is_cuda() ? x.pin_memory().to(device, x.scalar_type(), /*non_blocking=*/true) : x.to(device);
+  if (device.is_cpu()) return x;
+  return (device.is_cuda() ? x.pin_memory() : x.clone()).to(device, x.scalar_type(), /*non_blocking=*/true);
 }
 
 Tensor pinned_for(at::Device device, int64_t count, DType dtype) {
@@ -44,12 +45,22 @@ SideStream::SideStream(at::Device device) {
   if (!device.is_cpu()) stream_ = c10::impl::VirtualGuardImpl(device.type()).getNewStream(device);
 }
 
+SideStream::~SideStream() {
+  if (!has_run_) return;
+  try {
+    run([] {}).join();
+  } catch (const c10::Error&) {
+    return;  // The device has failed, and the next kernel will say so.
+  }
+}
+
 SideStream::Mark SideStream::run(const std::function<void()>& work) const {
   Mark mark;
   if (!stream_) {
     work();
     return mark;
   }
+  has_run_ = true;
   c10::Event launched(stream_->device_type());
   launched.record(current_stream(stream_->device()));
   launched.block(*stream_);

@@ -40,6 +40,10 @@ class SideStream {
   };
 
   explicit SideStream(at::Device device);
+  SideStream(const SideStream&) = delete;
+  SideStream& operator=(const SideStream&) = delete;
+  /// Joins all its work, since an exception may have freed the tensors of some.
+  ~SideStream();
 
   /// What `work` starts goes into this queue, after all kernels that have been launched so far.
   Mark run(const std::function<void()>& work) const;
@@ -49,6 +53,7 @@ class SideStream {
 
  private:
   std::optional<c10::Stream> stream_;
+  mutable bool has_run_ = false;
 };
 
 }  // namespace burnish

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <fmt/format.h>
 
 #include "cli/case_space.h"
@@ -32,12 +33,19 @@ const CaseSpace axes(
      {"recomputation", {"none", "some", "all", "offloaded"}},
      {"accumulation", {"false", "true"}},
      {"micro_batch_tokens", {"1024", "40"}},
-     {"device", {"cpu", "sim"}}},
+     {"device", {"cpu", "sim"}},
+     {"head_width", {"own", "64", "128", "256"}},
+     {"activations", {"float32", "narrow"}}},
     [](const CaseSpace& self, const Case& choice) {
       const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
       const std::string& family = self.value(choice, "family");
       const std::string& method = self.value(choice, "method");
       if (family == "bart" && method != "sft" && !is_online(method)) return false;
+      if (self.value(choice, "activations") == "narrow" &&
+          (self.value(choice, "dtype") == "float32" || self.value(choice, "optim") != "sgd"))
+        return false;
+      // Their heads have no width of their own.
+      if ((family == "gpt2" || family == "bart") && self.value(choice, "head_width") != "own") return false;
       // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
       const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&
                                  self.value(choice, "optim") == "adafactor";
@@ -46,13 +54,39 @@ const CaseSpace axes(
 
 constexpr int rows_per_step = 12;
 
+/// The family's model with dropout. Its own heads are too narrow for a GPU's fused attention, so they may be drawn
+/// anew.
+Path model_of(const Case& choice, const Path& folder) {
+  const std::string& family = axes.value(choice, "family");
+  if (family == "gpt2")
+    return changed_model(family, {{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}, folder);
+  if (family == "bart")
+    return changed_model(family, {{"dropout", 0.1}, {"attention_dropout", 0.1}, {"activation_dropout", 0.1}}, folder);
+  if (axes.value(choice, "head_width") == "own") return changed_model(family, {{"attention_dropout", 0.1}}, folder);
+
+  // Fused attention has no dropout.
+  const int64_t width = std::stoi(axes.value(choice, "head_width"));
+  changed_model(family, {{"head_dim", width}}, folder);
+  Weights weights = read_weights(folder, "model");
+  const int64_t own = weights.at("model.layers.0.self_attn.q_proj.weight").size(0) /
+                      read_json_object(folder / "config.json")["num_attention_heads"].get<int64_t>();
+  const at::Generator draws = at::detail::createCPUGenerator(0);
+  for (auto& [name, weight] : weights) {
+    if (name.find(".self_attn.") == std::string::npos || name.ends_with("o_proj.bias")) continue;
+    const bool sums_heads = name.ends_with("o_proj.weight");
+    std::vector<int64_t> shape = weight.sizes().vec();
+    shape[sums_heads ? 1 : 0] = shape[sums_heads ? 1 : 0] / own * width;
+    const Tensor spread = weight.std() * (sums_heads ? std::sqrt(1.0 * own / width) : 1);
+    weight = (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") ? 1 : 0)).to(weight.dtype());
+  }
+  std::filesystem::remove(folder / "model.safetensors");
+  write_weights(folder, "model", weights);
+  return folder;
+}
+
 /// What decides the result.
 Words job_of(const Case& choice, const TempFolder& folder) {
   const auto is = [&](const char* axis, const char* value) { return axes.value(choice, axis) == value; };
-  const Json dropout = is("family", "gpt2") ? Json{{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}
-                       : is("family", "bart")
-                           ? Json{{"dropout", 0.1}, {"attention_dropout", 0.1}, {"activation_dropout", 0.1}}
-                           : Json{{"attention_dropout", 0.1}};
   // Where a gradient is only rounding error, Adam with its usual epsilon makes a full step of it.
   // PPO makes two updates in a step.
   const double rate = (is("optim", "sgd") ? 0.2 : 0.003) / (axes.value(choice, "method").starts_with("ppo") ? 2 : 1);
@@ -74,7 +108,7 @@ Words job_of(const Case& choice, const TempFolder& folder) {
   // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
   const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
   Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
-              tiny_at(changed_model(axes.value(choice, "family"), dropout, folder / "model")) +
+              tiny_at(model_of(choice, folder / "model")) +
               Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
   if (is_online(method[0])) {
     const Path judge = folder / "judge";
@@ -86,6 +120,8 @@ Words job_of(const Case& choice, const TempFolder& folder) {
     job = job + Words{"--value_model_name_or_path", folder / "model"};
   for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, axes.value(choice, axis)};
   if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
+  // From the second step on, 16-bit activations may sample another token, and two runs cannot be compared.
+  if (is("activations", "narrow")) job = job + Words{"--kernels", "gpu", "--max_steps", "1"};
   if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
   if (is("tuning", "8-bit")) job = job + Words{"--load_in_8bit"};
   if (is("tuning", "full")) return job;
@@ -130,24 +166,28 @@ struct Difference {
 Difference bound_for(const Case& choice) {
   const std::string& dtype = axes.value(choice, "dtype");
   if (dtype == "float32") return {1e-5, axes.value(choice, "optim") == "sgd" ? 1e-5 : 2e-4};
+  // Their gradients are rounded by how a step is cut.
+  if (axes.value(choice, "activations") == "narrow")
+    return dtype == "bfloat16" ? Difference{0x1p-7, 0x1p-5} : Difference{0x1p-10, 0x1p-8};
   return dtype == "bfloat16" ? Difference{1e-3, 0x1p-7} : Difference{2e-4, 0x1p-10};
 }
 
-Difference difference(const Path& actual, const Path& expected, bool is_online) {
+Difference difference(const Path& actual, const Path& expected, const Case& choice) {
   Difference most;
   const auto raise = [](double& so_far, double error) {
     so_far = std::isnan(error) ? INFINITY : std::max(so_far, error);
   };
   const std::vector<Json> lines = logged(actual, "step");
   const std::vector<Json> wanted = logged(expected, "step");
-  EXPECT_EQ(wanted.size(), 4);
+  EXPECT_EQ(wanted.size(), axes.value(choice, "activations") == "narrow" ? 2 : 4);
+  const bool samples = is_online(axes.value(choice, "method"));
   for (size_t i = 0; i < wanted.size(); ++i) {
     for (const char* key : {"loss", "grad_norm", "aux_loss", "eval_loss", "num_tokens"}) {
       if (!wanted[i].contains(key)) continue;
       // An online loss is a sum of terms near 1 that mostly cancel.
       const double expected_value = wanted[i][key];
       const double scale =
-          std::max(std::abs(expected_value), is_online && std::string_view(key).ends_with("loss") ? 1.0 : 0.0);
+          std::max(std::abs(expected_value), samples && std::string_view(key).ends_with("loss") ? 1.0 : 0.0);
       raise(most.metrics, std::abs(lines.at(i).at(key).get<double>() - expected_value) / scale);
     }
   }
@@ -167,11 +207,11 @@ void check(const Case& choice) {
   // The baseline is on the CPU, with the kernels of the case. tests/ops compares the sets of kernels with each other.
   // In 16 bits, that option would narrow the activations too.
   const bool is_sim_in_fp32 = axes.value(choice, "device") == "sim" && axes.value(choice, "dtype") == "float32";
-  const Words kernels = {"--kernels", is_sim_in_fp32 ? "gpu" : "auto"};
+  const Words kernels = is_sim_in_fp32 ? Words{"--kernels", "gpu"} : Words{};
   run_ok(job + kernels + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
   run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice, folder));
 
-  const Difference found = difference(folder / "out", folder / "baseline", is_online(axes.value(choice, "method")));
+  const Difference found = difference(folder / "out", folder / "baseline", choice);
   const Difference bound = bound_for(choice);
   EXPECT_LE(found.metrics, bound.metrics);
   EXPECT_LE(found.weights, bound.weights);
@@ -190,7 +230,8 @@ TEST_P(LayoutMatrix, EveryPairOfValues) {
   for (size_t i = GetParam(); i < cases.size(); i += matrix_parts) {
     check(cases[i]);
     // Adam hides a wrong scale and 16 bits a small error, so each layout is also held to the strictest bound.
-    const Case strict = axes.with(axes.with(cases[i], "optim", "sgd"), "dtype", "float32");
+    const Case strict =
+        axes.with(axes.with(axes.with(cases[i], "optim", "sgd"), "dtype", "float32"), "activations", "float32");
     if (strict != cases[i]) check(strict);
   }
 }

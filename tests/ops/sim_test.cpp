@@ -192,7 +192,10 @@ TEST_F(Sim, CopiesBetweenDevicesAndTakesHostScalars) {
   const Tensor x = at::empty({4, 3}, at::device(device).dtype(at::kDouble)).t().copy_(host);
   EXPECT_EQ(x.device().str(), "sim:0");
   EXPECT_TRUE(at::empty_like(host).copy_(at::full({}, 2) * x).equal(host * 2));
-  EXPECT_TRUE(x.to(at::kCPU, at::kFloat, /*non_blocking=*/true).equal(host));
+  const Tensor landing = x.to(at::kCPU, at::kFloat, /*non_blocking=*/true);
+  // This copy waits for the one before it.
+  EXPECT_TRUE(x.cpu().to(at::kFloat).equal(landing));
+  EXPECT_TRUE(landing.equal(host));
 
   host.to(device).zero_();
   x.cpu().zero_();

@@ -77,6 +77,9 @@ class Backend {
                                                              const Tensor& out_THK, const Tensor& log_sums) const = 0;
 };
 
+/// The compute capability whose attention the host's backend stands in for.
+constexpr int host_capability = 90;
+
 /// Runs the same kernels, slowly, on tensors in host memory: those of the CPU and of the simulated device.
 const Backend& host_backend();
 

@@ -5,6 +5,7 @@
 #include "ops/gpu/backend.h"
 #include "ops/group_kernels.h"
 #include "ops/plain/attention.h"
+#include "ops/sim/streams.h"
 
 namespace burnish::gpu {
 namespace {
@@ -18,7 +19,10 @@ void for_indices(int64_t count, int64_t least, c10::function_ref<void(int64_t)> 
 }
 
 /// The same memory as a host tensor, so that a stand-in's own scratch space is not counted as the device's.
-Tensor on_host(const Tensor& x) { return at::from_blob(x.data_ptr(), x.sizes(), x.strides(), x.dtype()); }
+Tensor on_host(const Tensor& x) {
+  sim::touch(x, sim::Access::read);
+  return at::from_blob(x.data_ptr(), x.sizes(), x.strides(), x.dtype());
+}
 
 /// Read from its address, as BLAS would.
 Tensor matrix_of(const Gemm::Operand& operand, int64_t rows, int64_t columns) {
@@ -40,6 +44,16 @@ bool is_aligned_matrix(const Tensor& x) {
 /// A call as the plain formula takes it.
 struct Stretches {
   explicit Stretches(const Flash& call) {
+    const Tensor& q_THK = call.q_THK;
+    for (const Tensor& x : {q_THK, call.k_LGK, call.v_LGK}) {
+      require(x.dtype() == q_THK.dtype() && x.size(2) == q_THK.size(2) && q_THK.size(1) % x.size(1) == 0 &&
+                  suits_flash(x.scalar_type(), x.size(2), host_capability) && x.stride(2) == 1 &&
+                  x.stride(0) % 8 == 0 && x.stride(1) % 8 == 0 && reinterpret_cast<uintptr_t>(x.data_ptr()) % 16 == 0,
+              "libtorch's fused attention takes these heads");
+    }
+    require(
+        call.query_starts.numel() > 1 && call.query_starts.numel() == call.key_starts.numel() && call.most_queries > 0,
+        "libtorch's fused attention takes these stretches");
     const auto* queries = call.query_starts.const_data_ptr<int32_t>();
     const auto* keys = call.key_starts.const_data_ptr<int32_t>();
     for (int64_t i = 0; i + 1 < call.query_starts.numel(); ++i) {
@@ -80,6 +94,8 @@ class HostBackend final : public Backend {
       const DType type = a.tensor.scalar_type();
       require(b.tensor.dtype() == type && (c.tensor.dtype() == type || c.tensor.dtype() == at::kFloat) && !c.transposed,
               "cuBLAS takes this product");
+      for (const Tensor& factor : {a.tensor, b.tensor}) sim::touch(factor, sim::Access::read);
+      sim::touch(c.tensor, sim::Access::write);
       // The host's BLAS rounds by the processor and by the count of rows. Sums in double are the same for all.
       const Tensor product = matrix_of(a, m, k).to(at::kDouble).mm(matrix_of(b, k, n).to(at::kDouble));
       matrix_of(c, m, n).copy_(adds ? product.add_(matrix_of(c, m, n)) : product);
@@ -97,7 +113,9 @@ class HostBackend final : public Backend {
         .to(a.device());
   }
 
-  [[nodiscard]] bool has_flash(DType /*dtype*/, int64_t /*head_width*/) const override { return true; }
+  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width) const override {
+    return suits_flash(dtype, head_width, host_capability);
+  }
 
   [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override {
     const Attended attended = plain::attend(Stretches(call).inputs);

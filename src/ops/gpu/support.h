@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "ops/gpu/backend.h"
 #include "ops/kernels.h"
+#include "ops/sim/streams.h"
 #include "ops/transfers.h"
 
 namespace burnish::gpu {
@@ -14,6 +15,7 @@ template <class T = void>
 T* elements(const Tensor& x) {
   if (!x.defined()) return nullptr;
   require(x.is_contiguous(), "GPU kernels get contiguous tensors");
+  sim::touch(x, sim::Access::read);
   if constexpr (std::is_arithmetic_v<T>) return x.data_ptr<T>();
   return static_cast<T*>(x.data_ptr());
 }

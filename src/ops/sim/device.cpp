@@ -6,31 +6,16 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/AutogradState.h>
 #include <c10/core/CPUAllocator.h>
-#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/library.h>
 
 #include "ops/sim/host_call.h"
 #include "ops/sim/memory.h"
+#include "ops/sim/streams.h"
 
 namespace burnish::sim {
 namespace {
 
 constexpr c10::DispatchKey own_key = c10::DispatchKey::PrivateUse1;
-
-/// One device with one stream, whose work is done by the time each call returns.
-struct Guard final : c10::impl::NoOpDeviceGuardImpl<c10::kPrivateUse1> {
-  [[nodiscard]] c10::Device getDevice() const override { return label; }
-  [[nodiscard]] c10::Device exchangeDevice(c10::Device) const override { return label; }
-  [[nodiscard]] c10::Stream getStream(c10::Device) const noexcept override {
-    return c10::Stream(c10::Stream::DEFAULT, label);
-  }
-  [[nodiscard]] c10::Stream getNewStream(c10::Device, int) const override { return getStream(label); }
-  [[nodiscard]] c10::Stream exchangeStream(c10::Stream) const noexcept override { return getStream(label); }
-  void record(void**, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {}
-  void block(void*, const c10::Stream&) const override {}
-  bool queryEvent(void*) const override { return true; }
-  void synchronizeEvent(void*) const override {}
-};
 
 struct Hooks final : at::PrivateUse1HooksInterface {
   [[nodiscard]] bool isBuilt() const override { return true; }
@@ -74,7 +59,7 @@ void register_kernels(torch::Library& library) {
 void register_device() {
   c10::register_privateuse1_backend("sim");
   c10::SetAllocator(label.type(), allocator());
-  static const c10::impl::DeviceGuardImplRegistrar guard(label.type(), new Guard);
+  static const c10::impl::DeviceGuardImplRegistrar guard(label.type(), device_guard());
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   static auto* const library = new torch::Library(torch::Library::IMPL, "aten", own_key, __FILE__, __LINE__);
   register_kernels(*library);

@@ -9,7 +9,7 @@
 //
 // Every ATen op on dense tensors runs on it and gives the CPU's bits. An op that mixes its tensors with the host's
 // throws Error, unless it is a copy or only reads a zero-dimensional host tensor. The bytes of its tensors are counted;
-// a kernel's scratch space is not.
+// a kernel's scratch space is not. streams.h says which missing waits it finds.
 
 namespace burnish::sim {
 

@@ -1,5 +1,6 @@
 #include "ops/sim/host_call.h"
 
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 
 #include "core/error.h"
 #include "ops/sim/memory.h"
+#include "ops/sim/streams.h"
 #include "ops/tensor.h"
 
 namespace burnish::sim {
@@ -103,10 +105,31 @@ class Aliases {
   std::vector<std::pair<Tensor, Tensor>> tensors_;
 };
 
+bool is_written(const c10::Argument& argument) {
+  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
+}
+
+/// An op that only makes a view launches nothing.
+bool is_viewed(const c10::Argument& argument) { return argument.alias_info() != nullptr && !is_written(argument); }
+
+/// A copy between the host and the device.
+struct Crossing {
+  Tensor host;
+  bool is_upload = false;
+  bool blocks = false;
+};
+
+std::optional<Crossing> crossing_in(const c10::FunctionSchema& schema, std::span<const c10::IValue> arguments) {
+  if (schema.name() != "aten::copy_") return std::nullopt;
+  const Tensor& to = arguments[0].toTensor();
+  const Tensor& from = arguments[1].toTensor();
+  if (to.is_cpu() == from.is_cpu()) return std::nullopt;
+  return Crossing{from.is_cpu() ? from : to, from.is_cpu(), !arguments[2].toBool()};
+}
+
 void check_device(const c10::FunctionSchema& schema, const c10::Argument& argument, const Tensor& x) {
   if (x.device() == label || schema.name() == "aten::copy_") return;
-  const bool written = argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-  if (x.is_cpu() && x.dim() == 0 && !written) return;
+  if (x.is_cpu() && x.dim() == 0 && !is_written(argument)) return;
   throw Error(
       fmt::format("{} mixes devices: it runs on sim, but its argument \"{}\", of shape {}, is on {}.", schema.name(),
                   argument.name(), c10::str(x.sizes()), x.device().str()),
@@ -120,19 +143,25 @@ void call_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   Aliases aliases;
 
   const auto arguments = std::span(*stack).last(schema.arguments().size());
+  const std::optional<Crossing> crossing = crossing_in(schema, arguments);
   for (size_t i = 0; i < arguments.size(); ++i) {
+    const c10::Argument& argument = schema.arguments()[i];
     c10::IValue& value = arguments[i];
     if (value.isDevice()) value = c10::Device(at::kCPU);
     if (value.isStorage()) value = aliases.on_host(value.toStorage());
     replace_tensors(value, [&](const Tensor& x) {
-      check_device(schema, schema.arguments()[i], x);
+      check_device(schema, argument, x);
+      if (!is_viewed(argument)) touch(x, is_written(argument) ? Access::write : Access::read);
       return aliases.on_host(x);
     });
   }
 
   // Autograd has already seen this op, with the real arguments.
   const at::AutoDispatchBelowADInplaceOrView unrecorded;
+  if (crossing ? crossing->blocks : schema.name() == "aten::_local_scalar_dense") wait_for_stream();
+  if (crossing && !crossing->blocks && crossing->is_upload) begin_upload(crossing->host);
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  if (crossing && !crossing->blocks && !crossing->is_upload) begin_download(crossing->host);
 
   aliases.write_back();
   for (c10::IValue& value : std::span(*stack).last(schema.returns().size())) {

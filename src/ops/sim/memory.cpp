@@ -12,6 +12,7 @@
 #include "core/memory.h"
 #include "core/strings.h"
 #include "ops/sim/device.h"
+#include "ops/sim/streams.h"
 
 namespace burnish::sim {
 namespace {
@@ -48,6 +49,7 @@ class Block {
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block() {
+    if (host) forget_memory(host.data(), bytes_);
     const std::scoped_lock lock(ledger().mutex);
     ledger().in_use -= bytes_;
   }

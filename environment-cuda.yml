@@ -1,4 +1,4 @@
-# Everything that builds, tests and lints Burnish for NVIDIA GPUs. ./dev installs it.
+# Everything that builds, tests and lints Burnish for NVIDIA GPUs. ./dev installs it, and then PyTorch's wheel.
 name: burnish-cuda
 channels:
   - conda-forge
@@ -13,10 +13,10 @@ dependencies:
   - ccache=4.14
   - cuda-version=13.0
   - cuda-nvcc=13.0
+  # The oldest glibc that PyTorch's wheel runs on.
+  - sysroot_linux-64=2.28
   # Libraries
-  - libtorch=2.10.0=cuda130_mkl*
-  - cuda-libraries-dev=13.0
-  - nccl=2.29
+  - llvm-openmp=22.1
   - libhwy=1.4
   - fmt=12.1
   - nlohmann_json=3.12
@@ -29,12 +29,11 @@ dependencies:
   - openssl=3.6
   - zlib=1.3
   - zstd=1.5
-  - libarrow=24.0
-  - libparquet=24.0
   - freexl=2.0
   # Tests and lint
   - gtest=1.18
   - cpp-httplib=0.43
   - python=3.11
+  - pip
   - ruff=0.16
   - mypy=2.3

@@ -11,7 +11,7 @@ endif()
 # Compiles the sources of each directory in a few joined units, since most of a file's time goes into its headers.
 # So the names in anonymous namespaces must differ within a directory.
 function(burnish_join target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${BURNISH_JOIN} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${BURNISH_JOIN} UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
   foreach(source IN LISTS ARGN)
     cmake_path(GET source PARENT_PATH directory)
     string(MAKE_C_IDENTIFIER "in/${directory}" directory)
@@ -44,12 +44,19 @@ function(burnish_folder name)
   endif()
 endfunction()
 
-# burnish_tests(FOLDER [library...]) builds tests/FOLDER/*.cpp against that folder's library.
+# burnish_tests(FOLDER [library...] [QUICK filter]) builds tests/FOLDER/*.cpp against that folder's library.
+# `./dev test --quick` runs it as one process: all of its tests, or those that GoogleTest's filter picks.
 function(burnish_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" QUICK "")
+  if(NOT arg_QUICK)
+    set(arg_QUICK *)
+  endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
   add_executable(${name}_test ${sources})
   burnish_join(${name}_test ${sources})
-  target_link_libraries(${name}_test PRIVATE burnish_${name} test_support test_main ${ARGN})
+  target_link_libraries(${name}_test PRIVATE burnish_${name} test_support test_main ${arg_UNPARSED_ARGUMENTS})
+  add_test(NAME quick.${name} COMMAND ${name}_test --gtest_brief=1 --gtest_filter=${arg_QUICK} CONFIGURATIONS Quick)
+  set_tests_properties(quick.${name} PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
   set(discovery ${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
   # Only the tests that name a GPU see one, since device auto would take it.
   gtest_discover_tests(${discovery} TEST_FILTER -*cuda* PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)

@@ -32,13 +32,13 @@ add_subdirectory(fuzz)
 
 burnish_tests(report)
 
-burnish_tests(ops hwy::hwy)
-burnish_tests(comm)
+burnish_tests(ops hwy::hwy QUICK -*cuda*:*SSE2:*AVX2:Teams.*)
+burnish_tests(comm QUICK -Membership.*)
 burnish_tests(model)
-burnish_tests(store)
-burnish_tests(engine burnish_objective)
+burnish_tests(store QUICK -*cuda*)
+burnish_tests(engine burnish_objective QUICK -*cuda*:*sim*:*SampledFamily*)
 burnish_tests(method)
-burnish_tests(cli)
+burnish_tests(cli QUICK Families/Golden.*)
 burnish_precompile(ops_test comm_test model_test store_test engine_test method_test cli_test)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)

@@ -76,39 +76,62 @@ def check_advice(python: Path) -> None:
     expect("./dev install" in said, f"without the program, the package says: {said}")
 
 
+def check_libraries(programs: Path, prefix: Path) -> None:
+    """They may load only the system's and the prefix's, and so nothing of the build's cache."""
+    for program in ("bin/burnish", "libexec/burnish/burnish-arrow", "libexec/burnish/burnish-xlsx"):
+        loaded = re.findall(r"=> (\S+)", run("ldd", programs / program, environment=user_environment()))
+        foreign = [file for file in loaded if not file.startswith((str(prefix), "/lib", "/usr/lib"))]
+        expect(loaded and not foreign, f"{program} loads {foreign}")
+
+
+def check_venv(venv: Path, work: Path) -> None:
+    check_libraries(next(venv.glob("lib/*/site-packages/burnish/_native")), venv)
+    check_job(venv, venv / "bin/python", work, user_environment())
+
+
+def from_wheel(scratch: Path) -> None:
+    """Of the last `./dev package`."""
+    wheels = list(CHANNEL.glob("*.whl"))
+    expect(wheels, "there is no wheel. Run ./dev package first.")
+    pip_install(scratch / "venv", wheels[0])
+    check_venv(scratch / "venv", scratch / "work")
+
+
 def from_git(scratch: Path) -> None:
+    """Of the last commit."""
+    pip_install(scratch / "venv", f"git+{ROOT.as_uri()}")
+    check_venv(scratch / "venv", scratch / "work")
+
+
+def into_prefix(scratch: Path) -> None:
     """Of the last commit."""
     clone, prefix = scratch / "clone", scratch / "prefix"
     run("git", "clone", ROOT.as_uri(), clone)
     run(clone / "dev", "install", "--cpu", prefix)
-    python = pip_install(scratch / "venv", f"git+{clone.as_uri()}")
-    from_folder = pip_install(scratch / "venv-folder", clone / "python")
+    python = pip_install(scratch / "venv", clone / "python")
     shutil.rmtree(clone)
     check_advice(python)
-    check_advice(from_folder)
     check_job(prefix, python, scratch / "work", user_environment(prefix / "bin"))
 
 
-def from_packages(scratch: Path) -> None:
+def from_conda(scratch: Path) -> None:
     """Of the last `./dev package`."""
-    wheels, prefix = sorted(CHANNEL.glob("*.whl"), key=os.path.getmtime), scratch / "prefix"
-    expect(wheels, "there are no packages. Run ./dev package first.")
+    prefix = scratch / "prefix"
+    expect(list(CHANNEL.glob("*/*.conda")), "there is no conda package. Run ./dev package first.")
     client = next(filter(shutil.which, ("micromamba", "mamba", "conda")), "")
     expect(client, "this needs micromamba, mamba or conda.")
     channels = ["--override-channels", "--strict-channel-priority", "-c", CHANNEL.as_uri(), "-c", "conda-forge"]
     run(client, "create", "--yes", "--prefix", prefix, *channels, "burnish")
-    for program in ("bin/burnish", "libexec/burnish/burnish-arrow", "libexec/burnish/burnish-xlsx"):
-        loaded = re.findall(r"=> (/\S+)", run("ldd", prefix / program, environment=user_environment()))
-        foreign = [file for file in loaded if not file.startswith((str(prefix), "/lib", "/usr/lib"))]
-        expect(loaded and not foreign, f"{program} loads {foreign}")
+    check_libraries(prefix, prefix)
     check_job(prefix, prefix / "bin/python", scratch / "work", user_environment())
 
-    python = pip_install(scratch / "venv", wheels[-1])
-    check_advice(python)
-    run(python, "-I", "-c", "import burnish; burnish.doctor()", environment=user_environment(prefix / "bin"))
 
-
-WAYS: dict[str, Callable[[Path], None]] = {"git": from_git, "packages": from_packages}
+WAYS: dict[str, Callable[[Path], None]] = {
+    "wheel": from_wheel,
+    "git": from_git,
+    "prefix": into_prefix,
+    "conda": from_conda,
+}
 
 
 def main() -> None:

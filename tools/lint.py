@@ -21,10 +21,8 @@ def succeeds(*command: str | Path) -> bool:
     return subprocess.run(command, cwd=ROOT).returncode == 0
 
 
-def tidy_sources(only: list[Path]) -> set[Path]:
-    # clang-tidy cannot read nvcc's command lines.
-    sources = [file for file in cpp_files() if file.suffix != ".cu"]
-    return {file for file in sources if not only or any(file.is_relative_to(path.resolve()) for path in only)}
+def sources_under(paths: list[Path]) -> set[Path]:
+    return {file for file in cpp_files() if not paths or any(file.is_relative_to(path.resolve()) for path in paths)}
 
 
 def folders_keep_rules() -> bool:
@@ -38,6 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", action="store_true", help="rewrite the sources instead of checking them")
     parser.add_argument("--cache", type=Path, default=BUILD / "lint", help="where passed checks are remembered")
+    parser.add_argument("--cuda", type=Path, help="only compile and tidy the folders `cuda`, in this build folder")
     parser.add_argument("paths", nargs="*", type=Path, help="run clang-tidy only on the sources under these")
     arguments = parser.parse_args()
 
@@ -47,6 +46,9 @@ def main() -> None:
             "ruff imports": succeeds("ruff", "check", "--quiet", "--select", "I", "--fix"),
             "ruff format": succeeds("ruff", "format", "--quiet"),
         }
+    elif arguments.cuda:
+        sources = {file for file in cpp_files() if file.parent.name in ("cuda", "gpu_check")}
+        results = {"clang-tidy": tidy.passes(arguments.cuda, sources, arguments.cache)}
     else:
         results = {
             "clang-format": succeeds("clang-format", "--dry-run", "--Werror", *cpp_files()),
@@ -54,7 +56,7 @@ def main() -> None:
             "ruff check": succeeds("ruff", "check", "--quiet"),
             "ruff format": succeeds("ruff", "format", "--quiet", "--check"),
             "mypy": succeeds("mypy", "--no-error-summary", "--cache-dir", arguments.cache / "mypy"),
-            "clang-tidy": tidy.passes(BUILD, tidy_sources(arguments.paths), arguments.cache),
+            "clang-tidy": tidy.passes(BUILD, sources_under(arguments.paths), arguments.cache),
         }
     if failed := [name for name, passed in results.items() if not passed]:
         sys.exit(f"failed: {', '.join(failed)}")

@@ -18,6 +18,8 @@ from pathlib import Path
 
 from paths import ROOT
 
+JOBS = int(os.environ.get("BURNISH_JOBS", len(os.sched_getaffinity(0))))
+
 
 @dataclass
 class Unit:
@@ -39,17 +41,26 @@ def inputs_by_object(build: Path) -> dict[Path, list[Path]]:
     return result
 
 
+def sources_in(file: Path) -> list[Path]:
+    """Those that CMake has joined in it, or else the file itself."""
+    is_joined = file.parent.name == "Unity"
+    return [ROOT / name for name in re.findall(r'#include "(.*)"', file.read_text())] if is_joined else [file]
+
+
 def units_of(build: Path, wanted: set[Path]) -> list[Unit]:
+    """Compiles the wanted sources first, which also tells what each includes."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    entries = [entry for entry in entries if not wanted.isdisjoint(sources_in(Path(entry["file"])))]
+    objects = [os.path.relpath(build / entry["output"], build) for entry in entries]
+    subprocess.run(["ninja", "-C", build, "--quiet", f"-j{JOBS}", *objects], check=True)
     inputs = inputs_by_object(build)
     units: dict[tuple[Path, tuple[str, ...]], Unit] = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    for entry in entries:
         file, words = Path(entry["file"]), shlex.split(entry["command"])
         flags = tuple(words[1 : words.index("-o")])
-        is_joined = file.parent.name == "Unity"
-        for source in map(Path, re.findall(r'#include "(.*)"', file.read_text())) if is_joined else [file]:
-            if source not in wanted:
-                continue
-            unit = units.setdefault((source.parent if is_joined else source, flags), Unit(flags))
+        # clang-tidy cannot read nvcc's command lines.
+        for source in (source for source in sources_in(file) if source in wanted and source.suffix != ".cu"):
+            unit = units.setdefault((source if source == file else source.parent, flags), Unit(flags))
             unit.sources.append(source)
             unit.inputs.update(inputs[build / entry["output"]])
     return list(units.values())
@@ -104,5 +115,5 @@ def passes(build: Path, wanted: set[Path], cache_folder: Path) -> bool:
         return True
 
     longest_first = sorted(units_of(build, wanted), key=lambda unit: -len(unit.sources))
-    with ThreadPoolExecutor(int(os.environ.get("BURNISH_JOBS", len(os.sched_getaffinity(0))))) as pool:
+    with ThreadPoolExecutor(JOBS) as pool:
         return all(list(pool.map(check, longest_first)))

@@ -7,21 +7,25 @@ import subprocess
 import sys
 from pathlib import Path
 
+from . import _bundled
 from ._errors import BurnishError
 from ._version import __version__
 
 HOW_TO_GET_IT = (
-    "pip installs only the Python package. Run `./dev install ~/.local` in a checkout of Burnish, or install its conda "
-    "package. If you have the program, put it on the PATH or name it in $BURNISH_PROGRAM."
+    "This is the Python package alone. `pip install git+URL`, with the repository's URL, brings the program too, and so "
+    "does `./dev install ~/.local`. If you have the program, put it on the PATH or name it in $BURNISH_PROGRAM."
 )
 
 
 def find_program() -> str:
-    """$BURNISH_PROGRAM, or the build of this package's checkout, or that of this Python's prefix, or the PATH's."""
+    """$BURNISH_PROGRAM, or the wheel's own, or the build of this checkout, or this Python's prefix's, or the PATH's."""
     if named := os.environ.get("BURNISH_PROGRAM"):
         if (found := shutil.which(named)) is None:
             raise BurnishError(f"$BURNISH_PROGRAM is {named}, but that program is not found. Correct it, or unset it.")
         return checked(found)
+    if _bundled.PROGRAM.exists():
+        _bundled.check_torch()
+        return str(_bundled.PROGRAM)
     # A notebook's kernel often runs in an environment that was never activated.
     for place in (
         Path(__file__).resolve().parents[2] / "build/bin/burnish",

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import _worker
+from ._bundled import library_variables
 from ._errors import BurnishError, InputError
 from ._finding import find_program
 from ._options import RewardFunction, as_arguments
@@ -93,7 +94,7 @@ class Program:
                         stdin=stdin,
                         stdout=stdout,
                         stderr=subprocess.PIPE,
-                        env=os.environ | variables,
+                        env=os.environ | variables | library_variables(),
                         pass_fds=[theirs.fileno()],
                         start_new_session=True,
                     )

@@ -70,7 +70,7 @@ Converted convert(const Converter& converter, const Path& path, const Bytes& byt
   if (!part.empty()) words.push_back(part);
   Pipe rows;
   Pipe remarks;
-  Child child({.words = words, .out = rows.input(), .err = remarks.input()});
+  Child child({.words = words, .environment = this_environment(), .out = rows.input(), .err = remarks.input()});
   Bytes text = rows.drain(scratch);
   const std::string remark = printable(remarks.drain(scratch).view());
   while (!child.status()) std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -11,7 +11,7 @@ from unittest import mock
 from jobs import MODELS, ROOT, Jobs
 
 import burnish
-from burnish import _finding
+from burnish import _bundled, _finding
 
 RECIPE = (ROOT / "packaging/recipe.yaml").read_text()
 
@@ -30,6 +30,15 @@ class Declarations(unittest.TestCase):
         self.assertIn("libtorch", libraries)
         for name in {*libraries, *(packaged.keys() & tested.keys())}:
             self.assertEqual(packaged.get(name), tested[name], name)
+
+    def test_the_builds_for_cpus_and_gpus_have_the_same_pins(self):
+        cpu, gpu = (
+            dict(re.findall(r"- ([\w-]+)=([\d.]+)", (ROOT / name).read_text()))
+            for name in ("environment.yml", "environment-cuda.yml")
+        )
+        self.assertEqual(cpu.keys() - gpu.keys(), {"compiler-rt", "libtorch", "libarrow", "libparquet"})
+        for name in cpu.keys() & gpu.keys():
+            self.assertEqual(gpu[name], cpu[name], name)
 
 
 class Finding(Jobs):
@@ -59,6 +68,44 @@ class Finding(Jobs):
         self.assertRaisesRegex(burnish.BurnishError, "0.0.1.*one release", burnish.doctor)
         self.program("prefix", "echo libc10.so is missing >&2; exit 127")
         self.assertRaisesRegex(burnish.BurnishError, "does not start: libc10.so is missing", burnish.doctor)
+
+
+class Bundled(Jobs):
+    """A wheel's own program, in the site folder `site`."""
+
+    def setUp(self):
+        super().setUp()
+        native = self.folder.resolve() / "site/burnish/_native"
+        (native / "bin").mkdir(parents=True)
+        (native / "bin/burnish").touch()
+        (native / "torch.json").write_text('{"version": "2.11", "cuda": "13"}')
+        self.enterContext(mock.patch.multiple(_bundled, FOLDER=native, PROGRAM=native / "bin/burnish"))
+        self.enterContext(mock.patch.dict(os.environ, BURNISH_PROGRAM="", LD_LIBRARY_PATH="/own"))
+
+    def torch(self, site, version, cuda):
+        folder = self.folder.resolve() / site / "torch"
+        (folder / "lib").mkdir(parents=True, exist_ok=True)
+        (folder / "version.py").write_text(f"__version__ = {version!r}\ncuda = {cuda!r}\n")
+        self.enterContext(mock.patch.object(_bundled, "package_folder", {"torch": folder}.get))
+        _bundled.check_torch.cache_clear()
+        return folder
+
+    def test_another_build_of_torch_is_refused_by_name(self):
+        for version, cuda, words in (
+            ("2.11.0+cpu", None, "for CPUs"),
+            ("2.11.0+cu126", "12.6", "for CUDA 12.6"),
+            ("2.110.0", "13.0", "has torch 2.110.0"),
+        ):
+            self.torch("site", version, cuda)
+            self.assertRaisesRegex(burnish.BurnishError, f"(?s){words}.*'torch==2.11.\\*'", _finding.find_program)
+        self.torch("site", "2.11.1+cu130", "13.0")
+        self.assertEqual(_finding.find_program(), str(_bundled.PROGRAM))
+
+    def test_only_a_torch_in_another_site_folder_is_named_to_the_loader(self):
+        self.torch("site", "2.11.0", "13.0")
+        self.assertEqual(_bundled.library_variables(), {})
+        folder = self.torch("system", "2.11.0", "13.0")
+        self.assertEqual(_bundled.library_variables(), {"LD_LIBRARY_PATH": f"{folder}/lib:/own"})
 
 
 class Prefix(Jobs):

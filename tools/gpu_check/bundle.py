@@ -1,27 +1,19 @@
 """Packs the built programs with the libraries that they need beside PyTorch's, and unpacks them on another machine."""
 
 import importlib.util
-import re
 import shlex
-import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
+from native_libraries import copy_stripped, libraries_of
 from paths import ROOT
 
 BUNDLE = ROOT / "out" / "gpu-bundle.tar.xz"
 PROGRAMS = ("burnish", "ops_test", "engine_test", "kernel_rates")
 TRACER = "libkernel_trace.so"
 MOST_BYTES = 50 << 20
-
-
-def libraries_of(program: Path) -> dict[str, Path]:
-    """Those that it takes from this conda environment, by the names under which it asks for them."""
-    listing = subprocess.run(["ldd", program], check=True, capture_output=True, text=True).stdout
-    found = {name: Path(path).resolve() for name, path in re.findall(r"(\S+) => (/.*) \(0x", listing)}
-    return {name: path for name, path in found.items() if path.parent == Path(sys.prefix).resolve() / "lib"}
 
 
 def pack(built: Path) -> None:
@@ -32,7 +24,7 @@ def pack(built: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(BUNDLE, "w:xz", preset=1) as archive:
         for name, file in files.items():
             stripped = Path(scratch, name)
-            subprocess.run(["x86_64-conda-linux-gnu-strip", "-o", stripped, file], check=True)
+            copy_stripped(file, stripped)
             archive.add(stripped, name)
     size = BUNDLE.stat().st_size
     print(f"{BUNDLE.relative_to(ROOT)}: {size / 2**20:.0f} MiB", file=sys.stderr)

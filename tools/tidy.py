@@ -52,7 +52,8 @@ def units_of(build: Path, wanted: set[Path]) -> list[Unit]:
     entries = json.loads((build / "compile_commands.json").read_text())
     entries = [entry for entry in entries if not wanted.isdisjoint(sources_in(Path(entry["file"])))]
     objects = [os.path.relpath(build / entry["output"], build) for entry in entries]
-    subprocess.run(["ninja", "-C", build, "--quiet", f"-j{JOBS}", *objects], check=True)
+    if subprocess.run(["ninja", "-C", build, "--quiet", f"-j{JOBS}", *objects]).returncode != 0:
+        raise SystemExit("failed: clang-tidy needs sources that compile")
     inputs = inputs_by_object(build)
     units: dict[tuple[Path, tuple[str, ...]], Unit] = {}
     for entry in entries:

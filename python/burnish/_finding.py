@@ -12,8 +12,9 @@ from ._errors import BurnishError
 from ._version import __version__
 
 HOW_TO_GET_IT = (
-    "This is the Python package alone. `pip install git+URL`, with the repository's URL, brings the program too, and so "
-    "does `./dev install ~/.local`. If you have the program, put it on the PATH or name it in $BURNISH_PROGRAM."
+    "This is the Python package alone. `pip install git+URL`, with the repository's URL, brings the program too, "
+    "and so does `./dev install ~/.local`. If you have the program, put it on the PATH or name it in "
+    "$BURNISH_PROGRAM."
 )
 
 

@@ -76,7 +76,8 @@ Path model_of(const Case& choice, const Path& folder) {
     const bool sums_heads = name.ends_with("o_proj.weight");
     std::vector<int64_t> shape = weight.sizes().vec();
     shape[sums_heads ? 1 : 0] = shape[sums_heads ? 1 : 0] / own * width;
-    const Tensor spread = weight.std() * (sums_heads ? std::sqrt(1.0 * own / width) : 1);
+    const Tensor spread =
+        weight.std() * (sums_heads ? std::sqrt(static_cast<double>(own) / static_cast<double>(width)) : 1);
     weight = (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") ? 1 : 0)).to(weight.dtype());
   }
   std::filesystem::remove(folder / "model.safetensors");

@@ -41,7 +41,8 @@ class TeamBackend final : public testing::ForwardingBackend {
   void for_rows(const gpu::RowKernel& kernel, gpu::Format format, int64_t rows, int packs) const override {
     const auto run = [&]<class Kernel>(const Kernel& one) {
       // As on a GPU, a row that is held in registers has a member for each pack.
-      const int size = Kernel::rows == gpu::Rows::held ? std::max<int>(8, std::bit_ceil<unsigned>(packs)) : 8;
+      const int needed = static_cast<int>(std::bit_ceil(static_cast<unsigned>(packs)));
+      const int size = Kernel::rows == gpu::Rows::held ? std::max(8, needed) : 8;
       std::vector<float> values(size);
       std::barrier<> meeting(size);
       const auto work = [&](int member) {

@@ -47,9 +47,8 @@ void add_layouts(const Demand& demand, std::vector<Change>& all) {
           [](Demand& job) { job.placement.offload_optimizer.reset(); });
   free_up(!on_cpu && placement.offload_params, "offload_params",
           [](Demand& job) { job.placement.offload_params.reset(); });
-  free_up(
-      !on_cpu && demand.roles[0].blueprint->tuning.trains && !engine.offload_activations, "activation_offloading",
-      [](Demand& job) { job.engine.offload_activations = true; }, "true");
+  free_up(!on_cpu && demand.roles[0].blueprint->tuning.trains && engine.offload_activations == false,
+          "activation_offloading", [](Demand& job) { job.engine.offload_activations.reset(); });
   const auto could_go = [](const Role& role) { return role.can_run_first && !role.runs_first; };
   free_up(
       std::ranges::any_of(demand.roles, could_go), "precompute_ref_log_probs",

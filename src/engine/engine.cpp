@@ -91,8 +91,7 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
     const auto recomputed = [&](size_t i) {
       return recomputed_blocks(load_of(grouped, share[i], policy_.cost().workload.extent));
     };
-    return walk_forward_backward(policy_, {share.size(), make_pass}, {recomputed, options_.offload_activations},
-                                 take_loss);
+    return walk_forward_backward(policy_, {share.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
   });
 }
 
@@ -121,7 +120,7 @@ void Engine::retreat(const Share& failed, bool trains) {
   } else if (tokens > 0 && micro_batch_tokens_ > 1) {
     micro_batch_tokens_ = std::max<int64_t>(std::min(micro_batch_tokens_, tokens) / 2, 1);
     change = fmt::format("micro-batches of {}", counted(micro_batch_tokens_, "token"));
-  } else if (trains && !options_.offload_activations && !policy_.placement().device.is_cpu()) {
+  } else if (trains && !options_.offload_activations.has_value() && !policy_.placement().device.is_cpu()) {
     options_.offload_activations = true;
     change = "the blocks' inputs on the host";
   } else {

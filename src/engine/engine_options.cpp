@@ -18,8 +18,9 @@ void EngineOptions::declare(OptionTable& table) {
       .at_least(0)
       .at_most(1 << 20);
   table
-      .choice("activation_offloading", offload_activations, {{"false", false}, {"true", true}, {"auto", false}},
-              "Keep the inputs of those blocks on the host. Unless their number is given, that is all blocks.")
+      .choice("activation_offloading", offload_activations, {{"false", false}, {"true", true}, {"auto", std::nullopt}},
+              "Keep the inputs of those blocks on the host. Unless their number is given, that is all blocks. auto "
+              "does so if nothing else fits.")
       .or_bare();
   table
       .option("micro_batch_tokens", micro_batch_tokens,

@@ -98,7 +98,7 @@ Forecaster::Outlay Forecaster::walking(const Errand& errand, const Dealt& micro_
   const size_t usual = stage.recomputed(mean, options, free_bytes);
   const auto is_layer = [](const PricedBlock& block) { return block.attention.heads > 0; };
   return {fuller(stage.training(largest, most, options, rounds), stage.training(mean, usual, options, rounds)),
-          ticks * time.training(mean, usual, errand.form, options.offload_activations),
+          ticks * time.training(mean, usual, errand.form, options.offloads()),
           static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), is_layer))};
 }
 

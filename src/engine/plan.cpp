@@ -51,6 +51,17 @@ bool is_better(const Forecast& one, const Forecast& other) {
   return one.fullness() <= headroom && seconds(one) < worthwhile * seconds(other);
 }
 
+/// The same job with its blocks' inputs on the host, if its options leave that open.
+std::optional<Demand> with_offloaded_activations(const Demand& demand) {
+  const EngineOptions& engine = demand.engine;
+  if (engine.offload_activations.has_value() || engine.recompute == EngineOptions::Recompute::never ||
+      demand.runtime.device().is_cpu() || !demand.roles[0].blueprint->tuning.trains)
+    return std::nullopt;
+  Demand offloaded = demand;
+  offloaded.engine.offload_activations = true;
+  return offloaded;
+}
+
 }  // namespace
 
 std::string Plan::describe() const {
@@ -64,6 +75,7 @@ std::string Plan::describe() const {
   if (ranks.replicas.size() > 1 || zero_stage > 0) parts.push_back(fmt::format("ZeRO stage {}", zero_stage));
   if (offload_params) parts.emplace_back("weights on the host");
   if (offload_optimizer) parts.emplace_back("optimizer on the host");
+  if (engine.offloads() && !device.is_cpu()) parts.emplace_back("activations on the host");
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
@@ -84,15 +96,20 @@ Plan choose_plan(const Demand& demand, const Cluster& cluster) {
       if (has_room) break;
     }
   }
+  if (const auto offloaded = best->forecast.fits() ? std::nullopt : with_offloaded_activations(demand)) {
+    if (Plan other = choose_plan(*offloaded, cluster); is_better(other.forecast, best->forecast)) return other;
+  }
   return *best;
 }
 
 bool can_fit(const Demand& demand, const Cluster& cluster) {
   Forecaster forecaster(demand, cluster.ranks);
-  return std::ranges::any_of(
-      candidates(demand.placement, demand.runtime.device(), cluster.ranks), [&](const Placement& placement) {
-        return forecaster(placement, micro_batch_sizes(demand).back(), cluster.budget, cluster.hardware).fits();
-      });
+  const auto fits = [&](const Placement& placement) {
+    return forecaster(placement, micro_batch_sizes(demand).back(), cluster.budget, cluster.hardware).fits();
+  };
+  if (std::ranges::any_of(candidates(demand.placement, demand.runtime.device(), cluster.ranks), fits)) return true;
+  const std::optional<Demand> offloaded = with_offloaded_activations(demand);
+  return offloaded && can_fit(*offloaded, cluster);
 }
 
 }  // namespace burnish

@@ -57,7 +57,7 @@ Footprint StageCost::decoding(const Load& load, bool leases) const {
 
 Footprint StageCost::training(std::span<const BlockMemory> memory, size_t recomputed, const EngineOptions& options,
                               double flights) const {
-  const bool offloads = options.offload_activations && !model_.device.is_cpu();
+  const bool offloads = options.offloads() && !model_.device.is_cpu();
   const auto kept_by = [&](size_t i) {
     Footprint kept;
     if (first_ + i < model_.first_trained) return kept;

@@ -193,6 +193,7 @@ Json PlanView::json() const {
             {"pipeline_stages", placement.ranks.stages.size()},
             {"offload_params", placement.offload_params},
             {"offload_optimizer", placement.offload_optimizer},
+            {"activation_offloading", plan.engine.offloads() && !placement.device.is_cpu()},
             {"micro_batch_tokens", *plan.engine.micro_batch_tokens},
             {"recomputed_layers", plan.forecast.recomputed_layers}}},
           {"device_budget", std::llround(cluster.budget.device)},

@@ -137,12 +137,12 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
   const bool on_cpu = runtime.device().is_cpu();
   overridden(on_cpu && placement.offload_params.value_or(false), {"offload_params"}, "the device is the host");
   overridden(on_cpu && placement.offload_optimizer.value_or(false), {"offload_optimizer"}, "the device is the host");
-  overridden(engine.offload_activations && engine.recomputed_layers == 0, {"activation_offloading"},
+  overridden(engine.offloads() && engine.recomputed_layers == 0, {"activation_offloading"},
              "gradient_checkpointing_layers is 0");
   const bool never_recomputes = engine.recompute == EngineOptions::Recompute::never;
   overridden(never_recomputes && engine.recomputed_layers, {"gradient_checkpointing"},
              "gradient_checkpointing_layers is set");
-  overridden(never_recomputes && engine.offload_activations, {"gradient_checkpointing"},
+  overridden(never_recomputes && engine.offloads(), {"gradient_checkpointing"},
              "activation_offloading keeps only each block's input");
   overridden(!best.is_wanted(), {"metric_for_best_model", "greater_is_better"},
              "no best model is kept, and nothing stops early");

@@ -51,6 +51,18 @@ TEST_F(Plans, CountTheBytesOfAModelThatIsNotHere) {
             std::accumulate(parts.begin(), parts.end(), 0.0, [](double sum, double bytes) { return sum + bytes; }));
 }
 
+TEST_F(Plans, ActivationsGoToTheHostWhenNothingElseFits) {
+  const Words long_rows =
+      job + Words{"--use_peft", "--max_length", "131072", "--batch_size", "1", "--host_memory", "256GiB"};
+  const Json roomy = plan_of("sft", long_rows + Words{"--device_memory", "160GiB"});
+  EXPECT_EQ(roomy["layout"]["activation_offloading"], false);
+  const Words tight = long_rows + Words{"--device_memory", "48GiB"};
+  EXPECT_EQ(plan_of("sft", tight)["fits"], true);
+  EXPECT_EQ(plan_of("sft", tight)["layout"]["activation_offloading"], true);
+  EXPECT_THAT(plan_of("sft", tight + Words{"--activation_offloading", "false"})["advice"],
+              Contains("--activation_offloading auto (the same result)"));
+}
+
 TEST_F(Plans, TimeFollowsTheWorkAndTheHardware) {
   const Words lora = job + Words{"--use_peft", "--max_length", "1024", "--batch_size", "8"};
   const Json plan = plan_of("sft", lora + Words{"--max_steps", "100"});

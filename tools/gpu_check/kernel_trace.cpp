@@ -8,7 +8,7 @@
 #include <string>
 #include <thread>
 
-#include <cupti.h>
+#include <cupti_activity.h>
 #include <cxxabi.h>
 
 namespace {

@@ -21,4 +21,4 @@ install_completion(zsh zsh/site-functions _burnish)
 install_completion(fish fish/vendor_completions.d burnish.fish)
 
 install(DIRECTORY examples docs DESTINATION share/burnish PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE DESTINATION share/burnish)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/burnish)

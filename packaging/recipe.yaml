@@ -5,7 +5,7 @@ package:
 
 source:
   path: ..
-  filter: [CMakeLists.txt, CMakePresets.json, LICENSE, README.md, cmake/**, docs/**, examples/**, python/**, src/**]
+  filter: [CMakeLists.txt, CMakePresets.json, LICENSE, "*.md", cmake/**, docs/**, examples/**, python/**, src/**]
 
 build:
   # This Clang takes headers and libraries from its own prefix first, as it does under ./dev.

@@ -56,4 +56,6 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execve(PROGRAM, ["burnish", *sys.argv[1:]], os.environ | library_variables())
+    # Reward functions and wandb run in `python3`, which is this environment's whether or not it was activated.
+    path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    os.execve(PROGRAM, ["burnish", *sys.argv[1:]], os.environ | library_variables() | {"PATH": path})

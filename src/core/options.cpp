@@ -30,7 +30,10 @@ std::optional<Number> as_number(std::string text) {
 [[noreturn]] void reject(const Option& option, const Setting& setting) {
   const std::string written = fmt::format("{}", fmt::join(setting.values, " "));
   const std::string found = setting.values.empty() ? "has no value" : "is " + in_quotes(written);
-  const auto guess = nearest(written, option.choices);
+  std::vector<std::string> longer = option.choices;
+  std::erase_if(longer, [&](const std::string& choice) { return !choice.starts_with(written + "-"); });
+  const std::optional<std::string> guess =
+      longer.empty() ? nearest(written, option.choices) : fmt::to_string(fmt::join(longer, " or "));
   throw InputError(fmt::format("{} {}, but must be {}.", setting.name, found, option.describe_values()),
                    guess ? fmt::format("Did you mean {}?", *guess) : "");
 }

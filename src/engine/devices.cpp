@@ -69,6 +69,12 @@ std::optional<int64_t> peak_bytes_on(at::Device device) {
   return device.is_cuda() ? gpu::peak_bytes() : sim::peak_bytes();
 }
 
+void check_dtype(const RuntimeOptions& runtime) {
+  if (runtime.dtype() != at::kBFloat16 || runtime.capability >= 80) return;
+  throw InputError("the job asks for bfloat16, which GPUs before compute capability 8.0 cannot compute in.",
+                   "Pass --dtype float16, or --dtype float32.");
+}
+
 void claim_device(RuntimeOptions& runtime, const World& world) {
   if (!runtime.device().is_cuda()) return;
   if (!gpu::is_built()) {
@@ -93,10 +99,7 @@ void claim_device(RuntimeOptions& runtime, const World& world) {
   runtime.gpu = gpu::selected();
   // The oldest GPU decides what dtype auto is.
   runtime.capability = static_cast<int>(world.all().least(mine.capability));
-  if (runtime.dtype() == at::kBFloat16 && runtime.capability < 80) {
-    throw InputError("the job asks for bfloat16, which GPUs before compute capability 8.0 cannot compute in.",
-                     "Pass --dtype float16, or --dtype float32.");
-  }
+  check_dtype(runtime);
   // With warn_only, attention's backward pass would go on adding in any order.
   if (runtime.deterministic) at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
   at::globalContext().setDeterministicFillUninitializedMemory(false);

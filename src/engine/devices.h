@@ -30,6 +30,9 @@ DeviceSummary summarise(at::Device device);
 /// The most that tensors have taken. The CPU keeps no such count.
 std::optional<int64_t> peak_bytes_on(at::Device device);
 
+/// Throws InputError if a GPU of the runtime's compute capability cannot compute in its dtype.
+void check_dtype(const RuntimeOptions& runtime);
+
 // Taking a device into use. All ranks must make each of these calls.
 
 /// On cuda, gives this rank a GPU of its own. Throws InputError when there is none for it.

@@ -37,6 +37,8 @@ const std::array gpus = std::to_array<GpuModel>({
 /// The shares of the published figures that a job is taken to reach.
 constexpr double product_share = 0.65;
 constexpr double transfer_share = 0.75;
+/// The seconds that the host takes to launch a block's kernels.
+constexpr double block_latency = 4e-4;
 /// For each rank, between machines.
 constexpr double network = 12.5e9;
 
@@ -105,13 +107,13 @@ Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
           .link = transfer_share * link,
           .bus = transfer_share * gpu.bus * 1e9,
           .host_bandwidth = 25e9,
-          .latency = 4e-4,
+          .latency = block_latency,
           .overlaps = true,
           .origin = fmt::format("an estimate from the published figures of the {}: {:.0f}% of {:g} TFLOP/s in "
-                                "products, and {:.0f}% of {:g} GB/s "
-                                "in memory, of {:g} GB/s between GPUs and of {:g} GB/s to the host.",
+                                "products, and {:.0f}% of {:g} GB/s in memory, of {:g} GB/s between GPUs and of "
+                                "{:g} GB/s to the host. A block's pass takes at least {:g} ms to launch.",
                                 gpu.name, 100 * product_share, peak, 100 * transfer_share, gpu.bandwidth, link / 1e9,
-                                gpu.bus)};
+                                gpu.bus, 1e3 * block_latency)};
 }
 
 Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {

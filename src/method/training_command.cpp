@@ -55,6 +55,7 @@ Premises TrainingCommand::imagine_device() {
                              ? first_gpu().value_or(GpuModel::usual(options_.placement.device_memory.value_or(0)))
                              : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
   runtime.capability = model.capability;
+  check_dtype(runtime);
   return {model};
 }
 

@@ -108,6 +108,8 @@ TEST_F(Plans, CoverEveryMethod) {
 TEST_F(Plans, ContradictionsAreRefused) {
   EXPECT_TRUE(failed(run(Words{"plan", "sft", "--device", "cpu"} + job), 2, {"gpu is A100-80GB, but device is cpu"}));
   EXPECT_TRUE(failed(run(Words{"plan", "sft"} + job + Words{"--gpu", "A101"}), 2, {"A100-40GB"}));
+  EXPECT_TRUE(failed(run(Words{"plan", "sft"} + job + Words{"--gpu", "A100"}), 2, {"mean A100-40GB or A100-80GB?"}));
+  EXPECT_TRUE(failed(run(Words{"plan", "sft"} + job + Words{"--gpu", "T4", "--bf16"}), 2, {"--dtype float16"}));
 }
 
 TEST(Plan, MixtralInFourBitsFitsOneGpuAtLongRows) {

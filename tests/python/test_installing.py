@@ -107,6 +107,12 @@ class Bundled(Jobs):
         folder = self.torch("system", "2.11.0", "13.0")
         self.assertEqual(_bundled.library_variables(), {"LD_LIBRARY_PATH": f"{folder}/lib:/own"})
 
+    def test_the_command_puts_its_own_python_first(self):
+        self.torch("site", "2.11.0", "13.0")
+        with mock.patch.dict(os.environ, PATH="/other"), mock.patch("signal.signal"), mock.patch("os.execve") as execve:
+            _bundled.main()
+        self.assertEqual(execve.call_args.args[2]["PATH"], f"{Path(sys.executable).parent}:/other")
+
 
 class Prefix(Jobs):
     def test_the_installed_program_finds_its_reader_of_parquet(self):

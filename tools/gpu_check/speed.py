@@ -80,13 +80,15 @@ def generating(context: Context, options: dict[str, Any], prompts: list[str], to
 def decoding(shape: Shape, tuning: dict[str, Any], context: Context) -> Figures:
     """A rollout whose 64 contexts average 1,024 tokens. The time of its prompts is taken off."""
     shape = context.sized(shape)
-    mean_context, tokens = (16, 8) if context.rehearses else (1024, 256)
+    mean_context, tokens = (48, 64) if context.rehearses else (1024, 256)
     rows = random_rows(SEQUENCES, {"prompt": mean_context - tokens // 2}, shape.characters)
     prompts = [text_of(row["prompt"]) for row in rows]
     options = tuning | {"model_name_or_path": context.model(shape)}
     prefill = generating(context, options, prompts, 1)
     with traced(context):
         seconds = (generating(context, options, prompts, 1 + tokens) - prefill) / tokens
+    if seconds <= 0:
+        sys.exit("the machine is too busy to time: a whole rollout took less than its prompts alone")
     # An untied embedding is looked up, and not read whole.
     read = {name: size for name, size in shape.tensors().items() if shape.tied or "embed" not in name}
     # NF4 has half a byte for each weight, and four for every 64.

@@ -9,7 +9,10 @@ namespace burnish {
 void LaunchOptions::declare(OptionTable& table) {
   constexpr double most_ranks = 1 << 16;
   table.section("Ranks");
-  table.option("num_processes", num_processes, "The ranks to start, on all machines together.")
+  table
+      .option("num_processes", num_processes,
+              "The ranks to start, on all machines together. A job that names no ranks, device or GPUs starts one on "
+              "each GPU.")
       .at_least(1)
       .at_most(most_ranks);
   table.option("num_machines", num_machines, "The machines that share them equally. Run the command on each.")

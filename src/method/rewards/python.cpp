@@ -190,7 +190,9 @@ std::shared_ptr<Peer> start_worker(const std::vector<std::string>& specs, const 
   for (const std::string& spec : specs) {
     const std::string what = "the reward function " + spec;
     Json request = {{"load", spec}};
-    std::string remedy = "Name one as FILE.py:NAME, and check that --reward_python can import the file.";
+    std::string remedy = fmt::format(
+        "Name one as FILE.py:NAME, and check that {} can import the file. --reward_python names another interpreter.",
+        options.python);
     if (needs_math_verify(spec)) {
       request["source"] = math_verify_source;
       remedy = fmt::format(

@@ -48,11 +48,6 @@ std::string link_by_nccl(Group& replicas, at::Device device) {
 
 GpuSupport gpu_support() { return {gpu::is_built(), gpu::count()}; }
 
-std::optional<GpuModel> first_gpu() {
-  if (gpu::count() == 0) return std::nullopt;
-  return GpuModel::of(gpu::describe(0));
-}
-
 DeviceSummary summarise(at::Device device) {
   if (!device.is_cuda()) {
     return {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "comm/world.h"
-#include "engine/hardware.h"
 #include "engine/runtime.h"
 #include "ops/self_check.h"
 #include "store/placement.h"
@@ -24,8 +23,6 @@ struct DeviceSummary {
 };
 
 GpuSupport gpu_support();
-/// The figures of this machine's first GPU, if it has one.
-std::optional<GpuModel> first_gpu();
 DeviceSummary summarise(at::Device device);
 /// The most that tensors have taken. The CPU keeps no such count.
 std::optional<int64_t> peak_bytes_on(at::Device device);

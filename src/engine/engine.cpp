@@ -38,16 +38,6 @@ Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes,
       warn_(std::move(warn)),
       loss_scale_(policy.dtype() == at::kHalf) {}
 
-std::vector<Completion> Engine::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) {
-  const auto on_retry = [this] {
-    if (++sampler_halvings_ == 1)
-      warn_("a rank ran out of memory, so fewer sequences are sampled at a time from now on. The result is the same.");
-  };
-  return complete(
-      policy_, prompts, sampling, key,
-      {.samples = samples, .limits = {free_bytes_, micro_batch_tokens_, sampler_halvings_}, .on_retry = on_retry});
-}
-
 Metrics Engine::forward_backward(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key) {
   const bool is_joint = objective.form == Objective::Form::joint;
   const Objective by_parts = is_joint ? linearize(objective, score(batch, dropout_key), batch.counts()) : objective;

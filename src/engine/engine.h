@@ -5,7 +5,6 @@
 #include "engine/engine_options.h"
 #include "engine/loss_scale.h"
 #include "engine/policy.h"
-#include "engine/sampler.h"
 #include "engine/share.h"
 #include "ops/loss.h"
 
@@ -18,10 +17,7 @@ class Engine {
   /// `free_bytes` is the device memory that a walk may take. One that runs out all the same is made again, with more
   /// recomputed or with smaller micro-batches, and so are all later ones.
   Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes, Warn warn = [](const std::string&) {});
-  Engine(Policy& policy, const Plan& plan) : Engine(policy, plan.engine, plan.free_bytes, plan.warn) {}
-
-  /// See `complete`. Its cache takes the memory that activations do in training.
-  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key);
+  Engine(Policy& policy, const ExecutionPlan& plan) : Engine(policy, plan.engine, plan.free_bytes, plan.warn) {}
 
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
   Metrics forward_backward(const Batch& batch, const Objective& objective,
@@ -42,6 +38,10 @@ class Engine {
   /// After such a step, lower this and run the step again, for as long as it can be lowered.
   [[nodiscard]] LossScale& loss_scale() { return loss_scale_; }
 
+  [[nodiscard]] Policy& policy() const { return policy_; }
+  [[nodiscard]] int64_t free_bytes() const { return free_bytes_; }
+  [[nodiscard]] int64_t micro_batch_tokens() const { return micro_batch_tokens_; }
+
   /// How many of this rank's first blocks run twice for such a micro-batch.
   [[nodiscard]] size_t recomputed_blocks(const Load& load) const;
 
@@ -61,7 +61,6 @@ class Engine {
   EngineOptions options_;
   int64_t micro_batch_tokens_;
   int64_t free_bytes_;
-  int sampler_halvings_ = 0;
   Warn warn_;
   LossScale loss_scale_;
   /// Whether the store has gradients that no update has used.

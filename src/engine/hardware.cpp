@@ -93,6 +93,11 @@ GpuModel GpuModel::of(const gpu::Description& device) {
   return model;
 }
 
+std::optional<GpuModel> GpuModel::first_here() {
+  if (gpu::count() == 0) return std::nullopt;
+  return of(gpu::describe(0));
+}
+
 const GpuModel& GpuModel::usual(int64_t bytes) {
   return *std::ranges::find(gpus, bytes > (int64_t{48} << 30) ? "A100-80GB" : "A100-40GB", &GpuModel::name);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,6 +27,8 @@ struct GpuModel {
   static std::span<const GpuModel> all();
   /// Of a GPU that is here: the published figures if its name is known, and else those that follow from its clocks.
   static GpuModel of(const gpu::Description& device);
+  /// Of this machine's first GPU, if it has one.
+  static std::optional<GpuModel> first_here();
   /// For a plan that is given only the memory: the A100 of about this many bytes.
   static const GpuModel& usual(int64_t bytes);
 };

@@ -90,7 +90,7 @@ Plan choose_plan(const Demand& demand, const Cluster& cluster) {
           forecast.fullness() <= headroom && (forecast.recomputed_layers == 0 || demand.engine.recomputes_all());
       if (!best || is_better(forecast, best->forecast)) {
         const auto free_bytes = static_cast<int64_t>(forecast.stages[cluster.ranks.stages.rank()].free_bytes);
-        best = {placement, demand.placement.device_memory, free_bytes, demand.engine, std::move(forecast)};
+        best = {{placement, demand.placement.device_memory, free_bytes, demand.engine}, std::move(forecast)};
         best->engine.micro_batch_tokens = tokens;
       }
       if (has_room) break;

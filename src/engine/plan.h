@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/execution_plan.h"
 #include "engine/forecast.h"
 
 namespace burnish {
@@ -14,17 +15,9 @@ struct Cluster {
   Hardware hardware;
 };
 
-/// Where a job's tensors will be, decided before any is read.
-struct Plan {
-  Placement placement;
-  /// What the simulated device runs out at.
-  std::optional<int64_t> device_capacity;
-  /// What a walk may take of this rank's device.
-  int64_t free_bytes = 0;
-  EngineOptions engine;
+/// A choice of layout, with the memory and time that it is expected to take.
+struct Plan : ExecutionPlan {
   Forecast forecast;
-  /// For what an engine has to say when the forecast fails.
-  Warn warn = [](const std::string&) {};
 
   /// "4 ranks on cpu, 2 pipeline stages by 2 replicas, ZeRO stage 3".
   [[nodiscard]] std::string describe() const;

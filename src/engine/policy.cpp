@@ -25,7 +25,7 @@ Tensor first_value(const Parameter& parameter, RandomKey key) {
 }  // namespace
 
 Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
-               const std::optional<Plan>& plan, const Policy* lender)
+               const std::optional<ExecutionPlan>& plan, const Policy* lender)
     : blueprint_(std::move(blueprint)),
       kernels_(runtime.kernels()),
       dtype_(runtime.dtype()),

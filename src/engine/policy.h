@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 #include "engine/blueprint.h"
-#include "engine/plan.h"
+#include "engine/execution_plan.h"
 #include "engine/stage_cost.h"
 #include "engine/stages.h"
 #include "store/weight_store.h"
@@ -17,7 +17,7 @@ class Policy {
   /// `key` draws the first values of a new adapter or head. Without a plan, this process holds all of it on the device.
   /// Frozen weights that `lender` has, under the same options and plan, are shared with it.
   Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
-         const std::optional<Plan>& plan = std::nullopt, const Policy* lender = nullptr);
+         const std::optional<ExecutionPlan>& plan = std::nullopt, const Policy* lender = nullptr);
 
   [[nodiscard]] const DecoderConfig& config() const { return blueprint_.config; }
   [[nodiscard]] const Model& model() const { return blueprint_.model; }

@@ -50,7 +50,7 @@ class Method {
   [[nodiscard]] virtual StepOptions settle_steps(StepOptions steps) = 0;
   /// Says what it would have the engines do with these rows, before its models are loaded.
   virtual void rehearse(Examples examples, Rehearsal& rehearsal) const = 0;
-  virtual void load(const Plan& /*plan*/, const Policy& /*policy*/) {}
+  virtual void load(const ExecutionPlan& /*plan*/, const Policy& /*policy*/) {}
   /// Of a model that is trained along with the policy.
   [[nodiscard]] virtual Engine* second_engine() { return nullptr; }
 

@@ -34,7 +34,7 @@ Reference::Reference(const ReferenceOptions& options, const Job& job, Questions 
     job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
 }
 
-void Reference::load(const Plan& plan, const Policy* lender) {
+void Reference::load(const ExecutionPlan& plan, const Policy* lender) {
   const TrainingOptions& options = job_.options;
   model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, lender);
   engine_.emplace(*model_, plan);
@@ -74,7 +74,7 @@ Path Reference::cache_file() const {
   return folder / (std::move(name).finish() + ".bin");
 }
 
-void Reference::precompute(const Plan& plan, int64_t steps,
+void Reference::precompute(const ExecutionPlan& plan, int64_t steps,
                            const std::function<std::vector<Example>(int64_t)>& step_at) {
   Console& console = job_.call.console;
   const Ranks& ranks = plan.placement.ranks;

@@ -33,8 +33,9 @@ class Reference {
   void rehearse(Examples examples, Rehearsal& rehearsal) const;
 
   /// Scores what it will be asked about these steps, unless the cache on disk has that.
-  void precompute(const Plan& plan, int64_t steps, const std::function<std::vector<Example>(int64_t)>& step_at);
-  void load(const Plan& plan, const Policy* lender);
+  void precompute(const ExecutionPlan& plan, int64_t steps,
+                  const std::function<std::vector<Example>(int64_t)>& step_at);
+  void load(const ExecutionPlan& plan, const Policy* lender);
 
   /// Of its questions about these examples. Only the log-probs are set.
   Scores scores(Examples examples);

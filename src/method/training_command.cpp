@@ -8,7 +8,6 @@
 #include "method/imagined_rows.h"
 #include "method/loop.h"
 #include "method/model_record.h"
-#include "method/online/open_loop.h"
 #include "method/quantized_base.h"
 #include "method/token_training.h"
 #include "report/metrics_log.h"
@@ -51,9 +50,10 @@ Premises TrainingCommand::imagine_device() {
     throw InputError(fmt::format("gpu is {}, but device is {}.", planned_gpu_, runtime.device_name),
                      "Leave one of them out.");
   }
-  const GpuModel model = planned_gpu_.empty()
-                             ? first_gpu().value_or(GpuModel::usual(options_.placement.device_memory.value_or(0)))
-                             : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
+  const GpuModel model =
+      planned_gpu_.empty()
+          ? GpuModel::first_here().value_or(GpuModel::usual(options_.placement.device_memory.value_or(0)))
+          : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
   runtime.capability = model.capability;
   check_dtype(runtime);
   return {model};
@@ -185,8 +185,7 @@ void TrainingCommand::run(const Invocation& call) {
   const std::unique_ptr<Method> method = method_for(job);
   if (mode_ == Mode::plan) return plan(*method, job);
   if (mode_ == Mode::evaluate) return show_metrics(evaluate(*method, job), call);
-  const Json summary =
-      train(*method, job, [&](TrainingRun& run) { is_open_loop ? follow_driver(run, job) : run.to_end(); });
+  const Json summary = train(*method, job, [&](TrainingRun& run) { drive(run, job); });
   if (call.json) console.result(to_line(summary));
 }
 

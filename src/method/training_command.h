@@ -4,6 +4,7 @@
 #include "method/method.h"
 #include "method/resume.h"
 #include "method/row_view.h"
+#include "method/training_run.h"
 
 namespace burnish {
 
@@ -44,6 +45,7 @@ class TrainingCommand : public Command {
   [[nodiscard]] virtual Splits load_data(const Formatter& formatter, const DataRequest& request) const = 0;
   /// The job outlives the result.
   [[nodiscard]] virtual std::unique_ptr<Method> method_for(Job& job) const = 0;
+  virtual void drive(TrainingRun& run, const Job& /*job*/) const { run.to_end(); }
 
  private:
   /// Settles the device, which need not be here.

@@ -7,6 +7,7 @@
 #include "data/formatter.h"
 #include "data/steps.h"
 #include "engine/engine.h"
+#include "engine/placement_options.h"
 #include "method/best_model.h"
 #include "method/command.h"
 #include "method/model_options.h"

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "engine/plan.h"
 #include "method/checkpoint.h"
 #include "method/job.h"
 #include "report/model_card.h"
@@ -14,7 +15,6 @@
 namespace burnish {
 
 class Method;
-struct Plan;
 
 /// All that shows a run and that no resume needs: dashboards, run.json, options.yaml, the model card,
 /// trainer_state.json and report.html. Only the leading rank's does anything, and a failure in it is only a warning.

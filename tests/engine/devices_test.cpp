@@ -6,6 +6,8 @@
 
 #include "comm/nccl.h"
 #include "comm/ranks.h"
+#include "engine/hardware.h"
+#include "engine/sampler.h"
 #include "engine/tiny_policy.h"
 #include "ops/faulty_backend.h"
 #include "ops/gpu/kernels.h"
@@ -57,8 +59,9 @@ TEST_P(OnDevice, GradientsAreThoseOfTheCpu) {
       const Tensor resident = TinyPolicy(family, with_adapter, runtime).gradients(examples);
       EXPECT_LT(((resident - expected).norm() / expected.norm()).item<double>(), bound) << dtype;
 
-      TinyPolicy offloaded(family, with_adapter, runtime,
-                           Plan{{.device = runtime.device(), .offload_params = true, .offload_optimizer = true}});
+      TinyPolicy offloaded(
+          family, with_adapter, runtime,
+          ExecutionPlan{{.device = runtime.device(), .offload_params = true, .offload_optimizer = true}});
       EXPECT_TRUE(close(offloaded.gradients(examples, {.offload_activations = true}), resident,
                         dtype == at::kFloat ? 1e-5 : 0x1p-7))
           << dtype;
@@ -82,9 +85,8 @@ TEST_P(OnDevice, SamplesAreThoseOfTheCpu) {
       TinyPolicy tiny(family, true, runtime);
       std::vector<TokenId> tokens;
       std::vector<float> log_probs;
-      for (const Completion& drawn :
-           Engine(tiny.policy, {}, 1 << 30)
-               .sample(pointers_to(testing::prompts_for(tiny.policy, {1, 70, 9})), 3, sampling, RandomKey(1))) {
+      for (const Completion& drawn : complete(tiny.policy, pointers_to(testing::prompts_for(tiny.policy, {1, 70, 9})),
+                                              sampling, RandomKey(1), {.samples = 3})) {
         tokens.insert(tokens.end(), drawn.tokens.begin(), drawn.tokens.end());
         log_probs.insert(log_probs.end(), drawn.log_probs.begin(), drawn.log_probs.end());
       }

@@ -52,7 +52,8 @@ TEST_P(EachFamily, NoGraphHoldsAWeight) {
   for (const Quantization& quantization : {Quantization{}, {.four_bits = with_adapter, .nested = true}}) {
     const RuntimeOptions runtime{.device_name = "sim", .quantization = quantization};
     TinyPolicy resident(family, with_adapter, runtime);
-    TinyPolicy offloaded(family, with_adapter, runtime, Plan{{.device = sim::device(), .offload_params = true}});
+    TinyPolicy offloaded(family, with_adapter, runtime,
+                         ExecutionPlan{{.device = sim::device(), .offload_params = true}});
 
     int64_t leased_and_prefetched = 0;
     for (const auto& block : std::span(offloaded.policy.model().blocks).last(2)) {

@@ -81,8 +81,8 @@ TEST(Sampler, AModelsFirstTokensFollowItsSoftmax) {
   const Tensor probabilities =
       engine.score({.examples = pointers_to(each), .temperature = 1.5, .by_prompt = true})[Score::log_prob].exp();
   Tensor counts = at::zeros_like(probabilities);
-  for (const Completion& drawn :
-       engine.sample(pointers_to(prompts), 20'000, {.max_new_tokens = 1, .temperature = 1.5}, RandomKey(1))) {
+  for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = 1, .temperature = 1.5},
+                                          RandomKey(1), {.samples = 20'000})) {
     counts[drawn.tokens[0]] += 1;
   }
   // The same chance, for 52 degrees of freedom.
@@ -107,7 +107,8 @@ TEST_P(SampledFamily, HasTheTrainersLogProbs) {
         .max_new_tokens = 70, .min_new_tokens = 3, .temperature = 0.6, .top_k = 40, .stop_tokens = {7}};
     std::vector<Example> rollouts;
     std::vector<float> sampled;
-    for (const Completion& drawn : engine.sample(pointers_to(prompts), 3, sampling, RandomKey(1))) {
+    for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), sampling, RandomKey(1),
+                                            {.samples = 3, .limits = {.pass_tokens = 200}})) {
       Example& rollout = rollouts.emplace_back(prompts[rollouts.size() / 3]);
       rollout.tokens.insert(rollout.tokens.end(), drawn.tokens.begin(), drawn.tokens.end());
       rollout.is_target.resize(rollout.tokens.size(), 1);

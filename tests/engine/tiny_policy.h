@@ -12,7 +12,7 @@ namespace burnish::testing {
 /// One of the golden models, with or without its adapter.
 struct TinyPolicy {
   explicit TinyPolicy(const std::string& family, bool with_adapter = false, const RuntimeOptions& runtime = {},
-                      const std::optional<Plan>& plan = std::nullopt)
+                      const std::optional<ExecutionPlan>& plan = std::nullopt)
       : policy(Blueprint(files_of(family, with_adapter), &tuning), runtime, {.kind = Optimizer::Kind::sgd},
                RandomKey(0), plan) {}
 

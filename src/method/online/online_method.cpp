@@ -150,9 +150,17 @@ Example OnlineMethod::prompt_of(const Json& row) const {
   return prompt;
 }
 
-std::vector<Rollout> OnlineMethod::roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key) const {
+std::vector<Rollout> OnlineMethod::roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key) {
+  const auto on_retry = [this] {
+    if (++sampler_halvings_ > 1) return;
+    job_.call.console.warn(
+        "a rank ran out of memory, so fewer sequences are sampled at a time from now on. The result is the same.");
+  };
+  // The KV cache takes the memory that activations do in training.
+  const SamplerLimits limits{engine.free_bytes(), engine.micro_batch_tokens(), sampler_halvings_};
   std::vector<Rollout> rollouts;
-  for (Completion& completion : engine.sample(prompts, samples, sampling_, key)) {
+  for (Completion& completion : complete(engine.policy(), prompts, sampling_, key,
+                                         {.samples = samples, .limits = limits, .on_retry = on_retry})) {
     if (!job_.options.runtime.samples_as_it_scores()) completion.log_probs.clear();
     rollouts.push_back(make_rollout(*prompts[rollouts.size() / samples], std::move(completion)));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/sampler.h"
 #include "method/method.h"
 #include "method/online/options.h"
 #include "method/rewards/rewards.h"
@@ -12,7 +13,7 @@ class OnlineMethod : public Method {
  public:
   [[nodiscard]] std::vector<const Blueprint*> other_models() const override { return rewards_.models(); }
   void rehearse(Examples prompts, Rehearsal& rehearsal) const final;
-  void load(const Plan& plan, const Policy& policy) override { rewards_.load(plan, policy); }
+  void load(const ExecutionPlan& plan, const Policy& policy) override { rewards_.load(plan, policy); }
   Lesson learn(const Turn& turn) final;
   void stand_at(int64_t steps_done, int64_t total_steps) final { context_ = {steps_done, total_steps}; }
   Metrics evaluate(Engine& engine, const Dataset& rows) final;
@@ -26,7 +27,7 @@ class OnlineMethod : public Method {
   [[nodiscard]] Example prompt_of(const Json& row) const;
   /// The key of the draws for the step after `steps_done`.
   [[nodiscard]] RandomKey key_after(int64_t steps_done) const { return key_.with("rollouts").with(steps_done + 1); }
-  std::vector<Rollout> roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key) const;
+  std::vector<Rollout> roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key);
   /// The rollout with a completion from elsewhere. Throws InputError when the models cannot read it.
   [[nodiscard]] Rollout adopt(Example prompt, const std::vector<TokenId>& completion) const;
   [[nodiscard]] Rewards& rewards() { return rewards_; }
@@ -76,6 +77,7 @@ class OnlineMethod : public Method {
   Rewards rewards_;
   bool leads_;
   int64_t steps_left_ = 0;
+  int sampler_halvings_ = 0;
   RewardContext context_;
   /// Of the rollouts that were accepted last, until a step reports it.
   Lesson news_;

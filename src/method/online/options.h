@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/prompts.h"
+#include "method/online/open_loop.h"
 #include "method/reference_files.h"
 #include "method/rewards/source.h"
 #include "method/stops.h"
@@ -44,6 +45,9 @@ class OnlineCommand : public TrainingCommand {
   }
   [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const final {
     return load_prompt_data(online_.data, formatter, request);
+  }
+  void drive(TrainingRun& run, const Job& job) const final {
+    job.is_open_loop() ? follow_driver(run, job) : run.to_end();
   }
 
   OnlineOptions online_;

@@ -30,7 +30,7 @@ class PpoMethod final : public OnlineMethod {
     return steps;
   }
 
-  void load(const Plan& plan, const Policy& policy) override {
+  void load(const ExecutionPlan& plan, const Policy& policy) override {
     OnlineMethod::load(plan, policy);
     if (critic_) critic_->load(plan, policy);
   }

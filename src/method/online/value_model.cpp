@@ -18,7 +18,7 @@ ValueModel::ValueModel(const std::string& name, const Job& job) : job_(job) {
   check_reads_alike(*blueprint_, "the value model", job);
 }
 
-void ValueModel::load(const Plan& plan, const Policy& lender) {
+void ValueModel::load(const ExecutionPlan& plan, const Policy& lender) {
   const TrainingOptions& options = job_.options;
   model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer,
                  RandomKey(options.seed).with("value model"), plan, &lender);

@@ -16,7 +16,7 @@ class ValueModel {
 
   /// Until it is loaded.
   [[nodiscard]] const Blueprint& blueprint() const { return *blueprint_; }
-  void load(const Plan& plan, const Policy& lender);
+  void load(const ExecutionPlan& plan, const Policy& lender);
   [[nodiscard]] Engine& engine() { return *engine_; }
 
   /// Into a folder within this one.

@@ -33,7 +33,7 @@ class ModelReward final : public RewardSource {
 
   [[nodiscard]] const Blueprint* model() const override { return &*blueprint_; }
 
-  void load(const Plan& plan, const Policy& policy) override {
+  void load(const ExecutionPlan& plan, const Policy& policy) override {
     const TrainingOptions& options = job_.options;
     model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, &policy);
     engine_.emplace(*model_, plan);

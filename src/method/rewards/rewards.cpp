@@ -137,7 +137,7 @@ std::vector<const Blueprint*> Rewards::models() const {
   return models;
 }
 
-void Rewards::load(const Plan& plan, const Policy& policy) {
+void Rewards::load(const ExecutionPlan& plan, const Policy& policy) {
   for (const auto& source : sources_) source->load(plan, policy);
 }
 

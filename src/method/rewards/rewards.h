@@ -34,7 +34,7 @@ class Rewards {
   [[nodiscard]] bool empty() const { return sources_.empty(); }
   /// Until they are loaded.
   [[nodiscard]] std::vector<const Blueprint*> models() const;
-  void load(const Plan& plan, const Policy& policy);
+  void load(const ExecutionPlan& plan, const Policy& policy);
 
   Judgement judge(Rollouts rollouts, const RewardContext& context);
 

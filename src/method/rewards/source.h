@@ -47,7 +47,7 @@ class RewardSource {
 
   /// The model that it needs, if any, until that is loaded.
   [[nodiscard]] virtual const Blueprint* model() const { return nullptr; }
-  virtual void load(const Plan& /*plan*/, const Policy& /*policy*/) {}
+  virtual void load(const ExecutionPlan& /*plan*/, const Policy& /*policy*/) {}
   virtual Verdict judge(Rollouts rollouts, const RewardContext& context) = 0;
 };
 

@@ -16,9 +16,13 @@ MAY_USE: dict[str, set[str]] = {
     "objective": {"ops"},
     "store": {"io", "ops", "comm"},
     "engine": {"model", "store", "ops", "comm"},
+    "sampler": {"engine", "store", "ops"},
+    "plan": {"sampler", "engine", "store", "ops", "comm"},
     "report": {"io"},
-    "method": {"engine", "objective", "data", "text", "report", "io", "comm"},
+    "train": {"plan", "sampler", "engine", "data", "text", "report", "io", "comm"},
+    "compat": {"data", "text", "ops", "io"},
 }
+MAY_USE["method"] = MAY_USE["train"] | {"train", "objective"}
 MAY_USE["cli"] = set(MAY_USE)
 
 # These compile and fuzz quickly because they know no tensors.

@@ -1,4 +1,4 @@
-burnish_folder(cli USES method comm PRIVATE yaml-cpp::yaml-cpp)
+burnish_folder(cli USES method compat)
 
 add_executable(burnish main.cpp)
 target_link_libraries(burnish PRIVATE burnish_cli)

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "method/command.h"
+#include "train/command.h"
 
 namespace burnish {
 

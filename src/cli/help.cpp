@@ -12,7 +12,7 @@
 
 #include "cli/completion.h"
 #include "cli/listing.h"
-#include "cli/settings.h"
+#include "compat/settings.h"
 #include "core/error.h"
 #include "core/strings.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/commands.h"
+#include "cli/command_table.h"
 
 /// How both `--help` and the reference page list commands and options.
 namespace burnish::listing {

@@ -2,7 +2,7 @@
 
 #include <c10/util/Exception.h>
 
-#include "core/signals.h"
+#include "core/os/signals.h"
 
 namespace burnish {
 

@@ -11,7 +11,7 @@
 #include "cli/outcome.h"
 #include "cli/reference.h"
 #include "cli/run_command.h"
-#include "core/signals.h"
+#include "core/os/signals.h"
 #include "core/strings.h"
 #include "core/version.h"
 #include "engine/runtime.h"

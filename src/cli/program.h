@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "io/files.h"
+#include "io/files/files.h"
 #include "report/console.h"
 
 namespace burnish {

@@ -7,14 +7,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cli/commands/train.h"
 #include "cli/driver.h"
-#include "cli/factory/job.h"
 #include "cli/outcome.h"
 #include "cli/ranks/agreement.h"
 #include "cli/ranks/launcher.h"
 #include "cli/ranks/rank.h"
-#include "cli/settings.h"
-#include "ops/gpu/device.h"
+#include "compat/settings.h"
+#include "ops/kernels/gpu/device.h"
 
 namespace burnish {
 namespace {

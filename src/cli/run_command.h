@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "cli/commands.h"
-#include "io/files.h"
+#include "cli/command_table.h"
+#include "io/files/files.h"
 
 namespace burnish {
 

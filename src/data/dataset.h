@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/origins.h"
+#include "data/readers/origins.h"
 #include "data/rows.h"
 
 namespace burnish {

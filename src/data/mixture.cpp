@@ -10,7 +10,7 @@
 #include <fmt/ranges.h>
 
 #include "core/strings.h"
-#include "io/json_keys.h"
+#include "io/formats/json_keys.h"
 
 namespace burnish {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/dataset.h"
-#include "data/sources.h"
+#include "data/sources/sources.h"
 
 namespace burnish {
 

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "io/checksums.h"
-#include "io/hub_settings.h"
-#include "io/json.h"
+#include "io/files/checksums.h"
+#include "io/formats/json.h"
+#include "io/hub/settings.h"
 
 // An entry is a folder with SPLIT.json, SPLIT.records and SPLIT.ends for each split, and their checksums.
 

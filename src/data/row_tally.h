@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/origins.h"
+#include "data/readers/origins.h"
 
 namespace burnish {
 

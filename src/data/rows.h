@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/example.h"
-#include "io/bytes.h"
-#include "io/digest.h"
+#include "io/files/bytes.h"
+#include "io/files/digest.h"
 
 namespace burnish {
 

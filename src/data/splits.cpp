@@ -9,10 +9,10 @@
 #include "core/random.h"
 #include "core/strings.h"
 #include "data/held_out.h"
-#include "data/readings.h"
 #include "data/row_cache.h"
-#include "io/checksums.h"
-#include "io/encoding.h"
+#include "data/sources/readings.h"
+#include "io/files/checksums.h"
+#include "io/files/encoding.h"
 
 namespace burnish {
 namespace {

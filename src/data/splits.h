@@ -5,9 +5,9 @@
 #include <string>
 
 #include "core/options.h"
-#include "data/formatter.h"
+#include "data/examples/formatter.h"
 #include "data/mixture.h"
-#include "data/row_stream.h"
+#include "data/readers/row_stream.h"
 
 namespace burnish {
 

@@ -10,9 +10,9 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/strings.h"
-#include "ops/gpu/device.h"
-#include "ops/gpu/kernels.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/gpu/device.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/sim/device.h"
 
 namespace burnish {
 namespace {

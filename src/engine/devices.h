@@ -6,7 +6,7 @@
 
 #include "comm/world.h"
 #include "engine/runtime.h"
-#include "ops/self_check.h"
+#include "ops/kernels/self_check.h"
 #include "store/placement.h"
 
 namespace burnish {

@@ -5,7 +5,7 @@
 #include "engine/engine_options.h"
 #include "engine/loss_scale.h"
 #include "engine/policy.h"
-#include "engine/share.h"
+#include "engine/replica_batch.h"
 #include "ops/loss.h"
 
 namespace burnish {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "model/generation_config.h"
+#include "model/loading/generation_config.h"
 
 namespace burnish {
 

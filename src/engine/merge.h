@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/blueprint.h"
+#include "engine/model_spec.h"
 
 namespace burnish {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/batch.h"
-#include "engine/load.h"
+#include "engine/cost/batch_shape.h"
 #include "ops/layout.h"
 #include "store/placement.h"
 

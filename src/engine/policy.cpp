@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ops/sim/device.h"
+#include "ops/kernels/sim/device.h"
 
 namespace burnish {
 namespace {

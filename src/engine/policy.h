@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "core/random.h"
-#include "engine/blueprint.h"
+#include "engine/cost/stage_cost.h"
 #include "engine/execution_plan.h"
-#include "engine/stage_cost.h"
+#include "engine/model_spec.h"
 #include "engine/stages.h"
 #include "store/weight_store.h"
 

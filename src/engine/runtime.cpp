@@ -5,11 +5,11 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/parallel.h"
-#include "ops/cpu/arena.h"
-#include "ops/gpu/backend.h"
-#include "ops/gpu/device.h"
-#include "ops/gpu/kernels.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/cpu/arena.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/device.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/sim/device.h"
 #include "store/tensor_io.h"
 
 namespace burnish {

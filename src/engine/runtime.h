@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/options.h"
-#include "ops/kernels.h"
+#include "ops/kernels/kernels.h"
 #include "store/quantization.h"
 
 namespace burnish {

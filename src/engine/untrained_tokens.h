@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/blueprint.h"
+#include "engine/model_spec.h"
 
 namespace burnish {
 

@@ -7,10 +7,10 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
-#include "engine/relay.h"
+#include "engine/pipeline_link.h"
 #include "ops/autograd.h"
 #include "ops/transfers.h"
-#include "store/tour.h"
+#include "store/lease_schedule.h"
 
 namespace burnish {
 namespace {

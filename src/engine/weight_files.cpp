@@ -8,8 +8,8 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "model/expert_names.h"
-#include "model/lora.h"
+#include "model/adapters/lora.h"
+#include "model/loading/expert_names.h"
 
 namespace burnish {
 namespace {

@@ -3,9 +3,9 @@
 #include <map>
 #include <string>
 
-#include "model/builder.h"
 #include "model/config.h"
-#include "model/files.h"
+#include "model/loading/builder.h"
+#include "model/loading/files.h"
 #include "model/model.h"
 #include "store/weight_source.h"
 

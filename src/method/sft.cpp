@@ -1,7 +1,7 @@
 #include "method/sft.h"
 
-#include "method/offline.h"
 #include "objective/likelihood.h"
+#include "train/offline.h"
 
 namespace burnish {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/sft_data.h"
-#include "method/training_command.h"
+#include "data/examples/sft_data.h"
+#include "train/training_command.h"
 
 namespace burnish {
 

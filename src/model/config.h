@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/example.h"
-#include "io/json.h"
-#include "model/rope.h"
-#include "ops/settings.h"
+#include "io/formats/json.h"
+#include "model/layers/rope.h"
+#include "ops/kernels/settings.h"
 
 namespace burnish {
 

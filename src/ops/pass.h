@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "ops/kernels.h"
+#include "ops/kernels/kernels.h"
 #include "ops/kv_cache.h"
 #include "ops/layout.h"
 #include "ops/rotation.h"

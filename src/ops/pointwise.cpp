@@ -1,7 +1,7 @@
 #include "ops/pointwise.h"
 
 #include "ops/autograd.h"
-#include "ops/plain/dropout.h"
+#include "ops/kernels/plain/dropout.h"
 
 namespace burnish {
 namespace {

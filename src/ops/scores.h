@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/kernels.h"
+#include "ops/kernels/kernels.h"
 
 namespace burnish {
 

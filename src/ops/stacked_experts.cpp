@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "ops/autograd.h"
-#include "ops/group_kernels.h"
+#include "ops/kernels/group_kernels.h"
 
 namespace burnish {
 namespace {

@@ -4,7 +4,7 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "core/memory.h"
-#include "ops/gpu/device.h"
+#include "ops/kernels/gpu/device.h"
 
 namespace burnish {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/matrix.h"
+#include "ops/kernels/matrix.h"
 
 namespace burnish {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/metrics.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/version.h"
-#include "io/digest.h"
+#include "io/files/digest.h"
 #include "report/resolved_options.h"
 #include "report/yaml.h"
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "io/hub.h"
+#include "io/hub/hub.h"
 #include "report/console.h"
 
 namespace burnish {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/options.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

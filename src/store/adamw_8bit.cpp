@@ -6,7 +6,7 @@
 
 #include <ATen/Parallel.h>
 
-#include "ops/cpu/support.h"
+#include "ops/kernels/cpu/support.h"
 #include "store/moment_codec.h"
 
 namespace burnish::adamw_8bit {

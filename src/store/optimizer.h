@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/options.h"
-#include "ops/kernels.h"
+#include "ops/kernels/kernels.h"
 #include "ops/weight.h"
 
 namespace burnish {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "io/safetensors.h"
-#include "io/tensor_files.h"
+#include "io/formats/safetensors.h"
+#include "io/formats/tensor_files.h"
 #include "store/sharded.h"
 
 namespace burnish {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/digest.h"
+#include "io/files/digest.h"
 
 namespace burnish {
 namespace {

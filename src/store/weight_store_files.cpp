@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/error.h"
-#include "ops/cpu/arena.h"
+#include "ops/kernels/cpu/arena.h"
 #include "store/weight_store.h"
 
 namespace burnish {

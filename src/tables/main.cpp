@@ -1,4 +1,4 @@
-// burnish-arrow FILE prints each row of a Parquet or Arrow file as a line of JSON. See data/converters.h.
+// burnish-arrow FILE prints each row of a Parquet or Arrow file as a line of JSON. See data/readers/converters.h.
 
 #include <iostream>
 

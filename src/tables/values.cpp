@@ -6,7 +6,7 @@
 #include <arrow/visit_array_inline.h>
 
 #include "core/error.h"
-#include "io/encoding.h"
+#include "io/files/encoding.h"
 
 namespace burnish {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace arrow {
 class Array;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/byte_span.h"
 #include "text/tokenizer_config.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/example.h"
-#include "io/files.h"
+#include "io/files/files.h"
 #include "text/byte_span.h"
 
 namespace burnish {

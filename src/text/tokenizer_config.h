@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/files.h"
+#include "io/files/files.h"
 #include "text/tokenizer.h"
 
 namespace burnish {

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "cli/job.h"
+#include "cli/support/job.h"
 
 namespace burnish::testing {
 namespace {

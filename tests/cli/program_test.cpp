@@ -1,6 +1,6 @@
-#include "cli/commands.h"
-#include "cli/job.h"
-#include "cli/settings.h"
+#include "cli/command_table.h"
+#include "cli/support/job.h"
+#include "compat/settings.h"
 
 namespace burnish::testing {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/preference_job.h"
-#include "io/tensor_files.h"
+#include "cli/support/preference_job.h"
+#include "io/formats/tensor_files.h"
 
 namespace burnish::testing {
 namespace {

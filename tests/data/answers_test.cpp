@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "core/random.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "support/files.h"
 
 namespace burnish {

@@ -1,4 +1,4 @@
-#include "data/columns.h"
+#include "data/forms/columns.h"
 
 #include "support/files.h"
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "data/preference_data.h"
-#include "data/prompts.h"
+#include "data/examples/preference_data.h"
+#include "data/examples/prompts.h"
 #include "tiny_model.h"
 
 namespace burnish::testing {

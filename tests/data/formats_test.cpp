@@ -3,7 +3,7 @@
 
 #include "core/random.h"
 #include "data/row_lines.h"
-#include "data/sources.h"
+#include "data/sources/sources.h"
 
 namespace burnish::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "data/prompts.h"
+#include "data/examples/prompts.h"
 #include "tiny_model.h"
 
 namespace burnish {

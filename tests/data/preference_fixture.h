@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/preference_data.h"
+#include "data/examples/preference_data.h"
 #include "tiny_model.h"
 
 namespace burnish::testing {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "data/row_stream.h"
+#include "data/readers/row_stream.h"
 #include "support/files.h"
 
 namespace burnish {

@@ -1,4 +1,4 @@
-#include "data/sources.h"
+#include "data/sources/sources.h"
 
 #include <cstdlib>
 

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "data/formatter.h"
-#include "data/sft_data.h"
-#include "io/json.h"
+#include "data/examples/formatter.h"
+#include "data/examples/sft_data.h"
+#include "io/formats/json.h"
 #include "support/files.h"
 
 namespace burnish::testing {

@@ -6,11 +6,11 @@
 
 #include "comm/nccl.h"
 #include "comm/ranks.h"
-#include "engine/hardware.h"
-#include "engine/sampler.h"
 #include "engine/tiny_policy.h"
 #include "ops/faulty_backend.h"
-#include "ops/gpu/kernels.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "plan/hardware.h"
+#include "sampler/sampler.h"
 #include "support/devices.h"
 
 namespace burnish {

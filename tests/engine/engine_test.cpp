@@ -4,7 +4,7 @@
 
 #include "engine/tiny_policy.h"
 #include "engine/walk.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/sim/device.h"
 
 namespace burnish {
 namespace {

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/tiny_policy.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/sim/device.h"
 
 namespace burnish {
 namespace {

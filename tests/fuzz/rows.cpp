@@ -1,9 +1,9 @@
 // From a file's bytes to each method's examples.
 
 #include "core/parallel.h"
-#include "data/preference_row.h"
-#include "data/prompts.h"
-#include "data/sft_example.h"
+#include "data/examples/preference_row.h"
+#include "data/examples/prompts.h"
+#include "data/examples/sft_example.h"
 #include "fuzz/target.h"
 
 namespace burnish::testing {

@@ -1,5 +1,5 @@
 #include "fuzz/target.h"
-#include "io/encoding.h"
+#include "io/files/encoding.h"
 #include "text/chat_template.h"
 
 namespace burnish::testing {

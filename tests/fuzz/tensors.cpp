@@ -1,7 +1,7 @@
 // Safetensors, PyTorch's pickles in both of their forms, and the index of shards.
 
 #include "fuzz/target.h"
-#include "io/tensor_files.h"
+#include "io/formats/tensor_files.h"
 
 namespace burnish::testing {
 

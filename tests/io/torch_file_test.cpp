@@ -1,5 +1,5 @@
 #include "core/random.h"
-#include "io/tensor_files.h"
+#include "io/formats/tensor_files.h"
 #include "support/files.h"
 
 namespace burnish {

@@ -1,7 +1,7 @@
 #include "model/config.h"
 
-#include "model/decoder.h"
-#include "model/encoder_decoder.h"
+#include "model/layers/decoder.h"
+#include "model/layers/encoder_decoder.h"
 #include "support/files.h"
 
 namespace burnish {

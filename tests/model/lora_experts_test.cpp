@@ -1,7 +1,7 @@
-#include "model/lora_experts.h"
+#include "model/adapters/lora_experts.h"
 
-#include "io/tensor_files.h"
-#include "model/decoder.h"
+#include "io/formats/tensor_files.h"
+#include "model/layers/decoder.h"
 #include "support/files.h"
 
 namespace burnish {

@@ -1,6 +1,6 @@
-#include "model/lora.h"
+#include "model/adapters/lora.h"
 
-#include "model/decoder.h"
+#include "model/layers/decoder.h"
 #include "support/files.h"
 
 namespace burnish {

@@ -1,4 +1,4 @@
-#include "ops/cpu/arena.h"
+#include "ops/kernels/cpu/arena.h"
 
 #include <algorithm>
 #include <span>

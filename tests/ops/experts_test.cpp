@@ -2,9 +2,9 @@
 
 #include "ops/experts.h"
 
+#include "ops/kernels/sim/device.h"
 #include "ops/pointwise.h"
 #include "ops/routing.h"
-#include "ops/sim/device.h"
 #include "support/tensors.h"
 
 namespace burnish {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/gpu/backend.h"
+#include "ops/kernels/gpu/backend.h"
 
 namespace burnish::testing {
 

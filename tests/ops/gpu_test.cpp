@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 
 #include "ops/faulty_backend.h"
-#include "ops/gpu/kernels.h"
-#include "ops/self_check.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/self_check.h"
+#include "ops/kernels/sim/device.h"
 #include "support/devices.h"
 #include "support/tensors.h"
 

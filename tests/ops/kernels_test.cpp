@@ -1,6 +1,6 @@
 // Each SIMD kernel against its plain twin, on every instruction set that this processor has.
 
-#include "ops/kernels.h"
+#include "ops/kernels/kernels.h"
 
 #include <set>
 #include <thread>
@@ -8,8 +8,8 @@
 #include <ATen/Parallel.h>
 #include <hwy/targets.h>
 
-#include "ops/cpu/simd.h"
-#include "ops/cpu/simd_attention.h"
+#include "ops/kernels/cpu/simd.h"
+#include "ops/kernels/cpu/simd_attention.h"
 #include "support/tensors.h"
 
 namespace burnish {

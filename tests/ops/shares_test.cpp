@@ -1,4 +1,4 @@
-#include "ops/cpu/shares.h"
+#include "ops/kernels/cpu/shares.h"
 
 #include <algorithm>
 #include <array>

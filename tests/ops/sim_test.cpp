@@ -8,8 +8,8 @@
 
 #include "core/error.h"
 #include "ops/autograd.h"
-#include "ops/kernels.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/kernels.h"
+#include "ops/kernels/sim/device.h"
 #include "support/tensors.h"
 
 namespace burnish {

@@ -2,10 +2,10 @@
 
 #include "ops/stacked_experts.h"
 
-#include "ops/gpu/backend.h"
-#include "ops/gpu/device.h"
-#include "ops/gpu/kernels.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/device.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/sim/device.h"
 #include "support/devices.h"
 #include "support/tensors.h"
 

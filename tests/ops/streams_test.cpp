@@ -5,9 +5,9 @@
 #include <gmock/gmock.h>
 
 #include "core/error.h"
-#include "ops/gpu/backend.h"
-#include "ops/gpu/kernels.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/sim/device.h"
 #include "ops/transfers.h"
 
 namespace burnish {

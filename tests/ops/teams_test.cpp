@@ -7,8 +7,8 @@
 #include <gmock/gmock.h>
 
 #include "ops/forwarding_backend.h"
-#include "ops/gpu/kernels.h"
-#include "ops/self_check.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/self_check.h"
 
 namespace burnish {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "data/readings.h"
+#include "data/sources/readings.h"
 
 namespace burnish {
 namespace {

@@ -9,7 +9,7 @@
 #include <iostream>
 
 #include "core/error.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 

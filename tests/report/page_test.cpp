@@ -1,6 +1,6 @@
 #include "report/page/page.h"
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "support/files.h"
 
 namespace burnish::testing {

@@ -3,8 +3,8 @@
 
 #include "report/mlflow_server.h"
 #include "report/progress.h"
+#include "report/sinks/async_sink.h"
 #include "report/sinks/event_file.h"
-#include "report/sinks/feed.h"
 #include "report/sinks/mlflow.h"
 #include "report/sinks/tensorboard.h"
 #include "support/files.h"

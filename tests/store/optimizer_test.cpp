@@ -5,7 +5,7 @@
 
 #include <ATen/Parallel.h>
 
-#include "ops/sim/device.h"
+#include "ops/kernels/sim/device.h"
 #include "store/moment_codec.h"
 #include "store/quantization.h"
 #include "store/tensor_io.h"

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 
 #include "comm/ranks.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/sim/device.h"
 #include "store/footprint.h"
-#include "store/tour.h"
+#include "store/lease_schedule.h"
 #include "support/files.h"
 #include "support/tensors.h"
 

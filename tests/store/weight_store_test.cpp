@@ -1,6 +1,6 @@
 #include "store/weight_store.h"
 
-#include "store/tour.h"
+#include "store/lease_schedule.h"
 #include "support/files.h"
 #include "support/tensors.h"
 

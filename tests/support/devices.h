@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/gpu/device.h"
+#include "ops/kernels/gpu/device.h"
 
 namespace burnish::testing {
 

@@ -7,7 +7,7 @@
 #include <gmock/gmock.h>
 
 #include "core/error.h"
-#include "io/files.h"
+#include "io/files/files.h"
 
 namespace burnish::testing {
 

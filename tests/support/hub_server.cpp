@@ -9,8 +9,8 @@
 #include <fmt/format.h>
 #include <httplib.h>
 
-#include "io/digest.h"
-#include "io/json.h"
+#include "io/files/digest.h"
+#include "io/formats/json.h"
 
 namespace burnish::testing {
 namespace {

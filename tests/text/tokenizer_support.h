@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "support/files.h"
 #include "text/tokenizer.h"
 

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/parallel.h"
-#include "ops/cpu/simd_targets.h"
+#include "ops/kernels/cpu/simd_targets.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

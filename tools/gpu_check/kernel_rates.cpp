@@ -5,10 +5,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ops/gpu/backend.h"
-#include "ops/gpu/device.h"
-#include "ops/gpu/kernels.h"
-#include "ops/sim/device.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/device.h"
+#include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/sim/device.h"
 
 namespace burnish {
 namespace {

@@ -10,7 +10,7 @@ BOUNDS = {"loss": 1e-4, "grad_norm": 1e-4, "weights": 1e-3, "reloaded": 1e-4, "m
 # Counts, rates and the like.
 OTHER_BOUND = 1e-4
 # These are in nats or logits and pass through zero, so an error is a share of the value or of 1, whichever is more.
-# tests/cli/preference_golden_test.cpp has the same rule.
+# tests/cli/methods/preference_golden_test.cpp has the same rule.
 SIGNED = re.compile(r"(eval_)?(rewards/(chosen|rejected|margins)|logits/.*|.*_reward|margin|kl)")
 
 

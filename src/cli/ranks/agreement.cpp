@@ -9,8 +9,8 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/version.h"
-#include "method/agreement.h"
 #include "report/report_options.h"
+#include "train/agreement.h"
 
 namespace burnish {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "cli/ranks/launch_options.h"
 #include "comm/membership.h"
-#include "core/child.h"
+#include "core/os/child.h"
 
 namespace burnish {
 

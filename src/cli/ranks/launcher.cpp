@@ -8,7 +8,7 @@
 
 #include "cli/ranks/supervisor.h"
 #include "core/parallel.h"
-#include "method/output_folder.h"
+#include "train/output/output_folder.h"
 
 namespace burnish {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "cli/ranks/launch_options.h"
 #include "comm/ending.h"
-#include "io/files.h"
+#include "io/files/files.h"
 #include "report/console.h"
 
 namespace burnish {

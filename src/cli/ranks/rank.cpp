@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "cli/outcome.h"
+#include "core/os/signals.h"
 #include "core/parallel.h"
-#include "core/signals.h"
 
 namespace burnish {
 namespace {

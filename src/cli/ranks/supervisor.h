@@ -8,7 +8,7 @@
 
 #include "cli/ranks/environment.h"
 #include "comm/ending.h"
-#include "core/signals.h"
+#include "core/os/signals.h"
 #include "report/console.h"
 
 namespace burnish {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "engine/sampler.h"
-#include "method/method.h"
 #include "method/online/options.h"
 #include "method/rewards/rewards.h"
+#include "sampler/sampler.h"
+#include "train/method.h"
 
 namespace burnish {
 

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
-#include "method/agreement.h"
 #include "method/online/online_method.h"
+#include "train/agreement.h"
 
 namespace burnish {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "method/training_run.h"
+#include "train/training_run.h"
 
 namespace burnish {
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "data/prompts.h"
+#include "data/examples/prompts.h"
 #include "method/online/open_loop.h"
-#include "method/reference_files.h"
 #include "method/rewards/source.h"
-#include "method/stops.h"
-#include "method/training_command.h"
+#include "train/reference/reference_files.h"
+#include "train/stops.h"
+#include "train/training_command.h"
 
 namespace burnish {
 

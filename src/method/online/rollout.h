@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/batch.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

@@ -1,6 +1,6 @@
 #include "method/online/value_model.h"
 
-#include "method/reference_files.h"
+#include "train/reference/reference_files.h"
 
 namespace burnish {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "engine/engine.h"
-#include "method/job.h"
+#include "train/job.h"
 
 namespace burnish {
 

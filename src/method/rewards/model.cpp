@@ -4,10 +4,10 @@
 
 #include <fmt/format.h>
 
-#include "data/chat_forms.h"
+#include "data/forms/chat_forms.h"
 #include "engine/engine.h"
-#include "method/model_record.h"
 #include "report/progress.h"
+#include "train/output/model_record.h"
 
 namespace burnish {
 namespace {

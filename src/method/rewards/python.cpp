@@ -11,12 +11,12 @@
 #include <sys/wait.h>
 
 #include "comm/ending.h"
-#include "method/agreement.h"
-#include "method/method.h"
-#include "method/python_process.h"
 #include "method/rewards/solutions.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
+#include "train/agreement.h"
+#include "train/method.h"
+#include "train/python_process.h"
 
 namespace burnish {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
-#include "data/row_fields.h"
+#include "data/forms/row_fields.h"
 
 namespace burnish {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "data/dataset.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 

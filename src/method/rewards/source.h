@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "method/job.h"
 #include "method/online/rollout.h"
+#include "train/job.h"
 
 namespace burnish {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "model/config.h"
 
 namespace burnish::families {

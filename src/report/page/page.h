@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "io/files.h"
+#include "io/files/files.h"
 
 namespace burnish {
 

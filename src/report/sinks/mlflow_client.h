@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/http.h"
+#include "io/hub/http.h"
 #include "report/sinks/sink.h"
 
 namespace burnish {

@@ -6,9 +6,9 @@
 #include <stop_token>
 #include <string>
 
-#include "core/child.h"
 #include "core/metrics.h"
-#include "io/json.h"
+#include "core/os/child.h"
+#include "io/formats/json.h"
 #include "report/report_options.h"
 
 namespace burnish {

@@ -1,5 +1,5 @@
 // burnish-xlsx FILE [SHEET] prints a sheet of a workbook as CSV, with a record for each of its rows. What it has to say
-// to the user goes to standard error. See data/converters.h.
+// to the user goes to standard error. See data/readers/converters.h.
 
 #include <algorithm>
 #include <charconv>
@@ -12,7 +12,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "io/encoding.h"
+#include "io/files/encoding.h"
 #include "tables/xlsx/plain_workbook.h"
 
 namespace burnish {

@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish::chat {
 namespace {

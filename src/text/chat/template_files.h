@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "io/files.h"
+#include "io/files/files.h"
 
 namespace burnish::chat {
 

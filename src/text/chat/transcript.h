@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/byte_span.h"
 #include "text/chat/renderer.h"
 #include "text/jinja/strings.h"

@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "io/encoding.h"
+#include "io/files/encoding.h"
 #include "text/jinja/unicode.h"
 #include "text/jinja/value.h"
 

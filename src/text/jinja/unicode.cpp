@@ -5,7 +5,7 @@
 
 #include <utf8proc.h>
 
-#include "io/encoding.h"
+#include "io/files/encoding.h"
 
 namespace burnish::jinja::unicode {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "io/json_keys.h"
+#include "io/formats/json_keys.h"
 
 namespace burnish::named {
 namespace {

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/regex.h"
 #include "text/tokenizer/vocabulary.h"

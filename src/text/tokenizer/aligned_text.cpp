@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/encoding.h"
+#include "io/files/encoding.h"
 #include "text/tokenizer/unicode.h"
 
 namespace burnish::tokenizer {

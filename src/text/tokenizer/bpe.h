@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer/merges.h"
 #include "text/tokenizer/model.h"
 

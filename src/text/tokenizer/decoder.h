@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish::tokenizer {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/model.h"
 #include "text/tokenizer/settings.h"

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/example.h"
-#include "io/json.h"
+#include "io/formats/json.h"
 
 namespace burnish::tokenizer {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer/aligned_text.h"
 
 namespace burnish::tokenizer {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer/added_tokens.h"
 
 namespace burnish::tokenizer {

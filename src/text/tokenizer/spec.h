@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/json.h"
+#include "io/formats/json.h"
 #include "text/tokenizer/regex.h"
 
 /// Reading the steps of a pipeline as tokenizer.json specifies them. All failures are InputErrors.

@@ -1,0 +1,118 @@
+#include "cli/command_table.h"
+
+#include <vector>
+
+#include "cli/commands/chat.h"
+#include "cli/commands/doctor.h"
+#include "cli/commands/generate.h"
+#include "cli/commands/merge.h"
+#include "cli/commands/report.h"
+#include "cli/commands/score.h"
+#include "compat/foreign_options.h"
+#include "method/online/grpo.h"
+#include "method/online/ppo.h"
+#include "method/online/rloo.h"
+#include "method/preference/dpo.h"
+#include "method/preference/kto.h"
+#include "method/preference/reward.h"
+#include "method/sft.h"
+#include "ops/kernels/gpu/device.h"
+
+namespace burnish {
+namespace {
+
+template <class Kind>
+void add(std::vector<CommandEntry>& entries, const char* name, const char* summary, const char* example,
+         bool uses_ranks = false) {
+  entries.push_back({name, summary, example, [] { return std::make_unique<Kind>(); }, /*takes_job=*/false, uses_ranks});
+}
+
+template <class Kind>
+void add_method(std::vector<CommandEntry>& entries, const std::string& name, const char* summary, const char* example) {
+  using Mode = TrainingCommand::Mode;
+  const auto maker = [](Mode mode) { return [mode] { return std::make_unique<Kind>(mode); }; };
+  entries.push_back({name, summary, example, maker(Mode::train), /*takes_job=*/true, /*uses_ranks=*/true});
+  entries.push_back({"inspect " + name, "Show a job's rows as the model will see them, with the targets marked.",
+                     "--model_name_or_path MODEL --dataset_name rows.jsonl", maker(Mode::inspect), /*takes_job=*/true,
+                     /*uses_ranks=*/false, name});
+  entries.push_back({"eval " + name, "Report a method's loss and metrics for a model, without training it.",
+                     "--model_name_or_path out --dataset_name held_out.jsonl", maker(Mode::evaluate),
+                     /*takes_job=*/true, /*uses_ranks=*/true, name});
+  entries.push_back({"plan " + name, "Say whether a job fits, and what memory and time it takes, without running it.",
+                     "--model_name_or_path MODEL --use_peft --gpu A100-40GB --num_processes 8", maker(Mode::plan),
+                     /*takes_job=*/true, /*uses_ranks=*/false, name});
+}
+
+/// It comes after the methods, whose summaries it borrows.
+void add_factory_job(std::vector<CommandEntry>& entries) {
+  entries.push_back({"train", "Run a job of LLaMA-Factory, whose stage names the method.",
+                     "job.yaml learning_rate=1e-4", nullptr, /*takes_job=*/true, /*uses_ranks=*/true});
+  for (size_t i = 1; !entries[i].options_of.empty(); ++i) {
+    const CommandEntry like = entries[i];
+    entries.push_back({like.name.substr(0, like.name.find(' ')) + " train", like.summary, "job.yaml", nullptr,
+                       /*takes_job=*/true, like.uses_ranks, "train"});
+  }
+}
+
+std::vector<CommandEntry> make_entries() {
+  std::vector<CommandEntry> all;
+  add_method<Sft>(all, "sft", "Fine-tune a model on texts, prompts with completions, or chats.",
+                  "--model_name_or_path MODEL --dataset_name chats.jsonl --use_peft --output_dir out");
+  add_method<Reward>(all, "reward", "Train a reward model on pairs of a chosen and a rejected answer.",
+                     "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
+  add_method<Dpo>(all, "dpo", "Tune a model on such pairs with DPO, its variants, ORPO or SimPO.",
+                  "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
+  add_method<Kto>(all, "kto", "Tune a model on answers that are each marked as good or bad.",
+                  "--model_name_or_path MODEL --dataset_name labelled.jsonl --use_peft --output_dir out");
+  add_method<Ppo>(
+      all, "ppo", "Raise a reward by PPO, with a value head or a value model.",
+      "--model_name_or_path MODEL --reward_model_path rm --dataset_name prompts.jsonl --use_peft --output_dir out");
+  add_method<Grpo>(
+      all, "grpo", "Raise a reward by comparing several completions of each prompt.",
+      "--model_name_or_path MODEL --reward_funcs accuracy --dataset_name problems.jsonl --use_peft --output_dir out");
+  add_method<Rloo>(
+      all, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
+      "--model_name_or_path MODEL --reward_funcs rewards.py:score --dataset_name prompts.jsonl --output_dir out");
+  add_factory_job(all);
+  add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",
+                "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);
+  all.back().declare_factory_keys = factory::declare_inference_keys;
+  add<ChatCommand>(all, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
+                   /*uses_ranks=*/true);
+  all.back().declare_factory_keys = factory::declare_inference_keys;
+  add<ScoreRows>(all, "score", "Score each row of a file with a reward model.",
+                 "--model_name_or_path out --dataset_name answers.jsonl");
+  add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
+             "--adapter_name_or_path out --output_dir merged");
+  all.back().declare_factory_keys = factory::declare_export_keys;
+  add<ReportCommand>(all, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
+                     "out other_out --output report.html");
+  add<Doctor>(all, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
+              /*uses_ranks=*/true);
+  all.back().default_ranks = [] { return gpu::count() > 0 ? gpu::count() : 2; };
+  return all;
+}
+
+}  // namespace
+
+std::span<const CommandEntry> commands() {
+  static const std::vector<CommandEntry> entries = make_entries();
+  return entries;
+}
+
+PreparedCommand::PreparedCommand(const CommandEntry& entry) {
+  if (!entry.make) {
+    factory_keys.emplace().declare(table);
+    return;
+  }
+  command = entry.make();
+  command->declare(table);
+  if (entry.takes_job || entry.uses_ranks) launch.declare(table);
+  if (entry.takes_job) configs.declare(table);
+  table.section("Output");
+  table.option("json", json, "Write only JSON to standard output.");
+  if (entry.takes_job) declare_foreign_options(table);
+  if (entry.declare_factory_keys != nullptr) entry.declare_factory_keys(table);
+}
+
+}  // namespace burnish

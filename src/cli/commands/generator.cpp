@@ -1,0 +1,95 @@
+#include "cli/commands/generator.h"
+
+#include <fmt/format.h>
+
+#include "report/progress.h"
+#include "train/devices.h"
+#include "train/output/model_record.h"
+#include "train/planning/imagined_rows.h"
+#include "train/planning/planning.h"
+#include "train/quantized_base.h"
+
+namespace burnish {
+
+void Generator::declare(OptionTable& table, const std::function<void()>& declare_data) {
+  table.section("Model");
+  model_.declare(table);
+  runtime_.declare(table);
+  table.section("Data");
+  declare_data();
+  format_.declare(table);
+  table.option("use_chat_template", uses_template_,
+               "Whether a question is a user's turn or plain text. When unset, as in the model's training; if that is "
+               "not known, a turn if the model has a chat template.");
+  table.section("Sampling");
+  table.option("max_new_tokens", sampling_.max_new_tokens, "The most tokens of a completion.")
+      .at_least(1)
+      .at_most(1 << 24);
+  table.option("temperature", sampling_.temperature, "Divides the logits; 0 always takes the likeliest token.")
+      .at_least(0);
+  sampling_.declare(table);
+  stops_.declare(table);
+  table.option("seed", seed_, "Decides the draws.");
+  table.section("Layout");
+  placement_.declare(table, /*trains=*/false);
+}
+
+void Generator::prepare(const Invocation& call, PromptForm& form) {
+  runtime_.check();
+  start_device(runtime_, call);
+  if (sampling_.temperature == 0 && (sampling_.top_k > 0 || sampling_.top_p < 1 || sampling_.min_p > 0)) {
+    call.console.warn("top_k, top_p and min_p have no effect, since temperature is 0.");
+  }
+  const ModelFiles files = find_model(model_, true, show_downloads(call.console));
+  config_ = blueprint_.emplace(files, nullptr).config;
+  const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
+    format_.declare(table);
+    runtime_.quantization.declare(table);
+    form.declare(table);
+  });
+  runtime_.quantization = settle_quantization(runtime_.quantization, *blueprint_, call);
+  format_.decoder_start = decoder_start_in(files.base);
+  stops_.apply(*blueprint_, formatter_.emplace(files.tokenizer, format_), sampling_);
+  form.asks_in_chat = uses_template_;
+  const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
+  if (uses_template_ || names_template || !record || record->trained_on_chats != false) return;
+  form.asks_in_chat = false;
+  if (formatter_->has_chat_template())
+    call.console.note(
+        "The model was tuned on plain text, so a question is not made a turn. --use_chat_template does that.");
+}
+
+void Generator::load(int64_t longest_prompt, const Invocation& call) {
+  const int size = call.world.all().size();
+  const Ranks ranks = arrange_ranks(call.world, placement_.stages(size, std::ssize(blueprint_->model.blocks) - 2),
+                                    runtime_, call.warner());
+  Demand demand{.runtime = runtime_, .placement = placement_, .roles = {{&*blueprint_}}};
+  // A limit far beyond any answer is no reason to refuse a job.
+  Sampling sampling = sampling_;
+  sampling.max_new_tokens = std::min<int64_t>(sampling.max_new_tokens, 1024);
+  const Example prompt = imagine_rows(RowKind::plain, /*are_prompts=*/true, longest_prompt, config_).rows[0][0];
+  Rehearsal(demand, /*learns=*/false, 1).sample(demand.keep(std::vector{prompt}), 1, sampling);
+
+  const Cluster cluster = cluster_of(demand, ranks, call.world);
+  const Plan plan = choose_plan(demand, cluster);
+  refuse_unless_it_fits(plan, demand, cluster, nullptr);
+  if (size > 1) call.console.note(fmt::format("Layout: {}.", plan.describe()));
+  limits_ = {plan.free_bytes, *plan.engine.micro_batch_tokens};
+  policy_.emplace(*std::exchange(blueprint_, {}), runtime_, demand.optimizer, RandomKey(seed_), plan);
+}
+
+std::vector<Completion> Generator::complete(Examples prompts, SamplerSettings settings) {
+  settings.limits = limits_;
+  settings.on_retry = [this] { ++limits_.halvings; };
+  return burnish::complete(*policy_, prompts, sampling_, RandomKey(seed_).with("sampling"), settings);
+}
+
+std::string Generator::text_of(const Completion& completion) const {
+  return formatter_->tokenizer().decode(sampling_.without_stop(completion.tokens), Specials::without);
+}
+
+std::string Generator::json_of(const Completion& completion) const {
+  return to_line({{"completion", text_of(completion)}, {"completion_ids", completion.tokens}});
+}
+
+}  // namespace burnish

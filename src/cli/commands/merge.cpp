@@ -1,0 +1,102 @@
+#include "cli/commands/merge.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "engine/merge.h"
+#include "report/progress.h"
+#include "train/output/model_record.h"
+#include "train/quantized_base.h"
+#include "train/reference/reference_files.h"
+
+namespace burnish {
+namespace {
+
+/// transformers would score a sequence before its closing pad tokens, and not where such a head was trained.
+void drop_pad_that_ends_rows(Blueprint& blueprint, Console& console) {
+  Json& config = blueprint.config.json;
+  if (!has(config, "pad_token_id")) return;
+  const std::vector<TokenId> stops = blueprint.stop_tokens(Formatter(blueprint.files.tokenizer, {}).stop_tokens());
+  if (std::ranges::count(stops, field<int64_t>(config, "pad_token_id")) == 0) return;
+  config["pad_token_id"] = nullptr;
+  console.warn(
+      "the pad token also ends answers, and transformers would skip it when it scores them.\n"
+      "So the saved config has no pad_token_id. For batches there, set it to an unused token.");
+}
+
+DType stored_dtype(const DecoderConfig& config) {
+  const Json name = config.json.value(has(config.json, "dtype") ? "dtype" : "torch_dtype", Json());
+  return name == "bfloat16" ? at::kBFloat16 : name == "float16" ? at::kHalf : at::kFloat;
+}
+
+}  // namespace
+
+void Merge::declare(OptionTable& table) {
+  table.section("Model");
+  model_.declare(table);
+  quantization_.declare(table);
+  format_.declare(table);
+  table.section("Output");
+  output_.declare(table);
+  table.option("export_dir", export_dir_,
+               "LLaMA-Factory's name for output_dir. With it, dtype auto is the base's type.");
+  declare_dtype(table, dtype_,
+                "The type of the merged weights. auto is float32: 16 bits round away part of a small update.");
+}
+
+void Merge::run(const Invocation& call) {
+  const bool exports = !export_dir_.empty();
+  if (!output_.folder.empty()) call.warn_without_effect({"export_dir"}, "output_dir is set");
+  if (output_.folder.empty()) output_.folder = export_dir_;
+  if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
+  const ModelFiles files = find_model(model_, true, show_downloads(call.console));
+  if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
+  Blueprint blueprint(files, nullptr, std::nullopt);
+  if (blueprint.tuning.head == Head::score && !skipped_pad(files, /*saves_config=*/false))
+    drop_pad_that_ends_rows(blueprint, call.console);
+  const Quantization quantization = settle_quantization(quantization_, blueprint, call);
+  // Unless it is to change, the tokenizer is only copied, and so may be of any kind.
+  std::optional<Formatter> formatter;
+  if (format_.template_name.empty() && format_.chat_template_path.empty() && format_.eos_token.empty() &&
+      format_.pad_token.empty()) {
+    call.warn_without_effect({"default_system", "enable_thinking", "preserve_thinking", "tool_format"},
+                             "no template is named");
+  } else {
+    formatter.emplace(files.tokenizer, format_);
+  }
+  OutputFolder output(output_, {{files}, {format_.chat_template_path, format_.template_name}});
+  output.check({}, /*resumes=*/false);
+
+  const AtomicFolder result(OutputFolder::result_path(output.path()));
+  const Path& staging = result.staging();
+  const DType dtype = dtype_.value_or(exports ? stored_dtype(blueprint.config) : at::kFloat);
+  formatter ? formatter->save(staging) : save_tokenizer(files.tokenizer, staging, {});
+  if (const Path record = *files.adapter / reference_record_name; exists(record)) {
+    write_file(staging / reference_record_name, read_file(record));
+  }
+  if (std::optional<ModelRecord> record = ModelRecord::of(files)) {
+    record->base_fingerprint.clear();
+    record->quantization_options.clear();
+    if (!format_.template_name.empty() || !format_.chat_template_path.empty()) record->prompt_options.clear();
+    write_file(staging / ModelRecord::file_name, record->text());
+  }
+  const MergeReport report = merge_adapter(blueprint, dtype, quantization, staging);
+  if (formatter && blueprint.tuning.head == Head::tokens) blueprint.save_stop_tokens(staging, formatter->stop_tokens());
+  output.install_result(result);
+  const bool dequantized = quantization || blueprint.config.quantized;
+  call.console.note(fmt::format(
+      "Folded {} into the {} weights of {}, and saved {} in {}.", counted(report.adapted_tensors, "low-rank update"),
+      dequantized ? "dequantised" : "original", files.base_name, output.path().string(), dtype_name(dtype)));
+  if (report.untied) call.console.note("The adapter makes the embedding and the head differ, so they are untied.");
+  if (call.json) {
+    call.console.result(to_line({{"output_dir", output.path().string()},
+                                 {"base_model", files.base_name},
+                                 {"dequantized", dequantized},
+                                 {"dtype", dtype_name(dtype)}}));
+  }
+}
+
+}  // namespace burnish

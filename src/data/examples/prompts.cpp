@@ -1,0 +1,164 @@
+#include "data/examples/prompts.h"
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "data/forms/chat_forms.h"
+#include "data/forms/exchange.h"
+#include "data/forms/row_fields.h"
+#include "data/row_tally.h"
+
+namespace burnish {
+namespace {
+
+Passage prompt_of(const Json& row, const PromptForm& form, const Formatter& formatter) {
+  const auto text = [&](std::string_view key) -> Passage {
+    refuse_chat_columns(row, text_field(row, key));
+    return text_field(row, key);
+  };
+  const auto question = [&] {
+    const std::string& asked = text_field(row, form.question_column);
+    const bool is_chat = form.asks_in_chat.value_or(formatter.has_chat_template());
+    if (!is_chat) refuse_chat_columns(row, asked);
+    return is_chat ? Passage(prompt_field(row, form.question_column)) : Passage(asked);
+  };
+  if (form.text_column != "text") return text(form.text_column);
+  if (form.question_column != "question") return question();
+  const auto conversation = conversation_key(row);
+  if (has(row, "prompt") || (row.contains("prompt") && !conversation))
+    return holds_messages(row, "prompt") || needs_chat(row) ? prompt_field(row, "prompt") : text("prompt");
+  if (conversation) {
+    const Conversation chat = conversation_field(row, *conversation);
+    return chat.first(chat.messages.size() - (chat.messages.back().is_assistant() ? 1 : 0));
+  }
+  if (row.contains("text")) return text("text");
+  if (row.contains("question")) return question();
+  throw unknown_form(row, R"(A row needs "prompt" (text or messages), "messages", "text" or "question". )"
+                          "Name another column with --dataset_text_field or --question_column.");
+}
+
+void add_variables(Json& row, const PromptForm& form) {
+  if (form.template_variables.empty()) return;
+  Json variables = parse_json(form.template_variables, "chat_template_kwargs");
+  variables.update(conversation_of(row, {}).variables);
+  row["chat_template_kwargs"] = std::move(variables);
+}
+
+Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& formatter) {
+  form.check();
+  rows.convert(
+      [&](const Json& row, int64_t line) {
+        Row made = {make_prompt(row, form, formatter)};
+        made[0].line = line;
+        return made;
+      },
+      [&](const Row& row) { rows.add(row); });
+  return rows.finish();
+}
+
+Dataset read_prompts(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
+  Dataset data = read_prompts(rows, options.form, formatter);
+  RowTally shortened;
+  RowTally dropped;
+  data.rows = data.rows.filtered([&](Row& row) {
+    Example& prompt = row[0];
+    if (options.shorten(prompt)) shortened.add(prompt.line);
+    if (!options.fits(prompt)) dropped.add(prompt.line);
+    return options.fits(prompt);
+  });
+  if (data.rows.empty()) {
+    throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.", data.source,
+                                 *options.max_length),
+                     "Raise max_length, or shorten the prompts.");
+  }
+  if (shortened) {
+    data.notes.push_back(fmt::format("Cut the start off the prompt of {}, to max_prompt_length {}.",
+                                     shortened.describe(data.origins), *options.max_prompt_length));
+  }
+  if (dropped) {
+    data.notes.push_back(fmt::format("Dropped {} with no room for a completion within max_length {}.",
+                                     dropped.describe(data.origins), *options.max_length));
+  }
+  return data;
+}
+
+}  // namespace
+
+void PromptForm::declare(OptionTable& table) {
+  table.option("dataset_text_field", text_column, "A column of plain text to continue.");
+  table.option("question_column", question_column,
+               "A column of text to ask as a user's turn, if the model has a chat template.");
+  table.option("chat_template_kwargs", template_variables,
+               R"(Variables for the chat template, as {"enable_thinking": false}.)");
+}
+
+void PromptForm::check() const {
+  if (text_column != "text" && question_column != "question") {
+    throw InputError("dataset_text_field and question_column both name the prompt.", "Leave one of them out.");
+  }
+  if (!template_variables.empty() && !parse_json(template_variables, "chat_template_kwargs").is_object()) {
+    throw InputError("chat_template_kwargs is not an object.", R"(Write it like {"enable_thinking": false}.)");
+  }
+}
+
+Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter) {
+  Passage prompt = prompt_of(row, form, formatter);
+  Example example;
+  if (auto* chat = std::get_if<Conversation>(&prompt)) {
+    add_variables(row, form);
+    chat->variables = conversation_of(row, {}).variables;
+    example = formatter.encode_prompt(*chat);
+    row["prompt"] = json_of(chat->messages);
+  } else {
+    example = formatter.encode_prompt(std::get<std::string>(prompt));
+    row["prompt"] = std::get<std::string>(std::move(prompt));
+  }
+  example.record = to_line(row);
+  return example;
+}
+
+Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form) {
+  reading.columns.named = {form.text_column, form.question_column};
+  RowStream rows(std::move(reading));
+  return read_prompts(rows, form, formatter);
+}
+
+Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form) {
+  form.check();
+  return make_prompt({{"question", question}},
+                     {.template_variables = form.template_variables, .asks_in_chat = form.asks_in_chat}, formatter);
+}
+
+void PromptDataOptions::declare(OptionTable& table) {
+  splits.declare(table);
+  form.declare(table);
+  table
+      .option("max_length", max_length,
+              "The most tokens of a prompt and its completion. A prompt that leaves no room is dropped.")
+      .at_least(2);
+  table.option("max_prompt_length", max_prompt_length, "A longer prompt keeps this many of its last tokens.")
+      .at_least(1);
+}
+
+bool PromptDataOptions::shorten(Example& prompt) const {
+  std::vector<TokenId>& tokens = prompt.source.empty() ? prompt.tokens : prompt.source;
+  if (std::ssize(tokens) <= max_prompt_length.value_or(std::ssize(tokens))) return false;
+  tokens.erase(tokens.begin(), tokens.end() - *max_prompt_length);
+  prompt.is_target.resize(prompt.tokens.size());
+  return true;
+}
+
+bool PromptDataOptions::fits(const Example& prompt) const {
+  return !max_length || (prompt.length() < *max_length && std::ssize(prompt.source) <= *max_length);
+}
+
+Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
+  const Recipe recipe{.settings = settings_of("prompts", options),
+                      .columns = {options.form.text_column, options.form.question_column},
+                      .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};
+  return load_splits(options.splits, recipe, formatter, request);
+}
+
+}  // namespace burnish

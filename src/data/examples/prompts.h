@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/examples/formatter.h"
+#include "data/splits.h"
+
+namespace burnish {
+
+/// Where a row has its prompt: in "prompt" (text or messages), in "messages" (less a last assistant's turn), or else in
+/// one of these two columns.
+struct PromptForm {
+  std::string text_column = "text";
+  std::string question_column = "question";
+  /// Variables for the chat template, as JSON. A row's own beat them.
+  std::string template_variables;
+  /// Whether a question is a user's turn. When unset, it is if the model has a chat template.
+  std::optional<bool> asks_in_chat;
+
+  void declare(OptionTable& table);
+  /// Throws InputError for options that cannot be used.
+  void check() const;
+};
+
+/// The row's prompt, ready to be continued. Its record is the row, with that prompt as text or messages in "prompt".
+Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter);
+
+/// Those of a whole file, in its order.
+Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form = {});
+
+/// A question as a user's turn or as plain text; see PromptForm::asks_in_chat.
+Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form = {});
+
+/// The rows of an online method.
+struct PromptDataOptions {
+  SplitOptions splits;
+  PromptForm form;
+  std::optional<int64_t> max_length;
+  std::optional<int64_t> max_prompt_length;
+
+  void declare(OptionTable& table);
+
+  /// Applies max_prompt_length, and returns whether that cut anything.
+  bool shorten(Example& prompt) const;
+  /// Whether max_length leaves room for a completion.
+  [[nodiscard]] bool fits(const Example& prompt) const;
+};
+
+Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request);
+
+}  // namespace burnish

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+
+#include "engine/cost/block_memory.h"
+#include "engine/engine_options.h"
+#include "engine/stages.h"
+
+namespace burnish {
+
+/// The most memory that a walk through one stage's blocks takes, beyond what the store keeps.
+class StageCost {
+ public:
+  /// The model and the placement must outlive it.
+  StageCost(const ModelCost& model, const Stages& stages, int stage, const Placement& placement);
+
+  [[nodiscard]] const ModelCost& model() const { return model_; }
+  [[nodiscard]] const Placement& placement() const { return placement_; }
+  [[nodiscard]] size_t first() const { return first_; }
+  [[nodiscard]] std::span<const PricedBlock> blocks() const {
+    return std::span(model_.blocks).subspan(first_, end_ - first_);
+  }
+
+  [[nodiscard]] Footprint scoring(const Load& load, bool leases = true) const;
+  /// The same for a sampler's pass, less its cache.
+  [[nodiscard]] Footprint decoding(const Load& load, bool leases) const;
+
+  /// When its first blocks are `recomputed`, and it has this many such `micro_batches` to run.
+  [[nodiscard]] Footprint training(const Load& load, size_t recomputed, const EngineOptions& options,
+                                   double micro_batches) const;
+  /// As many as the options say, or else as few as leave training within `free_bytes` of the device.
+  [[nodiscard]] size_t recomputed(const Load& load, const EngineOptions& options, double free_bytes) const;
+
+  /// What its weights take when all are leased at once.
+  [[nodiscard]] double gathered_bytes() const;
+  [[nodiscard]] double cached_bytes_per_token() const;
+
+ private:
+  [[nodiscard]] std::vector<BlockMemory> memory_for(const Load& load) const;
+  [[nodiscard]] Footprint training(std::span<const BlockMemory> memory, size_t recomputed, const EngineOptions& options,
+                                   double flights) const;
+
+  const ModelCost& model_;
+  const Placement& placement_;
+  size_t first_;
+  size_t end_;
+  /// The most micro-batches that are between their two passes.
+  int flights_;
+  /// What each block's lease takes.
+  std::vector<Footprint> forward_leases_;
+  std::vector<Footprint> backward_leases_;
+};
+
+/// For each memory, the fuller of the two.
+Footprint fuller(const Footprint& one, const Footprint& other);
+
+}  // namespace burnish

@@ -1,0 +1,174 @@
+#include "engine/model_spec.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/random.h"
+#include "model/adapters/lora_tokens.h"
+#include "model/layers/decoder.h"
+#include "model/layers/encoder_decoder.h"
+#include "model/loading/generation_config.h"
+#include "store/weight_digest.h"
+
+namespace burnish {
+namespace {
+
+/// Settles the head, and prepares the config or the adapter to be saved with it.
+void choose_head(std::optional<Head> wanted, const ModelFiles& files, DecoderConfig& config, Tuning& tuning) {
+  const bool in_adapter = files.adapter && tuning.lora->holds_score(config.names.score);
+  const Head saved = in_adapter ? Head::score : config.saved_head;
+  tuning.head = wanted.value_or(saved);
+  if (tuning.head == Head::tokens && saved == Head::score) {
+    throw InputError(fmt::format("{} is a reward model, which predicts no tokens.",
+                                 (in_adapter ? *files.adapter : files.base).string()),
+                     "Name a language model here. A reward model goes with `burnish score` and `burnish reward`.");
+  }
+  if (tuning.head == Head::tokens) return;
+  if (config.encoder) {
+    throw InputError(fmt::format("{} is an encoder-decoder, which cannot have a score head.", files.base.string()),
+                     "Use a model without an encoder.");
+  }
+  // A plan may be given the config of a language model in place of the reward model that will be made of it.
+  if (saved == Head::tokens && !tuning.trains && files.needs_weights) {
+    throw InputError(fmt::format("{} has no reward head, so its scores would be random.",
+                                 files.adapter.value_or(files.base).string()),
+                     "Train one with `burnish reward`. An adapter from PEFT holds its head under task_type SEQ_CLS.");
+  }
+  save_as_reward_model(config);
+  tuning.adapter_has_score = in_adapter;
+  if (!tuning.lora || !(tuning.trains || in_adapter)) return;
+  tuning.lora->add_score(config.names.score);
+  tuning.lora->drop_tokens(config.names.head);
+}
+
+Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOptions* training,
+                  std::optional<Head> head) {
+  const bool trains = training != nullptr && !training->frozen;
+  Tuning tuning{.trains = trains, .dropout = trains && !training->disable_dropout, .balanced = training != nullptr};
+  if (training != nullptr) {
+    tuning.balance_weight = training->balance_weight;
+    tuning.value_head = training->value_head;
+  }
+  const LinearModules modules = config.encoder ? encoder_decoder_modules(config) : linear_modules(config);
+  if (files.adapter) {
+    tuning.lora = LoraConfig::read(*files.adapter, modules);
+  } else if (trains && training->use_peft) {
+    tuning.lora.emplace(training->lora, config.names.usual_lora_targets, modules, config.transposed);
+    if (config.encoder) tuning.lora->set_task("SEQ_2_SEQ_LM");
+    tuning.check_names = true;
+  }
+  if (trains && training->freeze.layers) {
+    if (tuning.lora) {
+      throw InputError("freeze_trainable_layers trains the model's own weights, but the job has an adapter.",
+                       "Leave one of them out, or fold the adapter in with `burnish merge`.");
+    }
+    tuning.is_frozen = training->freeze.rule(config);
+  } else if (trains &&
+             (!training->freeze.extra_modules.empty() || training->freeze.modules != FreezeOptions().modules)) {
+    throw InputError("modules are named to train, but freeze_trainable_layers is not set.", "Set it too.");
+  }
+  choose_head(head, files, config, tuning);
+  if (trains) train_tokens(training->tokens, config, tuning);
+  settle_vocabulary(files, config, tuning);
+  return tuning;
+}
+
+Model build_model(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning) {
+  try {
+    return config.encoder ? build_encoder_decoder(config, tuning) : build_decoder(config, tuning);
+  } catch (const InputError& error) {
+    if (!files.adapter) throw;
+    throw error.at((*files.adapter / adapter_config_name).string());
+  }
+}
+
+std::string fingerprint_weights(const Blueprint& blueprint, bool trained) {
+  // A sum does not depend on the order in which the model declares its weights.
+  uint64_t sum = 0;
+  for (const Parameter& parameter : blueprint.model.parameters) {
+    const WeightSource* source = blueprint.weights.source_of(parameter.weight);
+    if (parameter.weight.trained() != trained || source == nullptr || blueprint.weights.are_imagined()) continue;
+    std::string start(std::min<int64_t>(source->tensor.info.bytes(), 256), ' ');
+    source->tensor.read(0, std::as_writable_bytes(std::span(start)));
+    sum += RandomKey(0).with(parameter.source).with(start).bits();
+  }
+  return fmt::format("{:016x}", sum);
+}
+
+}  // namespace
+
+void TuningOptions::declare(OptionTable& table) {
+  table.option("use_peft", use_peft, "Train a LoRA adapter on a frozen model, and not the model's own weights.");
+  lora.declare(table);
+  freeze.declare(table);
+}
+
+Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head)
+    : files(std::move(model_files)),
+      config(read_config(files.base)),
+      tuning(tuning_for(files, config, training, head)),
+      model(build_model(files, config, tuning)),
+      weights(files, config, tuning, model) {
+  if (tuning.is_frozen) training->freeze.check(model, config);
+}
+
+std::set<std::string> Blueprint::shared_with(const Blueprint& other) const {
+  const auto frozen_in_base = [](const Blueprint& blueprint) {
+    std::set<std::string> names;
+    for (const Parameter& parameter : blueprint.model.parameters) {
+      const WeightSpec& spec = parameter.weight.spec();
+      if (!spec.trained && spec.name == parameter.source) names.insert(spec.name);
+    }
+    return names;
+  };
+  std::set<std::string> both;
+  if (!equivalent(files.base, other.files.base)) return both;
+  std::ranges::set_intersection(frozen_in_base(*this), frozen_in_base(other), std::inserter(both, both.end()));
+  if (config.vocabulary == other.config.vocabulary) return both;
+  for (const std::string& table : {config.names.embedding, config.names.head}) both.erase(table + ".weight");
+  return both;
+}
+
+bool Blueprint::saves(const WeightSpec& spec) const {
+  return !tuning.lora || spec.trained || spec.name.starts_with(LoraConfig::tensor_prefix);
+}
+
+std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) const {
+  return stop_tokens_of(files, others);
+}
+
+std::vector<TokenId> Blueprint::base_stop_tokens() const { return stop_tokens_of({.base = files.base}, {}); }
+
+void Blueprint::save_stop_tokens(const Path& folder, std::span<const TokenId> others) const {
+  save_generation_config(files, folder, others);
+}
+
+std::string Blueprint::config_fingerprint() const {
+  return fmt::format("{:016x}", RandomKey(0).with(canonical_text(config)).bits());
+}
+
+std::string Blueprint::frozen_fingerprint() const { return fingerprint_weights(*this, false); }
+
+std::string Blueprint::trained_fingerprint() const { return fingerprint_weights(*this, true); }
+
+std::string Blueprint::fingerprint() const {
+  // This kind of object sorts its keys.
+  nlohmann::json adapter = tuning.lora ? tuning.lora->json() : Json::object();
+  for (const char* key : {"base_model_name_or_path", "revision", "peft_version"}) adapter.erase(key);
+  const RandomKey key = RandomKey(0).with(config_fingerprint()).with(adapter.dump());
+  return fmt::format("{:016x}", key.with(frozen_fingerprint()).with(trained_fingerprint()).bits());
+}
+
+std::string Blueprint::digest() const {
+  std::vector<const WeightSource*> sources;
+  for (const Parameter& parameter : model.parameters) {
+    if (const WeightSource* source = weights.source_of(parameter.weight)) sources.push_back(source);
+  }
+  return digest_of(fingerprint(), sources);
+}
+
+}  // namespace burnish

@@ -1,0 +1,67 @@
+#include "engine/replica_batch.h"
+
+#include <utility>
+
+namespace burnish {
+
+Share::Share(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
+    : batch_(batch), extent_(workload.extent), counts_(batch.counts()), ranks_(std::move(ranks)) {
+  hands_ = deal(batch, workload, Dealing::among(ranks_, max_tokens));
+}
+
+Tensor Share::examples_of(const MicroBatch& groups) const {
+  std::vector<int64_t> examples;
+  for (const size_t group : groups) {
+    for (size_t i = batch_.start_of(group); i < batch_.start_of(group + 1); ++i)
+      examples.push_back(static_cast<int64_t>(i));
+  }
+  return at::tensor(examples, at::kLong);
+}
+
+int64_t Share::scored_in(const MicroBatch& groups) const {
+  return counts_.targets_S.index_select(0, examples_of(groups)).sum().item<int64_t>();
+}
+
+Scores Share::scores(size_t index, const Tensor& table_NX) const {
+  return {table_NX, counts_, examples_of((*this)[index])};
+}
+
+int64_t Share::largest_divisible() const {
+  double most = 0;
+  for (const std::vector<MicroBatch>& hand : hands_) {
+    for (const MicroBatch& groups : hand) {
+      const bool has_long_group = batch_.by_prompt && !groups.empty() && batch_.group(groups[0]).size() > 2;
+      if (groups.size() > 1 || has_long_group) most = std::max(most, load_of(batch_, groups, extent_).size());
+    }
+  }
+  return static_cast<int64_t>(most);
+}
+
+void Share::keep(const Activations& output) {
+  tables_.push_back(output[0].detach().cpu());
+  if (output.size() > 1) balance_ += output[1].sum(at::kDouble).item<double>();
+}
+
+Report Share::gather() const {
+  // Only the last stage runs the head.
+  const int last = ranks_.stages.size() - 1;
+  std::vector<Tensor> tables(ranks_.all.size(), at::empty({0, score_kinds}));
+  std::vector<MicroBatch> groups(hands_.size());
+  for (int replica = 0; replica < ranks_.replicas.size(); ++replica) {
+    for (const MicroBatch& some : hands_[replica])
+      groups[replica].insert(groups[replica].end(), some.begin(), some.end());
+    tables[ranks_.at(last, replica)] = at::empty({scored_in(groups[replica]), score_kinds});
+  }
+  if (!tables_.empty()) tables[ranks_.all.rank()] = at::cat(tables_);
+  ranks_.all.all_gather(tables).wait();
+
+  const Tensor table_NX = at::empty({counts_.targets(), score_kinds});
+  for (int replica = 0; replica < ranks_.replicas.size(); ++replica) {
+    Scores(tables[ranks_.at(last, replica)], counts_, examples_of(groups[replica])).copy_into(table_NX);
+  }
+  const Tensor balance = at::full({1}, balance_, at::kDouble);
+  ranks_.all.all_reduce(balance);
+  return {{table_NX, counts_}, balance.item<double>() / static_cast<double>(std::max<int64_t>(counts_.examples(), 1))};
+}
+
+}  // namespace burnish

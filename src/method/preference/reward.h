@@ -1,0 +1,29 @@
+#pragma once
+
+#include "data/examples/preference_data.h"
+#include "train/training_command.h"
+
+namespace burnish {
+
+/// Trains a scalar head to score a pair's chosen sequence above its rejected one.
+class Reward final : public TrainingCommand {
+ public:
+  using TrainingCommand::TrainingCommand;
+
+ private:
+  [[nodiscard]] Traits traits() const override {
+    return {.head = Head::score, .rows = RowKind::pair, .learning_rate = 1e-4, .disable_dropout = true};
+  }
+  [[nodiscard]] RowSource row_source() const override { return {data_.splits, data_.max_length}; }
+  void declare_method(OptionTable& table) override;
+  void check(const Invocation& call, TrainingOptions& options) override;
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const override {
+    return load_preference_data(data_, formatter, request);
+  }
+  [[nodiscard]] std::unique_ptr<Method> method_for(Job& job) const override;
+
+  PreferenceDataOptions data_{.form = PreferenceForm::whole_pairs};
+  double centring_ = 0;
+};
+
+}  // namespace burnish

@@ -1,0 +1,64 @@
+#include "model/layers/output_block.h"
+
+#include "ops/log_probs.h"
+#include "ops/routing.h"
+#include "ops/scores.h"
+
+namespace burnish {
+namespace {
+
+class OutputBlock final : public Block {
+ public:
+  OutputBlock(const DecoderConfig& config, ModelBuilder& builder, const Tuning& tuning, int64_t routers)
+      : kind_(tuning.head), width_(config.width), routers_(routers) {
+    const ModuleNames& names = config.names;
+    if (!names.final_norm.empty()) norm_ = builder.norm(names.final_norm, width_, config.norm);
+    if (kind_ == Head::tokens) {
+      const std::string& source = config.tied ? names.embedding : names.head;
+      head_ = builder.head(names.head, {width_, config.vocabulary}, source);
+      token_rows_ = builder.head_rows(names.head, width_, source);
+    } else {
+      const bool is_new = config.saved_head != Head::score;
+      head_ = builder.scalar_head(names.score, width_, is_new ? std::optional(config.initializer_range) : std::nullopt);
+    }
+    if (tuning.value_head) value_head_ = builder.value_head(width_);
+  }
+
+  [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
+    Tensor hidden_ND = input[0].index_select(0, pass.layout.scored_N);
+    if (norm_) hidden_ND = normalize(pass, *norm_, hidden_ND);
+    if (!pass.layout.targets_N.defined()) return {logits_of(pass, head_, token_rows_, hidden_ND)};
+    const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1).to(at::kFloat); };
+    const Tensor table_NX = kind_ == Head::score
+                                ? score_table(Score::value, scalar(head_))
+                                : score_table(score_targets(pass, head_, hidden_ND, std::nullopt, token_rows_),
+                                              pass.layout.targets_N, value_head_ ? scalar(*value_head_) : Tensor());
+    if (routers_ == 0) return {table_NX};
+    return {table_NX, balance_loss(pass.layout, input[1], routers_)};
+  }
+
+  [[nodiscard]] BlockCost cost() const override {
+    return {.rows = BlockCost::Rows::scored,
+            .saved = 3 * width_,
+            .work = width_ * head_.outputs(),
+            .logits = head_.outputs()};
+  }
+
+ private:
+  Head kind_;
+  int64_t width_;
+  int64_t routers_;
+  std::optional<Norm> norm_;
+  Linear head_;
+  TokenRows token_rows_;
+  std::optional<Linear> value_head_;
+};
+
+}  // namespace
+
+std::unique_ptr<Block> make_output_block(const DecoderConfig& config, ModelBuilder& builder, const Tuning& tuning,
+                                         int64_t routers) {
+  return std::make_unique<OutputBlock>(config, builder, tuning, routers);
+}
+
+}  // namespace burnish

@@ -1,0 +1,198 @@
+#include "model/loading/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+
+namespace burnish {
+
+using Start = Parameter::Start;
+
+Weight ModelBuilder::declare(Start start, std::string source, WeightSpec spec) {
+  Weight& weight = by_name_[spec.name];
+  if (!weight) {
+    weight = Weight(std::move(spec));
+    model_.parameters.push_back({weight, start, std::move(source)});
+  }
+  if (std::ranges::find(pending_, weight) == pending_.end()) pending_.push_back(weight);
+  return weight;
+}
+
+bool ModelBuilder::trains_whole(const std::string& module) const {
+  return tuning_.lora && tuning_.lora->trains_whole(module);
+}
+
+std::optional<LoraShape> ModelBuilder::parameter_shape(const std::string& parameter) const {
+  return tuning_.lora ? tuning_.lora->shape_for_parameter(parameter) : std::nullopt;
+}
+
+Weight ModelBuilder::base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
+                                 const std::string& source_module, WeightUse use) {
+  // As in PEFT, a module to save is a copy with a name of its own, so it is no longer tied to anything.
+  const bool is_copy = trains_whole(module);
+  const std::string source = source_module + part;
+  const bool is_frozen = tuning_.lora ? !is_copy : tuning_.is_frozen && tuning_.is_frozen(source);
+  const auto& held = tuning_.held_tables;
+  const auto table = held.find(held.contains(source_module) ? source_module : module);
+  Weight weight = declare(Start::checkpoint, source,
+                          {.name = is_copy               ? LoraConfig::tensor_prefix + module + part
+                                   : table != held.end() ? table->second
+                                                         : source,
+                           .shape = std::move(shape),
+                           .trained = tuning_.trains && !is_frozen,
+                           .use = is_copy ? WeightUse::other : use});
+  modules_.push_back(module);
+  model_.tensors.push_back({.name = module + part, .weight = weight});
+  return weight;
+}
+
+/// Follows `base_weight` for the module's matrix.
+std::optional<Adapter> ModelBuilder::adapt(const std::string& module, LinearShape shape, bool is_embedding) {
+  adaptable_.push_back(module);
+  const auto lora = tuning_.lora ? tuning_.lora->shape_for(module) : std::nullopt;
+  if (!lora) return std::nullopt;
+  model_.tensors.back().transposed = shape.transposed;
+  return model_.tensors.back().adapter = new_adapter(module, shape, *lora, is_embedding);
+}
+
+Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora,
+                                  bool is_embedding) {
+  const auto matrix = [&](const char* part, int64_t rows, int64_t columns, Start start) {
+    return declare(start, "", {LoraConfig::tensor_prefix + module + part, {rows, columns}, tuning_.trains});
+  };
+  Adapter adapter{.scale = lora.scale};
+  if (is_embedding) {
+    adapter.down = matrix(".lora_embedding_A", lora.rank, shape.inputs, Start::zeros);
+    adapter.up = matrix(".lora_embedding_B", shape.outputs, lora.rank, Start::normal);
+  } else {
+    adapter.down = matrix(".lora_A.weight", lora.rank, shape.inputs, Start::uniform);
+    adapter.up = matrix(".lora_B.weight", shape.outputs, lora.rank, Start::zeros);
+    adapter.dropout = dropout(module + ".lora", lora.dropout);
+  }
+  return adapter;
+}
+
+Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
+  return linear_from(module, shape, module, shape.transposed ? WeightUse::transposed_linear : WeightUse::linear);
+}
+
+Linear ModelBuilder::head(const std::string& module, LinearShape shape, const std::string& source) {
+  return linear_from(module, shape, source, WeightUse::other);
+}
+
+Linear ModelBuilder::scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation) {
+  Linear result{.weight = base_weight(module, ".weight", {1, width}, module)};
+  if (new_deviation) model_.parameters.back() = {result.weight, Start::normal, "", *new_deviation};
+  return result;
+}
+
+Linear ModelBuilder::value_head(int64_t width) {
+  const std::string module = value_head_module;
+  return {.weight = declare(Start::zeros, "", {module + ".weight", {1, width}, tuning_.trains}),
+          .bias = declare(Start::zeros, "", {module + ".bias", {1}, tuning_.trains})};
+}
+
+Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, const std::string& source,
+                                 WeightUse use) {
+  const auto [inputs, outputs, bias, transposed] = shape;
+  Linear result{.transposed = transposed};
+  result.weight = base_weight(module, ".weight",
+                              transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, source, use);
+  result.adapter = adapt(module, shape, false);
+  if (bias) result.bias = base_weight(module, ".bias", {outputs}, module);
+  return result;
+}
+
+Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
+  const std::string parameter = names.fused_router() + ".weight";
+  adaptable_parameters_.push_back(parameter);
+  const auto lora = parameter_shape(parameter);
+  const bool is_copy = trains_whole(names.fused_router());
+  if (!lora && !is_copy) return linear_from(names.router(), shape, names.router(), WeightUse::other);
+
+  // An adapter has these under transformers 5's name, and a merged model under the one that every version loads.
+  Linear result{.weight = base_weight(names.fused_router(), ".weight", {shape.outputs, shape.inputs}, names.router())};
+  if (lora) result.adapter = new_adapter(names.fused_router(), shape, *lora, false);
+  model_.tensors.back() = {.name = names.router() + ".weight", .weight = result.weight, .adapter = result.adapter};
+  return result;
+}
+
+Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart part, const FusedPlace& place) {
+  const std::string module = names.module(index, part);
+  if (trains_whole(module) || trains_whole(names.fused_experts())) {
+    throw InputError(fmt::format("the modules to save include {}, but an adapter cannot hold whole experts.", module),
+                     "Name the experts as target modules instead, or train all weights.");
+  }
+  const LinearShape shape{.inputs = place.shape[2], .outputs = place.outputs};
+  if (index == 0) adaptable_parameters_.push_back(names.fused_parameter(part));
+  auto lora = parameter_shape(names.fused_parameter(part));
+  if (!lora) return linear(module, shape);
+
+  // PEFT wraps the experts once for each parameter, the gates and ups innermost.
+  const bool is_inner = part != ExpertPart::down && parameter_shape(names.fused_parameter(ExpertPart::down));
+  lora->rank *= names.experts();
+  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear),
+                .adapter = new_adapter(names.fused_experts() + (is_inner ? ".base_layer" : ""),
+                                       {.inputs = shape.inputs, .outputs = place.shape[1]}, *lora, false)};
+  result.adapter->slice = {index, names.experts(), place.first_output, place.outputs};
+  model_.tensors.back().adapter = result.adapter;
+  return result;
+}
+
+Embedding ModelBuilder::embedding(const std::string& module, int64_t rows, int64_t width) {
+  return {.table = base_weight(module, ".weight", {rows, width}, module),
+          .adapter = adapt(module, {.inputs = rows, .outputs = width, .transposed = true}, true)};
+}
+
+/// Follows `base_weight` for the module's table.
+TokenRows ModelBuilder::token_rows(const std::string& module, const std::vector<int64_t>& tokens, int64_t width,
+                                   const std::string& source) {
+  if (tokens.empty()) return {};
+  const std::string name = LoraConfig::tensor_prefix + module + ".token_adapter.trainable_tokens_delta";
+  const bool is_new = !by_name_.contains(name);
+  const Weight rows =
+      declare(Start::checkpoint, source + ".weight", {name, {std::ssize(tokens), width}, tuning_.trains});
+  if (is_new) model_.parameters.back().rows = tokens;
+  return model_.tensors.back().token_rows = {rows, tokens};
+}
+
+Embedding ModelBuilder::token_embedding(const std::string& module, int64_t rows, int64_t width) {
+  Embedding result = embedding(module, rows, width);
+  if (tuning_.lora) result.token_rows = token_rows(module, tuning_.lora->tokens_of(module, true), width, module);
+  return result;
+}
+
+TokenRows ModelBuilder::head_rows(const std::string& module, int64_t width, const std::string& source) {
+  if (!tuning_.lora || trains_whole(module)) return {};
+  const std::vector<int64_t> own = tuning_.lora->tokens_of(module, false);
+  // As in PEFT, a tied head shares the embedding's rows, unless it names other tokens.
+  const std::vector<int64_t> tied = source == module ? std::vector<int64_t>() : tuning_.lora->tokens_of(source, true);
+  return !tied.empty() && (own.empty() || own == tied) ? token_rows(source, tied, width, source)
+                                                       : token_rows(module, own, width, source);
+}
+
+Norm ModelBuilder::norm(const std::string& module, int64_t width, NormSettings settings) {
+  return {.gain = base_weight(module, ".weight", {width}, module),
+          .bias = settings.centred ? base_weight(module, ".bias", {width}, module) : Weight(),
+          .settings = settings};
+}
+
+Dropout ModelBuilder::dropout(const std::string& place, double rate) const {
+  return Dropout::at(place, tuning_.dropout ? rate : 0);
+}
+
+void ModelBuilder::add(std::unique_ptr<Block> block) {
+  block->weights = std::exchange(pending_, {});
+  model_.blocks.push_back(std::move(block));
+}
+
+Model ModelBuilder::finish() && {
+  if (tuning_.check_names) tuning_.lora->check_names(adaptable_, modules_);
+  if (tuning_.lora) tuning_.lora->check_parameters(adaptable_parameters_);
+  return std::move(model_);
+}
+
+}  // namespace burnish

@@ -1,0 +1,110 @@
+// Shares attention out among the threads.
+
+#include "ops/kernels/cpu/attention.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "ops/kernels/cpu/simd_attention.h"
+#include "ops/kernels/cpu/support.h"
+
+namespace burnish::cpu {
+namespace {
+
+using simd::tile_queries;
+
+/// Of a tensor of shape (rows, heads, ...).
+simd::Head head_of(const Tensor& x, int64_t head) {
+  const int64_t width = x.dim() == 2 ? 1 : x.size(2);
+  return {floats(x) + head * width, x.size(1) * width};
+}
+
+/// Few enough queries for a tile, and the keys of their span.
+struct Piece {
+  Run queries;
+  std::span<const Run> keys;
+};
+
+void append_pieces(std::vector<Piece>& pieces, const AttentionSpan& span) {
+  const auto [row, length, position] = span.queries;
+  for (int64_t offset = 0; offset < length; offset += tile_queries) {
+    pieces.push_back({{row + offset, std::min(tile_queries, length - offset), position + offset}, span.keys});
+  }
+}
+
+/// It holds until this thread asks for the next.
+simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs& inputs, const Attended& attended) {
+  thread_local std::array<simd::RowDropout, tile_queries> dropouts;
+  const size_t dropping = inputs.dropout_keys_T.defined() ? piece.queries.length : 0;
+  for (size_t i = 0; i < dropping; ++i) {
+    const int64_t token_key = inputs.dropout_keys_T.const_data_ptr<int64_t>()[piece.queries.row + i];
+    dropouts[i] = row_dropout(inputs.settings.dropout, token_key, head);
+  }
+  const int64_t group = head * inputs.k_LGK.size(1) / inputs.q_THK.size(1);
+  return {.queries = piece.queries,
+          .keys = piece.keys,
+          .width = inputs.q_THK.size(2),
+          .scale = static_cast<float>(inputs.settings.scale),
+          .visibility = inputs.settings.visibility,
+          .q = head_of(inputs.q_THK, head),
+          .k = head_of(inputs.k_LGK, group),
+          .v = head_of(inputs.v_LGK, group),
+          .out = head_of(attended.out_THK, head),
+          .log_sums = head_of(attended.log_sums, head),
+          .dropouts = std::span(dropouts).first(dropping)};
+}
+
+}  // namespace
+
+Attended attend(const AttentionInputs& inputs) {
+  const int64_t heads = inputs.q_THK.size(1);
+  Attended result{at::empty_like(inputs.q_THK), at::empty({inputs.q_THK.size(0), heads}, at::kFloat)};
+  std::vector<Piece> pieces;
+  for (const AttentionSpan& span : inputs.spans) append_pieces(pieces, span);
+
+  // Decoding waits for memory, which gives a cache's whole rows the fastest. So with enough sequences, one thread takes
+  // all heads of each.
+  const int64_t groups = inputs.k_LGK.size(1);
+  const bool decodes = std::ssize(pieces) == inputs.q_THK.size(0) && !inputs.dropout_keys_T.defined();
+  const int64_t parts = !decodes ? heads : std::ssize(pieces) < int64_t{4} * at::get_num_threads() ? groups : 1;
+  run_tasks(std::ssize(pieces) * parts, [&](int64_t task) {
+    const simd::QueryTile tile = tile_of(pieces[task / parts], task % parts * (heads / parts), inputs, result);
+    if (decodes) return simd::attend_alone(tile, groups / parts, heads / groups);
+    const bool is_alone = tile.queries.length == 1 && tile.dropouts.empty();
+    is_alone ? simd::attend_alone(tile, 1, 1) : simd::attention().forward(tile);
+  });
+  return result;
+}
+
+AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs, const Attended& attended) {
+  // Spans that share keys add to the same rows, so they form one task. Each head has gradients of its own for its
+  // keys, which are summed afterwards: that needs no lock, and fixes the order of the sum.
+  std::map<int64_t, std::vector<Piece>> by_first_key;
+  for (const AttentionSpan& span : inputs.spans) append_pieces(by_first_key[span.keys.front().row], span);
+  std::vector<std::vector<Piece>> families;
+  families.reserve(by_first_key.size());
+  for (auto& [row, pieces] : by_first_key) families.push_back(std::move(pieces));
+  std::ranges::stable_sort(families, std::greater(), &std::vector<Piece>::size);
+
+  const int64_t heads = inputs.q_THK.size(1);
+  const Tensor dq_THK = at::empty_like(inputs.q_THK);
+  const Tensor dk_LHK = at::zeros({inputs.k_LGK.size(0), heads, inputs.k_LGK.size(2)}, at::kFloat);
+  const Tensor dv_LHK = at::zeros_like(dk_LHK);
+  run_tasks(std::ssize(families) * heads, [&](int64_t task) {
+    const int64_t head = task % heads;
+    const simd::HeadGradients gradients{head_of(grad_THK, head), head_of(dq_THK, head), head_of(dk_LHK, head),
+                                        head_of(dv_LHK, head)};
+    for (const Piece& piece : families[task / heads]) {
+      simd::attention().backward(tile_of(piece, head, inputs, attended), gradients);
+    }
+  });
+
+  const int64_t groups = inputs.k_LGK.size(1);
+  const auto per_group = [&](const Tensor& x_LHK) {
+    return groups == heads ? x_LHK : x_LHK.unflatten(1, {groups, heads / groups}).sum(2);
+  };
+  return {dq_THK, per_group(dk_LHK), per_group(dv_LHK)};
+}
+
+}  // namespace burnish::cpu

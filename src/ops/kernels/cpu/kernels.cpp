@@ -1,0 +1,176 @@
+#include "ops/kernels/kernels.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/kernels/cpu/attention.h"
+#include "ops/kernels/cpu/matmul.h"
+#include "ops/kernels/cpu/support.h"
+
+namespace burnish {
+namespace {
+
+using cpu::ceil_div;
+using cpu::floats;
+
+/// Fewer elements than this are not worth a second thread.
+constexpr int64_t grain = 8192;
+
+/// Calls `work(row)` for each row, on all cores.
+template <class Work>
+void for_rows(int64_t rows, int64_t width, const Work& work) {
+  at::parallel_for(0, rows, ceil_div(grain, width), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) work(row);
+  });
+}
+
+/// Calls `work(offset, count)` for each piece of `size` elements. The pieces are the same for any number of threads.
+template <class Work>
+void for_pieces(int64_t size, const Work& work) {
+  for_rows(ceil_div(size, grain), grain, [&](int64_t i) { work(i * grain, std::min(grain, size - i * grain)); });
+}
+
+Tensor wide(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
+
+class CpuKernels final : public Kernels {
+ public:
+  void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
+    // A job that has a core to itself meets no barrier and keeps its cache, but few jobs would leave cores idle.
+    if (count >= int64_t{3} * at::get_num_threads()) return cpu::run_tasks(count, work);
+    for (int64_t i = 0; i < count; ++i) work(i);
+  }
+
+  void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
+    const Multiplication only{out, products, into};
+    cpu::multiply({&only, 1});
+  }
+
+  void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all); }
+
+  [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
+                                 NormSettings settings) const override {
+    const int64_t n = x.size(-1);
+    const Tensor wide_gain = wide(gain);
+    const Tensor wide_bias = wide(bias);
+    Tensor y = at::empty_like(x);
+    for_rows(x.numel() / n, n,
+             [=, to = floats(y), from = floats(x), gains = floats(wide_gain), biases = floats(wide_bias)](int64_t row) {
+               simd::rows().normalize(to + row * n, from + row * n, gains, biases, n, settings);
+             });
+    return y;
+  }
+
+  [[nodiscard]] Tensor normalize_backward(const Tensor& grad, const Tensor& x, const Tensor& gain,
+                                          NormSettings settings, const Tensor& gain_gradient) const override {
+    // Each run of rows sums its own part of the gain's gradient, so the order of the sum is fixed.
+    constexpr int64_t run = 32;
+    const int64_t n = x.size(-1);
+    const int64_t rows = x.numel() / n;
+    const Tensor wide_gain = wide(gain);
+    const Tensor parts = gain_gradient.defined() ? at::zeros({ceil_div(rows, run), n}, at::kFloat) : Tensor();
+    Tensor dx = at::empty_like(x);
+    for_rows(ceil_div(rows, run), run * n, [&, to = floats(dx), grads = floats(grad), from = floats(x)](int64_t i) {
+      float* part = parts.defined() ? floats(parts) + i * n : nullptr;
+      const float* gains = floats(wide_gain);
+      for (int64_t at = i * run * n; at < std::min(rows, (i + 1) * run) * n; at += n) {
+        simd::rows().normalize_backward(to + at, part, grads + at, from + at, gains, n, settings);
+      }
+    });
+    if (parts.defined()) multiply(gain_gradient.unsqueeze(0), {{at::ones({1, parts.size(0)}), parts}}, Into::add);
+    return dx;
+  }
+
+  [[nodiscard]] Tensor rotate(const Tensor& x_THK, const Tensor& cos_TJ, const Tensor& sin_TJ) const override {
+    const int64_t half = x_THK.size(2) / 2;
+    const int64_t width = x_THK.size(1) * x_THK.size(2);
+    Tensor y = at::empty_like(x_THK);
+    for_rows(x_THK.size(0), width,
+             [=, to = floats(y), from = floats(x_THK), cos = floats(cos_TJ), sin = floats(sin_TJ)](int64_t token) {
+               const simd::Rows& rows = simd::rows();
+               for (int64_t at = token * width; at < (token + 1) * width; at += 2 * half) {
+                 rows.rotate(to + at, from + at, cos + token * half, sin + token * half, half);
+               }
+             });
+    return y;
+  }
+
+  [[nodiscard]] Tensor swiglu(const Tensor& gate, const Tensor& up) const override {
+    Tensor y = at::empty_like(gate);
+    for_pieces(y.numel(), [&](int64_t at, int64_t count) {
+      simd::rows().swiglu(floats(y) + at, floats(gate) + at, floats(up) + at, count);
+    });
+    return y;
+  }
+
+  [[nodiscard]] std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
+                                                          const Tensor& up) const override {
+    Tensor dgate = at::empty_like(gate);
+    Tensor dup = at::empty_like(up);
+    for_pieces(gate.numel(), [&](int64_t at, int64_t count) {
+      simd::rows().swiglu_backward(floats(dgate) + at, floats(dup) + at, floats(grad) + at, floats(gate) + at,
+                                   floats(up) + at, count);
+    });
+    return {dgate, dup};
+  }
+
+  [[nodiscard]] Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout dropout) const override {
+    const int64_t n = x_TD.size(1);
+    Tensor y = at::empty_like(x_TD);
+    for_rows(x_TD.size(0), n,
+             [=, to = floats(y), from = floats(x_TD), keys = keys_T.const_data_ptr<int64_t>()](int64_t row) {
+               simd::rows().drop(to + row * n, from + row * n, n, cpu::row_dropout(dropout, keys[row]));
+             });
+    return y;
+  }
+
+  [[nodiscard]] Attended attend(const AttentionInputs& inputs) const override { return cpu::attend(inputs); }
+
+  [[nodiscard]] AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs,
+                                                   const Attended& attended) const override {
+    return cpu::attend_backward(grad_THK, inputs, attended);
+  }
+
+  TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {
+    const int64_t rows = logits_NV.size(0);
+    const int64_t n = logits_NV.size(1);
+    const auto column = [&](DType type = at::kFloat) { return at::empty({rows}, type); };
+    TokenScores scores{column(), column(), column(at::kLong), column(), column()};
+    for_rows(rows, n, [&, grads = floats(grad_N)](int64_t row) {
+      const int64_t target = targets_N.const_data_ptr<int64_t>()[row];
+      require(target >= 0 && target < n, "a target is in the vocabulary");
+      const auto result =
+          simd::rows().score(floats(logits_NV) + row * n, n, target, grads != nullptr ? grads + row : nullptr);
+      floats(scores.log_probs_N)[row] = result.log_prob;
+      floats(scores.entropy_N)[row] = result.entropy;
+      scores.top_tokens_N.data_ptr<int64_t>()[row] = result.top_token;
+      floats(scores.mean_logits_N)[row] = result.mean_logit;
+      floats(scores.collisions_N)[row] = result.collision;
+    });
+    return scores;
+  }
+
+  void adamw(const Tensor& weight, const Tensor& gradient, const Tensor& mean, const Tensor& variance,
+             const AdamWStep& step) const override {
+    for_pieces(weight.numel(), [&](int64_t at, int64_t count) {
+      simd::rows().adamw(floats(weight) + at, floats(gradient) + at, floats(mean) + at, floats(variance) + at, count,
+                         step);
+    });
+  }
+
+  [[nodiscard]] Tensor sum_of_squares(const Tensor& x) const override {
+    std::vector<double> parts(ceil_div(x.numel(), grain));
+    for_pieces(x.numel(), [&, from = floats(x)](int64_t at, int64_t count) {
+      parts[at / grain] = simd::rows().dot(from + at, from + at, count);
+    });
+    return at::scalar_tensor(std::accumulate(parts.begin(), parts.end(), 0.0), at::kDouble);
+  }
+};
+
+}  // namespace
+
+const Kernels& cpu_kernels() {
+  static const CpuKernels kernels;
+  return kernels;
+}
+
+}  // namespace burnish

@@ -1,0 +1,134 @@
+#include "ops/kernels/cpu/matmul.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/kernels/cpu/shares.h"
+#include "ops/kernels/cpu/support.h"
+
+namespace burnish::cpu {
+namespace {
+
+simd::Matrix matrix_of(const Tensor& x) {
+  const DType type = x.scalar_type();
+  require(x.is_cpu() && (type == at::kFloat || type == at::kBFloat16 || type == at::kHalf), "factors are host floats");
+  const auto element = type == at::kFloat  ? simd::Element::f32
+                       : type == at::kHalf ? simd::Element::f16
+                                           : simd::Element::bf16;
+  // ATen leaves any stride on a dimension of size 1.
+  if (x.stride(1) == 1 || x.size(1) == 1) return {x.const_data_ptr(), x.stride(0), 1, element};
+  require(x.stride(0) == 1 || x.size(0) == 1, "a factor has contiguous rows or columns");
+  return {x.const_data_ptr(), 1, x.stride(1), element};
+}
+
+simd::Matrix matrix_of(const Matrix& x) {
+  const auto& quantized = x.quantized();
+  if (!quantized) return matrix_of(x.dense());
+  const simd::Matrix view{.data = quantized->codes.const_data_ptr(),
+                          .row_stride = quantized->columns,
+                          .element = quantized->levels.defined() ? simd::Element::four_bits : simd::Element::int8,
+                          .levels = floats(quantized->levels),
+                          .scales = floats(quantized->scales),
+                          .block = quantized->block};
+  return x.transposed() ? view.transposed() : view;
+}
+
+/// A multiplication, cut into units of equal cost. Any run of them can be done by itself.
+class Job {
+ public:
+  Job(const Multiplication& multiplication, int64_t threads) {
+    const auto& [out, products, into] = multiplication;
+    require(out.is_cpu() && (out.stride(1) == 1 || out.size(1) == 1), "a product goes into contiguous rows");
+    out_ = {out.data_ptr<float>(), out.stride(0), out.size(0), out.size(1), into == Into::add};
+    for (const auto& [a, b] : products) {
+      require(a.size(0) == out_.rows && a.size(1) == b.size(0) && b.size(1) == out_.columns,
+              "the shapes of a product agree");
+      if (a.size(1) > 0) terms_.push_back({matrix_of(a), matrix_of(b), a.size(1)});
+      depth_ += a.size(1);
+    }
+    streams_ = out_.rows <= simd::few_rows &&
+               std::ranges::all_of(terms_, [](const simd::Term& term) { return term.b.row_stride == 1; });
+    // With many threads the blocks narrow, which keeps each thread's part near square.
+    const double side = std::sqrt(static_cast<double>(out_.rows * out_.columns) / static_cast<double>(threads));
+    block_tiles_ = std::clamp<int64_t>(std::lround(side) / kernel_.tile_columns, 1, kernel_.block_tiles);
+  }
+
+  /// In multiply-adds. Fewer rows than fill a vector are no less work.
+  [[nodiscard]] int64_t cost() const { return std::max<int64_t>(out_.rows, 8) * out_.columns * depth_; }
+
+  /// Does the units that lie between these two amounts of its cost.
+  void run(int64_t from, int64_t to) const {
+    const int64_t units = streams_ ? ceil_div(out_.columns, stream_columns) : tiles_across() * strips();
+    const auto unit_at = [&](int64_t done) {
+      const double share = static_cast<double>(done) / static_cast<double>(cost());
+      return std::llround(std::clamp(share, 0.0, 1.0) * static_cast<double>(units));
+    };
+    const int64_t first = unit_at(from);
+    const int64_t end = unit_at(to);
+    if (first == end) return;
+    streams_ ? run_part(0, out_.rows, first * stream_columns, end * stream_columns) : run_tiles(first, end);
+  }
+
+ private:
+  /// With few rows, a unit is this many of the result's columns.
+  static constexpr int64_t stream_columns = 32;
+
+  [[nodiscard]] int64_t tiles_across() const { return ceil_div(out_.columns, kernel_.tile_columns); }
+  [[nodiscard]] int64_t strips() const { return ceil_div(out_.rows, kernel_.tile_rows); }
+
+  /// The result is cut into blocks of columns, and those into strips of rows. So a run of tiles packs few blocks.
+  void run_tiles(int64_t first, int64_t end) const {
+    for (int64_t across = first / strips() / block_tiles_ * block_tiles_; across * strips() < end;
+         across += block_tiles_) {
+      const int64_t width = std::min(block_tiles_, tiles_across() - across);
+      const auto row_of = [&](int64_t tile) {
+        return std::clamp<int64_t>((tile - across * strips()) / width * kernel_.tile_rows, 0, out_.rows);
+      };
+      if (row_of(first) == row_of(end)) continue;
+      run_part(row_of(first), row_of(end), across * kernel_.tile_columns, (across + width) * kernel_.tile_columns);
+    }
+  }
+
+  void run_part(int64_t top, int64_t bottom, int64_t left, int64_t right) const {
+    std::vector<simd::Term> part = terms_;
+    for (simd::Term& term : part) term = {term.a.from(top, 0), term.b.from(0, left), term.depth};
+    const simd::Target target{out_.data + top * out_.row_stride + left, out_.row_stride, bottom - top,
+                              std::min(right, out_.columns) - left, out_.add};
+    (streams_ ? kernel_.multiply_few_rows : kernel_.multiply)(target, part);
+  }
+
+  const simd::Matmul& kernel_ = simd::matmul();
+  simd::Target out_;
+  std::vector<simd::Term> terms_;
+  int64_t depth_ = 0;
+  bool streams_ = false;
+  int64_t block_tiles_ = 1;
+};
+
+}  // namespace
+
+void multiply(std::span<const Multiplication> all) {
+  const int64_t threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+  std::vector<Job> jobs;
+  int64_t cost = 0;
+  for (const Multiplication& one : all) {
+    if (one.out.numel() == 0) continue;
+    if (Job job(one, threads); job.cost() > 0) {
+      cost += job.cost();
+      jobs.push_back(std::move(job));
+    } else if (one.into == Into::overwrite) {
+      one.out.zero_();
+    }
+  }
+  // The jobs lie end to end, and each thread takes a stretch of their cost.
+  constexpr int64_t least_per_thread = 1 << 17;
+  share_out(cost, least_per_thread, [&](int64_t from, int64_t to) {
+    for (const Job& job : jobs) {
+      job.run(from, to);
+      from -= job.cost();
+      to -= job.cost();
+    }
+  });
+}
+
+}  // namespace burnish::cpu

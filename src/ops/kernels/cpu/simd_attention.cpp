@@ -1,0 +1,309 @@
+// Attention in tiles with a running softmax (Dao et al., 2022). Scores are held as keys by queries. The products then
+// read keys, values and scores where they lie, so only the queries' side is packed, and only once; and each query has
+// a lane to itself, so a softmax needs no sum across a vector. Tiles that no query sees are never computed.
+
+#include "ops/kernels/cpu/simd_attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "ops/kernels/cpu/simd_targets.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/kernels/cpu/simd_attention.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/aligned_allocator.h>
+#include "ops/kernels/cpu/simd_tile-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::simd::HWY_NAMESPACE {
+namespace {
+
+/// The row stride of every buffer here.
+constexpr int64_t pitch = tile_queries;
+/// The scores of so many keys stay in the first-level cache.
+constexpr int64_t tile_keys = 72;
+/// Where the queries' view ends, fewer at a time leave less that is computed and then hidden.
+constexpr int64_t edge_keys = 32;
+
+template <class Number>
+struct alignas(HWY_ALIGNMENT) PerQuery : std::array<Number, pitch> {};
+struct alignas(HWY_ALIGNMENT) Scores : std::array<float, tile_keys * pitch> {};
+
+/// `count` buffers with room for the queries' rows of a head, either way round.
+template <size_t count>
+std::array<float*, count> own_buffers(int64_t width) {
+  thread_local hwy::AlignedVector<float> memory;
+  const int64_t size = hwy::DivCeil(width, pitch) * pitch * pitch;
+  memory.resize(std::max<size_t>(memory.size(), count * size));
+  std::array<float*, count> buffers{};
+  for (size_t i = 0; i < count; ++i) buffers[i] = memory.data() + i * size;
+  return buffers;
+}
+
+template <Left left>
+void multiply(const Target& out, const Strip& a, const float* b) {
+  const Strips strips = {a};
+  for (int64_t column = 0; column < out.columns; column += tile_columns) {
+    for (int64_t row = 0; row < out.rows; row += tile_rows) {
+      const Target part{out.data + row * out.row_stride + column, out.row_stride, out.rows - row,
+                        std::min(tile_columns, out.columns - column), out.add};
+      multiply_fitted_tile<left, pitch>({strips, row, b + column, part});
+    }
+  }
+}
+
+/// Some keys, and the queries from `begin` to `end`, in whole vectors, among which are all that see any of them.
+struct KeyTile {
+  Run keys;
+  int64_t begin = 0;
+  int64_t end = 0;
+  bool all_seen = false;
+};
+
+/// The steps that both directions share.
+class Queries {
+ public:
+  explicit Queries(const QueryTile& tile) : tile_(tile), count_(tile.queries.length) {
+    for (int64_t i = 0; i < columns(); ++i) {
+      const int64_t query = std::min(i, count_ - 1);
+      first_[i] = static_cast<int32_t>(tile.visibility.first(tile.queries.position + query));
+      last_[i] = static_cast<int32_t>(tile.visibility.last(tile.queries.position + query));
+      dropout_keys_[i] = drops() ? tile.dropouts[query].key : 0;
+    }
+  }
+
+  [[nodiscard]] int64_t columns() const { return hwy::DivCeil(count_, lanes) * lanes; }
+  [[nodiscard]] bool drops() const { return !tile_.dropouts.empty(); }
+
+  template <class Visit>
+  HWY_INLINE void for_each_key_tile(const Visit& visit) const {
+    for (const Run& run : tile_.keys) {
+      const int64_t stop = std::min(run.position + run.length, int64_t{last_[count_ - 1]} + 1);
+      for (int64_t at = std::max<int64_t>(run.position, first_[0]); at < stop;) {
+        const int64_t seen_by_all = at < first_[count_ - 1] ? 0 : std::min(stop, int64_t{last_[0]} + 1) - at;
+        const int64_t length = std::min(std::clamp(seen_by_all, edge_keys, tile_keys), stop - at);
+        KeyTile next{{run.row + at - run.position, length, at}, 0, columns(), length <= seen_by_all};
+        while (last_[next.begin + lanes - 1] < at) next.begin += lanes;
+        while (first_[next.end - lanes] >= at + length) next.end -= lanes;
+        visit(next);
+        at += length;
+      }
+    }
+  }
+
+  /// The queries' rows of `from`, as width by queries.
+  void pack_across(const Head& from, float* to) const {
+    pack({from.row(tile_.queries.row), 1, from.stride}, tile_.width, count_, {to, pitch, tile_columns}, Cached::yes);
+  }
+
+  /// The other way.
+  void unpack_across(const float* from, float* spare, const Head& to) const {
+    const int64_t stride = hwy::DivCeil(tile_.width, lanes) * lanes;
+    pack({from, 1, pitch}, count_, tile_.width, {spare, stride, tile_columns}, Cached::yes);
+    for (int64_t i = 0; i < count_; ++i) std::copy_n(spare + i * stride, tile_.width, to.row(tile_.queries.row + i));
+  }
+
+  /// As queries by width, in squares of `pitch`.
+  void pack_along(const Head& from, float* to) const {
+    for (int64_t done = 0; done < tile_.width; done += pitch) {
+      pack({from.row(tile_.queries.row) + done, from.stride}, count_, std::min(pitch, tile_.width - done),
+           {to + done * pitch, pitch, tile_columns});
+    }
+  }
+
+  /// The dot products of the keys' rows of `head` with the queries' that were packed across.
+  void score(Scores& to, const KeyTile& at, const Head& head, const float* across) const {
+    multiply<Left::rows>({to.data() + at.begin, pitch, at.keys.length, at.end - at.begin},
+                         {head.row(at.keys.row), head.stride, tile_.width}, across + at.begin);
+  }
+
+  void hide_unseen(Scores& scores, const KeyTile& at) const {
+    if (at.all_seen) return;
+    for (int64_t key = 0; key < at.keys.length; ++key) {
+      const auto position = hn::Set(integers, static_cast<int32_t>(at.keys.position + key));
+      for (int64_t i = at.begin; i < at.end; i += lanes) {
+        const auto unseen = hn::Or(position<hn::Load(integers, &first_[i]), position> hn::Load(integers, &last_[i]));
+        hn::BlendedStore(all(-std::numeric_limits<float>::infinity()), hn::RebindMask(floats, unseen), floats,
+                         &scores[key * pitch + i]);
+      }
+    }
+  }
+
+  void drop(Scores& scores, const KeyTile& at) const {
+    if (!drops()) return;
+    const RowDropout& dropout = tile_.dropouts[0];
+    for (int64_t key = 0; key < at.keys.length; ++key) {
+      const Words position = hn::Set(words, static_cast<uint32_t>(at.keys.position + key));
+      for (int64_t i = at.begin; i < at.end; i += lanes) {
+        float* score = &scores[key * pitch + i];
+        const auto zeroed = dropped(hn::Load(words, &dropout_keys_[i]), position, dropout.threshold);
+        hn::Store(hn::IfThenZeroElse(zeroed, hn::Load(floats, score) * all(dropout.factor)), floats, score);
+      }
+    }
+  }
+
+  /// Adds the keys' rows of `head`, so weighted, to each query's sum, which lies across.
+  void add_to_queries(float* across, const KeyTile& at, const Head& head, const Scores& weights) const {
+    multiply<Left::columns>({across + at.begin, pitch, tile_.width, at.end - at.begin, true},
+                            {head.row(at.keys.row), head.stride, at.keys.length}, weights.data() + at.begin);
+  }
+
+  /// Adds the queries' rows that were packed along, so weighted, to each key's row of `sums`.
+  void add_to_keys(const Head& sums, const KeyTile& at, const float* along, const Scores& weights) const {
+    for (int64_t done = 0; done < tile_.width; done += pitch) {
+      multiply<Left::rows>(
+          {sums.row(at.keys.row) + done, sums.stride, at.keys.length, std::min(pitch, tile_.width - done), true},
+          {weights.data() + at.begin, pitch, std::min(at.end, count_) - at.begin}, along + (done + at.begin) * pitch);
+    }
+  }
+
+  /// Asks for the part of a head's row that falls to the vector of queries at `column`. The rows lie far apart, and the
+  /// processor does not see them coming.
+  HWY_INLINE void request(const Head& head, int64_t row, int64_t column) const {
+    if (column % 16 != 0) return;
+    for (int64_t i = column; i < tile_.width; i += pitch) request_line(head.row(row) + i);
+  }
+
+ private:
+  const QueryTile& tile_;
+  int64_t count_;
+  /// The positions that each query sees. The spare lanes repeat the last query.
+  PerQuery<int32_t> first_{};
+  PerQuery<int32_t> last_{};
+  PerQuery<uint32_t> dropout_keys_{};
+};
+
+/// Of `count` vectors that lie one below the other.
+HWY_INLINE Vector maximum_down(const float* column, int64_t count) {
+  Vector most = hn::Load(floats, column + (count - 1) * pitch);
+  for (int64_t i = 0; i + 1 < count; i += 2) {
+    most = hn::Max(most, hn::Max(hn::Load(floats, column + i * pitch), hn::Load(floats, column + (i + 1) * pitch)));
+  }
+  return most;
+}
+
+HWY_INLINE void scale_down(float* column, int64_t count, Vector factor) {
+  for (float* at = column; at < column + count * pitch; at += pitch)
+    hn::Store(hn::Load(floats, at) * factor, floats, at);
+}
+
+void forward(const QueryTile& tile) {
+  const Queries queries(tile);
+  const auto buffers = own_buffers<2>(tile.width);
+  float* const q_across = buffers[0];
+  float* const out_across = buffers[1];
+  queries.pack_across(tile.q, q_across);
+  std::fill_n(out_across, tile.width * pitch, 0.0F);
+  Scores weights;
+  PerQuery<float> sums{};
+  PerQuery<float> maxima{};
+  // Finite, since a query may see nothing of its first tiles.
+  maxima.fill(std::numeric_limits<float>::lowest());
+
+  queries.for_each_key_tile([&](const KeyTile& at) HWY_ATTR {
+    queries.score(weights, at, tile.k, q_across);
+    queries.hide_unseen(weights, at);
+    const Vector scale = all(tile.scale);
+    for (int64_t i = at.begin; i < at.end; i += lanes) {
+      const Vector before = hn::Load(floats, &maxima[i]);
+      const Vector most = hn::Max(before, maximum_down(&weights[i], at.keys.length) * scale);
+      Vector sum = all(0);
+      for (int64_t key = 0; key < at.keys.length; ++key) {
+        queries.request(tile.v, at.keys.row + key, i);
+        queries.request(tile.k, at.keys.row + at.keys.length + key, i);
+        const Vector weight = decay(hn::MulSub(hn::Load(floats, &weights[key * pitch + i]), scale, most));
+        hn::Store(weight, floats, &weights[key * pitch + i]);
+        sum += weight;
+      }
+      const Vector shrink = decay(before - most);
+      if (!hn::AllTrue(floats, before == most)) scale_down(out_across + i, tile.width, shrink);
+      hn::Store(hn::MulAdd(hn::Load(floats, &sums[i]), shrink, sum), floats, &sums[i]);
+      hn::Store(most, floats, &maxima[i]);
+    }
+    queries.drop(weights, at);
+    queries.add_to_queries(out_across, at, tile.v, weights);
+  });
+
+  for (int64_t i = 0; i < queries.columns(); i += lanes) {
+    scale_down(out_across + i, tile.width, all(1) / hn::Load(floats, &sums[i]));
+  }
+  queries.unpack_across(out_across, q_across, tile.out);
+  for (int64_t i = 0; i < tile.queries.length; ++i) {
+    *tile.log_sums.row(tile.queries.row + i) = maxima[i] + std::log(sums[i]);
+  }
+}
+
+void backward(const QueryTile& tile, const HeadGradients& gradients) {
+  const Queries queries(tile);
+  const auto buffers = own_buffers<5>(tile.width);
+  float* const q_across = buffers[0];
+  float* const q_along = buffers[1];
+  float* const grad_across = buffers[2];
+  float* const grad_along = buffers[3];
+  float* const dq_across = buffers[4];
+  queries.pack_along(tile.q, q_along);
+  queries.pack_across(tile.q, q_across);
+  queries.pack_along(gradients.out, grad_along);
+  queries.pack_across(gradients.out, grad_across);
+  std::fill_n(dq_across, tile.width * pitch, 0.0F);
+  Scores weights;
+  Scores slopes;
+  PerQuery<float> means{};
+  PerQuery<float> log_sums{};
+  for (int64_t i = 0; i < tile.queries.length; ++i) {
+    const int64_t row = tile.queries.row + i;
+    means[i] = rows().dot(gradients.out.row(row), tile.out.row(row), tile.width);
+    log_sums[i] = *tile.log_sums.row(row);
+  }
+
+  queries.for_each_key_tile([&](const KeyTile& at) HWY_ATTR {
+    queries.score(weights, at, tile.k, q_across);
+    queries.hide_unseen(weights, at);
+    queries.score(slopes, at, tile.v, grad_across);
+    queries.drop(slopes, at);
+    const Vector scale = all(tile.scale);
+    for (int64_t i = at.begin; i < at.end; i += lanes) {
+      const Vector log_sum = hn::Load(floats, &log_sums[i]);
+      const Vector mean = hn::Load(floats, &means[i]);
+      for (int64_t key = 0; key < at.keys.length; ++key) {
+        queries.request(tile.k, at.keys.row + at.keys.length + key, i);
+        queries.request(tile.v, at.keys.row + at.keys.length + key, i);
+        const int64_t here = key * pitch + i;
+        const Vector weight = decay(hn::MulSub(hn::Load(floats, &weights[here]), scale, log_sum));
+        hn::Store(weight, floats, &weights[here]);
+        hn::Store(weight * (hn::Load(floats, &slopes[here]) - mean) * scale, floats, &slopes[here]);
+      }
+    }
+    queries.drop(weights, at);
+    queries.add_to_queries(dq_across, at, tile.k, slopes);
+    queries.add_to_keys(gradients.k, at, q_along, slopes);
+    queries.add_to_keys(gradients.v, at, grad_along, weights);
+  });
+  queries.unpack_across(dq_across, q_across, gradients.q);
+}
+
+}  // namespace
+
+const Attention* attention_table() {
+  static constexpr Attention table{forward, backward};
+  return &table;
+}
+
+}  // namespace burnish::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace burnish::simd {
+
+HWY_EXPORT(attention_table);
+
+const Attention& attention() { return *HWY_DYNAMIC_DISPATCH(attention_table)(); }
+
+}  // namespace burnish::simd
+#endif

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ops/kernels/cpu/simd.h"
+#include "ops/spans.h"
+
+namespace burnish::simd {
+
+/// One head of a tensor of shape (rows, heads, width).
+struct Head {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  [[nodiscard]] float* row(int64_t index) const { return data + index * stride; }
+};
+
+constexpr int64_t tile_queries = 64;
+
+/// Up to `tile_queries` queries of one head, and all the keys of their span.
+struct QueryTile {
+  Run queries;
+  std::span<const Run> keys;
+  int64_t width = 0;
+  float scale = 1;
+  Visibility visibility;
+  Head q;
+  Head k;
+  Head v;
+  Head out;
+  /// One for each query: the log of its softmax's denominator.
+  Head log_sums;
+  /// That of each query. Empty when nothing is dropped.
+  std::span<const RowDropout> dropouts;
+};
+
+/// That of the queries is written. Those of the keys and values are added to.
+struct HeadGradients {
+  Head out;
+  Head q;
+  Head k;
+  Head v;
+};
+
+struct Attention {
+  void (*forward)(const QueryTile& tile);
+  void (*backward)(const QueryTile& tile, const HeadGradients& gradients);
+};
+
+const Attention& attention();
+
+/// The forward pass of a lone query without dropout, as in decoding, which would leave all lanes of a tile but one
+/// idle. It does `groups` heads of keys from the tile's on, each with its `sharing` heads of queries.
+void attend_alone(const QueryTile& tile, int64_t groups, int64_t sharing);
+
+}  // namespace burnish::simd

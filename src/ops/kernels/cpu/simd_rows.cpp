@@ -1,0 +1,232 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ops/kernels/cpu/simd.h"
+#include "ops/kernels/cpu/simd_targets.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/kernels/cpu/simd_rows.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/algo/find-inl.h>
+#include "ops/kernels/cpu/simd_math-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::simd::HWY_NAMESPACE {
+namespace {
+
+/// One vector's worth of a row. Past the row's end, loads give zeros and stores do nothing.
+template <bool whole>
+struct Chunk {
+  int64_t offset;
+  int64_t count;
+
+  HWY_INLINE Vector load(const float* row) const {
+    return whole ? hn::LoadU(floats, row + offset) : hn::LoadN(floats, row + offset, count);
+  }
+  HWY_INLINE void store(float* row, Vector x) const {
+    whole ? hn::StoreU(x, floats, row + offset) : hn::StoreN(x, floats, row + offset, count);
+  }
+  [[nodiscard]] HWY_INLINE Vector inside_or(Vector x, Vector outside) const {
+    return whole ? x : hn::IfThenElse(hn::FirstN(floats, count), x, outside);
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_chunks(int64_t n, const Body& body) {
+  int64_t offset = 0;
+  for (; offset + lanes <= n; offset += lanes) body(Chunk<true>{offset, lanes});
+  if (offset < n) body(Chunk<false>{offset, n - offset});
+}
+
+template <class Summand>
+HWY_INLINE float sum_chunks(int64_t n, const Summand& summand) {
+  Vector sum = hn::Zero(floats);
+  for_chunks(n, [&](auto at) HWY_ATTR { sum += at.inside_or(summand(at), hn::Zero(floats)); });
+  return hn::ReduceSum(floats, sum);
+}
+
+HWY_INLINE Vector sigmoid(Vector x) {
+  const Vector small = decay(hn::Neg(hn::Abs(x)));
+  return hn::IfNegativeThenElse(x, small, all(1)) / (all(1) + small);
+}
+
+/// Maps a row to unit mean square.
+struct Standardizer {
+  Vector mean;
+  Vector factor;
+
+  HWY_INLINE Standardizer(const float* x, int64_t n, NormSettings settings) {
+    const auto count = static_cast<float>(n);
+    mean = all(settings.centred ? sum_chunks(n, [&](auto at) HWY_ATTR { return at.load(x); }) / count : 0);
+    const float squares = sum_chunks(n, [&](auto at) HWY_ATTR { return (at.load(x) - mean) * (at.load(x) - mean); });
+    factor = all(1 / std::sqrt(squares / count + static_cast<float>(settings.epsilon)));
+  }
+
+  HWY_INLINE Vector operator()(Vector x) const { return (x - mean) * factor; }
+};
+
+void normalize(float* y, const float* x, const float* gain, const float* bias, int64_t n, NormSettings settings) {
+  const Standardizer unit(x, n, settings);
+  for_chunks(n, [&](auto at) HWY_ATTR {
+    at.store(y, hn::MulAdd(unit(at.load(x)), at.load(gain), bias != nullptr ? at.load(bias) : all(0)));
+  });
+}
+
+void normalize_backward(float* dx, float* gain_gradient, const float* grad, const float* x, const float* gain,
+                        int64_t n, NormSettings settings) {
+  const Standardizer unit(x, n, settings);
+  const auto count = static_cast<float>(n);
+  const auto pulled = [&](auto at) HWY_ATTR { return at.load(grad) * at.load(gain); };
+  const Vector along = all(sum_chunks(n, [&](auto at) HWY_ATTR { return pulled(at) * unit(at.load(x)); }) / count);
+  const Vector shift = all(settings.centred ? sum_chunks(n, pulled) / count : 0);
+  for_chunks(n, [&](auto at) HWY_ATTR {
+    const Vector y = unit(at.load(x));
+    at.store(dx, hn::NegMulAdd(y, along, pulled(at) - shift) * unit.factor);
+    if (gain_gradient != nullptr) at.store(gain_gradient, hn::MulAdd(at.load(grad), y, at.load(gain_gradient)));
+  });
+}
+
+void rotate(float* y, const float* x, const float* cos, const float* sin, int64_t n) {
+  for_chunks(n, [&](auto at) HWY_ATTR {
+    const Vector low = at.load(x);
+    const Vector high = at.load(x + n);
+    at.store(y, hn::NegMulAdd(high, at.load(sin), low * at.load(cos)));
+    at.store(y + n, hn::MulAdd(low, at.load(sin), high * at.load(cos)));
+  });
+}
+
+void swiglu(float* y, const float* gate, const float* up, int64_t n) {
+  for_chunks(n, [&](auto at) HWY_ATTR { at.store(y, at.load(gate) * sigmoid(at.load(gate)) * at.load(up)); });
+}
+
+void swiglu_backward(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n) {
+  for_chunks(n, [&](auto at) HWY_ATTR {
+    const Vector open = sigmoid(at.load(gate));
+    const Vector silu = at.load(gate) * open;
+    at.store(dgate, at.load(grad) * at.load(up) * hn::MulAdd(silu, all(1) - open, open));
+    at.store(dup, at.load(grad) * silu);
+  });
+}
+
+void drop(float* y, const float* x, int64_t n, RowDropout dropout) {
+  for_chunks(n, [&](auto at) HWY_ATTR {
+    const auto columns = hn::Iota(words, static_cast<uint32_t>(at.offset));
+    const auto zeroed = dropped(hn::Set(words, dropout.key), columns, dropout.threshold);
+    at.store(y, hn::IfThenZeroElse(zeroed, at.load(x) * all(dropout.factor)));
+  });
+}
+
+void scale(float* x, int64_t n, float factor) {
+  for_chunks(n, [&](auto at) HWY_ATTR { at.store(x, at.load(x) * all(factor)); });
+}
+
+float dot(const float* x, const float* y, int64_t n) {
+  return sum_chunks(n, [&](auto at) HWY_ATTR { return at.load(x) * at.load(y); });
+}
+
+float maximum(const float* x, int64_t n) {
+  Vector most = all(-std::numeric_limits<float>::infinity());
+  for_chunks(n, [&](auto at) HWY_ATTR { most = hn::Max(most, at.inside_or(at.load(x), most)); });
+  return hn::ReduceMax(floats, most);
+}
+
+float exponentiate(float* x, int64_t n, float scale, float shift) {
+  return sum_chunks(n, [&](auto at) HWY_ATTR {
+    const Vector weight = decay(hn::MulSub(at.load(x), all(scale), all(shift)));
+    at.store(x, weight);
+    return weight;
+  });
+}
+
+RowScore score(float* logits, int64_t n, int64_t target, const float* grad) {
+  const float most = maximum(logits, n);
+  const auto top_token = static_cast<int64_t>(hn::Find(floats, most, logits, n));
+  const float target_logit = logits[target] - most;
+
+  // One running fp32 sum over a whole vocabulary would drop its long tail of small terms.
+  constexpr int64_t stretch = 1024;
+  double sum = 0;
+  double weighted_sum = 0;
+  double logit_sum = 0;
+  double square_sum = 0;
+  for (int64_t done = 0; done < n; done += stretch) {
+    Vector weighted = all(0);
+    Vector plain = all(0);
+    Vector squared = all(0);
+    sum += sum_chunks(std::min(stretch, n - done), [&](auto at) HWY_ATTR {
+      plain += at.load(logits + done);
+      const Vector logit = at.load(logits + done) - all(most);
+      const Vector weight = decay(logit);
+      weighted += at.inside_or(weight * logit, all(0));
+      squared += at.inside_or(weight * weight, all(0));
+      at.store(logits + done, weight);
+      return weight;
+    });
+    weighted_sum += hn::ReduceSum(floats, weighted);
+    logit_sum += hn::ReduceSum(floats, plain);
+    square_sum += hn::ReduceSum(floats, squared);
+  }
+
+  if (grad != nullptr) {
+    scale(logits, n, static_cast<float>(-*grad / sum));
+    logits[target] += *grad;
+  }
+  return {.log_prob = static_cast<float>(target_logit - std::log(sum)),
+          .entropy = static_cast<float>(std::log(sum) - weighted_sum / sum),
+          .top_token = top_token,
+          .mean_logit = static_cast<float>(logit_sum / static_cast<double>(n)),
+          .collision = static_cast<float>(std::log(square_sum / (sum * sum)))};
+}
+
+void adamw(float* weight, const float* gradient, float* mean, float* variance, int64_t n, const AdamWStep& step) {
+  const Vector clip = all(step.gradient_scale);
+  const Vector mean_rate = all(1 - step.beta1);
+  const Vector variance_rate = all(1 - step.beta2);
+  const Vector unbias = all(1 / std::sqrt(1 - std::pow(step.beta2, step.number)));
+  const Vector epsilon = all(step.epsilon);
+  const Vector shrink = all(1 - step.learning_rate * step.weight_decay);
+  const Vector rate = all(step.learning_rate / (1 - std::pow(step.beta1, step.number)));
+  for_chunks(n, [&](auto at) HWY_ATTR {
+    const Vector clipped = at.load(gradient) * clip;
+    const Vector m = hn::MulAdd(clipped - at.load(mean), mean_rate, at.load(mean));
+    const Vector v = hn::MulAdd(hn::MulSub(clipped, clipped, at.load(variance)), variance_rate, at.load(variance));
+    at.store(mean, m);
+    at.store(variance, v);
+    at.store(weight, hn::NegMulAdd(rate, m / hn::MulAdd(hn::Sqrt(v), unbias, epsilon), at.load(weight) * shrink));
+  });
+}
+
+}  // namespace
+
+const Rows* rows_table() {
+  static constexpr Rows table{.normalize = normalize,
+                              .normalize_backward = normalize_backward,
+                              .rotate = rotate,
+                              .swiglu = swiglu,
+                              .swiglu_backward = swiglu_backward,
+                              .drop = drop,
+                              .scale = scale,
+                              .dot = dot,
+                              .maximum = maximum,
+                              .exponentiate = exponentiate,
+                              .score = score,
+                              .adamw = adamw};
+  return &table;
+}
+
+}  // namespace burnish::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace burnish::simd {
+
+HWY_EXPORT(rows_table);
+
+const Rows& rows() { return *HWY_DYNAMIC_DISPATCH(rows_table)(); }
+
+}  // namespace burnish::simd
+#endif

@@ -1,0 +1,125 @@
+// Lone queries read their keys in place. Flash attention, which takes the others, knows no shared prefix and no pages,
+// so each span's keys are gathered for the length of a call.
+
+#include "ops/kernels/plain/attention.h"
+
+#include <numbers>
+
+#include "ops/kernels/gpu/support.h"
+
+namespace burnish::gpu {
+namespace {
+
+class Call {
+ public:
+  explicit Call(const AttentionInputs& inputs)
+      : inputs_(inputs),
+        index_(inputs.index != nullptr ? *inputs.index : SpanIndex(inputs.spans, inputs.q_THK.device())) {}
+
+  /// Whether flash attention can take it. Its own dropout would not draw our masks.
+  [[nodiscard]] bool suits(const Backend& backend) const {
+    return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2)) && index_.most_queries > 0 &&
+           !inputs_.dropout_keys_T.defined() && index_.in_order &&
+           (index_.end_with_keys || !inputs_.settings.visibility.causal);
+  }
+
+  [[nodiscard]] bool is_paged() const {
+    return index_.pages_SP3.defined() && reads_pages(inputs_.q_THK.size(2)) && !inputs_.dropout_keys_T.defined();
+  }
+
+  [[nodiscard]] Attended attend_to_pages(const Backend& backend) const {
+    const Tensor& q_SHK = inputs_.q_THK;
+    const Tensor& pages_SP3 = index_.pages_SP3;
+    const int64_t heads = q_SHK.size(1);
+    const int64_t width = q_SHK.size(2);
+    const int64_t pages = pages_SP3.size(0) * pages_SP3.size(1);
+    const Format format = format_for(width, {q_SHK, inputs_.k_LGK, inputs_.v_LGK});
+    const auto packs = static_cast<int>(width / format.pack);
+    require(packs <= most_held_packs, "queries, keys and values are aligned");
+    const Tensor outs = floats_beside(q_SHK, {pages, heads, width});
+    const Tensor log_sums = floats_beside(q_SHK, {pages, heads});
+    const PageResults results{elements<float>(outs), elements<float>(log_sums),
+                              static_cast<uint32_t>(pages_SP3.size(1)), static_cast<uint32_t>(heads),
+                              static_cast<uint32_t>(width)};
+
+    const auto kv_heads = static_cast<uint32_t>(inputs_.k_LGK.size(1));
+    const auto run = [&]<int together>(std::integral_constant<int, together>) {
+      const uint32_t turns = (results.heads / kv_heads + together - 1) / together;
+      backend.for_rows(
+          AttendToPage<together>{.results = results,
+                                 .q = elements(q_SHK),
+                                 .k = elements(inputs_.k_LGK),
+                                 .v = elements(inputs_.v_LGK),
+                                 .table = elements<KeyPage>(pages_SP3),
+                                 .kv_heads = kv_heads,
+                                 .turns = turns,
+                                 .scale_to_bits = static_cast<float>(inputs_.settings.scale * std::numbers::log2e),
+                                 .visibility = inputs_.settings.visibility},
+          format, pages * kv_heads * turns, packs);
+    };
+    results.heads / kv_heads <= 2 ? run(std::integral_constant<int, 2>()) : run(std::integral_constant<int, 4>());
+
+    Attended attended{at::empty_like(q_SHK), floats_beside(q_SHK, {q_SHK.size(0), heads})};
+    backend.for_each(MergePages{results, elements(attended.out_THK), elements<float>(attended.log_sums)}, format,
+                     q_SHK.numel() / format.pack);
+    return attended;
+  }
+
+  [[nodiscard]] Flash flash() const {
+    const auto gathered = [&](const Tensor& x_LGK) {
+      return index_.key_rows.defined() ? x_LGK.index_select(0, index_.key_rows) : x_LGK.narrow(0, 0, index_.keys);
+    };
+    const auto& [causal, window] = inputs_.settings.visibility;
+    return {.q_THK = inputs_.q_THK,
+            .k_LGK = gathered(inputs_.k_LGK),
+            .v_LGK = gathered(inputs_.v_LGK),
+            .query_starts = index_.query_starts,
+            .key_starts = index_.key_starts,
+            .most_queries = index_.most_queries,
+            .most_keys = index_.most_keys,
+            .scale = inputs_.settings.scale,
+            .causal = causal,
+            .reach = causal && window < index_.most_keys ? std::optional(window - 1) : std::nullopt};
+  }
+
+  /// From the gradient of the gathered keys or values to that of the given ones.
+  [[nodiscard]] Tensor scattered(const Tensor& grad_LGK) const {
+    const bool gathers = index_.key_rows.defined();
+    if (!gathers && index_.keys == inputs_.k_LGK.size(0)) return grad_LGK;
+    const Tensor sum_LGK = at::zeros_like(inputs_.k_LGK, at::kFloat);
+    if (gathers) {
+      sum_LGK.index_add_(0, index_.key_rows, grad_LGK.to(at::kFloat));
+    } else {
+      sum_LGK.narrow(0, 0, index_.keys).copy_(grad_LGK);
+    }
+    return sum_LGK.to(grad_LGK.dtype());
+  }
+
+ private:
+  const AttentionInputs& inputs_;
+  SpanIndex index_;
+};
+
+}  // namespace
+
+bool reads_pages(int64_t head_width) {
+  return head_width / (head_width % full_pack == 0 ? full_pack : 1) <= most_held_packs;
+}
+
+Attended attend(const Backend& backend, const AttentionInputs& inputs) {
+  const Call call(inputs);
+  if (call.is_paged()) return call.attend_to_pages(backend);
+  if (!call.suits(backend)) return plain::attend(inputs);
+  const auto [out_THK, log_sums] = backend.flash(call.flash());
+  return {out_THK, log_sums};
+}
+
+AttentionGradients attend_backward(const Backend& backend, const Tensor& grad_THK, const AttentionInputs& inputs,
+                                   const Attended& attended) {
+  const Call call(inputs);
+  if (!call.suits(backend)) return plain::attend_backward(grad_THK, inputs, attended);
+  const auto [dq, dk, dv] = backend.flash_backward(call.flash(), grad_THK, attended.out_THK, attended.log_sums);
+  return {dq, call.scattered(dk), call.scattered(dv)};
+}
+
+}  // namespace burnish::gpu

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cmath>
+
+#include "ops/kernels/dropout_hash.h"
+#include "ops/kernels/gpu/pack.h"
+
+// Kernels that are called once for each pack of their result, by any thread. They compile for the GPU and for the host
+// alike. Their indices have 32 bits, since a GPU divides wider ones in software.
+
+namespace burnish::gpu {
+
+/// RoPE's angles for a tensor of tokens by heads by channels.
+struct Angles {
+  const float* cos = nullptr;
+  const float* sin = nullptr;
+  uint32_t heads = 1;
+  /// The packs in half a head.
+  uint32_t half = 0;
+  /// -1 turns back, as the backward pass does.
+  float direction = 1;
+
+  /// The pack of a head whose channels pair with those of pack `i`.
+  [[nodiscard]] C10_HOST_DEVICE uint32_t partner_of(uint32_t i) const { return i < half ? i + half : i - half; }
+
+  /// Pack `i` of a head after its turn. `head` counts those of all tokens.
+  template <class P>
+  C10_HOST_DEVICE typename P::Floats turned(uint32_t head, uint32_t i, const P& own, const P& partner) const {
+    using Floats = typename P::Floats;
+    const uint32_t angle = head / heads * half + (i < half ? i : i - half);
+    const Floats cosines = Floats::load(cos, angle);
+    const Floats sines = Floats::load(sin, angle);
+    const float sign = i < half ? -direction : direction;
+    return Floats::of([&](int j) { return own[j] * cosines[j] + sign * partner[j] * sines[j]; });
+  }
+};
+
+struct Rotate {
+  void* y;
+  const void* x;
+  Angles angles;
+
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t index) const {
+    const uint32_t head = index / (2 * angles.half);
+    const uint32_t i = index % (2 * angles.half);
+    const auto turned = angles.turned(head, i, P::load(x, index), P::load(x, index - i + angles.partner_of(i)));
+    P::of([&](int j) { return turned[j]; }).store(y, index);
+  }
+};
+
+C10_HOST_DEVICE inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+struct Swiglu {
+  void* y;
+  const void* gates;
+  const void* ups;
+
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
+    const P gate = P::load(gates, i);
+    const P up = P::load(ups, i);
+    P::of([&](int j) { return gate[j] * sigmoid(gate[j]) * up[j]; }).store(y, i);
+  }
+};
+
+struct SwigluBackward {
+  void* grad_gates;
+  void* grad_ups;
+  const void* grads;
+  const void* gates;
+  const void* ups;
+
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
+    const P grad = P::load(grads, i);
+    const P gate = P::load(gates, i);
+    const P up = P::load(ups, i);
+    const auto open = P::Floats::of([&](int j) { return sigmoid(gate[j]); });
+    P::of([&](int j) { return grad[j] * up[j] * open[j] * (1 + gate[j] * (1 - open[j])); }).store(grad_gates, i);
+    P::of([&](int j) { return grad[j] * gate[j] * open[j]; }).store(grad_ups, i);
+  }
+};
+
+struct Drop {
+  void* y;
+  const void* x;
+  const int64_t* keys;
+  /// Of a row.
+  uint32_t packs;
+  uint32_t site;
+  uint32_t threshold;
+  float factor;
+
+  template <class P>
+  C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
+    const P input = P::load(x, i);
+    const uint32_t key = dropout_hash::row_key(static_cast<uint32_t>(keys[i / packs]), site);
+    const uint32_t column = i % packs * P::size;
+    const auto is_kept = [&](int j) {
+      return dropout_hash::mix(key ^ (column + j) * dropout_hash::stride) >= threshold;
+    };
+    P::of([&](int j) { return input[j] * (is_kept(j) ? factor : 0); }).store(y, i);
+  }
+};
+
+}  // namespace burnish::gpu

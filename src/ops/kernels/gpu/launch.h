@@ -1,0 +1,18 @@
+#pragma once
+
+#include <variant>
+
+#include "ops/kernels/gpu/element_kernels.h"
+#include "ops/kernels/gpu/logit_kernels.h"
+#include "ops/kernels/gpu/norm_kernels.h"
+#include "ops/kernels/gpu/optimizer_kernels.h"
+#include "ops/kernels/gpu/paged_kernels.h"
+#include "ops/kernels/gpu/stack_kernels.h"
+
+namespace burnish::gpu {
+
+using ElementKernel = std::variant<Rotate, Swiglu, SwigluBackward, SharedSwiglu, Drop, GainGradient, MergePages>;
+using RowKernel = std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares,
+                               AttendToPage<2>, AttendToPage<4>, Stack, SumRows, SharedSwigluBackward>;
+
+}  // namespace burnish::gpu

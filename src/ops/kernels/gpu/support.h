@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstring>
+
+#include "core/error.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/kernels.h"
+#include "ops/kernels/sim/streams.h"
+#include "ops/transfers.h"
+
+namespace burnish::gpu {
+
+/// The elements of a contiguous tensor; null for an undefined one.
+template <class T = void>
+T* elements(const Tensor& x) {
+  if (!x.defined()) return nullptr;
+  require(x.is_contiguous(), "GPU kernels get contiguous tensors");
+  sim::touch(x, sim::Access::read);
+  if constexpr (std::is_arithmetic_v<T>) return x.data_ptr<T>();
+  return static_cast<T*>(x.data_ptr());
+}
+
+/// How to go over arrays of one float type, in rows of `width`. Packs are full if they divide a row, and if these
+/// arrays and the `others`, which may have any type, are aligned. Undefined tensors do not count.
+Format format_for(int64_t width, at::TensorList arrays, at::TensorList others = {});
+
+inline Tensor floats_beside(const Tensor& x, at::IntArrayRef shape) {
+  return at::empty(shape, x.options().dtype(at::kFloat));
+}
+
+/// A copy of some structs on the device, as bytes.
+template <class T>
+Tensor table_on(at::Device device, std::span<const T> entries) {
+  const Tensor bytes = at::empty({static_cast<int64_t>(entries.size_bytes())}, at::kByte);
+  std::memcpy(bytes.data_ptr(), entries.data(), entries.size_bytes());
+  return upload(bytes, device);
+}
+
+// The parts of the GPU's kernels that have files of their own. Each is as its namesake in Kernels.
+
+void multiply_each(const Backend& backend, std::span<const Multiplication> all);
+
+Attended attend(const Backend& backend, const AttentionInputs& inputs);
+AttentionGradients attend_backward(const Backend& backend, const Tensor& grad_THK, const AttentionInputs& inputs,
+                                   const Attended& attended);
+bool reads_pages(int64_t head_width);
+
+void adamw_each(const Backend& backend, std::span<const AdamWShard> all, const AdamWStep& step);
+Tensor sum_of_squares_of_all(const Backend& backend, std::span<const Tensor> all);
+
+}  // namespace burnish::gpu

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/kernels/kernels.h"
+
+namespace burnish::plain {
+
+Attended attend(const AttentionInputs& inputs);
+AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs, const Attended& attended);
+
+}  // namespace burnish::plain

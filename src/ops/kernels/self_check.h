@@ -1,0 +1,45 @@
+#pragma once
+
+#include <bitset>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ops/kernels/kernels.h"
+
+namespace burnish {
+
+/// The parts of a set of kernels that stand or fall together, forward and backward.
+enum class KernelPart {
+  products,
+  quantized_products,
+  grouped_products,
+  stacked_experts,
+  norms,
+  rotation,
+  swiglu,
+  dropout,
+  attention,
+  scores,
+  draws,
+  adamw,
+  sum_of_squares
+};
+constexpr size_t kernel_parts = static_cast<size_t>(KernelPart::sum_of_squares) + 1;
+
+struct KernelCheck {
+  std::string name;
+  /// The largest difference from the plain twin, as a share of the largest value.
+  double error = 0;
+  /// Why it may not be used; empty when it may.
+  std::string fault;
+};
+
+/// Runs each part of `fast` and of the plain kernels on small inputs of this type, and compares them. The result is in
+/// the order of KernelPart. Throws Error when a kernel has left the device unusable.
+std::vector<KernelCheck> check_kernels(const Kernels& fast, at::Device device, DType dtype);
+
+/// `fast`, with the plain twins of the parts that are not trusted.
+std::shared_ptr<const Kernels> with_twins(std::shared_ptr<const Kernels> fast, std::bitset<kernel_parts> trusted);
+
+}  // namespace burnish

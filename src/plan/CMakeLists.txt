@@ -1,0 +1,2 @@
+burnish_folder(plan USES sampler)
+burnish_precompile(burnish_plan)

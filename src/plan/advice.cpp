@@ -1,0 +1,233 @@
+#include "plan/advice.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <set>
+
+#include <fmt/format.h>
+
+namespace burnish {
+namespace {
+
+/// A job as it might be instead.
+struct Variant {
+  Demand demand;
+  Cluster cluster;
+};
+
+struct Change {
+  /// Changes of one option come from the mildest on.
+  std::string option;
+  std::string value;
+  std::function<void(Variant&)> apply;
+  bool changes_result = false;
+  std::string remark;
+};
+
+using Changes = std::vector<const Change*>;
+
+void add_layouts(const Demand& demand, std::vector<Change>& all) {
+  const auto free_up = [&](bool is_pinned, const char* option, std::function<void(Demand&)> apply,
+                           const char* value = "auto") {
+    if (is_pinned) all.push_back({option, value, [apply = std::move(apply)](Variant& job) { apply(job.demand); }});
+  };
+  const PlacementOptions& placement = demand.placement;
+  const EngineOptions& engine = demand.engine;
+  const bool on_cpu = demand.runtime.device().is_cpu();
+  free_up(engine.micro_batch_tokens.has_value(), "micro_batch_tokens",
+          [](Demand& job) { job.engine.micro_batch_tokens.reset(); });
+  free_up(engine.recompute == EngineOptions::Recompute::never, "gradient_checkpointing",
+          [](Demand& job) { job.engine.recompute = EngineOptions::Recompute::when_needed; });
+  free_up(
+      engine.recomputed_layers.has_value(), "gradient_checkpointing_layers",
+      [](Demand& job) { job.engine.recomputed_layers.reset(); }, "None");
+  free_up(placement.zero_stage.has_value(), "zero_stage", [](Demand& job) { job.placement.zero_stage.reset(); });
+  free_up(!on_cpu && placement.offload_optimizer, "offload_optimizer",
+          [](Demand& job) { job.placement.offload_optimizer.reset(); });
+  free_up(!on_cpu && placement.offload_params, "offload_params",
+          [](Demand& job) { job.placement.offload_params.reset(); });
+  free_up(!on_cpu && demand.roles[0].blueprint->tuning.trains && engine.offload_activations == false,
+          "activation_offloading", [](Demand& job) { job.engine.offload_activations.reset(); });
+  const auto could_go = [](const Role& role) { return role.can_run_first && !role.runs_first; };
+  free_up(
+      std::ranges::any_of(demand.roles, could_go), "precompute_ref_log_probs",
+      [](Demand& job) {
+        for (Role& role : job.roles) role.runs_first = role.can_run_first;
+      },
+      "true");
+}
+
+/// Ranks on a CPU would only divide the same memory.
+void add_ranks(const Demand& demand, const Cluster& cluster, std::vector<Change>& all) {
+  if (demand.runtime.device().is_cpu()) return;
+  for (const int factor : {2, 4, 8}) {
+    const int count = factor * cluster.ranks.all.size();
+    const auto apply = [count, factor, &cluster, &demand](Variant& job) {
+      job.cluster.ranks = Ranks::imagined(count, cluster.ranks.stages.size());
+      if (demand.placement.host_memory || !demand.runtime.device().is_cuda())
+        job.cluster.budget.host = cluster.budget.host / factor;
+    };
+    all.push_back({"num_processes", std::to_string(count), apply, false,
+                   fmt::format("with the batch size or the accumulation divided by {}", factor)});
+  }
+}
+
+/// Each example loses its end, but keeps a target if it had one.
+void cut_examples(Demand& demand, int64_t length) {
+  for (Errand& errand : demand.errands) {
+    std::vector<Example> examples;
+    for (const Example* example : errand.batch.examples) {
+      Example& cut = examples.emplace_back(*example);
+      cut.source.resize(std::min(std::ssize(cut.source), length));
+      if (cut.length() <= length) continue;
+      cut.tokens.resize(length);
+      cut.is_target.resize(length);
+      cut.is_target.back() = example->target_count() > 0 ? 1 : 0;
+    }
+    errand.batch.examples = demand.keep(std::move(examples));
+    if (errand.sampling == nullptr) continue;
+    const auto sampling = std::make_shared<Sampling>(*errand.sampling);
+    sampling->max_length = length;
+    errand.sampling = sampling.get();
+    demand.kept.push_back(sampling);
+  }
+}
+
+void add_lengths(const Demand& demand, std::vector<Change>& all) {
+  int64_t longest = 0;
+  for (const Errand& errand : demand.errands) {
+    for (const Example* example : errand.batch.examples)
+      longest = std::max({longest, example->length(), std::ssize(example->source)});
+  }
+  constexpr int64_t shortest = 16;
+  for (auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(longest) / 2);
+       length >= std::max(shortest, longest / 16); length /= 2) {
+    all.push_back(
+        {"max_length", std::to_string(length), [length](Variant& job) { cut_examples(job.demand, length); }, true});
+  }
+}
+
+/// The models as they would be with adapters, which are few enough to be made once.
+std::function<void(Variant&)> with_adapters(const Demand& demand, TuningOptions tuning) {
+  tuning.use_peft = true;
+  const auto adapted = std::make_shared<std::deque<Blueprint>>();
+  std::vector<const Blueprint*> models;
+  for (const Role& role : demand.roles) {
+    const Blueprint& model = *role.blueprint;
+    tuning.value_head = model.tuning.value_head;
+    ModelFiles files = model.files;
+    files.needs_weights = false;
+    const bool is_full = model.tuning.trains && !model.tuning.lora;
+    models.push_back(is_full ? &adapted->emplace_back(std::move(files), &tuning, model.tuning.head) : &model);
+  }
+  return [adapted, models](Variant& job) {
+    for (size_t i = 0; i < models.size(); ++i) job.demand.roles[i].blueprint = models[i];
+  };
+}
+
+void add_precisions(const Demand& demand, const TuningOptions* tuning, std::vector<Change>& all) {
+  const Blueprint& policy = *demand.roles[0].blueprint;
+  const bool trains_all = tuning != nullptr && policy.tuning.trains && !policy.tuning.lora && !policy.tuning.is_frozen;
+  if (demand.runtime.dtype() == at::kFloat) {
+    all.push_back({"dtype", "bfloat16", [](Variant& job) { job.demand.runtime.named_dtype = at::kBFloat16; }, true});
+  }
+  if (trains_all && demand.optimizer.algorithm() == Optimizer::Kind::adamw) {
+    all.push_back(
+        {"optim", "adamw_8bit", [](Variant& job) { job.demand.optimizer.kind = Optimizer::Kind::adamw_8bit; }, true});
+  }
+  const std::function<void(Variant&)> adapt = trains_all ? with_adapters(demand, *tuning) : [](Variant&) {};
+  if (trains_all) all.push_back({"use_peft", "true", adapt, true});
+  if (demand.runtime.quantization || policy.config.quantized || policy.tuning.is_frozen) return;
+  const auto quantize = [adapt](Variant& job) {
+    adapt(job);
+    job.demand.runtime.quantization.four_bits = true;
+  };
+  all.push_back(trains_all ? Change{"use_peft", "true --load_in_4bit true", quantize, true}
+                           : Change{"load_in_4bit", "true", quantize, true});
+}
+
+class Search {
+ public:
+  Search(const Demand& demand, const Cluster& cluster) : job_{demand, cluster} {}
+
+  [[nodiscard]] bool fits_with(const Changes& changes) const {
+    Variant job = job_;
+    for (const Change* change : changes) change->apply(job);
+    return can_fit(job.demand, job.cluster);
+  }
+
+  /// Those that do it alone, the mildest of each option.
+  [[nodiscard]] std::vector<Changes> singles(const Changes& all) const {
+    std::vector<Changes> found;
+    std::set<std::string> settled;
+    for (const Change* change : all) {
+      if (settled.contains(change->option) || !fits_with({change})) continue;
+      settled.insert(change->option);
+      found.push_back({change});
+    }
+    return found;
+  }
+
+  /// Some that do it together, of which none can be left out. The most drastic are left out first. Empty when all fail.
+  [[nodiscard]] Changes combination(Changes all) const {
+    if (all.size() < 2 || !fits_with(all)) return {};
+    for (size_t i = all.size(); i-- > 0;) {
+      Changes rest = all;
+      rest.erase(rest.begin() + static_cast<ptrdiff_t>(i));
+      if (!rest.empty() && fits_with(rest)) all = std::move(rest);
+    }
+    return all;
+  }
+
+ private:
+  Variant job_;
+};
+
+Remedy remedy_of(const Changes& changes) {
+  Remedy remedy;
+  for (const Change* change : changes) {
+    remedy.options += fmt::format("{}--{} {}", remedy.options.empty() ? "" : " ", change->option, change->value);
+    remedy.changes_result = remedy.changes_result || change->changes_result;
+    remedy.remark += change->remark;
+  }
+  return remedy;
+}
+
+}  // namespace
+
+std::vector<Remedy> advise(const Demand& demand, const Cluster& cluster, const TuningOptions* tuning) {
+  std::vector<Change> all;
+  add_layouts(demand, all);
+  add_ranks(demand, cluster, all);
+  add_precisions(demand, tuning, all);
+  if (tuning != nullptr) add_lengths(demand, all);
+  const auto those = [&](const std::function<bool(const Change&)>& wanted) {
+    Changes chosen;
+    for (const Change& change : all) {
+      if (wanted(change)) chosen.push_back(&change);
+    }
+    return chosen;
+  };
+
+  const Search search(demand, cluster);
+  std::vector<Remedy> remedies;
+  const auto add = [&](const Changes& changes, const Changes& together) {
+    std::vector<Changes> found = search.singles(changes);
+    if (found.empty()) found.push_back(search.combination(together));
+    for (const Changes& each : found) {
+      const Remedy remedy = remedy_of(each);
+      if (!each.empty() && std::ranges::count(remedies, remedy.options, &Remedy::options) == 0)
+        remedies.push_back(remedy);
+    }
+  };
+  const Changes harmless = those([](const Change& change) { return !change.changes_result; });
+  add(harmless, harmless);
+  // Whoever gives up the result should not need more GPUs as well, unless nothing else helps.
+  add(those([](const Change& change) { return change.changes_result; }),
+      those([](const Change& change) { return change.option != "num_processes"; }));
+  if (remedies.empty()) add({}, those([](const Change&) { return true; }));
+  return remedies;
+}
+
+}  // namespace burnish

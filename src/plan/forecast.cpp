@@ -1,0 +1,195 @@
+#include "plan/forecast.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "plan/timing.h"
+
+namespace burnish {
+namespace {
+
+using Holders = std::vector<std::vector<int>>;
+
+/// Which of a model's parameters the policy lends it. See WeightStore::borrow.
+std::vector<bool> borrowed(const Blueprint& other, const Holders& holders, const Blueprint& policy,
+                           const Holders& lenders) {
+  const std::set<std::string> shared = other.shared_with(policy);
+  std::map<std::string_view, const std::vector<int>*> stages;
+  for (size_t i = 0; i < lenders.size(); ++i) stages[policy.model.parameters[i].weight.spec().name] = &lenders[i];
+  std::vector<bool> lent(holders.size());
+  for (size_t i = 0; i < holders.size(); ++i) {
+    const std::string& name = other.model.parameters[i].weight.spec().name;
+    lent[i] = shared.contains(name) && *stages.at(name) == holders[i];
+  }
+  return lent;
+}
+
+/// Loading and saving pass one weight at a time through the host.
+Footprint staging(const ModelCost& model, const Placement& placement) {
+  const double bytes = model.largest_weight * sizeof(float) / 2;
+  return placement.device.is_cpu() ? Footprint{.device = {.buffers = bytes}} : Footprint{.host = {.buffers = bytes}};
+}
+
+}  // namespace
+
+Forecaster::Forecaster(const Demand& demand, Ranks ranks) : demand_(demand), ranks_(std::move(ranks)) {
+  const int count = ranks_.stages.size();
+  const Blueprint& policy = *demand.roles[0].blueprint;
+  Holders lenders;
+  for (const Role& role : demand.roles) {
+    const Blueprint& model = *role.blueprint;
+    Held& held = models_.emplace_back(
+        Held{{model, demand.runtime, demand.optimizer}, {model.model, count}, std::vector<WeightBytes>(count)});
+    const Holders holders = held.stages.holders(model.model);
+    const bool borrows = &model != &policy && !role.runs_first;
+    const std::vector<bool> lent =
+        borrows ? borrowed(model, holders, policy, lenders) : std::vector<bool>(holders.size());
+    for (size_t i = 0; i < holders.size(); ++i) {
+      for (const int stage : holders[i]) held.weights[stage] += lent[i] ? WeightBytes() : held.cost.parameters[i];
+    }
+    if (&model == &policy) lenders = holders;
+  }
+}
+
+const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_tokens) {
+  std::vector<Dealt>& all = dealt_[micro_batch_tokens];
+  while (all.size() < demand_.errands.size()) {
+    const Errand& errand = demand_.errands[all.size()];
+    Dealt& found = all.emplace_back();
+    if (errand.verb == Errand::Verb::sample) continue;
+    const Workload& workload = models_[errand.model].cost.workload;
+    const Batch batch = regrouped(errand.batch, micro_batch_tokens, ranks_);
+    for (const std::vector<MicroBatch>& hand : deal(batch, workload, Dealing::among(ranks_, micro_batch_tokens))) {
+      Load sum;
+      for (const MicroBatch& groups : hand) {
+        const Load load = load_of(batch, groups, workload.extent);
+        if (load.size() > found.largest.size()) found.largest = load;
+        sum += load;
+      }
+      const auto rounds = static_cast<double>(hand.size() - std::ranges::count_if(hand, &MicroBatch::empty));
+      if (sum.size() <= found.mean.size() * found.rounds) continue;
+      found.mean = sum.divided(rounds);
+      found.rounds = rounds;
+    }
+  }
+  return all;
+}
+
+Footprint Forecaster::resident_beside(size_t model, int stage, const Placement& placement) const {
+  Footprint total;
+  for (size_t i = 0; i < models_.size(); ++i) {
+    const bool is_held = demand_.roles[model].runs_first ? i == model : !demand_.roles[i].runs_first;
+    if (is_held) total += resident_bytes(models_[i].weights[stage], demand_.runtime.dtype(), placement);
+  }
+  return total;
+}
+
+Forecaster::Outlay Forecaster::walking(const Errand& errand, const Dealt& micro_batches, const StageCost& stage,
+                                       const Hardware& hardware, double free_bytes) const {
+  const auto& [largest, mean, rounds] = micro_batches;
+  if (rounds == 0) return {};
+  const StageTime time(stage, hardware);
+  // A pipeline takes some rounds to fill.
+  const double ticks = rounds + ranks_.stages.size() - 1;
+  if (errand.verb == Errand::Verb::score) return {stage.scoring(largest), ticks * time.scoring(mean)};
+
+  const EngineOptions& options = demand_.engine;
+  const size_t most = stage.recomputed(largest, options, free_bytes);
+  const size_t usual = stage.recomputed(mean, options, free_bytes);
+  const auto is_layer = [](const PricedBlock& block) { return block.attention.heads > 0; };
+  return {fuller(stage.training(largest, most, options, rounds), stage.training(mean, usual, options, rounds)),
+          ticks * time.training(mean, usual, errand.form, options.offloads()),
+          static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), is_layer))};
+}
+
+/// As if every completion ran to its limit.
+Forecaster::Outlay Forecaster::sampling(const Errand& errand, const StageCost& stage, const Hardware& hardware,
+                                        const SamplerLimits& limits) const {
+  const Examples prompts = errand.batch.examples;
+  const std::optional<int64_t> positions = demand_.roles[0].blueprint->config.position_limit();
+  const SamplerRoom room(stage, prompts, errand.samples, *errand.sampling, positions, limits);
+  const size_t sequences = first_completion_of(1, ranks_.replicas.size(), prompts.size() * errand.samples);
+  if (sequences == 0) return {};
+  Load starts;
+  double new_tokens = 0;
+  double context = 0;
+  for (size_t i = 0; i < sequences; ++i) {
+    const Example& prompt = *prompts[i / errand.samples];
+    const auto length = static_cast<double>(prompt.total_length());
+    const auto drawn = static_cast<double>(most_new_tokens(prompt, *errand.sampling, positions));
+    new_tokens += drawn;
+    context += drawn * (length + drawn / 2);
+    if (i % errand.samples != 0) continue;
+    starts += prompt.source.empty() ? Load{.tokens = length, .pairs = length * length / 2}
+                                    : Load{.source = length, .longest = length};
+  }
+  const StageTime time(stage, hardware);
+  const double passes = std::ceil(starts.size() / static_cast<double>(room.pass_tokens));
+  const double at_once = static_cast<double>(std::min<size_t>(sequences, room.running) * room.pages) /
+                         static_cast<double>(room.useful_pages);
+  const double waves = std::ceil(static_cast<double>(sequences) / std::max(at_once, 1.0));
+  const double stages = ranks_.stages.size();
+  const double round = (2 * stages - 1) * time.decoding(std::ceil(static_cast<double>(sequences) / waves / stages),
+                                                        context / new_tokens, !room.gathers);
+  return {room.memory, (room.gathers ? time.gathering() : 0) +
+                           stages * passes * time.scoring(starts.divided(passes), !room.gathers) +
+                           waves * new_tokens / static_cast<double>(sequences) * round};
+}
+
+Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_tokens, const Budget& budget,
+                                const Hardware& hardware) {
+  const bool is_in_host = !placement.device.is_cuda();
+  const std::vector<Dealt>& micro_batches = dealt(micro_batch_tokens);
+  const Footprint overhead{.device = {.buffers = budget.context}, .host = {.buffers = budget.process}};
+  Forecast forecast;
+  // The slowest stage sets the pace.
+  std::vector<double> seconds(demand_.errands.size());
+
+  for (int index = 0; index < ranks_.stages.size(); ++index) {
+    Forecast::Stage& stage = forecast.stages.emplace_back();
+    const auto reach = [&](const Footprint& memory) {
+      stage.memory = fuller(stage.memory, memory);
+      stage.resident = std::max(stage.resident, memory.host.total() + (is_in_host ? memory.device.total() : 0));
+    };
+    const Footprint resting = overhead + resident_beside(0, index, placement);
+    stage.free_bytes = headroom * budget.device - resting.device.total();
+    if (is_in_host)
+      stage.free_bytes =
+          std::min(stage.free_bytes, headroom * budget.host - resting.device.total() - resting.host.total());
+
+    std::vector<StageCost> costs;
+    std::vector<Footprint> residents;
+    for (size_t i = 0; i < models_.size(); ++i) {
+      costs.emplace_back(models_[i].cost, models_[i].stages, index, placement);
+      reach(residents.emplace_back(overhead + resident_beside(i, index, placement)) +
+            staging(models_[i].cost, placement));
+    }
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      const Errand& errand = demand_.errands[i];
+      const StageCost& cost = costs[errand.model];
+      Outlay outlay =
+          errand.verb == Errand::Verb::sample
+              ? sampling(errand, cost, hardware, {static_cast<int64_t>(stage.free_bytes), micro_batch_tokens})
+              : walking(errand, micro_batches[i], cost, hardware, stage.free_bytes);
+      if (errand.verb == Errand::Verb::train)
+        outlay.seconds += StageTime(cost, hardware).updating(models_[errand.model].weights[index], demand_.optimizer);
+      reach(residents[errand.model] + outlay.memory);
+      seconds[i] = std::max(seconds[i], outlay.seconds);
+      forecast.recomputed_layers = std::max(forecast.recomputed_layers, outlay.recomputed_layers);
+    }
+    forecast.device_share = std::max(forecast.device_share, stage.memory.device.total() / budget.device);
+    forecast.host_share = std::max(forecast.host_share, stage.resident / budget.host);
+  }
+  for (size_t i = 0; i < seconds.size(); ++i) {
+    const Errand& errand = demand_.errands[i];
+    if (demand_.roles[errand.model].runs_first) {
+      forecast.other_seconds += static_cast<double>(demand_.steps.value_or(0)) * errand.per_step * seconds[i];
+    } else {
+      forecast.step_seconds += errand.per_step * seconds[i];
+    }
+    forecast.other_seconds += errand.besides * seconds[i];
+  }
+  return forecast;
+}
+
+}  // namespace burnish

@@ -1,0 +1,162 @@
+#include "plan/hardware.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "ops/kernels/sim/device.h"
+
+namespace burnish {
+namespace {
+
+// clang-format off
+const std::array gpus = std::to_array<GpuModel>({
+    {"T4",            75,  15,   65,   8.1,  320,  16, 16},
+    {"V100",          70,  32,  125,  15.7,  900, 150, 16},
+    {"RTX-3090",      86,  24,   71,  35.6,  936,  32, 32},
+    {"RTX-4090",      89,  24,  165,  82.6, 1008,  32, 32},
+    {"RTX-5090",     120,  32,  210, 104.8, 1792,  64, 64},
+    {"RTX-PRO-6000", 120,  95,  504, 125,   1792,  64, 64},
+    {"A6000",         86,  48,  155,  38.7,  768,  32, 32},
+    {"L40S",          89,  45,  362,  91.6,  864,  32, 32},
+    {"L40",           89,  45,  181,  90.5,  864,  32, 32},
+    {"L4",            89,  22,  121,  30.3,  300,  32, 32},
+    {"A100-40GB",     80,  40,  312,  19.5, 1555, 300, 32},
+    {"A100-80GB",     80,  80,  312,  19.5, 2039, 300, 32},
+    {"A10",           86,  22,  125,  31.2,  600,  32, 32},
+    {"H100",          90,  80,  989,  67,   3350, 450, 64},
+    {"H200",          90, 140,  989,  67,   4800, 450, 64},
+    {"B200",         100, 179, 2250,  75,   7700, 900, 64},
+    {"B300",         103, 268, 2250,  75,   7700, 900, 64},
+});
+// clang-format on
+
+/// The shares of the published figures that a job is taken to reach.
+constexpr double product_share = 0.65;
+constexpr double transfer_share = 0.75;
+/// The seconds that the host takes to launch a block's kernels.
+constexpr double block_latency = 4e-4;
+/// For each rank, between machines.
+constexpr double network = 12.5e9;
+
+/// Its multiprocessors are taken to do as much in a cycle as those of the known GPUs of its generation.
+GpuModel by_clocks(const gpu::Description& device) {
+  const int capability = device.capability;
+  const double in_16_bits = capability == 80 ? 2048 : capability == 90 ? 4096 : capability / 10 == 10 ? 8192 : 512;
+  const double in_fp32 = capability <= 80 ? 128 : 256;
+  return {.name = device.name,
+          .in_16_bits = std::round(in_16_bits * device.cycles / 1e12),
+          .in_fp32 = std::round(in_fp32 * device.cycles / 1e12),
+          .bandwidth = std::round(device.bandwidth / 1e9),
+          .link = 32,
+          .bus = 32};
+}
+
+/// The median time of `work`, which runs for about this long.
+double time_of(const std::function<void()>& work, at::Device device, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times;
+  for (double spent = 0; spent < seconds || times.size() < 3;) {
+    const auto start = Clock::now();
+    work();
+    if (device.is_cuda()) gpu::synchronize();
+    times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    // The first run also touches its memory.
+    if (times.size() > 1) spent += times.back();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+double measure_bandwidth(at::Device device) {
+  // Beyond any cache but the very largest.
+  const Tensor x = at::ones({int64_t{1} << (device.is_cuda() ? 26 : 24)}, device);
+  return 2 * static_cast<double>(x.nbytes()) / time_of([&] { x.mul_(1.0); }, device, 0.03);
+}
+
+}  // namespace
+
+std::span<const GpuModel> GpuModel::all() { return gpus; }
+
+GpuModel GpuModel::of(const gpu::Description& device) {
+  // Whole words, so that a T400 is no T4.
+  std::string words = "-" + device.name + "-";
+  std::ranges::replace(words, ' ', '-');
+  const auto has = [&](const std::string& name) { return words.find("-" + name + "-") != std::string::npos; };
+  const auto named = std::ranges::find_if(gpus, has, &GpuModel::name);
+  GpuModel model = has("A100") ? usual(device.bytes) : named != gpus.end() ? *named : by_clocks(device);
+  model.capability = device.capability;
+  model.gibibytes = static_cast<double>(device.bytes) / (1 << 30);
+  return model;
+}
+
+std::optional<GpuModel> GpuModel::first_here() {
+  if (gpu::count() == 0) return std::nullopt;
+  return of(gpu::describe(0));
+}
+
+const GpuModel& GpuModel::usual(int64_t bytes) {
+  return *std::ranges::find(gpus, bytes > (int64_t{48} << 30) ? "A100-80GB" : "A100-40GB", &GpuModel::name);
+}
+
+Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
+  const double peak = dtype == at::kFloat ? gpu.in_fp32 : gpu.in_16_bits;
+  const double link = spans_machines ? std::min(gpu.link * 1e9, network) : gpu.link * 1e9;
+  return {.products = product_share * peak * 1e12,
+          // libtorch's flash attention was written for the A100, and makes no use of what came later.
+          .attention = std::min(0.5 * peak, 330.0) * 1e12,
+          .bandwidth = transfer_share * gpu.bandwidth * 1e9,
+          .link = transfer_share * link,
+          .bus = transfer_share * gpu.bus * 1e9,
+          .host_bandwidth = 25e9,
+          .latency = block_latency,
+          .overlaps = true,
+          .origin = fmt::format("an estimate from the published figures of the {}: {:.0f}% of {:g} TFLOP/s in "
+                                "products, and {:.0f}% of {:g} GB/s in memory, of {:g} GB/s between GPUs and of "
+                                "{:g} GB/s to the host. A block's pass takes at least {:g} ms to launch.",
+                                gpu.name, 100 * product_share, peak, 100 * transfer_share, gpu.bandwidth, link / 1e9,
+                                gpu.bus, 1e3 * block_latency)};
+}
+
+Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
+  if (runtime.device().is_cuda()) {
+    return of(GpuModel::of(gpu::describe(runtime.device().index())), runtime.dtype(), spans_machines);
+  }
+  return {.products = 200e9,
+          .attention = 100e9,
+          .bandwidth = 30e9,
+          .link = spans_machines ? 1e9 : 1.5e9,
+          .bus = 10e9,
+          .host_bandwidth = 30e9,
+          .latency = 2.5e-4};
+}
+
+double measure_products(const RuntimeOptions& runtime) {
+  const at::Device device = runtime.device();
+  const int64_t size = device.is_cuda() ? 4096 : 1024;
+  const Tensor x = at::ones({size, size}, at::TensorOptions(device).dtype(runtime.activation_dtype()));
+  const Tensor out = at::empty_like(x);
+  const auto multiply = [&] { runtime.kernels().multiply(out, {{x, x.t()}}, Into::overwrite); };
+  return 2 * static_cast<double>(size * size * size) / time_of(multiply, device, 0.3);
+}
+
+Hardware Hardware::measure(const RuntimeOptions& runtime, bool spans_machines, int sharers) {
+  Hardware found = nominal(runtime, spans_machines);
+  if (runtime.device().is_privateuseone()) sim::set_capacity(std::nullopt);
+  // A model's products are less square than the one measured, and its threads wait for each other in between.
+  constexpr double usual_share = 0.9;
+  const double products = usual_share * measure_products(runtime) / sharers;
+  found.attention *= products / found.products;
+  found.products = products;
+  found.bandwidth = measure_bandwidth(runtime.device()) / sharers;
+  if (!runtime.device().is_cuda()) found.host_bandwidth = found.bandwidth;
+  found.origin = fmt::format(
+      "an estimate from what a rank reaches here just now: {:.0f} GFLOP/s in products, and {:.0f} GB/s in memory.",
+      found.products / 1e9, found.bandwidth / 1e9);
+  return found;
+}
+
+}  // namespace burnish

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "engine/runtime.h"
+#include "ops/kernels/gpu/device.h"
+
+namespace burnish {
+
+/// A GPU's figures as its maker publishes them.
+struct GpuModel {
+  std::string name;
+  /// 80 for compute capability 8.0.
+  int capability;
+  double gibibytes;
+  /// Dense, in TFLOP/s.
+  double in_16_bits;
+  double in_fp32;
+  /// In GB/s: of its memory, to another GPU, and to the host, each way.
+  double bandwidth;
+  double link;
+  double bus;
+
+  static std::span<const GpuModel> all();
+  /// Of a GPU that is here: the published figures if its name is known, and else those that follow from its clocks.
+  static GpuModel of(const gpu::Description& device);
+  /// Of this machine's first GPU, if it has one.
+  static std::optional<GpuModel> first_here();
+  /// For a plan that is given only the memory: the A100 of about this many bytes.
+  static const GpuModel& usual(int64_t bytes);
+};
+
+/// The rates that one rank reaches, in operations or bytes per second.
+struct Hardware {
+  /// Of large products, and of attention.
+  double products = 0;
+  double attention = 0;
+  double bandwidth = 0;
+  double link = 0;
+  double bus = 0;
+  double host_bandwidth = 0;
+  /// The seconds that a block takes to start its ops, however small they are.
+  double latency = 0;
+  /// Whether transfers and the starts of ops go on beside the arithmetic.
+  bool overlaps = false;
+  /// Where the figures come from, as a sentence.
+  std::string origin;
+
+  static Hardware of(const GpuModel& gpu, DType dtype, bool spans_machines);
+  /// What stands for a device that is here wherever a choice is made, since a choice must not depend on a timing.
+  static Hardware nominal(const RuntimeOptions& runtime, bool spans_machines);
+  /// That, corrected by a moment of measuring. This many ranks are to share what is measured.
+  static Hardware measure(const RuntimeOptions& runtime, bool spans_machines, int sharers = 1);
+};
+
+/// The FLOP/s of the runtime's matrix product, in the type of its activations.
+double measure_products(const RuntimeOptions& runtime);
+
+}  // namespace burnish

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/batch.h"
+#include "engine/engine_options.h"
+#include "engine/model_spec.h"
+#include "engine/placement_options.h"
+#include "engine/runtime.h"
+#include "ops/loss.h"
+#include "sampler/sampling.h"
+#include "store/optimizer.h"
+
+namespace burnish {
+
+/// One of a job's models.
+struct Role {
+  const Blueprint* blueprint = nullptr;
+  /// Whether it could run before the others are loaded and then be dropped, and whether it does.
+  bool can_run_first = false;
+  bool runs_first = false;
+};
+
+/// One call of an engine's verb, as a job will make it.
+struct Errand {
+  enum class Verb { score, train, sample };
+
+  Verb verb = Verb::score;
+  /// Among the roles.
+  size_t model = 0;
+  Batch batch;
+  /// How often it comes in an average step, and how often in the whole job outside of steps.
+  double per_step = 0;
+  double besides = 0;
+  /// For training, which ends with an update.
+  Objective::Form form = Objective::Form::separable;
+  /// For sampling.
+  size_t samples = 1;
+  const Sampling* sampling = nullptr;
+};
+
+/// All that a plan is made from: the options, the models, and a sample of what they will be asked to do.
+struct Demand {
+  RuntimeOptions runtime;
+  PlacementOptions placement;
+  Optimizer optimizer;
+  EngineOptions engine;
+  /// The policy is the first.
+  std::vector<Role> roles;
+  std::vector<Errand> errands;
+  /// How many are left to take, if that is known.
+  std::optional<int64_t> steps;
+  /// The examples that errands refer to, where nothing else holds them.
+  std::vector<std::shared_ptr<const void>> kept;
+
+  Examples keep(std::vector<Example> examples);
+};
+
+/// Takes the place of the engines while a method says what it would have them do with some rows.
+class Rehearsal {
+ public:
+  /// See Errand. Without `learns`, the rows are evaluated.
+  Rehearsal(Demand& demand, bool learns, double per_step, double besides = 0)
+      : demand_(demand), learns_(learns), per_step_(per_step), besides_(besides) {}
+
+  [[nodiscard]] bool learns() const { return learns_; }
+  [[nodiscard]] const Blueprint& policy() const { return *demand_.roles[0].blueprint; }
+  Examples keep(std::vector<Example> examples) { return demand_.keep(std::move(examples)); }
+
+  void score(const Blueprint& model, Batch batch, double times = 1) { add(model, {.batch = std::move(batch)}, times); }
+  /// In an evaluation, it only scores.
+  void train(const Blueprint& model, Batch batch, Objective::Form form, double times = 1);
+  /// `sampling` must outlive the demand.
+  void sample(Examples prompts, size_t samples, const Sampling& sampling, double times = 1);
+
+ private:
+  void add(const Blueprint& model, Errand errand, double times);
+
+  Demand& demand_;
+  bool learns_;
+  double per_step_;
+  double besides_;
+};
+
+}  // namespace burnish

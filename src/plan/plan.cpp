@@ -1,0 +1,115 @@
+#include "plan/plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+/// The placements that the options leave open, the plainest first.
+std::vector<Placement> candidates(const PlacementOptions& options, at::Device device, const Ranks& ranks) {
+  const auto choices = [&](std::optional<bool> given) {
+    return given ? std::vector{*given} : device.is_cpu() ? std::vector{false} : std::vector{false, true};
+  };
+  // Stage 1 moves no more bytes than stage 0, and divides the update.
+  std::vector<int> zero_stages = ranks.replicas.size() > 1 ? std::vector{1, 2, 3} : std::vector{0};
+  if (options.zero_stage) zero_stages = {*options.zero_stage};
+
+  std::vector<Placement> all;
+  for (const bool params : choices(options.offload_params)) {
+    for (const bool optimizer : choices(options.offload_optimizer)) {
+      for (const int zero_stage : zero_stages) all.push_back({device, zero_stage, params, optimizer, ranks});
+    }
+  }
+  return all;
+}
+
+/// The largest first. Beyond these, products get no faster.
+std::vector<int64_t> micro_batch_sizes(const Demand& demand) {
+  if (demand.engine.micro_batch_tokens) return {*demand.engine.micro_batch_tokens};
+  std::vector<int64_t> sizes;
+  for (int64_t tokens = demand.runtime.device().is_cuda() ? 16384 : 1024; tokens >= 32; tokens /= 2)
+    sizes.push_back(tokens);
+  return sizes;
+}
+
+/// Both memories count, so that one which is hopeless does not excuse waste in the other.
+double excess(const Forecast& forecast) {
+  return std::max(forecast.device_share - headroom, 0.0) + std::max(forecast.host_share - headroom, 0.0);
+}
+
+bool is_better(const Forecast& one, const Forecast& other) {
+  // An estimate is not fine enough to leave a plainer layout for less.
+  constexpr double worthwhile = 0.98;
+  if (one.fits() != other.fits()) return one.fits();
+  if (other.fullness() > headroom) return one.fullness() <= headroom || excess(one) < worthwhile * excess(other);
+  const auto seconds = [](const Forecast& forecast) {
+    return forecast.step_seconds > 0 ? forecast.step_seconds : forecast.other_seconds;
+  };
+  return one.fullness() <= headroom && seconds(one) < worthwhile * seconds(other);
+}
+
+/// The same job with its blocks' inputs on the host, if its options leave that open.
+std::optional<Demand> with_offloaded_activations(const Demand& demand) {
+  const EngineOptions& engine = demand.engine;
+  if (engine.offload_activations.has_value() || engine.recompute == EngineOptions::Recompute::never ||
+      demand.runtime.device().is_cpu() || !demand.roles[0].blueprint->tuning.trains)
+    return std::nullopt;
+  Demand offloaded = demand;
+  offloaded.engine.offload_activations = true;
+  return offloaded;
+}
+
+}  // namespace
+
+std::string Plan::describe() const {
+  const auto& [device, zero_stage, offload_params, offload_optimizer, ranks] = placement;
+  std::vector<std::string> parts = {fmt::format("{} on {}", counted(ranks.all.size(), "rank"),
+                                                device.is_cpu() ? "cpu" : c10::DeviceTypeName(device.type(), true))};
+  if (ranks.stages.size() > 1) {
+    parts.push_back(fmt::format("{} by {}", counted(ranks.stages.size(), "pipeline stage"),
+                                counted(ranks.replicas.size(), "replica")));
+  }
+  if (ranks.replicas.size() > 1 || zero_stage > 0) parts.push_back(fmt::format("ZeRO stage {}", zero_stage));
+  if (offload_params) parts.emplace_back("weights on the host");
+  if (offload_optimizer) parts.emplace_back("optimizer on the host");
+  if (engine.offloads() && !device.is_cpu()) parts.emplace_back("activations on the host");
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+Plan choose_plan(const Demand& demand, const Cluster& cluster) {
+  Forecaster forecaster(demand, cluster.ranks);
+  std::optional<Plan> best;
+  for (const Placement& placement : candidates(demand.placement, demand.runtime.device(), cluster.ranks)) {
+    for (const int64_t tokens : micro_batch_sizes(demand)) {
+      Forecast forecast = forecaster(placement, tokens, cluster.budget, cluster.hardware);
+      // Smaller micro-batches gain nothing once memory holds nothing back.
+      const bool has_room =
+          forecast.fullness() <= headroom && (forecast.recomputed_layers == 0 || demand.engine.recomputes_all());
+      if (!best || is_better(forecast, best->forecast)) {
+        const auto free_bytes = static_cast<int64_t>(forecast.stages[cluster.ranks.stages.rank()].free_bytes);
+        best = {{placement, demand.placement.device_memory, free_bytes, demand.engine}, std::move(forecast)};
+        best->engine.micro_batch_tokens = tokens;
+      }
+      if (has_room) break;
+    }
+  }
+  if (const auto offloaded = best->forecast.fits() ? std::nullopt : with_offloaded_activations(demand)) {
+    if (Plan other = choose_plan(*offloaded, cluster); is_better(other.forecast, best->forecast)) return other;
+  }
+  return *best;
+}
+
+bool can_fit(const Demand& demand, const Cluster& cluster) {
+  Forecaster forecaster(demand, cluster.ranks);
+  const auto fits = [&](const Placement& placement) {
+    return forecaster(placement, micro_batch_sizes(demand).back(), cluster.budget, cluster.hardware).fits();
+  };
+  if (std::ranges::any_of(candidates(demand.placement, demand.runtime.device(), cluster.ranks), fits)) return true;
+  const std::optional<Demand> offloaded = with_offloaded_activations(demand);
+  return offloaded && can_fit(*offloaded, cluster);
+}
+
+}  // namespace burnish

@@ -1,0 +1,2 @@
+burnish_folder(sampler USES engine)
+burnish_precompile(burnish_sampler)

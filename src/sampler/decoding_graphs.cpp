@@ -1,0 +1,74 @@
+#include "sampler/decoding_graphs.h"
+
+#include <bit>
+
+#include "engine/walk.h"
+#include "ops/kernels/gpu/device.h"
+#include "ops/transfers.h"
+
+namespace burnish {
+
+bool DecodingGraphs::suit(const Policy& policy) {
+  const DecoderConfig& config = policy.config();
+  // Unless a mixture's experts are stacked, the host shapes their products.
+  const bool has_groups = policy.kernels().for_groups(policy.cost().activations) != nullptr;
+  const auto needs_host = [&](const PricedBlock& block) {
+    return block.feed_forward.experts > 1 && !(block.stacks && has_groups);
+  };
+  return !policy.placement().device.is_cpu() && policy.placement().ranks.stages.size() == 1 && !config.encoder &&
+         std::ranges::none_of(policy.cost().blocks, needs_host) &&
+         policy.kernels().decodes_from_index(config.attention.head_width);
+}
+
+size_t DecodingGraphs::padded(size_t sequences) {
+  const size_t granule = std::max<size_t>(std::bit_floor(sequences) / 2, 1);
+  return (sequences + granule - 1) / granule * granule;
+}
+
+Tensor DecodingGraphs::logits_of(const LayoutBuilder& step) {
+  const at::Device device = policy_.placement().device;
+  const Layout given = step.build();
+  const Tensor pages_SP3 = SpanIndex(given.spans, at::kCPU).pages_SP3;
+  if (pages_SP3.size(1) > pages_) {
+    graphs_.clear();
+    pages_ = pages_SP3.size(1) + std::max<int64_t>(4, pages_SP3.size(1) / 4);
+  }
+  const Tensor table_SP3 = at::constant_pad_nd(pages_SP3, {0, 0, 0, pages_ - pages_SP3.size(1)});
+
+  const auto found = graphs_.find(given.spans.size());
+  if (found == graphs_.end()) {
+    Pass pass{.kernels = policy_.kernels(),
+              .layout = step.build(device),
+              .dtype = policy_.cost().activations,
+              .cache = &cache_};
+    auto index = std::make_shared<SpanIndex>(*pass.layout.index);
+    index->pages_SP3 = upload(table_SP3, device);
+    pass.layout.index = std::move(index);
+    // This first run also does all that happens only once, and so may not be in a graph.
+    Graph& graph = graphs_.emplace(given.spans.size(), Graph{std::move(pass)}).first->second;
+    run(graph);
+    return graph.logits_SV;
+  }
+
+  Graph& graph = found->second;
+  const Layout& kept = graph.pass.layout;
+  for (const auto input : {&Layout::tokens_T, &Layout::positions_T, &Layout::cache_rows_T})
+    (kept.*input).copy_(given.*input, /*non_blocking=*/true);
+  kept.index->pages_SP3.copy_(table_SP3, /*non_blocking=*/true);
+  if (!graph.replay) {
+    const auto work = [this, &graph] { run(graph); };
+    graph.replay = device.is_cuda() ? gpu::capture(work) : work;
+    if (!graph.logits_SV.defined()) return {};
+  }
+  graph.replay();
+  return graph.logits_SV;
+}
+
+void DecodingGraphs::run(Graph& graph) {
+  graph.logits_SV.reset();
+  // Without memory, there is no output to take.
+  std::ignore = walk_forward(policy_, {1, [&](size_t) { return graph.pass; }},
+                             [&](size_t, const Activations& output) { graph.logits_SV = output[0]; });
+}
+
+}  // namespace burnish

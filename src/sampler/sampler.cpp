@@ -1,0 +1,235 @@
+#include "sampler/sampler.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "engine/walk.h"
+#include "ops/transfers.h"
+#include "sampler/decoding_graphs.h"
+#include "sampler/scheduler.h"
+#include "store/gathered.h"
+
+namespace burnish {
+namespace {
+
+/// The distinct weights of this rank's blocks.
+std::vector<Weight> own_weights(const Policy& policy) {
+  const auto holders = policy.stages().holders(policy.model());
+  std::vector<Weight> weights;
+  for (size_t i = 0; i < holders.size(); ++i) {
+    if (std::ranges::count(holders[i], policy.placement().ranks.stages.rank()) == 0) continue;
+    weights.push_back(policy.model().parameters[i].weight);
+  }
+  return weights;
+}
+
+/// One replica's part of the sampling. Its stages all run the same scheduler, and learn each token from the last.
+class Sampler {
+ public:
+  Sampler(Policy& policy, Examples prompts, const Sampling& sampling, RandomKey key, const SamplerSettings& settings)
+      : policy_(policy),
+        ranks_(policy.placement().ranks),
+        prompts_(prompts),
+        sampling_(sampling),
+        key_(key),
+        settings_(settings),
+        stems_(prompts.size()),
+        completions_(prompts.size() * settings.samples) {
+    const auto first_of = [&](size_t replica) {
+      return first_completion_of(replica, ranks_.replicas.size(), completions_.size());
+    };
+    for (size_t i = first_of(ranks_.replicas.rank()); i < first_of(ranks_.replicas.rank() + 1); ++i) {
+      const Example& prompt = prompt_of(i);
+      Stem& stem = stems_[i / settings.samples];
+      stem.tokens = encodes() ? prompt.source : std::vector(prompt.tokens.begin(), prompt.tokens.end() - 1);
+      const int64_t most_tokens = most_new_tokens(prompt, sampling, policy.config().position_limit());
+      sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &stem, i, most_tokens});
+    }
+  }
+
+  /// None when memory ran out on any rank.
+  std::optional<std::vector<Completion>> run() && {
+    const SamplerRoom room(policy_.stage_cost(), prompts_, settings_.samples, sampling_,
+                           policy_.config().position_limit(), settings_.limits);
+    std::optional<Gathered> gathered;
+    if (room.gathers) gathered.emplace(policy_.store(), own_weights(policy_));
+    // All stages must schedule alike.
+    const int64_t pages = ranks_.stages.least(room.pages);
+    std::optional<KvCache> cache(pages * page_rows);
+    Scheduler scheduler(sequences_, {pages, room.running, room.pass_tokens});
+
+    // Where each lease takes all replicas, one that is done must go on lending its shards.
+    const bool in_lockstep = (!gathered || gathered->empty()) && policy_.placement().shards_values();
+    const bool weights_stay = (gathered && !gathered->empty()) || !policy_.placement().copies_values();
+    std::optional<DecodingGraphs> graphs;
+    if (weights_stay && DecodingGraphs::suit(policy_)) graphs.emplace(policy_, *cache);
+    const auto only_decodes = [](const Scheduler::Piece& piece) {
+      return piece.sequence != nullptr && piece.tokens.size() == 1;
+    };
+    while (true) {
+      const std::vector<Scheduler::Piece> round = cache ? scheduler.next_round() : std::vector<Scheduler::Piece>();
+      if (in_lockstep ? ranks_.replicas.all_agree(round.empty()) : round.empty()) break;
+      if (graphs && std::ranges::all_of(round, only_decodes)) {
+        if (!decode(round, *graphs)) cache.reset();
+      } else {
+        run_round(round, cache);
+      }
+    }
+    if (!ranks_.all.all_agree(cache.has_value())) return std::nullopt;
+    share_completions();
+    return std::move(completions_);
+  }
+
+ private:
+  [[nodiscard]] bool encodes() const { return policy_.config().encoder.has_value(); }
+  [[nodiscard]] const Example& prompt_of(size_t index) const { return *prompts_[index / settings_.samples]; }
+
+  void lay_out(const Scheduler::Piece& piece, LayoutBuilder& builder) const {
+    std::vector<Run> rows;
+    piece.stem->add_rows(0, rows);
+    if (piece.sequence == nullptr) {
+      encodes() ? builder.source().add_stored(piece.tokens, rows) : builder.add_cached(piece.tokens, rows);
+      return;
+    }
+    const std::vector<Run> source = encodes() ? std::exchange(rows, {}) : std::vector<Run>();
+    piece.sequence->add_rows(encodes() ? 0 : std::ssize(piece.stem->tokens), rows);
+    const size_t segment = builder.add_cached(piece.tokens, rows);
+    if (encodes()) builder.read_source(segment, source);
+    builder.sample_after(segment);
+  }
+
+  /// A round is cut into a pass for each stage, so that all stages work at once. When memory runs out on any of them,
+  /// all drop their cache.
+  void run_round(std::span<const Scheduler::Piece> round, std::optional<KvCache>& cache) {
+    std::vector<Sequence*> drawing;
+    for (const Scheduler::Piece& piece : round) {
+      if (piece.sequence != nullptr) drawing.push_back(piece.sequence);
+    }
+    const size_t passes = ranks_.stages.size();
+    const auto first_in = [&](size_t pass) { return drawing.size() * pass / passes; };
+    const auto make_pass = [&](size_t pass) -> std::optional<Pass> {
+      if (first_in(pass) == first_in(pass + 1)) return std::nullopt;
+      LayoutBuilder builder;
+      for (bool is_last = false; !is_last; round = round.subspan(1)) {
+        lay_out(round[0], builder);
+        is_last = round[0].sequence == drawing[first_in(pass + 1) - 1];
+      }
+      return Pass{.kernels = policy_.kernels(),
+                  .layout = builder.build(policy_.placement().device),
+                  .dtype = policy_.cost().activations,
+                  .cache = &*cache};
+    };
+    std::vector<Choice> choices(drawing.size());
+    const auto take = [&](size_t pass, const Activations& output) {
+      const std::span some(drawing.data() + first_in(pass), drawing.data() + first_in(pass + 1));
+      std::ranges::copy(draw(some, output[0]), choices.data() + first_in(pass));
+    };
+    const bool completed = walk_forward(policy_, {passes, make_pass}, take, [&] {
+      if (cache) cache->clear();
+    });
+    if (!ranks_.stages.all_agree(completed)) return cache.reset();
+    const auto bytes = static_cast<int64_t>(std::span(choices).size_bytes());
+    if (bytes > 0) ranks_.stages.broadcast(at::from_blob(choices.data(), {bytes}, at::kByte), ranks_.stages.size() - 1);
+    for (size_t i = 0; i < drawing.size(); ++i) append(*drawing[i], choices[i]);
+  }
+
+  /// A round in which each sequence has one new token. Returns false when memory ran out.
+  bool decode(std::span<const Scheduler::Piece> round, DecodingGraphs& graphs) {
+    LayoutBuilder builder;
+    for (size_t i = 0; i < DecodingGraphs::padded(round.size()); ++i)
+      lay_out(round[std::min(i, round.size() - 1)], builder);
+    std::vector<Sequence*> drawing(round.size());
+    std::ranges::transform(round, drawing.begin(), &Scheduler::Piece::sequence);
+    std::vector<Choice> choices;
+    const bool had_room = completes([&] {
+      const Tensor logits_SV = graphs.logits_of(builder);
+      if (logits_SV.defined()) choices = draw(drawing, logits_SV.narrow(0, 0, std::ssize(drawing)));
+    });
+    for (size_t i = 0; i < choices.size(); ++i) append(*drawing[i], choices[i]);
+    return had_room && !choices.empty();
+  }
+
+  [[nodiscard]] std::vector<Choice> draw(std::span<Sequence* const> sequences, const Tensor& logits_SV) const {
+    std::vector<Drawing> rows;
+    for (const Sequence* sequence : sequences) {
+      const size_t index = sequence->index;
+      const std::vector<TokenId>& so_far = completions_[index].tokens;
+      const RandomKey key =
+          key_.with(settings_.first_prompt + index / settings_.samples).with(index % settings_.samples);
+      rows.push_back({key.with(so_far.size()), prompt_of(index).tokens, so_far});
+    }
+    return choose_tokens(policy_.kernels(), logits_SV, sampling_, rows);
+  }
+
+  void append(Sequence& sequence, const Choice& choice) {
+    Completion& completion = completions_[sequence.index];
+    sequence.tokens.push_back(choice.token);
+    completion.tokens.push_back(choice.token);
+    completion.log_probs.push_back(choice.log_prob);
+    completion.ended = sampling_.stops(completion.tokens);
+    sequence.done = completion.ended || std::ssize(completion.tokens) == sequence.most_tokens;
+    if (settings_.watch) settings_.watch(sequence.index, completion);
+  }
+
+  /// As words: for each completion its length, whether it ended, and then each token with its log-prob.
+  void share_completions() {
+    if (ranks_.replicas.size() == 1) return;
+    std::vector<int32_t> words;
+    for (const Sequence& sequence : sequences_) {
+      const auto& [tokens, log_probs, ended] = completions_[sequence.index];
+      words.insert(words.end(), {static_cast<int32_t>(tokens.size()), ended ? 1 : 0});
+      for (size_t i = 0; i < tokens.size(); ++i)
+        words.insert(words.end(), {tokens[i], std::bit_cast<int32_t>(log_probs[i])});
+    }
+    const std::string mine(reinterpret_cast<const char*>(words.data()), std::span(words).size_bytes());
+    completions_.clear();
+    for (const std::string& theirs : ranks_.replicas.all_gather_text(mine)) {
+      words.resize(theirs.size() / sizeof(int32_t));
+      theirs.copy(reinterpret_cast<char*>(words.data()), theirs.size());
+      for (auto word = words.begin(); word != words.end();) {
+        const int32_t length = *word++;
+        Completion& completion = completions_.emplace_back(Completion{.ended = *word++ != 0});
+        for (int32_t i = 0; i < length; ++i) {
+          completion.tokens.push_back(*word++);
+          completion.log_probs.push_back(std::bit_cast<float>(*word++));
+        }
+      }
+    }
+  }
+
+  Policy& policy_;
+  const Ranks& ranks_;
+  Examples prompts_;
+  const Sampling& sampling_;
+  RandomKey key_;
+  const SamplerSettings& settings_;
+  std::vector<Stem> stems_;
+  std::vector<Sequence> sequences_;
+  std::vector<Completion> completions_;
+};
+
+}  // namespace
+
+std::vector<Completion> complete(Policy& policy, Examples prompts, const Sampling& sampling, RandomKey key,
+                                 const SamplerSettings& settings) {
+  SamplerSettings attempt = settings;
+  // Another attempt draws the same tokens again.
+  std::vector<size_t> told(prompts.size() * settings.samples);
+  if (settings.watch) {
+    attempt.watch = [&](size_t index, const Completion& so_far) {
+      if (so_far.tokens.size() <= told[index]) return;
+      told[index] = so_far.tokens.size();
+      settings.watch(index, so_far);
+    };
+  }
+  constexpr int most_halvings = 8;
+  for (;; ++attempt.limits.halvings) {
+    if (auto completions = Sampler(policy, prompts, sampling, key, attempt).run()) return *std::move(completions);
+    if (attempt.limits.halvings >= most_halvings)
+      throw out_of_memory("while sampling, even with few sequences at a time");
+    if (settings.on_retry) settings.on_retry();
+  }
+}
+
+}  // namespace burnish

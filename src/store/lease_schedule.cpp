@@ -1,0 +1,130 @@
+#include "store/lease_schedule.h"
+
+#include <utility>
+
+#include <c10/util/ScopeExit.h>
+
+#include "core/error.h"
+
+namespace burnish {
+
+Tour::Tour(WeightStore& store, std::vector<Lease> leases, std::function<void()> make_room)
+    : store_(store),
+      leases_(std::move(leases)),
+      make_room_(std::move(make_room)),
+      uploads_(store.placement().device),
+      downloads_(store.placement().device) {
+  for (size_t i = 0; i < leases_.size(); ++i) {
+    if (leases_[i].purpose == Purpose::forward) continue;
+    for (const Weight& weight : leases_[i].weights) {
+      if (!weight.trained()) continue;
+      StoredWeight& stored = store_.at(weight);
+      stored.gradient.materialize();
+      last_use_[&stored] = i;
+    }
+  }
+  ahead_ = fetch(0);
+}
+
+void Tour::insist_on(const std::function<void()>& allocation) const {
+  if (completes(allocation)) return;
+  make_room_();
+  allocation();
+}
+
+Tour::Delivery Tour::fetch(size_t index) const {
+  Delivery delivery;
+  if (index == leases_.size()) return delivery;
+  for (const Weight& weight : leases_[index].weights) {
+    StoredWeight& stored = store_.at(weight);
+    insist_on([&] { delivery.loans.push_back({&stored, stored.make_parcel()}); });
+  }
+  if (!store_.placement().copies_values()) return delivery;
+  delivery.copied = uploads_.run([&] {
+    for (const Loan& loan : delivery.loans) loan.stored->send(loan.value, delivery.transfers);
+  });
+  return delivery;
+}
+
+void Tour::bind(Loan& loan) const {
+  auto& [stored, value, gradient] = loan;
+  if (leases_[next_].purpose == Purpose::backward && stored->weight.trained() && !gradient.defined()) {
+    const Sharded& sum = stored->gradient;
+    gradient = store_.placement().copies_gradients()
+                   ? at::zeros({sum.partition.all().size()}, sum.options.device(stored->device))
+                   : sum.held;
+  }
+  stored->weight.bind(stored->open(value), gradient.defined() ? gradient.view(stored->weight.spec().shape) : gradient);
+}
+
+void Tour::next(const std::function<void()>& work) {
+  require(next_ < leases_.size(), "a tour has the leases that are taken from it");
+  Delivery now = std::exchange(ahead_, {});
+  for (Pending& transfer : now.transfers) transfer.wait();
+  now.copied.join();
+  ahead_ = fetch(next_ + 1);
+  {
+    const auto unbind = c10::make_scope_exit([&] {
+      for (const Loan& loan : now.loans) loan.stored->weight.unbind();
+    });
+    for (Loan& loan : now.loans) insist_on([&] { bind(loan); });
+    work();
+  }
+
+  advance_gradients();
+  for (const Loan& loan : now.loans) {
+    if (loan.gradient.defined()) hand_in(loan);
+  }
+  if (++next_ < leases_.size()) return;
+  while (!reducing_.empty() || !downloading_.empty()) advance_gradients();
+}
+
+void Tour::idle(size_t leases) {
+  for (; leases > 0; --leases) next([] {});
+}
+
+/// A rank that has room for a whole gradient sends it only once, after the weight's last use.
+void Tour::hand_in(const Loan& loan) {
+  Sharded& sum = loan.stored->gradient;
+  const bool is_last = last_use_.at(loan.stored) == next_;
+  if (sum.whole && !loan.gradient.is_same(sum.held)) return download(sum, loan.gradient, is_last);
+  if (!sum.whole || is_last) reduce(sum, loan.gradient);
+}
+
+void Tour::reduce(Sharded& sum, const Tensor& gradient) {
+  const Group& replicas = sum.partition.group();
+  if (replicas.size() > 1)
+    reducing_.push_back({&sum, gradient, replicas.reduce_scatter(sum.partition.split(gradient))});
+}
+
+void Tour::download(Sharded& sum, const Tensor& gradient, bool completes_sum) {
+  const auto [landing, landed] = downloads_.download(gradient);
+  downloading_.push_back({&sum, gradient, landing, landed, completes_sum});
+}
+
+void Tour::advance_gradients() {
+  std::vector<Reduction> reductions = std::exchange(reducing_, {});
+  for (const auto& [sum, sent, landing, landed, completes_sum] : std::exchange(downloading_, {})) {
+    landed.wait();
+    sum->held.add_(landing);
+    if (completes_sum) reduce(*sum, sum->held);
+  }
+  for (Reduction& reduction : reductions) {
+    reduction.transfer.wait();
+    Sharded& sum = *reduction.sum;
+    const Tensor sent = std::move(reduction.sent);
+    const Range own = sum.partition.own();
+    if (sum.whole) {
+      // What was sent is now counted elsewhere, so a second tour of the same step can add on.
+      sent.slice(0, 0, own.begin).zero_();
+      sent.slice(0, own.end).zero_();
+    } else if (sum.held.device() == sent.device()) {
+      sum.held.add_(own.of(sent));
+    } else {
+      // A view would hold the other ranks' runs too.
+      insist_on([&] { download(sum, own.of(sent).clone(), false); });
+    }
+  }
+}
+
+}  // namespace burnish

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "data/dataset.h"
+#include "plan/hardware.h"
+#include "train/command.h"
+#include "train/training_options.h"
+
+namespace burnish {
+
+/// What a job that is only planned takes for granted.
+struct Premises {
+  /// Set on cuda.
+  std::optional<GpuModel> gpu;
+  /// Otherwise they are made up, and their number is unknown.
+  bool has_rows = true;
+};
+
+/// What a training command has read and checked. No weight has been read yet.
+struct Job {
+  const TrainingOptions& options;
+  Blueprint blueprint;
+  const Formatter& formatter;
+  /// A job that only evaluates has no training rows.
+  const Splits& data;
+  const Invocation& call;
+  /// Whether it samples, so that its models may meet any token of the vocabulary.
+  bool is_online = false;
+  /// Set when it is only planned. It then needs no weights, and its formatter may have no tokenizer.
+  std::optional<Premises> premises;
+  /// The local files of its rows and of its template.
+  std::vector<Path> files;
+
+  /// Whether the user's Python loop brings the prompts.
+  [[nodiscard]] bool is_open_loop() const { return call.driver != nullptr && call.driver->leads_loop; }
+};
+
+/// All the examples of some rows, in order.
+std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows);
+std::vector<Example> examples_of(const Dataset& data);
+void for_each_example(const Splits& data, const std::function<void(const Example&)>& use);
+
+/// Throws InputError, with file and line, unless the model can read every row.
+void check_rows_fit(const Dataset& data, const DecoderConfig& config);
+void check_rows_fit(const Splits& data, const DecoderConfig& config);
+
+/// Warns of rows that the model can read, but that are longer than any that it was made for.
+void warn_of_long_rows(const Dataset& data, const DecoderConfig& config, Console& console);
+
+}  // namespace burnish

@@ -1,0 +1,86 @@
+#include "train/output/disk_space.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/memory.h"
+#include "core/strings.h"
+
+namespace burnish {
+namespace {
+
+int64_t bytes_of(const std::vector<int64_t>& shape, DType dtype) {
+  return c10::multiply_integers(shape) * static_cast<int64_t>(c10::elementSize(dtype));
+}
+
+int64_t count_saves(const Job& job, const StepPlan& steps, int64_t done) {
+  const TrainingOptions& options = job.options;
+  // A loop of the user's own may end at any time.
+  if (job.is_open_loop() && options.steps.max_steps <= 0) return options.saving.unit == Cadence::Unit::never ? 0 : 1;
+  return std::max<int64_t>(std::llround(options.saving.count_after(done, steps)),
+                           options.best.load_best_model_at_end ? 1 : 0);
+}
+
+std::optional<int64_t> free_bytes(Path folder) {
+  std::error_code failure;
+  for (folder = absolute(folder, failure); !exists(folder, failure) && folder.has_relative_path();)
+    folder = folder.parent_path();
+  const std::filesystem::space_info space = std::filesystem::space(folder, failure);
+  // Mounted buckets report no size at all.
+  return failure || space.capacity == 0 ? std::nullopt : std::optional(static_cast<int64_t>(space.available));
+}
+
+}  // namespace
+
+DiskSpace::DiskSpace(const Job& job, const Method& method, const StepPlan& steps, int64_t done)
+    : folder(job.options.output.folder), saves(count_saves(job, steps, done)), free(free_bytes(folder)) {
+  const TrainingOptions& options = job.options;
+  std::vector<const Blueprint*> models = method.other_models();
+  models.push_back(&job.blueprint);
+  int64_t state = 0;
+  for (const Blueprint* model : models) {
+    const DType saved = model->saved_dtype(options.runtime.named_dtype);
+    for (const Parameter& parameter : model->model.parameters) {
+      const WeightSpec& spec = parameter.weight.spec();
+      if (model->tuning.trains && model->saves(spec)) result += bytes_of(spec.shape, saved);
+      if (!spec.trained) continue;
+      state += saved == at::kFloat ? 0 : bytes_of(spec.shape, at::kFloat);
+      for (const StatePart& part : options.optimizer.state_of(spec)) state += bytes_of(part.shape, part.dtype);
+    }
+  }
+  const Path& tokenizer = job.blueprint.files.tokenizer;
+  for (const Path& name : tokenizer_files(tokenizer)) result += static_cast<int64_t>(file_size(tokenizer / name));
+  checkpoint = result + (options.save_only_model ? 0 : state);
+  kept = options.save_total_limit > 0 ? std::min(saves, options.save_total_limit) : saves;
+}
+
+// An old checkpoint is removed only once the next is whole.
+int64_t DiskSpace::peak() const { return kept * checkpoint + (saves > kept ? checkpoint : result); }
+
+bool DiskSpace::suffices(int64_t freed_later) const {
+  return !free || ((saves > 0 ? checkpoint : result) <= *free && peak() - freed_later <= *free);
+}
+
+std::string DiskSpace::text() const {
+  const std::string checkpoints =
+      kept == 0 ? "" : fmt::format(" and {} of {}", counted(kept, "checkpoint"), byte_size(checkpoint));
+  return fmt::format("The result of {}{} will take up to {} in {}{}.", byte_size(result), checkpoints,
+                     byte_size(peak()), folder, free ? fmt::format(", whose disk has {} free", byte_size(*free)) : "");
+}
+
+std::string DiskSpace::remedy() const {
+  return fmt::format(
+      "Free some space, or choose another --output_dir{}.",
+      saves == 0 ? "" : ". Or save less, with --save_total_limit, --save_only_model or --save_strategy no");
+}
+
+Json DiskSpace::json() const {
+  return {{"bytes", peak()},
+          {"result_bytes", result},
+          {"checkpoint_bytes", checkpoint},
+          {"free_bytes", free ? Json(*free) : Json()}};
+}
+
+}  // namespace burnish

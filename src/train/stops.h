@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/examples/formatter.h"
+#include "engine/model_spec.h"
+#include "sampler/sampling.h"
+
+namespace burnish {
+
+/// What ends a completion, besides the model's EOS and its template's end of turn.
+struct StopOptions {
+  std::vector<std::string> strings;
+  std::vector<double> token_ids;
+
+  void declare(OptionTable& table);
+
+  /// Gives the sampling all its stops. Throws InputError for one that cannot occur.
+  void apply(const Blueprint& model, const Formatter& formatter, Sampling& sampling) const;
+};
+
+}  // namespace burnish

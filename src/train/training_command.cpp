@@ -1,0 +1,192 @@
+#include "train/training_command.h"
+
+#include <fmt/format.h>
+
+#include "engine/devices.h"
+#include "report/metrics_log.h"
+#include "report/progress.h"
+#include "train/data_messages.h"
+#include "train/devices.h"
+#include "train/loop.h"
+#include "train/output/model_record.h"
+#include "train/planning/imagined_rows.h"
+#include "train/quantized_base.h"
+#include "train/token_training.h"
+
+namespace burnish {
+namespace {
+
+void show_metrics(const Metrics& metrics, const Invocation& call) {
+  if (call.json) return call.console.result(to_line(to_json(metrics)));
+  for (const auto& [name, value] : metrics) call.console.result(fmt::format("{:<26}{:>12.6g}", name, value));
+}
+
+}  // namespace
+
+void TrainingCommand::declare(OptionTable& table) {
+  options_.schedule.learning_rate = traits().learning_rate;
+  options_.tuning.disable_dropout = traits().disable_dropout;
+  options_.steps.takes_batch_size = !traits().has_own_batch_size;
+  options_.tuning.frozen = mode_ == Mode::evaluate;
+  options_.declare(table, [&] { declare_method(table); });
+  if (mode_ == Mode::plan) {
+    std::vector<std::string> names;
+    for (const GpuModel& model : GpuModel::all()) names.emplace_back(model.name);
+    table.section("Plan");
+    table.option("gpu", planned_gpu_, "Plan for this GPU, whether or not it is here.").one_of(names);
+  }
+  if (traits().head == Head::tokens) {
+    table.refuse("lora_task_type", {"CAUSAL_LM", "SEQ_2_SEQ_LM"}, "This command trains a language model.");
+  } else {
+    table.refuse("lora_task_type", {"SEQ_CLS", "CAUSAL_LM"}, "The adapter is saved as SEQ_CLS, with its head.");
+  }
+}
+
+Premises TrainingCommand::imagine_device() {
+  RuntimeOptions& runtime = options_.runtime;
+  if (!planned_gpu_.empty() && runtime.device_name == "auto") runtime.device_name = "cuda";
+  if (!runtime.device().is_cuda()) {
+    if (planned_gpu_.empty()) return {};
+    throw InputError(fmt::format("gpu is {}, but device is {}.", planned_gpu_, runtime.device_name),
+                     "Leave one of them out.");
+  }
+  const GpuModel model =
+      planned_gpu_.empty()
+          ? GpuModel::first_here().value_or(GpuModel::usual(options_.placement.device_memory.value_or(0)))
+          : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
+  runtime.capability = model.capability;
+  check_dtype(runtime);
+  return {model};
+}
+
+Splits TrainingCommand::imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const {
+  const auto [splits, length] = row_source();
+  if (splits.names_rows()) {
+    console.warn("the model has no tokenizer, so the data is not read.\nName one with --tokenizer_name_or_path.");
+  }
+  premises.has_rows = false;
+  return {imagine_rows(traits().rows, traits().is_online, length.value_or(config.max_positions), config)};
+}
+
+void TrainingCommand::check_model(const ModelFiles& files) const {
+  if (!decoder_start_in(files.base) || traits().takes_encoder) return;
+  throw InputError(fmt::format("{} is an encoder-decoder, which this method cannot train.", files.base_name),
+                   "Use it with sft, ppo, grpo or rloo.");
+}
+
+Formatter TrainingCommand::formatter_for(const ModelFiles& files, const Origin& origin) {
+  FormatOptions& format = options_.format;
+  const bool trains = mode_ != Mode::evaluate;
+  format.now = origin.started;
+  format.decoder_start = decoder_start_in(files.base);
+  format.adds_tokens = trains && !format.decoder_start && !origin.is_version_2;
+  if (traits().head == Head::score && !origin.is_version_2)
+    format.skipped_pad = skipped_pad(files, trains && !files.adapter && !options_.tuning.use_peft);
+  return {files.tokenizer, format};
+}
+
+Blueprint TrainingCommand::fit_vocabulary(Blueprint blueprint, const Formatter& formatter, const Splits& data,
+                                          const Origin& origin, Console& console) {
+  const auto rebuild = [&](ModelFiles files) {
+    blueprint = Blueprint(std::move(files), &options_.tuning, traits().head);
+  };
+  if (const std::vector<TokenId> added = formatter.new_tokens(); !added.empty()) {
+    console.note(fmt::format("The chat template needs {}, which the vocabulary gains.",
+                             list_tokens({added.begin(), added.end()}, formatter.tokenizer())));
+    blueprint.files.least_vocabulary = formatter.tokenizer().size();
+    rebuild(blueprint.files);
+  }
+  check_rows_fit(data, blueprint.config);
+  std::vector<int64_t>& tokens = options_.tuning.tokens;
+  if (mode_ != Mode::evaluate)
+    tokens =
+        origin.checkpoint ? tokens_trained_in(*origin.checkpoint) : tokens_to_train(blueprint, formatter, data.train);
+  if (!tokens.empty()) rebuild(blueprint.files);
+  if (blueprint.tuning.has_new_token_rows) {
+    console.note(fmt::format("The model has not learnt {}, so the adapter trains their rows too.",
+                             list_tokens(tokens, formatter.tokenizer())));
+  }
+  return blueprint;
+}
+
+/// A later stage may well be meant for the dense base, so a job that trains is only told.
+void TrainingCommand::quantize_as_trained(const ModelFiles& files, const Invocation& call) {
+  if (mode_ == Mode::evaluate) {
+    use_as_trained(files, call, [&](OptionTable& table) { options_.runtime.quantization.declare(table); });
+    return;
+  }
+  const std::optional<ModelRecord> record = ModelRecord::of(files);
+  if (!record || call.table.given("load_in_4bit") || call.table.given("load_in_8bit")) return;
+  for (const char* option : {"load_in_4bit", "load_in_8bit"}) {
+    if (!record->quantization_options.contains(option)) continue;
+    call.console.warn(
+        fmt::format("the adapter was trained with {0}, but this job does not quantise its base.\n"
+                    "Pass --{0} to go on in the same way.",
+                    option));
+  }
+}
+
+Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) const {
+  const Need need = mode_ == Mode::evaluate       ? Need::evaluation
+                    : mode_ == Mode::plan         ? Need::lengths
+                    : options_.wants_evaluation() ? Need::both
+                                                  : Need::training;
+  const auto seed = static_cast<uint64_t>(options_.data_seed.value_or(options_.seed));
+  Splits data = load_data(formatter, request_on(console, seed, need));
+  show_notes(data.train, console);
+  if (data.eval) show_notes(*data.eval, console, " (evaluation)");
+  return data;
+}
+
+void TrainingCommand::run(const Invocation& call) {
+  Console& console = call.console;
+  if (mode_ == Mode::inspect) {
+    const ModelFiles files = find_model(options_.model, false, show_downloads(console));
+    check_model(files);
+    const Formatter formatter = formatter_for(files, {options_.format.now});
+    return show_rows(read_rows(formatter, console).train, traits().rows, formatter.tokenizer(), call);
+  }
+
+  options_.runtime.check();
+  check(call, options_);
+  std::optional<Premises> premises;
+  if (mode_ == Mode::plan) {
+    premises = imagine_device();
+  } else {
+    start_device(options_.runtime, call);
+  }
+  const ModelFiles files = find_model(options_.model, !premises, show_downloads(console));
+  check_model(files);
+  options_.settle(call, files.adapter.has_value());
+  Blueprint blueprint(files, &options_.tuning, traits().head);
+  for (const std::string& note : blueprint.model.notes) console.warn(note);
+  quantize_as_trained(files, call);
+  options_.runtime.quantization = settle_quantization(options_.runtime.quantization, blueprint, call);
+  const bool reads_rows = !premises || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
+  const Origin origin = mode_ == Mode::train ? find_origin(options_, call.world.all()) : Origin{options_.format.now};
+  const Formatter formatter = reads_rows ? formatter_for(files, origin) : Formatter();
+  const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
+  require(!is_open_loop || traits().is_online, "only an online method has an open loop");
+  const Splits data = is_open_loop ? Splits()
+                      : reads_rows ? read_rows(formatter, console)
+                                   : imagine_data(blueprint.config, *premises, console);
+  if (mode_ == Mode::train && !is_open_loop && !data.eval)
+    call.warn_without_effect({"dataset_test_split"}, "eval_strategy is no");
+  if (reads_rows) {
+    blueprint = fit_vocabulary(std::move(blueprint), formatter, data, origin, console);
+    warn_of_long_rows(mode_ == Mode::evaluate ? *data.eval : data.train, blueprint.config, console);
+  } else {
+    check_rows_fit(data, blueprint.config);
+  }
+
+  Job job{options_, std::move(blueprint), formatter, data,
+          call,     traits().is_online,   premises,  local_inputs(row_source().splits)};
+  job.files.insert(job.files.end(), {options_.format.chat_template_path, options_.format.template_name});
+  const std::unique_ptr<Method> method = method_for(job);
+  if (mode_ == Mode::plan) return plan(*method, job);
+  if (mode_ == Mode::evaluate) return show_metrics(evaluate(*method, job), call);
+  const Json summary = train(*method, job, [&](TrainingRun& run) { drive(run, job); });
+  if (call.json) console.result(to_line(summary));
+}
+
+}  // namespace burnish

@@ -1,0 +1,252 @@
+// Every layout against one baseline: the same job on one rank, on the CPU, with nothing sharded or recomputed.
+
+#include <cstdlib>
+#include <iostream>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <fmt/format.h>
+
+#include "cli/support/case_space.h"
+#include "cli/support/preference_job.h"
+#include "store/tensor_io.h"
+
+namespace burnish::testing {
+namespace {
+
+using Case = CaseSpace::Case;
+
+bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
+
+const CaseSpace axes(
+    {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
+     {"reference", {"held", "precomputed"}},
+     {"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart"}},
+     {"sampler", {"roomy", "tight"}},
+     {"tuning", {"full", "lora", "4-bit", "8-bit"}},
+     {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
+     {"dtype", {"float32", "bfloat16", "float16"}},
+     {"num_processes", {"1", "2", "3", "4"}},
+     {"pipeline_stages", {"1", "2", "3", "4"}},
+     {"zero_stage", {"0", "1", "2", "3"}},
+     {"offload_params", {"false", "true"}},
+     {"offload_optimizer", {"false", "true"}},
+     {"recomputation", {"none", "some", "all", "offloaded"}},
+     {"accumulation", {"false", "true"}},
+     {"micro_batch_tokens", {"1024", "40"}},
+     {"device", {"cpu", "sim"}},
+     {"head_width", {"own", "64", "128", "256"}},
+     {"activations", {"float32", "narrow"}}},
+    [](const CaseSpace& self, const Case& choice) {
+      const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
+      const std::string& family = self.value(choice, "family");
+      const std::string& method = self.value(choice, "method");
+      if (family == "bart" && method != "sft" && !is_online(method)) return false;
+      if (self.value(choice, "activations") == "narrow" &&
+          (self.value(choice, "dtype") == "float32" || self.value(choice, "optim") != "sgd"))
+        return false;
+      // Their heads have no width of their own.
+      if ((family == "gpt2" || family == "bart") && self.value(choice, "head_width") != "own") return false;
+      // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
+      const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&
+                                 self.value(choice, "optim") == "adafactor";
+      return number("num_processes") % number("pipeline_stages") == 0 && !follows_noise;
+    });
+
+constexpr int rows_per_step = 12;
+
+/// The family's model with dropout. Its own heads are too narrow for a GPU's fused attention, so they may be drawn
+/// anew.
+Path model_of(const Case& choice, const Path& folder) {
+  const std::string& family = axes.value(choice, "family");
+  if (family == "gpt2")
+    return changed_model(family, {{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}, folder);
+  if (family == "bart")
+    return changed_model(family, {{"dropout", 0.1}, {"attention_dropout", 0.1}, {"activation_dropout", 0.1}}, folder);
+  if (axes.value(choice, "head_width") == "own") return changed_model(family, {{"attention_dropout", 0.1}}, folder);
+
+  // Fused attention has no dropout.
+  const int64_t width = std::stoi(axes.value(choice, "head_width"));
+  changed_model(family, {{"head_dim", width}}, folder);
+  Weights weights = read_weights(folder, "model");
+  const int64_t own = weights.at("model.layers.0.self_attn.q_proj.weight").size(0) /
+                      read_json_object(folder / "config.json")["num_attention_heads"].get<int64_t>();
+  const at::Generator draws = at::detail::createCPUGenerator(0);
+  for (auto& [name, weight] : weights) {
+    if (name.find(".self_attn.") == std::string::npos || name.ends_with("o_proj.bias")) continue;
+    const bool sums_heads = name.ends_with("o_proj.weight");
+    std::vector<int64_t> shape = weight.sizes().vec();
+    shape[sums_heads ? 1 : 0] = shape[sums_heads ? 1 : 0] / own * width;
+    const Tensor spread =
+        weight.std() * (sums_heads ? std::sqrt(static_cast<double>(own) / static_cast<double>(width)) : 1);
+    weight = (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") ? 1 : 0)).to(weight.dtype());
+  }
+  std::filesystem::remove(folder / "model.safetensors");
+  write_weights(folder, "model", weights);
+  return folder;
+}
+
+/// What decides the result.
+Words job_of(const Case& choice, const TempFolder& folder) {
+  const auto is = [&](const char* axis, const char* value) { return axes.value(choice, axis) == value; };
+  // Where a gradient is only rounding error, Adam with its usual epsilon makes a full step of it.
+  // PPO makes two updates in a step.
+  const double rate = (is("optim", "sgd") ? 0.2 : 0.003) / (axes.value(choice, "method").starts_with("ppo") ? 2 : 1);
+  const Path file = folder.write("job.yaml", fmt::format("learning_rate: {}\n", rate) +
+                                                 "adam_epsilon: 1e-3\nweight_decay: 0.01\nmax_steps: 3\n"
+                                                 "logging_steps: 1\nsave_strategy: no\nval_size: 1\n");
+  const std::map<std::string, Words> methods = {
+      {"sft", {"sft"}},
+      {"reward", {"reward", "--center_rewards_coefficient", "0.1"}},
+      {"dpo", {"dpo", "--rpo_alpha", "0.5", "--ld_alpha", "0.5"}},
+      {"aot", {"dpo", "--loss_type", "aot", "orpo"}},
+      {"kto", {"kto", "--undesirable_weight", "1.5"}},
+      {"ppo",
+       {"ppo", "--ppo_epochs", "1", "--num_mini_batches", "2", "--adap_kl_ctrl", "--missing_eos_penalty", "0.3"}},
+      {"ppo with a value model", {"ppo", "--ppo_epochs", "2", "--whiten_rewards"}},
+      {"grpo", {"grpo", "--num_generations", "4", "--num_iterations", "2", "--beta", "0.1", "--loss_type", "cispo"}},
+      {"rloo", {"rloo", "--num_generations", "3", "--mask_truncated_completions"}}};
+  const Words& method = methods.at(axes.value(choice, "method"));
+  // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
+  const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
+  Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
+              tiny_at(model_of(choice, folder / "model")) +
+              Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
+  if (is_online(method[0])) {
+    const Path judge = folder / "judge";
+    for (const char* part : {"preferences/qwen3_reward", "models/tokenizer"})
+      std::filesystem::copy(golden_path(part), judge);
+    job = job + Words{"--reward_funcs", "length", judge, "--max_new_tokens", "10", "--stop_token_ids", "6,7,8,9,10"};
+  }
+  if (is("method", "ppo with a value model") && !is("family", "bart"))
+    job = job + Words{"--value_model_name_or_path", folder / "model"};
+  for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, axes.value(choice, axis)};
+  if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
+  // From the second step on, 16-bit activations may sample another token, and two runs cannot be compared.
+  if (is("activations", "narrow")) job = job + Words{"--kernels", "gpu", "--max_steps", "1"};
+  if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
+  if (is("tuning", "8-bit")) job = job + Words{"--load_in_8bit"};
+  if (is("tuning", "full")) return job;
+  return job + Words{"--use_peft", "--lora_r", "3", "--lora_dropout", "0.1", "--lora_target_modules", "all-linear"};
+}
+
+/// What must not.
+Words layout_of(const Case& choice, const TempFolder& folder) {
+  Words layout;
+  const std::string& method = axes.value(choice, "method");
+  if (axes.value(choice, "reference") == "precomputed" && method != "sft" && method != "reward" && !is_online(method)) {
+    layout = {"--precompute_ref_log_probs", "--reference_cache_dir", folder / "cache"};
+  }
+  if (axes.value(choice, "sampler") == "tight" && is_online(method)) {
+    layout = {"--ds3_gather_for_generation", "false", "--kv_cache_memory", "1"};
+  }
+  for (const std::string axis : {"num_processes", "pipeline_stages", "zero_stage", "offload_params",
+                                 "offload_optimizer", "micro_batch_tokens", "device"}) {
+    layout = layout + Words{"--" + axis, axes.value(choice, axis)};
+  }
+  const std::map<std::string, Words> recomputation = {{"none", {"--gradient_checkpointing", "false"}},
+                                                      {"some", {"--gradient_checkpointing_layers", "1"}},
+                                                      {"all", {"--gradient_checkpointing"}},
+                                                      {"offloaded", {"--activation_offloading"}}};
+  const int replicas =
+      std::stoi(axes.value(choice, "num_processes")) / std::stoi(axes.value(choice, "pipeline_stages"));
+  const std::string share = std::to_string(rows_per_step / replicas);
+  const bool accumulates = axes.value(choice, "accumulation") == "true";
+  return layout + recomputation.at(axes.value(choice, "recomputation")) +
+         Words{"--per_device_train_batch_size", accumulates ? "1" : share, "--gradient_accumulation_steps",
+               accumulates ? share : "1"};
+}
+
+/// Relative: of logged losses and norms, and of weights to the largest in their tensor.
+struct Difference {
+  double metrics = 0;
+  double weights = 0;
+};
+
+/// The other optimizers magnify the rounding of small gradients; tests/store gives them identical ones. In 16 bits,
+/// masters that differ in their last place may round to neighbouring values.
+Difference bound_for(const Case& choice) {
+  const std::string& dtype = axes.value(choice, "dtype");
+  if (dtype == "float32") return {1e-5, axes.value(choice, "optim") == "sgd" ? 1e-5 : 2e-4};
+  // Their gradients are rounded by how a step is cut.
+  if (axes.value(choice, "activations") == "narrow")
+    return dtype == "bfloat16" ? Difference{0x1p-7, 0x1p-5} : Difference{0x1p-10, 0x1p-8};
+  return dtype == "bfloat16" ? Difference{1e-3, 0x1p-7} : Difference{2e-4, 0x1p-10};
+}
+
+Difference difference(const Path& actual, const Path& expected, const Case& choice) {
+  Difference most;
+  const auto raise = [](double& so_far, double error) {
+    so_far = std::isnan(error) ? INFINITY : std::max(so_far, error);
+  };
+  const std::vector<Json> lines = logged(actual, "step");
+  const std::vector<Json> wanted = logged(expected, "step");
+  EXPECT_EQ(wanted.size(), axes.value(choice, "activations") == "narrow" ? 2 : 4);
+  const bool samples = is_online(axes.value(choice, "method"));
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    for (const char* key : {"loss", "grad_norm", "aux_loss", "eval_loss", "num_tokens"}) {
+      if (!wanted[i].contains(key)) continue;
+      // An online loss is a sum of terms near 1 that mostly cancel.
+      const double expected_value = wanted[i][key];
+      const double scale =
+          std::max(std::abs(expected_value), samples && std::string_view(key).ends_with("loss") ? 1.0 : 0.0);
+      raise(most.metrics, std::abs(lines.at(i).at(key).get<double>() - expected_value) / scale);
+    }
+  }
+  const std::string stem = TensorFiles::exist(expected, "model") ? "model" : "adapter_model";
+  const Weights weights = read_weights(actual, stem);
+  for (const auto& [name, narrow] : read_weights(expected, stem)) {
+    const Tensor value = narrow.to(at::kDouble);
+    raise(most.weights, ((weights.at(name) - value).abs().max() / value.abs().max().clamp_min(1e-30)).item<double>());
+  }
+  return most;
+}
+
+void check(const Case& choice) {
+  SCOPED_TRACE(axes.describe(choice));
+  const TempFolder folder;
+  const Words job = job_of(choice, folder);
+  // The baseline is on the CPU, with the kernels of the case. tests/ops compares the sets of kernels with each other.
+  // In 16 bits, that option would narrow the activations too.
+  const bool is_sim_in_fp32 = axes.value(choice, "device") == "sim" && axes.value(choice, "dtype") == "float32";
+  const Words kernels = is_sim_in_fp32 ? Words{"--kernels", "gpu"} : Words{};
+  run_ok(job + kernels + Words{"--output_dir", folder / "baseline", "--batch_size", std::to_string(rows_per_step)});
+  run_ok(job + Words{"--output_dir", folder / "out"} + layout_of(choice, folder));
+
+  const Difference found = difference(folder / "out", folder / "baseline", choice);
+  const Difference bound = bound_for(choice);
+  EXPECT_LE(found.metrics, bound.metrics);
+  EXPECT_LE(found.weights, bound.weights);
+  std::cout << fmt::format("{:.1e} {:.1e}  {}\n", found.metrics, found.weights, axes.describe(choice)) << std::flush;
+}
+
+/// The cases are dealt into parts, which can run side by side.
+constexpr size_t matrix_parts = 8;
+
+class LayoutMatrix : public ::testing::TestWithParam<size_t> {};
+INSTANTIATE_TEST_SUITE_P(Part, LayoutMatrix, ::testing::Range<size_t>(0, matrix_parts));
+
+TEST_P(LayoutMatrix, EveryPairOfValues) {
+  const std::vector<Case> cases = axes.all_pairs();
+  ASSERT_GE(cases.size(), 24);
+  for (size_t i = GetParam(); i < cases.size(); i += matrix_parts) {
+    check(cases[i]);
+    // Adam hides a wrong scale and 16 bits a small error, so each layout is also held to the strictest bound.
+    const Case strict =
+        axes.with(axes.with(axes.with(cases[i], "optim", "sgd"), "dtype", "float32"), "activations", "float32");
+    if (strict != cases[i]) check(strict);
+  }
+}
+
+// ./dev matrix runs this one.
+TEST(LayoutSample, DISABLED_SeededCases) {
+  const auto number = [](const char* name) {
+    return std::getenv(name) != nullptr ? std::stoull(std::getenv(name)) : 0;
+  };
+  ASSERT_GT(number("BURNISH_MATRIX_CASES"), 0);
+  for (uint64_t i = 0; i < number("BURNISH_MATRIX_CASES"); ++i) {
+    check(axes.random_case(RandomKey(number("BURNISH_MATRIX_SEED")).with("matrix").with(i)));
+  }
+}
+
+}  // namespace
+}  // namespace burnish::testing

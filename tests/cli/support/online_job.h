@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cli/support/preference_job.h"
+
+namespace burnish::testing {
+
+/// A test that runs three steps of an online method on ten prompts. Unless it names others, the reward is the number of
+/// tokens, negated.
+struct OnlineJobs : PreferenceJobs {
+  OnlineJobs() { rows = folder.write("prompts.jsonl", random_completions(10)); }
+
+  [[nodiscard]] Words online(const std::string& command, const Path& model) const {
+    return job(command, model) +
+           Words{"--reward_funcs",   "length", "--max_steps",      "3",          "--batch_size",    "8",
+                 "--max_new_tokens", "12",     "--stop_token_ids", "6,7,8,9,10", "--learning_rate", "0.05"} +
+           (command.ends_with("ppo") ? Words() : Words{"--num_generations", "4"});
+  }
+
+  /// Returns the output folder.
+  Path tune(const std::string& method, const Path& model, const std::string& name, const Words& options = {}) {
+    last = run_ok(online(method, model) + Words{"--output_dir", folder / name, "--overwrite_output_dir"} + options);
+    return folder / name;
+  }
+
+  static std::vector<Json> completions(const Path& output) {
+    return Outcome{.out = read_file(output / "completions.jsonl")}.lines();
+  }
+};
+
+}  // namespace burnish::testing

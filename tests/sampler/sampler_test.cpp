@@ -1,0 +1,177 @@
+#include "sampler/sampler.h"
+
+#include "engine/micro_batches.h"
+#include "engine/tiny_policy.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/kernels.h"
+
+namespace burnish {
+namespace {
+
+using testing::prompts_for;
+using testing::TinyPolicy;
+
+/// Pearson's statistic, for counts that should follow these weights. A token of weight 0 must never be drawn.
+double chi_square(const Tensor& counts, const Tensor& weights) {
+  const Tensor expected = weights / weights.sum() * counts.sum();
+  return ((counts - expected).square() / expected).nan_to_num(0.0, 1e9).sum().item<double>();
+}
+
+/// By the plain formula and by a GPU's kernel, which must agree.
+TokenId drawn(const Tensor& logits_V, const Sampling& sampling, RandomKey key, std::span<const TokenId> prompt = {}) {
+  const Drawing row{key, prompt};
+  const auto by = [&](const Kernels& kernels) {
+    return choose_tokens(kernels, logits_V.unsqueeze(0), sampling, {&row, 1})[0].token;
+  };
+  const TokenId token = by(plain_kernels());
+  EXPECT_EQ(by(*gpu::kernels_for(gpu::host_backend())), token);
+  return token;
+}
+
+TEST(Sampling, DrawsFollowTheSoftmaxOfWhatIsKept) {
+  const Tensor probabilities = at::tensor({0.1F, 0.5F, 0.15F, 0.25F});
+  const auto expect = [&](const Sampling& sampling, const Tensor& weights) {
+    const std::vector<TokenId> prompt = {1};
+    Tensor counts = at::zeros({4});
+    for (int i = 0; i < 4000; ++i) counts[drawn(probabilities.log(), sampling, RandomKey(i), prompt)] += 1;
+    // With three degrees of freedom, chance passes this once in a thousand.
+    EXPECT_LT(chi_square(counts, weights), 16.3) << counts;
+  };
+  expect({.temperature = 1}, probabilities);
+  expect({.temperature = 0.5}, probabilities.square());
+  for (const double cold : {0.0, 1e-300}) expect({.temperature = cold}, at::tensor({0.0F, 1.0F, 0.0F, 0.0F}));
+  expect({.temperature = 1, .top_k = 3}, at::tensor({0.0F, 0.5F, 0.15F, 0.25F}));
+  expect({.temperature = 1, .top_p = 0.6}, at::tensor({0.0F, 0.5F, 0.0F, 0.25F}));
+  expect({.temperature = 1, .top_k = 2, .top_p = 0.6}, at::tensor({0.0F, 1.0F, 0.0F, 0.0F}));
+  expect({.temperature = 1, .min_p = 0.25}, at::tensor({0.0F, 0.5F, 0.15F, 0.25F}));
+  expect({.temperature = 1, .repetition_penalty = 2}, at::tensor({0.1F, 0.25F, 0.15F, 0.25F}));
+  expect({.min_new_tokens = 1, .temperature = 1, .top_k = 2, .stop_tokens = {1}},
+         at::tensor({0.0F, 0.0F, 0.15F, 0.25F}));
+}
+
+TEST(Sampling, RoundingInTheLogitsChangesNoDraw) {
+  at::manual_seed(0);
+  const Tensor logits = at::randn({50'000});
+  const Tensor rounded = logits + 1e-5 * at::randn_like(logits);
+  for (int i = 0; i < 200; ++i) {
+    EXPECT_EQ(drawn(logits, {.temperature = 1}, RandomKey(i)), drawn(rounded, {.temperature = 1}, RandomKey(i)));
+  }
+}
+
+TEST(Sampling, RefusesLogitsThatAreNotFinite) {
+  const Drawing row{RandomKey(0)};
+  const auto on_gpu = gpu::kernels_for(gpu::host_backend());
+  for (const Kernels* kernels : {&plain_kernels(), on_gpu.get()}) {
+    for (const float bad : {NAN, INFINITY}) {
+      EXPECT_THAT([&] { choose_tokens(*kernels, at::tensor({1.0F, bad, 0.0F}).unsqueeze(0), {}, {&row, 1}); },
+                  ::testing::ThrowsMessage<Error>(::testing::HasSubstr("not finite")));
+    }
+  }
+}
+
+TEST(Sampler, AModelsFirstTokensFollowItsSoftmax) {
+  TinyPolicy tiny("llama3");
+  const std::vector<Example> prompts = prompts_for(tiny.policy, {5});
+  std::vector<Example> each(53, prompts[0]);
+  for (TokenId token = 0; token < 53; ++token) {
+    each[token].tokens.push_back(token);
+    each[token].is_target.push_back(1);
+  }
+  Engine engine(tiny.policy, {}, 1 << 30);
+  const Tensor probabilities =
+      engine.score({.examples = pointers_to(each), .temperature = 1.5, .by_prompt = true})[Score::log_prob].exp();
+  Tensor counts = at::zeros_like(probabilities);
+  for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = 1, .temperature = 1.5},
+                                          RandomKey(1), {.samples = 20'000})) {
+    counts[drawn.tokens[0]] += 1;
+  }
+  // The same chance, for 52 degrees of freedom.
+  EXPECT_LT(chi_square(counts, probabilities), 89.3);
+}
+
+class SampledFamily : public ::testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Sampler, SampledFamily,
+                         ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
+                                           "qwen3_moe", "bart"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(SampledFamily, HasTheTrainersLogProbs) {
+  const std::vector<RuntimeOptions> runtimes = {
+      {}, {.bf16 = true}, {.quantization = {.four_bits = true}}, {.device_name = "sim"}};
+  for (const RuntimeOptions& runtime : runtimes) {
+    TinyPolicy tiny(GetParam(), true, runtime);
+    Engine engine(tiny.policy, {.micro_batch_tokens = 200}, 1 << 30);
+    const std::vector<Example> prompts = prompts_for(tiny.policy, {1, 70, 9});
+    const Sampling sampling{
+        .max_new_tokens = 70, .min_new_tokens = 3, .temperature = 0.6, .top_k = 40, .stop_tokens = {7}};
+    std::vector<Example> rollouts;
+    std::vector<float> sampled;
+    for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), sampling, RandomKey(1),
+                                            {.samples = 3, .limits = {.pass_tokens = 200}})) {
+      Example& rollout = rollouts.emplace_back(prompts[rollouts.size() / 3]);
+      rollout.tokens.insert(rollout.tokens.end(), drawn.tokens.begin(), drawn.tokens.end());
+      rollout.is_target.resize(rollout.tokens.size(), 1);
+      sampled.insert(sampled.end(), drawn.log_probs.begin(), drawn.log_probs.end());
+    }
+    const Tensor trained =
+        engine.score({.examples = pointers_to(rollouts), .temperature = 0.6, .by_prompt = true})[Score::log_prob];
+    EXPECT_LT((trained - at::tensor(sampled)).abs().max().item<double>(), 1e-4);
+  }
+}
+
+TEST_P(SampledFamily, DrawsTheSameHoweverLittleRoomThereIs) {
+  TinyPolicy tiny(GetParam());
+  const std::vector<Example> prompts = prompts_for(tiny.policy, {3, 130, 1, 64, 65});
+  const auto tokens = [&](int64_t most_running, std::optional<int64_t> cache_bytes, int64_t pass_tokens) {
+    const Sampling sampling{.max_new_tokens = 140,
+                            .min_new_tokens = 60,
+                            .temperature = 1,
+                            .stop_tokens = {7},
+                            .most_running = most_running,
+                            .cache_bytes = cache_bytes};
+    std::vector<std::vector<TokenId>> all;
+    for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), sampling, RandomKey(1),
+                                            {.samples = 2, .limits = {.pass_tokens = pass_tokens}})) {
+      EXPECT_EQ(drawn.ended, drawn.tokens.back() == 7);
+      EXPECT_TRUE(drawn.tokens.size() > 60 && (drawn.ended || drawn.tokens.size() == 140));
+      all.push_back(drawn.tokens);
+    }
+    return all;
+  };
+  const auto roomy = tokens(64, std::nullopt, 1024);
+  EXPECT_NE(roomy[0], roomy[1]);
+  EXPECT_EQ(tokens(3, std::nullopt, 1), roomy);
+  EXPECT_EQ(tokens(64, 1, 1024), roomy);
+}
+
+TEST(Sampler, WithRoomHoldsNoSequenceBack) {
+  TinyPolicy tiny("gpt2");
+  const std::vector<Example> prompts = prompts_for(tiny.policy, {70, 9});
+  // Within one page of the cache, and beyond it.
+  for (const int64_t length : {5, 64, 65}) {
+    std::vector<size_t> lengths;
+    const auto watch = [&](size_t, const Completion& so_far) { lengths.push_back(so_far.tokens.size()); };
+    complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = length}, RandomKey(1),
+             {.samples = 8, .watch = watch});
+    EXPECT_EQ(std::ssize(lengths), 16 * length);
+    EXPECT_TRUE(std::ranges::is_sorted(lengths)) << length;
+  }
+}
+
+TEST(Sampler, StopsWhereLearnedPositionsEnd) {
+  TinyPolicy tiny("gpt2");
+  const std::vector<Example> prompts = prompts_for(tiny.policy, {318});
+  EXPECT_EQ(complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = 50}, RandomKey(1))[0].tokens.size(), 3);
+}
+
+TEST(Rollouts, ShareTheirPromptUntilAGroupGrowsTooLong) {
+  std::vector<Example> rollouts;
+  for (const uint64_t prompt : {1, 1, 1, 1, 2, 2}) rollouts.push_back(testing::random_example(prompt, 30, 20));
+  EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 1024, 1), ::testing::ElementsAre(4, 6));
+  EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 70, 1), ::testing::ElementsAre(3, 4, 6));
+  EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 1024, 3), ::testing::ElementsAre(2, 4, 6));
+}
+
+}  // namespace
+}  // namespace burnish

@@ -45,7 +45,7 @@ Source source_of(const Json& entry, Source source) {
     source.samples = static_cast<int64_t>(samples);
   }
   if (has(entry, "formatting")) {
-    source.columns.dialect.emplace(entry);
+    source.columns.schema.emplace(entry);
   } else if (has(entry, "tags") || has(entry, "take")) {
     throw InputError("the entry has tags or take, but no formatting.", "Add formatting: alpaca or sharegpt.");
   } else if (has(entry, "columns") && entry["columns"].is_object()) {

@@ -12,9 +12,9 @@ namespace burnish {
 namespace {
 
 /// A linear loss has one gradient everywhere, so it can be taken before any log-prob is known.
-Tensor gradient_of_linear(const Objective& objective, const Share& share, size_t index) {
-  const Tensor log_probs_N = at::zeros({share.scored_in(index)}).requires_grad_();
-  objective.loss(share.scores(index, score_table(Score::log_prob, log_probs_N)), share.counts()).backward();
+Tensor gradient_of_linear(const Objective& objective, const ReplicaBatch& own, size_t index) {
+  const Tensor log_probs_N = at::zeros({own.scored_in(index)}).requires_grad_();
+  objective.loss(own.scores(index, score_table(Score::log_prob, log_probs_N)), own.counts()).backward();
   return log_probs_N.grad().contiguous();
 }
 
@@ -33,7 +33,7 @@ Objective linearize(const Objective& objective, const Scores& at_scores, const S
 Engine::Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes, Warn warn)
     : policy_(policy),
       options_(options),
-      micro_batch_tokens_(options.micro_batch_tokens.value_or(Dealing().max_tokens)),
+      micro_batch_tokens_(options.micro_batch_tokens.value_or(MicroBatching().max_tokens)),
       free_bytes_(free_bytes),
       warn_(std::move(warn)),
       loss_scale_(policy.dtype() == at::kHalf) {}
@@ -53,10 +53,9 @@ Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
 }
 
 Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
-  return insist_on(batch, /*trains=*/false, [&](const Batch& grouped, Share& share) {
-    const auto make_pass = [&](size_t i) { return pass_for(grouped, share[i], dropout_key); };
-    return walk_forward(policy_, {share.size(), make_pass},
-                        [&](size_t, const Activations& output) { share.keep(output); });
+  return insist_on(batch, /*trains=*/false, [&](const Batch& grouped, ReplicaBatch& own) {
+    const auto make_pass = [&](size_t i) { return pass_for(grouped, own[i], dropout_key); };
+    return walk_forward(policy_, {own.size(), make_pass}, [&](size_t, const Activations& output) { own.keep(output); });
   });
 }
 
@@ -64,24 +63,24 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
   const double scale = loss_scale_.factor();
   const Group& stages = policy_.placement().ranks.stages;
   const bool knows_gradient = objective.form == Objective::Form::linear && stages.rank() + 1 == stages.size();
-  return insist_on(batch, /*trains=*/true, [&](const Batch& grouped, Share& share) {
+  return insist_on(batch, /*trains=*/true, [&](const Batch& grouped, ReplicaBatch& own) {
     const auto make_pass = [&](size_t i) {
-      std::optional<Pass> pass = pass_for(grouped, share[i], dropout_key);
+      std::optional<Pass> pass = pass_for(grouped, own[i], dropout_key);
       if (pass && knows_gradient) {
-        pass->known_gradient_N = upload(gradient_of_linear(objective, share, i) * scale, policy_.placement().device);
+        pass->known_gradient_N = upload(gradient_of_linear(objective, own, i) * scale, policy_.placement().device);
       }
       return pass;
     };
     const auto take_loss = [&](size_t i, const Activations& output) {
-      share.keep(output);
-      const Tensor loss = objective.loss(share.scores(i, output[0]), share.counts());
+      own.keep(output);
+      const Tensor loss = objective.loss(own.scores(i, output[0]), own.counts());
       if (output.size() == 1) return loss * scale;
-      return (loss + output[1].sum(at::kDouble) / share.counts().examples() * policy_.model().balance_weight) * scale;
+      return (loss + output[1].sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) * scale;
     };
     const auto recomputed = [&](size_t i) {
-      return recomputed_blocks(load_of(grouped, share[i], policy_.cost().workload.extent));
+      return recomputed_blocks(shape_of(grouped, own[i], policy_.cost().workload.extent));
     };
-    return walk_forward_backward(policy_, {share.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
+    return walk_forward_backward(policy_, {own.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
   });
 }
 
@@ -89,19 +88,19 @@ Report Engine::insist_on(const Batch& batch, bool trains, const Walk& walk) {
   const Ranks& ranks = policy_.placement().ranks;
   while (true) {
     const Batch grouped = regrouped(batch, micro_batch_tokens_, ranks);
-    Share share(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
-    if (ranks.all.all_agree(walk(grouped, share))) {
+    ReplicaBatch own(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
+    if (ranks.all.all_agree(walk(grouped, own))) {
       has_gradients_ = has_gradients_ || trains;
-      return share.gather();
+      return own.gather();
     }
     if (trains && has_gradients_) throw out_of_memory("while it added to the gradients of an earlier batch");
     if (trains) policy_.store().clear_gradients();
-    retreat(share, trains);
+    retreat(own, trains);
   }
 }
 
 /// Every rank comes to the same.
-void Engine::retreat(const Share& failed, bool trains) {
+void Engine::retreat(const ReplicaBatch& failed, bool trains) {
   std::string change;
   if (const int64_t tokens = failed.largest_divisible(); trains && !options_.recomputes_all()) {
     options_.recompute = EngineOptions::Recompute::always;
@@ -154,8 +153,8 @@ double Engine::step(const std::vector<Engine*>& engines, double learning_rate, i
   return norm;
 }
 
-size_t Engine::recomputed_blocks(const Load& load) const {
-  return policy_.stage_cost().recomputed(load, options_, static_cast<double>(free_bytes_));
+size_t Engine::recomputed_blocks(const BatchShape& shape) const {
+  return policy_.stage_cost().recomputed(shape, options_, static_cast<double>(free_bytes_));
 }
 
 }  // namespace burnish

@@ -43,16 +43,16 @@ class Engine {
   [[nodiscard]] int64_t micro_batch_tokens() const { return micro_batch_tokens_; }
 
   /// How many of this rank's first blocks run twice for such a micro-batch.
-  [[nodiscard]] size_t recomputed_blocks(const Load& load) const;
+  [[nodiscard]] size_t recomputed_blocks(const BatchShape& shape) const;
 
  private:
   /// Takes the rank's share of the batch, and returns whether memory sufficed.
-  using Walk = std::function<bool(const Batch&, Share&)>;
+  using Walk = std::function<bool(const Batch&, ReplicaBatch&)>;
 
   Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
   Report differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key);
   Report insist_on(const Batch& batch, bool trains, const Walk& walk);
-  void retreat(const Share& failed, bool trains);
+  void retreat(const ReplicaBatch& failed, bool trains);
   [[nodiscard]] Metrics metrics_of(const Report& report, const Batch& batch, const Objective& objective) const;
   [[nodiscard]] std::optional<Pass> pass_for(const Batch& batch, const MicroBatch& chosen,
                                              std::optional<RandomKey> dropout_key) const;

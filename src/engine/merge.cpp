@@ -7,10 +7,10 @@
 
 namespace burnish {
 
-MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantization& quantization,
+MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quantization& quantization,
                           const Path& folder) {
   const auto read = [&](const Weight& weight) {
-    return read_weight(*blueprint.weights.source_of(weight), weight.spec(), dtype, quantization).to(at::kFloat);
+    return read_weight(*model_spec.weights.source_of(weight), weight.spec(), dtype, quantization).to(at::kFloat);
   };
   // A layer's experts come one after another and may share their adapter's matrices, so those are read once.
   std::map<std::string, Tensor> factors;
@@ -33,17 +33,17 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
     return value;
   };
 
-  DecoderConfig config = blueprint.config;
-  const std::vector<ModelTensor>& all = blueprint.model.tensors;
+  DecoderConfig config = model_spec.config;
+  const std::vector<ModelTensor>& all = model_spec.model.tensors;
   const ModelTensor& embedding = *std::ranges::find(all, config.names.embedding + ".weight", &ModelTensor::name);
   const ModelTensor& head = all.back();
-  const bool predicts = blueprint.tuning.head == Head::tokens;
+  const bool predicts = model_spec.tuning.head == Head::tokens;
   if (predicts) {
     config.tied = head.weight == embedding.weight && !head.adapter && !embedding.adapter &&
                   head.token_rows.weight == embedding.token_rows.weight;
   }
 
-  MergeReport report{.untied = config.tied != blueprint.config.tied};
+  MergeReport report{.untied = config.tied != model_spec.config.tied};
   std::vector<TensorToSave> tensors;
   for (const ModelTensor& tensor : all) {
     if (predicts && config.tied && &tensor == &head) continue;
@@ -55,7 +55,7 @@ MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantiz
     tensors.push_back({copy + ".weight", embedding.weight.spec().shape, dtype, [&](int) { return merged(embedding); }});
   }
   save_tensors(folder, model_stem, tensors);
-  if (predicts) save_generation_config(blueprint.files, folder, {});
+  if (predicts) save_generation_config(model_spec.files, folder, {});
   write_config(config, dtype_name(dtype), folder);
   return report;
 }

@@ -12,7 +12,7 @@ struct MergeReport {
 
 /// Writes the base model with its adapter folded in, one tensor at a time. The sums are made in fp32.
 /// With `quantization`, the base is quantised and expanded again first, as an adapter that was trained so saw it.
-MergeReport merge_adapter(const Blueprint& blueprint, DType dtype, const Quantization& quantization,
+MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quantization& quantization,
                           const Path& folder);
 
 }  // namespace burnish

@@ -48,13 +48,13 @@ struct Pile {
 };
 
 std::optional<Pile> pile_of(const Batch& batch, size_t index, const Workload& workload) {
-  const Load load = load_of(batch, {&index, 1}, workload.extent);
-  if (load.scored == 0) return std::nullopt;
-  const double pairs = load.pairs + load.source * load.source / 2;
-  return Pile{.work = load.scored * static_cast<double>(workload.per_target) +
-                      load.size() * static_cast<double>(workload.per_token) +
+  const BatchShape shape = shape_of(batch, {&index, 1}, workload.extent);
+  if (shape.scored == 0) return std::nullopt;
+  const double pairs = shape.pairs + shape.source * shape.source / 2;
+  return Pile{.work = shape.scored * static_cast<double>(workload.per_target) +
+                      shape.size() * static_cast<double>(workload.per_token) +
                       pairs * static_cast<double>(workload.per_pair),
-              .tokens = static_cast<int64_t>(load.size()),
+              .tokens = static_cast<int64_t>(shape.size()),
               .groups = {index}};
 }
 
@@ -124,26 +124,26 @@ std::optional<std::vector<Pile>> fill(const std::vector<Pile>& heaviest_first, s
 
 }  // namespace
 
-Load load_of(const Batch& batch, std::span<const size_t> groups, Extent extent) {
-  Load load;
+BatchShape shape_of(const Batch& batch, std::span<const size_t> groups, Extent extent) {
+  BatchShape shape;
   const auto add = [&](int64_t from, int64_t to) {
     const auto begin = static_cast<double>(from);
     const auto end = static_cast<double>(to);
-    load += {.tokens = end - begin,
-             .pairs = (end * end - begin * begin) / 2,
-             .keys = end,
-             .longest = end,
-             .longest_own = end - begin};
+    shape += {.tokens = end - begin,
+              .pairs = (end * end - begin * begin) / 2,
+              .keys = end,
+              .longest = end,
+              .longest_own = end - begin};
   };
   for (const size_t index : groups) {
-    for (const Example* example : batch.group(index)) load.scored += static_cast<double>(batch.scored_in(*example));
+    for (const Example* example : batch.group(index)) shape.scored += static_cast<double>(batch.scored_in(*example));
     const auto source = static_cast<double>(batch.group(index)[0]->source.size());
-    load += {.source = source, .longest = source, .longest_own = source};
+    shape += {.source = source, .longest = source, .longest_own = source};
     const Branches branches(batch, index, extent);
     for (int64_t begin = 0; const int64_t end : branches.forks) add(std::exchange(begin, end), end);
     for (size_t i = 0; i < branches.tokens.size(); ++i) add(branches.shared[i], std::ssize(branches.tokens[i]));
   }
-  return load;
+  return shape;
 }
 
 Batch regrouped(Batch batch, int64_t max_tokens, const Ranks& ranks) {
@@ -177,8 +177,8 @@ std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64
   return ends;
 }
 
-std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const Dealing& dealing) {
-  const auto [max_tokens, replicas, least_rounds] = dealing;
+std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const MicroBatching& batching) {
+  const auto [max_tokens, replicas, least_rounds] = batching;
   std::vector<Pile> singles;
   int64_t total = 0;
   for (size_t i = 0; i < batch.groups(); ++i) {

@@ -27,19 +27,19 @@ struct Workload {
   int64_t per_pair = 0;
 };
 
-struct Dealing {
+struct MicroBatching {
   int64_t max_tokens = 1024;
   int replicas = 1;
   /// A pipeline needs several micro-batches to keep its stages busy.
   int64_t least_rounds = 1;
 
-  static Dealing among(const Ranks& ranks, int64_t max_tokens) {
+  static MicroBatching among(const Ranks& ranks, int64_t max_tokens) {
     const int64_t stages = ranks.stages.size();
     return {max_tokens, ranks.replicas.size(), stages > 1 ? 2 * stages : 1};
   }
 };
 
-Load load_of(const Batch& batch, std::span<const size_t> groups, Extent extent);
+BatchShape shape_of(const Batch& batch, std::span<const size_t> groups, Extent extent);
 
 /// Batch::group_ends for rollouts: neighbours with the same prompt form a group. It is cut where it would pass both
 /// `max_tokens` and twice the longest example, and so that there are `least_groups`.
@@ -51,7 +51,7 @@ Batch regrouped(Batch batch, int64_t max_tokens, const Ranks& ranks);
 /// Cuts a batch into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer group goes
 /// alone. All get the same number, some perhaps empty, and about the same work both in all and in each round.
 /// A group without a target is left out, since it adds nothing.
-std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const Dealing& dealing);
+std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const MicroBatching& batching);
 
 /// Lays out the chosen groups, with their scored positions in the order of their examples. A group's dropout follows
 /// from the key and its index in the batch, and so not from how it was dealt.

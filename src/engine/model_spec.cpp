@@ -86,12 +86,12 @@ Model build_model(const ModelFiles& files, const DecoderConfig& config, const Tu
   }
 }
 
-std::string fingerprint_weights(const Blueprint& blueprint, bool trained) {
+std::string fingerprint_weights(const ModelSpec& model_spec, bool trained) {
   // A sum does not depend on the order in which the model declares its weights.
   uint64_t sum = 0;
-  for (const Parameter& parameter : blueprint.model.parameters) {
-    const WeightSource* source = blueprint.weights.source_of(parameter.weight);
-    if (parameter.weight.trained() != trained || source == nullptr || blueprint.weights.are_imagined()) continue;
+  for (const Parameter& parameter : model_spec.model.parameters) {
+    const WeightSource* source = model_spec.weights.source_of(parameter.weight);
+    if (parameter.weight.trained() != trained || source == nullptr || model_spec.weights.are_imagined()) continue;
     std::string start(std::min<int64_t>(source->tensor.info.bytes(), 256), ' ');
     source->tensor.read(0, std::as_writable_bytes(std::span(start)));
     sum += RandomKey(0).with(parameter.source).with(start).bits();
@@ -107,7 +107,7 @@ void TuningOptions::declare(OptionTable& table) {
   freeze.declare(table);
 }
 
-Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head)
+ModelSpec::ModelSpec(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head)
     : files(std::move(model_files)),
       config(read_config(files.base)),
       tuning(tuning_for(files, config, training, head)),
@@ -116,10 +116,10 @@ Blueprint::Blueprint(ModelFiles model_files, const TuningOptions* training, std:
   if (tuning.is_frozen) training->freeze.check(model, config);
 }
 
-std::set<std::string> Blueprint::shared_with(const Blueprint& other) const {
-  const auto frozen_in_base = [](const Blueprint& blueprint) {
+std::set<std::string> ModelSpec::shared_with(const ModelSpec& other) const {
+  const auto frozen_in_base = [](const ModelSpec& model_spec) {
     std::set<std::string> names;
-    for (const Parameter& parameter : blueprint.model.parameters) {
+    for (const Parameter& parameter : model_spec.model.parameters) {
       const WeightSpec& spec = parameter.weight.spec();
       if (!spec.trained && spec.name == parameter.source) names.insert(spec.name);
     }
@@ -133,29 +133,29 @@ std::set<std::string> Blueprint::shared_with(const Blueprint& other) const {
   return both;
 }
 
-bool Blueprint::saves(const WeightSpec& spec) const {
+bool ModelSpec::saves(const WeightSpec& spec) const {
   return !tuning.lora || spec.trained || spec.name.starts_with(LoraConfig::tensor_prefix);
 }
 
-std::vector<TokenId> Blueprint::stop_tokens(std::span<const TokenId> others) const {
+std::vector<TokenId> ModelSpec::stop_tokens(std::span<const TokenId> others) const {
   return stop_tokens_of(files, others);
 }
 
-std::vector<TokenId> Blueprint::base_stop_tokens() const { return stop_tokens_of({.base = files.base}, {}); }
+std::vector<TokenId> ModelSpec::base_stop_tokens() const { return stop_tokens_of({.base = files.base}, {}); }
 
-void Blueprint::save_stop_tokens(const Path& folder, std::span<const TokenId> others) const {
+void ModelSpec::save_stop_tokens(const Path& folder, std::span<const TokenId> others) const {
   save_generation_config(files, folder, others);
 }
 
-std::string Blueprint::config_fingerprint() const {
+std::string ModelSpec::config_fingerprint() const {
   return fmt::format("{:016x}", RandomKey(0).with(canonical_text(config)).bits());
 }
 
-std::string Blueprint::frozen_fingerprint() const { return fingerprint_weights(*this, false); }
+std::string ModelSpec::frozen_fingerprint() const { return fingerprint_weights(*this, false); }
 
-std::string Blueprint::trained_fingerprint() const { return fingerprint_weights(*this, true); }
+std::string ModelSpec::trained_fingerprint() const { return fingerprint_weights(*this, true); }
 
-std::string Blueprint::fingerprint() const {
+std::string ModelSpec::fingerprint() const {
   // This kind of object sorts its keys.
   nlohmann::json adapter = tuning.lora ? tuning.lora->json() : Json::object();
   for (const char* key : {"base_model_name_or_path", "revision", "peft_version"}) adapter.erase(key);
@@ -163,7 +163,7 @@ std::string Blueprint::fingerprint() const {
   return fmt::format("{:016x}", key.with(frozen_fingerprint()).with(trained_fingerprint()).bits());
 }
 
-std::string Blueprint::digest() const {
+std::string ModelSpec::digest() const {
   std::vector<const WeightSource*> sources;
   for (const Parameter& parameter : model.parameters) {
     if (const WeightSource* source = weights.source_of(parameter.weight)) sources.push_back(source);

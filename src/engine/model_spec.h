@@ -31,13 +31,13 @@ struct TuningOptions {
 };
 
 /// A model whose config, adapter and tensor files agree, and whose weights have not been read yet.
-struct Blueprint {
+struct ModelSpec {
   /// Without `training`, the model only runs. Without `head`, it has the one that it was saved with. Training gives a
   /// language model a new score head; any other change of head is an InputError.
-  Blueprint(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head = Head::tokens);
+  ModelSpec(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head = Head::tokens);
 
   /// The names of the weights that are frozen in both, and come from the same files.
-  [[nodiscard]] std::set<std::string> shared_with(const Blueprint& other) const;
+  [[nodiscard]] std::set<std::string> shared_with(const ModelSpec& other) const;
 
   /// Whether a result holds this weight.
   [[nodiscard]] bool saves(const WeightSpec& spec) const;

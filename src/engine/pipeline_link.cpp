@@ -12,9 +12,9 @@ constexpr size_t header_size = 64;
 
 }  // namespace
 
-Relay::Relay(Group stages, int neighbour) : stages_(std::move(stages)), neighbour_(neighbour) {}
+PipelineLink::PipelineLink(Group stages, int neighbour) : stages_(std::move(stages)), neighbour_(neighbour) {}
 
-void Relay::send(const Activations& tensors) {
+void PipelineLink::send(const Activations& tensors) {
   std::vector<int64_t> header = {std::ssize(tensors)};
   for (const Tensor& x : tensors) {
     header.push_back(x.defined() ? static_cast<int64_t>(x.scalar_type()) : -1);
@@ -32,7 +32,7 @@ void Relay::send(const Activations& tensors) {
   }
 }
 
-Activations Relay::receive() const {
+Activations PipelineLink::receive() const {
   const Tensor header = at::empty({header_size}, at::kLong);
   stages_.receive(header, neighbour_).wait();
   const auto* word = header.const_data_ptr<int64_t>();
@@ -48,7 +48,7 @@ Activations Relay::receive() const {
   return tensors;
 }
 
-void Relay::flush() {
+void PipelineLink::flush() {
   for (Pending& transfer : std::exchange(sending_, {})) transfer.wait();
 }
 

@@ -8,9 +8,9 @@
 namespace burnish {
 
 /// A stage's link to one of its neighbours in the pipeline. It carries host tensors of any shape, and undefined ones.
-class Relay {
+class PipelineLink {
  public:
-  Relay(Group stages, int neighbour);
+  PipelineLink(Group stages, int neighbour);
 
   /// Waits only until the neighbour has taken the message before. That bounds the memory in flight, and under 1F1B
   /// it cannot block for good.

@@ -24,27 +24,27 @@ Tensor first_value(const Parameter& parameter, RandomKey key) {
 
 }  // namespace
 
-Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
+Policy::Policy(ModelSpec model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
                const std::optional<ExecutionPlan>& plan, const Policy* lender)
-    : blueprint_(std::move(blueprint)),
+    : model_spec_(std::move(model_spec)),
       kernels_(runtime.kernels()),
       dtype_(runtime.dtype()),
-      saved_dtype_(blueprint_.saved_dtype(runtime.named_dtype)),
+      saved_dtype_(model_spec_.saved_dtype(runtime.named_dtype)),
       store_(runtime.kernels_on(plan ? plan->placement.optimizer_home() : runtime.device()), dtype_, optimizer,
              plan ? plan->placement : Placement{.device = runtime.device()}),
       stages_(model(), placement().ranks.stages.size()),
-      cost_(blueprint_, runtime, optimizer) {
+      cost_(model_spec_, runtime, optimizer) {
   if (placement().device.is_privateuseone()) {
     sim::set_capacity(runtime.sim_memory ? runtime.sim_memory : plan ? plan->device_capacity : std::nullopt);
   }
   const std::vector<std::vector<int>> holders = stages_.holders(model());
   const std::set<std::string> shared =
-      lender != nullptr ? blueprint_.shared_with(lender->blueprint_) : std::set<std::string>();
+      lender != nullptr ? model_spec_.shared_with(lender->model_spec_) : std::set<std::string>();
   for (size_t i = 0; i < holders.size(); ++i) {
     const Parameter& parameter = model().parameters[i];
     const std::string& name = parameter.weight.spec().name;
     if (shared.contains(name) && store_.borrow(parameter.weight, lender->store_, holders[i])) continue;
-    if (const WeightSource* source = blueprint_.weights.source_of(parameter.weight)) {
+    if (const WeightSource* source = model_spec_.weights.source_of(parameter.weight)) {
       store_.load(parameter.weight, *source, runtime.quantization, holders[i]);
     } else {
       store_.create(parameter.weight, first_value(parameter, key.with(name)), holders[i]);
@@ -53,12 +53,12 @@ Policy::Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimiz
 }
 
 void Policy::save(const Path& folder) const {
-  const auto& [files, config, tuning, model, weights] = blueprint_;
+  const auto& [files, config, tuning, model, weights] = model_spec_;
   if (tuning.value_head)
     store_.save_weights(folder, value_head_stem, saved_dtype_,
                         [](const WeightSpec& spec) { return is_in_value_head(spec.name); });
   store_.save_weights(folder, tuning.lora ? adapter_stem : model_stem, saved_dtype_,
-                      [&](const WeightSpec& spec) { return blueprint_.saves(spec) && !is_in_value_head(spec.name); });
+                      [&](const WeightSpec& spec) { return model_spec_.saves(spec) && !is_in_value_head(spec.name); });
   if (!placement().ranks.leads()) return;
   // The config goes last: a folder is a model, or an adapter, only once it is there.
   if (tuning.lora) {
@@ -72,8 +72,8 @@ void Policy::save_training_state(const Path& folder) const { store_.save_state(f
 
 void Policy::restore(const Path& folder) {
   const TensorFiles state(folder, state_stem);
-  std::vector<TensorFiles> weights = {TensorFiles(folder, blueprint_.tuning.lora ? adapter_stem : model_stem)};
-  if (blueprint_.tuning.value_head) weights.emplace_back(folder, value_head_stem);
+  std::vector<TensorFiles> weights = {TensorFiles(folder, model_spec_.tuning.lora ? adapter_stem : model_stem)};
+  if (model_spec_.tuning.value_head) weights.emplace_back(folder, value_head_stem);
   store_.restore(weights, state);
 }
 

@@ -16,11 +16,11 @@ class Policy {
  public:
   /// `key` draws the first values of a new adapter or head. Without a plan, this process holds all of it on the device.
   /// Frozen weights that `lender` has, under the same options and plan, are shared with it.
-  Policy(Blueprint blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
+  Policy(ModelSpec model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer, RandomKey key,
          const std::optional<ExecutionPlan>& plan = std::nullopt, const Policy* lender = nullptr);
 
-  [[nodiscard]] const DecoderConfig& config() const { return blueprint_.config; }
-  [[nodiscard]] const Model& model() const { return blueprint_.model; }
+  [[nodiscard]] const DecoderConfig& config() const { return model_spec_.config; }
+  [[nodiscard]] const Model& model() const { return model_spec_.model; }
   [[nodiscard]] const Kernels& kernels() const { return kernels_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Placement& placement() const { return store_.placement(); }
@@ -39,7 +39,7 @@ class Policy {
   void restore(const Path& folder);
 
  private:
-  Blueprint blueprint_;
+  ModelSpec model_spec_;
   const Kernels& kernels_;
   DType dtype_;
   DType saved_dtype_;

@@ -4,12 +4,12 @@
 
 namespace burnish {
 
-Share::Share(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
+ReplicaBatch::ReplicaBatch(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
     : batch_(batch), extent_(workload.extent), counts_(batch.counts()), ranks_(std::move(ranks)) {
-  hands_ = deal(batch, workload, Dealing::among(ranks_, max_tokens));
+  hands_ = deal(batch, workload, MicroBatching::among(ranks_, max_tokens));
 }
 
-Tensor Share::examples_of(const MicroBatch& groups) const {
+Tensor ReplicaBatch::examples_of(const MicroBatch& groups) const {
   std::vector<int64_t> examples;
   for (const size_t group : groups) {
     for (size_t i = batch_.start_of(group); i < batch_.start_of(group + 1); ++i)
@@ -18,31 +18,31 @@ Tensor Share::examples_of(const MicroBatch& groups) const {
   return at::tensor(examples, at::kLong);
 }
 
-int64_t Share::scored_in(const MicroBatch& groups) const {
+int64_t ReplicaBatch::scored_in(const MicroBatch& groups) const {
   return counts_.targets_S.index_select(0, examples_of(groups)).sum().item<int64_t>();
 }
 
-Scores Share::scores(size_t index, const Tensor& table_NX) const {
+Scores ReplicaBatch::scores(size_t index, const Tensor& table_NX) const {
   return {table_NX, counts_, examples_of((*this)[index])};
 }
 
-int64_t Share::largest_divisible() const {
+int64_t ReplicaBatch::largest_divisible() const {
   double most = 0;
   for (const std::vector<MicroBatch>& hand : hands_) {
     for (const MicroBatch& groups : hand) {
       const bool has_long_group = batch_.by_prompt && !groups.empty() && batch_.group(groups[0]).size() > 2;
-      if (groups.size() > 1 || has_long_group) most = std::max(most, load_of(batch_, groups, extent_).size());
+      if (groups.size() > 1 || has_long_group) most = std::max(most, shape_of(batch_, groups, extent_).size());
     }
   }
   return static_cast<int64_t>(most);
 }
 
-void Share::keep(const Activations& output) {
+void ReplicaBatch::keep(const Activations& output) {
   tables_.push_back(output[0].detach().cpu());
   if (output.size() > 1) balance_ += output[1].sum(at::kDouble).item<double>();
 }
 
-Report Share::gather() const {
+Report ReplicaBatch::gather() const {
   // Only the last stage runs the head.
   const int last = ranks_.stages.size() - 1;
   std::vector<Tensor> tables(ranks_.all.size(), at::empty({0, score_kinds}));

@@ -17,9 +17,9 @@ struct Report {
 
 /// This replica's micro-batches of a batch. It keeps the head's outputs for them, and puts them together with those of
 /// the other replicas.
-class Share {
+class ReplicaBatch {
  public:
-  Share(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks);
+  ReplicaBatch(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks);
 
   [[nodiscard]] const StepCounts& counts() const { return counts_; }
   [[nodiscard]] size_t size() const { return hands_[0].size(); }

@@ -8,33 +8,33 @@ namespace {
 constexpr double least_norm_share = 0.1;
 constexpr int64_t sampled_rows = 64;
 
-Tensor read_rows(const Blueprint& blueprint, const std::string& module, std::span<const TokenId> tokens) {
-  const std::vector<ModelTensor>& all = blueprint.model.tensors;
+Tensor read_rows(const ModelSpec& model_spec, const std::string& module, std::span<const TokenId> tokens) {
+  const std::vector<ModelTensor>& all = model_spec.model.tensors;
   const auto table = std::ranges::find(all, module + ".weight", &ModelTensor::name);
 
-  WeightSource source = *blueprint.weights.source_of(table->weight);
+  WeightSource source = *model_spec.weights.source_of(table->weight);
   source.rows.assign(tokens.begin(), tokens.end());
-  return read_weight(source, {.shape = {std::ssize(tokens), blueprint.config.width}}, at::kFloat, {}).to(at::kFloat);
+  return read_weight(source, {.shape = {std::ssize(tokens), model_spec.config.width}}, at::kFloat, {}).to(at::kFloat);
 }
 
 }  // namespace
 
 std::vector<TokenId> untrained_among(std::span<const TokenId> used, std::span<const TokenId> reserved,
-                                     const Blueprint& blueprint, bool stops_after_turns) {
+                                     const ModelSpec& model_spec, bool stops_after_turns) {
   const double most_similarity = stops_after_turns ? 0.999 : 0.9;
   std::vector<TokenId> untrained;
-  if (used.empty() || blueprint.weights.are_imagined()) return untrained;
-  const ModuleNames& names = blueprint.config.names;
+  if (used.empty() || model_spec.weights.are_imagined()) return untrained;
+  const ModuleNames& names = model_spec.config.names;
   std::vector<TokenId> sample;
   sample.reserve(sampled_rows);
   for (int64_t i = 0; i < sampled_rows; ++i)
-    sample.push_back(static_cast<TokenId>(blueprint.config.vocabulary * i / sampled_rows));
-  const auto usual_norm = read_rows(blueprint, names.embedding, sample).norm(2, 1).median().item<double>();
-  const Tensor norms_U = read_rows(blueprint, names.embedding, used).norm(2, 1);
+    sample.push_back(static_cast<TokenId>(model_spec.config.vocabulary * i / sampled_rows));
+  const auto usual_norm = read_rows(model_spec, names.embedding, sample).norm(2, 1).median().item<double>();
+  const Tensor norms_U = read_rows(model_spec, names.embedding, used).norm(2, 1);
 
-  const std::string& head = blueprint.tuning.head == Head::tokens ? names.head : names.embedding;
+  const std::string& head = model_spec.tuning.head == Head::tokens ? names.head : names.embedding;
   const auto directions = [&](std::span<const TokenId> tokens) {
-    const Tensor rows = read_rows(blueprint, head, tokens);
+    const Tensor rows = read_rows(model_spec, head, tokens);
     return rows / rows.norm(2, 1, /*keepdim=*/true).clamp_min(1e-30);
   };
   // Each is also like itself.

@@ -14,6 +14,6 @@ namespace burnish {
 /// Tuning moves such rows only a little: in SmolLM2, from a cosine of 1.000 to 0.99. So the test is stricter for a
 /// model that `stops_after_turns` already.
 std::vector<TokenId> untrained_among(std::span<const TokenId> used, std::span<const TokenId> reserved,
-                                     const Blueprint& blueprint, bool stops_after_turns);
+                                     const ModelSpec& model_spec, bool stops_after_turns);
 
 }  // namespace burnish

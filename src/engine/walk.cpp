@@ -73,13 +73,13 @@ class Stage {
   }
 
   /// A message with no tensors says that its sender is starved.
-  void receive(const Relay& from) {
+  void receive(const PipelineLink& from) {
     const Activations message = from.receive();
     if (message.empty()) starve();
     attempt([&] { carried = as_leaves(message, device, false); });
   }
 
-  void send(Relay& to) {
+  void send(PipelineLink& to) {
     Activations message;
     attempt([&] { message = as_leaves(std::exchange(carried, {}), at::kCPU, false); });
     to.send(message);
@@ -90,8 +90,8 @@ class Stage {
   Group group;
   size_t first;
   size_t end;
-  Relay before;
-  Relay after;
+  PipelineLink before;
+  PipelineLink after;
   /// Activations on their way forward, or gradients on their way back.
   Activations carried;
 
@@ -105,15 +105,15 @@ class TrainingWalk {
  public:
   using TakeLoss = std::function<Tensor(size_t, const Activations&)>;
 
-  TrainingWalk(Policy& policy, const Passes& passes, const Keeping& keeping, const TakeLoss& loss)
+  TrainingWalk(Policy& policy, const Passes& passes, const Recomputation& recomputation, const TakeLoss& loss)
       : stage_(policy, [this] { drop_graphs(); }),
         passes_(passes),
-        keeping_(keeping),
+        keeping_(recomputation),
         loss_(loss),
         first_trained_(policy.cost().first_trained),
         moves_(one_forward_one_backward(stage_.group.rank(), stage_.group.size(), passes.count)),
         downloads_(stage_.device),
-        tour_(policy.store(), leases(), [this] { stage_.starve(); }) {}
+        lease_schedule_(policy.store(), leases(), [this] { stage_.starve(); }) {}
 
   bool run() {
     for (const Move& move : moves_) {
@@ -169,12 +169,12 @@ class TrainingWalk {
 
   void forward(Flight& flight, const std::vector<size_t>& order) {
     flight.has_rows = stage_.begin(passes_, flight.index, flight.pass);
-    if (!flight.has_rows) return tour_.idle(order.size());
+    if (!flight.has_rows) return lease_schedule_.idle(order.size());
     const size_t first_kept = stage_.first + keeping_.recomputed(flight.index);
     flight.visits.resize(stage_.blocks.size());
     if (stage_.first > 0) stage_.receive(stage_.before);
     for (const size_t i : order)
-      tour_.next([&] { stage_.attempt([&] { enter(flight, i, i >= first_kept && i >= first_trained_); }); });
+      lease_schedule_.next([&] { stage_.attempt([&] { enter(flight, i, i >= first_kept && i >= first_trained_); }); });
     if (!stage_.is_last()) return stage_.send(stage_.after);
     stage_.attempt([&] { flight.visits.back().input = std::exchange(stage_.carried, {}); });
   }
@@ -202,9 +202,9 @@ class TrainingWalk {
   }
 
   void backward(Flight& flight, const std::vector<size_t>& order) {
-    if (!flight.has_rows || order.empty()) return tour_.idle(order.size());
+    if (!flight.has_rows || order.empty()) return lease_schedule_.idle(order.size());
     if (!stage_.is_last()) stage_.receive(stage_.after);
-    for (const size_t i : order) tour_.next([&] { stage_.attempt([&] { leave(flight, i); }); });
+    for (const size_t i : order) lease_schedule_.next([&] { stage_.attempt([&] { leave(flight, i); }); });
     if (stage_.first > first_trained_) stage_.send(stage_.before);
     stage_.carried.clear();
   }
@@ -222,7 +222,7 @@ class TrainingWalk {
 
   Stage stage_;
   const Passes& passes_;
-  const Keeping& keeping_;
+  const Recomputation& keeping_;
   const TakeLoss& loss_;
   /// No gradient goes further back than this block.
   size_t first_trained_;
@@ -230,7 +230,7 @@ class TrainingWalk {
   /// Graphs refer to their pass, so it must not move.
   std::deque<Flight> flights_;
   SideStream downloads_;
-  Tour tour_;
+  LeaseSchedule lease_schedule_;
 };
 
 }  // namespace
@@ -243,16 +243,17 @@ bool walk_forward(Policy& policy, const Passes& passes, const std::function<void
   for (size_t index = 0; index < passes.count; ++index) {
     for (size_t i = stage.first; i < stage.end; ++i) leases.push_back({stage.blocks[i]->weights});
   }
-  Tour tour(policy.store(), std::move(leases), [&] { stage.starve(); });
+  LeaseSchedule lease_schedule(policy.store(), std::move(leases), [&] { stage.starve(); });
   for (size_t index = 0; index < passes.count; ++index) {
     std::optional<Pass> pass;
     if (!stage.begin(passes, index, pass)) {
-      tour.idle(stage.end - stage.first);
+      lease_schedule.idle(stage.end - stage.first);
       continue;
     }
     if (stage.first > 0) stage.receive(stage.before);
     for (size_t i = stage.first; i < stage.end; ++i) {
-      tour.next([&] { stage.attempt([&] { stage.carried = stage.blocks[i]->forward(*pass, stage.carried); }); });
+      lease_schedule.next(
+          [&] { stage.attempt([&] { stage.carried = stage.blocks[i]->forward(*pass, stage.carried); }); });
     }
     if (stage.is_last()) {
       stage.attempt([&] { take(index, std::exchange(stage.carried, {})); });
@@ -264,9 +265,9 @@ bool walk_forward(Policy& policy, const Passes& passes, const std::function<void
   return !stage.is_starved();
 }
 
-bool walk_forward_backward(Policy& policy, const Passes& passes, const Keeping& keeping,
+bool walk_forward_backward(Policy& policy, const Passes& passes, const Recomputation& recomputation,
                            const std::function<Tensor(size_t, const Activations&)>& loss) {
-  return TrainingWalk(policy, passes, keeping, loss).run();
+  return TrainingWalk(policy, passes, recomputation, loss).run();
 }
 
 OutOfMemory out_of_memory(std::string_view when) {

@@ -15,7 +15,7 @@ struct Passes {
 };
 
 /// What a stage keeps of a micro-batch until its backward pass.
-struct Keeping {
+struct Recomputation {
   /// How many of its first blocks keep only their input and run again, for the micro-batch of this index.
   std::function<size_t(size_t index)> recomputed = [](size_t) { return 0; };
   /// Whether those inputs wait on the host.
@@ -33,7 +33,7 @@ struct Keeping {
 
 /// Also takes `loss` of that output, on the host, and differentiates the blocks in reverse, one at a time.
 /// The gradients are added in the store. They are of no use if it returns false on any rank.
-[[nodiscard]] bool walk_forward_backward(Policy& policy, const Passes& passes, const Keeping& keeping,
+[[nodiscard]] bool walk_forward_backward(Policy& policy, const Passes& passes, const Recomputation& recomputation,
                                          const std::function<Tensor(size_t, const Activations&)>& loss);
 
 /// For when no smaller walk is left to try.

@@ -12,7 +12,7 @@ namespace {
 
 /// A job as it might be instead.
 struct Variant {
-  Demand demand;
+  JobProfile profile;
   Cluster cluster;
 };
 
@@ -27,45 +27,45 @@ struct Change {
 
 using Changes = std::vector<const Change*>;
 
-void add_layouts(const Demand& demand, std::vector<Change>& all) {
-  const auto free_up = [&](bool is_pinned, const char* option, std::function<void(Demand&)> apply,
+void add_layouts(const JobProfile& profile, std::vector<Change>& all) {
+  const auto free_up = [&](bool is_pinned, const char* option, std::function<void(JobProfile&)> apply,
                            const char* value = "auto") {
-    if (is_pinned) all.push_back({option, value, [apply = std::move(apply)](Variant& job) { apply(job.demand); }});
+    if (is_pinned) all.push_back({option, value, [apply = std::move(apply)](Variant& job) { apply(job.profile); }});
   };
-  const PlacementOptions& placement = demand.placement;
-  const EngineOptions& engine = demand.engine;
-  const bool on_cpu = demand.runtime.device().is_cpu();
+  const PlacementOptions& placement = profile.placement;
+  const EngineOptions& engine = profile.engine;
+  const bool on_cpu = profile.runtime.device().is_cpu();
   free_up(engine.micro_batch_tokens.has_value(), "micro_batch_tokens",
-          [](Demand& job) { job.engine.micro_batch_tokens.reset(); });
+          [](JobProfile& job) { job.engine.micro_batch_tokens.reset(); });
   free_up(engine.recompute == EngineOptions::Recompute::never, "gradient_checkpointing",
-          [](Demand& job) { job.engine.recompute = EngineOptions::Recompute::when_needed; });
+          [](JobProfile& job) { job.engine.recompute = EngineOptions::Recompute::when_needed; });
   free_up(
       engine.recomputed_layers.has_value(), "gradient_checkpointing_layers",
-      [](Demand& job) { job.engine.recomputed_layers.reset(); }, "None");
-  free_up(placement.zero_stage.has_value(), "zero_stage", [](Demand& job) { job.placement.zero_stage.reset(); });
+      [](JobProfile& job) { job.engine.recomputed_layers.reset(); }, "None");
+  free_up(placement.zero_stage.has_value(), "zero_stage", [](JobProfile& job) { job.placement.zero_stage.reset(); });
   free_up(!on_cpu && placement.offload_optimizer, "offload_optimizer",
-          [](Demand& job) { job.placement.offload_optimizer.reset(); });
+          [](JobProfile& job) { job.placement.offload_optimizer.reset(); });
   free_up(!on_cpu && placement.offload_params, "offload_params",
-          [](Demand& job) { job.placement.offload_params.reset(); });
-  free_up(!on_cpu && demand.roles[0].blueprint->tuning.trains && engine.offload_activations == false,
-          "activation_offloading", [](Demand& job) { job.engine.offload_activations.reset(); });
-  const auto could_go = [](const Role& role) { return role.can_run_first && !role.runs_first; };
+          [](JobProfile& job) { job.placement.offload_params.reset(); });
+  free_up(!on_cpu && profile.models[0].model_spec->tuning.trains && engine.offload_activations == false,
+          "activation_offloading", [](JobProfile& job) { job.engine.offload_activations.reset(); });
+  const auto could_go = [](const PlannedModel& role) { return role.can_run_first && !role.runs_first; };
   free_up(
-      std::ranges::any_of(demand.roles, could_go), "precompute_ref_log_probs",
-      [](Demand& job) {
-        for (Role& role : job.roles) role.runs_first = role.can_run_first;
+      std::ranges::any_of(profile.models, could_go), "precompute_ref_log_probs",
+      [](JobProfile& job) {
+        for (PlannedModel& role : job.models) role.runs_first = role.can_run_first;
       },
       "true");
 }
 
 /// Ranks on a CPU would only divide the same memory.
-void add_ranks(const Demand& demand, const Cluster& cluster, std::vector<Change>& all) {
-  if (demand.runtime.device().is_cpu()) return;
+void add_ranks(const JobProfile& profile, const Cluster& cluster, std::vector<Change>& all) {
+  if (profile.runtime.device().is_cpu()) return;
   for (const int factor : {2, 4, 8}) {
     const int count = factor * cluster.ranks.all.size();
-    const auto apply = [count, factor, &cluster, &demand](Variant& job) {
+    const auto apply = [count, factor, &cluster, &profile](Variant& job) {
       job.cluster.ranks = Ranks::imagined(count, cluster.ranks.stages.size());
-      if (demand.placement.host_memory || !demand.runtime.device().is_cuda())
+      if (profile.placement.host_memory || !profile.runtime.device().is_cuda())
         job.cluster.budget.host = cluster.budget.host / factor;
     };
     all.push_back({"num_processes", std::to_string(count), apply, false,
@@ -74,10 +74,10 @@ void add_ranks(const Demand& demand, const Cluster& cluster, std::vector<Change>
 }
 
 /// Each example loses its end, but keeps a target if it had one.
-void cut_examples(Demand& demand, int64_t length) {
-  for (Errand& errand : demand.errands) {
+void cut_examples(JobProfile& profile, int64_t length) {
+  for (PlannedCall& planned : profile.calls) {
     std::vector<Example> examples;
-    for (const Example* example : errand.batch.examples) {
+    for (const Example* example : planned.batch.examples) {
       Example& cut = examples.emplace_back(*example);
       cut.source.resize(std::min(std::ssize(cut.source), length));
       if (cut.length() <= length) continue;
@@ -85,36 +85,36 @@ void cut_examples(Demand& demand, int64_t length) {
       cut.is_target.resize(length);
       cut.is_target.back() = example->target_count() > 0 ? 1 : 0;
     }
-    errand.batch.examples = demand.keep(std::move(examples));
-    if (errand.sampling == nullptr) continue;
-    const auto sampling = std::make_shared<Sampling>(*errand.sampling);
+    planned.batch.examples = profile.keep(std::move(examples));
+    if (planned.sampling == nullptr) continue;
+    const auto sampling = std::make_shared<Sampling>(*planned.sampling);
     sampling->max_length = length;
-    errand.sampling = sampling.get();
-    demand.kept.push_back(sampling);
+    planned.sampling = sampling.get();
+    profile.kept.push_back(sampling);
   }
 }
 
-void add_lengths(const Demand& demand, std::vector<Change>& all) {
+void add_lengths(const JobProfile& profile, std::vector<Change>& all) {
   int64_t longest = 0;
-  for (const Errand& errand : demand.errands) {
-    for (const Example* example : errand.batch.examples)
+  for (const PlannedCall& planned : profile.calls) {
+    for (const Example* example : planned.batch.examples)
       longest = std::max({longest, example->length(), std::ssize(example->source)});
   }
   constexpr int64_t shortest = 16;
   for (auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(longest) / 2);
        length >= std::max(shortest, longest / 16); length /= 2) {
     all.push_back(
-        {"max_length", std::to_string(length), [length](Variant& job) { cut_examples(job.demand, length); }, true});
+        {"max_length", std::to_string(length), [length](Variant& job) { cut_examples(job.profile, length); }, true});
   }
 }
 
 /// The models as they would be with adapters, which are few enough to be made once.
-std::function<void(Variant&)> with_adapters(const Demand& demand, TuningOptions tuning) {
+std::function<void(Variant&)> with_adapters(const JobProfile& profile, TuningOptions tuning) {
   tuning.use_peft = true;
-  const auto adapted = std::make_shared<std::deque<Blueprint>>();
-  std::vector<const Blueprint*> models;
-  for (const Role& role : demand.roles) {
-    const Blueprint& model = *role.blueprint;
+  const auto adapted = std::make_shared<std::deque<ModelSpec>>();
+  std::vector<const ModelSpec*> models;
+  for (const PlannedModel& role : profile.models) {
+    const ModelSpec& model = *role.model_spec;
     tuning.value_head = model.tuning.value_head;
     ModelFiles files = model.files;
     files.needs_weights = false;
@@ -122,26 +122,26 @@ std::function<void(Variant&)> with_adapters(const Demand& demand, TuningOptions 
     models.push_back(is_full ? &adapted->emplace_back(std::move(files), &tuning, model.tuning.head) : &model);
   }
   return [adapted, models](Variant& job) {
-    for (size_t i = 0; i < models.size(); ++i) job.demand.roles[i].blueprint = models[i];
+    for (size_t i = 0; i < models.size(); ++i) job.profile.models[i].model_spec = models[i];
   };
 }
 
-void add_precisions(const Demand& demand, const TuningOptions* tuning, std::vector<Change>& all) {
-  const Blueprint& policy = *demand.roles[0].blueprint;
+void add_precisions(const JobProfile& profile, const TuningOptions* tuning, std::vector<Change>& all) {
+  const ModelSpec& policy = *profile.models[0].model_spec;
   const bool trains_all = tuning != nullptr && policy.tuning.trains && !policy.tuning.lora && !policy.tuning.is_frozen;
-  if (demand.runtime.dtype() == at::kFloat) {
-    all.push_back({"dtype", "bfloat16", [](Variant& job) { job.demand.runtime.named_dtype = at::kBFloat16; }, true});
+  if (profile.runtime.dtype() == at::kFloat) {
+    all.push_back({"dtype", "bfloat16", [](Variant& job) { job.profile.runtime.named_dtype = at::kBFloat16; }, true});
   }
-  if (trains_all && demand.optimizer.algorithm() == Optimizer::Kind::adamw) {
+  if (trains_all && profile.optimizer.algorithm() == Optimizer::Kind::adamw) {
     all.push_back(
-        {"optim", "adamw_8bit", [](Variant& job) { job.demand.optimizer.kind = Optimizer::Kind::adamw_8bit; }, true});
+        {"optim", "adamw_8bit", [](Variant& job) { job.profile.optimizer.kind = Optimizer::Kind::adamw_8bit; }, true});
   }
-  const std::function<void(Variant&)> adapt = trains_all ? with_adapters(demand, *tuning) : [](Variant&) {};
+  const std::function<void(Variant&)> adapt = trains_all ? with_adapters(profile, *tuning) : [](Variant&) {};
   if (trains_all) all.push_back({"use_peft", "true", adapt, true});
-  if (demand.runtime.quantization || policy.config.quantized || policy.tuning.is_frozen) return;
+  if (profile.runtime.quantization || policy.config.quantized || policy.tuning.is_frozen) return;
   const auto quantize = [adapt](Variant& job) {
     adapt(job);
-    job.demand.runtime.quantization.four_bits = true;
+    job.profile.runtime.quantization.four_bits = true;
   };
   all.push_back(trains_all ? Change{"use_peft", "true --load_in_4bit true", quantize, true}
                            : Change{"load_in_4bit", "true", quantize, true});
@@ -149,12 +149,12 @@ void add_precisions(const Demand& demand, const TuningOptions* tuning, std::vect
 
 class Search {
  public:
-  Search(const Demand& demand, const Cluster& cluster) : job_{demand, cluster} {}
+  Search(const JobProfile& profile, const Cluster& cluster) : job_{profile, cluster} {}
 
   [[nodiscard]] bool fits_with(const Changes& changes) const {
     Variant job = job_;
     for (const Change* change : changes) change->apply(job);
-    return can_fit(job.demand, job.cluster);
+    return can_fit(job.profile, job.cluster);
   }
 
   /// Those that do it alone, the mildest of each option.
@@ -196,12 +196,12 @@ Remedy remedy_of(const Changes& changes) {
 
 }  // namespace
 
-std::vector<Remedy> advise(const Demand& demand, const Cluster& cluster, const TuningOptions* tuning) {
+std::vector<Remedy> advise(const JobProfile& profile, const Cluster& cluster, const TuningOptions* tuning) {
   std::vector<Change> all;
-  add_layouts(demand, all);
-  add_ranks(demand, cluster, all);
-  add_precisions(demand, tuning, all);
-  if (tuning != nullptr) add_lengths(demand, all);
+  add_layouts(profile, all);
+  add_ranks(profile, cluster, all);
+  add_precisions(profile, tuning, all);
+  if (tuning != nullptr) add_lengths(profile, all);
   const auto those = [&](const std::function<bool(const Change&)>& wanted) {
     Changes chosen;
     for (const Change& change : all) {
@@ -210,7 +210,7 @@ std::vector<Remedy> advise(const Demand& demand, const Cluster& cluster, const T
     return chosen;
   };
 
-  const Search search(demand, cluster);
+  const Search search(profile, cluster);
   std::vector<Remedy> remedies;
   const auto add = [&](const Changes& changes, const Changes& together) {
     std::vector<Changes> found = search.singles(changes);

@@ -18,6 +18,6 @@ struct Remedy {
 
 /// The smallest changes with which a job that does not fit would, those that keep its result first. Each has been
 /// forecast, and none is applied. `tuning` is null for a job that trains nothing.
-std::vector<Remedy> advise(const Demand& demand, const Cluster& cluster, const TuningOptions* tuning);
+std::vector<Remedy> advise(const JobProfile& profile, const Cluster& cluster, const TuningOptions* tuning);
 
 }  // namespace burnish

@@ -11,7 +11,7 @@ namespace {
 using Holders = std::vector<std::vector<int>>;
 
 /// Which of a model's parameters the policy lends it. See WeightStore::borrow.
-std::vector<bool> borrowed(const Blueprint& other, const Holders& holders, const Blueprint& policy,
+std::vector<bool> borrowed(const ModelSpec& other, const Holders& holders, const ModelSpec& policy,
                            const Holders& lenders) {
   const std::set<std::string> shared = other.shared_with(policy);
   std::map<std::string_view, const std::vector<int>*> stages;
@@ -32,14 +32,14 @@ Footprint staging(const ModelCost& model, const Placement& placement) {
 
 }  // namespace
 
-Forecaster::Forecaster(const Demand& demand, Ranks ranks) : demand_(demand), ranks_(std::move(ranks)) {
+Forecaster::Forecaster(const JobProfile& profile, Ranks ranks) : profile_(profile), ranks_(std::move(ranks)) {
   const int count = ranks_.stages.size();
-  const Blueprint& policy = *demand.roles[0].blueprint;
+  const ModelSpec& policy = *profile.models[0].model_spec;
   Holders lenders;
-  for (const Role& role : demand.roles) {
-    const Blueprint& model = *role.blueprint;
+  for (const PlannedModel& role : profile.models) {
+    const ModelSpec& model = *role.model_spec;
     Held& held = models_.emplace_back(
-        Held{{model, demand.runtime, demand.optimizer}, {model.model, count}, std::vector<WeightBytes>(count)});
+        Held{{model, profile.runtime, profile.optimizer}, {model.model, count}, std::vector<WeightBytes>(count)});
     const Holders holders = held.stages.holders(model.model);
     const bool borrows = &model != &policy && !role.runs_first;
     const std::vector<bool> lent =
@@ -53,18 +53,19 @@ Forecaster::Forecaster(const Demand& demand, Ranks ranks) : demand_(demand), ran
 
 const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_tokens) {
   std::vector<Dealt>& all = dealt_[micro_batch_tokens];
-  while (all.size() < demand_.errands.size()) {
-    const Errand& errand = demand_.errands[all.size()];
+  while (all.size() < profile_.calls.size()) {
+    const PlannedCall& planned = profile_.calls[all.size()];
     Dealt& found = all.emplace_back();
-    if (errand.verb == Errand::Verb::sample) continue;
-    const Workload& workload = models_[errand.model].cost.workload;
-    const Batch batch = regrouped(errand.batch, micro_batch_tokens, ranks_);
-    for (const std::vector<MicroBatch>& hand : deal(batch, workload, Dealing::among(ranks_, micro_batch_tokens))) {
-      Load sum;
+    if (planned.verb == PlannedCall::Verb::sample) continue;
+    const Workload& workload = models_[planned.model].cost.workload;
+    const Batch batch = regrouped(planned.batch, micro_batch_tokens, ranks_);
+    for (const std::vector<MicroBatch>& hand :
+         deal(batch, workload, MicroBatching::among(ranks_, micro_batch_tokens))) {
+      BatchShape sum;
       for (const MicroBatch& groups : hand) {
-        const Load load = load_of(batch, groups, workload.extent);
-        if (load.size() > found.largest.size()) found.largest = load;
-        sum += load;
+        const BatchShape shape = shape_of(batch, groups, workload.extent);
+        if (shape.size() > found.largest.size()) found.largest = shape;
+        sum += shape;
       }
       const auto rounds = static_cast<double>(hand.size() - std::ranges::count_if(hand, &MicroBatch::empty));
       if (sum.size() <= found.mean.size() * found.rounds) continue;
@@ -78,50 +79,50 @@ const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_toke
 Footprint Forecaster::resident_beside(size_t model, int stage, const Placement& placement) const {
   Footprint total;
   for (size_t i = 0; i < models_.size(); ++i) {
-    const bool is_held = demand_.roles[model].runs_first ? i == model : !demand_.roles[i].runs_first;
-    if (is_held) total += resident_bytes(models_[i].weights[stage], demand_.runtime.dtype(), placement);
+    const bool is_held = profile_.models[model].runs_first ? i == model : !profile_.models[i].runs_first;
+    if (is_held) total += resident_bytes(models_[i].weights[stage], profile_.runtime.dtype(), placement);
   }
   return total;
 }
 
-Forecaster::Outlay Forecaster::walking(const Errand& errand, const Dealt& micro_batches, const StageCost& stage,
-                                       const Hardware& hardware, double free_bytes) const {
+Forecaster::CallCost Forecaster::walking(const PlannedCall& planned, const Dealt& micro_batches, const StageCost& stage,
+                                         const Hardware& hardware, double free_bytes) const {
   const auto& [largest, mean, rounds] = micro_batches;
   if (rounds == 0) return {};
   const StageTime time(stage, hardware);
   // A pipeline takes some rounds to fill.
   const double ticks = rounds + ranks_.stages.size() - 1;
-  if (errand.verb == Errand::Verb::score) return {stage.scoring(largest), ticks * time.scoring(mean)};
+  if (planned.verb == PlannedCall::Verb::score) return {stage.scoring(largest), ticks * time.scoring(mean)};
 
-  const EngineOptions& options = demand_.engine;
+  const EngineOptions& options = profile_.engine;
   const size_t most = stage.recomputed(largest, options, free_bytes);
   const size_t usual = stage.recomputed(mean, options, free_bytes);
   const auto is_layer = [](const PricedBlock& block) { return block.attention.heads > 0; };
   return {fuller(stage.training(largest, most, options, rounds), stage.training(mean, usual, options, rounds)),
-          ticks * time.training(mean, usual, errand.form, options.offloads()),
+          ticks * time.training(mean, usual, planned.form, options.offloads()),
           static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), is_layer))};
 }
 
 /// As if every completion ran to its limit.
-Forecaster::Outlay Forecaster::sampling(const Errand& errand, const StageCost& stage, const Hardware& hardware,
-                                        const SamplerLimits& limits) const {
-  const Examples prompts = errand.batch.examples;
-  const std::optional<int64_t> positions = demand_.roles[0].blueprint->config.position_limit();
-  const SamplerRoom room(stage, prompts, errand.samples, *errand.sampling, positions, limits);
-  const size_t sequences = first_completion_of(1, ranks_.replicas.size(), prompts.size() * errand.samples);
+Forecaster::CallCost Forecaster::sampling(const PlannedCall& planned, const StageCost& stage, const Hardware& hardware,
+                                          const SamplerLimits& limits) const {
+  const Examples prompts = planned.batch.examples;
+  const std::optional<int64_t> positions = profile_.models[0].model_spec->config.position_limit();
+  const SamplerMemory room(stage, prompts, planned.samples, *planned.sampling, positions, limits);
+  const size_t sequences = first_completion_of(1, ranks_.replicas.size(), prompts.size() * planned.samples);
   if (sequences == 0) return {};
-  Load starts;
+  BatchShape starts;
   double new_tokens = 0;
   double context = 0;
   for (size_t i = 0; i < sequences; ++i) {
-    const Example& prompt = *prompts[i / errand.samples];
+    const Example& prompt = *prompts[i / planned.samples];
     const auto length = static_cast<double>(prompt.total_length());
-    const auto drawn = static_cast<double>(most_new_tokens(prompt, *errand.sampling, positions));
+    const auto drawn = static_cast<double>(most_new_tokens(prompt, *planned.sampling, positions));
     new_tokens += drawn;
     context += drawn * (length + drawn / 2);
-    if (i % errand.samples != 0) continue;
-    starts += prompt.source.empty() ? Load{.tokens = length, .pairs = length * length / 2}
-                                    : Load{.source = length, .longest = length};
+    if (i % planned.samples != 0) continue;
+    starts += prompt.source.empty() ? BatchShape{.tokens = length, .pairs = length * length / 2}
+                                    : BatchShape{.source = length, .longest = length};
   }
   const StageTime time(stage, hardware);
   const double passes = std::ceil(starts.size() / static_cast<double>(room.pass_tokens));
@@ -143,7 +144,7 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
   const Footprint overhead{.device = {.buffers = budget.context}, .host = {.buffers = budget.process}};
   Forecast forecast;
   // The slowest stage sets the pace.
-  std::vector<double> seconds(demand_.errands.size());
+  std::vector<double> seconds(profile_.calls.size());
 
   for (int index = 0; index < ranks_.stages.size(); ++index) {
     Forecast::Stage& stage = forecast.stages.emplace_back();
@@ -165,15 +166,15 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
             staging(models_[i].cost, placement));
     }
     for (size_t i = 0; i < seconds.size(); ++i) {
-      const Errand& errand = demand_.errands[i];
-      const StageCost& cost = costs[errand.model];
-      Outlay outlay =
-          errand.verb == Errand::Verb::sample
-              ? sampling(errand, cost, hardware, {static_cast<int64_t>(stage.free_bytes), micro_batch_tokens})
-              : walking(errand, micro_batches[i], cost, hardware, stage.free_bytes);
-      if (errand.verb == Errand::Verb::train)
-        outlay.seconds += StageTime(cost, hardware).updating(models_[errand.model].weights[index], demand_.optimizer);
-      reach(residents[errand.model] + outlay.memory);
+      const PlannedCall& planned = profile_.calls[i];
+      const StageCost& cost = costs[planned.model];
+      CallCost outlay =
+          planned.verb == PlannedCall::Verb::sample
+              ? sampling(planned, cost, hardware, {static_cast<int64_t>(stage.free_bytes), micro_batch_tokens})
+              : walking(planned, micro_batches[i], cost, hardware, stage.free_bytes);
+      if (planned.verb == PlannedCall::Verb::train)
+        outlay.seconds += StageTime(cost, hardware).updating(models_[planned.model].weights[index], profile_.optimizer);
+      reach(residents[planned.model] + outlay.memory);
       seconds[i] = std::max(seconds[i], outlay.seconds);
       forecast.recomputed_layers = std::max(forecast.recomputed_layers, outlay.recomputed_layers);
     }
@@ -181,13 +182,13 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
     forecast.host_share = std::max(forecast.host_share, stage.resident / budget.host);
   }
   for (size_t i = 0; i < seconds.size(); ++i) {
-    const Errand& errand = demand_.errands[i];
-    if (demand_.roles[errand.model].runs_first) {
-      forecast.other_seconds += static_cast<double>(demand_.steps.value_or(0)) * errand.per_step * seconds[i];
+    const PlannedCall& planned = profile_.calls[i];
+    if (profile_.models[planned.model].runs_first) {
+      forecast.other_seconds += static_cast<double>(profile_.steps.value_or(0)) * planned.per_step * seconds[i];
     } else {
-      forecast.step_seconds += errand.per_step * seconds[i];
+      forecast.step_seconds += planned.per_step * seconds[i];
     }
-    forecast.other_seconds += errand.besides * seconds[i];
+    forecast.other_seconds += planned.besides * seconds[i];
   }
   return forecast;
 }

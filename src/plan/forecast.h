@@ -39,11 +39,11 @@ struct Forecast {
 /// The share of a budget that choices may fill. The rest is for what the estimates miss.
 constexpr double headroom = 0.92;
 
-/// Works out forecasts of one demand on one grid of ranks.
+/// Works out forecasts of one job on one grid of ranks.
 class Forecaster {
  public:
-  /// The demand must outlive it.
-  Forecaster(const Demand& demand, Ranks ranks);
+  /// The profile must outlive it.
+  Forecaster(const JobProfile& profile, Ranks ranks);
 
   /// The placement has those ranks.
   Forecast operator()(const Placement& placement, int64_t micro_batch_tokens, const Budget& budget,
@@ -57,15 +57,15 @@ class Forecaster {
     std::vector<WeightBytes> weights;
   };
 
-  /// An errand's micro-batches.
+  /// A call's micro-batches.
   struct Dealt {
-    Load largest;
+    BatchShape largest;
     /// Of the replica that has the most to do.
-    Load mean;
+    BatchShape mean;
     double rounds = 0;
   };
 
-  struct Outlay {
+  struct CallCost {
     Footprint memory;
     double seconds = 0;
     size_t recomputed_layers = 0;
@@ -74,12 +74,12 @@ class Forecaster {
   const std::vector<Dealt>& dealt(int64_t micro_batch_tokens);
   /// What the store keeps on a stage while that model runs.
   [[nodiscard]] Footprint resident_beside(size_t model, int stage, const Placement& placement) const;
-  [[nodiscard]] Outlay walking(const Errand& errand, const Dealt& micro_batches, const StageCost& stage,
-                               const Hardware& hardware, double free_bytes) const;
-  [[nodiscard]] Outlay sampling(const Errand& errand, const StageCost& stage, const Hardware& hardware,
-                                const SamplerLimits& limits) const;
+  [[nodiscard]] CallCost walking(const PlannedCall& planned, const Dealt& micro_batches, const StageCost& stage,
+                                 const Hardware& hardware, double free_bytes) const;
+  [[nodiscard]] CallCost sampling(const PlannedCall& planned, const StageCost& stage, const Hardware& hardware,
+                                  const SamplerLimits& limits) const;
 
-  const Demand& demand_;
+  const JobProfile& profile_;
   Ranks ranks_;
   std::vector<Held> models_;
   std::map<int64_t, std::vector<Dealt>> dealt_;

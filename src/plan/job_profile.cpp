@@ -6,28 +6,30 @@
 
 namespace burnish {
 
-Examples Demand::keep(std::vector<Example> examples) {
+Examples JobProfile::keep(std::vector<Example> examples) {
   const auto held = std::make_shared<const std::vector<Example>>(std::move(examples));
   const auto pointers = std::make_shared<const std::vector<const Example*>>(pointers_to(*held));
   kept.insert(kept.end(), {held, pointers});
   return *pointers;
 }
 
-void Rehearsal::train(const Blueprint& model, Batch batch, Objective::Form form, double times) {
-  add(model, {.verb = learns_ ? Errand::Verb::train : Errand::Verb::score, .batch = std::move(batch), .form = form},
+void DryRun::train(const ModelSpec& model, Batch batch, Objective::Form form, double times) {
+  add(model,
+      {.verb = learns_ ? PlannedCall::Verb::train : PlannedCall::Verb::score, .batch = std::move(batch), .form = form},
       times);
 }
 
-void Rehearsal::sample(Examples prompts, size_t samples, const Sampling& sampling, double times) {
-  add(policy(), {.verb = Errand::Verb::sample, .batch = {prompts}, .samples = samples, .sampling = &sampling}, times);
+void DryRun::sample(Examples prompts, size_t samples, const Sampling& sampling, double times) {
+  add(policy(), {.verb = PlannedCall::Verb::sample, .batch = {prompts}, .samples = samples, .sampling = &sampling},
+      times);
 }
 
-void Rehearsal::add(const Blueprint& model, Errand errand, double times) {
-  errand.model = std::ranges::find(demand_.roles, &model, &Role::blueprint) - demand_.roles.begin();
-  require(errand.model < demand_.roles.size(), "an errand is for one of the job's models");
-  errand.per_step = per_step_ * times;
-  errand.besides = besides_ * times;
-  demand_.errands.push_back(std::move(errand));
+void DryRun::add(const ModelSpec& model, PlannedCall planned, double times) {
+  planned.model = std::ranges::find(profile_.models, &model, &PlannedModel::model_spec) - profile_.models.begin();
+  require(planned.model < profile_.models.size(), "a call is for one of the job's models");
+  planned.per_step = per_step_ * times;
+  planned.besides = besides_ * times;
+  profile_.calls.push_back(std::move(planned));
 }
 
 }  // namespace burnish

@@ -16,19 +16,19 @@
 namespace burnish {
 
 /// One of a job's models.
-struct Role {
-  const Blueprint* blueprint = nullptr;
+struct PlannedModel {
+  const ModelSpec* model_spec = nullptr;
   /// Whether it could run before the others are loaded and then be dropped, and whether it does.
   bool can_run_first = false;
   bool runs_first = false;
 };
 
 /// One call of an engine's verb, as a job will make it.
-struct Errand {
+struct PlannedCall {
   enum class Verb { score, train, sample };
 
   Verb verb = Verb::score;
-  /// Among the roles.
+  /// Among the profile's models.
   size_t model = 0;
   Batch batch;
   /// How often it comes in an average step, and how often in the whole job outside of steps.
@@ -42,43 +42,43 @@ struct Errand {
 };
 
 /// All that a plan is made from: the options, the models, and a sample of what they will be asked to do.
-struct Demand {
+struct JobProfile {
   RuntimeOptions runtime;
   PlacementOptions placement;
   Optimizer optimizer;
   EngineOptions engine;
   /// The policy is the first.
-  std::vector<Role> roles;
-  std::vector<Errand> errands;
+  std::vector<PlannedModel> models;
+  std::vector<PlannedCall> calls;
   /// How many are left to take, if that is known.
   std::optional<int64_t> steps;
-  /// The examples that errands refer to, where nothing else holds them.
+  /// The examples that its calls refer to, where nothing else holds them.
   std::vector<std::shared_ptr<const void>> kept;
 
   Examples keep(std::vector<Example> examples);
 };
 
 /// Takes the place of the engines while a method says what it would have them do with some rows.
-class Rehearsal {
+class DryRun {
  public:
-  /// See Errand. Without `learns`, the rows are evaluated.
-  Rehearsal(Demand& demand, bool learns, double per_step, double besides = 0)
-      : demand_(demand), learns_(learns), per_step_(per_step), besides_(besides) {}
+  /// See PlannedCall. Without `learns`, the rows are evaluated.
+  DryRun(JobProfile& profile, bool learns, double per_step, double besides = 0)
+      : profile_(profile), learns_(learns), per_step_(per_step), besides_(besides) {}
 
   [[nodiscard]] bool learns() const { return learns_; }
-  [[nodiscard]] const Blueprint& policy() const { return *demand_.roles[0].blueprint; }
-  Examples keep(std::vector<Example> examples) { return demand_.keep(std::move(examples)); }
+  [[nodiscard]] const ModelSpec& policy() const { return *profile_.models[0].model_spec; }
+  Examples keep(std::vector<Example> examples) { return profile_.keep(std::move(examples)); }
 
-  void score(const Blueprint& model, Batch batch, double times = 1) { add(model, {.batch = std::move(batch)}, times); }
+  void score(const ModelSpec& model, Batch batch, double times = 1) { add(model, {.batch = std::move(batch)}, times); }
   /// In an evaluation, it only scores.
-  void train(const Blueprint& model, Batch batch, Objective::Form form, double times = 1);
-  /// `sampling` must outlive the demand.
+  void train(const ModelSpec& model, Batch batch, Objective::Form form, double times = 1);
+  /// `sampling` must outlive the profile.
   void sample(Examples prompts, size_t samples, const Sampling& sampling, double times = 1);
 
  private:
-  void add(const Blueprint& model, Errand errand, double times);
+  void add(const ModelSpec& model, PlannedCall planned, double times);
 
-  Demand& demand_;
+  JobProfile& profile_;
   bool learns_;
   double per_step_;
   double besides_;

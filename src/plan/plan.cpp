@@ -27,10 +27,10 @@ std::vector<Placement> candidates(const PlacementOptions& options, at::Device de
 }
 
 /// The largest first. Beyond these, products get no faster.
-std::vector<int64_t> micro_batch_sizes(const Demand& demand) {
-  if (demand.engine.micro_batch_tokens) return {*demand.engine.micro_batch_tokens};
+std::vector<int64_t> micro_batch_sizes(const JobProfile& profile) {
+  if (profile.engine.micro_batch_tokens) return {*profile.engine.micro_batch_tokens};
   std::vector<int64_t> sizes;
-  for (int64_t tokens = demand.runtime.device().is_cuda() ? 16384 : 1024; tokens >= 32; tokens /= 2)
+  for (int64_t tokens = profile.runtime.device().is_cuda() ? 16384 : 1024; tokens >= 32; tokens /= 2)
     sizes.push_back(tokens);
   return sizes;
 }
@@ -52,12 +52,12 @@ bool is_better(const Forecast& one, const Forecast& other) {
 }
 
 /// The same job with its blocks' inputs on the host, if its options leave that open.
-std::optional<Demand> with_offloaded_activations(const Demand& demand) {
-  const EngineOptions& engine = demand.engine;
+std::optional<JobProfile> with_offloaded_activations(const JobProfile& profile) {
+  const EngineOptions& engine = profile.engine;
   if (engine.offload_activations.has_value() || engine.recompute == EngineOptions::Recompute::never ||
-      demand.runtime.device().is_cpu() || !demand.roles[0].blueprint->tuning.trains)
+      profile.runtime.device().is_cpu() || !profile.models[0].model_spec->tuning.trains)
     return std::nullopt;
-  Demand offloaded = demand;
+  JobProfile offloaded = profile;
   offloaded.engine.offload_activations = true;
   return offloaded;
 }
@@ -79,36 +79,36 @@ std::string Plan::describe() const {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-Plan choose_plan(const Demand& demand, const Cluster& cluster) {
-  Forecaster forecaster(demand, cluster.ranks);
+Plan choose_plan(const JobProfile& profile, const Cluster& cluster) {
+  Forecaster forecaster(profile, cluster.ranks);
   std::optional<Plan> best;
-  for (const Placement& placement : candidates(demand.placement, demand.runtime.device(), cluster.ranks)) {
-    for (const int64_t tokens : micro_batch_sizes(demand)) {
+  for (const Placement& placement : candidates(profile.placement, profile.runtime.device(), cluster.ranks)) {
+    for (const int64_t tokens : micro_batch_sizes(profile)) {
       Forecast forecast = forecaster(placement, tokens, cluster.budget, cluster.hardware);
       // Smaller micro-batches gain nothing once memory holds nothing back.
       const bool has_room =
-          forecast.fullness() <= headroom && (forecast.recomputed_layers == 0 || demand.engine.recomputes_all());
+          forecast.fullness() <= headroom && (forecast.recomputed_layers == 0 || profile.engine.recomputes_all());
       if (!best || is_better(forecast, best->forecast)) {
         const auto free_bytes = static_cast<int64_t>(forecast.stages[cluster.ranks.stages.rank()].free_bytes);
-        best = {{placement, demand.placement.device_memory, free_bytes, demand.engine}, std::move(forecast)};
+        best = {{placement, profile.placement.device_memory, free_bytes, profile.engine}, std::move(forecast)};
         best->engine.micro_batch_tokens = tokens;
       }
       if (has_room) break;
     }
   }
-  if (const auto offloaded = best->forecast.fits() ? std::nullopt : with_offloaded_activations(demand)) {
+  if (const auto offloaded = best->forecast.fits() ? std::nullopt : with_offloaded_activations(profile)) {
     if (Plan other = choose_plan(*offloaded, cluster); is_better(other.forecast, best->forecast)) return other;
   }
   return *best;
 }
 
-bool can_fit(const Demand& demand, const Cluster& cluster) {
-  Forecaster forecaster(demand, cluster.ranks);
+bool can_fit(const JobProfile& profile, const Cluster& cluster) {
+  Forecaster forecaster(profile, cluster.ranks);
   const auto fits = [&](const Placement& placement) {
-    return forecaster(placement, micro_batch_sizes(demand).back(), cluster.budget, cluster.hardware).fits();
+    return forecaster(placement, micro_batch_sizes(profile).back(), cluster.budget, cluster.hardware).fits();
   };
-  if (std::ranges::any_of(candidates(demand.placement, demand.runtime.device(), cluster.ranks), fits)) return true;
-  const std::optional<Demand> offloaded = with_offloaded_activations(demand);
+  if (std::ranges::any_of(candidates(profile.placement, profile.runtime.device(), cluster.ranks), fits)) return true;
+  const std::optional<JobProfile> offloaded = with_offloaded_activations(profile);
   return offloaded && can_fit(*offloaded, cluster);
 }
 

@@ -25,9 +25,9 @@ struct Plan : ExecutionPlan {
 
 /// Fills in the options that are unset with the fastest choice that fits with headroom, or else with the smallest.
 /// Every rank comes to the same one.
-Plan choose_plan(const Demand& demand, const Cluster& cluster);
+Plan choose_plan(const JobProfile& profile, const Cluster& cluster);
 
 /// Whether any such choice fits at all.
-bool can_fit(const Demand& demand, const Cluster& cluster);
+bool can_fit(const JobProfile& profile, const Cluster& cluster);
 
 }  // namespace burnish

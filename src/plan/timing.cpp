@@ -13,16 +13,16 @@ constexpr double thin_penalty = 2;
 /// The host draws from the logits, on a few cores.
 constexpr double seconds_per_logit = 5e-10;
 
-double pairs_in(const PricedBlock& block, const Load& load) {
-  if (block.rows == BlockCost::Rows::source) return load.source * load.longest;
-  const double across = block.work_on_source > 0 ? load.tokens * load.longest : 0;
-  return std::min(load.pairs, load.tokens * static_cast<double>(block.attention.window)) + across;
+double pairs_in(const PricedBlock& block, const BatchShape& shape) {
+  if (block.rows == BlockCost::Rows::source) return shape.source * shape.longest;
+  const double across = block.work_on_source > 0 ? shape.tokens * shape.longest : 0;
+  return std::min(shape.pairs, shape.tokens * static_cast<double>(block.attention.window)) + across;
 }
 
 }  // namespace
 
-StageTime::Forward StageTime::forward(const PricedBlock& block, const Load& load) const {
-  const double rows = load.rows(block.rows);
+StageTime::Forward StageTime::forward(const PricedBlock& block, const BatchShape& shape) const {
+  const double rows = shape.rows(block.rows);
   if (rows == 0) return {};
   const BlockCost::FeedForward& mixture = block.feed_forward;
   const double touched =
@@ -34,14 +34,14 @@ StageTime::Forward StageTime::forward(const PricedBlock& block, const Load& load
   const double stored =
       block.work > 0 ? tiles * touched * static_cast<double>(block.weights.value) / hardware_.bandwidth : 0;
   const double widened = tiles * touched * block.widened / hardware_.bandwidth;
-  const double work = rows * static_cast<double>(block.work) + load.source * static_cast<double>(block.work_on_source);
+  const double work = rows * static_cast<double>(block.work) + shape.source * static_cast<double>(block.work_on_source);
   const double arithmetic = 2 * work / hardware_.products;
   // The CPU's product for few rows widens the weights between its tiles, and so runs at about half the rate.
   const bool has_few_rows = model_.arithmetic == Arithmetic::cpu && rows <= 32;
   // It is so short that the threads spend a fifth of its time waiting for each other.
   const double streamed = 2.5 * (arithmetic + stored);
 
-  const double scores = static_cast<double>(block.attention.heads) * pairs_in(block, load);
+  const double scores = static_cast<double>(block.attention.heads) * pairs_in(block, shape);
   const double attention = 4 * scores * static_cast<double>(block.attention.head_width) / hardware_.attention;
   // The plain formula passes over all scores about ten times, the hidden ones too.
   const double passes = model_.has_flash(block) ? 0 : 20 * scores * sizeof(float) / hardware_.bandwidth;
@@ -77,27 +77,28 @@ double StageTime::latency(const PricedBlock& block) const {
 }
 
 /// Between stages, tensors go through the host.
-double StageTime::relaying(const Load& load) const {
+double StageTime::between_stages(const BatchShape& shape) const {
   constexpr double socket_rate = 2e9;
-  return stage_.placement().ranks.stages.size() > 1 ? load.size() * model_.width * model_.number / socket_rate : 0;
+  return stage_.placement().ranks.stages.size() > 1 ? shape.size() * model_.width * model_.number / socket_rate : 0;
 }
 
 double StageTime::together(double arithmetic, double starts, double transfers) const {
   return hardware_.overlaps ? std::max({arithmetic, starts, transfers}) : arithmetic + starts + transfers;
 }
 
-double StageTime::scoring(const Load& load, bool leases) const {
-  double seconds = relaying(load);
+double StageTime::scoring(const BatchShape& shape, bool leases) const {
+  double seconds = between_stages(shape);
   for (const PricedBlock& block : stage_.blocks())
-    seconds += together(forward(block, load).total(), latency(block), leases ? fetching(block) : 0);
+    seconds += together(forward(block, shape).total(), latency(block), leases ? fetching(block) : 0);
   return seconds;
 }
 
-double StageTime::training(const Load& load, size_t recomputed, Objective::Form form, bool offloads_activations) const {
-  double seconds = 2 * relaying(load) + (form == Objective::Form::joint ? scoring(load) : 0);
+double StageTime::training(const BatchShape& shape, size_t recomputed, Objective::Form form,
+                           bool offloads_activations) const {
+  double seconds = 2 * between_stages(shape) + (form == Objective::Form::joint ? scoring(shape) : 0);
   for (size_t i = 0; i < stage_.blocks().size(); ++i) {
     const PricedBlock& block = stage_.blocks()[i];
-    const Forward pass = forward(block, load);
+    const Forward pass = forward(block, shape);
     const bool is_head = block.logits > 0;
     seconds += together(pass.total(), latency(block), is_head ? 0 : fetching(block));
     if (stage_.first() + i < model_.first_trained) continue;
@@ -109,7 +110,7 @@ double StageTime::training(const Load& load, size_t recomputed, Objective::Form 
     const double adding = block.work > 0 ? 2 * static_cast<double>(block.weights.gradient) / hardware_.bandwidth : 0;
     seconds += together(backward + adding + (runs_again ? pass.total() : 0), (runs_again ? 3 : 2) * latency(block),
                         fetching(block) + handing_in(block));
-    if (i < recomputed && offloads_activations) seconds += 2 * BlockMemory(model_, block, load).input / hardware_.bus;
+    if (i < recomputed && offloads_activations) seconds += 2 * BlockMemory(model_, block, shape).input / hardware_.bus;
   }
   return seconds;
 }

@@ -14,8 +14,8 @@ class StageTime {
       : stage_(stage), model_(stage.model()), hardware_(hardware) {}
 
   /// For one micro-batch.
-  [[nodiscard]] double scoring(const Load& load, bool leases = true) const;
-  [[nodiscard]] double training(const Load& load, size_t recomputed, Objective::Form form,
+  [[nodiscard]] double scoring(const BatchShape& shape, bool leases = true) const;
+  [[nodiscard]] double training(const BatchShape& shape, size_t recomputed, Objective::Form form,
                                 bool offloads_activations) const;
   /// For one token of each of these sequences, which attend to `context` tokens on average.
   [[nodiscard]] double decoding(double sequences, double context, bool leases) const;
@@ -34,11 +34,11 @@ class StageTime {
     [[nodiscard]] double total() const { return products + adapters + attention + pointwise; }
   };
 
-  [[nodiscard]] Forward forward(const PricedBlock& block, const Load& load) const;
+  [[nodiscard]] Forward forward(const PricedBlock& block, const BatchShape& shape) const;
   [[nodiscard]] double fetching(const PricedBlock& block) const;
   [[nodiscard]] double handing_in(const PricedBlock& block) const;
   [[nodiscard]] double latency(const PricedBlock& block) const;
-  [[nodiscard]] double relaying(const Load& load) const;
+  [[nodiscard]] double between_stages(const BatchShape& shape) const;
   [[nodiscard]] double together(double arithmetic, double starts, double transfers) const;
   /// The share of a tensor that the other replicas have.
   [[nodiscard]] double others() const { return 1 - 1.0 / stage_.placement().ranks.replicas.size(); }

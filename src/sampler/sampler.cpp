@@ -34,24 +34,24 @@ class Sampler {
         sampling_(sampling),
         key_(key),
         settings_(settings),
-        stems_(prompts.size()),
+        prefixes_(prompts.size()),
         completions_(prompts.size() * settings.samples) {
     const auto first_of = [&](size_t replica) {
       return first_completion_of(replica, ranks_.replicas.size(), completions_.size());
     };
     for (size_t i = first_of(ranks_.replicas.rank()); i < first_of(ranks_.replicas.rank() + 1); ++i) {
       const Example& prompt = prompt_of(i);
-      Stem& stem = stems_[i / settings.samples];
-      stem.tokens = encodes() ? prompt.source : std::vector(prompt.tokens.begin(), prompt.tokens.end() - 1);
+      Prefix& prefix = prefixes_[i / settings.samples];
+      prefix.tokens = encodes() ? prompt.source : std::vector(prompt.tokens.begin(), prompt.tokens.end() - 1);
       const int64_t most_tokens = most_new_tokens(prompt, sampling, policy.config().position_limit());
-      sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &stem, i, most_tokens});
+      sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &prefix, i, most_tokens});
     }
   }
 
   /// None when memory ran out on any rank.
   std::optional<std::vector<Completion>> run() && {
-    const SamplerRoom room(policy_.stage_cost(), prompts_, settings_.samples, sampling_,
-                           policy_.config().position_limit(), settings_.limits);
+    const SamplerMemory room(policy_.stage_cost(), prompts_, settings_.samples, sampling_,
+                             policy_.config().position_limit(), settings_.limits);
     std::optional<Gathered> gathered;
     if (room.gathers) gathered.emplace(policy_.store(), own_weights(policy_));
     // All stages must schedule alike.
@@ -87,13 +87,13 @@ class Sampler {
 
   void lay_out(const Scheduler::Piece& piece, LayoutBuilder& builder) const {
     std::vector<Run> rows;
-    piece.stem->add_rows(0, rows);
+    piece.prefix->add_rows(0, rows);
     if (piece.sequence == nullptr) {
       encodes() ? builder.source().add_stored(piece.tokens, rows) : builder.add_cached(piece.tokens, rows);
       return;
     }
     const std::vector<Run> source = encodes() ? std::exchange(rows, {}) : std::vector<Run>();
-    piece.sequence->add_rows(encodes() ? 0 : std::ssize(piece.stem->tokens), rows);
+    piece.sequence->add_rows(encodes() ? 0 : std::ssize(piece.prefix->tokens), rows);
     const size_t segment = builder.add_cached(piece.tokens, rows);
     if (encodes()) builder.read_source(segment, source);
     builder.sample_after(segment);
@@ -151,7 +151,7 @@ class Sampler {
   }
 
   [[nodiscard]] std::vector<Choice> draw(std::span<Sequence* const> sequences, const Tensor& logits_SV) const {
-    std::vector<Drawing> rows;
+    std::vector<PendingDraw> rows;
     for (const Sequence* sequence : sequences) {
       const size_t index = sequence->index;
       const std::vector<TokenId>& so_far = completions_[index].tokens;
@@ -204,7 +204,7 @@ class Sampler {
   const Sampling& sampling_;
   RandomKey key_;
   const SamplerSettings& settings_;
-  std::vector<Stem> stems_;
+  std::vector<Prefix> prefixes_;
   std::vector<Sequence> sequences_;
   std::vector<Completion> completions_;
 };

@@ -10,7 +10,7 @@ namespace burnish {
 namespace {
 
 /// Prompts start while the other sequences decode.
-Load largest_pass(Examples prompts, const Sampling& sampling, double running, double pass_tokens) {
+BatchShape largest_pass(Examples prompts, const Sampling& sampling, double running, double pass_tokens) {
   double all = 0;
   double longest = 0;
   for (const Example* prompt : prompts) {
@@ -37,8 +37,8 @@ int64_t most_new_tokens(const Example& prompt, const Sampling& sampling, std::op
   return std::clamp<int64_t>(longest - prompt.length(), 1, sampling.max_new_tokens);
 }
 
-SamplerRoom::SamplerRoom(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
-                         std::optional<int64_t> position_limit, const SamplerLimits& limits)
+SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
+                             std::optional<int64_t> position_limit, const SamplerLimits& limits)
     : running(std::max<int64_t>(sampling.most_running >> limits.halvings, 1)),
       pass_tokens(std::max<int64_t>(limits.pass_tokens >> limits.halvings, 1)) {
   const Group& replicas = stage.placement().ranks.replicas;
@@ -46,17 +46,17 @@ SamplerRoom::SamplerRoom(const StageCost& stage, Examples prompts, size_t sample
     return first_completion_of(replica, replicas.size(), prompts.size() * samples);
   };
   const auto at_once = static_cast<double>(std::min<size_t>(running, first_of(1)));
-  const Load pass = largest_pass(prompts, sampling, at_once, static_cast<double>(pass_tokens));
+  const BatchShape pass = largest_pass(prompts, sampling, at_once, static_cast<double>(pass_tokens));
   const auto free_bytes = static_cast<double>(limits.free_bytes >> limits.halvings);
 
   std::vector<int64_t> needs;
   int64_t all_pages = 0;
   for (size_t i = first_of(replicas.rank()); i < first_of(replicas.rank() + 1); ++i) {
     const Example& prompt = *prompts[i / samples];
-    const int64_t stem = pages_for(prompt.source.empty() ? prompt.length() - 1 : std::ssize(prompt.source));
+    const int64_t prefix = pages_for(prompt.source.empty() ? prompt.length() - 1 : std::ssize(prompt.source));
     const int64_t own = pages_for(most_new_tokens(prompt, sampling, position_limit));
-    all_pages += own + (needs.empty() || i % samples == 0 ? stem : 0);
-    needs.push_back(stem + own + 1);
+    all_pages += own + (needs.empty() || i % samples == 0 ? prefix : 0);
+    needs.push_back(prefix + own + 1);
   }
   std::ranges::sort(needs, std::greater());
   const int64_t least_pages = needs.empty() ? 0 : needs[0];

@@ -25,10 +25,10 @@ inline size_t first_completion_of(size_t replica, size_t replicas, size_t comple
 int64_t most_new_tokens(const Example& prompt, const Sampling& sampling, std::optional<int64_t> position_limit);
 
 /// How one stage of a replica divides its memory while it samples.
-struct SamplerRoom {
+struct SamplerMemory {
   /// It has the same answer on all replicas, but for `pages`.
-  SamplerRoom(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
-              std::optional<int64_t> position_limit, const SamplerLimits& limits);
+  SamplerMemory(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
+                std::optional<int64_t> position_limit, const SamplerLimits& limits);
 
   int64_t running = 0;
   int64_t pass_tokens = 0;

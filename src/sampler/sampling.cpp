@@ -13,7 +13,7 @@ namespace {
 
 /// The logits in fp32, with repeats penalised (Keskar et al., 2019) and early stops ruled out. Undefined where neither
 /// applies.
-Tensor adjusted(const Tensor& logits_SV, const Sampling& sampling, std::span<const Drawing> rows) {
+Tensor adjusted(const Tensor& logits_SV, const Sampling& sampling, std::span<const PendingDraw> rows) {
   const int64_t vocabulary = logits_SV.size(1);
   std::vector<int64_t> seen;
   std::vector<int64_t> barred;
@@ -84,9 +84,9 @@ std::span<const TokenId> Sampling::without_stop(std::span<const TokenId> complet
 }
 
 std::vector<Choice> choose_tokens(const Kernels& kernels, const Tensor& logits_SV, const Sampling& sampling,
-                                  std::span<const Drawing> rows) {
+                                  std::span<const PendingDraw> rows) {
   std::vector<RandomKey> keys;
-  for (const Drawing& row : rows) keys.push_back(row.key);
+  for (const PendingDraw& row : rows) keys.push_back(row.key);
   std::vector<Choice> choices = kernels.draw(logits_SV, adjusted(logits_SV, sampling, rows), keys,
                                              {sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p});
   if (std::ranges::any_of(choices, [](const Choice& choice) { return std::isnan(choice.log_prob); }))

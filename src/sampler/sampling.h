@@ -48,7 +48,7 @@ struct Sampling {
 };
 
 /// A sequence that is about to draw its next token.
-struct Drawing {
+struct PendingDraw {
   RandomKey key;
   std::span<const TokenId> prompt;
   std::span<const TokenId> completion;
@@ -56,6 +56,6 @@ struct Drawing {
 
 /// Draws a token for each of the rows, on the device that has their logits.
 std::vector<Choice> choose_tokens(const Kernels& kernels, const Tensor& logits_SV, const Sampling& sampling,
-                                  std::span<const Drawing> rows);
+                                  std::span<const PendingDraw> rows);
 
 }  // namespace burnish

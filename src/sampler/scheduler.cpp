@@ -6,7 +6,7 @@
 
 namespace burnish {
 
-void Strand::add_rows(int64_t position, std::vector<Run>& rows) const {
+void CachedTokens::add_rows(int64_t position, std::vector<Run>& rows) const {
   // Neighbouring pages stay runs of their own, so that no rounding depends on which pages were free.
   for (int64_t done = 0; done < std::ssize(tokens); done += page_rows) {
     rows.push_back(
@@ -28,13 +28,14 @@ std::vector<Scheduler::Piece> Scheduler::next_round() {
   require(!running_.empty() || waiting_.empty(), "the cache holds any one sequence");
 
   std::vector<Piece> round;
-  const auto add = [&](Strand& strand, const Stem* stem, Sequence* sequence) {
-    const int64_t cached = std::exchange(strand.cached, std::ssize(strand.tokens));
-    if (cached < strand.cached) round.push_back({stem, sequence, std::span(strand.tokens).subspan(cached)});
+  const auto add = [&](CachedTokens& cached_tokens, const Prefix* prefix, Sequence* sequence) {
+    const int64_t cached = std::exchange(cached_tokens.cached, std::ssize(cached_tokens.tokens));
+    if (cached < cached_tokens.cached)
+      round.push_back({prefix, sequence, std::span(cached_tokens.tokens).subspan(cached)});
   };
   for (Sequence* sequence : running_) {
-    add(*sequence->stem, sequence->stem, nullptr);
-    add(*sequence, sequence->stem, sequence);
+    add(*sequence->prefix, sequence->prefix, nullptr);
+    add(*sequence, sequence->prefix, sequence);
   }
   return round;
 }
@@ -59,35 +60,36 @@ void Scheduler::start_waiting() {
   int64_t spare = std::ranges::count_if(running_, may_grow);
   for (int64_t tokens = 0; !waiting_.empty() && std::ssize(running_) < limits_.running; waiting_.pop_front()) {
     Sequence& next = *waiting_.front();
-    const int64_t needs = std::ssize(next.tokens) + (next.stem->users == 0 ? std::ssize(next.stem->tokens) : 0);
-    const bool fits = missing_pages(next) + missing_pages(*next.stem) + spare <= std::ssize(free_pages_);
+    const int64_t needs = std::ssize(next.tokens) + (next.prefix->users == 0 ? std::ssize(next.prefix->tokens) : 0);
+    const bool fits = missing_pages(next) + missing_pages(*next.prefix) + spare <= std::ssize(free_pages_);
     if (!fits || (tokens > 0 && needs > 1 && tokens + needs > limits_.new_tokens)) return;
     tokens += needs;
-    ++next.stem->users;
-    grow(*next.stem);
+    ++next.prefix->users;
+    grow(*next.prefix);
     grow(next);
     running_.push_back(&next);
     if (may_grow(&next)) ++spare;
   }
 }
 
-int64_t Scheduler::missing_pages(const Strand& strand) {
-  return pages_for(std::ssize(strand.tokens)) - std::ssize(strand.pages);
+int64_t Scheduler::missing_pages(const CachedTokens& cached_tokens) {
+  return pages_for(std::ssize(cached_tokens.tokens)) - std::ssize(cached_tokens.pages);
 }
 
-void Scheduler::grow(Strand& strand) {
-  while (missing_pages(strand) > 0) strand.pages.push_back(free_pages_.extract(free_pages_.begin()).value());
+void Scheduler::grow(CachedTokens& cached_tokens) {
+  while (missing_pages(cached_tokens) > 0)
+    cached_tokens.pages.push_back(free_pages_.extract(free_pages_.begin()).value());
 }
 
-void Scheduler::clear(Strand& strand) {
-  free_pages_.insert(strand.pages.begin(), strand.pages.end());
-  strand.pages.clear();
-  strand.cached = 0;
+void Scheduler::clear(CachedTokens& cached_tokens) {
+  free_pages_.insert(cached_tokens.pages.begin(), cached_tokens.pages.end());
+  cached_tokens.pages.clear();
+  cached_tokens.cached = 0;
 }
 
 void Scheduler::release(Sequence& sequence) {
   clear(sequence);
-  if (--sequence.stem->users == 0) clear(*sequence.stem);
+  if (--sequence.prefix->users == 0) clear(*sequence.prefix);
 }
 
 }  // namespace burnish

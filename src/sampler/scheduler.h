@@ -17,7 +17,7 @@ constexpr int64_t page_rows = 64;
 inline int64_t pages_for(int64_t tokens) { return (tokens + page_rows - 1) / page_rows; }
 
 /// Tokens whose keys and values belong in the cache.
-struct Strand {
+struct CachedTokens {
   std::vector<TokenId> tokens;
   std::vector<int64_t> pages;
   /// How many of the tokens the cache has.
@@ -28,14 +28,14 @@ struct Strand {
 };
 
 /// What the samples of one prompt share: all of it but its last token, or an encoder's input.
-struct Stem : Strand {
+struct Prefix : CachedTokens {
   /// The running sequences that need it.
   int64_t users = 0;
 };
 
 /// One sample. Its own tokens start with the last of its prompt, whose logits give the first of the completion.
-struct Sequence : Strand {
-  Stem* stem = nullptr;
+struct Sequence : CachedTokens {
+  Prefix* prefix = nullptr;
   size_t index = 0;
   /// How many tokens of its own it can come to hold in the cache.
   int64_t most_tokens = std::numeric_limits<int32_t>::max();
@@ -54,22 +54,22 @@ class Scheduler {
     int64_t new_tokens = 0;
   };
 
-  /// Tokens that the cache lacks: a stem's, or those of a sequence that then draws its next.
+  /// Tokens that the cache lacks: a prefix's, or those of a sequence that then draws its next.
   struct Piece {
-    const Stem* stem;
+    const Prefix* prefix;
     Sequence* sequence;
     std::span<const TokenId> tokens;
   };
 
   Scheduler(std::span<Sequence> sequences, const Limits& limits);
 
-  /// The next round, with each stem before its sequences; empty when all are done. Its tokens count as cached.
+  /// The next round, with each prefix before its sequences; empty when all are done. Its tokens count as cached.
   std::vector<Piece> next_round();
 
  private:
-  [[nodiscard]] static int64_t missing_pages(const Strand& strand);
-  void grow(Strand& strand);
-  void clear(Strand& strand);
+  [[nodiscard]] static int64_t missing_pages(const CachedTokens& cached_tokens);
+  void grow(CachedTokens& cached_tokens);
+  void clear(CachedTokens& cached_tokens);
   void release(Sequence& sequence);
   /// Returns whether every running sequence found room.
   bool extend_running();

@@ -48,8 +48,8 @@ struct Footprint {
 /// What the store keeps of these weights once training is under way.
 Footprint resident_bytes(const WeightBytes& weights, DType dtype, const Placement& placement);
 
-/// What a Tour adds to that during a lease, with the next one's values arriving. In a backward pass, `before` is the
-/// block whose gradients are still leaving.
+/// What a LeaseSchedule adds to that during a lease, with the next one's values arriving. In a backward pass, `before`
+/// is the block whose gradients are still leaving.
 Footprint leased_bytes(const WeightBytes& block, const WeightBytes& next, const WeightBytes* before,
                        const Placement& placement);
 

@@ -8,7 +8,7 @@
 
 namespace burnish {
 
-Tour::Tour(WeightStore& store, std::vector<Lease> leases, std::function<void()> make_room)
+LeaseSchedule::LeaseSchedule(WeightStore& store, std::vector<Lease> leases, std::function<void()> make_room)
     : store_(store),
       leases_(std::move(leases)),
       make_room_(std::move(make_room)),
@@ -26,13 +26,13 @@ Tour::Tour(WeightStore& store, std::vector<Lease> leases, std::function<void()> 
   ahead_ = fetch(0);
 }
 
-void Tour::insist_on(const std::function<void()>& allocation) const {
+void LeaseSchedule::insist_on(const std::function<void()>& allocation) const {
   if (completes(allocation)) return;
   make_room_();
   allocation();
 }
 
-Tour::Delivery Tour::fetch(size_t index) const {
+LeaseSchedule::Delivery LeaseSchedule::fetch(size_t index) const {
   Delivery delivery;
   if (index == leases_.size()) return delivery;
   for (const Weight& weight : leases_[index].weights) {
@@ -46,7 +46,7 @@ Tour::Delivery Tour::fetch(size_t index) const {
   return delivery;
 }
 
-void Tour::bind(Loan& loan) const {
+void LeaseSchedule::bind(Loan& loan) const {
   auto& [stored, value, gradient] = loan;
   if (leases_[next_].purpose == Purpose::backward && stored->weight.trained() && !gradient.defined()) {
     const Sharded& sum = stored->gradient;
@@ -57,8 +57,8 @@ void Tour::bind(Loan& loan) const {
   stored->weight.bind(stored->open(value), gradient.defined() ? gradient.view(stored->weight.spec().shape) : gradient);
 }
 
-void Tour::next(const std::function<void()>& work) {
-  require(next_ < leases_.size(), "a tour has the leases that are taken from it");
+void LeaseSchedule::next(const std::function<void()>& work) {
+  require(next_ < leases_.size(), "a schedule has the leases that are taken from it");
   Delivery now = std::exchange(ahead_, {});
   for (Pending& transfer : now.transfers) transfer.wait();
   now.copied.join();
@@ -79,30 +79,30 @@ void Tour::next(const std::function<void()>& work) {
   while (!reducing_.empty() || !downloading_.empty()) advance_gradients();
 }
 
-void Tour::idle(size_t leases) {
+void LeaseSchedule::idle(size_t leases) {
   for (; leases > 0; --leases) next([] {});
 }
 
 /// A rank that has room for a whole gradient sends it only once, after the weight's last use.
-void Tour::hand_in(const Loan& loan) {
+void LeaseSchedule::hand_in(const Loan& loan) {
   Sharded& sum = loan.stored->gradient;
   const bool is_last = last_use_.at(loan.stored) == next_;
   if (sum.whole && !loan.gradient.is_same(sum.held)) return download(sum, loan.gradient, is_last);
   if (!sum.whole || is_last) reduce(sum, loan.gradient);
 }
 
-void Tour::reduce(Sharded& sum, const Tensor& gradient) {
+void LeaseSchedule::reduce(Sharded& sum, const Tensor& gradient) {
   const Group& replicas = sum.partition.group();
   if (replicas.size() > 1)
     reducing_.push_back({&sum, gradient, replicas.reduce_scatter(sum.partition.split(gradient))});
 }
 
-void Tour::download(Sharded& sum, const Tensor& gradient, bool completes_sum) {
+void LeaseSchedule::download(Sharded& sum, const Tensor& gradient, bool completes_sum) {
   const auto [landing, landed] = downloads_.download(gradient);
   downloading_.push_back({&sum, gradient, landing, landed, completes_sum});
 }
 
-void Tour::advance_gradients() {
+void LeaseSchedule::advance_gradients() {
   std::vector<Reduction> reductions = std::exchange(reducing_, {});
   for (const auto& [sum, sent, landing, landed, completes_sum] : std::exchange(downloading_, {})) {
     landed.wait();
@@ -115,7 +115,7 @@ void Tour::advance_gradients() {
     const Tensor sent = std::move(reduction.sent);
     const Range own = sum.partition.own();
     if (sum.whole) {
-      // What was sent is now counted elsewhere, so a second tour of the same step can add on.
+      // What was sent is now counted elsewhere, so a second schedule of the same step can add on.
       sent.slice(0, 0, own.begin).zero_();
       sent.slice(0, own.end).zero_();
     } else if (sum.held.device() == sent.device()) {

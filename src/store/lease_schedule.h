@@ -19,12 +19,12 @@ struct Lease {
 };
 
 /// Leases that are known ahead. While one is in use, the next one's values arrive and the last one's gradients leave.
-/// All replicas must make the same tour, whether or not they have rows to run.
-class Tour {
+/// All replicas must follow the same schedule, whether or not they have rows to run.
+class LeaseSchedule {
  public:
   /// The other ranks need this one's leases even when it has no memory left. It then calls `make_room`, between one
   /// `work` and the next, and tries once more.
-  Tour(WeightStore& store, std::vector<Lease> leases, std::function<void()> make_room = [] {});
+  LeaseSchedule(WeightStore& store, std::vector<Lease> leases, std::function<void()> make_room = [] {});
 
   /// Runs `work` under the next lease: only during it do those weights' handles have values. After the last, each
   /// rank's run of every gradient holds the sum over the replicas.

@@ -9,8 +9,8 @@
 
 namespace burnish {
 
-/// Owns every weight, with its gradient and optimizer state, and is the only code that places one. A `Tour` lends them.
-/// All ranks must make the same calls in the same order.
+/// Owns every weight, with its gradient and optimizer state, and is the only code that places one. A `LeaseSchedule`
+/// lends them. All ranks must make the same calls in the same order.
 class WeightStore {
  public:
   /// The kernels are those for the optimizer's home.

@@ -8,7 +8,7 @@
 namespace burnish {
 
 /// What a job that is only planned takes for granted.
-struct Premises {
+struct PlanAssumptions {
   /// Set on cuda.
   std::optional<GpuModel> gpu;
   /// Otherwise they are made up, and their number is unknown.
@@ -18,7 +18,7 @@ struct Premises {
 /// What a training command has read and checked. No weight has been read yet.
 struct Job {
   const TrainingOptions& options;
-  Blueprint blueprint;
+  ModelSpec model_spec;
   const Formatter& formatter;
   /// A job that only evaluates has no training rows.
   const Splits& data;
@@ -26,7 +26,7 @@ struct Job {
   /// Whether it samples, so that its models may meet any token of the vocabulary.
   bool is_online = false;
   /// Set when it is only planned. It then needs no weights, and its formatter may have no tokenizer.
-  std::optional<Premises> premises;
+  std::optional<PlanAssumptions> assumed;
   /// The local files of its rows and of its template.
   std::vector<Path> files;
 

@@ -35,12 +35,12 @@ Json with(Json object, const Json& more) {
 
 Json identity_of(const Method& method) {
   if (!method.reference) return method.identity;
-  return with(method.identity, {{"reference", method.reference->blueprint().fingerprint()}});
+  return with(method.identity, {{"reference", method.reference->model_spec().fingerprint()}});
 }
 
 /// What all ranks must have read alike, from files of their own.
 Json facts_of(const Job& job) {
-  return {{"model's weights", job.blueprint.fingerprint()},
+  return {{"model's weights", job.model_spec.fingerprint()},
           {"evaluation rows", job.data.eval ? job.data.eval->fingerprint() : ""}};
 }
 
@@ -53,7 +53,7 @@ Policy load_models(Method& method, Job& job, const Plan& layout, int64_t steps =
                           [&](int64_t i) { return i < steps ? step_at(i) : examples_of(*job.data.eval); });
   }
   const TrainingOptions& options = job.options;
-  Policy policy(std::move(job.blueprint), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"),
+  Policy policy(std::move(job.model_spec), options.runtime, options.optimizer, RandomKey(options.seed).with("adapter"),
                 layout);
   if (reference != nullptr && !reference->is_precomputed()) reference->load(layout, &policy);
   method.load(layout, policy);
@@ -73,8 +73,8 @@ StepPlan plan_steps(Method& method, const Job& job, int64_t rows_per_step) {
 
 std::string describe_work(const Job& job, const StepPlan& plan) {
   const Dataset& rows = job.data.train;
-  if (job.is_open_loop()) return fmt::format("Training {} from Python.", describe_model(job.blueprint.model));
-  return fmt::format("Training {} on {} ({}): {} of {}.", describe_model(job.blueprint.model),
+  if (job.is_open_loop()) return fmt::format("Training {} from Python.", describe_model(job.model_spec.model));
+  return fmt::format("Training {} on {} ({}): {} of {}.", describe_model(job.model_spec.model),
                      counted(std::ssize(rows.rows), "row"), counted(rows.token_count(), "token"),
                      counted(plan.total_steps(), "step"), counted(plan.rows_per_step(), "row"));
 }
@@ -91,7 +91,7 @@ std::optional<bool> has_chats(const Job& job) {
 }
 
 ModelRecord record_of(const Job& job) {
-  const Blueprint& model = job.blueprint;
+  const ModelSpec& model = job.model_spec;
   ModelRecord record{.base_fingerprint = model.tuning.lora ? fingerprint_base(model.files.base) : "",
                      .trained_on_chats = has_chats(job),
                      .scores_pad = model.tuning.head == Head::score && !job.options.format.skipped_pad};
@@ -100,7 +100,7 @@ ModelRecord record_of(const Job& job) {
 }
 
 JobOutputs outputs_of(const Job& job, const Method& method, int64_t done, const StepPlan& plan) {
-  const auto is_trained = [](const Blueprint* other) { return other->tuning.trains; };
+  const auto is_trained = [](const ModelSpec* other) { return other->tuning.trains; };
   JobOutputs outputs{
       {MetricsLog::file_name}, std::ranges::any_of(method.other_models(), is_trained), done + 1, plan.total_steps()};
   if (job.is_online) outputs.logs.emplace_back(completion_log_name);
@@ -121,17 +121,17 @@ void forget_best_of_other_rows(RunState& state, const Job& job) {
 
 Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& drive) {
   const Stopwatch stopwatch;
-  const auto& [options, blueprint, formatter, data, call, is_online, premises, files] = job;
+  const auto& [options, model_spec, formatter, data, call, is_online, assumed, files] = job;
   Console& console = call.console;
   const ModelRecord record = record_of(job);
-  const Preview preview(options.preview_prompt, options.preview_tokens, record.trained_on_chats, blueprint, formatter);
+  const Preview preview(options.preview_prompt, options.preview_tokens, record.trained_on_chats, model_spec, formatter);
 
   const Ranks ranks = arrange_ranks(job, method);
-  const Blueprint* reference = method.reference ? &method.reference->blueprint() : nullptr;
-  JobInputs inputs{{blueprint.files}, files};
-  for (const Blueprint* other : models_of(method)) inputs.models.push_back(other->files);
+  const ModelSpec* reference = method.reference ? &method.reference->model_spec() : nullptr;
+  JobInputs inputs{{model_spec.files}, files};
+  for (const ModelSpec* other : models_of(method)) inputs.models.push_back(other->files);
   Recorder recorder(options, std::move(inputs), ranks);
-  auto [state, checkpoint] = find_start(identity_of(method), options, blueprint, data.train, ranks, recorder, console);
+  auto [state, checkpoint] = find_start(identity_of(method), options, model_spec, data.train, ranks, recorder, console);
   if (ranks.all.size() > 1) {
     const Json place = {{"checkpoints", {state.step, state.tokens, state.rows_per_step}}};
     require_same_on_all_ranks(with(with(state.identity, facts_of(job)), place), ranks);
@@ -201,7 +201,7 @@ void plan(Method& method, const Job& job) {
 Metrics evaluate(Method& method, Job& job) {
   const Ranks ranks = arrange_ranks(job, method);
   if (ranks.all.size() > 1) require_same_on_all_ranks(with(identity_of(method), facts_of(job)), ranks);
-  const ModelFiles& files = job.blueprint.files;
+  const ModelFiles& files = job.model_spec.files;
   job.call.console.note(fmt::format("Evaluating {} on {} of {}.",
                                     files.adapter ? files.adapter->string() : files.base_name,
                                     counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source));

@@ -8,7 +8,7 @@ namespace burnish {
 
 /// Sets a job up, at its beginning or at a checkpoint, and has `drive` take its steps. All input is checked before any
 /// weight is read, and before anything in the output folder changes. Every rank runs it.
-/// It takes the job's blueprint, and returns a summary of the run.
+/// It takes the job's model spec, and returns a summary of the run.
 Json train(Method& method, Job& job, const std::function<void(TrainingRun&)>& drive);
 
 /// Says what that would take, for a job that is only planned.

@@ -9,7 +9,7 @@
 namespace burnish {
 
 /// What the shared loop gives a method for one step.
-struct Turn {
+struct StepContext {
   Engine& engine;
   int64_t step = 0;
   int64_t total_steps = 0;
@@ -20,7 +20,7 @@ struct Turn {
   std::function<Metrics(Examples examples, const std::function<Metrics()>& add_gradients)> update;
 };
 
-struct Lesson {
+struct StepResult {
   /// Those that are logged as means over steps.
   Metrics metrics;
   int64_t tokens = 0;
@@ -44,17 +44,17 @@ class Method {
   std::unique_ptr<Reference> reference;
 
   /// What it holds besides the policy and the reference, until they are loaded.
-  [[nodiscard]] virtual std::vector<const Blueprint*> other_models() const { return {}; }
+  [[nodiscard]] virtual std::vector<const ModelSpec*> other_models() const { return {}; }
   /// From steps of `batch_size` rows as the options count them, to the rows that the loop is to hand it.
   /// Throws InputError when it cannot use that size.
   [[nodiscard]] virtual StepOptions settle_steps(StepOptions steps) = 0;
   /// Says what it would have the engines do with these rows, before its models are loaded.
-  virtual void rehearse(Examples examples, Rehearsal& rehearsal) const = 0;
+  virtual void list_calls(Examples examples, DryRun& dry_run) const = 0;
   virtual void load(const ExecutionPlan& /*plan*/, const Policy& /*policy*/) {}
   /// Of a model that is trained along with the policy.
   [[nodiscard]] virtual Engine* second_engine() { return nullptr; }
 
-  virtual Lesson learn(const Turn& turn) = 0;
+  virtual StepResult learn(const StepContext& context) = 0;
   /// Says how far the run has come, before an evaluation that may follow no step of this process.
   virtual void stand_at(int64_t /*steps_done*/, int64_t /*total_steps*/) {}
   /// "loss" and other metrics over all these rows, without learning.

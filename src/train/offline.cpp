@@ -30,25 +30,25 @@ class OfflineMethod final : public Method {
                      "Raise --per_device_train_batch_size or --gradient_accumulation_steps. That costs no memory.");
   }
 
-  void rehearse(Examples examples, Rehearsal& rehearsal) const override {
-    if (reference) reference->rehearse(examples, rehearsal);
-    if (recipe_.rehearse) recipe_.rehearse(examples, rehearsal);
-    rehearsal.train(rehearsal.policy(), batch_of(examples), recipe_.form);
+  void list_calls(Examples examples, DryRun& dry_run) const override {
+    if (reference) reference->list_calls(examples, dry_run);
+    if (recipe_.list_calls) recipe_.list_calls(examples, dry_run);
+    dry_run.train(dry_run.policy(), batch_of(examples), recipe_.form);
   }
 
-  Lesson learn(const Turn& turn) override {
-    const RandomKey dropout_key = key_.with(turn.step);
-    Lesson lesson{turn.update(turn.examples, [&] {
-      const Step step = step_of(turn.engine, turn.examples, dropout_key);
-      return turn.engine.forward_backward(step.batch, recipe_.objective(step), dropout_key);
+  StepResult learn(const StepContext& context) override {
+    const RandomKey dropout_key = key_.with(context.step);
+    StepResult result{context.update(context.examples, [&] {
+      const Step step = step_of(context.engine, context.examples, dropout_key);
+      return context.engine.forward_backward(step.batch, recipe_.objective(step), dropout_key);
     })};
     // TRL counts a reward model's closing pad tokens too, though no score needs them.
-    for (const Example* example : turn.examples)
-      lesson.tokens +=
+    for (const Example* example : context.examples)
+      result.tokens +=
           example->total_length() + (recipe_.scored == Scored::last_token ? std::ssize(example->cut_off) : 0);
-    if (recipe_.group_size == 2 && shows_no_preference(turn.examples))
-      lesson.idle_cause = "Chosen and rejected were the same in every pair. Check the rows, and max_length.";
-    return lesson;
+    if (recipe_.group_size == 2 && shows_no_preference(context.examples))
+      result.idle_cause = "Chosen and rejected were the same in every pair. Check the rows, and max_length.";
+    return result;
   }
 
   Metrics evaluate(Engine& engine, const Dataset& rows) override {

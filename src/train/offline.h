@@ -29,7 +29,7 @@ struct Offline {
   std::function<Objective(const Step& step)> objective;
   /// For a plan: the form of that objective, and what it has the engine do by itself.
   Objective::Form form = Objective::Form::separable;
-  std::function<void(Examples, Rehearsal&)> rehearse;
+  std::function<void(Examples, DryRun&)> list_calls;
 };
 
 std::unique_ptr<Method> make_method(Offline recipe, const Job& job);

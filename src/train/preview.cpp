@@ -10,13 +10,13 @@
 namespace burnish {
 
 Preview::Preview(std::string question, int64_t max_new_tokens, std::optional<bool> asks_in_chat,
-                 const Blueprint& blueprint, const Formatter& formatter)
+                 const ModelSpec& model_spec, const Formatter& formatter)
     : question_(std::move(question)), tokenizer_(formatter.tokenizer()) {
   if (question_.empty()) return;
-  sampling_ = {.max_new_tokens = max_new_tokens, .stop_tokens = blueprint.stop_tokens(formatter.stop_tokens())};
+  sampling_ = {.max_new_tokens = max_new_tokens, .stop_tokens = model_spec.stop_tokens(formatter.stop_tokens())};
   try {
     prompt_ = encode_question(question_, formatter, {.asks_in_chat = asks_in_chat});
-    blueprint.config.check_fits(prompt_);
+    model_spec.config.check_fits(prompt_);
   } catch (const InputError& error) {
     throw error.at("preview_prompt");
   }

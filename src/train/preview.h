@@ -13,7 +13,7 @@ namespace burnish {
 class Preview {
  public:
   /// With an empty question there is no preview.
-  Preview(std::string question, int64_t max_new_tokens, std::optional<bool> asks_in_chat, const Blueprint& blueprint,
+  Preview(std::string question, int64_t max_new_tokens, std::optional<bool> asks_in_chat, const ModelSpec& model_spec,
           const Formatter& formatter);
 
   /// Prints the question and the greedy answer, and returns the answer.

@@ -6,10 +6,10 @@
 
 namespace burnish {
 
-Quantization settle_quantization(const Quantization& asked, const Blueprint& blueprint, const Invocation& call) {
+Quantization settle_quantization(const Quantization& asked, const ModelSpec& model_spec, const Invocation& call) {
   asked.check();
-  const bool saved_so = blueprint.config.quantized;
-  if ((asked || saved_so) && blueprint.tuning.trains && !blueprint.tuning.lora) {
+  const bool saved_so = model_spec.config.quantized;
+  if ((asked || saved_so) && model_spec.tuning.trains && !model_spec.tuning.lora) {
     throw InputError(
         fmt::format("{}, and quantised weights cannot be trained.", saved_so          ? "the model was saved in 4 bits"
                                                                     : asked.four_bits ? "load_in_4bit is on"

@@ -18,7 +18,7 @@ void StopOptions::declare(OptionTable& table) {
   table.option("stop_token_ids", token_ids, "Further tokens that end it.").alias("stop_token_id").at_least(0);
 }
 
-void StopOptions::apply(const Blueprint& model, const Formatter& formatter, Sampling& sampling) const {
+void StopOptions::apply(const ModelSpec& model, const Formatter& formatter, Sampling& sampling) const {
   sampling.stop_tokens = model.stop_tokens(formatter.stop_tokens());
   for (const double id : token_ids) {
     if (id != std::trunc(id) || id >= static_cast<double>(model.config.vocabulary)) {

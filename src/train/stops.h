@@ -17,7 +17,7 @@ struct StopOptions {
   void declare(OptionTable& table);
 
   /// Gives the sampling all its stops. Throws InputError for one that cannot occur.
-  void apply(const Blueprint& model, const Formatter& formatter, Sampling& sampling) const;
+  void apply(const ModelSpec& model, const Formatter& formatter, Sampling& sampling) const;
 };
 
 }  // namespace burnish

@@ -11,15 +11,15 @@
 
 namespace burnish {
 
-std::vector<int64_t> tokens_to_train(const Blueprint& blueprint, const Formatter& formatter, const Dataset& rows) {
-  const std::optional<LoraConfig>& lora = blueprint.tuning.lora;
-  if (!lora || blueprint.config.encoder) return {};
+std::vector<int64_t> tokens_to_train(const ModelSpec& model_spec, const Formatter& formatter, const Dataset& rows) {
+  const std::optional<LoraConfig>& lora = model_spec.tuning.lora;
+  if (!lora || model_spec.config.encoder) return {};
   const std::vector<TokenId> added = formatter.new_tokens();
   std::set<int64_t> tokens(added.begin(), added.end());
   if (is_set(lora->json(), LoraConfig::tokens_key)) return {tokens.begin(), tokens.end()};
 
   const Tokenizer& tokenizer = formatter.tokenizer();
-  const int64_t vocabulary = blueprint.config.vocabulary;
+  const int64_t vocabulary = model_spec.config.vocabulary;
   std::vector<uint8_t> occurs(vocabulary);
   for (const Row& row : rows.rows) {
     for (const Example& example : row) {
@@ -34,8 +34,8 @@ std::vector<int64_t> tokens_to_train(const Blueprint& blueprint, const Formatter
     reserved.push_back(id);
     if (occurs[id] != 0) used.push_back(id);
   }
-  const bool stops_after_turns = blueprint.stop_tokens(formatter.stop_tokens()) == blueprint.stop_tokens({});
-  for (const TokenId token : untrained_among(used, reserved, blueprint, stops_after_turns)) tokens.insert(token);
+  const bool stops_after_turns = model_spec.stop_tokens(formatter.stop_tokens()) == model_spec.stop_tokens({});
+  for (const TokenId token : untrained_among(used, reserved, model_spec, stops_after_turns)) tokens.insert(token);
   return {tokens.begin(), tokens.end()};
 }
 

@@ -8,7 +8,7 @@ namespace burnish {
 
 /// The control tokens whose rows an adapter must train for the model to learn these rows: those that the job adds, and
 /// those in the rows that the model has never learnt. An adapter that already trains some tokens keeps to those.
-std::vector<int64_t> tokens_to_train(const Blueprint& blueprint, const Formatter& formatter, const Dataset& rows);
+std::vector<int64_t> tokens_to_train(const ModelSpec& model_spec, const Formatter& formatter, const Dataset& rows);
 
 /// Those that the adapter of a checkpoint trains.
 std::vector<int64_t> tokens_trained_in(const Path& checkpoint);

@@ -42,7 +42,7 @@ void TrainingCommand::declare(OptionTable& table) {
   }
 }
 
-Premises TrainingCommand::imagine_device() {
+PlanAssumptions TrainingCommand::imagine_device() {
   RuntimeOptions& runtime = options_.runtime;
   if (!planned_gpu_.empty() && runtime.device_name == "auto") runtime.device_name = "cuda";
   if (!runtime.device().is_cuda()) {
@@ -59,12 +59,12 @@ Premises TrainingCommand::imagine_device() {
   return {model};
 }
 
-Splits TrainingCommand::imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const {
+Splits TrainingCommand::imagine_data(const DecoderConfig& config, PlanAssumptions& assumed, Console& console) const {
   const auto [splits, length] = row_source();
   if (splits.names_rows()) {
     console.warn("the model has no tokenizer, so the data is not read.\nName one with --tokenizer_name_or_path.");
   }
-  premises.has_rows = false;
+  assumed.has_rows = false;
   return {imagine_rows(traits().rows, traits().is_online, length.value_or(config.max_positions), config)};
 }
 
@@ -85,28 +85,28 @@ Formatter TrainingCommand::formatter_for(const ModelFiles& files, const Origin& 
   return {files.tokenizer, format};
 }
 
-Blueprint TrainingCommand::fit_vocabulary(Blueprint blueprint, const Formatter& formatter, const Splits& data,
+ModelSpec TrainingCommand::fit_vocabulary(ModelSpec model_spec, const Formatter& formatter, const Splits& data,
                                           const Origin& origin, Console& console) {
   const auto rebuild = [&](ModelFiles files) {
-    blueprint = Blueprint(std::move(files), &options_.tuning, traits().head);
+    model_spec = ModelSpec(std::move(files), &options_.tuning, traits().head);
   };
   if (const std::vector<TokenId> added = formatter.new_tokens(); !added.empty()) {
     console.note(fmt::format("The chat template needs {}, which the vocabulary gains.",
                              list_tokens({added.begin(), added.end()}, formatter.tokenizer())));
-    blueprint.files.least_vocabulary = formatter.tokenizer().size();
-    rebuild(blueprint.files);
+    model_spec.files.least_vocabulary = formatter.tokenizer().size();
+    rebuild(model_spec.files);
   }
-  check_rows_fit(data, blueprint.config);
+  check_rows_fit(data, model_spec.config);
   std::vector<int64_t>& tokens = options_.tuning.tokens;
   if (mode_ != Mode::evaluate)
     tokens =
-        origin.checkpoint ? tokens_trained_in(*origin.checkpoint) : tokens_to_train(blueprint, formatter, data.train);
-  if (!tokens.empty()) rebuild(blueprint.files);
-  if (blueprint.tuning.has_new_token_rows) {
+        origin.checkpoint ? tokens_trained_in(*origin.checkpoint) : tokens_to_train(model_spec, formatter, data.train);
+  if (!tokens.empty()) rebuild(model_spec.files);
+  if (model_spec.tuning.has_new_token_rows) {
     console.note(fmt::format("The model has not learnt {}, so the adapter trains their rows too.",
                              list_tokens(tokens, formatter.tokenizer())));
   }
-  return blueprint;
+  return model_spec;
 }
 
 /// A later stage may well be meant for the dense base, so a job that trains is only told.
@@ -149,38 +149,38 @@ void TrainingCommand::run(const Invocation& call) {
 
   options_.runtime.check();
   check(call, options_);
-  std::optional<Premises> premises;
+  std::optional<PlanAssumptions> assumed;
   if (mode_ == Mode::plan) {
-    premises = imagine_device();
+    assumed = imagine_device();
   } else {
     start_device(options_.runtime, call);
   }
-  const ModelFiles files = find_model(options_.model, !premises, show_downloads(console));
+  const ModelFiles files = find_model(options_.model, !assumed, show_downloads(console));
   check_model(files);
   options_.settle(call, files.adapter.has_value());
-  Blueprint blueprint(files, &options_.tuning, traits().head);
-  for (const std::string& note : blueprint.model.notes) console.warn(note);
+  ModelSpec model_spec(files, &options_.tuning, traits().head);
+  for (const std::string& note : model_spec.model.notes) console.warn(note);
   quantize_as_trained(files, call);
-  options_.runtime.quantization = settle_quantization(options_.runtime.quantization, blueprint, call);
-  const bool reads_rows = !premises || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
+  options_.runtime.quantization = settle_quantization(options_.runtime.quantization, model_spec, call);
+  const bool reads_rows = !assumed || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
   const Origin origin = mode_ == Mode::train ? find_origin(options_, call.world.all()) : Origin{options_.format.now};
   const Formatter formatter = reads_rows ? formatter_for(files, origin) : Formatter();
   const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
   require(!is_open_loop || traits().is_online, "only an online method has an open loop");
   const Splits data = is_open_loop ? Splits()
                       : reads_rows ? read_rows(formatter, console)
-                                   : imagine_data(blueprint.config, *premises, console);
+                                   : imagine_data(model_spec.config, *assumed, console);
   if (mode_ == Mode::train && !is_open_loop && !data.eval)
     call.warn_without_effect({"dataset_test_split"}, "eval_strategy is no");
   if (reads_rows) {
-    blueprint = fit_vocabulary(std::move(blueprint), formatter, data, origin, console);
-    warn_of_long_rows(mode_ == Mode::evaluate ? *data.eval : data.train, blueprint.config, console);
+    model_spec = fit_vocabulary(std::move(model_spec), formatter, data, origin, console);
+    warn_of_long_rows(mode_ == Mode::evaluate ? *data.eval : data.train, model_spec.config, console);
   } else {
-    check_rows_fit(data, blueprint.config);
+    check_rows_fit(data, model_spec.config);
   }
 
-  Job job{options_, std::move(blueprint), formatter, data,
-          call,     traits().is_online,   premises,  local_inputs(row_source().splits)};
+  Job job{options_, std::move(model_spec), formatter, data,
+          call,     traits().is_online,    assumed,   local_inputs(row_source().splits)};
   job.files.insert(job.files.end(), {options_.format.chat_template_path, options_.format.template_name});
   const std::unique_ptr<Method> method = method_for(job);
   if (mode_ == Mode::plan) return plan(*method, job);

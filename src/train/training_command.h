@@ -49,15 +49,15 @@ class TrainingCommand : public Command {
 
  private:
   /// Settles the device, which need not be here.
-  [[nodiscard]] Premises imagine_device();
-  [[nodiscard]] Splits imagine_data(const DecoderConfig& config, Premises& premises, Console& console) const;
+  [[nodiscard]] PlanAssumptions imagine_device();
+  [[nodiscard]] Splits imagine_data(const DecoderConfig& config, PlanAssumptions& assumed, Console& console) const;
   /// Throws InputError for a model that the method cannot train.
   void check_model(const ModelFiles& files) const;
   void quantize_as_trained(const ModelFiles& files, const Invocation& call);
   /// Settles the format's fields that are no options.
   [[nodiscard]] Formatter formatter_for(const ModelFiles& files, const Origin& origin);
   /// The model with room for the tokens that the job adds, and with the rows of tokens that its adapter must train.
-  [[nodiscard]] Blueprint fit_vocabulary(Blueprint blueprint, const Formatter& formatter, const Splits& data,
+  [[nodiscard]] ModelSpec fit_vocabulary(ModelSpec model_spec, const Formatter& formatter, const Splits& data,
                                          const Origin& origin, Console& console);
   /// The rows as training takes them. Says what was truncated or dropped.
   [[nodiscard]] Splits read_rows(const Formatter& formatter, Console& console) const;

@@ -7,7 +7,7 @@
 namespace burnish {
 namespace {
 
-using Unit = Cadence::Unit;
+using Unit = Interval::Unit;
 
 Option& declare_unit(OptionTable& table, std::string name, Unit& unit, std::string help) {
   return table.choice(std::move(name), unit, {{"no", Unit::never}, {"steps", Unit::steps}, {"epoch", Unit::epoch}},
@@ -21,13 +21,13 @@ std::vector<std::string> given_among(const OptionTable& table, std::vector<std::
 
 }  // namespace
 
-bool Cadence::due(int64_t step, const StepPlan& plan) const {
+bool Interval::due(int64_t step, const StepPlan& plan) const {
   if (unit == Unit::never) return false;
   if (step == plan.total_steps()) return true;
   return unit == Unit::epoch ? plan.ends_epoch(step) : steps > 0 && step % as_steps(steps, plan.total_steps()) == 0;
 }
 
-double Cadence::count_after(int64_t done, const StepPlan& plan) const {
+double Interval::count_after(int64_t done, const StepPlan& plan) const {
   // The first stretch stands for all.
   const int64_t left = plan.total_steps() - done;
   const int64_t looked_at = std::min<int64_t>(left, 1'000'000);

@@ -18,7 +18,7 @@
 namespace burnish {
 
 /// When something recurs during training. Unless it is `never`, it also happens after the last step.
-struct Cadence {
+struct Interval {
   enum class Unit { never, steps, epoch };
 
   Unit unit = Unit::steps;
@@ -45,9 +45,9 @@ struct TrainingOptions {
   std::optional<int64_t> data_seed;
 
   OutputOptions output;
-  Cadence logging{.steps = 10};
+  Interval logging{.steps = 10};
   bool log_first_step = false;
-  Cadence saving{.steps = 500};
+  Interval saving{.steps = 500};
   int64_t save_total_limit = 0;
   bool save_only_model = false;
   std::optional<std::string> resume;
@@ -55,7 +55,7 @@ struct TrainingOptions {
   /// The launcher acts on it.
   int64_t max_restarts = 0;
   BestOptions best;
-  Cadence evaluation{.unit = Cadence::Unit::never};
+  Interval evaluation{.unit = Interval::Unit::never};
   bool do_eval = false;
   bool eval_on_start = false;
   std::string preview_prompt;

@@ -90,15 +90,15 @@ Metrics TrainingRun::take_step(Examples examples) {
     ++state.updates;
     return metrics;
   };
-  const Lesson lesson = method.learn({engine, step, plan.total_steps(), examples, update});
+  const StepResult result = method.learn({engine, step, plan.total_steps(), examples, update});
 
   state.step = step;
-  state.tokens += lesson.tokens;
+  state.tokens += result.tokens;
   state.loss_scale = engine.loss_scale().factor();
-  const Metrics own = defined(lesson.metrics) + Metrics{{"step_time", stopwatch.seconds()}};
+  const Metrics own = defined(result.metrics) + Metrics{{"step_time", stopwatch.seconds()}};
   state.unlogged.add(own);
   recent = state.unlogged.means();
-  learning.add_step(idle_cause(lesson, norm), console);
+  learning.add_step(idle_cause(result, norm), console);
   // As in TRL, a line has means since the last one, but the norm and the rate of this step.
   const Metrics standing = method.standing() + Metrics{{"grad_norm", norm},
                                                        {"learning_rate", schedule.rate(step)},
@@ -111,10 +111,10 @@ Metrics TrainingRun::take_step(Examples examples) {
   return own + standing;
 }
 
-std::string TrainingRun::idle_cause(const Lesson& lesson, double norm) const {
+std::string TrainingRun::idle_cause(const StepResult& result, double norm) const {
   if (options.schedule.learning_rate == 0) return "learning_rate is 0.";
-  if (!lesson.idle_cause.empty() || norm > 0) return lesson.idle_cause;
-  if (lesson.metrics.find("completions/clipped_ratio") == 1)
+  if (!result.idle_cause.empty() || norm > 0) return result.idle_cause;
+  if (result.metrics.find("completions/clipped_ratio") == 1)
     return "The gradient was 0, and all completions were cut off. Raise max_completion_length.";
   return "The gradient was 0. Check the rows with `burnish inspect`: they may have no targets, or be learnt already.";
 }
@@ -162,7 +162,7 @@ void TrainingRun::save_result() {
 }
 
 void TrainingRun::save_if_due() {
-  const bool is_last = stops_early() && options.saving.unit != Cadence::Unit::never;
+  const bool is_last = stops_early() && options.saving.unit != Interval::Unit::never;
   if (options.saving.due(state.step, plan) || is_best() || is_last)
     recorder.save_checkpoint(policy, method, state, !options.save_only_model);
 }

@@ -47,7 +47,7 @@ struct TrainingRun {
 
  private:
   void take_steps(const DeferredSignals& signals);
-  [[nodiscard]] std::string idle_cause(const Lesson& lesson, double norm) const;
+  [[nodiscard]] std::string idle_cause(const StepResult& result, double norm) const;
   void evaluate();
   void save_result();
   [[nodiscard]] bool is_best() const { return options.best.load_best_model_at_end && state.best.step == state.step; }

@@ -94,7 +94,7 @@ TEST_F(Sources, ShardsAreOneSplitAndNoneMayBeMissing) {
 TEST_F(Sources, ATestSplitInCapitalsIsWarnedOf) {
   add({"Train.csv", "Test.csv"});
   EXPECT_THAT(files("train"), ElementsAre("Test.csv", "Train.csv"));
-  EXPECT_THAT(Source{folder.path()}.select().doubts, ElementsAre(HasSubstr("lower case")));
+  EXPECT_THAT(Source{folder.path()}.select().warnings, ElementsAre(HasSubstr("lower case")));
 }
 
 TEST_F(Sources, WithoutAReadmeAConfigurationIsAFolder) {
@@ -199,7 +199,7 @@ TEST_F(Sources, WhatHuggingfaceHubDownloadedOpensWithoutTheHub) {
     ::setenv(variable, "1", 1);
     const Selection selection = Source{"org/rows"}.select();
     EXPECT_THAT(selection.files, ElementsAre(file));
-    EXPECT_THAT(selection.doubts, ElementsAre(HasSubstr("only the files that were downloaded")));
+    EXPECT_THAT(selection.warnings, ElementsAre(HasSubstr("only the files that were downloaded")));
     EXPECT_THAT([] { return Source({.name = "org/rows", .split = "test"}).files(); }, refuses("1 of the 2 shards"));
     ::unsetenv(variable);
   }

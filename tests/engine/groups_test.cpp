@@ -128,7 +128,7 @@ TEST(Engine, AReferenceCostsOnlyWhatThePolicyTrains) {
       if (parameter.weight.trained()) trained += 4 * c10::multiply_integers(parameter.weight.spec().shape);
     }
     const int64_t before = sim::bytes_in_use();
-    Policy reference(Blueprint(TinyPolicy::files_of("llama2", with_adapter), nullptr), runtime, {}, RandomKey(0),
+    Policy reference(ModelSpec(TinyPolicy::files_of("llama2", with_adapter), nullptr), runtime, {}, RandomKey(0),
                      std::nullopt, &tiny.policy);
     EXPECT_THAT(sim::bytes_in_use() - before, ::testing::AllOf(::testing::Ge(trained / 2), ::testing::Le(trained)));
 

@@ -10,7 +10,7 @@ namespace {
 
 using testing::random_example;
 
-TEST(Dealing, GivesEachExampleOnceAndEachReplicaAsManyMicroBatches) {
+TEST(MicroBatching, GivesEachExampleOnceAndEachReplicaAsManyMicroBatches) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     const RandomKey key(seed);
     std::vector<Example> rows;
@@ -33,7 +33,7 @@ TEST(Dealing, GivesEachExampleOnceAndEachReplicaAsManyMicroBatches) {
   }
 }
 
-TEST(Dealing, GoesByWorkAndNotByCount) {
+TEST(MicroBatching, GoesByWorkAndNotByCount) {
   std::vector<Example> rows(6, random_example(0, 21, 1));
   rows.push_back(random_example(1, 121, 1));
   const auto sizes = [&](const Workload& workload) {

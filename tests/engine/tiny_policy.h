@@ -13,7 +13,7 @@ namespace burnish::testing {
 struct TinyPolicy {
   explicit TinyPolicy(const std::string& family, bool with_adapter = false, const RuntimeOptions& runtime = {},
                       const std::optional<ExecutionPlan>& plan = std::nullopt)
-      : policy(Blueprint(files_of(family, with_adapter), &tuning), runtime, {.kind = Optimizer::Kind::sgd},
+      : policy(ModelSpec(files_of(family, with_adapter), &tuning), runtime, {.kind = Optimizer::Kind::sgd},
                RandomKey(0), plan) {}
 
   static ModelFiles files_of(const std::string& family, bool with_adapter) {

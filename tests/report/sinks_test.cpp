@@ -25,10 +25,10 @@ struct Sinks : ::testing::Test {
                   std::chrono::milliseconds patience = 60s) const {
     std::ostringstream said;
     Console console({said}, {said});
-    Feed feed("sink", make, facts);
-    for (int64_t step = 1; step <= steps; ++step) feed.push({step, time, metrics});
-    feed.end(end);
-    feed.await(std::chrono::steady_clock::now() + patience, console);
+    AsyncSink sink("sink", make, facts);
+    for (int64_t step = 1; step <= steps; ++step) sink.push({step, time, metrics});
+    sink.end(end);
+    sink.await(std::chrono::steady_clock::now() + patience, console);
     return said.str();
   }
 
@@ -141,11 +141,11 @@ TEST_F(Mlflow, AnOutageCostsOneWarningAndNoLine) {
   server.faults = 3;
   std::ostringstream said;
   Console console({said}, {said});
-  Feed feed("mlflow", mlflow_sink, facts);
-  for (int64_t step = 1; step <= 2; ++step) feed.push({step, time, metrics});
+  AsyncSink sink("mlflow", mlflow_sink, facts);
+  for (int64_t step = 1; step <= 2; ++step) sink.push({step, time, metrics});
   while (server.faults > 0) std::this_thread::sleep_for(10ms);
-  feed.end(RunEnd::finished);
-  feed.await(std::chrono::steady_clock::now() + 60s, console);
+  sink.end(RunEnd::finished);
+  sink.await(std::chrono::steady_clock::now() + 60s, console);
   EXPECT_THAT(steps_of(0), ElementsAre(1, 2));
   EXPECT_THAT(said.str(), HasSubstr("warning: mlflow lags behind"));
   EXPECT_EQ(said.str().find("warning"), said.str().rfind("warning"));

@@ -19,7 +19,7 @@ double chi_square(const Tensor& counts, const Tensor& weights) {
 
 /// By the plain formula and by a GPU's kernel, which must agree.
 TokenId drawn(const Tensor& logits_V, const Sampling& sampling, RandomKey key, std::span<const TokenId> prompt = {}) {
-  const Drawing row{key, prompt};
+  const PendingDraw row{key, prompt};
   const auto by = [&](const Kernels& kernels) {
     return choose_tokens(kernels, logits_V.unsqueeze(0), sampling, {&row, 1})[0].token;
   };
@@ -59,7 +59,7 @@ TEST(Sampling, RoundingInTheLogitsChangesNoDraw) {
 }
 
 TEST(Sampling, RefusesLogitsThatAreNotFinite) {
-  const Drawing row{RandomKey(0)};
+  const PendingDraw row{RandomKey(0)};
   const auto on_gpu = gpu::kernels_for(gpu::host_backend());
   for (const Kernels* kernels : {&plain_kernels(), on_gpu.get()}) {
     for (const float bad : {NAN, INFINITY}) {

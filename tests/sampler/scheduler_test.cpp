@@ -11,27 +11,28 @@ namespace {
 
 /// Plays a model on seeded prompts and lengths, with a cache that remembers whose position each row has.
 struct Simulation {
-  Simulation(RandomKey key, const Scheduler::Limits& limits) : stems(5), sequences(20) {
-    for (size_t i = 0; i < stems.size(); ++i) stems[i].tokens.resize(key.with("stem").bits(i) % 200);
-    for (size_t i = 0; i < sequences.size(); ++i) sequences[i] = {{.tokens = {0}}, &stems[i / 4], i};
+  Simulation(RandomKey key, const Scheduler::Limits& limits) : prefixes(5), sequences(20) {
+    for (size_t i = 0; i < prefixes.size(); ++i) prefixes[i].tokens.resize(key.with("stem").bits(i) % 200);
+    for (size_t i = 0; i < sequences.size(); ++i) sequences[i] = {{.tokens = {0}}, &prefixes[i / 4], i};
     Scheduler scheduler(sequences, limits);
     for (auto round = scheduler.next_round(); !round.empty(); round = scheduler.next_round()) {
       int64_t running = 0;
-      for (const auto& [stem, sequence, tokens] : round) {
-        const Strand& strand = sequence != nullptr ? static_cast<const Strand&>(*sequence) : *stem;
-        visit_rows(strand, [&](int64_t row, int64_t position) {
+      for (const auto& [prefix, sequence, tokens] : round) {
+        const CachedTokens& cached_tokens = sequence != nullptr ? static_cast<const CachedTokens&>(*sequence) : *prefix;
+        visit_rows(cached_tokens, [&](int64_t row, int64_t position) {
           EXPECT_LT(row, limits.pages * page_rows);
-          if (position >= std::ssize(strand.tokens) - std::ssize(tokens)) cache[row] = {&strand, position};
+          if (position >= std::ssize(cached_tokens.tokens) - std::ssize(tokens))
+            cache[row] = {&cached_tokens, position};
         });
         computed += std::ssize(tokens);
         if (sequence == nullptr) continue;
         ++running;
-        for (const Strand* read : {static_cast<const Strand*>(stem), &strand}) {
+        for (const CachedTokens* read : {static_cast<const CachedTokens*>(prefix), &cached_tokens}) {
           visit_rows(*read, [&](int64_t row, int64_t position) { ASSERT_EQ(cache[row], std::pair(read, position)); });
         }
       }
       EXPECT_LE(running, limits.running);
-      for (const auto& [stem, sequence, tokens] : round) {
+      for (const auto& [prefix, sequence, tokens] : round) {
         if (sequence == nullptr) continue;
         sequence->done = sequence->tokens.size() > key.with("length").bits(sequence->index) % 200;
         sequence->tokens.push_back(0);
@@ -40,9 +41,9 @@ struct Simulation {
   }
 
   template <class Visit>
-  static void visit_rows(const Strand& strand, const Visit& visit) {
+  static void visit_rows(const CachedTokens& cached_tokens, const Visit& visit) {
     std::vector<Run> runs;
-    strand.add_rows(0, runs);
+    cached_tokens.add_rows(0, runs);
     for (const Run& run : runs) {
       for (int64_t i = 0; i < run.length; ++i) visit(run.row + i, run.position + i);
     }
@@ -50,7 +51,7 @@ struct Simulation {
 
   [[nodiscard]] int64_t needed() const {
     int64_t tokens = 0;
-    for (const Stem& stem : stems) tokens += std::ssize(stem.tokens);
+    for (const Prefix& prefix : prefixes) tokens += std::ssize(prefix.tokens);
     for (const Sequence& sequence : sequences) {
       EXPECT_TRUE(sequence.done);
       tokens += std::ssize(sequence.tokens) - 1;
@@ -58,9 +59,9 @@ struct Simulation {
     return tokens;
   }
 
-  std::vector<Stem> stems;
+  std::vector<Prefix> prefixes;
   std::vector<Sequence> sequences;
-  std::map<int64_t, std::pair<const Strand*, int64_t>> cache;
+  std::map<int64_t, std::pair<const CachedTokens*, int64_t>> cache;
   int64_t computed = 0;
 };
 

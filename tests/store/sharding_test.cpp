@@ -35,9 +35,9 @@ struct SmallModel {
   /// One rank has all of the gradient, so that the sum is exact. It comes in two tours, as from two calls.
   double step(int64_t number) {
     const Group& replicas = store.placement().ranks.replicas;
-    for (int tour = 0; tour < 2; ++tour) {
-      Tour(store, {{weights, Purpose::backward}}).next([&] {
-        if (replicas.rank() != (number + tour) % replicas.size()) return;
+    for (int lease_schedule = 0; lease_schedule < 2; ++lease_schedule) {
+      LeaseSchedule(store, {{weights, Purpose::backward}}).next([&] {
+        if (replicas.rank() != (number + lease_schedule) % replicas.size()) return;
         for (const Weight& weight : weights) {
           weight.gradient().add_(numbers(weight.spec().shape, number).to(store.placement().device));
         }
@@ -50,7 +50,7 @@ struct SmallModel {
 
   Tensor values() {
     std::vector<Tensor> parts;
-    Tour(store, {{weights}}).next([&] {
+    LeaseSchedule(store, {{weights}}).next([&] {
       for (const Weight& weight : weights) parts.push_back(weight.value().flatten().cpu().clone());
     });
     return at::cat(parts);
@@ -142,11 +142,11 @@ TEST(Sharding, TinyUpdatesMoveASixteenBitWeightUnderEveryLayout) {
       store.create(weight, at::ones({1, 2}, at::kBFloat16));
       // As in the one-rank test, each is far below the last place of a bf16 one, which is 0.004.
       for (int64_t number = 1; number <= 500; ++number) {
-        Tour(store, {{{&weight, 1}, Purpose::backward}}).next([&] { weight.gradient().add_(0.5); });
+        LeaseSchedule(store, {{{&weight, 1}, Purpose::backward}}).next([&] { weight.gradient().add_(0.5); });
         store.settle_gradients();
         store.update({2e-5, number});
       }
-      Tour(store, {{{&weight, 1}}}).next([&] {
+      LeaseSchedule(store, {{{&weight, 1}}}).next([&] {
         EXPECT_TRUE(weight.value().cpu().equal(at::full({1, 2}, 0.99, at::kBFloat16)));
       });
     });
@@ -169,7 +169,7 @@ TEST(Sharding, AQuantisedWeightHasTheSameValuesAndEachRankAShareOfIt) {
         WeightStore store(cpu_kernels(), at::kFloat, {}, {.zero_stage = 3, .ranks = replicas_of(world)});
         const Weight weight(spec);
         store.load(weight, source, quantization);
-        Tour(store, {{{&weight, 1}}}).next([&] { EXPECT_TRUE(weight.value().equal(expected)); });
+        LeaseSchedule(store, {{{&weight, 1}}}).next([&] { EXPECT_TRUE(weight.value().equal(expected)); });
 
         const StoredWeight& stored = store.at(weight);
         const auto held =

@@ -12,14 +12,14 @@ using testing::close;
 WeightStore make_store(DType dtype, Optimizer::Kind kind) { return {cpu_kernels(), dtype, {.kind = kind}, {}}; }
 
 void step(WeightStore& store, const Weight& weight, const Tensor& gradient, const Update& update) {
-  Tour(store, {{{&weight, 1}, Purpose::backward}}).next([&] { weight.gradient().add_(gradient); });
+  LeaseSchedule(store, {{{&weight, 1}, Purpose::backward}}).next([&] { weight.gradient().add_(gradient); });
   store.settle_gradients();
   store.update(update);
 }
 
 Tensor value_of(WeightStore& store, const Weight& weight) {
   Tensor value;
-  Tour(store, {{{&weight, 1}}}).next([&] { value = weight.value().clone(); });
+  LeaseSchedule(store, {{{&weight, 1}}}).next([&] { value = weight.value().clone(); });
   return value;
 }
 
@@ -28,7 +28,7 @@ TEST(WeightStore, AHandleHasAValueOnlyDuringALease) {
   const Weight weight({"w", {2}, true});
   store.create(weight, at::ones({2}));
   EXPECT_THROW(std::ignore = weight.value(), std::logic_error);
-  Tour(store, {{{&weight, 1}}}).next([&] {
+  LeaseSchedule(store, {{{&weight, 1}}}).next([&] {
     EXPECT_TRUE(weight.value().equal(at::ones({2})));
     EXPECT_THROW(std::ignore = weight.gradient(), std::logic_error);
   });

@@ -41,15 +41,15 @@ void Generator::prepare(const Invocation& call, PromptForm& form) {
     call.console.warn("top_k, top_p and min_p have no effect, since temperature is 0.");
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
-  config_ = blueprint_.emplace(files, nullptr).config;
+  config_ = model_spec_.emplace(files, nullptr).config;
   const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
     format_.declare(table);
     runtime_.quantization.declare(table);
     form.declare(table);
   });
-  runtime_.quantization = settle_quantization(runtime_.quantization, *blueprint_, call);
+  runtime_.quantization = settle_quantization(runtime_.quantization, *model_spec_, call);
   format_.decoder_start = decoder_start_in(files.base);
-  stops_.apply(*blueprint_, formatter_.emplace(files.tokenizer, format_), sampling_);
+  stops_.apply(*model_spec_, formatter_.emplace(files.tokenizer, format_), sampling_);
   form.asks_in_chat = uses_template_;
   const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
   if (uses_template_ || names_template || !record || record->trained_on_chats != false) return;
@@ -61,21 +61,21 @@ void Generator::prepare(const Invocation& call, PromptForm& form) {
 
 void Generator::load(int64_t longest_prompt, const Invocation& call) {
   const int size = call.world.all().size();
-  const Ranks ranks = arrange_ranks(call.world, placement_.stages(size, std::ssize(blueprint_->model.blocks) - 2),
+  const Ranks ranks = arrange_ranks(call.world, placement_.stages(size, std::ssize(model_spec_->model.blocks) - 2),
                                     runtime_, call.warner());
-  Demand demand{.runtime = runtime_, .placement = placement_, .roles = {{&*blueprint_}}};
+  JobProfile profile{.runtime = runtime_, .placement = placement_, .models = {{&*model_spec_}}};
   // A limit far beyond any answer is no reason to refuse a job.
   Sampling sampling = sampling_;
   sampling.max_new_tokens = std::min<int64_t>(sampling.max_new_tokens, 1024);
   const Example prompt = imagine_rows(RowKind::plain, /*are_prompts=*/true, longest_prompt, config_).rows[0][0];
-  Rehearsal(demand, /*learns=*/false, 1).sample(demand.keep(std::vector{prompt}), 1, sampling);
+  DryRun(profile, /*learns=*/false, 1).sample(profile.keep(std::vector{prompt}), 1, sampling);
 
-  const Cluster cluster = cluster_of(demand, ranks, call.world);
-  const Plan plan = choose_plan(demand, cluster);
-  refuse_unless_it_fits(plan, demand, cluster, nullptr);
+  const Cluster cluster = cluster_of(profile, ranks, call.world);
+  const Plan plan = choose_plan(profile, cluster);
+  refuse_unless_it_fits(plan, profile, cluster, nullptr);
   if (size > 1) call.console.note(fmt::format("Layout: {}.", plan.describe()));
   limits_ = {plan.free_bytes, *plan.engine.micro_batch_tokens};
-  policy_.emplace(*std::exchange(blueprint_, {}), runtime_, demand.optimizer, RandomKey(seed_), plan);
+  policy_.emplace(*std::exchange(model_spec_, {}), runtime_, profile.optimizer, RandomKey(seed_), plan);
 }
 
 std::vector<Completion> Generator::complete(Examples prompts, SamplerSettings settings) {

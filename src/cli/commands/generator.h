@@ -41,7 +41,7 @@ class Generator {
   int64_t seed_ = 42;
   std::optional<bool> uses_template_;
 
-  std::optional<Blueprint> blueprint_;
+  std::optional<ModelSpec> model_spec_;
   DecoderConfig config_;
   std::optional<Formatter> formatter_;
   std::optional<Policy> policy_;

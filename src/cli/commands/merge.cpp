@@ -16,10 +16,10 @@ namespace burnish {
 namespace {
 
 /// transformers would score a sequence before its closing pad tokens, and not where such a head was trained.
-void drop_pad_that_ends_rows(Blueprint& blueprint, Console& console) {
-  Json& config = blueprint.config.json;
+void drop_pad_that_ends_rows(ModelSpec& model_spec, Console& console) {
+  Json& config = model_spec.config.json;
   if (!has(config, "pad_token_id")) return;
-  const std::vector<TokenId> stops = blueprint.stop_tokens(Formatter(blueprint.files.tokenizer, {}).stop_tokens());
+  const std::vector<TokenId> stops = model_spec.stop_tokens(Formatter(model_spec.files.tokenizer, {}).stop_tokens());
   if (std::ranges::count(stops, field<int64_t>(config, "pad_token_id")) == 0) return;
   config["pad_token_id"] = nullptr;
   console.warn(
@@ -54,10 +54,10 @@ void Merge::run(const Invocation& call) {
   if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
-  Blueprint blueprint(files, nullptr, std::nullopt);
-  if (blueprint.tuning.head == Head::score && !skipped_pad(files, /*saves_config=*/false))
-    drop_pad_that_ends_rows(blueprint, call.console);
-  const Quantization quantization = settle_quantization(quantization_, blueprint, call);
+  ModelSpec model_spec(files, nullptr, std::nullopt);
+  if (model_spec.tuning.head == Head::score && !skipped_pad(files, /*saves_config=*/false))
+    drop_pad_that_ends_rows(model_spec, call.console);
+  const Quantization quantization = settle_quantization(quantization_, model_spec, call);
   // Unless it is to change, the tokenizer is only copied, and so may be of any kind.
   std::optional<Formatter> formatter;
   if (format_.template_name.empty() && format_.chat_template_path.empty() && format_.eos_token.empty() &&
@@ -72,7 +72,7 @@ void Merge::run(const Invocation& call) {
 
   const AtomicFolder result(OutputFolder::result_path(output.path()));
   const Path& staging = result.staging();
-  const DType dtype = dtype_.value_or(exports ? stored_dtype(blueprint.config) : at::kFloat);
+  const DType dtype = dtype_.value_or(exports ? stored_dtype(model_spec.config) : at::kFloat);
   formatter ? formatter->save(staging) : save_tokenizer(files.tokenizer, staging, {});
   if (const Path record = *files.adapter / reference_record_name; exists(record)) {
     write_file(staging / reference_record_name, read_file(record));
@@ -83,10 +83,11 @@ void Merge::run(const Invocation& call) {
     if (!format_.template_name.empty() || !format_.chat_template_path.empty()) record->prompt_options.clear();
     write_file(staging / ModelRecord::file_name, record->text());
   }
-  const MergeReport report = merge_adapter(blueprint, dtype, quantization, staging);
-  if (formatter && blueprint.tuning.head == Head::tokens) blueprint.save_stop_tokens(staging, formatter->stop_tokens());
+  const MergeReport report = merge_adapter(model_spec, dtype, quantization, staging);
+  if (formatter && model_spec.tuning.head == Head::tokens)
+    model_spec.save_stop_tokens(staging, formatter->stop_tokens());
   output.install_result(result);
-  const bool dequantized = quantization || blueprint.config.quantized;
+  const bool dequantized = quantization || model_spec.config.quantized;
   call.console.note(fmt::format(
       "Folded {} into the {} weights of {}, and saved {} in {}.", counted(report.adapted_tensors, "low-rank update"),
       dequantized ? "dequantised" : "original", files.base_name, output.path().string(), dtype_name(dtype)));

@@ -52,18 +52,18 @@ void ScoreRows::run(const Invocation& call) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
-  Blueprint blueprint(files, nullptr, Head::score);
+  ModelSpec model_spec(files, nullptr, Head::score);
   use_as_trained(files, call, [&](OptionTable& table) {
     format_.declare(table);
     runtime_.quantization.declare(table);
   });
   format_.skipped_pad = skipped_pad(files, /*saves_config=*/false);
-  runtime_.quantization = settle_quantization(runtime_.quantization, blueprint, call);
+  runtime_.quantization = settle_quantization(runtime_.quantization, model_spec, call);
   const Dataset data = load_rows_to_score(data_.reading(request_on(call.console)), Formatter(files.tokenizer, format_));
   show_notes(data, call.console);
-  check_rows_fit(data, blueprint.config);
+  check_rows_fit(data, model_spec.config);
 
-  Policy model(std::move(blueprint), runtime_, {}, RandomKey(0));
+  Policy model(std::move(model_spec), runtime_, {}, RandomKey(0));
   Engine engine(model, {}, 0, call.warner());
   int64_t pairs = 0;
   int64_t agreed = 0;

@@ -70,7 +70,7 @@ Json entry_for(const Json& set, const Registry& registry) {
   }
   if (registry.stage == "pt" || registry.stage == "ppo") entry["take"] = registry.stage == "pt" ? "text" : "prompt";
   // Here a fault can still be named by its place in the file.
-  static_cast<void>(Dialect(entry));
+  static_cast<void>(FactorySchema(entry));
   return entry;
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 using Kind = Token::Kind;
 
-constexpr std::string_view doubts =
+constexpr std::string_view warnings =
     "not never cannot either neither nor maybe perhaps possibly try if whether except unless";
 constexpr std::string_view operations =
     "than least most plus minus negative times over under above below root half twice between power mod modulo";
@@ -80,7 +80,7 @@ class Prose {
     for (size_t at = begin; at > 0 && !ends_sentence(at - 1); --at) {
       const Token& token = tokens_[at - 1];
       in_clause = in_clause && !token.is(", ; : so then but");
-      if (in_clause && (token.is(doubts) || (token.is("t") && is(at - 2, "'")))) return false;
+      if (in_clause && (token.is(warnings) || (token.is("t") && is(at - 2, "'")))) return false;
       follows_number = follows_number || is_number(token);
     }
     if (begin == 0 || after_calculation(begin, end) > begin) return true;

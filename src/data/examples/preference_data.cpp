@@ -19,7 +19,7 @@ Dataset read_preferences(RowStream& rows, const PreferenceDataOptions& options, 
   // A balanced cut needs to know where the answers start.
   const PreferenceForm form =
       !scores_answers && options.truncation_mode == Truncation::balanced ? PreferenceForm::pairs : options.form;
-  RowDoubts doubts(formatter);
+  RowWarnings warnings(formatter);
   RowTally unused_margin;
   RowTally without_prompt;
   rows.convert([&](const Json& row, int64_t line) { return make_preference_row(row, line, form, formatter); },
@@ -27,9 +27,9 @@ Dataset read_preferences(RowStream& rows, const PreferenceDataOptions& options, 
                  const int64_t line = row.examples.front().line;
                  if (scores_answers && row.has_margin) unused_margin.add(line);
                  if (row.lacks_prompt) without_prompt.add(line);
-                 doubts.check_role(line, row.unusual_role);
-                 doubts.count_unread(line, row.unread_columns);
-                 if (scores_answers) doubts.check_ending(row.examples);
+                 warnings.check_role(line, row.unusual_role);
+                 warnings.count_unread(line, row.unread_columns);
+                 if (scores_answers) warnings.check_ending(row.examples);
                  rows.add(row.examples);
                });
 
@@ -43,7 +43,7 @@ Dataset read_preferences(RowStream& rows, const PreferenceDataOptions& options, 
                                         R"(If another column holds it, pass --dataset_columns prompt=NAME.)",
                                         without_prompt.describe(dataset.origins)));
   }
-  doubts.add_notes(dataset);
+  warnings.add_notes(dataset);
   return dataset;
 }
 

@@ -10,13 +10,13 @@
 
 namespace burnish {
 
-void RowDoubts::check_role(int64_t line, const std::string& unusual_role) {
+void RowWarnings::check_role(int64_t line, const std::string& unusual_role) {
   if (unusual_role.empty()) return;
   if (!unusual_) first_unusual_role_ = unusual_role;
   unusual_.add(line);
 }
 
-void RowDoubts::count_unread(int64_t line, const std::vector<std::string>& columns) {
+void RowWarnings::count_unread(int64_t line, const std::vector<std::string>& columns) {
   constexpr size_t most_listed = 20;
   if (!columns.empty()) with_unread_.add(line);
   for (const std::string& name : columns) {
@@ -24,12 +24,12 @@ void RowDoubts::count_unread(int64_t line, const std::vector<std::string>& colum
   }
 }
 
-void RowDoubts::check_ending(std::span<const Example> row) {
+void RowWarnings::check_ending(std::span<const Example> row) {
   const auto stops = [&](const Example& example) { return learns_to_stop(example, 0, stop_tokens_); };
   if (has_targets(row) && !std::ranges::all_of(row, stops)) endless_.add(row.front().line);
 }
 
-void RowDoubts::add_notes(Dataset& dataset) const {
+void RowWarnings::add_notes(Dataset& dataset) const {
   if (unusual_) {
     dataset.notes.push_back(
         fmt::format("A role such as {}, found in {}, is written as it stands, and is not the assistant's.",

@@ -13,9 +13,9 @@
 namespace burnish {
 
 /// Counts rows of any method that are valid, but may not train what the user thinks. Rows come in file order.
-class RowDoubts {
+class RowWarnings {
  public:
-  explicit RowDoubts(const Formatter& formatter) : stop_tokens_(formatter.stop_tokens()) {}
+  explicit RowWarnings(const Formatter& formatter) : stop_tokens_(formatter.stop_tokens()) {}
 
   /// `unusual_role` may be empty.
   void check_role(int64_t line, const std::string& unusual_role);

@@ -27,7 +27,7 @@ void note_mixed_forms(const std::map<SftForm, RowTally>& forms, Dataset& dataset
 
 /// Notes the rows that are valid, but may not train what the user thinks.
 Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatter& formatter) {
-  RowDoubts doubts(formatter);
+  RowWarnings warnings(formatter);
   std::map<SftForm, RowTally> forms;
   RowTally without_prompt;
   RowTally bad_answers;
@@ -42,9 +42,9 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
     if (made.has_label_zero) labelled_zero.add(made.line);
     forms[made.form].add(made.line);
     if (made.form != SftForm::prompt_completion) without_prompt.add(made.line);
-    doubts.check_role(made.line, made.unusual_role);
-    doubts.count_unread(made.line, made.unread_columns);
-    doubts.check_ending({made.examples.data(), 1});
+    warnings.check_role(made.line, made.unusual_role);
+    warnings.count_unread(made.line, made.unread_columns);
+    warnings.check_ending({made.examples.data(), 1});
     rows.add(made.examples);
   });
 
@@ -70,7 +70,7 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
         fmt::format("completion_only_loss finds no prompt to leave out in {}. For chats, see assistant_only_loss.",
                     without_prompt.describe(dataset.origins)));
   }
-  doubts.add_notes(dataset);
+  warnings.add_notes(dataset);
   return dataset;
 }
 

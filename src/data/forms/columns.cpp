@@ -96,7 +96,7 @@ std::vector<std::string> Columns::known_names() const {
                                 "chosen",   "rejected", "label",      "margin",       "instruction",
                                 "input",    "output",   "system",     "history",      "tools",
                                 "question", "answer",   "solution",   "ground_truth", "chat_template_kwargs"};
-  std::vector<std::string> names = dialect ? dialect->columns() : named;
+  std::vector<std::string> names = schema ? schema->columns() : named;
   for (const auto& [ours, theirs] : renamed) names.push_back(theirs);
   names.insert(names.end(), kept.begin(), kept.end());
   names.insert(names.end(), usual.begin(), usual.end());
@@ -118,7 +118,7 @@ Json Columns::apply(Json row) const {
   row.update(moved);
   refuse_media_columns(row);
   spell_numbers(row);
-  if (dialect) return dialect->translate(row);
+  if (schema) return schema->translate(row);
   if (row.contains("preferred_output") && has(row, "input") && row["input"].is_object()) add_pair(row);
   const auto is_named = [&](const std::string& name) { return has(row, name); };
   if (is_alpaca(row) && std::ranges::none_of(named, is_named)) add_chat(row);

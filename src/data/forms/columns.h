@@ -20,7 +20,7 @@ struct Columns {
   /// Those that other options name.
   std::vector<std::string> named;
   /// Without it, a row's form is told from its columns.
-  std::optional<Dialect> dialect;
+  std::optional<FactorySchema> schema;
 
   /// Adds "ours=theirs", or a JSON object of such pairs. Throws InputError for other text.
   void rename(const std::string& item);

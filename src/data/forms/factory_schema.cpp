@@ -31,7 +31,7 @@ void read_names(const Json& entry, const char* key, std::initializer_list<std::s
 
 }  // namespace
 
-Dialect::Dialect(const Json& entry)
+FactorySchema::FactorySchema(const Json& entry)
     : is_alpaca_(entry["formatting"] == "alpaca"),
       tags_{{"role_tag", "from"},     {"content_tag", "value"},           {"user_tag", "human"},
             {"assistant_tag", "gpt"}, {"observation_tag", "observation"}, {"function_tag", "function_call"},
@@ -62,7 +62,7 @@ Dialect::Dialect(const Json& entry)
   if (take_ == Take::answers && !columns_.contains("chosen")) columns_.emplace("response", "output");
 }
 
-std::vector<std::string> Dialect::columns() const {
+std::vector<std::string> FactorySchema::columns() const {
   std::vector<std::string> names;
   for (const auto& [purpose, name] : columns_) {
     if (purpose != "query" || !guesses_query_) names.push_back(name);
@@ -70,17 +70,17 @@ std::vector<std::string> Dialect::columns() const {
   return names;
 }
 
-const Json& Dialect::cell(const Json& row, const char* purpose) const {
+const Json& FactorySchema::cell(const Json& row, const char* purpose) const {
   static const Json none;
   const auto name = columns_.find(purpose);
   return name != columns_.end() && row.contains(name->second) ? row[name->second] : none;
 }
 
-std::string Dialect::text(const Json& row, const char* purpose) const {
+std::string FactorySchema::text(const Json& row, const char* purpose) const {
   return cell(row, purpose).is_null() ? "" : text_field(row, columns_.at(purpose));
 }
 
-Json Dialect::alpaca_turns(const Json& row) const {
+Json FactorySchema::alpaca_turns(const Json& row) const {
   if (cell(row, "prompt").is_null() && cell(row, "query").is_null()) {
     throw InputError(fmt::format("the row has {}, and no text in {}.", columns_of(row),
                                  in_quotes(columns_.at(columns_.contains("prompt") ? "prompt" : "query"))),
@@ -92,7 +92,7 @@ Json Dialect::alpaca_turns(const Json& row) const {
   return turns;
 }
 
-Json Dialect::sharegpt_turn(const Json& turn, bool is_answer) const {
+Json FactorySchema::sharegpt_turn(const Json& turn, bool is_answer) const {
   const std::string& speaker = text_field(turn, tags_.at("role_tag"));
   const std::string& content = text_field(turn, tags_.at("content_tag"));
   const std::string& usual = tags_.at(is_answer ? "assistant_tag" : "user_tag");
@@ -112,7 +112,7 @@ Json Dialect::sharegpt_turn(const Json& turn, bool is_answer) const {
   return message;
 }
 
-Json Dialect::sharegpt_turns(const Json& row, std::string& system) const {
+Json FactorySchema::sharegpt_turns(const Json& row, std::string& system) const {
   const Json& written = cell(row, "messages");
   if (!written.is_array()) throw wrong_field(row, columns_.at("messages"), "a list of turns");
   Json turns = Json::array();
@@ -131,7 +131,7 @@ Json Dialect::sharegpt_turns(const Json& row, std::string& system) const {
   return turns;
 }
 
-Json Dialect::answer(const Json& row, const char* purpose) const {
+Json FactorySchema::answer(const Json& row, const char* purpose) const {
   const Json& written = cell(row, purpose);
   if (written.is_null())
     throw UnusableRow(wrong_field(row, columns_.at(purpose), "an answer").problem(), "Check the set's columns.");
@@ -139,7 +139,7 @@ Json Dialect::answer(const Json& row, const char* purpose) const {
                                             : chat_message("assistant", text(row, purpose));
 }
 
-Json Dialect::translate(const Json& row) const {
+Json FactorySchema::translate(const Json& row) const {
   std::string system = text(row, "system");
   Json turns = is_alpaca_ ? alpaca_turns(row) : sharegpt_turns(row, system);
   if (take_ == Take::text) return {{"text", turns[0]["content"]}};

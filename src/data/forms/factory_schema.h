@@ -16,10 +16,10 @@ class UnusableRow : public InputError {
 };
 
 /// How an entry of LLaMA-Factory's dataset_info.json says that a set's rows are written.
-class Dialect {
+class FactorySchema {
  public:
   /// Reads "formatting", "columns", "tags" and "take". Throws InputError for one that cannot be used.
-  explicit Dialect(const Json& entry);
+  explicit FactorySchema(const Json& entry);
 
   /// The columns that it reads, and that the set should thus have.
   [[nodiscard]] std::vector<std::string> columns() const;

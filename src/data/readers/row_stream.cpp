@@ -45,7 +45,7 @@ std::vector<RowSpan> sample_of(const std::function<std::optional<RowSpan>()>& ne
 
 RowStream::RowStream(Reading reading, Origins earlier)
     : reading_(std::move(reading)), data_{reading_.name, std::move(earlier)}, out_(reading_.scratch) {
-  if (reading_.columns.dialect) expected_ = reading_.columns.dialect->columns();
+  if (reading_.columns.schema) expected_ = reading_.columns.schema->columns();
   if (reading_.most_rows) reading_.sample_bytes = 0;
 }
 

@@ -12,14 +12,14 @@ namespace burnish {
 namespace {
 
 /// `datasets` knows a split only by a word in lower case, and so trains on a "Test.csv".
-void doubt_capitals(const FolderSplits& layout, std::vector<std::string>& doubts) {
+void doubt_capitals(const FolderSplits& layout, std::vector<std::string>& warnings) {
   if (layout.names_splits || layout.splits.empty()) return;
   FileNames lowered;
   for (const std::string& name : layout.splits[0].second) lowered.push_back(lower_case(name));
   std::ranges::sort(lowered);
   const FolderSplits other = splits_by_names(lowered);
   if (find_split(other.splits, "test") == nullptr && find_split(other.splits, "validation") == nullptr) return;
-  doubts.emplace_back(
+  warnings.emplace_back(
       "All its files are the split train, since only a word in lower case, such as test, names another.");
 }
 
@@ -61,8 +61,8 @@ FolderSplits DatasetFolder::lay_out(Selection& selection) {
   selection.left_out = layout.left_out;
   selection.left_out.emplace_back("a folder that cannot be read", unread_folders_);
   if (!knows_all_names)
-    selection.doubts.emplace_back("The hub was not asked, so only the files that were downloaded before are known.");
-  doubt_capitals(layout, selection.doubts);
+    selection.warnings.emplace_back("The hub was not asked, so only the files that were downloaded before are known.");
+  doubt_capitals(layout, selection.warnings);
   return layout;
 }
 
@@ -81,7 +81,7 @@ std::vector<CardConfig> DatasetFolder::read_configs(Selection& selection) {
   for (const std::string name : {".huggingface.yaml", "README.md"}) {
     if (!std::ranges::binary_search(names_, name)) continue;
     if (hub_ && !hub_->can_fetch(name)) {
-      selection.doubts.push_back(
+      selection.warnings.push_back(
           fmt::format("Its {} is not in the cache, so the names of its files tell the splits.", name));
       continue;
     }

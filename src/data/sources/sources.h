@@ -33,7 +33,7 @@ struct Selection {
   /// The files of that folder that are in no split, each under its reason.
   FilesBySplit left_out;
   /// Sentences for the user, on files that may be missing or misplaced.
-  std::vector<std::string> doubts;
+  std::vector<std::string> warnings;
 };
 
 /// One data set: a file, a pattern of files, a folder of splits, or a name on the hub.

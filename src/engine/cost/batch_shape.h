@@ -7,7 +7,7 @@
 namespace burnish {
 
 /// How much a micro-batch runs. A mean of several need not be whole.
-struct Load {
+struct BatchShape {
   double tokens = 0;
   /// The tokens that an encoder reads.
   double source = 0;
@@ -27,7 +27,7 @@ struct Load {
     return kind == BlockCost::Rows::tokens ? tokens : kind == BlockCost::Rows::source ? source : scored;
   }
 
-  Load& operator+=(const Load& other) {
+  BatchShape& operator+=(const BatchShape& other) {
     return *this = {tokens + other.tokens,
                     source + other.source,
                     scored + other.scored,
@@ -36,7 +36,7 @@ struct Load {
                     std::max(longest, other.longest),
                     std::max(longest_own, other.longest_own)};
   }
-  [[nodiscard]] Load divided(double parts) const {
+  [[nodiscard]] BatchShape divided(double parts) const {
     return {tokens / parts, source / parts, scored / parts, pairs / parts, keys / parts, longest, longest_own};
   }
 };

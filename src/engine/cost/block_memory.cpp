@@ -18,30 +18,30 @@ struct Scratch {
 };
 
 /// Beside the queries, keys, values and output, and their gradients.
-Scratch attention_scratch(const ModelCost& model, const PricedBlock& block, const Load& load) {
+Scratch attention_scratch(const ModelCost& model, const PricedBlock& block, const BatchShape& shape) {
   if (model.arithmetic == Arithmetic::cpu) return {};
   const auto heads = static_cast<double>(block.attention.heads);
   const auto head_width = static_cast<double>(block.attention.head_width);
   const double kv = static_cast<double>(block.attention.kv_heads) * head_width;
-  const double rows = load.rows(block.rows);
+  const double rows = shape.rows(block.rows);
   if (model.has_flash(block)) {
-    const double keys = std::max(load.keys, load.source);
+    const double keys = std::max(shape.keys, shape.source);
     const double gathered = keys > rows ? 2 * keys * kv * model.number : 0;
     // Its backward pass sums the queries' gradient in fp32, and has those of keys and values for each head.
     const double own = model.device.is_cuda() ? heads * head_width * (rows * fp32 + 2 * keys * model.number) : 0;
     return {gathered, 2 * gathered + own};
   }
-  const double queries = load.longest_own > 0 ? load.longest_own : load.longest;
-  const double tile = heads * std::min(queries, 128.0) * load.longest * fp32;
-  const double repeated = heads * load.longest * head_width * fp32;
+  const double queries = shape.longest_own > 0 ? shape.longest_own : shape.longest;
+  const double tile = heads * std::min(queries, 128.0) * shape.longest * fp32;
+  const double repeated = heads * shape.longest * head_width * fp32;
   const double masks = block.attention.drops ? 4 * tile : 0;
   return {3 * tile + masks + 2 * repeated, 4 * tile + masks + 6 * repeated};
 }
 
 /// With the layer's own input and output, but not its graph.
-Scratch feed_forward_scratch(const ModelCost& model, const PricedBlock& block, const Load& load) {
+Scratch feed_forward_scratch(const ModelCost& model, const PricedBlock& block, const BatchShape& shape) {
   const BlockCost::FeedForward& part = block.feed_forward;
-  const double row = load.rows(block.rows) * model.number;
+  const double row = shape.rows(block.rows) * model.number;
   const auto hidden = static_cast<double>(part.hidden);
   // A plain formula makes a tensor of each of its terms.
   const double terms = model.arithmetic == Arithmetic::plain ? 3 * hidden : 0;
@@ -80,12 +80,13 @@ double tile_bytes(const ModelCost& model, const PricedBlock& head, double rows) 
 
 }  // namespace
 
-BlockMemory::BlockMemory(const ModelCost& model, const PricedBlock& block, const Load& load) {
-  const double rows = load.rows(block.rows);
-  const double state = (block.rows == BlockCost::Rows::source ? load.source : load.tokens) * model.width * model.number;
+BlockMemory::BlockMemory(const ModelCost& model, const PricedBlock& block, const BatchShape& shape) {
+  const double rows = shape.rows(block.rows);
+  const double state =
+      (block.rows == BlockCost::Rows::source ? shape.source : shape.tokens) * model.width * model.number;
   input = block.work > 0 ? state : 0;
   graph = (rows * (static_cast<double>(block.saved) + block.adapter_saved) +
-           load.source * static_cast<double>(block.saved_of_source)) *
+           shape.source * static_cast<double>(block.saved_of_source)) *
               model.number +
           rows * bookkeeping(block);
   if (block.work == 0) {
@@ -96,8 +97,8 @@ BlockMemory::BlockMemory(const ModelCost& model, const PricedBlock& block, const
     forward = input + 2 * rows * model.width * model.number + tile;
     backward = std::max(tile, 2 * state);
   } else {
-    const Scratch attention = attention_scratch(model, block, load);
-    const Scratch feed_forward = feed_forward_scratch(model, block, load);
+    const Scratch attention = attention_scratch(model, block, shape);
+    const Scratch feed_forward = feed_forward_scratch(model, block, shape);
     const double hidden_states = rows * static_cast<double>(block.feed_forward.saved) * model.number;
     // Only attention's own tensors have gradients of their size.
     const double in_attention =

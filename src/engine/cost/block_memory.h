@@ -7,7 +7,7 @@ namespace burnish {
 
 /// The device memory of one block's activations for one micro-batch, in bytes.
 struct BlockMemory {
-  BlockMemory(const ModelCost& model, const PricedBlock& block, const Load& load);
+  BlockMemory(const ModelCost& model, const PricedBlock& block, const BatchShape& shape);
 
   double input = 0;
   /// With the input.

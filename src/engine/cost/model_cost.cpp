@@ -37,33 +37,33 @@ void stack_experts(PricedBlock& block, int64_t width, double number) {
   block.stacks = true;
 }
 
-Workload workload_of(const Blueprint& blueprint, const std::vector<PricedBlock>& blocks) {
-  const AttentionConfig& attention = blueprint.config.attention;
-  Workload workload{.extent = blueprint.model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
+Workload workload_of(const ModelSpec& model_spec, const std::vector<PricedBlock>& blocks) {
+  const AttentionConfig& attention = model_spec.config.attention;
+  Workload workload{.extent = model_spec.model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
                     .per_target = blocks.back().work,
-                    .per_pair = 2 * attention.heads * attention.head_width * std::ssize(blueprint.config.layers)};
+                    .per_pair = 2 * attention.heads * attention.head_width * std::ssize(model_spec.config.layers)};
   for (size_t i = 0; i + 1 < blocks.size(); ++i) workload.per_token += blocks[i].work;
   return workload;
 }
 
 }  // namespace
 
-ModelCost::ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer)
+ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer)
     : device(runtime.device()),
       arithmetic(runtime.arithmetic()),
       capability(runtime.capability),
       activations(runtime.activation_dtype()),
       number(static_cast<double>(c10::elementSize(activations))),
-      width(static_cast<double>(blueprint.config.width)) {
-  const Model& model = blueprint.model;
-  const bool imagines_codes = blueprint.config.quantized && blueprint.weights.are_imagined();
+      width(static_cast<double>(model_spec.config.width)) {
+  const Model& model = model_spec.model;
+  const bool imagines_codes = model_spec.config.quantized && model_spec.weights.are_imagined();
   const Quantization quantization = imagines_codes ? Quantization{.four_bits = true} : runtime.quantization;
   const DType dtype = runtime.dtype();
   std::unordered_map<const WeightSpec*, WeightBytes> sizes;
   for (const Parameter& parameter : model.parameters) {
     const WeightSpec& spec = parameter.weight.spec();
     sizes[&spec] = parameters.emplace_back(
-        WeightBytes::of(spec, blueprint.weights.source_of(parameter.weight), dtype, quantization, optimizer));
+        WeightBytes::of(spec, model_spec.weights.source_of(parameter.weight), dtype, quantization, optimizer));
     largest_weight = std::max(largest_weight, elements_of(spec));
   }
   std::unordered_map<const WeightSpec*, const Adapter*> adapters;
@@ -88,14 +88,14 @@ ModelCost::ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, 
           arithmetic == Arithmetic::plain && static_cast<double>(bytes.value) < 2 * elements_of(spec);
       priced.widened_at_once = std::max(priced.widened_at_once, dense + (has_terms ? 12 * elements_of(spec) : 0));
     }
-    priced.trains_base = priced.trains && !blueprint.tuning.lora;
+    priced.trains_base = priced.trains && !model_spec.tuning.lora;
     const BlockCost::FeedForward& mixture = priced.feed_forward;
     const bool has_groups =
         arithmetic == Arithmetic::gpu && (!device.is_cuda() || gpu::suits_groups(activations, capability));
     if (mixture.stackable && has_groups) {
-      stack_experts(priced, blueprint.config.width, number);
+      stack_experts(priced, model_spec.config.width, number);
     } else if (mixture.experts > 1) {
-      const auto together = static_cast<double>(experts_at_once(arithmetic, mixture, blueprint.config.width));
+      const auto together = static_cast<double>(experts_at_once(arithmetic, mixture, model_spec.config.width));
       priced.bundle = together / static_cast<double>(mixture.experts);
       if (priced.widened == 0) continue;
       priced.widened_at_once =
@@ -103,7 +103,7 @@ ModelCost::ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, 
     }
   }
   first_trained = std::ranges::find_if(blocks, &PricedBlock::trains) - blocks.begin();
-  workload = workload_of(blueprint, blocks);
+  workload = workload_of(model_spec, blocks);
 }
 
 bool ModelCost::has_flash(const PricedBlock& block) const {

@@ -28,9 +28,9 @@ struct PricedBlock : BlockCost {
   bool trains_base = false;
 };
 
-/// What a model costs to hold and to run, from its blueprint alone. The engine decides by it, and so does a plan.
+/// What a model costs to hold and to run, from its spec alone. The engine decides by it, and so does a plan.
 struct ModelCost {
-  ModelCost(const Blueprint& blueprint, const RuntimeOptions& runtime, const Optimizer& optimizer);
+  ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer);
 
   /// Whether attention makes no tensor of scores.
   [[nodiscard]] bool has_flash(const PricedBlock& block) const;

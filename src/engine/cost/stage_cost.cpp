@@ -26,14 +26,14 @@ StageCost::StageCost(const ModelCost& model, const Stages& stages, int stage, co
   }
 }
 
-std::vector<BlockMemory> StageCost::memory_for(const Load& load) const {
+std::vector<BlockMemory> StageCost::memory_for(const BatchShape& shape) const {
   std::vector<BlockMemory> memory;
-  for (const PricedBlock& block : blocks()) memory.emplace_back(model_, block, load);
+  for (const PricedBlock& block : blocks()) memory.emplace_back(model_, block, shape);
   return memory;
 }
 
-Footprint StageCost::scoring(const Load& load, bool leases) const {
-  const std::vector<BlockMemory> memory = memory_for(load);
+Footprint StageCost::scoring(const BatchShape& shape, bool leases) const {
+  const std::vector<BlockMemory> memory = memory_for(shape);
   Footprint most;
   for (size_t i = 0; i < memory.size(); ++i) {
     most = fuller(
@@ -42,11 +42,11 @@ Footprint StageCost::scoring(const Load& load, bool leases) const {
   return most;
 }
 
-Footprint StageCost::decoding(const Load& load, bool leases) const {
-  const Footprint layers = scoring({load.tokens, load.source, 0, load.pairs, load.keys, load.longest}, leases);
+Footprint StageCost::decoding(const BatchShape& shape, bool leases) const {
+  const Footprint layers = scoring({shape.tokens, shape.source, 0, shape.pairs, shape.keys, shape.longest}, leases);
   if (end_ < model_.blocks.size()) return layers;
   const PricedBlock& head = model_.blocks.back();
-  const double logits = load.scored * static_cast<double>(head.logits);
+  const double logits = shape.scored * static_cast<double>(head.logits);
   // The draw needs the logits in fp32, where it runs.
   const bool draws_on_device = model_.arithmetic == Arithmetic::gpu;
   const bool copies = draws_on_device || !model_.device.is_cpu() || model_.activations != at::kFloat;
@@ -82,14 +82,14 @@ Footprint StageCost::training(std::span<const BlockMemory> memory, size_t recomp
   return most;
 }
 
-Footprint StageCost::training(const Load& load, size_t recomputed, const EngineOptions& options,
+Footprint StageCost::training(const BatchShape& shape, size_t recomputed, const EngineOptions& options,
                               double micro_batches) const {
-  return training(memory_for(load), recomputed, options, std::clamp<double>(micro_batches, 1, flights_));
+  return training(memory_for(shape), recomputed, options, std::clamp<double>(micro_batches, 1, flights_));
 }
 
-size_t StageCost::recomputed(const Load& load, const EngineOptions& options, double free_bytes) const {
+size_t StageCost::recomputed(const BatchShape& shape, const EngineOptions& options, double free_bytes) const {
   if (const auto fixed = options.recomputed_among(first_, end_)) return *fixed;
-  const std::vector<BlockMemory> memory = memory_for(load);
+  const std::vector<BlockMemory> memory = memory_for(shape);
   const auto counts = std::views::iota(size_t{0}, memory.size());
   const auto exceeds = [&](size_t count) {
     return training(memory, count, options, flights_).device.total() > free_bytes;

@@ -21,22 +21,22 @@ class StageCost {
     return std::span(model_.blocks).subspan(first_, end_ - first_);
   }
 
-  [[nodiscard]] Footprint scoring(const Load& load, bool leases = true) const;
+  [[nodiscard]] Footprint scoring(const BatchShape& shape, bool leases = true) const;
   /// The same for a sampler's pass, less its cache.
-  [[nodiscard]] Footprint decoding(const Load& load, bool leases) const;
+  [[nodiscard]] Footprint decoding(const BatchShape& shape, bool leases) const;
 
   /// When its first blocks are `recomputed`, and it has this many such `micro_batches` to run.
-  [[nodiscard]] Footprint training(const Load& load, size_t recomputed, const EngineOptions& options,
+  [[nodiscard]] Footprint training(const BatchShape& shape, size_t recomputed, const EngineOptions& options,
                                    double micro_batches) const;
   /// As many as the options say, or else as few as leave training within `free_bytes` of the device.
-  [[nodiscard]] size_t recomputed(const Load& load, const EngineOptions& options, double free_bytes) const;
+  [[nodiscard]] size_t recomputed(const BatchShape& shape, const EngineOptions& options, double free_bytes) const;
 
   /// What its weights take when all are leased at once.
   [[nodiscard]] double gathered_bytes() const;
   [[nodiscard]] double cached_bytes_per_token() const;
 
  private:
-  [[nodiscard]] std::vector<BlockMemory> memory_for(const Load& load) const;
+  [[nodiscard]] std::vector<BlockMemory> memory_for(const BatchShape& shape) const;
   [[nodiscard]] Footprint training(std::span<const BlockMemory> memory, size_t recomputed, const EngineOptions& options,
                                    double flights) const;
 

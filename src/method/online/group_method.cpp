@@ -90,42 +90,42 @@ class GroupMethod final : public OnlineMethod {
                      "Sample for a whole number of optimizer steps at a time.");
   }
 
-  Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) override {
+  Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) override {
     Metrics metrics;
-    experience_ = gain(engine, std::move(rollouts), judgement, groups_.size, metrics);
+    experience_ = gain(engine, std::move(rollouts), reward_table, groups_.size, metrics);
     if (!experience_.empty() && reference) watch_divergence(mean_log_ratio(experience_));
     return metrics;
   }
 
-  Metrics study(const Turn& turn, int64_t index) override {
+  Metrics study(const StepContext& context, int64_t index) override {
     const auto start = [&](int64_t part) { return experience_.begin() + std::ssize(experience_) * part / parts_; };
     const std::span<const Experience> part(start(index % parts_), start(index % parts_ + 1));
     const std::vector<const Example*> examples = counted_examples(part);
     GroupBatch batch = batch_for(part, index == 0);
     batch.tokens = std::max(tokens_in(experience_), 1.0) / static_cast<double>(parts_);
-    return turn.update(examples,
-                       [&] { return turn.engine.forward_backward(batch_of(examples), recipe_.objective(batch)); });
+    return context.update(
+        examples, [&] { return context.engine.forward_backward(batch_of(examples), recipe_.objective(batch)); });
   }
 
-  Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) override {
+  Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) override {
     Metrics metrics;
     const std::vector<Experience> all =
-        gain(engine, std::move(rollouts), judgement, groups_.evaluation_size.value_or(groups_.size), metrics);
+        gain(engine, std::move(rollouts), reward_table, groups_.evaluation_size.value_or(groups_.size), metrics);
     const std::vector<const Example*> examples = counted_examples(all);
     return engine.evaluate(batch_of(examples), recipe_.objective(batch_for(all, true))) + metrics;
   }
 
-  void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const override {
+  void list_study_calls(Examples rollouts, DryRun& dry_run) const override {
     if (!job_.options.runtime.samples_as_it_scores() && (steps_per_batch_ > 1 || reference))
-      rehearsal.score(rehearsal.policy(), batch_of(rollouts),
-                      rehearsal.learns() ? 1 / static_cast<double>(steps_per_batch_) : 1);
-    const size_t parts = rehearsal.learns() ? parts_ : 1;
+      dry_run.score(dry_run.policy(), batch_of(rollouts),
+                    dry_run.learns() ? 1 / static_cast<double>(steps_per_batch_) : 1);
+    const size_t parts = dry_run.learns() ? parts_ : 1;
     const Objective::Form form = recipe_.objective(batch_for({}, steps_per_batch_ == 1)).form;
-    rehearsal.train(rehearsal.policy(), batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)), form);
+    dry_run.train(dry_run.policy(), batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)), form);
   }
 
-  std::vector<Experience> gain(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement, int64_t group,
-                               Metrics& metrics) const {
+  std::vector<Experience> gain(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table,
+                               int64_t group, Metrics& metrics) const {
     std::vector<Experience> all;
     all.reserve(rollouts.size());
     for (Rollout& rollout : rollouts) {
@@ -143,9 +143,9 @@ class GroupMethod final : public OnlineMethod {
       for (size_t i = 0; i < all.size(); ++i) log_ratios[i] = log_ratios_N({&all[i], 1}).sum().item<double>();
       metrics.add("kl", mean_log_ratio(all));
     }
-    const auto [advantages_S, spreads_S] = recipe_.advantages(judgement, at::tensor(log_ratios, at::kDouble), group);
+    const auto [advantages_S, spreads_S] = recipe_.advantages(reward_table, at::tensor(log_ratios, at::kDouble), group);
     for (int64_t i = 0; i < std::ssize(all); ++i) all[i].advantage = advantages_S[i].item<double>();
-    const Tensor rewards_S = judgement.totals_S();
+    const Tensor rewards_S = reward_table.totals_S();
     metrics += {{"reward", rewards_S.nanmean().item<double>()},
                 {"reward_std", spread_of(rewards_S).item<double>()},
                 {"frac_reward_zero_std", average(spreads_S <= 1e-8)}};

@@ -25,7 +25,7 @@ struct GroupRecipe {
   /// Whether the advantages take each completion's log-ratio to the reference. Otherwise the loss does.
   bool penalises_rewards = false;
   /// `log_ratios_S` is 0 unless it does.
-  std::function<GroupAdvantages(const Judgement& judgement, const Tensor& log_ratios_S, int64_t group)> advantages;
+  std::function<GroupAdvantages(const RewardTable& reward_table, const Tensor& log_ratios_S, int64_t group)> advantages;
   std::function<Objective(const GroupBatch& batch)> objective;
 };
 

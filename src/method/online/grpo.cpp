@@ -29,9 +29,9 @@ void Grpo::check(const Invocation& call, TrainingOptions& options) {
 }
 
 std::unique_ptr<Method> Grpo::method_for(Job& job) const {
-  const auto advantages = [this](const Judgement& judgement, const Tensor& /*log_ratios_S*/, int64_t group) {
-    return decouples_ ? decoupled_advantages(judgement.rewards_SX, judgement.weights_X, group)
-                      : group_advantages(judgement.totals_S(), group, scale_);
+  const auto advantages = [this](const RewardTable& reward_table, const Tensor& /*log_ratios_S*/, int64_t group) {
+    return decouples_ ? decoupled_advantages(reward_table.rewards_SX, reward_table.weights_X, group)
+                      : group_advantages(reward_table.totals_S(), group, scale_);
   };
   return make_method(
       {.identity = {{"method", "grpo"}, {"use of a reference", loss_.beta > 0}},

@@ -76,12 +76,12 @@ OnlineMethod::OnlineMethod(const OnlineOptions& options, Job& job, bool needs_re
       evaluation_group_size_(evaluation_group_size),
       rewards_(options.rewards, options.sampling.max_new_tokens, job),
       leads_(job.call.world.all().rank() == 0) {
-  if (!job.premises) options.stops.apply(job.blueprint, job.formatter, sampling_);
+  if (!job.assumed) options.stops.apply(job.model_spec, job.formatter, sampling_);
   sampling_.max_length = options.data.max_length;
-  fit_into(job.blueprint.config);
+  fit_into(job.model_spec.config);
   if (needs_reference) {
-    reference = std::make_unique<Reference>(options.reference, job, Questions());
-    fit_into(reference->blueprint().config);
+    reference = std::make_unique<Reference>(options.reference, job, ReferenceInputs());
+    fit_into(reference->model_spec().config);
   } else {
     job.call.warn_without_effect({"ref_model_name_or_path", "ref_model_revision"}, "beta is 0");
   }
@@ -94,10 +94,10 @@ void OnlineMethod::fit_into(const DecoderConfig& config) {
     sampling_.max_length = std::min(sampling_.max_length.value_or(*limit + 1), *limit + 1);
 }
 
-void OnlineMethod::rehearse(Examples prompts, Rehearsal& rehearsal) const {
-  const size_t samples = rehearsal.learns() ? group_size_ : evaluation_group_size_;
-  const double times = rehearsal.learns() ? 1 / static_cast<double>(steps_per_batch_) : 1;
-  rehearsal.sample(prompts, samples, sampling_, times);
+void OnlineMethod::list_calls(Examples prompts, DryRun& dry_run) const {
+  const size_t samples = dry_run.learns() ? group_size_ : evaluation_group_size_;
+  const double times = dry_run.learns() ? 1 / static_cast<double>(steps_per_batch_) : 1;
+  dry_run.sample(prompts, samples, sampling_, times);
   // Each completion is as long as it may be, and like no other.
   std::vector<Example> made;
   for (size_t i = 0; i < prompts.size() * samples; ++i) {
@@ -107,26 +107,27 @@ void OnlineMethod::rehearse(Examples prompts, Rehearsal& rehearsal) const {
     rollout.tokens.resize(prompt.length() + most_new_tokens(prompt, sampling_, std::nullopt), static_cast<TokenId>(i));
     rollout.is_target.resize(rollout.tokens.size(), 1);
   }
-  const Examples rollouts = rehearsal.keep(std::move(made));
-  for (const Blueprint* model : rewards_.models())
-    rehearsal.score(*model, {.examples = rollouts, .scored = Scored::last_token, .by_prompt = true}, times);
-  if (reference) rehearsal.score(reference->blueprint(), batch_of(rollouts), times);
-  rehearse_study(rollouts, rehearsal);
+  const Examples rollouts = dry_run.keep(std::move(made));
+  for (const ModelSpec* model : rewards_.models())
+    dry_run.score(*model, {.examples = rollouts, .scored = Scored::last_token, .by_prompt = true}, times);
+  if (reference) dry_run.score(reference->model_spec(), batch_of(rollouts), times);
+  list_study_calls(rollouts, dry_run);
 }
 
-Lesson OnlineMethod::learn(const Turn& turn) {
-  stand_at(turn.step - 1, turn.total_steps);
+StepResult OnlineMethod::learn(const StepContext& context) {
+  stand_at(context.step - 1, context.total_steps);
   if (steps_left_ == 0) {
-    std::vector<Rollout> rollouts = roll_out(turn.engine, turn.examples, group_size_, key_after(turn.step - 1));
-    const Judgement judgement = rewards_.judge(rollouts, context_);
-    accept(turn.engine, std::move(rollouts), judgement);
+    std::vector<Rollout> rollouts =
+        roll_out(context.engine, context.examples, group_size_, key_after(context.step - 1));
+    const RewardTable reward_table = rewards_.judge(rollouts, context_);
+    accept(context.engine, std::move(rollouts), reward_table);
   }
-  Lesson lesson = std::exchange(news_, {});
-  lesson.metrics = with_logged(study(turn, steps_per_batch_ - steps_left_), lesson.metrics);
-  lesson.idle_cause = idle_cause_;
+  StepResult result = std::exchange(news_, {});
+  result.metrics = with_logged(study(context, steps_per_batch_ - steps_left_), result.metrics);
+  result.idle_cause = idle_cause_;
   --steps_left_;
   ++context_.steps_done;
-  return lesson;
+  return result;
 }
 
 Metrics OnlineMethod::evaluate(Engine& engine, const Dataset& rows) {
@@ -134,9 +135,9 @@ Metrics OnlineMethod::evaluate(Engine& engine, const Dataset& rows) {
   const std::vector<Example> prompts = examples_of(rows);
   std::vector<Rollout> rollouts =
       roll_out(engine, pointers_to(prompts), evaluation_group_size_, key_.with("evaluation"));
-  const Judgement judgement = rewards_.judge(rollouts, context_);
-  const Metrics metrics = judgement.metrics() + length_metrics(rollouts);
-  return with_logged(assess(engine, std::move(rollouts), judgement) + metrics, judgement.logged);
+  const RewardTable reward_table = rewards_.judge(rollouts, context_);
+  const Metrics metrics = reward_table.metrics() + length_metrics(rollouts);
+  return with_logged(assess(engine, std::move(rollouts), reward_table) + metrics, reward_table.logged);
 }
 
 Example OnlineMethod::prompt_of(const Json& row) const {
@@ -187,9 +188,9 @@ Rollout OnlineMethod::adopt(Example prompt, const std::vector<TokenId>& completi
   return rollout;
 }
 
-void OnlineMethod::accept(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) {
+void OnlineMethod::accept(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) {
   check_groups(rollouts, group_size_);
-  if (judgement.totals_S().isnan().any().item<bool>() && !std::exchange(has_warned_of_no_reward_, true)) {
+  if (reward_table.totals_S().isnan().any().item<bool>() && !std::exchange(has_warned_of_no_reward_, true)) {
     job_.call.console.warn(
         "every reward is None for some completions. They count as neither better nor worse than the others.");
   }
@@ -201,12 +202,12 @@ void OnlineMethod::accept(Engine& engine, std::vector<Rollout> rollouts, const J
     const Rollout& rollout = rollouts[index];
     samples_.push_back(
         {{"prompt", rollout.row()["prompt"]}, {"completion", rollout.text}, {"completion_ids", rollout.completion()}});
-    samples_.back().update(judgement.fields_of(index));
+    samples_.back().update(reward_table.fields_of(index));
   }
-  idle_cause_ = idle_cause_of(rollouts, judgement.totals_S(), group_size_);
-  news_ = {judgement.metrics() + length_metrics(rollouts)};
+  idle_cause_ = idle_cause_of(rollouts, reward_table.totals_S(), group_size_);
+  news_ = {reward_table.metrics() + length_metrics(rollouts)};
   for (const Rollout& rollout : rollouts) news_.tokens += rollout.example.total_length();
-  news_.metrics = with_logged(prepare(engine, std::move(rollouts), judgement) + news_.metrics, judgement.logged);
+  news_.metrics = with_logged(prepare(engine, std::move(rollouts), reward_table) + news_.metrics, reward_table.logged);
   episodes_ += count;
   steps_left_ = steps_per_batch_;
 }

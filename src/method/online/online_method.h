@@ -11,10 +11,10 @@ namespace burnish {
 /// from them for one step or several.
 class OnlineMethod : public Method {
  public:
-  [[nodiscard]] std::vector<const Blueprint*> other_models() const override { return rewards_.models(); }
-  void rehearse(Examples prompts, Rehearsal& rehearsal) const final;
+  [[nodiscard]] std::vector<const ModelSpec*> other_models() const override { return rewards_.models(); }
+  void list_calls(Examples prompts, DryRun& dry_run) const final;
   void load(const ExecutionPlan& plan, const Policy& policy) override { rewards_.load(plan, policy); }
-  Lesson learn(const Turn& turn) final;
+  StepResult learn(const StepContext& context) final;
   void stand_at(int64_t steps_done, int64_t total_steps) final { context_ = {steps_done, total_steps}; }
   Metrics evaluate(Engine& engine, const Dataset& rows) final;
   std::vector<Json> take_samples() final;
@@ -32,7 +32,7 @@ class OnlineMethod : public Method {
   [[nodiscard]] Rollout adopt(Example prompt, const std::vector<TokenId>& completion) const;
   [[nodiscard]] Rewards& rewards() { return rewards_; }
   /// Makes them what the next steps learn from. Throws InputError, and changes nothing, when they do not form groups.
-  void accept(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement);
+  void accept(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table);
 
   [[nodiscard]] size_t group_size() const { return group_size_; }
   [[nodiscard]] int64_t steps_left() const { return steps_left_; }
@@ -42,13 +42,13 @@ class OnlineMethod : public Method {
                size_t evaluation_group_size);
 
   /// Works out what `study` needs of new rollouts, and returns their metrics.
-  virtual Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) = 0;
+  virtual Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) = 0;
   /// The updates of one of the steps on them, which count from 0.
-  virtual Metrics study(const Turn& turn, int64_t index) = 0;
+  virtual Metrics study(const StepContext& context, int64_t index) = 0;
   /// The metrics of both, for rollouts that nothing is learned from.
-  virtual Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) = 0;
+  virtual Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) = 0;
   /// What those would have the engines do with these rollouts, for an average step.
-  virtual void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const = 0;
+  virtual void list_study_calls(Examples rollouts, DryRun& dry_run) const = 0;
   /// What a checkpoint must have of the method, and the way back.
   [[nodiscard]] virtual Json state() const = 0;
   virtual void restore_state(const Json& state) = 0;
@@ -80,7 +80,7 @@ class OnlineMethod : public Method {
   int sampler_halvings_ = 0;
   RewardContext context_;
   /// Of the rollouts that were accepted last, until a step reports it.
-  Lesson news_;
+  StepResult news_;
   std::string idle_cause_;
   std::vector<Json> samples_;
   int64_t negative_batches_ = 0;

@@ -98,7 +98,7 @@ class OpenLoop {
     return rollouts;
   }
 
-  Judgement judgement_of(Rollouts rollouts) {
+  RewardTable judgement_of(Rollouts rollouts) {
     if (method_.rewards().empty()) {
       throw InputError("the job names no reward.",
                        "Pass rewards to step, or reward_model_path or reward_funcs to the trainer.");
@@ -123,8 +123,8 @@ class OpenLoop {
                                    counted(std::ssize(rewards), "reward")),
                        "Give one reward for each.");
     }
-    const Judgement judgement = given.is_null() ? judgement_of(rollouts) : Judgement::of(rewards);
-    method_.accept(run_.engine, std::move(rollouts), judgement);
+    const RewardTable reward_table = given.is_null() ? judgement_of(rollouts) : RewardTable::of(rewards);
+    method_.accept(run_.engine, std::move(rollouts), reward_table);
     Json latest = Json::object();
     while (method_.steps_left() > 0 && run_.state.step < run_.plan.total_steps()) {
       latest.update(to_json(run_.take_step({})));

@@ -13,14 +13,14 @@ class PpoMethod final : public OnlineMethod {
         settings_(settings),
         kl_(settings.kl),
         scale_(settings.scores) {
-    if (!settings.value_model.empty()) fit_into(critic_.emplace(settings.value_model, job).blueprint().config);
+    if (!settings.value_model.empty()) fit_into(critic_.emplace(settings.value_model, job).model_spec().config);
     identity = {{"method", "ppo"},
-                {"value model", critic_ ? critic_->blueprint().fingerprint() : "a head on the policy"}};
+                {"value model", critic_ ? critic_->model_spec().fingerprint() : "a head on the policy"}};
   }
 
-  [[nodiscard]] std::vector<const Blueprint*> other_models() const override {
-    std::vector<const Blueprint*> models = OnlineMethod::other_models();
-    if (critic_) models.push_back(&critic_->blueprint());
+  [[nodiscard]] std::vector<const ModelSpec*> other_models() const override {
+    std::vector<const ModelSpec*> models = OnlineMethod::other_models();
+    if (critic_) models.push_back(&critic_->model_spec());
     return models;
   }
 
@@ -57,9 +57,9 @@ class PpoMethod final : public OnlineMethod {
     double lead = 0;
   };
 
-  Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) override {
+  Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) override {
     rollouts_ = std::move(rollouts);
-    const Tensor scores_S = scores_of(rollouts_, judgement);
+    const Tensor scores_S = scores_of(rollouts_, reward_table);
     scale_.observe(scores_S);
     const auto [batch, metrics, lead] = estimate(engine, rollouts_, scores_S);
     batch_ = batch;
@@ -68,7 +68,7 @@ class PpoMethod final : public OnlineMethod {
     return metrics;
   }
 
-  Metrics study(const Turn& turn, int64_t /*index*/) override {
+  Metrics study(const StepContext& context, int64_t /*index*/) override {
     const std::vector<const Example*> all = examples_of(rollouts_);
     const StepCounts counts = Batch{all}.counts();
     const int64_t parts = std::min(settings_.mini_batches, std::ssize(all));
@@ -76,14 +76,14 @@ class PpoMethod final : public OnlineMethod {
     int64_t updates = 0;
     for (bool stops = false; updates < settings_.epochs * parts && !stops; ++updates) {
       const std::vector<int64_t> order =
-          key_.with("mini-batches").with(turn.step).with(updates / parts).permutation(std::ssize(all));
+          key_.with("mini-batches").with(context.step).with(updates / parts).permutation(std::ssize(all));
       const auto start = [&](int64_t part) { return order.begin() + std::ssize(all) * part / parts; };
       const std::vector<int64_t> chosen(start(updates % parts), start(updates % parts + 1));
       std::vector<const Example*> examples(chosen.size());
       std::ranges::transform(chosen, examples.begin(), [&](int64_t i) { return all[i]; });
       const PpoBatch batch = batch_.at(counts.places_N(at::tensor(chosen, at::kLong)));
-      const Metrics metrics = turn.update(examples, [&] {
-        return both_losses(turn.engine, batch, [&](Engine& engine, const Objective& objective) {
+      const Metrics metrics = context.update(examples, [&] {
+        return both_losses(context.engine, batch, [&](Engine& engine, const Objective& objective) {
           return engine.forward_backward(batch_of(examples), objective);
         });
       });
@@ -93,8 +93,8 @@ class PpoMethod final : public OnlineMethod {
     return means.means() + Metrics{{"policy/updates", static_cast<double>(updates)}};
   }
 
-  Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const Judgement& judgement) override {
-    const Estimate found = estimate(engine, rollouts, scores_of(rollouts, judgement));
+  Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) override {
+    const Estimate found = estimate(engine, rollouts, scores_of(rollouts, reward_table));
     const std::vector<const Example*> examples = examples_of(rollouts);
     const auto evaluate = [&](Engine& each, const Objective& objective) {
       return each.evaluate(batch_of(examples), objective);
@@ -102,14 +102,14 @@ class PpoMethod final : public OnlineMethod {
     return both_losses(engine, found.batch, evaluate) + found.metrics;
   }
 
-  void rehearse_study(Examples rollouts, Rehearsal& rehearsal) const override {
-    const size_t parts = rehearsal.learns() ? std::min<size_t>(settings_.mini_batches, rollouts.size()) : 1;
-    const auto updates = static_cast<double>(rehearsal.learns() ? settings_.epochs * parts : 1);
-    for (const Blueprint* model : {&rehearsal.policy(), critic_ ? &critic_->blueprint() : nullptr}) {
+  void list_study_calls(Examples rollouts, DryRun& dry_run) const override {
+    const size_t parts = dry_run.learns() ? std::min<size_t>(settings_.mini_batches, rollouts.size()) : 1;
+    const auto updates = static_cast<double>(dry_run.learns() ? settings_.epochs * parts : 1);
+    for (const ModelSpec* model : {&dry_run.policy(), critic_ ? &critic_->model_spec() : nullptr}) {
       if (model == nullptr) continue;
-      rehearsal.score(*model, batch_of(rollouts));
-      rehearsal.train(*model, batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)),
-                      Objective::Form::separable, updates);
+      dry_run.score(*model, batch_of(rollouts));
+      dry_run.train(*model, batch_of(rollouts.first((rollouts.size() + parts - 1) / parts)), Objective::Form::separable,
+                    updates);
     }
   }
 
@@ -121,8 +121,8 @@ class PpoMethod final : public OnlineMethod {
   }
 
   /// A rollout that no reward applies to gets the mean of the others.
-  [[nodiscard]] Tensor scores_of(Rollouts rollouts, const Judgement& judgement) const {
-    const Tensor rewards_S = judgement.totals_S();
+  [[nodiscard]] Tensor scores_of(Rollouts rollouts, const RewardTable& reward_table) const {
+    const Tensor rewards_S = reward_table.totals_S();
     std::vector<double> penalties;
     for (const Rollout& rollout : rollouts)
       penalties.push_back(rollout.ended ? 0 : settings_.missing_eos_penalty.value_or(0));

@@ -26,9 +26,9 @@ void Rloo::check(const Invocation& call, TrainingOptions& options) {
 }
 
 std::unique_ptr<Method> Rloo::method_for(Job& job) const {
-  const auto advantages = [this](const Judgement& judgement, const Tensor& log_ratios_S, int64_t group) {
-    const Tensor rewards_S =
-        reward_range_.empty() ? judgement.totals_S() : judgement.totals_S().clamp(reward_range_[0], reward_range_[1]);
+  const auto advantages = [this](const RewardTable& reward_table, const Tensor& log_ratios_S, int64_t group) {
+    const Tensor rewards_S = reward_range_.empty() ? reward_table.totals_S()
+                                                   : reward_table.totals_S().clamp(reward_range_[0], reward_range_[1]);
     return leave_one_out(rewards_S - beta_ * log_ratios_S, group, standardises_);
   };
   return make_method({.identity = {{"method", "rloo"}, {"use of a reference", beta_ > 0}},

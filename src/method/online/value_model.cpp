@@ -6,21 +6,21 @@ namespace burnish {
 
 ValueModel::ValueModel(const std::string& name, const Job& job) : job_(job) {
   TuningOptions tuning = job.options.tuning;
-  tuning.use_peft = job.blueprint.tuning.lora.has_value();
+  tuning.use_peft = job.model_spec.tuning.lora.has_value();
   tuning.value_head = false;
   tuning.balance_weight.reset();
-  if (job.blueprint.files.least_vocabulary == 0) tuning.tokens.clear();
-  blueprint_.emplace(find_companion({.name = name}, job), &tuning, Head::score);
-  if (blueprint_->config.quantized && blueprint_->tuning.trains && !blueprint_->tuning.lora) {
+  if (job.model_spec.files.least_vocabulary == 0) tuning.tokens.clear();
+  model_spec_.emplace(find_companion({.name = name}, job), &tuning, Head::score);
+  if (model_spec_->config.quantized && model_spec_->tuning.trains && !model_spec_->tuning.lora) {
     throw InputError("the value model was saved in 4 bits, and quantised weights cannot be trained.",
                      "Pass --use_peft to train adapters on both models.");
   }
-  check_reads_alike(*blueprint_, "the value model", job);
+  check_reads_alike(*model_spec_, "the value model", job);
 }
 
 void ValueModel::load(const ExecutionPlan& plan, const Policy& lender) {
   const TrainingOptions& options = job_.options;
-  model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer,
+  model_.emplace(*std::exchange(model_spec_, {}), options.runtime, options.optimizer,
                  RandomKey(options.seed).with("value model"), plan, &lender);
   engine_.emplace(*model_, plan);
 }

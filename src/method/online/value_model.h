@@ -15,7 +15,7 @@ class ValueModel {
   ValueModel(const std::string& name, const Job& job);
 
   /// Until it is loaded.
-  [[nodiscard]] const Blueprint& blueprint() const { return *blueprint_; }
+  [[nodiscard]] const ModelSpec& model_spec() const { return *model_spec_; }
   void load(const ExecutionPlan& plan, const Policy& lender);
   [[nodiscard]] Engine& engine() { return *engine_; }
 
@@ -25,7 +25,7 @@ class ValueModel {
 
  private:
   const Job& job_;
-  std::optional<Blueprint> blueprint_;
+  std::optional<ModelSpec> model_spec_;
   std::optional<Policy> model_;
   std::optional<Engine> engine_;
 };

@@ -21,17 +21,17 @@ void Dpo::check(const Invocation& call, TrainingOptions& /*options*/) {
 }
 
 std::unique_ptr<Method> Dpo::method_for(Job& job) const {
-  return make_method(
-      {.identity = {{"method", "dpo"}, {"loss_type", loss_.loss_types}},
-       .group_size = 2,
-       .reference =
-           loss_.needs_reference() ? std::make_unique<Reference>(reference_, job, Questions{.group_size = 2}) : nullptr,
-       .objective =
-           [this](const Step& step) {
-             return dpo(loss_, step.reference ? (*step.reference)[Score::log_prob] : Tensor());
-           },
-       .form = dpo(loss_, Tensor()).form},
-      job);
+  return make_method({.identity = {{"method", "dpo"}, {"loss_type", loss_.loss_types}},
+                      .group_size = 2,
+                      .reference = loss_.needs_reference()
+                                       ? std::make_unique<Reference>(reference_, job, ReferenceInputs{.group_size = 2})
+                                       : nullptr,
+                      .objective =
+                          [this](const Step& step) {
+                            return dpo(loss_, step.reference ? (*step.reference)[Score::log_prob] : Tensor());
+                          },
+                      .form = dpo(loss_, Tensor()).form},
+                     job);
 }
 
 }  // namespace burnish

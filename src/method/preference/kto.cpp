@@ -40,7 +40,7 @@ std::unique_ptr<Method> Kto::method_for(Job& job) const {
   advise_on_weights(loss_, job.data.train, job.call.console);
   Offline method{.identity = {{"method", "kto"}, {"loss_type", loss_.has_baseline ? "kto" : "apo_zero_unpaired"}}};
   if (!loss_.has_baseline) {
-    method.reference = std::make_unique<Reference>(reference_, job, Questions());
+    method.reference = std::make_unique<Reference>(reference_, job, ReferenceInputs());
     method.objective = [this](const Step& step) {
       return kto(loss_, step.batch.column_S(&Example::desirable), step.reference->sum(Score::log_prob), 0);
     };
@@ -48,7 +48,7 @@ std::unique_ptr<Method> Kto::method_for(Job& job) const {
   }
 
   method.least_rows_per_step = 2;
-  const std::optional<int64_t> limit = longest_example(data_.max_length, job.blueprint.config);
+  const std::optional<int64_t> limit = longest_example(data_.max_length, job.model_spec.config);
   // The reference scores each prompt once for both completions.
   const auto with_mismatches = [limit](Examples examples) {
     std::vector<Example> both;
@@ -56,7 +56,7 @@ std::unique_ptr<Method> Kto::method_for(Job& job) const {
       both.insert(both.end(), {*examples[both.size() / 2], std::move(other)});
     return both;
   };
-  method.reference = std::make_unique<Reference>(reference_, job, Questions{with_mismatches, 2});
+  method.reference = std::make_unique<Reference>(reference_, job, ReferenceInputs{with_mismatches, 2});
   method.objective = [this, limit](const Step& step) {
     const auto [reference_S, mismatched_reference_S] = unpair(step.reference->sum(Score::log_prob));
     const std::vector<Example> others = mismatched(step.batch.examples, limit);
@@ -65,8 +65,8 @@ std::unique_ptr<Method> Kto::method_for(Job& job) const {
     return kto(loss_, step.batch.column_S(&Example::desirable), reference_S,
                kto_baseline(mismatched_S, mismatched_reference_S));
   };
-  method.rehearse = [limit](Examples examples, Rehearsal& rehearsal) {
-    rehearsal.score(rehearsal.policy(), {rehearsal.keep(mismatched(examples, limit))});
+  method.list_calls = [limit](Examples examples, DryRun& dry_run) {
+    dry_run.score(dry_run.policy(), {dry_run.keep(mismatched(examples, limit))});
   };
   return make_method(std::move(method), job);
 }

@@ -14,11 +14,11 @@ namespace {
 /// transformers scores a sequence at its last token that is not the config's pad token. So a new reward model, which
 /// scores the very last, is saved with a pad token only if that ends no row. An adapter has no config to save.
 void settle_pad_token(Job& job) {
-  if (job.blueprint.tuning.lora || job.options.format.skipped_pad) return;
-  Json& config = job.blueprint.config.json;
+  if (job.model_spec.tuning.lora || job.options.format.skipped_pad) return;
+  Json& config = job.model_spec.config.json;
   const bool keeps_own = has(config, "pad_token_id") && job.options.format.pad_token.empty();
   const std::optional<TokenId> pad = keeps_own ? field<int64_t>(config, "pad_token_id") : job.formatter.pad();
-  if (!pad || *pad >= job.blueprint.config.vocabulary) return;
+  if (!pad || *pad >= job.model_spec.config.vocabulary) return;
   bool ends_rows = false;
   for_each_example(job.data, [&](const Example& example) { ends_rows = ends_rows || example.tokens.back() == pad; });
   config["pad_token_id"] = ends_rows ? Json() : Json(*pad);
@@ -45,7 +45,7 @@ void Reward::check(const Invocation& call, TrainingOptions& /*options*/) {
 }
 
 std::unique_ptr<Method> Reward::method_for(Job& job) const {
-  if (!job.options.tuning.frozen && !job.premises) settle_pad_token(job);
+  if (!job.options.tuning.frozen && !job.assumed) settle_pad_token(job);
   return make_method(
       {.identity = {{"method", "reward"}},
        .group_size = 2,

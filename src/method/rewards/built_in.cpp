@@ -80,10 +80,10 @@ class BuiltIn final : public RewardSource {
  public:
   explicit BuiltIn(Rule rule) : rule_(std::move(rule)) {}
 
-  Verdict judge(Rollouts rollouts, const RewardContext& /*context*/) override {
-    Verdict verdict;
-    for (const Rollout& rollout : rollouts) verdict.rewards.push_back(rule_(rollout));
-    return verdict;
+  RewardColumn judge(Rollouts rollouts, const RewardContext& /*context*/) override {
+    RewardColumn judged;
+    for (const Rollout& rollout : rollouts) judged.rewards.push_back(rule_(rollout));
+    return judged;
   }
 
  private:

@@ -18,28 +18,28 @@ class ModelReward final : public RewardSource {
       : job_(job),
         is_foreign_(!ModelRecord::of(files)),
         reads_bare_text_(is_foreign_ && passes_bare_text),
-        blueprint_(std::in_place, files, nullptr, Head::score),
-        config_(blueprint_->config),
-        formatter_(job.premises ? Formatter()
-                                : Formatter(files.tokenizer, {.skipped_pad = skipped_pad(files, /*saves_config=*/false),
-                                                              .now = job.formatter.now()})) {
+        model_spec_(std::in_place, files, nullptr, Head::score),
+        config_(model_spec_->config),
+        formatter_(job.assumed ? Formatter()
+                               : Formatter(files.tokenizer, {.skipped_pad = skipped_pad(files, /*saves_config=*/false),
+                                                             .now = job.formatter.now()})) {
     name = (files.adapter ? canonical(*files.adapter) : Path(files.base_name)).filename();
-    if (job.premises) return;
+    if (job.assumed) return;
     // A template or an EOS that it lacks is found out before any weight is read.
     for (const Dataset* data : {&job.data.train, job.data.eval ? &*job.data.eval : nullptr}) {
       if (data != nullptr && !data->rows.empty()) static_cast<void>(read({.example = data->rows[0][0]}));
     }
   }
 
-  [[nodiscard]] const Blueprint* model() const override { return &*blueprint_; }
+  [[nodiscard]] const ModelSpec* model() const override { return &*model_spec_; }
 
   void load(const ExecutionPlan& plan, const Policy& policy) override {
     const TrainingOptions& options = job_.options;
-    model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, &policy);
+    model_.emplace(*std::exchange(model_spec_, {}), options.runtime, options.optimizer, RandomKey(0), plan, &policy);
     engine_.emplace(*model_, plan);
   }
 
-  Verdict judge(Rollouts rollouts, const RewardContext& /*context*/) override {
+  RewardColumn judge(Rollouts rollouts, const RewardContext& /*context*/) override {
     std::vector<Example> examples;
     // Equal texts are scored once. Otherwise a group of them would have its rounding for advantages.
     std::map<std::vector<TokenId>, int64_t> seen;
@@ -121,7 +121,7 @@ class ModelReward final : public RewardSource {
   const Job& job_;
   bool is_foreign_;
   bool reads_bare_text_;
-  std::optional<Blueprint> blueprint_;
+  std::optional<ModelSpec> model_spec_;
   DecoderConfig config_;
   Formatter formatter_;
   std::optional<Policy> model_;
@@ -131,7 +131,7 @@ class ModelReward final : public RewardSource {
 }  // namespace
 
 std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, const Job& job) {
-  return std::make_unique<ModelReward>(find_model({.name = name}, !job.premises, show_downloads(job.call.console)),
+  return std::make_unique<ModelReward>(find_model({.name = name}, !job.assumed, show_downloads(job.call.console)),
                                        options.passes_bare_text, job);
 }
 

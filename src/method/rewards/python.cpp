@@ -119,7 +119,7 @@ class PythonReward final : public RewardSource {
     name = spec_.substr(spec_.starts_with(of_caller) ? of_caller.size() : spec_.find_last_of(":.") + 1);
   }
 
-  Verdict judge(Rollouts rollouts, const RewardContext& context) override {
+  RewardColumn judge(Rollouts rollouts, const RewardContext& context) override {
     const std::string what = "the reward function " + name;
     // Every rank must refuse a bad solution, and only the leading one makes the request.
     const Json solutions = needs_math_verify(spec_) ? solutions_of(rollouts) : Json::object();
@@ -136,10 +136,10 @@ class PythonReward final : public RewardSource {
         throw Error(
             fmt::format("{} {}", what, field<std::string>(answer, "error")),
             needs_math_verify(spec_) ? "Upgrade Math-Verify, or use the reward accuracy." : "Correct the function.");
-      Verdict verdict{.metrics = metrics_from(answer["metrics"]), .columns = answer["columns"]};
+      RewardColumn judged{.metrics = metrics_from(answer["metrics"]), .columns = answer["columns"]};
       for (const Json& reward : answer["rewards"])
-        verdict.rewards.push_back(reward.is_null() ? NAN : reward.get<double>());
-      return verdict;
+        judged.rewards.push_back(reward.is_null() ? NAN : reward.get<double>());
+      return judged;
     } catch (const PeerLost&) {
       throw;
     } catch (const Error& error) {

@@ -66,13 +66,13 @@ void RewardOptions::declare(OptionTable& table) {
   table.option("reward_timeout", timeout, "Seconds that such a function may take to load, or for one batch.").above(0);
 }
 
-Judgement Judgement::of(const std::vector<double>& rewards) {
+RewardTable RewardTable::of(const std::vector<double>& rewards) {
   return {at::tensor(rewards, at::kDouble).unsqueeze(1), at::ones({1}, at::kDouble)};
 }
 
-Tensor Judgement::totals_S() const { return combine_rewards(rewards_SX, weights_X); }
+Tensor RewardTable::totals_S() const { return combine_rewards(rewards_SX, weights_X); }
 
-Metrics Judgement::metrics() const {
+Metrics RewardTable::metrics() const {
   Metrics all;
   for (int64_t i = 0; i < std::ssize(names); ++i) {
     all.add(fmt::format("rewards/{}/mean", names[i]), rewards_SX.select(1, i).nanmean().item<double>());
@@ -81,7 +81,7 @@ Metrics Judgement::metrics() const {
   return all;
 }
 
-Json Judgement::fields_of(int64_t rollout) const {
+Json RewardTable::fields_of(int64_t rollout) const {
   Json fields = {{"reward", combine_rewards(rewards_SX.narrow(0, rollout, 1), weights_X).item<double>()}};
   for (int64_t i = 0; i < std::ssize(names); ++i) fields["rewards"][names[i]] = rewards_SX[rollout][i].item<double>();
   for (const auto& [name, values] : columns.items()) fields["extra"][name] = values.at(rollout);
@@ -90,7 +90,7 @@ Json Judgement::fields_of(int64_t rollout) const {
 
 Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) : weights_(options.weights) {
   const size_t count = options.functions.size() + (options.model.empty() ? 0 : 1);
-  if (count == 0 && !job.is_open_loop() && !job.premises)
+  if (count == 0 && !job.is_open_loop() && !job.assumed)
     throw InputError("no reward is named.", "Pass --reward_model_path, --reward_funcs, or both.");
   if (!weights_.empty() && weights_.size() != count) {
     throw InputError(fmt::format("reward_weights has {}, but the job has {}.", counted(std::ssize(weights_), "weight"),
@@ -100,7 +100,7 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   weights_.resize(count, 1);
 
   if (!options.model.empty()) sources_.push_back(model_reward(options.model, options, job));
-  if (job.premises) {
+  if (job.assumed) {
     // Only models bear on a plan, and no code of the user's runs for one.
     for (const std::string& spec : options.functions) {
       if (names_model(spec)) sources_.push_back(model_reward(spec, options, job));
@@ -129,8 +129,8 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   }
 }
 
-std::vector<const Blueprint*> Rewards::models() const {
-  std::vector<const Blueprint*> models;
+std::vector<const ModelSpec*> Rewards::models() const {
+  std::vector<const ModelSpec*> models;
   for (const auto& source : sources_) {
     if (source->model() != nullptr) models.push_back(source->model());
   }
@@ -141,21 +141,21 @@ void Rewards::load(const ExecutionPlan& plan, const Policy& policy) {
   for (const auto& source : sources_) source->load(plan, policy);
 }
 
-Judgement Rewards::judge(Rollouts rollouts, const RewardContext& context) {
-  Judgement judgement{.weights_X = at::tensor(weights_, at::kDouble)};
+RewardTable Rewards::judge(Rollouts rollouts, const RewardContext& context) {
+  RewardTable reward_table{.weights_X = at::tensor(weights_, at::kDouble)};
   std::vector<Tensor> kinds;
   for (const auto& source : sources_) {
-    const Verdict verdict = source->judge(rollouts, context);
-    require(verdict.rewards.size() == rollouts.size(), "each rollout gets a reward");
-    kinds.push_back(at::tensor(verdict.rewards, at::kDouble));
-    judgement.names.push_back(source->name);
-    for (const auto& [name, value] : verdict.metrics) {
-      if (!judgement.logged.find(name)) judgement.logged.add(name, value);
+    const RewardColumn column = source->judge(rollouts, context);
+    require(column.rewards.size() == rollouts.size(), "each rollout gets a reward");
+    kinds.push_back(at::tensor(column.rewards, at::kDouble));
+    reward_table.names.push_back(source->name);
+    for (const auto& [name, value] : column.metrics) {
+      if (!reward_table.logged.find(name)) reward_table.logged.add(name, value);
     }
-    judgement.columns.update(verdict.columns);
+    reward_table.columns.update(column.columns);
   }
-  judgement.rewards_SX = at::stack(kinds, 1);
-  return judgement;
+  reward_table.rewards_SX = at::stack(kinds, 1);
+  return reward_table;
 }
 
 }  // namespace burnish

@@ -5,9 +5,9 @@
 namespace burnish {
 
 /// All the rewards of some rollouts.
-struct Judgement {
+struct RewardTable {
   /// One reward of weight 1.
-  static Judgement of(const std::vector<double>& rewards);
+  static RewardTable of(const std::vector<double>& rewards);
 
   /// The weighted sums; NaN where no reward applies.
   [[nodiscard]] Tensor totals_S() const;
@@ -20,7 +20,7 @@ struct Judgement {
   Tensor rewards_SX;
   Tensor weights_X;
   std::vector<std::string> names;
-  /// What the rewards asked to have logged. See Verdict.
+  /// What the rewards asked to have logged. See RewardColumn.
   Metrics logged;
   Json columns = Json::object();
 };
@@ -33,10 +33,10 @@ class Rewards {
 
   [[nodiscard]] bool empty() const { return sources_.empty(); }
   /// Until they are loaded.
-  [[nodiscard]] std::vector<const Blueprint*> models() const;
+  [[nodiscard]] std::vector<const ModelSpec*> models() const;
   void load(const ExecutionPlan& plan, const Policy& policy);
 
-  Judgement judge(Rollouts rollouts, const RewardContext& context);
+  RewardTable judge(Rollouts rollouts, const RewardContext& context);
 
  private:
   std::vector<std::unique_ptr<RewardSource>> sources_;

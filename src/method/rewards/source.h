@@ -30,7 +30,7 @@ struct RewardContext {
   int64_t total_steps = 0;
 };
 
-struct Verdict {
+struct RewardColumn {
   /// One for each rollout; NaN where the reward does not apply.
   std::vector<double> rewards;
   /// What it asks to have logged: numbers, and a list for each further column of the log of completions.
@@ -46,9 +46,9 @@ class RewardSource {
   std::string name;
 
   /// The model that it needs, if any, until that is loaded.
-  [[nodiscard]] virtual const Blueprint* model() const { return nullptr; }
+  [[nodiscard]] virtual const ModelSpec* model() const { return nullptr; }
   virtual void load(const ExecutionPlan& /*plan*/, const Policy& /*policy*/) {}
-  virtual Verdict judge(Rollouts rollouts, const RewardContext& context) = 0;
+  virtual RewardColumn judge(Rollouts rollouts, const RewardContext& context) = 0;
 };
 
 }  // namespace burnish

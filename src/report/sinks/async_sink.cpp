@@ -19,7 +19,7 @@ double seconds_since_1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-struct Feed::State {
+struct AsyncSink::State {
   static constexpr ptrdiff_t most_lines_at_once = 100;
 
   void run(const SinkMaker& make, const RunFacts& facts, const std::stop_token& stop) {
@@ -85,20 +85,20 @@ struct Feed::State {
   bool is_done = false;
 };
 
-Feed::Feed(std::string name, SinkMaker make, RunFacts facts) : state_(std::make_shared<State>()) {
+AsyncSink::AsyncSink(std::string name, SinkMaker make, RunFacts facts) : state_(std::make_shared<State>()) {
   state_->name = std::move(name);
   thread_ = std::jthread([state = state_, make = std::move(make),
                           facts = std::move(facts)](const std::stop_token& stop) { state->run(make, facts, stop); });
 }
 
-Feed::~Feed() {
+AsyncSink::~AsyncSink() {
   thread_.request_stop();
   end(RunEnd::failed);
   std::unique_lock lock(state_->mutex);
   if (!state_->changed.wait_for(lock, 2s, [&] { return state_->is_done; })) thread_.detach();
 }
 
-void Feed::push(LogLine line) {
+void AsyncSink::push(LogLine line) {
   state_->change([&] {
     if (state_->is_done) {
       ++state_->dropped;
@@ -108,19 +108,19 @@ void Feed::push(LogLine line) {
   });
 }
 
-void Feed::tell(Console& console) {
+void AsyncSink::tell(Console& console) {
   const std::scoped_lock lock(state_->mutex);
   if (!state_->note.empty()) console.note(std::exchange(state_->note, {}));
   if (!state_->warning.empty()) console.warn(std::exchange(state_->warning, {}));
 }
 
-void Feed::end(RunEnd how) {
+void AsyncSink::end(RunEnd how) {
   state_->change([&] {
     if (!state_->end) state_->end = how;
   });
 }
 
-void Feed::await(std::chrono::steady_clock::time_point deadline, Console& console) {
+void AsyncSink::await(std::chrono::steady_clock::time_point deadline, Console& console) {
   State& state = *state_;
   std::unique_lock lock(state.mutex);
   if (!state.changed.wait_until(lock, deadline, [&] { return state.is_done; })) {

@@ -9,12 +9,12 @@
 namespace burnish {
 
 /// Gives lines to a sink on a thread of its own, so that the sink can neither stop nor stall training.
-class Feed {
+class AsyncSink {
  public:
-  Feed(std::string name, SinkMaker make, RunFacts facts);
-  Feed(const Feed&) = delete;
-  Feed& operator=(const Feed&) = delete;
-  ~Feed();
+  AsyncSink(std::string name, SinkMaker make, RunFacts facts);
+  AsyncSink(const AsyncSink&) = delete;
+  AsyncSink& operator=(const AsyncSink&) = delete;
+  ~AsyncSink();
 
   void push(LogLine line);
   /// Shows what the thread has had to say: where the run is, and its first failure.
@@ -26,7 +26,7 @@ class Feed {
   void await(std::chrono::steady_clock::time_point deadline, Console& console);
 
  private:
-  /// The thread may outlive the feed, when a file system holds it fast.
+  /// The thread may outlive this object, when a file system holds it fast.
   struct State;
   std::shared_ptr<State> state_;
   std::jthread thread_;

@@ -18,16 +18,16 @@ constexpr const char* freeze_key = "choice of layers to train";
 constexpr const char* first_weights_key = "base model";
 
 /// A checkpoint stands for the model that its own job started from, so that a resume may name it as the model.
-std::string first_weights_of(const Blueprint& blueprint) {
-  if (!exists(blueprint.files.base / RunState::file_name)) return blueprint.trained_fingerprint();
-  const Json identity = read_json_object(blueprint.files.base / RunState::file_name).value("identity", Json());
-  return field<std::string>(identity, first_weights_key, blueprint.trained_fingerprint());
+std::string first_weights_of(const ModelSpec& model_spec) {
+  if (!exists(model_spec.files.base / RunState::file_name)) return model_spec.trained_fingerprint();
+  const Json identity = read_json_object(model_spec.files.base / RunState::file_name).value("identity", Json());
+  return field<std::string>(identity, first_weights_key, model_spec.trained_fingerprint());
 }
 
-Json identity_of_job(const Json& method, const TrainingOptions& options, const Blueprint& blueprint,
+Json identity_of_job(const Json& method, const TrainingOptions& options, const ModelSpec& model_spec,
                      const Dataset& rows) {
   Json identity = {{"method", method.at("method")},
-                   {"model's config", blueprint.config_fingerprint()},
+                   {"model's config", model_spec.config_fingerprint()},
                    {"tokenised rows", rows.fingerprint()},
                    {"seed", options.seed},
                    {"data_seed", options.data_seed.value_or(options.seed)},
@@ -36,19 +36,19 @@ Json identity_of_job(const Json& method, const TrainingOptions& options, const B
                    {"optim", options.optimizer.name()},
                    {"dtype", dtype_name(options.runtime.dtype())},
                    {"quantisation", options.runtime.quantization.name()},
-                   {"use_peft", blueprint.tuning.lora.has_value()}};
+                   {"use_peft", model_spec.tuning.lora.has_value()}};
   identity.update(method);
   if (const auto& [layers, modules, extra_modules] = options.tuning.freeze; layers) {
     identity.update(
-        {{freeze_key, {*layers, modules, extra_modules}}, {first_weights_key, blueprint.frozen_fingerprint()}});
+        {{freeze_key, {*layers, modules, extra_modules}}, {first_weights_key, model_spec.frozen_fingerprint()}});
   }
-  if (const auto& lora = blueprint.tuning.lora) {
-    identity[first_weights_key] = blueprint.frozen_fingerprint();
+  if (const auto& lora = model_spec.tuning.lora) {
+    identity[first_weights_key] = model_spec.frozen_fingerprint();
     for (const char* key : {"r", "lora_alpha", "use_rslora", "target_modules", "modules_to_save"}) {
       identity[fmt::format("adapter's {}", key)] = lora->json().value(key, Json());
     }
   }
-  identity.emplace(first_weights_key, first_weights_of(blueprint));
+  identity.emplace(first_weights_key, first_weights_of(model_spec));
   return identity;
 }
 
@@ -156,10 +156,10 @@ Origin find_origin(const TrainingOptions& options, const Group& ranks) {
   return {found["started"].get<std::time_t>(), checkpoint, found["version"] == 2};
 }
 
-Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
+Start find_start(const Json& method, const TrainingOptions& options, const ModelSpec& model_spec, const Dataset& rows,
                  const Ranks& ranks, const Recorder& recorder, Console& console) {
   const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
-                       .identity = identity_of_job(method, options, blueprint, rows)};
+                       .identity = identity_of_job(method, options, model_spec, rows)};
   const std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
   if (!start) return {.state = fresh};
 

@@ -28,7 +28,7 @@ Origin find_origin(const TrainingOptions& options, const Group& ranks);
 
 /// Follows resume_from_checkpoint. `method` is the method's own part of the job's identity. Throws InputError when the
 /// checkpoint is of a different job, naming what differs.
-Start find_start(const Json& method, const TrainingOptions& options, const Blueprint& blueprint, const Dataset& rows,
+Start find_start(const Json& method, const TrainingOptions& options, const ModelSpec& model_spec, const Dataset& rows,
                  const Ranks& ranks, const Recorder& recorder, Console& console);
 
 }  // namespace burnish

@@ -18,7 +18,7 @@ int64_t bytes_of(const std::vector<int64_t>& shape, DType dtype) {
 int64_t count_saves(const Job& job, const StepPlan& steps, int64_t done) {
   const TrainingOptions& options = job.options;
   // A loop of the user's own may end at any time.
-  if (job.is_open_loop() && options.steps.max_steps <= 0) return options.saving.unit == Cadence::Unit::never ? 0 : 1;
+  if (job.is_open_loop() && options.steps.max_steps <= 0) return options.saving.unit == Interval::Unit::never ? 0 : 1;
   return std::max<int64_t>(std::llround(options.saving.count_after(done, steps)),
                            options.best.load_best_model_at_end ? 1 : 0);
 }
@@ -37,10 +37,10 @@ std::optional<int64_t> free_bytes(Path folder) {
 DiskSpace::DiskSpace(const Job& job, const Method& method, const StepPlan& steps, int64_t done)
     : folder(job.options.output.folder), saves(count_saves(job, steps, done)), free(free_bytes(folder)) {
   const TrainingOptions& options = job.options;
-  std::vector<const Blueprint*> models = method.other_models();
-  models.push_back(&job.blueprint);
+  std::vector<const ModelSpec*> models = method.other_models();
+  models.push_back(&job.model_spec);
   int64_t state = 0;
-  for (const Blueprint* model : models) {
+  for (const ModelSpec* model : models) {
     const DType saved = model->saved_dtype(options.runtime.named_dtype);
     for (const Parameter& parameter : model->model.parameters) {
       const WeightSpec& spec = parameter.weight.spec();
@@ -50,7 +50,7 @@ DiskSpace::DiskSpace(const Job& job, const Method& method, const StepPlan& steps
       for (const StatePart& part : options.optimizer.state_of(spec)) state += bytes_of(part.shape, part.dtype);
     }
   }
-  const Path& tokenizer = job.blueprint.files.tokenizer;
+  const Path& tokenizer = job.model_spec.files.tokenizer;
   for (const Path& name : tokenizer_files(tokenizer)) result += static_cast<int64_t>(file_size(tokenizer / name));
   checkpoint = result + (options.save_only_model ? 0 : state);
   kept = options.save_total_limit > 0 ? std::min(saves, options.save_total_limit) : saves;

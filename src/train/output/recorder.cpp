@@ -14,10 +14,10 @@ namespace {
 
 /// The tokenizer and the generation config as they will be saved. Made before the first step, a fault in them costs
 /// no training, and no save needs the model's folder to still be there.
-FolderContent read_companions(const Blueprint& blueprint, const Formatter& formatter, const Path& output) {
+FolderContent read_companions(const ModelSpec& model_spec, const Formatter& formatter, const Path& output) {
   const AtomicFolder scratch(output / "companions");
   formatter.save(scratch.staging());
-  if (blueprint.tuning.head == Head::tokens) blueprint.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
+  if (model_spec.tuning.head == Head::tokens) model_spec.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
   return read_folder(scratch.staging());
 }
 
@@ -47,7 +47,7 @@ void Recorder::prepare(const std::optional<Path>& checkpoint, const Job& job, Jo
     throw InputError("the disk is too small. " + disk.text(), disk.remedy());
   if (checkpoint) earlier_lines_ = read_file(*checkpoint / MetricsLog::file_name);
   earlier_folder_ = checkpoint ? *checkpoint / ".." : path_;
-  companions_ = read_companions(job.blueprint, job.formatter, path_);
+  companions_ = read_companions(job.model_spec, job.formatter, path_);
   companions_.merge(records);
 }
 

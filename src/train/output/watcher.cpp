@@ -66,11 +66,11 @@ Watcher::Watcher(const Job& job, const Method& method, const StepPlan& steps, co
   const std::string& run_name = options_.report.run_name;
   card_ = {.name = run_name.empty() ? canonical(folder).filename().string() : run_name,
            .method = method.identity.at("method"),
-           .base = job.blueprint.files.base_name,
-           .is_adapter = job.blueprint.tuning.lora.has_value(),
-           .is_reward_model = job.blueprint.tuning.head != Head::tokens && !job.is_online,
+           .base = job.model_spec.files.base_name,
+           .is_adapter = job.model_spec.tuning.lora.has_value(),
+           .is_reward_model = job.model_spec.tuning.head != Head::tokens && !job.is_online,
            .datasets = datasets_in(resolved_.all)};
-  if (const Blueprint& model = job.blueprint; card_.is_adapter) {
+  if (const ModelSpec& model = job.model_spec; card_.is_adapter) {
     if (model.config.vocabulary != model.config.saved_vocabulary) card_.vocabulary = model.config.vocabulary;
     const std::vector<TokenId> stops = model.stop_tokens(job.formatter.stop_tokens());
     if (!card_.is_reward_model && stops != model.base_stop_tokens()) card_.stop_tokens = stops;
@@ -107,10 +107,10 @@ void Watcher::begin(int64_t step) {
   write_record();
   or_warn([&] { resolved_.write(facts_.folder, card_.method); });
   if (const std::string note = options_.report.note_on_others(); !note.empty()) console_.note(note);
-  or_warn([&] { start_feeds(); });
+  or_warn([&] { start_sinks(); });
 }
 
-void Watcher::start_feeds() {
+void Watcher::start_sinks() {
   const std::vector<std::string> names = options_.report.dashboards();
   if (names.empty()) return;
   std::vector<LogLine> earlier;
@@ -124,8 +124,8 @@ void Watcher::start_feeds() {
   facts_.earlier_lines = earlier.size();
   for (const std::string& name : names) {
     const auto make = name == "tensorboard" ? tensorboard_sink : name == "mlflow" ? mlflow_sink : wandb_sink;
-    Feed& feed = feeds_.emplace_back(name, make, facts_);
-    for (const LogLine& line : earlier) feed.push(line);
+    AsyncSink& sink = sinks_.emplace_back(name, make, facts_);
+    for (const LogLine& line : earlier) sink.push(line);
   }
 }
 
@@ -134,12 +134,12 @@ void Watcher::add(const Json& fields) {
 }
 
 void Watcher::log(int64_t step, const Metrics& line) {
-  for (Feed& feed : feeds_) feed.push({step, seconds_since_1970(), line});
+  for (AsyncSink& sink : sinks_) sink.push({step, seconds_since_1970(), line});
 }
 
 void Watcher::reach(int64_t step) {
   if (!leads_) return;
-  for (Feed& feed : feeds_) feed.tell(console_);
+  for (AsyncSink& sink : sinks_) sink.tell(console_);
   record_["step"] = step;
   if (since_begin_.seconds() < next_record_) return;
   next_record_ = since_begin_.seconds() + seconds_between_records;
@@ -161,7 +161,7 @@ void Watcher::write_record() {
 
 Json Watcher::trainer_state(const Json& summary, const RunState& state) const {
   const int64_t total = has(record_, "total_steps") ? record_["total_steps"].get<int64_t>() : state.step;
-  const auto every = [&](const Cadence& cadence) { return as_steps(cadence.steps, total); };
+  const auto every = [&](const Interval& cadence) { return as_steps(cadence.steps, total); };
   const double epoch = summary.value("epoch", 0.0);
   const bool has_best = state.best.step > 0;
   const Path best = checkpoint_path(facts_.folder, state.best.step);
@@ -195,7 +195,7 @@ void Watcher::finish(const Json& summary, const RunState& state) {
 
 void Watcher::end(RunEnd how) {
   if (!std::exchange(is_running_, false)) return;
-  for (Feed& feed : feeds_) feed.end(how);
+  for (AsyncSink& sink : sinks_) sink.end(how);
   record_["status"] = how == RunEnd::finished ? "finished" : how == RunEnd::stopped ? "stopped" : "failed";
   write_record();
   or_warn([&] {
@@ -205,8 +205,8 @@ void Watcher::end(RunEnd how) {
   });
   const auto deadline =
       std::chrono::steady_clock::now() + std::chrono::milliseconds(std::llround(1000 * options_.report.timeout));
-  for (Feed& feed : feeds_) feed.await(deadline, console_);
-  feeds_.clear();
+  for (AsyncSink& sink : sinks_) sink.await(deadline, console_);
+  sinks_.clear();
 }
 
 }  // namespace burnish

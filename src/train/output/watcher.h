@@ -20,7 +20,7 @@ class Method;
 /// trainer_state.json and report.html. Only the leading rank's does anything, and a failure in it is only a warning.
 class Watcher {
  public:
-  /// Changes nothing yet. The job must still have its blueprint.
+  /// Changes nothing yet. The job must still have its model spec.
   Watcher(const Job& job, const Method& method, const StepPlan& steps, const Plan& layout, Json planned_memory,
           const std::optional<Path>& checkpoint);
   Watcher(const Watcher&) = delete;
@@ -39,7 +39,7 @@ class Watcher {
   void finish(const Json& summary, const RunState& state);
 
  private:
-  void start_feeds();
+  void start_sinks();
   void write_record();
   void end(RunEnd how);
   void or_warn(const std::function<void()>& work);
@@ -59,7 +59,7 @@ class Watcher {
   Stopwatch since_begin_;
   double earlier_seconds_ = 0;
   double next_record_ = 0;
-  std::list<Feed> feeds_;
+  std::list<AsyncSink> sinks_;
 };
 
 }  // namespace burnish

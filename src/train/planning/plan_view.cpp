@@ -123,8 +123,8 @@ std::vector<std::string> advice_lines(const PlanView& view) {
 }  // namespace
 
 std::optional<double> PlanView::total_seconds() const {
-  if (!demand.steps) return std::nullopt;
-  return static_cast<double>(*demand.steps) * plan.forecast.step_seconds + plan.forecast.other_seconds;
+  if (!profile.steps) return std::nullopt;
+  return static_cast<double>(*profile.steps) * plan.forecast.step_seconds + plan.forecast.other_seconds;
 }
 
 std::string PlanView::layout_text() const {
@@ -144,7 +144,7 @@ std::string PlanView::time_text() const {
   if (step == 0) return fmt::format("It should take about {}.", duration_of(total.value_or(0)));
   if (!total) return fmt::format("A step should take about {}.", duration_of(step));
   return fmt::format("A step should take about {}, and the job about {} for {}.", duration_of(step),
-                     duration_of(*total), counted(*demand.steps, "step"));
+                     duration_of(*total), counted(*profile.steps, "step"));
 }
 
 std::string PlanView::shortfall() const {
@@ -152,7 +152,7 @@ std::string PlanView::shortfall() const {
   const Parts& device = fullest_device(plan.forecast).memory.device;
   const bool on_device = plan.forecast.device_share > plan.forecast.host_share;
   const Parts memory = on_device ? device : in_host_memory(fullest_host(plan.forecast), plan.placement.device);
-  const bool is_given = (on_device ? demand.placement.device_memory : demand.placement.host_memory).has_value();
+  const bool is_given = (on_device ? profile.placement.device_memory : profile.placement.host_memory).has_value();
   return fmt::format("{}{} gives a rank {}, but at best it needs {}: {} ({}).", is_given ? "" : "The free ",
                      on_device ? "device_memory" : "host_memory", size_of(on_device ? budget.device : budget.host),
                      size_of(memory.total()), listed(memory), plan.describe());
@@ -187,7 +187,7 @@ Json PlanView::json() const {
           {"advice", advice_lines(*this)},
           {"step_seconds", plan.forecast.step_seconds},
           {"total_seconds", total ? Json(*total) : Json()},
-          {"steps", demand.steps ? Json(*demand.steps) : Json()},
+          {"steps", profile.steps ? Json(*profile.steps) : Json()},
           {"layout",
            {{"zero_stage", placement.zero_stage},
             {"pipeline_stages", placement.ranks.stages.size()},
@@ -206,13 +206,13 @@ Json PlanView::json() const {
 std::vector<std::string> assumptions_of(const Job& job, const Cluster& cluster) {
   std::vector<std::string> all = {
       fmt::format("The time is {} It leaves out loading and saving.", cluster.hardware.origin)};
-  const Premises& premises = *job.premises;
-  if (premises.gpu && !job.options.placement.host_memory) {
+  const PlanAssumptions& assumed = *job.assumed;
+  if (assumed.gpu && !job.options.placement.host_memory) {
     all.push_back(fmt::format("The host is taken to have {} for each GPU; --host_memory says otherwise.",
                               byte_size(imagined_host_bytes)));
   }
   const Dataset& rows = job.data.train;
-  if (!premises.has_rows) {
+  if (!assumed.has_rows) {
     const Example example = rows.rows[0][0];
     all.push_back(fmt::format(
         "Without data, each {} is taken to have {}.{}", job.is_online ? "prompt" : "row",

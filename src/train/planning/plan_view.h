@@ -13,7 +13,7 @@ namespace burnish {
 /// A plan in words, and as JSON.
 struct PlanView {
   const Plan& plan;
-  const Demand& demand;
+  const JobProfile& profile;
   const Cluster& cluster;
   std::vector<Remedy> remedies;
   std::vector<std::string> assumptions;

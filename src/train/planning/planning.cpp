@@ -18,13 +18,13 @@ std::string device_name(at::Device device) { return c10::DeviceTypeName(device.t
 bool spans_machines(const World& world) { return world.ranks_on_this_machine() < world.all().size(); }
 
 /// The plan's forecast, at other rates.
-Forecast retimed(const Plan& plan, const Demand& demand, const Cluster& cluster, const Hardware& hardware) {
-  return Forecaster(demand, cluster.ranks)(plan.placement, *plan.engine.micro_batch_tokens, cluster.budget, hardware);
+Forecast retimed(const Plan& plan, const JobProfile& profile, const Cluster& cluster, const Hardware& hardware) {
+  return Forecaster(profile, cluster.ranks)(plan.placement, *plan.engine.micro_batch_tokens, cluster.budget, hardware);
 }
 
 /// What the rows that a sample stands for will take: their place in an epoch's order, and a few pages of their file.
 double unread_bytes(const Job& job) {
-  if (!job.premises->has_rows) return 0;
+  if (!job.assumed->has_rows) return 0;
   const Dataset& sample = job.data.train;
   const double unread = sample.thinning - 1;
   return unread * static_cast<double>(sample.rows.size() * sizeof(int64_t)) +
@@ -32,17 +32,17 @@ double unread_bytes(const Job& job) {
 }
 
 /// The plan that has a checkpoint's choices wherever the options leave one open, if that fits.
-std::optional<Plan> plan_as_before(Demand demand, const Cluster& cluster, const SavedLayout& before) {
+std::optional<Plan> plan_as_before(JobProfile profile, const Cluster& cluster, const SavedLayout& before) {
   if (before.ranks != cluster.ranks.all.size() || before.pipeline_stages != cluster.ranks.stages.size() ||
-      before.device != device_name(demand.runtime.device())) {
+      before.device != device_name(profile.runtime.device())) {
     return std::nullopt;
   }
   const auto fill = [](auto& option, auto value) { option = option.value_or(value); };
-  fill(demand.placement.zero_stage, before.zero_stage);
-  fill(demand.placement.offload_params, before.offload_params);
-  fill(demand.placement.offload_optimizer, before.offload_optimizer);
-  fill(demand.engine.micro_batch_tokens, before.micro_batch_tokens);
-  Plan plan = choose_plan(demand, cluster);
+  fill(profile.placement.zero_stage, before.zero_stage);
+  fill(profile.placement.offload_params, before.offload_params);
+  fill(profile.placement.offload_optimizer, before.offload_optimizer);
+  fill(profile.engine.micro_batch_tokens, before.micro_batch_tokens);
+  Plan plan = choose_plan(profile, cluster);
   return plan.forecast.fits() ? std::optional(std::move(plan)) : std::nullopt;
 }
 
@@ -68,72 +68,72 @@ SavedLayout saved_layout(const Plan& plan) {
 }
 
 Ranks arrange_ranks(const Job& job, const Method& method) {
-  size_t blocks = job.blueprint.model.blocks.size();
-  for (const Blueprint* other : models_of(method)) blocks = std::min(blocks, other->model.blocks.size());
-  const int count = job.premises ? job.call.named_ranks : job.call.world.all().size();
+  size_t blocks = job.model_spec.model.blocks.size();
+  for (const ModelSpec* other : models_of(method)) blocks = std::min(blocks, other->model.blocks.size());
+  const int count = job.assumed ? job.call.named_ranks : job.call.world.all().size();
   const int stages = job.options.placement.stages(count, static_cast<int64_t>(blocks) - 2);
-  return job.premises ? Ranks::imagined(count, stages)
-                      : arrange_ranks(job.call.world, stages, job.options.runtime, job.call.warner());
+  return job.assumed ? Ranks::imagined(count, stages)
+                     : arrange_ranks(job.call.world, stages, job.options.runtime, job.call.warner());
 }
 
-Cluster cluster_of(const Demand& demand, const Ranks& ranks, const World& world) {
-  return {ranks, Budget::agree(demand.placement, demand.runtime.device(), world),
-          Hardware::nominal(demand.runtime, !ranks.all.all_agree(!spans_machines(world)))};
+Cluster cluster_of(const JobProfile& profile, const Ranks& ranks, const World& world) {
+  return {ranks, Budget::agree(profile.placement, profile.runtime.device(), world),
+          Hardware::nominal(profile.runtime, !ranks.all.all_agree(!spans_machines(world)))};
 }
 
-void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster& cluster,
+void refuse_unless_it_fits(const Plan& plan, const JobProfile& profile, const Cluster& cluster,
                            const TuningOptions* tuning) {
   if (plan.forecast.fits()) return;
-  const PlanView view{plan, demand, cluster, advise(demand, cluster, tuning)};
+  const PlanView view{plan, profile, cluster, advise(profile, cluster, tuning)};
   throw InputError(fmt::format("the job does not fit. {}", view.shortfall()), view.advice_text());
 }
 
 Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks,
                  const std::optional<SavedLayout>& earlier, Json* memory) {
-  const Demand demand = demand_of(job, method, steps, done);
-  Cluster cluster = cluster_of(demand, ranks, job.call.world);
-  const std::optional<Plan> as_before = earlier ? plan_as_before(demand, cluster, *earlier) : std::nullopt;
+  const JobProfile profile = profile_of(job, method, steps, done);
+  Cluster cluster = cluster_of(profile, ranks, job.call.world);
+  const std::optional<Plan> as_before = earlier ? plan_as_before(profile, cluster, *earlier) : std::nullopt;
   if (as_before) keep_threads(earlier->threads, job.call.console);
-  Plan plan = as_before ? *as_before : choose_plan(demand, cluster);
+  Plan plan = as_before ? *as_before : choose_plan(profile, cluster);
   plan.warn = job.call.warner();
   // The prompts of a driver may well be shorter than those that stand for them.
-  if (!job.is_open_loop()) refuse_unless_it_fits(plan, demand, cluster, &job.options.tuning);
+  if (!job.is_open_loop()) refuse_unless_it_fits(plan, profile, cluster, &job.options.tuning);
 
-  const PlanView view{plan, demand, cluster};
+  const PlanView view{plan, profile, cluster};
   job.call.console.note(view.layout_text());
   if (memory != nullptr) *memory = view.json()["ranks"];
   if (!plan.forecast.fits()) job.call.console.warn(fmt::format("the job may not fit. {}", view.shortfall()));
   // A short job would spend more on measuring than the answer is worth.
   constexpr double worth_measuring = 60;
   if (view.total_seconds().value_or(0) < worth_measuring) return plan;
-  cluster.hardware = Hardware::measure(demand.runtime, spans_machines(job.call.world));
-  plan.forecast = retimed(plan, demand, cluster, cluster.hardware);
+  cluster.hardware = Hardware::measure(profile.runtime, spans_machines(job.call.world));
+  plan.forecast = retimed(plan, profile, cluster, cluster.hardware);
   job.call.console.note(view.time_text());
   return plan;
 }
 
 void show_plan(const Job& job, const Method& method, StepPlan& steps, const Ranks& ranks) {
-  const Demand demand = demand_of(job, method, &steps, 0);
-  const RuntimeOptions& runtime = demand.runtime;
+  const JobProfile profile = profile_of(job, method, &steps, 0);
+  const RuntimeOptions& runtime = profile.runtime;
   const int neighbours = job.call.named_ranks / job.call.named_machines;
   const bool spans = job.call.named_machines > 1;
-  const std::optional<GpuModel>& gpu = job.premises->gpu;
+  const std::optional<GpuModel>& gpu = job.assumed->gpu;
   Cluster cluster{ranks,
-                  gpu ? Budget::imagine(demand.placement, *gpu, neighbours, unread_bytes(job))
-                      : Budget::imagine(demand.placement, runtime.device(), neighbours, unread_bytes(job)),
+                  gpu ? Budget::imagine(profile.placement, *gpu, neighbours, unread_bytes(job))
+                      : Budget::imagine(profile.placement, runtime.device(), neighbours, unread_bytes(job)),
                   gpu ? Hardware::of(*gpu, runtime.dtype(), spans) : Hardware::nominal(runtime, spans)};
-  Plan plan = choose_plan(demand, cluster);
+  Plan plan = choose_plan(profile, cluster);
   if (!gpu) {
     cluster.hardware = Hardware::measure(runtime, spans, neighbours);
-    plan.forecast = retimed(plan, demand, cluster, cluster.hardware);
+    plan.forecast = retimed(plan, profile, cluster, cluster.hardware);
   }
   DiskSpace disk(job, method, steps, 0);
   // A job that is planned for a GPU that is named, or without its weights, is for another machine.
-  if (job.call.table.given("gpu") || job.blueprint.weights.are_imagined()) disk.free.reset();
+  if (job.call.table.given("gpu") || job.model_spec.weights.are_imagined()) disk.free.reset();
   const PlanView view{plan,
-                      demand,
+                      profile,
                       cluster,
-                      plan.forecast.fits() ? std::vector<Remedy>() : advise(demand, cluster, &job.options.tuning),
+                      plan.forecast.fits() ? std::vector<Remedy>() : advise(profile, cluster, &job.options.tuning),
                       assumptions_of(job, cluster),
                       disk};
   job.call.console.result(job.call.json ? to_line(view.json()) : view.full_text());

@@ -10,12 +10,13 @@ namespace burnish {
 Ranks arrange_ranks(const Job& job, const Method& method);
 
 /// What these ranks have. All must call it.
-Cluster cluster_of(const Demand& demand, const Ranks& ranks, const World& world);
+Cluster cluster_of(const JobProfile& profile, const Ranks& ranks, const World& world);
 
 /// Throws InputError, with the changes that would help, unless the plan fits. See `advise` for `tuning`.
-void refuse_unless_it_fits(const Plan& plan, const Demand& demand, const Cluster& cluster, const TuningOptions* tuning);
+void refuse_unless_it_fits(const Plan& plan, const JobProfile& profile, const Cluster& cluster,
+                           const TuningOptions* tuning);
 
-/// Chooses the job's layout, and says what it will take. See `demand_of`. All ranks must call it.
+/// Chooses the job's layout, and says what it will take. See `profile_of`. All ranks must call it.
 /// `memory` receives what a plan's JSON says of each rank.
 Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t done, const Ranks& ranks,
                  const std::optional<SavedLayout>& earlier = {}, Json* memory = nullptr);

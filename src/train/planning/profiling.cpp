@@ -40,29 +40,29 @@ Indices run_of(const Indices& order, int64_t first, int64_t count) {
   return rows;
 }
 
-void rehearse_steps(const Dataset& data, const Method& method, StepPlan& steps, int64_t done, Demand& demand) {
+void list_step_calls(const Dataset& data, const Method& method, StepPlan& steps, int64_t done, JobProfile& profile) {
   const bool is_sample = data.thinning > 1;
   const auto size = static_cast<int64_t>(std::min(static_cast<double>(steps.rows_per_step()), data.estimated_rows()));
   const int64_t tokens = std::max<int64_t>(size * (data.token_count() / std::ssize(data.rows)), 1);
   const int64_t left = steps.total_steps() - done;
   const int64_t count = std::min({left, most_steps, std::max<int64_t>(most_tokens / tokens, 1),
                                   is_sample ? (std::ssize(data.rows) + size - 1) / size : left});
-  const auto rehearse = [&](const Indices& rows, double per_step) {
-    Rehearsal rehearsal(demand, /*learns=*/true, per_step);
-    method.rehearse(demand.keep(examples_of(data, rows)), rehearsal);
+  const auto list_calls = [&](const Indices& rows, double per_step) {
+    DryRun dry_run(profile, /*learns=*/true, per_step);
+    method.list_calls(profile.keep(examples_of(data, rows)), dry_run);
   };
   const Indices order = is_sample ? RandomKey(0).permutation(std::ssize(data.rows)) : Indices();
   for (int64_t i = 0; i < count; ++i)
-    rehearse(is_sample ? run_of(order, i * size, size) : steps.rows_of(done + 1 + i), 1 / static_cast<double>(count));
-  if (is_sample || count < left) rehearse(run_of(longest_first(data, size), 0, size), 0);
+    list_calls(is_sample ? run_of(order, i * size, size) : steps.rows_of(done + 1 + i), 1 / static_cast<double>(count));
+  if (is_sample || count < left) list_calls(run_of(longest_first(data, size), 0, size), 0);
 }
 
-void rehearse_evaluation(const Dataset& data, const Method& method, double times, Demand& demand) {
+void list_evaluation_calls(const Dataset& data, const Method& method, double times, JobProfile& profile) {
   const Indices order = longest_first(data, data.rows.size());
   Indices rows(std::min(std::ssize(order), most_evaluation_rows));
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = order[i * order.size() / rows.size()];
-  Rehearsal rehearsal(demand, /*learns=*/false, 0, times * data.estimated_rows() / static_cast<double>(rows.size()));
-  method.rehearse(demand.keep(examples_of(data, rows)), rehearsal);
+  DryRun dry_run(profile, /*learns=*/false, 0, times * data.estimated_rows() / static_cast<double>(rows.size()));
+  method.list_calls(profile.keep(examples_of(data, rows)), dry_run);
 }
 
 double evaluations(const TrainingOptions& options, const StepPlan& steps, int64_t done) {
@@ -71,33 +71,33 @@ double evaluations(const TrainingOptions& options, const StepPlan& steps, int64_
 
 }  // namespace
 
-std::vector<const Blueprint*> models_of(const Method& method) {
-  std::vector<const Blueprint*> models = method.other_models();
-  if (method.reference) models.push_back(&method.reference->blueprint());
+std::vector<const ModelSpec*> models_of(const Method& method) {
+  std::vector<const ModelSpec*> models = method.other_models();
+  if (method.reference) models.push_back(&method.reference->model_spec());
   return models;
 }
 
-Demand demand_of(const Job& job, const Method& method, StepPlan* steps, int64_t done) {
+JobProfile profile_of(const Job& job, const Method& method, StepPlan* steps, int64_t done) {
   const TrainingOptions& options = job.options;
-  Demand demand{options.runtime, options.placement, options.optimizer, options.engine, {{&job.blueprint}}};
-  for (const Blueprint* other : method.other_models()) demand.roles.push_back({other});
+  JobProfile profile{options.runtime, options.placement, options.optimizer, options.engine, {{&job.model_spec}}};
+  for (const ModelSpec* other : method.other_models()) profile.models.push_back({other});
   if (const Reference* reference = method.reference.get())
-    demand.roles.push_back({&reference->blueprint(), !job.is_online, reference->is_precomputed()});
+    profile.models.push_back({&reference->model_spec(), !job.is_online, reference->is_precomputed()});
 
   if (steps == nullptr) {
-    demand.steps = 0;
+    profile.steps = 0;
   } else if (job.is_open_loop()) {
     const auto prompts =
-        std::make_shared<const Dataset>(imagine_rows(RowKind::plain, /*are_prompts=*/true, 256, job.blueprint.config));
-    demand.kept.push_back(prompts);
-    rehearse_steps(*prompts, method, *steps, done, demand);
+        std::make_shared<const Dataset>(imagine_rows(RowKind::plain, /*are_prompts=*/true, 256, job.model_spec.config));
+    profile.kept.push_back(prompts);
+    list_step_calls(*prompts, method, *steps, done, profile);
   } else {
-    rehearse_steps(job.data.train, method, *steps, done, demand);
-    if (!job.premises || job.premises->has_rows || steps->is_limited()) demand.steps = steps->total_steps() - done;
+    list_step_calls(job.data.train, method, *steps, done, profile);
+    if (!job.assumed || job.assumed->has_rows || steps->is_limited()) profile.steps = steps->total_steps() - done;
   }
   if (job.data.eval)
-    rehearse_evaluation(*job.data.eval, method, steps != nullptr ? evaluations(options, *steps, done) : 1, demand);
-  return demand;
+    list_evaluation_calls(*job.data.eval, method, steps != nullptr ? evaluations(options, *steps, done) : 1, profile);
+  return profile;
 }
 
 }  // namespace burnish

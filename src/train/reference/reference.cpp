@@ -28,27 +28,26 @@ void try_cache(Console& console, const std::function<void()>& work) {
 
 }  // namespace
 
-Reference::Reference(const ReferenceOptions& options, const Job& job, Questions questions)
-    : options_(options), job_(job), questions_(std::move(questions)), blueprint_(find_reference(options, job)) {
+Reference::Reference(const ReferenceOptions& options, const Job& job, ReferenceInputs inputs)
+    : options_(options), job_(job), inputs_(std::move(inputs)), model_spec_(find_reference(options, job)) {
   if (!options.precompute && !job.is_online)
     job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
 }
 
 void Reference::load(const ExecutionPlan& plan, const Policy* lender) {
   const TrainingOptions& options = job_.options;
-  model_.emplace(*std::exchange(blueprint_, {}), options.runtime, options.optimizer, RandomKey(0), plan, lender);
+  model_.emplace(*std::exchange(model_spec_, {}), options.runtime, options.optimizer, RandomKey(0), plan, lender);
   engine_.emplace(*model_, plan);
 }
 
 void Reference::ask(Examples examples, const std::function<void(const Batch&)>& use) const {
-  if (!questions_.make) return use({examples, questions_.group_size});
-  const std::vector<Example> made = questions_.make(examples);
-  use({pointers_to(made), questions_.group_size});
+  if (!inputs_.make) return use({examples, inputs_.group_size});
+  const std::vector<Example> made = inputs_.make(examples);
+  use({pointers_to(made), inputs_.group_size});
 }
 
-void Reference::rehearse(Examples examples, Rehearsal& rehearsal) const {
-  rehearsal.score(*blueprint_,
-                  {questions_.make ? rehearsal.keep(questions_.make(examples)) : examples, questions_.group_size});
+void Reference::list_calls(Examples examples, DryRun& dry_run) const {
+  dry_run.score(*model_spec_, {inputs_.make ? dry_run.keep(inputs_.make(examples)) : examples, inputs_.group_size});
 }
 
 Scores Reference::scores(Examples examples) {
@@ -65,7 +64,7 @@ Path Reference::cache_file() const {
   const RuntimeOptions& runtime = job_.options.runtime;
   const Splits& data = job_.data;
   Digest name(Digest::Kind::sha256);
-  name.add(to_line({version(), blueprint_->digest(), dtype_name(runtime.dtype()), runtime.quantization.name(),
+  name.add(to_line({version(), model_spec_->digest(), dtype_name(runtime.dtype()), runtime.quantization.name(),
                     c10::DeviceTypeName(runtime.device().type()), runtime.arithmetic(),
                     dtype_name(runtime.activation_dtype()), data.train.fingerprint(),
                     data.eval ? data.eval->fingerprint() : ""}));

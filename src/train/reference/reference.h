@@ -12,7 +12,7 @@
 namespace burnish {
 
 /// What a method wants its reference to score.
-struct Questions {
+struct ReferenceInputs {
   /// Makes them from a step's examples. Without it, they are those examples.
   std::function<std::vector<Example>(Examples)> make;
   /// See Batch.
@@ -24,13 +24,13 @@ struct Questions {
 class Reference {
  public:
   /// Reads no weight.
-  Reference(const ReferenceOptions& options, const Job& job, Questions questions);
+  Reference(const ReferenceOptions& options, const Job& job, ReferenceInputs inputs);
 
   /// Until it is loaded.
-  [[nodiscard]] const Blueprint& blueprint() const { return *blueprint_; }
+  [[nodiscard]] const ModelSpec& model_spec() const { return *model_spec_; }
   [[nodiscard]] bool is_precomputed() const { return options_.precompute; }
 
-  void rehearse(Examples examples, Rehearsal& rehearsal) const;
+  void list_calls(Examples examples, DryRun& dry_run) const;
 
   /// Scores what it will be asked about these steps, unless the cache on disk has that.
   void precompute(const ExecutionPlan& plan, int64_t steps,
@@ -49,8 +49,8 @@ class Reference {
 
   ReferenceOptions options_;
   const Job& job_;
-  Questions questions_;
-  std::optional<Blueprint> blueprint_;
+  ReferenceInputs inputs_;
+  std::optional<ModelSpec> model_spec_;
   std::optional<Policy> model_;
   std::optional<Engine> engine_;
   LogProbCache cache_;

@@ -13,8 +13,8 @@ namespace {
 constexpr int64_t reference_record_version = 1;
 constexpr const char* name_it = "Pass --ref_model_name_or_path with the model that training started from.";
 
-Blueprint recorded_reference(const Job& job) {
-  const ModelFiles& policy = job.blueprint.files;
+ModelSpec recorded_reference(const Job& job) {
+  const ModelFiles& policy = job.model_spec.files;
   Console& console = job.call.console;
   const Path path = policy.adapter.value_or(policy.base) / reference_record_name;
   if (!exists(path)) {
@@ -31,7 +31,7 @@ Blueprint recorded_reference(const Job& job) {
                              .adapter = field<std::string>(record, "adapter_name_or_path", "")};
     ModelFiles files = find_model(model, true, show_downloads(console));
     files.least_vocabulary = field<int64_t>(record, "least_vocabulary", 0);
-    Blueprint reference(std::move(files), nullptr);
+    ModelSpec reference(std::move(files), nullptr);
     if (reference.fingerprint() != field<std::string>(record, "fingerprint")) {
       throw InputError(fmt::format("{} has changed since.", model.adapter.empty() ? model.name : model.adapter));
     }
@@ -52,7 +52,7 @@ Blueprint recorded_reference(const Job& job) {
 /// Both models read the same ids, so those of the rows must mean the same to both.
 void check_vocabulary(const ModelFiles& other, const Job& job) {
   const Path& folder = other.tokenizer;
-  if (job.premises || !holds_tokenizer(folder) || equivalent(folder, job.blueprint.files.tokenizer)) return;
+  if (job.assumed || !holds_tokenizer(folder) || equivalent(folder, job.model_spec.files.tokenizer)) return;
   std::set<TokenId> used;
   for_each_example(job.data,
                    [&](const Example& example) { used.insert(example.tokens.begin(), example.tokens.end()); });
@@ -87,25 +87,25 @@ void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
   table.refuse("sync_ref_model", {"false"}, "The reference stays as it is. Train in stages instead.");
 }
 
-Blueprint find_reference(const ReferenceOptions& options, const Job& job) {
+ModelSpec find_reference(const ReferenceOptions& options, const Job& job) {
   if (options.model.name.empty()) {
     job.call.warn_without_effect({"ref_model_revision"}, "there is no ref_model_name_or_path");
-    if (!job.options.tuning.frozen) return {job.blueprint.files, nullptr};
+    if (!job.options.tuning.frozen) return {job.model_spec.files, nullptr};
   }
-  Blueprint reference =
-      options.model.name.empty() ? recorded_reference(job) : Blueprint(find_companion(options.model, job), nullptr);
+  ModelSpec reference =
+      options.model.name.empty() ? recorded_reference(job) : ModelSpec(find_companion(options.model, job), nullptr);
   check_reads_alike(reference, "the reference", job);
   return reference;
 }
 
 ModelFiles find_companion(const ModelOptions& options, const Job& job) {
-  ModelFiles files = find_model(options, !job.premises, show_downloads(job.call.console));
-  files.least_vocabulary = job.blueprint.files.least_vocabulary;
+  ModelFiles files = find_model(options, !job.assumed, show_downloads(job.call.console));
+  files.least_vocabulary = job.model_spec.files.least_vocabulary;
   return files;
 }
 
-void check_reads_alike(const Blueprint& other, std::string_view role, const Job& job) {
-  const DecoderConfig& policy = job.blueprint.config;
+void check_reads_alike(const ModelSpec& other, std::string_view role, const Job& job) {
+  const DecoderConfig& policy = job.model_spec.config;
   try {
     check_vocabulary(other.files, job);
     check_rows_fit(job.data, other.config);
@@ -117,7 +117,7 @@ void check_reads_alike(const Blueprint& other, std::string_view role, const Job&
   }
 }
 
-std::string reference_record(const Blueprint& reference, const Quantization& quantization) {
+std::string reference_record(const ModelSpec& reference, const Quantization& quantization) {
   const ModelFiles& files = reference.files;
   Json record = {{"format_version", reference_record_version},
                  {"model_name_or_path", files.base_name},

@@ -20,15 +20,15 @@ struct ReferenceOptions {
 
 /// The model that the options name. Otherwise, training takes the policy as it starts, and evaluation the one that
 /// the policy's folder records. Throws InputError when there is none, or when it cannot read the job's rows.
-Blueprint find_reference(const ReferenceOptions& options, const Job& job);
+ModelSpec find_reference(const ReferenceOptions& options, const Job& job);
 
 /// Another model that is to read the policy's tokens, and so gains those that the job adds.
 ModelFiles find_companion(const ModelOptions& options, const Job& job);
 
 /// Throws InputError, naming it by its `role`, unless another model can read what the job's policy does.
-void check_reads_alike(const Blueprint& other, std::string_view role, const Job& job);
+void check_reads_alike(const ModelSpec& other, std::string_view role, const Job& job);
 
 /// The content of that record.
-std::string reference_record(const Blueprint& reference, const Quantization& quantization);
+std::string reference_record(const ModelSpec& reference, const Quantization& quantization);
 
 }  // namespace burnish

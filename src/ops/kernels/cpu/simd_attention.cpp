@@ -128,7 +128,8 @@ class Queries {
     for (int64_t key = 0; key < at.keys.length; ++key) {
       const auto position = hn::Set(integers, static_cast<int32_t>(at.keys.position + key));
       for (int64_t i = at.begin; i < at.end; i += lanes) {
-        const auto unseen = hn::Or(position<hn::Load(integers, &first_[i]), position> hn::Load(integers, &last_[i]));
+        const auto unseen =
+            hn::Or(position<hn::Load(integers, &first_[i]), position> hn::Load(integers, &last_[i]));
         hn::BlendedStore(all(-std::numeric_limits<float>::infinity()), hn::RebindMask(floats, unseen), floats,
                          &scores[key * pitch + i]);
       }
@@ -183,7 +184,8 @@ class Queries {
 HWY_INLINE Vector maximum_down(const float* column, int64_t count) {
   Vector most = hn::Load(floats, column + (count - 1) * pitch);
   for (int64_t i = 0; i + 1 < count; i += 2) {
-    most = hn::Max(most, hn::Max(hn::Load(floats, column + i * pitch), hn::Load(floats, column + (i + 1) * pitch)));
+    most = hn::Max(
+        most, hn::Max(hn::Load(floats, column + i * pitch), hn::Load(floats, column + (i + 1) * pitch)));
   }
   return most;
 }

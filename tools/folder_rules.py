@@ -31,10 +31,11 @@ WITHOUT_TORCH = {"core", "io", "text", "data", "tables", "report"}
 OWN_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^/"]+)/', re.MULTILINE)
 TORCH_INCLUDE = re.compile(r"^\s*#\s*include\s+<((?:ATen|c10|torch)/[^>]*)>", re.MULTILINE)
 C10D_INCLUDE = re.compile(r"^\s*#\s*include\s+<[^>]*c10d/", re.MULTILINE)
+LINUX_ONLY = re.compile(r'"/(?:proc|sys)/|\b(?:sched_\w+|prctl|madvise|renameat2|sync_file_range|memfd_create)\(')
 
 
 def violations(source: Path) -> list[str]:
-    """One message for each #include under `source` that breaks a rule."""
+    """One message for each #include or call under `source` that breaks a rule."""
     found = []
     for file in sorted([*source.rglob("*.h"), *source.rglob("*.cpp"), *source.rglob("*.cu")]):
         folder = file.relative_to(source).parts[0]
@@ -48,4 +49,6 @@ def violations(source: Path) -> list[str]:
             found += [f"{file}: {folder} may not include <{header}>" for header in TORCH_INCLUDE.findall(text)]
         if folder != "comm" and C10D_INCLUDE.search(text):
             found.append(f"{file}: only comm may include c10d")
+        if file.parent != source / "core/os" and (call := LINUX_ONLY.search(text)):
+            found.append(f"{file}: what is particular to Linux belongs in core/os: {call[0]}")
     return found

@@ -12,6 +12,7 @@
 #include "cli/reference.h"
 #include "cli/run_command.h"
 #include "core/os/signals.h"
+#include "core/os/system.h"
 #include "core/strings.h"
 #include "core/version.h"
 #include "engine/runtime.h"
@@ -95,7 +96,7 @@ void prepare_program() {
   prepare_process();
 }
 
-Path this_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+Path this_program() { return std::filesystem::read_symlink(own_executable); }
 
 int run_program(const std::vector<std::string>& arguments, Console& console, const Path& program) {
   int status = 0;

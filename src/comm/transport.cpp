@@ -4,9 +4,9 @@
 #include <future>
 
 #include <fmt/format.h>
-#include <sched.h>
 
 #include "comm/ending.h"
+#include "core/os/cpus.h"
 
 // What ProcessGroupGloo.hpp names of Gloo, whose headers libtorch does not ship. No object of these types is made here.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -42,8 +42,7 @@ using Gloo = c10d::ProcessGroupGloo;
 /// Gloo's socket thread spins while another holds a connection's lock, so it must not preempt that one on waking. It
 /// inherits the policy of the thread that calls this, which should be one that ends afterwards.
 std::shared_ptr<gloo::transport::Device> open_device(const std::string& address) {
-  const sched_param priority{};
-  ::sched_setscheduler(0, SCHED_BATCH, &priority);
+  yield_on_waking();
   const char* interface = std::getenv("GLOO_SOCKET_IFNAME");
   return interface != nullptr && *interface != '\0' ? Gloo::createDeviceForInterface(interface)
                                                     : Gloo::createDeviceForHostname(address);

@@ -1,26 +1,17 @@
 #include "comm/world.h"
 
 #include <algorithm>
-#include <array>
-#include <fstream>
 #include <numeric>
 
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include "comm/transport.h"
+#include "core/os/cpus.h"
+#include "core/os/system.h"
 #include "core/parallel.h"
 
 namespace burnish {
 namespace {
-
-/// Containers on one machine differ in name and machines may not, so the kernel's own id comes first.
-std::string this_machine() {
-  if (std::string id; std::ifstream("/proc/sys/kernel/random/boot_id") >> id) return id;
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 int count_alike(const Group& group, const std::string& mine) {
   return static_cast<int>(std::ranges::count(group.all_gather_text(mine), mine));
@@ -33,10 +24,10 @@ World::World(const std::shared_ptr<Transport>& transport) {
   all_.rank_ = transport->rank();
   all_.members_.resize(transport->size());
   std::iota(all_.members_.begin(), all_.members_.end(), 0);
-  const std::vector<std::string> machines = all_.all_gather_text(this_machine());
+  const std::vector<std::string> machines = all_.all_gather_text(machine_id());
   ranks_on_this_machine_ = static_cast<int>(std::ranges::count(machines, machines[all_.rank()]));
   local_rank_ = static_cast<int>(std::count(machines.begin(), machines.begin() + all_.rank(), machines[all_.rank()]));
-  ranks_on_these_cores_ = count_alike(all_, fmt::format("{} {}", this_machine(), allowed_cores()));
+  ranks_on_these_cores_ = count_alike(all_, fmt::format("{} {}", machine_id(), allowed_cores()));
 }
 
 Group World::split(int colour) const {

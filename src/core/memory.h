@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -15,14 +14,6 @@ class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
-
-/// The bytes of host memory that this process could still take, within the limits of its control groups too.
-/// `root` has the kernel's listings.
-int64_t available_memory(const std::filesystem::path& root = "/");
-
-/// What this process holds now, and the most that it has held.
-int64_t resident_memory();
-int64_t peak_resident_memory();
 
 /// "512 B", "1.5 GiB".
 std::string byte_size(int64_t bytes);

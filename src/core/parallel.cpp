@@ -4,40 +4,25 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
-#include <fstream>
+#include <limits>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include <sched.h>
+#include "core/os/cpus.h"
 
 namespace burnish {
 namespace {
 
-std::atomic<int> core_limit = CPU_SETSIZE;
+std::atomic<int> core_limit = std::numeric_limits<int>::max();
 
 }  // namespace
-
-std::vector<int> allowed_cores() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return {};
-  std::vector<int> cores;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &mask)) cores.push_back(core);
-  }
-  return cores;
-}
 
 void limit_cores(int most) { core_limit = std::max(most, 1); }
 
 int usable_cores() {
   int64_t cores = std::clamp<int64_t>(std::ssize(allowed_cores()), 1, core_limit);
-
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream limit("/sys/fs/cgroup/cpu.max"); limit >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
+  if (const std::optional<int> quota = core_quota()) cores = std::min<int64_t>(cores, *quota);
   if (const char* text = std::getenv("OMP_NUM_THREADS")) {
     if (const int64_t wanted = std::strtoll(text, nullptr, 10); wanted > 0) cores = std::min(cores, wanted);
   }

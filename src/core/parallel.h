@@ -2,14 +2,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <vector>
 
 namespace burnish {
 
-/// The numbers of the cores in this process's affinity mask.
-std::vector<int> allowed_cores();
-
-/// How many of them it may keep busy: capped by OMP_NUM_THREADS, by a container's CPU quota, and by `limit_cores`.
+/// How many cores this process may keep busy: capped by its affinity mask, by OMP_NUM_THREADS, by a container's CPU
+/// quota, and by `limit_cores`.
 int usable_cores();
 
 /// For a process that shares its cores with others.

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/memory.h"
+#include "core/os/system.h"
 #include "core/random.h"
 #include "core/strings.h"
 #include "data/held_out.h"
@@ -167,7 +168,7 @@ std::string cache_key(const Readings& readings, const Recipe& recipe, const Form
   const std::vector<Path> files = all_files(readings);
   Digest key(Digest::Kind::sha256);
   // Another build may tokenise otherwise.
-  key.add(to_line({stamp_of({"/proc/self/exe"}), recipe.settings, formatter.fingerprint(), request.seed, request.need,
+  key.add(to_line({stamp_of({own_executable}), recipe.settings, formatter.fingerprint(), request.seed, request.need,
                    std::vector<std::string>(files.begin(), files.end()), hash_files(files),
                    describe_readings(readings.train), describe_readings(readings.eval)}));
   return std::move(key).finish();

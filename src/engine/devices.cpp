@@ -8,7 +8,7 @@
 
 #include "comm/nccl.h"
 #include "core/error.h"
-#include "core/memory.h"
+#include "core/os/memory.h"
 #include "core/strings.h"
 #include "ops/kernels/gpu/device.h"
 #include "ops/kernels/gpu/kernels.h"

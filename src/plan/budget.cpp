@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/memory.h"
+#include "core/os/memory.h"
 #include "ops/kernels/gpu/device.h"
 
 namespace burnish {

@@ -1,4 +1,5 @@
-#include "core/memory.h"
+
+#include "core/os/memory.h"
 
 #include "support/files.h"
 

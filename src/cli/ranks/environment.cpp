@@ -1,13 +1,12 @@
 #include "cli/ranks/environment.h"
 
 #include <charconv>
-#include <fstream>
 #include <limits>
-#include <sstream>
 
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "core/os/system.h"
 #include "core/strings.h"
 
 namespace burnish {
@@ -70,17 +69,11 @@ std::optional<Assignment> from_torch_variables(const Variables& variables, int s
 /// task's variables, though nobody starts it in the others.
 bool is_started_in_srun_terminal(const Variables& variables) {
   if (variables.text("SLURM_PTY_PORT").empty() || variables.number("SLURM_PROCID") != 0) return false;
-  std::string status;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", variables.number("SLURM_TASK_PID").value_or(0))), status);
-  // After the program's name come its state, parent, process group, session and terminal; see proc(5).
-  std::istringstream fields(status.substr(status.rfind(')') + 1));
-  std::string skipped;
-  pid_t group = 0;
-  int terminal = 0;
-  if (!(fields >> skipped >> skipped >> group >> skipped >> terminal)) return true;
+  const auto task = status_of_process(variables.number("SLURM_TASK_PID").value_or(0));
+  if (!task) return true;
   // A step that is started from that terminal inherits SLURM_PTY_PORT, but its tasks have no terminal. A script that
   // every task runs keeps its commands in its own process group, which an interactive shell does not.
-  return terminal != 0 && group != ::getpgrp();
+  return task->has_terminal && task->group != ::getpgrp();
 }
 
 /// A batch script has SLURM_NTASKS and SLURM_PROCID too, but only the tasks of srun have the variables of a step.

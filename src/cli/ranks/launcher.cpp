@@ -1,12 +1,12 @@
 #include "cli/ranks/launcher.h"
 
 #include <algorithm>
-#include <fstream>
 #include <random>
 
 #include <fmt/format.h>
 
 #include "cli/ranks/supervisor.h"
+#include "core/os/cpus.h"
 #include "core/parallel.h"
 #include "train/output/output_folder.h"
 
@@ -16,11 +16,7 @@ namespace {
 /// Nothing when there are too few to go round. The hardware threads of one core go to one rank.
 std::vector<int> share_of_cores(int local_rank, int ranks) {
   std::vector<std::pair<int, int>> by_core;
-  for (const int cpu : allowed_cores()) {
-    int first_sibling = cpu;
-    std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> first_sibling;
-    by_core.emplace_back(first_sibling, cpu);
-  }
+  for (const int cpu : allowed_cores()) by_core.emplace_back(first_sibling_of(cpu), cpu);
   std::ranges::sort(by_core);
   std::vector<int> share(by_core.size() / ranks);
   for (size_t i = 0; i < share.size(); ++i) share[i] = by_core[local_rank * share.size() + i].second;

@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "core/os/child.h"
+#include "core/os/system.h"
 #include "core/strings.h"
 
 namespace burnish {
@@ -49,7 +50,7 @@ struct Converter {
 
 /// Beside the program in a build, and off the PATH once installed.
 Path path_of(const Converter& converter) {
-  const Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const Path folder = std::filesystem::read_symlink(own_executable).parent_path();
   const Path built = folder / converter.program;
   return exists(built) ? built : folder.parent_path() / "libexec/burnish" / converter.program;
 }

@@ -155,7 +155,7 @@ class Accountant {
       const std::string text = fmt::format("{}: {}", source.title(), sentence);
       if (said_.insert(text).second) account.warnings.push_back(text);
     };
-    std::ranges::for_each(selection.doubts, warn);
+    std::ranges::for_each(selection.warnings, warn);
     for (auto [reason, names] : selection.left_out) {
       // A file that is in none of the usual splits can still be asked for by a word of its name.
       if (reason != evaluated_on)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/os/memory.h"
 
 namespace burnish {
 namespace {
@@ -53,7 +54,7 @@ void Bytes::touched(std::string_view part) const {
   const auto touched = held_->touched += part.size() + (goes_on ? 0 : surroundings);
   if (touched < most_resident) return;
   held_->touched = 0;
-  ::madvise(held_->mapping, held_->view.size(), MADV_DONTNEED);
+  release_pages(held_->mapping, held_->view.size());
 }
 
 Spool::~Spool() {

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/os/system.h"
 #include "io/files/encoding.h"
 
 namespace burnish {
@@ -117,7 +118,7 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
     written_ += count;
   }
   // The disk starts on large writes now, so that `commit` has little left to wait for.
-  if (written_ - start >= (1 << 20)) ::sync_file_range(descriptor_, start, written_ - start, SYNC_FILE_RANGE_WRITE);
+  if (written_ - start >= (1 << 20)) start_writeback(descriptor_, start, written_ - start);
 }
 
 void AtomicFile::commit() {
@@ -138,8 +139,7 @@ AtomicFolder::~AtomicFolder() {
 
 void AtomicFolder::commit() {
   // Swapping leaves no moment without a whole folder; the destructor then removes the old one.
-  if (::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0)
-    return sync_folder_of(path_);
+  if (exchange_paths(partial_, path_)) return sync_folder_of(path_);
   std::filesystem::remove_all(path_);
   rename_durably(partial_, path_);
 }

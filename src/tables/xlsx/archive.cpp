@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
-#include <sys/mman.h>
 
 #include "core/error.h"
+#include "core/os/system.h"
 
 namespace burnish {
 namespace {
@@ -51,7 +51,7 @@ WorkbookParts read_parts(const std::string& path) {
 }
 
 std::string write_parts(const WorkbookParts& parts) {
-  const std::string path = fmt::format("/proc/self/fd/{}", ::memfd_create("workbook", 0));
+  const std::string path = file_in_memory("workbook");
   zipFile archive = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
   bool is_written = archive != nullptr;
   for (const auto& [name, content] : parts) {

@@ -5,7 +5,7 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
-#include "core/memory.h"
+#include "core/os/memory.h"
 #include "engine/devices.h"
 #include "plan/advice.h"
 #include "train/planning/plan_view.h"

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "core/memory.h"
+#include "core/os/memory.h"
 
 namespace burnish::cpu {
 namespace {
@@ -76,8 +77,7 @@ void Arena::trim() {
     // Only whole huge pages, so that none is split.
     void* first = start;
     size_t left = bytes;
-    if (std::align(huge_page, huge_page, first, left) != nullptr)
-      ::madvise(first, left / huge_page * huge_page, MADV_DONTNEED);
+    if (std::align(huge_page, huge_page, first, left) != nullptr) release_pages(first, left / huge_page * huge_page);
   }
 }
 
@@ -88,7 +88,7 @@ void Arena::reserve(size_t bytes) {
     throw OutOfMemory(fmt::format("out of memory: the system refused {} MiB more.", size >> 20),
                       "Pass --gradient_checkpointing or --use_peft, or lower --max_length.");
   }
-  ::madvise(start, size, MADV_HUGEPAGE);
+  prefer_huge_pages(start, size);
   regions_.emplace_back(static_cast<char*>(start), size);
   add_gap(static_cast<char*>(start), size);
 }

@@ -5,11 +5,23 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+)
+
+
+def language_model_class_for(config: Any) -> Any:
+    if hasattr(config, "vision_config"):
+        return AutoModelForImageTextToText
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
 
 
 def language_model_class(base: Path | str) -> Any:
-    return AutoModelForSeq2SeqLM if AutoConfig.from_pretrained(base).is_encoder_decoder else AutoModelForCausalLM
+    return language_model_class_for(AutoConfig.from_pretrained(base))
 
 
 def with_new_adapter(base: Path | str, settings: dict[str, Any], reward: bool) -> Any:

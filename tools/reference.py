@@ -11,6 +11,7 @@ from peft import PeftModel, get_peft_model_state_dict
 from transformers import AutoModelForSequenceClassification
 
 from new_adapter import language_model_class
+from tiny_models import is_in_tower
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -70,6 +71,9 @@ def keep_gates_and_ups_apart(model: Any) -> None:
 def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | None = None, reward: bool = False) -> Any:
     """In evaluation mode, since dropout could not be compared, and in 4 bits if the job says so."""
     settings: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True, "experts_implementation": "eager"}
+    if getattr(transformers.AutoConfig.from_pretrained(base), "attn_logit_softcapping", None):
+        # The default attention leaves the cap out.
+        settings["attn_implementation"] = "eager"
     if job and job.get("load_in_4bit"):
         # Importing bitsandbytes is slow, and most comparisons do not need it.
         import portable_bitsandbytes  # noqa: F401
@@ -117,7 +121,7 @@ def balance_loss(model: Any, example: Example) -> Any:
 
 def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict[str, float]]:
     """SGD at a constant rate over the rows in order. Returns each step's loss and gradient norm."""
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    trained = [weight for name, weight in model.named_parameters() if weight.requires_grad and not is_in_tower(name)]
     groups = [
         {"params": [weight for weight in trained if weight.dim() > 1], "weight_decay": job.get("weight_decay", 0.0)},
         {"params": [weight for weight in trained if weight.dim() == 1]},
@@ -154,7 +158,7 @@ def trained_weights(model: Any) -> dict[str, Any]:
     """Under the names by which they are saved."""
     is_adapter = isinstance(model, PeftModel)
     weights = get_peft_model_state_dict(model, save_embedding_layers=False) if is_adapter else model.named_parameters()
-    weights = dict(weights)
+    weights = {name: weight for name, weight in dict(weights).items() if not is_in_tower(name)}
     if model.config.is_encoder_decoder:
         # Without rotary positions a key's bias cancels in the softmax, so that its update is only rounding.
         weights = {name: weight for name, weight in weights.items() if not name.endswith("k_proj.bias")}

@@ -1,5 +1,6 @@
 """Tiny random models of every family, with a tokenizer, rows and jobs, for golden values and live comparisons."""
 
+import copy
 import json
 import math
 import string
@@ -13,13 +14,11 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models
 from transformers import (
     AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     PreTrainedTokenizerFast,
 )
 
-from new_adapter import with_new_adapter
+from new_adapter import language_model_class_for, with_new_adapter
 
 SPECIALS = ["<unk>", "<s>", "</s>", "<|user|>", "<|assistant|>", "<|end|>"]
 STOPS = ["</s>", "<|end|>"]
@@ -69,6 +68,23 @@ LLAMA: dict[str, Any] = {
 # The balance loss weighs far more than is usual, so that a fault in it shows.
 MIXTURE: dict[str, Any] = LLAMA | {"num_local_experts": 5, "num_experts_per_tok": 2, "router_aux_loss_coef": 0.3}
 QWEN3_MOE: dict[str, Any] = MIXTURE | {"head_dim": 8, "moe_intermediate_size": 11, "num_experts_per_tok": 3}
+# The last of three layers has no window. The caps are low enough to bend most scores and logits.
+WINDOWS: dict[str, Any] = {
+    "num_hidden_layers": 3,
+    "sliding_window": 9,
+    "layer_types": ["sliding_attention", "sliding_attention", "full_attention"],
+}
+GEMMA: dict[str, Any] = LLAMA | {"head_dim": 8, "query_pre_attn_scalar": 11}
+CAPS = {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 6.0}
+VISION = {
+    "hidden_size": 8,
+    "intermediate_size": 7,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 4,
+    "patch_size": 2,
+}
+TOWERS = ("vision_tower", "multi_modal_projector")
 GPT2: dict[str, Any] = {
     "n_embd": 18,
     "n_layer": 2,
@@ -110,6 +126,29 @@ def rope(kind: str, **settings: Any) -> dict[str, Any]:
     return {"rope_parameters": {"rope_type": kind, "rope_theta": 500.0, **settings}}
 
 
+def rope_by_layer_type(kind: str, **settings: Any) -> dict[str, Any]:
+    sliding = {"rope_type": "default", "rope_theta": 70.0}
+    return {
+        "rope_parameters": {"full_attention": rope(kind, **settings)["rope_parameters"], "sliding_attention": sliding}
+    }
+
+
+GEMMA3 = GEMMA | WINDOWS | rope_by_layer_type("linear", factor=8.0)
+MINISTRAL3 = (
+    LLAMA
+    | {"head_dim": 8}
+    | rope(
+        "yarn",
+        factor=16.0,
+        original_max_position_embeddings=32,
+        mscale=1.0,
+        mscale_all_dim=1.0,
+        llama_4_scaling_beta=0.4,
+    )
+)
+# With a gain near 2 on each branch, these models would say one token for ever.
+GEMMA_SCALES = {"norm.weight": 0.3, "embed_tokens.weight": 0.5}
+
 CASES = {
     "llama2": Case(
         "llama",
@@ -140,11 +179,52 @@ CASES = {
     "gpt2": Case("gpt2", GPT2 | {"scale_attn_by_inverse_layer_idx": True}, lora={"fan_in_fan_out": True}),
     "mixtral": Case("mixtral", MIXTURE | {"intermediate_size": 13}),
     "qwen3_moe": Case("qwen3_moe", QWEN3_MOE | {"num_hidden_layers": 3, "mlp_only_layers": [1]}),
+    "gemma2": Case("gemma2", GEMMA | CAPS | {"sliding_window": 9}, scales=GEMMA_SCALES),
+    "gemma3": Case(
+        "gemma3_text", GEMMA3, lora={"target_modules": ["embed_tokens", "k_proj", "gate_proj"]}, scales=GEMMA_SCALES
+    ),
+    "phi4": Case(
+        "phi3",
+        LLAMA
+        | {"hidden_size": 32, "pad_token_id": 0, "tie_word_embeddings": True}
+        | rope("default", partial_rotary_factor=0.75),
+    ),
+    "smollm3": Case(
+        "smollm3",
+        LLAMA | {"pad_token_id": 0, "no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 9},
+    ),
+    "olmo2": Case("olmo2", LLAMA),
+    "olmo3": Case(
+        "olmo3", LLAMA | WINDOWS | rope_by_layer_type("yarn", factor=4.0, original_max_position_embeddings=128)
+    ),
+    "granite": Case(
+        "granite",
+        LLAMA
+        | {"embedding_multiplier": 3.0, "attention_multiplier": 0.3, "residual_multiplier": 0.6, "logits_scaling": 1.5},
+    ),
+    "ministral3": Case("ministral3", MINISTRAL3),
 }
 # Without these, BART's many norms wash out source and position, and it says one token for ever.
 BART_SCALES = {"bias": 0.2, "out_proj.weight": 0.4, "embed_positions.weight": 4.0}
-# CASES has only the decoders, which every method takes.
-ALL_CASES = CASES | {"bart": Case("bart", BART, scales=BART_SCALES)}
+# Some rows are longer than the original context, and some completions grow past it.
+LONG_ROPE = {"original_max_position_embeddings": 100, "sliding_window": 150, "pad_token_id": 0} | rope(
+    "longrope", short_factor=[1.1, 1.3, 2.0], long_factor=[1.6, 4.0, 9.0]
+)
+# CASES has those that every trainer of TRL runs as it would run each row alone.
+ALL_CASES = CASES | {
+    "bart": Case("bart", BART, scales=BART_SCALES),
+    "phi3": Case("phi3", LLAMA | LONG_ROPE),
+    "gemma3_vision": Case(
+        "gemma3",
+        {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4},
+        lora={"target_modules": ["q_proj", "v_proj", "up_proj"]},
+        scales=GEMMA_SCALES,
+    ),
+}
+
+
+def is_in_tower(name: str) -> bool:
+    return any(tower in name for tower in TOWERS)
 
 
 def write_tokenizer(folder: Path) -> None:
@@ -161,8 +241,12 @@ def write_tokenizer(folder: Path) -> None:
 def write_model(case: Case, folder: Path, **saving: Any) -> None:
     """Every weight is random, biases and norms too, so that none can be dropped unnoticed."""
     torch.manual_seed(0)
-    config = AutoConfig.for_model(case.model_type, vocab_size=VOCABULARY, bos_token_id=1, eos_token_id=2, **case.config)
-    model = (AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM).from_config(config)
+    tokens = {"vocab_size": VOCABULARY, "bos_token_id": 1, "eos_token_id": 2}
+    # A config keeps the dictionaries that it is given, and changes them.
+    settings = copy.deepcopy(case.config)
+    settings.get("text_config", settings).update(tokens)
+    config = AutoConfig.for_model(case.model_type, **settings)
+    model = language_model_class_for(config).from_config(config)
     for name, weight in model.named_parameters():
         is_gain = weight.dim() == 1 and name.endswith("weight")
         weight.data.normal_(1.0 if is_gain else 0.0, 0.25)
@@ -183,8 +267,9 @@ def write_adapter(case: Case, base: Path, folder: Path, reward: bool = False) ->
     torch.manual_seed(1)
     settings = {"r": 3, "lora_alpha": 5, "target_modules": "all-linear"} | case.lora
     model = with_new_adapter(base, settings, reward)
-    for weight in model.parameters():
-        if weight.requires_grad:
+    for name, weight in model.named_parameters():
+        # Text leaves the adapters of a tower as they start.
+        if weight.requires_grad and not is_in_tower(name):
             weight.data += 0.1 * torch.randn_like(weight)
     model.save_pretrained(folder)
 

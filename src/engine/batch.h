@@ -27,6 +27,8 @@ struct Batch {
   std::vector<size_t> group_ends;
   /// For rollouts: the engine sets those ends, so that each prompt runs as few times as the layout allows.
   bool by_prompt = false;
+  /// See DecoderConfig. The engine sets it.
+  std::optional<int64_t> short_context;
 
   /// Makes a group of the branches of each chat.
   [[nodiscard]] Batch with_chats_grouped() const;
@@ -38,6 +40,10 @@ struct Batch {
   }
   [[nodiscard]] Examples group(size_t index) const {
     return examples.subspan(start_of(index), start_of(index + 1) - start_of(index));
+  }
+  /// See Segment.
+  [[nodiscard]] std::optional<bool> is_long(const Example& example) const {
+    return short_context ? std::optional(example.length() > *short_context) : std::nullopt;
   }
   [[nodiscard]] int64_t scored_in(const Example& example) const {
     return scored == Scored::targets ? example.target_count() : 1;

@@ -87,7 +87,7 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
 Report Engine::insist_on(const Batch& batch, bool trains, const Walk& walk) {
   const Ranks& ranks = policy_.placement().ranks;
   while (true) {
-    const Batch grouped = regrouped(batch, micro_batch_tokens_, ranks);
+    const Batch grouped = regrouped(batch, policy_.cost().workload, micro_batch_tokens_, ranks);
     ReplicaBatch own(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
     if (ranks.all.all_agree(walk(grouped, own))) {
       has_gradients_ = has_gradients_ || trains;

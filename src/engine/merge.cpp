@@ -3,9 +3,29 @@
 #include <algorithm>
 #include <map>
 
+#include "core/error.h"
+#include "core/strings.h"
 #include "model/loading/generation_config.h"
+#include "model/loading/processor_files.h"
 
 namespace burnish {
+
+namespace {
+
+/// PEFT puts adapters on the towers too when their modules have the targets' names. On text alone, those stay zero.
+void refuse_trained_towers(const ModelSpec& model_spec) {
+  for (const StoredTensor& tensor : model_spec.weights.adapted_towers()) {
+    const std::string& name = tensor.info.name;
+    if (name.ends_with(".lora_A.weight") ||
+        (name.ends_with(".lora_B.weight") && !read_tensor(tensor).any().item<bool>()))
+      continue;
+    throw InputError(fmt::format("{}: the tensor {} changes a tower, which Burnish does not run.",
+                                 tensor.file->path().string(), in_quotes(name)),
+                     "Merge this adapter with PEFT.");
+  }
+}
+
+}  // namespace
 
 MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quantization& quantization,
                           const Path& folder) {
@@ -44,10 +64,12 @@ MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quanti
   }
 
   MergeReport report{.untied = config.tied != model_spec.config.tied};
-  std::vector<TensorToSave> tensors;
+  refuse_trained_towers(model_spec);
+  std::vector<TensorToSave> tensors = copies_of(model_spec.weights.towers());
   for (const ModelTensor& tensor : all) {
     if (predicts && config.tied && &tensor == &head) continue;
-    tensors.push_back({tensor.name, tensor.weight.spec().shape, dtype, [&](int /*writer*/) { return merged(tensor); }});
+    tensors.push_back({model_spec.weights.saved_name(tensor.name), tensor.weight.spec().shape, dtype,
+                       [&](int /*writer*/) { return merged(tensor); }});
     report.adapted_tensors += tensor.adapter ? 1 : 0;
   }
   // Once the head is untied, transformers ties nothing else either.
@@ -56,6 +78,7 @@ MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quanti
   }
   save_tensors(folder, model_stem, tensors);
   if (predicts) save_generation_config(model_spec.files, folder, {});
+  copy_processor_files(model_spec.files, config, folder);
   write_config(config, dtype_name(dtype), folder);
   return report;
 }

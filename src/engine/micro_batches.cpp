@@ -23,6 +23,8 @@ struct Branches {
     if (tokens.size() == 1) return;
     const std::span<const TokenId> trunk = tokens.back();
     for (size_t i = 0; i + 1 < tokens.size(); ++i) {
+      // Under LongRoPE, the same tokens have other keys in a long sequence than in a short one.
+      if (batch.is_long(*batch.group(index)[i]) != batch.is_long(*batch.group(index).back())) continue;
       // Each keeps a token of its own, so that it stays a sequence of its own to the routers' loss.
       const int64_t common = std::ranges::mismatch(tokens[i], trunk).in1 - tokens[i].begin();
       shared[i] = std::max<int64_t>(0, std::min({common, std::ssize(tokens[i]) - 1, std::ssize(trunk) - 1}));
@@ -76,7 +78,8 @@ void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::op
     return end == 0 ? std::nullopt : std::optional(std::prev(starts.lower_bound(end))->second);
   };
   for (int64_t begin = 0; const int64_t end : branches.forks) {
-    const Segment segment{branches.tokens.back().subspan(begin, end - begin), segment_before(begin), key};
+    const Segment segment{branches.tokens.back().subspan(begin, end - begin), segment_before(begin), key,
+                          batch.is_long(*batch.group(index).back())};
     starts[std::exchange(begin, end)] = add(segment);
   }
 
@@ -87,7 +90,8 @@ void add_group(LayoutBuilder& builder, const Batch& batch, size_t index, std::op
     if (branches.tokens[branch].empty()) continue;
     const size_t own = add({.tokens = branches.tokens[branch].subspan(shared),
                             .prefix = segment_before(shared),
-                            .dropout_key = key && size > 1 ? key->with(branch) : key});
+                            .dropout_key = key && size > 1 ? key->with(branch) : key,
+                            .is_long = batch.is_long(example)});
     const auto score = [&](int64_t position, TokenId target) {
       if (position >= shared) return builder.score(own, position - shared, target);
       const auto [start, segment] = *std::prev(starts.upper_bound(position));
@@ -146,7 +150,8 @@ BatchShape shape_of(const Batch& batch, std::span<const size_t> groups, Extent e
   return shape;
 }
 
-Batch regrouped(Batch batch, int64_t max_tokens, const Ranks& ranks) {
+Batch regrouped(Batch batch, const Workload& workload, int64_t max_tokens, const Ranks& ranks) {
+  batch.short_context = workload.short_context;
   if (batch.by_prompt) batch.group_ends = group_by_prompt(batch.examples, max_tokens, ranks.all.size());
   return batch;
 }

@@ -25,6 +25,8 @@ struct Workload {
   int64_t per_target = 0;
   /// In attention, for each token and each one before it.
   int64_t per_pair = 0;
+  /// See DecoderConfig.
+  std::optional<int64_t> short_context;
 };
 
 struct MicroBatching {
@@ -45,8 +47,8 @@ BatchShape shape_of(const Batch& batch, std::span<const size_t> groups, Extent e
 /// `max_tokens` and twice the longest example, and so that there are `least_groups`.
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups);
 
-/// The batch with those groups, if it asks for them.
-Batch regrouped(Batch batch, int64_t max_tokens, const Ranks& ranks);
+/// The batch as this model runs it: with those groups, if it asks for them.
+Batch regrouped(Batch batch, const Workload& workload, int64_t max_tokens, const Ranks& ranks);
 
 /// Cuts a batch into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer group goes
 /// alone. All get the same number, some perhaps empty, and about the same work both in all and in each round.

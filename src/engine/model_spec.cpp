@@ -12,6 +12,7 @@
 #include "model/layers/decoder.h"
 #include "model/layers/encoder_decoder.h"
 #include "model/loading/generation_config.h"
+#include "model/loading/processor_files.h"
 #include "store/weight_digest.h"
 
 namespace burnish {
@@ -142,6 +143,8 @@ std::vector<TokenId> ModelSpec::stop_tokens(std::span<const TokenId> others) con
 }
 
 std::vector<TokenId> ModelSpec::base_stop_tokens() const { return stop_tokens_of({.base = files.base}, {}); }
+
+void ModelSpec::save_processor(const Path& folder) const { copy_processor_files(files, config, folder); }
 
 void ModelSpec::save_stop_tokens(const Path& folder, std::span<const TokenId> others) const {
   save_generation_config(files, folder, others);

@@ -50,6 +50,12 @@ struct ModelSpec {
   [[nodiscard]] std::vector<TokenId> stop_tokens(std::span<const TokenId> others) const;
   /// Those on which its base stops without the adapter.
   [[nodiscard]] std::vector<TokenId> base_stop_tokens() const;
+  /// Copies the files of a multimodal model's processor.
+  void save_processor(const Path& folder) const;
+  /// The towers' tensors that a result holds: those of the adapter, or else of the base.
+  [[nodiscard]] const std::vector<StoredTensor>& saved_towers() const {
+    return tuning.lora ? weights.adapted_towers() : weights.towers();
+  }
   /// Writes the generation config that names `stop_tokens`.
   void save_stop_tokens(const Path& folder, std::span<const TokenId> others) const;
 

@@ -57,8 +57,11 @@ void Policy::save(const Path& folder) const {
   if (tuning.value_head)
     store_.save_weights(folder, value_head_stem, saved_dtype_,
                         [](const WeightSpec& spec) { return is_in_value_head(spec.name); });
-  store_.save_weights(folder, tuning.lora ? adapter_stem : model_stem, saved_dtype_,
-                      [&](const WeightSpec& spec) { return model_spec_.saves(spec) && !is_in_value_head(spec.name); });
+  store_.save_weights(
+      folder, tuning.lora ? adapter_stem : model_stem, saved_dtype_,
+      [&](const WeightSpec& spec) { return model_spec_.saves(spec) && !is_in_value_head(spec.name); },
+      std::bind_front(&WeightFiles::saved_name, &weights),
+      copies_of(model_spec_.saved_towers(), placement().ranks.all.rank()));
   if (!placement().ranks.leads()) return;
   // The config goes last: a folder is a model, or an adapter, only once it is there.
   if (tuning.lora) {
@@ -74,7 +77,7 @@ void Policy::restore(const Path& folder) {
   const TensorFiles state(folder, state_stem);
   std::vector<TensorFiles> weights = {TensorFiles(folder, model_spec_.tuning.lora ? adapter_stem : model_stem)};
   if (model_spec_.tuning.value_head) weights.emplace_back(folder, value_head_stem);
-  store_.restore(weights, state);
+  store_.restore(weights, state, std::bind_front(&WeightFiles::saved_name, &model_spec_.weights));
 }
 
 }  // namespace burnish

@@ -30,7 +30,7 @@ class Policy {
   [[nodiscard]] StageCost stage_cost() const { return {cost_, stages_, placement().ranks.stages.rank(), placement()}; }
   [[nodiscard]] WeightStore& store() { return store_; }
 
-  /// Writes the model as transformers loads it, or its adapter as PEFT does. It reads no file, and only the
+  /// Writes the model as transformers loads it, or its adapter as PEFT does. It opens no input, and only the
   /// leading rank needs the folder.
   void save(const Path& folder) const;
   /// Writes what a resume needs beside that.

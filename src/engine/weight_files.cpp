@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <set>
 
 #include <fmt/format.h>
@@ -63,6 +64,21 @@ class Inventory {
     }
   }
 
+  /// The tensors of the towers, with or without the trunk's name in front.
+  std::vector<StoredTensor> take_towers(const ModuleNames& names, const std::string& prefix = "") {
+    std::vector<StoredTensor> tensors;
+    for (const auto& entry : files_.tensors()) {
+      const auto holds_it = [&](const std::string& tower) {
+        return entry.first.starts_with(prefix + tower + ".") ||
+               entry.first.starts_with(prefix + names.trunk + tower + ".");
+      };
+      if (std::ranges::none_of(names.towers, holds_it)) continue;
+      taken_.insert(entry.first);
+      tensors.push_back(entry.second);
+    }
+    return tensors;
+  }
+
   void refuse_leftovers(const std::vector<std::string>& harmless_endings) const {
     for (const auto& [name, tensor] : files_.tensors()) {
       const auto ends_it = [&](const std::string& ending) { return name.ends_with(ending); };
@@ -79,9 +95,17 @@ class Inventory {
   std::set<std::string> taken_;
 };
 
+std::string respelled(std::string name, const std::vector<std::pair<std::string, std::string>>& spellings) {
+  const size_t start = name.starts_with(LoraConfig::tensor_prefix) ? std::strlen(LoraConfig::tensor_prefix) : 0;
+  for (const auto& [ours, theirs] : spellings) {
+    if (name.compare(start, ours.size(), ours) == 0) return name.replace(start, ours.size(), theirs);
+  }
+  return name;
+}
+
 /// The other names that a tied embedding may have.
 std::vector<std::string> tied_copies(const ModuleNames& names) {
-  std::vector<std::string> copies = {names.head + ".weight"};
+  std::vector<std::string> copies = {names.head + ".weight", respelled(names.head + ".weight", names.published)};
   for (const std::string& module : names.embedding_copies) {
     copies.insert(copies.end(), {module + ".weight", module.substr(names.trunk.size()) + ".weight"});
   }
@@ -101,7 +125,7 @@ void take_head_bias(Inventory& base, const DecoderConfig& config) {
 /// The name under which the files hold a tensor, if they do.
 std::string name_in(const Inventory& files, const DecoderConfig& config, const std::string& name) {
   const ModuleNames& names = config.names;
-  for (const std::string& spelling : {name, in_other_version(config, name)}) {
+  for (const std::string& spelling : {name, in_other_version(config, name), respelled(name, names.published)}) {
     if (files.has(spelling)) return spelling;
     if (spelling.starts_with(names.trunk) && files.has(spelling.substr(names.trunk.size()))) {
       return spelling.substr(names.trunk.size());
@@ -123,7 +147,7 @@ std::map<std::string, WeightSource> take_fused_experts(Inventory& base, const De
     for (const ExpertPart part : expert_parts) {
       const std::string name = name_in(base, config, names.fused_parameter(part));
       if (!base.has(name)) continue;
-      const auto [shape, first_output, outputs] = fused_place(config, part);
+      const auto [shape, first_output, outputs] = names.fused_place(part);
       const StoredTensor fused = base.take(name, {.shape = shape}).tensor;
       const int64_t row_bytes = fused.info.bytes() / (shape[0] * shape[1]);
       for (int64_t expert = 0; expert < names.experts(); ++expert) {
@@ -205,6 +229,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   }
   if (tuning.head == Head::score) {
     base.pass_over(config.names.head + ".");
+    base.pass_over(respelled(config.names.head + ".", config.names.published));
     if (adapter) adapter->pass_over(LoraConfig::tensor_prefix + config.names.head + ".");
   }
 
@@ -217,6 +242,10 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
     originals[config.names.head + ".weight"] = embedding;
   }
   take_head_bias(base, config);
+  towers_ = base.take_towers(config.names);
+  if (base.has(respelled(tables[0], config.names.published))) spellings_ = config.names.published;
+  // Saving them must not be the first thing that fails.
+  if (tuning.trains && !tuning.lora) copies_of(towers_);
   base.refuse_leftovers(config.names.buffers);
   if (!adapter) return;
 
@@ -233,7 +262,26 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
                               "The adapter was trained on another base. Name that with --model_name_or_path.");
     }
   }
+  adapted_towers_ = adapter->take_towers(config.names, LoraConfig::tensor_prefix);
   adapter->refuse_leftovers({});
+}
+
+std::string WeightFiles::saved_name(const std::string& name) const {
+  return name.starts_with(LoraConfig::tensor_prefix) ? name : respelled(name, spellings_);
+}
+
+std::vector<TensorToSave> copies_of(const std::vector<StoredTensor>& tensors, int rank) {
+  std::vector<TensorToSave> copies;
+  for (const StoredTensor& tensor : tensors) {
+    if (tensor.info.dtype == "U8") {
+      throw InputError(fmt::format("{}: the tensor {} is quantised, and cannot be saved beside dense weights.",
+                                   tensor.file->path().string(), in_quotes(tensor.info.name)),
+                       "Name the dense model in --model_name_or_path.");
+    }
+    const auto make = [tensor, rank](int writer) { return writer == rank ? read_tensor(tensor) : Tensor(); };
+    copies.push_back({tensor.info.name, tensor.info.shape, dtype_of(tensor), make});
+  }
+  return copies;
 }
 
 const WeightSource* WeightFiles::source_of(const Weight& weight) const {

@@ -7,6 +7,7 @@
 #include "model/loading/builder.h"
 #include "model/loading/files.h"
 #include "model/model.h"
+#include "store/tensor_io.h"
 #include "store/weight_source.h"
 
 namespace burnish {
@@ -24,9 +25,23 @@ class WeightFiles {
   /// Null for a matrix of a new adapter, and for a new head.
   [[nodiscard]] const WeightSource* source_of(const Weight& weight) const;
 
+  /// The name under which a weight of the base is saved, which follows the checkpoint's own spelling.
+  [[nodiscard]] std::string saved_name(const std::string& name) const;
+
+  /// The tensors of the towers, in the base and in the adapter. Burnish never runs them, and saves them as they are.
+  [[nodiscard]] const std::vector<StoredTensor>& towers() const { return towers_; }
+  [[nodiscard]] const std::vector<StoredTensor>& adapted_towers() const { return adapted_towers_; }
+
  private:
   std::map<std::string, WeightSource> sources_;
   bool are_imagined_ = false;
+  /// ModuleNames::published, if the checkpoint is spelled so.
+  std::vector<std::pair<std::string, std::string>> spellings_;
+  std::vector<StoredTensor> towers_;
+  std::vector<StoredTensor> adapted_towers_;
 };
+
+/// Copies of such tensors, as this rank passes them to `save_tensors`. Throws InputError for quantised ones.
+std::vector<TensorToSave> copies_of(const std::vector<StoredTensor>& tensors, int rank = 0);
 
 }  // namespace burnish

@@ -17,6 +17,7 @@ struct BlockCost {
     int64_t head_width = 0;
     int64_t window = Visibility().window;
     bool drops = false;
+    bool caps = false;
   };
 
   struct FeedForward {
@@ -39,6 +40,8 @@ struct BlockCost {
   /// In a sampler's cache.
   int64_t cached = 0;
   int64_t logits = 0;
+  /// A soft cap keeps a second tile of them.
+  bool caps_logits = false;
   /// For a decoder's layer, the part of the first two that is for each token of the source instead.
   int64_t saved_of_source = 0;
   int64_t work_on_source = 0;

@@ -57,8 +57,8 @@ class Bundle {
     kept_.gate_MF = multiply([&](size_t i) { return kept_.gate[i].start_forward(); });
     kept_.up_MF = multiply([&](size_t i) { return kept_.up[i].start_forward(); });
     for (size_t i = 0; i < groups.size(); ++i) {
-      kept_.down.emplace_back(kernels_, groups[i].expert->down, kernels_.swiglu(kept_.gate_MF[i], kept_.up_MF[i]),
-                              keys_M[i]);
+      kept_.down.emplace_back(kernels_, groups[i].expert->down,
+                              kernels_.glu(kept_.gate_MF[i], kept_.up_MF[i], Activation::silu), keys_M[i]);
     }
     Each terms_MD = kept_.y_MD = multiply([&](size_t i) { return kept_.down[i].start_forward(); });
     for (size_t i = 0; i < groups.size(); ++i) terms_MD[i] = terms_MD[i] * groups[i].shares_M1;
@@ -76,7 +76,7 @@ class Bundle {
     Each grad_up_MF(groups.size());
     for (size_t i = 0; i < groups.size(); ++i) {
       std::tie(grad_gate_MF[i], grad_up_MF[i]) =
-          kernels_.swiglu_backward(grad_gate_MF[i], kept_.gate_MF[i], kept_.up_MF[i]);
+          kernels_.glu_backward(grad_gate_MF[i], kept_.gate_MF[i], kept_.up_MF[i], Activation::silu);
     }
     Each grad_MD = multiply([&](size_t i) { return kept_.gate[i].start_backward(grad_gate_MF[i], input_wanted); });
     const Each more_MD = multiply([&](size_t i) { return kept_.up[i].start_backward(grad_up_MF[i], input_wanted); });

@@ -7,17 +7,18 @@
 
 namespace burnish {
 
-Run LayoutBuilder::append(std::span<const TokenId> tokens, int64_t position) {
+Run LayoutBuilder::append(std::span<const TokenId> tokens, int64_t position, std::optional<bool> is_long) {
   const Run run{.row = std::ssize(tokens_), .length = std::ssize(tokens), .position = position};
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   for (int64_t i = 0; i < run.length; ++i) positions_.push_back(position + i);
+  if (is_long) is_long_.insert(is_long_.end(), tokens.size(), *is_long ? 1 : 0);
   return run;
 }
 
 size_t LayoutBuilder::add(const Segment& segment) {
   std::vector<Run> keys;
   if (segment.prefix) keys = spans_.at(*segment.prefix).keys;
-  const Run run = append(segment.tokens, keys.empty() ? 0 : keys.back().position + keys.back().length);
+  const Run run = append(segment.tokens, keys.empty() ? 0 : keys.back().position + keys.back().length, segment.is_long);
   keys.push_back(run);
   spans_.push_back({.queries = run, .keys = std::move(keys)});
 
@@ -29,8 +30,8 @@ size_t LayoutBuilder::add(const Segment& segment) {
   return spans_.size() - 1;
 }
 
-size_t LayoutBuilder::add_cached(std::span<const TokenId> tokens, std::vector<Run> rows) {
-  const Run run = append(tokens, rows.back().position + rows.back().length - std::ssize(tokens));
+size_t LayoutBuilder::add_cached(std::span<const TokenId> tokens, std::vector<Run> rows, std::optional<bool> is_long) {
+  const Run run = append(tokens, rows.back().position + rows.back().length - std::ssize(tokens), is_long);
   for (const auto& [row, length, position] : rows) {
     for (int64_t i = std::max<int64_t>(0, run.position - position); i < length; ++i) cache_rows_.push_back(row + i);
   }
@@ -83,6 +84,7 @@ Layout LayoutBuilder::build(at::Device device) const {
           .scored_N = as_tensor(scored_),
           .targets_N = if_used(targets_, scored_),
           .dropout_keys_T = if_used(dropout_keys_, tokens_),
+          .is_long_T = if_used(is_long_, tokens_),
           .cache_rows_T = if_used(cache_rows_, tokens_),
           .source = source_ ? std::make_shared<const Layout>(source_->build(device)) : nullptr,
           .source_spans = source_spans_,

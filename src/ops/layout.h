@@ -22,6 +22,8 @@ struct Layout {
   Tensor targets_N;
   /// 32 random bits for each token, from which all its dropout masks follow. Undefined when dropout is off.
   Tensor dropout_keys_T;
+  /// Under LongRoPE, 1 for the tokens of a sequence that is longer than the original context. Otherwise undefined.
+  Tensor is_long_T;
   /// Where each token's keys and values go in the cache, to which the spans' keys then refer. Undefined without one.
   Tensor cache_rows_T;
   /// For an encoder-decoder: what the encoder reads, which may be nothing while sampling; and for each segment here,
@@ -40,6 +42,8 @@ struct Segment {
   std::optional<size_t> prefix;
   /// Turns dropout on. Either all segments of a layout have a key, or none.
   std::optional<RandomKey> dropout_key;
+  /// See Layout. This too is set for all segments or none.
+  std::optional<bool> is_long;
 };
 
 class LayoutBuilder {
@@ -49,7 +53,7 @@ class LayoutBuilder {
 
   /// Appends the last tokens of a sequence whose positions are in these rows of the cache, theirs included.
   /// A layout has only segments of this kind, or none.
-  size_t add_cached(std::span<const TokenId> tokens, std::vector<Run> rows);
+  size_t add_cached(std::span<const TokenId> tokens, std::vector<Run> rows, std::optional<bool> is_long = std::nullopt);
 
   /// The same for a whole sequence that attends to itself without the cache, as an encoder's does.
   size_t add_stored(std::span<const TokenId> tokens, const std::vector<Run>& rows);
@@ -69,7 +73,7 @@ class LayoutBuilder {
   [[nodiscard]] Layout build(at::Device device = at::kCPU) const;
 
  private:
-  Run append(std::span<const TokenId> tokens, int64_t position);
+  Run append(std::span<const TokenId> tokens, int64_t position, std::optional<bool> is_long);
 
   std::vector<AttentionSpan> spans_;
   std::vector<int64_t> tokens_;
@@ -77,6 +81,7 @@ class LayoutBuilder {
   std::vector<int64_t> scored_;
   std::vector<int64_t> targets_;
   std::vector<int64_t> dropout_keys_;
+  std::vector<int64_t> is_long_;
   std::vector<int64_t> cache_rows_;
   std::unique_ptr<LayoutBuilder> source_;
   std::vector<AttentionSpan> source_spans_;

@@ -47,7 +47,7 @@ struct Scored {
 
 /// Given the gradient of the log-probs, it also differentiates each tile.
 Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
-                      const Tensor& grad_N, int64_t tile_logits) {
+                      const Tensor& grad_N, int64_t tile_logits, double soft_cap) {
   const Layout& layout = pass.layout;
   const int64_t count = hidden_ND.size(0);
   const auto column = [&](DType type = at::kFloat) { return at::empty({count}, hidden_ND.options().dtype(type)); };
@@ -64,14 +64,18 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
       return x.defined() ? x.slice(0, count * tile / tiles, count * (tile + 1) / tiles) : x;
     };
     const HeadProjection projection(pass.kernels, head, token_rows, part(hidden_ND), part(keys_N));
-    const Tensor logits_NV = projection.forward();
+    const Tensor raw_NV = projection.forward();
+    // Scoring overwrites the logits, and the cap's slope needs the tanh.
+    const Tensor logits_NV = soft_cap == 0 ? raw_NV : raw_NV.div_(soft_cap).tanh_() * soft_cap;
     if (pass.temperature != 1) logits_NV.div_(pass.temperature);
     const TokenScores scores = pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
     for (const auto field : {&TokenScores::log_probs_N, &TokenScores::entropy_N, &TokenScores::top_tokens_N,
                              &TokenScores::mean_logits_N, &TokenScores::collisions_N}) {
       part(result.scores.*field).copy_(scores.*field);
     }
-    if (grad_N.defined()) part(result.hidden_gradient_ND).copy_(projection.backward(logits_NV));
+    if (!grad_N.defined()) continue;
+    if (soft_cap != 0) logits_NV.mul_(raw_NV.square_().neg_().add_(1));
+    part(result.hidden_gradient_ND).copy_(projection.backward(logits_NV));
   }
   return result;
 }
@@ -85,12 +89,15 @@ int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits) {
   return (rows + most_rows - 1) / most_rows;
 }
 
-Tensor logits_of(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND) {
-  return HeadProjection(pass.kernels, head, token_rows, detached(hidden_ND), Tensor()).forward();
+Tensor logits_of(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
+                 double soft_cap) {
+  Tensor logits_NV = HeadProjection(pass.kernels, head, token_rows, detached(hidden_ND), Tensor()).forward();
+  if (soft_cap != 0) logits_NV.div_(soft_cap).tanh_().mul_(soft_cap);
+  return logits_NV;
 }
 
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, std::optional<int64_t> tile,
-                          const TokenRows& token_rows) {
+                          const TokenRows& token_rows, double soft_cap) {
   const bool is_trained = head.trained() || token_rows.weight.trained();
   const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device()));
   const Tensor hidden = detached(hidden_ND);
@@ -98,13 +105,14 @@ TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hi
   const bool takes_unit = !pass.known_gradient_N.defined() && !is_trained && hidden_ND.requires_grad();
   const Tensor early_N =
       takes_unit ? at::ones({hidden.size(0)}, hidden.options().dtype(at::kFloat)) : pass.known_gradient_N;
-  auto [scores, early_gradient_ND] = score_in_tiles(pass, head, token_rows, hidden, early_N, tile_logits);
+  auto [scores, early_gradient_ND] = score_in_tiles(pass, head, token_rows, hidden, early_N, tile_logits, soft_cap);
   scores.log_probs_N = record(
       scores.log_probs_N, {hidden_ND}, is_trained,
-      [&pass, head, token_rows, hidden, early_gradient_ND, takes_unit, tile_logits](const Tensor& grad_N) {
+      [&pass, head, token_rows, hidden, early_gradient_ND, takes_unit, tile_logits, soft_cap](const Tensor& grad_N) {
         if (takes_unit) return std::vector{(early_gradient_ND * grad_N.unsqueeze(1)).to(hidden.dtype())};
         if (early_gradient_ND.defined()) return std::vector{early_gradient_ND};
-        return std::vector{score_in_tiles(pass, head, token_rows, hidden, grad_N, tile_logits).hidden_gradient_ND};
+        return std::vector{
+            score_in_tiles(pass, head, token_rows, hidden, grad_N, tile_logits, soft_cap).hidden_gradient_ND};
       });
   return scores;
 }

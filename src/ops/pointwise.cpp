@@ -53,13 +53,20 @@ Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& 
   });
 }
 
-Tensor swiglu(const Pass& pass, const Tensor& gate_TF, const Tensor& up_TF) {
-  const Tensor gate = detached(gate_TF);
-  const Tensor up = detached(up_TF);
-  return record(pass.kernels.swiglu(gate, up), {gate_TF, up_TF}, false, [&pass, gate, up](const Tensor& grad_TF) {
-    const auto [gate_gradient, up_gradient] = pass.kernels.swiglu_backward(grad_TF, gate, up);
+Tensor activate(Activation activation, const Tensor& x) {
+  if (activation == Activation::silu) return at::silu(x);
+  return at::gelu(x, activation == Activation::gelu_tanh ? "tanh" : "none");
+}
+
+Tensor glu(const Pass& pass, Activation activation, const Tensor& gate_TF, const Tensor& up_TF) {
+  if (activation == Activation::gelu) return activate(activation, gate_TF) * up_TF;
+  const Tensor gate = detached(gate_TF).contiguous();
+  const Tensor up = detached(up_TF).contiguous();
+  const auto backward = [&pass, activation, gate, up](const Tensor& grad_TF) {
+    const auto [gate_gradient, up_gradient] = pass.kernels.glu_backward(grad_TF, gate, up, activation);
     return std::vector{gate_gradient, up_gradient};
-  });
+  };
+  return record(pass.kernels.glu(gate, up, activation), {gate_TF, up_TF}, false, backward);
 }
 
 Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD) {

@@ -25,8 +25,10 @@ Residual add_and_normalize(const Pass& pass, const Norm& norm, const Tensor& x, 
 /// The norm of each head, followed by `rotate`.
 Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& rotation, const Tensor& x_THK);
 
-/// silu(gate) * up (Shazeer, 2020).
-Tensor swiglu(const Pass& pass, const Tensor& gate_TF, const Tensor& up_TF);
+Tensor activate(Activation activation, const Tensor& x);
+
+/// activation(gate) * up (Shazeer, 2020).
+Tensor glu(const Pass& pass, Activation activation, const Tensor& gate_TF, const Tensor& up_TF);
 
 /// Does nothing in a pass without dropout keys.
 Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD);

@@ -58,7 +58,7 @@ const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_toke
     Dealt& found = all.emplace_back();
     if (planned.verb == PlannedCall::Verb::sample) continue;
     const Workload& workload = models_[planned.model].cost.workload;
-    const Batch batch = regrouped(planned.batch, micro_batch_tokens, ranks_);
+    const Batch batch = regrouped(planned.batch, workload, micro_batch_tokens, ranks_);
     for (const std::vector<MicroBatch>& hand :
          deal(batch, workload, MicroBatching::among(ranks_, micro_batch_tokens))) {
       BatchShape sum;

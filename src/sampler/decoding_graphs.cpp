@@ -13,11 +13,11 @@ bool DecodingGraphs::suit(const Policy& policy) {
   // Unless a mixture's experts are stacked, the host shapes their products.
   const bool has_groups = policy.kernels().for_groups(policy.cost().activations) != nullptr;
   const auto needs_host = [&](const PricedBlock& block) {
-    return block.feed_forward.experts > 1 && !(block.stacks && has_groups);
+    return (block.feed_forward.experts > 1 && !(block.stacks && has_groups)) ||
+           (block.attention.heads > 0 && !policy.kernels().decodes_from_index(block.attention.head_width));
   };
   return !policy.placement().device.is_cpu() && policy.placement().ranks.stages.size() == 1 && !config.encoder &&
-         std::ranges::none_of(policy.cost().blocks, needs_host) &&
-         policy.kernels().decodes_from_index(config.attention.head_width);
+         std::ranges::none_of(policy.cost().blocks, needs_host);
 }
 
 size_t DecodingGraphs::padded(size_t sequences) {
@@ -52,8 +52,9 @@ Tensor DecodingGraphs::logits_of(const LayoutBuilder& step) {
 
   Graph& graph = found->second;
   const Layout& kept = graph.pass.layout;
-  for (const auto input : {&Layout::tokens_T, &Layout::positions_T, &Layout::cache_rows_T})
-    (kept.*input).copy_(given.*input, /*non_blocking=*/true);
+  for (const auto input : {&Layout::tokens_T, &Layout::positions_T, &Layout::is_long_T, &Layout::cache_rows_T}) {
+    if ((given.*input).defined()) (kept.*input).copy_(given.*input, /*non_blocking=*/true);
+  }
   kept.index->pages_SP3.copy_(table_SP3, /*non_blocking=*/true);
   if (!graph.replay) {
     const auto work = [this, &graph] { run(graph); };

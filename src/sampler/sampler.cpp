@@ -34,6 +34,7 @@ class Sampler {
         sampling_(sampling),
         key_(key),
         settings_(settings),
+        short_context_(policy.config().short_context()),
         prefixes_(prompts.size()),
         completions_(prompts.size() * settings.samples) {
     const auto first_of = [&](size_t replica) {
@@ -43,6 +44,7 @@ class Sampler {
       const Example& prompt = prompt_of(i);
       Prefix& prefix = prefixes_[i / settings.samples];
       prefix.tokens = encodes() ? prompt.source : std::vector(prompt.tokens.begin(), prompt.tokens.end() - 1);
+      if (short_context_) prefix.is_long = prompt.length() > *short_context_;
       const int64_t most_tokens = most_new_tokens(prompt, sampling, policy.config().position_limit());
       sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &prefix, i, most_tokens});
     }
@@ -75,6 +77,7 @@ class Sampler {
       } else {
         run_round(round, cache);
       }
+      if (short_context_) restart_long_sequences(round, scheduler);
     }
     if (!ranks_.all.all_agree(cache.has_value())) return std::nullopt;
     share_completions();
@@ -85,16 +88,28 @@ class Sampler {
   [[nodiscard]] bool encodes() const { return policy_.config().encoder.has_value(); }
   [[nodiscard]] const Example& prompt_of(size_t index) const { return *prompts_[index / settings_.samples]; }
 
+  /// Under LongRoPE, a sequence that outgrows the original context has other keys for all of its tokens.
+  void restart_long_sequences(std::span<const Scheduler::Piece> round, Scheduler& scheduler) {
+    for (const Scheduler::Piece& piece : round) {
+      Sequence* sequence = piece.sequence;
+      if (sequence == nullptr || sequence->done || piece.prefix->is_long == true) continue;
+      if (std::ssize(piece.prefix->tokens) + std::ssize(sequence->tokens) <= *short_context_) continue;
+      const Prefix longer{{.tokens = piece.prefix->tokens}, 0, true};
+      scheduler.restart(*sequence, long_prefixes_.try_emplace(piece.prefix, longer).first->second);
+    }
+  }
+
   void lay_out(const Scheduler::Piece& piece, LayoutBuilder& builder) const {
     std::vector<Run> rows;
     piece.prefix->add_rows(0, rows);
     if (piece.sequence == nullptr) {
-      encodes() ? builder.source().add_stored(piece.tokens, rows) : builder.add_cached(piece.tokens, rows);
+      encodes() ? builder.source().add_stored(piece.tokens, rows)
+                : builder.add_cached(piece.tokens, rows, piece.prefix->is_long);
       return;
     }
     const std::vector<Run> source = encodes() ? std::exchange(rows, {}) : std::vector<Run>();
     piece.sequence->add_rows(encodes() ? 0 : std::ssize(piece.prefix->tokens), rows);
-    const size_t segment = builder.add_cached(piece.tokens, rows);
+    const size_t segment = builder.add_cached(piece.tokens, rows, piece.prefix->is_long);
     if (encodes()) builder.read_source(segment, source);
     builder.sample_after(segment);
   }
@@ -204,7 +219,10 @@ class Sampler {
   const Sampling& sampling_;
   RandomKey key_;
   const SamplerSettings& settings_;
+  std::optional<int64_t> short_context_;
   std::vector<Prefix> prefixes_;
+  /// What takes the place of each of those, once a sequence is long.
+  std::map<const Prefix*, Prefix> long_prefixes_;
   std::vector<Sequence> sequences_;
   std::vector<Completion> completions_;
 };

@@ -40,6 +40,13 @@ std::vector<Scheduler::Piece> Scheduler::next_round() {
   return round;
 }
 
+void Scheduler::restart(Sequence& sequence, Prefix& prefix) {
+  release(sequence);
+  sequence.prefix = &prefix;
+  std::erase(running_, &sequence);
+  waiting_.push_front(&sequence);
+}
+
 bool Scheduler::extend_running() {
   const size_t before = running_.size();
   for (size_t i = 0; i < running_.size();) {

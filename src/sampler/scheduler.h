@@ -31,6 +31,8 @@ struct CachedTokens {
 struct Prefix : CachedTokens {
   /// The running sequences that need it.
   int64_t users = 0;
+  /// See Segment. It holds for those sequences too.
+  std::optional<bool> is_long;
 };
 
 /// One sample. Its own tokens start with the last of its prompt, whose logits give the first of the completion.
@@ -65,6 +67,9 @@ class Scheduler {
 
   /// The next round, with each prefix before its sequences; empty when all are done. Its tokens count as cached.
   std::vector<Piece> next_round();
+
+  /// Drops what the cache has of a running sequence. It is the next to start, after this prefix.
+  void restart(Sequence& sequence, Prefix& prefix);
 
  private:
   [[nodiscard]] static int64_t missing_pages(const CachedTokens& cached_tokens);

@@ -32,16 +32,21 @@ class WeightStore {
   void update(const Update& update);
   void clear_gradients();
 
-  /// Writes the `chosen` weights, which must be dense, by their logical names. Trained ones come from their fp32
+  /// From a weight's own name to the one that it has in a file.
+  using Spelling = std::function<std::string(const std::string&)>;
+
+  /// Writes the `chosen` weights, which must be dense, with the `others`. Trained ones come from their fp32
   /// masters. They pass through the ranks that write them one at a time; see `save_tensors`.
   void save_weights(const Path& folder, const std::string& stem, DType saved,
-                    const std::function<bool(const WeightSpec&)>& chosen = &WeightSpec::trained) const;
+                    const std::function<bool(const WeightSpec&)>& chosen = &WeightSpec::trained,
+                    const Spelling& spelling = std::identity(), std::vector<TensorToSave> others = {}) const;
   /// The same for what else a resume needs: "STATE/NAME" for the optimizer's tensors, and "master/NAME" if the weights
   /// were `saved` in 16 bits.
   void save_state(const Path& folder, const std::string& stem, DType saved) const;
   /// The inverse of those two, whatever placement wrote them.
   /// The weights may be spread over several sets of files.
-  void restore(std::span<const TensorFiles> weights, const TensorFiles& state);
+  void restore(std::span<const TensorFiles> weights, const TensorFiles& state,
+               const Spelling& spelling = std::identity());
 
   [[nodiscard]] StoredWeight& at(const Weight& weight) { return weights_.at(weight.spec().name); }
   [[nodiscard]] const Optimizer& optimizer() const { return optimizer_; }

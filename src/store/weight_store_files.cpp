@@ -53,12 +53,13 @@ void WeightStore::save(const Path& folder, const std::string& stem, const std::v
 }
 
 void WeightStore::save_weights(const Path& folder, const std::string& stem, DType saved,
-                               const std::function<bool(const WeightSpec&)>& chosen) const {
-  std::vector<TensorToSave> tensors;
+                               const std::function<bool(const WeightSpec&)>& chosen, const Spelling& spelling,
+                               std::vector<TensorToSave> others) const {
+  std::vector<TensorToSave> tensors = std::move(others);
   for (const auto& [name, stored] : weights_) {
     if (!chosen(stored.weight.spec())) continue;
     const Sharded& tensor = stored.weight.trained() && saved != dtype_ ? stored.master : stored.value;
-    tensors.push_back(to_save(name, stored.weight.spec().shape, tensor, saved, stored.stages[0]));
+    tensors.push_back(to_save(spelling(name), stored.weight.spec().shape, tensor, saved, stored.stages[0]));
   }
   save(folder, stem, tensors, /*shard_each=*/false);
 }
@@ -81,13 +82,13 @@ void WeightStore::save_state(const Path& folder, const std::string& stem, DType 
   save(folder, stem, tensors, /*shard_each=*/true);
 }
 
-void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles& state) {
+void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles& state, const Spelling& spelling) {
   for (StoredWeight* stored : trained()) {
     const WeightSpec& spec = stored->weight.spec();
-    const auto has_it = [&](const TensorFiles& files) { return files.find(spec.name) != nullptr; };
+    const auto has_it = [&](const TensorFiles& files) { return files.find(spelling(spec.name)) != nullptr; };
     const auto found = std::ranges::find_if(weights, has_it);
     const TensorFiles& files = found == weights.end() ? weights[0] : *found;
-    const StoredTensor& saved_value = files.at(spec.name, spec.shape);
+    const StoredTensor& saved_value = files.at(spelling(spec.name), spec.shape);
     const StoredTensor& master =
         dtype_of(saved_value) == at::kFloat ? saved_value : state.at(state_name("master", spec.name), spec.shape);
     stored->assign([&](Range range) { return read_run(master, range, dtype_of(master)); });

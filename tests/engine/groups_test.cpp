@@ -43,7 +43,7 @@ Objective uneven(Objective::Form form = Objective::Form::separable) {
 class Groups : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Engine, Groups,
                          ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
-                                           "qwen3_moe"),
+                                           "qwen3_moe", "gemma2", "ministral3"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Groups, GiveWhatSeparateRowsGive) {
@@ -55,9 +55,23 @@ TEST_P(Groups, GiveWhatSeparateRowsGive) {
     const Metrics together = engine.forward_backward({pointers_to(pairs), 2}, uneven(), RandomKey(0));
 
     EXPECT_TRUE(close(tiny.take_gradients(), expected));
-    EXPECT_EQ(apart.find("aux_loss").has_value(), tiny.policy.config().mixture.experts > 0);
+    EXPECT_EQ(apart.find("aux_loss").has_value(), tiny.policy.config().balance_weight > 0);
     for (const auto& [name, value] : apart) EXPECT_NEAR(together.find(name).value_or(0), value, 1e-6 * value) << name;
   }
+}
+
+TEST(Engine, UnderLongRopeARowDependsOnItsOwnLengthAlone) {
+  TinyPolicy tiny("phi3");
+  Engine engine(tiny.policy, {}, 1 << 30);
+  const auto of_length = [](size_t length) { return answer(std::vector<TokenId>(length - 40, 9)); };
+  // The original context is 100.
+  const std::vector<Example> rows = {of_length(100), of_length(101), of_length(130),
+                                     of_length(45),  of_length(120), of_length(110)};
+  std::vector<Tensor> alone;
+  alone.reserve(rows.size());
+  for (const Example& row : rows) alone.push_back(engine.score({std::array{&row}})[Score::log_prob]);
+  EXPECT_TRUE(close(engine.score({pointers_to(rows), 2})[Score::log_prob], at::cat(alone)));
+  EXPECT_FALSE(close(alone[1].narrow(0, 0, 60), alone[0]));
 }
 
 /// Four turns of a chat. Each has a thought that the later ones lack, and only its own tokens as targets.

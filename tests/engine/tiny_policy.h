@@ -64,6 +64,7 @@ inline std::vector<Example> prompts_for(const Policy& policy, const std::vector<
   return prompts;
 }
 
-inline const std::vector<std::string> families = {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2"};
+inline const std::vector<std::string> families = {"llama2", "llama3", "mistral", "qwen2", "qwen3",
+                                                  "gpt2",   "gemma2", "olmo3",   "phi4"};
 
 }  // namespace burnish::testing

@@ -25,7 +25,7 @@ int64_t weight_count(const DecoderConfig& config) {
 
 TEST(Config, WhatIsNotSupportedIsRefusedByName) {
   const std::vector<std::tuple<std::string, Json, std::string>> cases = {
-      {"llama2", {{"model_type", "gemma2"}, {"architectures", {"Gemma2ForCausalLM"}}}, "Gemma2ForCausalLM"},
+      {"llama2", {{"model_type", "falcon"}, {"architectures", {"FalconForCausalLM"}}}, "FalconForCausalLM"},
       {"llama2", {{"architectures", {"LlamaForTokenClassification"}}}, "LlamaForTokenClassification"},
       {"llama2", {{"architectures", {"LlamaForSequenceClassification"}}, {"num_labels", 3}}, "3 labels"},
       {"llama2", {{"hidden_act", "gelu"}}, "hidden_act"},
@@ -45,6 +45,15 @@ TEST(Config, WhatIsNotSupportedIsRefusedByName) {
       {"mixtral", {{"router_jitter_noise", -0.1}}, "router_jitter_noise"},
       {"qwen3_moe", {{"num_experts", 4}}, "num_local_experts"},
       {"qwen3_moe", {{"mlp_only_layers", 1}}, "mlp_only_layers"},
+      {"llama2", {{"final_logit_softcapping", 30}}, "final_logit_softcapping"},
+      {"gemma2", {{"attn_logit_softcapping", -1}}, "attn_logit_softcapping"},
+      {"gemma2", {{"hidden_activation", "relu"}}, "hidden_activation"},
+      {"gemma3", {{"attn_logit_softcapping", 50}}, "attn_logit_softcapping"},
+      {"gemma3", {{"layer_types", {"full_attention"}}}, "layer_types"},
+      {"gemma3", {{"rope_parameters", {{"rope_theta", 5}}}}, "rope_parameters"},
+      {"gemma3_vision", {{"text_config", nullptr}}, "text_config"},
+      {"phi3", {{"auto_map", {{"AutoModelForCausalLM", "modeling_phi4mm.Phi4MMForCausalLM"}}}}, "auto_map"},
+      {"smollm3", {{"no_rope_layers", {1}}}, "no_rope_layers"},
       {"gpt2", {{"add_cross_attention", true}}, "add_cross_attention"},
       {"gpt2", {{"activation_function", "relu"}}, "activation_function"},
       {"gpt2", {{"attn_pdrop", 1}}, "attn_pdrop"},
@@ -55,7 +64,7 @@ TEST(Config, WhatIsNotSupportedIsRefusedByName) {
 }
 
 TEST(Config, BothFormsOfRopeAndDtypeAreReadAndWritten) {
-  for (const char* family : {"llama2", "llama3", "qwen2", "qwen3"}) {
+  for (const char* family : {"llama2", "llama3", "qwen2", "qwen3", "gemma3", "phi3", "phi4", "ministral3"}) {
     const DecoderConfig original = parse_config(config_of(family));
     const Json saved = config_to_save(original, "bfloat16");
     EXPECT_EQ(saved["dtype"], "bfloat16");
@@ -66,19 +75,25 @@ TEST(Config, BothFormsOfRopeAndDtypeAreReadAndWritten) {
     Json new_form = config_to_save(parse_config(old_form), "float32");
     new_form.erase("rope_theta");
     new_form.erase("rope_scaling");
+    new_form.erase("rope_local_base_freq");
     for (const Json& form : {old_form, new_form}) {
-      const Rope rope = *parse_config(form).rope;
-      EXPECT_TRUE(rope.frequencies_J.equal(original.rope->frequencies_J)) << form;
-      EXPECT_EQ(rope.amplitude, original.rope->amplitude);
+      const DecoderConfig read = parse_config(form);
+      for (size_t i = 0; i < read.layers.size(); ++i) {
+        const Rope& rope = *read.layers[i].attention().rope;
+        const Rope& wanted = *original.layers[i].attention().rope;
+        EXPECT_TRUE(rope.frequencies_J.equal(wanted.frequencies_J)) << form;
+        EXPECT_EQ(rope.amplitude, wanted.amplitude);
+        EXPECT_EQ(rope.query_growth, wanted.query_growth);
+      }
     }
   }
 }
 
 TEST(Config, AMissingWindowIsTheFamilysDefaultAndANullOneIsNone) {
   Json json = config_of("mistral", {{"sliding_window", nullptr}});
-  EXPECT_EQ(parse_config(json).layers[0].visibility.window, Visibility().window);
+  EXPECT_EQ(parse_config(json).layers[0].attention().visibility.window, Visibility().window);
   json.erase("sliding_window");
-  EXPECT_EQ(parse_config(json).layers[0].visibility.window, 4096);
+  EXPECT_EQ(parse_config(json).layers[0].attention().visibility.window, 4096);
 }
 
 TEST(Config, AMixtureIsSavedWithWhatOtherReadersWouldGuessWrong) {
@@ -92,11 +107,18 @@ TEST(Config, AMixtureIsSavedWithWhatOtherReadersWouldGuessWrong) {
   EXPECT_EQ(canonical_text(parse_config(saved)), canonical_text(qwen));
 }
 
+TEST(Config, WhatIsSavedIsTheSameModelToAResume) {
+  for (const char* family : {"gemma2", "gemma3", "gemma3_vision", "phi3", "phi4", "smollm3", "olmo3", "ministral3"}) {
+    const DecoderConfig config = parse_config(config_of(family));
+    EXPECT_EQ(canonical_text(parse_config(config_to_save(config, "float32"))), canonical_text(config)) << family;
+  }
+}
+
 TEST(Config, OnlySomeLayersOfAQwenMayHaveExperts) {
   const DecoderConfig config = parse_config(
       config_of("qwen3_moe", {{"num_hidden_layers", 7}, {"decoder_sparse_step", 2}, {"mlp_only_layers", {0, 3}}}));
   std::string layers;
-  for (const LayerConfig& layer : config.layers) layers += layer.sparse ? 'E' : '-';
+  for (const LayerConfig& layer : config.layers) layers += layer.mixture() != nullptr ? 'E' : '-';
   EXPECT_EQ(layers, "-E---E-");
 }
 
@@ -110,11 +132,20 @@ TEST(Config, SequencesMustFitTheVocabularyAndLearnedPositions) {
 TEST(Config, PublishedModelsHaveTheirPublishedSizes) {
   const auto samples = testing::samples_folder();
   if (!samples) GTEST_SKIP() << "no sample files";
-  const std::map<std::string, int64_t> sizes = {
-      {"Llama-2-7B", 6'738'415'616},    {"Llama-3.1-8B", 8'030'261'248},   {"Mistral-7B-Instruct-v0.3", 7'248'023'552},
-      {"Mixtral-8x7B", 46'702'792'704}, {"Qwen3-30B-A3B", 30'532'122'624}, {"Qwen2.5-0.5B-Instruct", 494'032'768},
-      {"Qwen3-0.6B", 596'049'920},      {"Qwen3-8B", 8'190'735'360},       {"SmolLM2-135M", 134'515'008},
-      {"bart-base", 139'420'416}};
+  const std::map<std::string, int64_t> sizes = {{"Llama-2-7B", 6'738'415'616},
+                                                {"Llama-3.1-8B", 8'030'261'248},
+                                                {"Mistral-7B-Instruct-v0.3", 7'248'023'552},
+                                                {"Mixtral-8x7B", 46'702'792'704},
+                                                {"Qwen3-30B-A3B", 30'532'122'624},
+                                                {"Qwen2.5-0.5B-Instruct", 494'032'768},
+                                                {"Qwen3-0.6B", 596'049'920},
+                                                {"Qwen3-8B", 8'190'735'360},
+                                                {"SmolLM2-135M", 134'515'008},
+                                                {"bart-base", 139'420'416},
+                                                {"gemma-2-2b-it", 2'614'341'888},
+                                                {"gemma-3-1b-it", 999'885'952},
+                                                {"gemma-3-4b-it", 3'880'263'168},
+                                                {"Phi-3-mini-128k-instruct", 3'821'079'552}};
   for (const auto& [name, size] : sizes)
     EXPECT_EQ(weight_count(read_config(*samples / "configs" / name)), size) << name;
 }

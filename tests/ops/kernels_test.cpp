@@ -140,9 +140,8 @@ TEST_P(Twins, Norms) {
   const Tensor x = at::randn({67, 3, 37}) + 0.5;
   const Tensor grad = at::randn_like(x);
   const Tensor gain = at::randn({37}).to(at::kBFloat16);
-  for (const bool centred : {false, true}) {
-    const NormSettings settings{1e-2, centred};
-    const Tensor bias = centred ? at::randn({37}) : Tensor();
+  for (const NormSettings settings : {NormSettings{1e-2}, {1e-2, true}, {1e-2, false, 1}}) {
+    const Tensor bias = settings.centred ? at::randn({37}) : Tensor();
     EXPECT_TRUE(close(fast.normalize(x, gain, bias, settings), plain.normalize(x, gain, bias, settings)));
     const Tensor expected_sum = at::ones({37});
     const Tensor actual_sum = at::ones({37});
@@ -152,22 +151,28 @@ TEST_P(Twins, Norms) {
   }
 }
 
-TEST_P(Twins, Rotation) {
-  const Tensor x = at::randn({211, 3, 38});
-  const Tensor angles = at::randn({211, 19});
-  EXPECT_TRUE(close(fast.rotate(x, angles.cos(), angles.sin()), plain.rotate(x, angles.cos(), angles.sin())));
+TEST_P(Twins, RotationOfWholeHeadsAndOfAPart) {
+  for (const auto& [width, pairs] : {std::pair{38, 19}, {38, 7}, {64, 24}}) {
+    const Tensor x = at::randn({211, 3, width});
+    const Tensor angles = at::randn({211, pairs});
+    const Tensor turned = fast.rotate(x, angles.cos(), angles.sin());
+    EXPECT_TRUE(close(turned, plain.rotate(x, angles.cos(), angles.sin())));
+    EXPECT_TRUE(turned.slice(2, pairs + pairs).equal(x.slice(2, pairs + pairs)));
+  }
 }
 
-TEST_P(Twins, SwiGlu) {
+TEST_P(Twins, SwiGluAndGeGlu) {
   const Tensor gate = at::randn({211, 131}) * 3;
   gate[0].narrow(0, 0, 2).copy_(at::tensor({-200.0F, 100.0F}));
   const Tensor up = at::randn_like(gate);
   const Tensor grad = at::randn_like(gate);
-  EXPECT_TRUE(close(fast.swiglu(gate, up), plain.swiglu(gate, up), 1e-6));
-  const auto [fast_gate, fast_up] = fast.swiglu_backward(grad, gate, up);
-  const auto [plain_gate, plain_up] = plain.swiglu_backward(grad, gate, up);
-  EXPECT_TRUE(close(fast_gate, plain_gate));
-  EXPECT_TRUE(close(fast_up, plain_up, 1e-6));
+  for (const Activation activation : {Activation::silu, Activation::gelu_tanh}) {
+    EXPECT_TRUE(close(fast.glu(gate, up, activation), plain.glu(gate, up, activation), 1e-6));
+    const auto [fast_gate, fast_up] = fast.glu_backward(grad, gate, up, activation);
+    const auto [plain_gate, plain_up] = plain.glu_backward(grad, gate, up, activation);
+    EXPECT_TRUE(close(fast_gate, plain_gate));
+    EXPECT_TRUE(close(fast_up, plain_up, 1e-6));
+  }
 }
 
 TEST_P(Twins, DropoutDrawsTheSameMaskAtItsRate) {
@@ -196,12 +201,13 @@ TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
 
   for (const Visibility visibility : {Visibility{}, Visibility{.window = 5}, Visibility{.window = 37},
                                       Visibility{.window = 150}, Visibility{.causal = false}}) {
-    for (const auto& [rate, width] : {std::pair{0.0, 22}, {0.2, 22}, {0.0, 64}, {0.2, 136}}) {
+    for (const auto& [rate, width, cap] :
+         {std::tuple{0.0, 22, 0.0}, {0.2, 22, 0.0}, {0.0, 64, 0.0}, {0.2, 136, 0.0}, {0.0, 24, 3.0}}) {
       const AttentionInputs inputs{at::randn({545, 6, width}) * 2,
                                    at::randn({545, 2, width}),
                                    at::randn({545, 2, width}),
                                    spans,
-                                   {1.4 / std::sqrt(width), visibility, Dropout::at("attention", rate)},
+                                   {1.4 / std::sqrt(width), visibility, Dropout::at("attention", rate), cap},
                                    rate > 0 ? at::randint(int64_t{1} << 32, {545}, at::kLong) : Tensor()};
       const Attended actual = fast.attend(inputs);
       const Attended expected = plain.attend(inputs);
@@ -232,7 +238,7 @@ TEST_P(Twins, LoneQueriesOverPagesHaveTheSameBitsInAnyBatch) {
                                  at::randn({cached, 2, width}),
                                  at::randn({cached, 2, width}),
                                  spans,
-                                 {0.2, visibility}};
+                                 {0.2, visibility, {}, width == 136 ? 3.0 : 0.0}};
     const Attended actual = fast.attend(inputs);
     const Attended expected = plain.attend(inputs);
     EXPECT_TRUE(close(actual.out_THK, expected.out_THK));

@@ -61,7 +61,7 @@ TEST_F(Sim, RunsThePlainKernelsOnRows) {
       const Tensor gain_gradient = normal({10});
       const Tensor product = normal({7, 7});
       kernels.multiply(product, {{x, grad.t()}}, Into::add);
-      const auto [gate_gradient, up_gradient] = kernels.swiglu_backward(grad, x, x);
+      const auto [gate_gradient, up_gradient] = kernels.glu_backward(grad, x, x, Activation::silu);
       const Tensor logits = x.clone();
       const TokenScores scores = kernels.score(logits, below(10, {7}), normal({7}));
       return Tensors{product,
@@ -69,7 +69,7 @@ TEST_F(Sim, RunsThePlainKernelsOnRows) {
                      kernels.normalize_backward(grad, x, gain, {}, gain_gradient),
                      gain_gradient,
                      kernels.rotate(x.unsqueeze(1), normal({7, 5}), normal({7, 5})),
-                     kernels.swiglu(x, grad),
+                     kernels.glu(x, grad, Activation::silu),
                      gate_gradient,
                      up_gradient,
                      kernels.drop(x, below(int64_t{1} << 32, {7}), Dropout::at("here", 0.3)),

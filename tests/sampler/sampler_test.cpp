@@ -93,7 +93,7 @@ class SampledFamily : public ::testing::TestWithParam<std::string> {};
 
 INSTANTIATE_TEST_SUITE_P(Sampler, SampledFamily,
                          ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
-                                           "qwen3_moe", "bart"),
+                                           "qwen3_moe", "bart", "gemma2", "phi3", "ministral3"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(SampledFamily, HasTheTrainersLogProbs) {
@@ -103,8 +103,12 @@ TEST_P(SampledFamily, HasTheTrainersLogProbs) {
     TinyPolicy tiny(GetParam(), true, runtime);
     Engine engine(tiny.policy, {.micro_batch_tokens = 200}, 1 << 30);
     const std::vector<Example> prompts = prompts_for(tiny.policy, {1, 70, 9});
-    const Sampling sampling{
-        .max_new_tokens = 70, .min_new_tokens = 3, .temperature = 0.6, .top_k = 40, .stop_tokens = {7}};
+    const Sampling sampling{.max_new_tokens = 70,
+                            .min_new_tokens = 3,
+                            .max_length = tiny.policy.config().short_context(),
+                            .temperature = 0.6,
+                            .top_k = 40,
+                            .stop_tokens = {7}};
     std::vector<Example> rollouts;
     std::vector<float> sampled;
     for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), sampling, RandomKey(1),

@@ -45,9 +45,10 @@ class Rates {
           [&] { std::ignore = kernels_->normalize_backward(grad_THK, x_THK, gain_K, {1e-6}, {}); });
     const Tensor angles_TJ = random({tokens_, head_width / 2}, at::kFloat);
     moves("RoPE", 2, x_TD, [&] { std::ignore = kernels_->rotate(x_THK, angles_TJ, angles_TJ); });
-    moves("SwiGLU", 3, x_TD, [&] { std::ignore = kernels_->swiglu(x_TD, grad_TD); });
+    moves("SwiGLU", 3, x_TD, [&] { std::ignore = kernels_->glu(x_TD, grad_TD, Activation::silu); });
     const Tensor up_TD = random({tokens_, width_});
-    moves("SwiGLU backward", 5, x_TD, [&] { std::ignore = kernels_->swiglu_backward(grad_TD, x_TD, up_TD); });
+    moves("SwiGLU backward", 5, x_TD,
+          [&] { std::ignore = kernels_->glu_backward(grad_TD, x_TD, up_TD, Activation::silu); });
     const Tensor keys_T = at::arange(tokens_).to(device_);
     moves("dropout", 2, x_TD, [&] { std::ignore = kernels_->drop(x_TD, keys_T, {.rate = 0.1}); });
 

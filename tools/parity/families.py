@@ -26,6 +26,15 @@ UNSCALED = {"scale_embedding": False, "activation_function": "gelu_new", "pad_to
 CASES = tiny_models.ALL_CASES | {
     "qwen3_moe step": tiny_models.Case("qwen3_moe", tiny_models.QWEN3_MOE | SPARSE_STEP | WINDOW),
     "bart unscaled": tiny_models.Case("bart", tiny_models.BART | UNSCALED, scales=tiny_models.BART_SCALES),
+    "mistral3": tiny_models.Case(
+        "mistral3",
+        {
+            "text_config": tiny_models.MINISTRAL3 | {"model_type": "ministral3"},
+            "vision_config": tiny_models.VISION | {"head_dim": 4},
+            "tie_word_embeddings": False,
+        },
+        lora={"target_modules": ["q_proj", "v_proj", "up_proj"]},
+    ),
 }
 MIXTURE_ADAPTERS: dict[str, dict[str, Any]] = {
     "attention only": {"lora_target_modules": ["q_proj", "k_proj", "v_proj", "o_proj"]},
@@ -114,6 +123,11 @@ def compare_family(name: str, case: tiny_models.Case, scratch: Path, verdict: Ve
     compare("our adapter", our_adapter(base, rows, other, everything))
     compare("nf4", adapter, {"load_in_4bit": True})
     compare("fp4 nested", adapter, {"load_in_4bit": True, "bnb_4bit_quant_type": "fp4", "use_bnb_nested_quant": True})
+    if "text_config" in case.config:
+        tiny_models.write_model(case, fused, save_original_format=False)
+        tiny_models.write_tokenizer(fused)
+        compare("with version 5's names", None, model=fused)
+        compare("with version 5's names, LoRA", adapter, model=fused)
     if name == "bart":
         compare("default targets", our_adapter(base, rows, other, {}))
         compare("all linear", our_adapter(base, rows, other, {"lora_target_modules": "all-linear"}))

@@ -81,13 +81,16 @@ CENTRED = {"center_rewards_coefficient": 0.05}
 WEIGHTED = {"desirable_weight": 1.5, "undesirable_weight": 0.7}
 PAIR_FORMS = ("chats", "implicit_texts", "implicit_chats")
 
+# transformers has no classifier of Granite.
+CLASSIFIERS = [family for family in tiny_models.CASES if family != "granite"]
+
 GROUPS = {
     "reward": both_tunings(
         Case("reward", "plain"),
         Case("reward", "margins", form="margins"),
         Case("reward", "long_rows_dropped", {"max_length": 60}),
         *(Case("reward", form, form=form) for form in PAIR_FORMS),
-        *(Case("reward", family, CENTRED | {"learning_rate": 0.3}, family) for family in tiny_models.CASES),
+        *(Case("reward", family, CENTRED | {"learning_rate": 0.3}, family) for family in CLASSIFIERS),
     ),
     "DPO's losses": both_tunings(
         *map(loss, ["sigmoid", "sigmoid_norm", "ipo", "nca_pair", "bco_pair", "sppo_hard", "apo_zero", "apo_down"]),

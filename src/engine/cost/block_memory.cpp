@@ -75,7 +75,7 @@ double tile_bytes(const ModelCost& model, const PricedBlock& head, double rows) 
   const auto tiles =
       static_cast<double>(logit_tiles(std::llround(std::ceil(rows)), head.logits, tile_logits_on(model.device)));
   return rows / tiles * static_cast<double>(head.logits) *
-         (model.arithmetic == Arithmetic::plain ? 5 * fp32 : model.number);
+         ((model.arithmetic == Arithmetic::plain ? 5 * fp32 : model.number) + (head.caps_logits ? model.number : 0));
 }
 
 }  // namespace

@@ -38,10 +38,11 @@ void stack_experts(PricedBlock& block, int64_t width, double number) {
 }
 
 Workload workload_of(const ModelSpec& model_spec, const std::vector<PricedBlock>& blocks) {
-  const AttentionConfig& attention = model_spec.config.attention;
   Workload workload{.extent = model_spec.model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
                     .per_target = blocks.back().work,
-                    .per_pair = 2 * attention.heads * attention.head_width * std::ssize(model_spec.config.layers)};
+                    .short_context = model_spec.config.short_context()};
+  for (const LayerConfig& layer : model_spec.config.layers)
+    workload.per_pair += 2 * layer.attention().heads * layer.attention().head_width;
   for (size_t i = 0; i + 1 < blocks.size(); ++i) workload.per_token += blocks[i].work;
   return workload;
 }
@@ -108,7 +109,7 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
 
 bool ModelCost::has_flash(const PricedBlock& block) const {
   if (arithmetic != Arithmetic::gpu) return arithmetic == Arithmetic::cpu;
-  if (block.attention.drops) return false;
+  if (block.attention.drops || block.attention.caps) return false;
   return gpu::suits_flash(activations, block.attention.head_width,
                           device.is_cuda() ? capability : gpu::host_capability);
 }

@@ -87,6 +87,7 @@ class SnapshotDownload {
   Path run() {
     check_has_model();
     for (const std::string_view file : companions) fetch_if_listed(file);
+    for (const std::string_view file : processor_files) fetch_if_listed(file);
     for (const auto& [file, entry] : listing_.files) {
       if (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja")) snapshot_.fetch(file);
     }

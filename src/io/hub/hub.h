@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -9,6 +10,10 @@
 #include "io/hub/settings.h"
 
 namespace burnish {
+
+/// What a multimodal model has beside its tokenizer.
+constexpr std::array<std::string_view, 3> processor_files = {"preprocessor_config.json", "processor_config.json",
+                                                             "video_preprocessor_config.json"};
 
 /// Called now and then while a file downloads, and once with `done == total`. Before a pause that the hub asks for, it
 /// gets the repository's name, the seconds as `done`, and `hub_pause` as `total`.

@@ -162,7 +162,9 @@ std::vector<Rollout> OnlineMethod::roll_out(Engine& engine, Examples prompts, si
   std::vector<Rollout> rollouts;
   for (Completion& completion : complete(engine.policy(), prompts, sampling_, key,
                                          {.samples = samples, .limits = limits, .on_retry = on_retry})) {
-    if (!job_.options.runtime.samples_as_it_scores()) completion.log_probs.clear();
+    // Under LongRoPE, a token may be drawn in a short sequence, and scored in a long one.
+    if (!job_.options.runtime.samples_as_it_scores() || engine.policy().config().short_context())
+      completion.log_probs.clear();
     rollouts.push_back(make_rollout(*prompts[rollouts.size() / samples], std::move(completion)));
   }
   return rollouts;

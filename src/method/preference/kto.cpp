@@ -24,7 +24,7 @@ void advise_on_weights(const KtoOptions& loss, const Dataset& rows, Console& con
 
 /// A mismatched completion may follow a longer prompt than its own.
 std::optional<int64_t> longest_example(std::optional<int64_t> limit, const DecoderConfig& config) {
-  return config.rope ? limit : std::min(limit.value_or(config.max_positions), config.max_positions);
+  return !config.learned_positions ? limit : std::min(limit.value_or(config.max_positions), config.max_positions);
 }
 
 }  // namespace

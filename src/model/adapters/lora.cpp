@@ -136,6 +136,8 @@ LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string
            {"init_lora_weights", true},
            {"inference_mode", true}};
   if (!options.parameters.empty()) json_["target_parameters"] = options.parameters;
+  // A tower has modules with the same endings, for which PEFT would look in the file.
+  if (!modules.towers.empty()) json_["exclude_modules"] = fmt::format(".*({}).*", fmt::join(modules.towers, "|"));
   if (!modules.mixtures.empty()) target_fused_experts(json_, modules);
   adapts_mixtures_ = targets_mixtures(json_, modules.mixtures);
 }

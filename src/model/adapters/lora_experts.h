@@ -15,6 +15,8 @@ struct LinearModules {
   /// The full names of all modules with a matrix, other than routers and experts.
   std::vector<std::string> dense;
   std::vector<ExpertNames> mixtures;
+  /// See ModuleNames.
+  std::vector<std::string> towers;
 };
 
 /// Rewrites a new adapter's config as PEFT does on transformers 5, where routers and experts are no linear modules.

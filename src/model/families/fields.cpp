@@ -33,11 +33,36 @@ double rate_field(const Json& json, std::string_view key, double fallback) {
   throw InputError(fmt::format("\"{}\" is {}, but must be at least 0 and below 1.", key, rate), "Correct that key.");
 }
 
-Activation gelu_field(const Json& json, const char* fallback) {
-  const auto name = field<std::string>(json, "activation_function", fallback);
+double positive_field(const Json& json, std::string_view key, double fallback) {
+  if (!has(json, key)) return fallback;
+  const auto value = field<double>(json, key);
+  if (value > 0) return value;
+  throw InputError(fmt::format("\"{}\" is {}, but must be above 0.", key, value), "Correct that key.");
+}
+
+Activation activation_field(const Json& json, std::string_view key, const char* fallback) {
+  const auto name = field<std::string>(json, key, fallback);
+  if (name == "silu" || name == "swish") return Activation::silu;
   if (name == "gelu") return Activation::gelu;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
-  refuse(json, "activation_function", "gelu, gelu_new, gelu_fast and gelu_pytorch_tanh");
+  refuse(json, key, "silu, gelu, gelu_new, gelu_fast and gelu_pytorch_tanh");
+}
+
+void require_silu(const Json& json) {
+  const auto name = field<std::string>(json, "hidden_act", "silu");
+  if (name != "silu" && name != "swish") refuse(json, "hidden_act", "\"silu\"");
+}
+
+void read_windows(const Json& json, DecoderConfig& config, const std::function<bool(int64_t)>& usually_slides) {
+  const Json& types = member(json, "layer_types");
+  const auto is_known = [](const Json& type) { return type == "full_attention" || type == "sliding_attention"; };
+  if (!types.is_null() &&
+      !(types.is_array() && types.size() == config.layers.size() && std::all_of(types.begin(), types.end(), is_known)))
+    refuse(json, "layer_types", "full_attention or sliding_attention for each layer");
+  for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
+    if (types.is_null() ? usually_slides(i) : types[i] == "sliding_attention")
+      config.layers[i].attention().visibility.window = size_field(json, "sliding_window");
+  }
 }
 
 void require_multiple(std::string_view key, int64_t size, std::string_view unit_key, int64_t unit) {
@@ -59,11 +84,15 @@ Json with_expert_count(Json json, int64_t fallback) {
 
 MixtureConfig read_mixture(const Json& json, int64_t usual_choices) {
   const int64_t experts = bounded("num_local_experts", field<int64_t>(json, "num_local_experts"), 4096);
+  return {.experts = experts,
+          .router = {.choices =
+                         bounded("num_experts_per_tok", field(json, "num_experts_per_tok", usual_choices), experts)}};
+}
+
+double read_balance_weight(const Json& json) {
   const double weight = field(json, "router_aux_loss_coef", 0.001);
   if (weight < 0) refuse(json, "router_aux_loss_coef", "weights from 0 up");
-  return {.experts = experts,
-          .choices = bounded("num_experts_per_tok", field(json, "num_experts_per_tok", usual_choices), experts),
-          .balance_weight = weight};
+  return weight;
 }
 
 void refuse(const Json& json, std::string_view key, std::string_view supported) {

@@ -8,14 +8,14 @@ DecoderConfig mixtral(const Json& written) {
                                   {{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}, {"sliding_window", nullptr}});
   DecoderConfig config = mistral(json);
   config.json = json;
-  config.names.mixture = "block_sparse_moe";
-  config.names.expert = {"w1", "w3", "w2"};
-
-  config.mixture = read_mixture(json, 2);
-  config.mixture.expert_width = config.feed_forward_width;
-  config.mixture.renormalised = true;
-  config.mixture.jitter = rate_field(json, "router_jitter_noise", 0);
-  for (LayerConfig& layer : config.layers) layer.sparse = true;
+  config.balance_weight = read_balance_weight(json);
+  MixtureConfig mixture = read_mixture(json, 2);
+  mixture.module = "block_sparse_moe";
+  mixture.expert = {"w1", "w3", "w2"};
+  mixture.expert_width = config.layers[0].mlp().width;
+  mixture.router.renormalised = true;
+  mixture.router.jitter = rate_field(json, "router_jitter_noise", 0);
+  for (LayerConfig& layer : config.layers) layer.feed_forward = mixture;
   return config;
 }
 

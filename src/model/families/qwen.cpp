@@ -9,7 +9,6 @@ DecoderConfig qwen(const Json& written) {
   const Json json = with_defaults(
       written, {{"num_key_value_heads", 32}, {"max_position_embeddings", 32768}, {"sliding_window", 4096}});
   DecoderConfig config = llama(json);
-  config.feed_forward_bias = false;
 
   const bool has_window = field(json, "use_sliding_window", false) && has(json, "sliding_window");
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
@@ -22,7 +21,8 @@ DecoderConfig qwen(const Json& written) {
         refuse(json, "layer_types", "full_attention or, with use_sliding_window, sliding_attention for each layer");
       }
     }
-    if (slides) config.layers[i].visibility.window = size_field(json, "sliding_window");
+    config.layers[i].mlp().bias = false;
+    if (slides) config.layers[i].attention().visibility.window = size_field(json, "sliding_window");
   }
   return config;
 }
@@ -31,14 +31,16 @@ DecoderConfig qwen(const Json& written) {
 
 DecoderConfig qwen2(const Json& json) {
   DecoderConfig config = qwen(json);
-  config.attention.qkv_bias = true;
-  config.attention.out_bias = false;
+  for (LayerConfig& layer : config.layers) {
+    layer.attention().qkv_bias = true;
+    layer.attention().out_bias = false;
+  }
   return config;
 }
 
 DecoderConfig qwen3(const Json& json) {
   DecoderConfig config = qwen(with_defaults(json, {{"head_dim", 128}}));
-  config.attention.qk_norm = true;
+  for (LayerConfig& layer : config.layers) layer.attention().qk_norm = QkNorm::each_head;
   return config;
 }
 

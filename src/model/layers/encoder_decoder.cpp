@@ -19,7 +19,8 @@ struct Stack {
   static Stack of(const DecoderConfig& config, bool decodes) {
     const EncoderConfig& encoder = *config.encoder;
     if (decodes)
-      return {"model.decoder.", true, std::ssize(config.layers), config.attention.heads, config.feed_forward_width};
+      return {"model.decoder.", true, std::ssize(config.layers), config.layers[0].attention().heads,
+              config.layers[0].mlp().width};
     return {"model.encoder.", false, encoder.layers, encoder.heads, encoder.feed_forward_width};
   }
 
@@ -40,7 +41,7 @@ class EmbeddingBlock final : public Block {
   EmbeddingBlock(const DecoderConfig& config, ModelBuilder& builder, const Stack& stack, Embedding tokens)
       : decodes_(stack.decodes),
         width_(config.width),
-        scale_(config.encoder->embedding_scale),
+        scale_(config.embedding_scale),
         tokens_(std::move(tokens)),
         positions_(
             builder.embedding(stack.prefix + "embed_positions", config.max_positions + unused_positions, width_)),
@@ -97,7 +98,7 @@ class Attention {
         head_width_(config.width / heads),
         settings_{.scale = 1 / std::sqrt(head_width_),
                   .visibility = {.causal = causal},
-                  .dropout = builder.dropout(module, config.attention.dropout)},
+                  .dropout = builder.dropout(module, config.layers[0].attention().dropout)},
         joint_(config, builder, module + "_layer_norm") {
     for (size_t i = 0; i < projections.size(); ++i) {
       qkvo_[i] = builder.linear(module + "." + projections[i], {config.width, config.width, true});
@@ -137,7 +138,7 @@ class EncoderDecoderBlock final : public Block {
         width_(config.width),
         to_self_(config, builder, stack.layer(index) + "self_attn", stack.heads, stack.decodes),
         up_(builder.linear(stack.layer(index) + "fc1", {width_, stack.feed_forward_width, true})),
-        approximation_(config.activation == Activation::gelu_tanh ? "tanh" : "none"),
+        activation_(config.layers[0].mlp().activation),
         dropout_(builder.dropout(stack.layer(index) + "fc1", config.encoder->activation_dropout)),
         down_(builder.linear(stack.layer(index) + "fc2", {stack.feed_forward_width, width_, true})),
         joint_(config, builder, stack.layer(index) + "final_layer_norm") {
@@ -167,7 +168,7 @@ class EncoderDecoderBlock final : public Block {
 
  private:
   [[nodiscard]] Tensor feed_forward(const Pass& pass, const Tensor& x_TD) const {
-    const Tensor hidden_TF = drop(pass, dropout_, at::gelu(project(pass, up_, x_TD), approximation_));
+    const Tensor hidden_TF = drop(pass, dropout_, activate(activation_, project(pass, up_, x_TD)));
     return joint_(pass, x_TD, project(pass, down_, hidden_TF));
   }
 
@@ -176,7 +177,7 @@ class EncoderDecoderBlock final : public Block {
   Attention to_self_;
   std::optional<Attention> to_source_;
   Linear up_;
-  const char* approximation_;
+  Activation activation_;
   Dropout dropout_;
   Linear down_;
   Joint joint_;

@@ -1,36 +1,59 @@
-#include "model/layers/mixture.h"
+// A sparse mixture of experts (Shazeer et al., 2017).
 
-#include <utility>
-
+#include "model/layers/parts.h"
 #include "model/loading/expert_names.h"
+#include "ops/experts.h"
+#include "ops/routing.h"
 #include "ops/stacked_experts.h"
 
 namespace burnish {
+namespace {
 
-ExpertMixture::ExpertMixture(const DecoderConfig& config, ModelBuilder& builder, int64_t layer)
-    : shape_(config.mixture), width_(config.width) {
-  const ExpertNames names(config, layer);
-  jitter_ = builder.dropout(names.router() + ".jitter", shape_.jitter);
-  router_ = builder.router(names, {width_, shape_.experts});
-  for (int64_t i = 0; i < shape_.experts; ++i) {
-    const auto matrix = [&](ExpertPart part) { return builder.expert(names, i, part, fused_place(config, part)); };
-    experts_.push_back({matrix(ExpertPart::gate), matrix(ExpertPart::up), matrix(ExpertPart::down)});
+class ExpertMixture final : public FeedForward {
+ public:
+  ExpertMixture(const MixtureConfig& config, const LayerPlace& place, ModelBuilder& builder)
+      : config_(config), width_(place.model.width) {
+    const ExpertNames names(place.model, place.index);
+    output_module = place.module(config.module);
+    jitter_ = builder.dropout(names.router() + ".jitter", config.router.jitter);
+    router_ = builder.router(names, {width_, config.experts});
+    for (int64_t i = 0; i < config.experts; ++i) {
+      const auto matrix = [&](ExpertPart part) { return builder.expert(names, i, part, names.fused_place(part)); };
+      experts_.push_back({matrix(ExpertPart::gate), matrix(ExpertPart::up), matrix(ExpertPart::down)});
+    }
   }
-}
 
-ExpertMixture::Output ExpertMixture::operator()(const Pass& pass, const Tensor& x_TD) const {
-  const Tensor noisy_TD = jitter(pass, jitter_, x_TD);
-  Routing routing(project(pass, router_, noisy_TD), shape_.choices, shape_.renormalised);
-  return {mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC), std::move(routing)};
-}
+  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Tensor* statistics) const override {
+    const Tensor noisy_TD = jitter(pass, jitter_, x_TD);
+    const Routing routing(project(pass, router_, noisy_TD), config_.router.choices, config_.router.renormalised);
+    Tensor y_TD = mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC);
+    if (statistics != nullptr) *statistics = *statistics + routing.statistics();
+    return y_TD;
+  }
 
-BlockCost::FeedForward ExpertMixture::cost() const {
-  return {.saved = shape_.choices * (2 * width_ + 3 * shape_.expert_width) + 3 * shape_.experts,
-          .work = width_ * (shape_.experts + shape_.choices * 3 * shape_.expert_width),
-          .hidden = shape_.expert_width,
-          .experts = shape_.experts,
-          .choices = shape_.choices,
-          .stackable = can_stack(experts_)};
+  [[nodiscard]] BlockCost::FeedForward cost() const override {
+    const int64_t choices = config_.router.choices;
+    return {.saved = choices * (2 * width_ + 3 * config_.expert_width) + 3 * config_.experts,
+            .work = width_ * (config_.experts + choices * 3 * config_.expert_width),
+            .hidden = config_.expert_width,
+            .experts = config_.experts,
+            .choices = choices,
+            .stackable = can_stack(experts_)};
+  }
+
+ private:
+  MixtureConfig config_;
+  int64_t width_;
+  Dropout jitter_;
+  Linear router_;
+  std::vector<Expert> experts_;
+};
+
+}  // namespace
+
+std::unique_ptr<FeedForward> make_feed_forward(const MixtureConfig& config, const LayerPlace& place,
+                                               ModelBuilder& builder) {
+  return std::make_unique<ExpertMixture>(config, place, builder);
 }
 
 }  // namespace burnish

@@ -10,7 +10,11 @@ namespace {
 class OutputBlock final : public Block {
  public:
   OutputBlock(const DecoderConfig& config, ModelBuilder& builder, const Tuning& tuning, int64_t routers)
-      : kind_(tuning.head), width_(config.width), routers_(routers) {
+      : kind_(tuning.head),
+        width_(config.width),
+        routers_(routers),
+        logit_scale_(config.logit_scale),
+        soft_cap_(config.logit_soft_cap) {
     const ModuleNames& names = config.names;
     if (!names.final_norm.empty()) norm_ = builder.norm(names.final_norm, width_, config.norm);
     if (kind_ == Head::tokens) {
@@ -27,12 +31,14 @@ class OutputBlock final : public Block {
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     Tensor hidden_ND = input[0].index_select(0, pass.layout.scored_N);
     if (norm_) hidden_ND = normalize(pass, *norm_, hidden_ND);
-    if (!pass.layout.targets_N.defined()) return {logits_of(pass, head_, token_rows_, hidden_ND)};
+    // The head is linear, and its input is far smaller than its output.
+    const Tensor scaled_ND = logit_scale_ == 1 ? hidden_ND : hidden_ND * logit_scale_;
+    if (!pass.layout.targets_N.defined()) return {logits_of(pass, head_, token_rows_, scaled_ND, soft_cap_)};
     const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1).to(at::kFloat); };
-    const Tensor table_NX = kind_ == Head::score
-                                ? score_table(Score::value, scalar(head_))
-                                : score_table(score_targets(pass, head_, hidden_ND, std::nullopt, token_rows_),
-                                              pass.layout.targets_N, value_head_ ? scalar(*value_head_) : Tensor());
+    const Tensor table_NX =
+        kind_ == Head::score ? score_table(Score::value, scalar(head_))
+                             : score_table(score_targets(pass, head_, scaled_ND, std::nullopt, token_rows_, soft_cap_),
+                                           pass.layout.targets_N, value_head_ ? scalar(*value_head_) : Tensor());
     if (routers_ == 0) return {table_NX};
     return {table_NX, balance_loss(pass.layout, input[1], routers_)};
   }
@@ -41,13 +47,16 @@ class OutputBlock final : public Block {
     return {.rows = BlockCost::Rows::scored,
             .saved = 3 * width_,
             .work = width_ * head_.outputs(),
-            .logits = head_.outputs()};
+            .logits = head_.outputs(),
+            .caps_logits = kind_ == Head::tokens && soft_cap_ != 0};
   }
 
  private:
   Head kind_;
   int64_t width_;
   int64_t routers_;
+  double logit_scale_;
+  double soft_cap_;
   std::optional<Norm> norm_;
   Linear head_;
   TokenRows token_rows_;

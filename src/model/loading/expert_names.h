@@ -8,10 +8,19 @@
 
 namespace burnish {
 
-/// One of an expert's three matrices, in the order of `ModuleNames::expert`.
+/// One of an expert's three matrices, in the order of `MixtureConfig::expert`.
 enum class ExpertPart { gate, up, down };
 
 constexpr std::array expert_parts = {ExpertPart::gate, ExpertPart::up, ExpertPart::down};
+
+/// Where one expert's matrix lies in its fused parameter.
+struct FusedPlace {
+  /// Of the whole parameter.
+  std::vector<int64_t> shape;
+  /// Which of the expert's rows it has.
+  int64_t first_output = 0;
+  int64_t outputs = 0;
+};
 
 /// The names of one layer's router and experts, in both of transformers' layouts.
 ///
@@ -25,20 +34,23 @@ class ExpertNames {
   [[nodiscard]] std::string router() const { return block_ + "gate"; }
   [[nodiscard]] std::string module(int64_t expert, ExpertPart part) const;
   /// The last part of that name.
-  [[nodiscard]] const std::string& ending(ExpertPart part) const { return endings_.at(static_cast<size_t>(part)); }
+  [[nodiscard]] const std::string& ending(ExpertPart part) const {
+    return mixture_.expert.at(static_cast<size_t>(part));
+  }
 
   [[nodiscard]] std::string fused_router() const { return fused_block_ + "gate"; }
   /// The module that holds both parameters.
   [[nodiscard]] std::string fused_experts() const { return fused_block_ + "experts"; }
   [[nodiscard]] std::string fused_parameter(ExpertPart part) const;
 
-  [[nodiscard]] int64_t experts() const { return experts_; }
+  [[nodiscard]] int64_t experts() const { return mixture_.experts; }
+  [[nodiscard]] FusedPlace fused_place(ExpertPart part) const;
 
  private:
+  MixtureConfig mixture_;
+  int64_t width_;
   std::string block_;
   std::string fused_block_;
-  std::array<std::string, 3> endings_;
-  int64_t experts_;
 };
 
 /// Of each layer that has experts.
@@ -46,16 +58,5 @@ std::vector<ExpertNames> expert_names(const DecoderConfig& config);
 
 /// The name with version 4's word for a layer's mixture in place of version 5's, or the reverse.
 std::string in_other_version(const DecoderConfig& config, std::string name);
-
-/// Where one expert's matrix lies in its fused parameter.
-struct FusedPlace {
-  /// Of the whole parameter.
-  std::vector<int64_t> shape;
-  /// Which of the expert's rows it has.
-  int64_t first_output = 0;
-  int64_t outputs = 0;
-};
-
-FusedPlace fused_place(const DecoderConfig& config, ExpertPart part);
 
 }  // namespace burnish

@@ -17,7 +17,8 @@ Json read_generation_config(const ModelFiles& files) {
   const Json config = read_json_object(files.base / "config.json");
   Json generation = Json::object();
   for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
-    if (has(config, key)) generation[key] = config[key];
+    const Json& holder = has(config, key) ? config : member(config, "text_config");
+    if (has(holder, key)) generation[key] = holder[key];
   }
   return generation;
 }

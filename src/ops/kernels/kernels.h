@@ -133,14 +133,15 @@ class Kernels {
                                                          const Tensor& gain, NormSettings settings,
                                                          const Rotation& rotation) const;
 
-  /// Turns each pair of channels (j, j + J) by its angle. The backward pass is the same with the sines negated.
+  /// Turns each pair of channels (j, j + J) by its angle, and keeps any from 2J on. The backward pass is the same with
+  /// the sines negated.
   [[nodiscard]] virtual Tensor rotate(const Tensor& x_THK, const Tensor& cos_TJ, const Tensor& sin_TJ) const = 0;
 
-  /// silu(gate) * up.
-  [[nodiscard]] virtual Tensor swiglu(const Tensor& gate, const Tensor& up) const = 0;
+  /// activation(gate) * up, for SiLU and the tanh form of GELU.
+  [[nodiscard]] virtual Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const = 0;
   /// The gradients of `gate` and `up`.
-  [[nodiscard]] virtual std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
-                                                                  const Tensor& up) const = 0;
+  [[nodiscard]] virtual std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
+                                                               Activation activation) const = 0;
 
   /// Zeroes elements as dropout_hash.h says, and scales up the rest. It is its own backward pass.
   [[nodiscard]] virtual Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout dropout) const = 0;

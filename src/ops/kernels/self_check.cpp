@@ -106,7 +106,7 @@ class Trial {
     Results results;
     for (const auto& [width, centred] :
          {std::pair<int64_t, bool>{37, true}, {1531, false}, {128, false}, {1096, true}}) {
-      const NormSettings settings{1e-5, centred};
+      const NormSettings settings{1e-5, centred, width == 128 || width == 37 ? 1.0F : 0.0F};
       const auto rows = [&] { return activations({67, width}); };
       const Tensor x = rows() + 0.5;
       const Tensor gain = activations({width});
@@ -122,8 +122,8 @@ class Trial {
 
   Results rotation() {
     Results results;
-    for (const int64_t width : {22, 128}) {
-      const Tensor angles_TJ = floats({37, width / 2});
+    for (const auto& [width, pairs] : {std::pair<int64_t, int64_t>{22, 11}, {128, 64}, {128, 48}}) {
+      const Tensor angles_TJ = floats({37, pairs});
       const Rotation turn{angles_TJ.cos(), angles_TJ.sin()};
       const Tensor x_THK = activations({37, 3, width});
       const Tensor gain = activations({width});
@@ -135,13 +135,15 @@ class Trial {
     return results;
   }
 
-  Results swiglu() {
+  Results glu() {
     Results results;
-    for (const int64_t width : {67, 72}) {
-      const Tensor gate = activations({37, width}) * 4;
-      const Tensor up = activations({37, width});
-      const auto [grad_gate, grad_up] = kernels_.swiglu_backward(activations({37, width}), gate, up);
-      results.insert(results.end(), {kernels_.swiglu(gate, up), grad_gate, grad_up});
+    for (const Activation activation : {Activation::silu, Activation::gelu_tanh}) {
+      for (const int64_t width : {67, 72}) {
+        const Tensor gate = activations({37, width}) * 4;
+        const Tensor up = activations({37, width});
+        const auto [grad_gate, grad_up] = kernels_.glu_backward(activations({37, width}), gate, up, activation);
+        results.insert(results.end(), {kernels_.glu(gate, up, activation), grad_gate, grad_up});
+      }
     }
     return results;
   }
@@ -162,11 +164,11 @@ class Trial {
     const std::vector<AttentionSpan> decoding = {{{0, 1, 68}, {{64, 64, 0}, {0, 5, 64}}}, {{1, 1, 8}, {{128, 9, 0}}}};
     Results results;
     const auto run = [&](const std::vector<AttentionSpan>& spans, Visibility visibility, int64_t heads = 4,
-                         int64_t width = 64) {
+                         int64_t width = 64, double soft_cap = 0) {
       const int64_t queries = spans.back().queries.row + spans.back().queries.length;
       const Tensor q_THK = activations({queries, heads, width});
       const Tensor k_LGK = activations({141, 2, width});
-      const AttentionInputs inputs{q_THK, k_LGK, activations({141, 2, width}), spans, {0.15, visibility}};
+      const AttentionInputs inputs{q_THK, k_LGK, activations({141, 2, width}), spans, {0.15, visibility, {}, soft_cap}};
       const Attended attended = kernels_.attend(inputs);
       results.push_back(attended.out_THK);
       if (&spans == &decoding) return;
@@ -181,6 +183,8 @@ class Trial {
     run(decoding, {});
     run(decoding, {.causal = false}, 10, 128);
     run(decoding, {.window = 5});
+    run(sharing, {}, 4, 256);
+    run(decoding, {}, 4, 256, 2);
     return results;
   }
 
@@ -266,7 +270,7 @@ constexpr std::array<Part, kernel_parts> tried_parts = {{{"products", &Trial::pr
                                                          {"stacked experts", &Trial::stacked_experts},
                                                          {"norms", &Trial::norms},
                                                          {"RoPE", &Trial::rotation},
-                                                         {"SwiGLU", &Trial::swiglu},
+                                                         {"SwiGLU and GeGLU", &Trial::glu},
                                                          {"dropout", &Trial::dropout},
                                                          {"attention", &Trial::attention},
                                                          {"log-probs", &Trial::scores},

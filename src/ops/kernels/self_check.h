@@ -17,7 +17,7 @@ enum class KernelPart {
   stacked_experts,
   norms,
   rotation,
-  swiglu,
+  glu,
   dropout,
   attention,
   scores,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numbers>
 #include <string_view>
 
 #include "core/random.h"
@@ -15,6 +16,22 @@ struct NormSettings {
   double epsilon = 1e-6;
   /// LayerNorm subtracts the mean; RMSNorm does not.
   bool centred = false;
+  /// Added to the stored gain. Gemma stores it less 1.
+  float gain_offset = 0;
+};
+
+enum class Activation { silu, gelu, gelu_tanh };
+
+/// SiLU and the tanh form of GELU are both x * sigmoid(linear * x + cubic * x^3), so one kernel gates by either.
+struct GateCurve {
+  float linear = 1;
+  float cubic = 0;
+
+  static GateCurve of(Activation activation) {
+    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    if (activation == Activation::silu) return {};
+    return {static_cast<float>(slope), static_cast<float>(0.044715 * slope)};
+  }
 };
 
 struct Dropout {
@@ -31,6 +48,8 @@ struct AttentionSettings {
   double scale = 1;
   Visibility visibility;
   Dropout dropout;
+  /// Unless it is 0, a scaled score s becomes soft_cap * tanh(s / soft_cap).
+  double soft_cap = 0;
 };
 
 /// How a token is drawn from its logits. The cuts apply in this order.

@@ -50,13 +50,13 @@ class MixedKernels final : public Kernels {
     return of(rotation).rotate(x_THK, cos_TJ, sin_TJ);
   }
 
-  [[nodiscard]] Tensor swiglu(const Tensor& gate, const Tensor& up) const override {
-    return of(KernelPart::swiglu).swiglu(gate, up);
+  [[nodiscard]] Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const override {
+    return of(KernelPart::glu).glu(gate, up, activation);
   }
 
-  [[nodiscard]] std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
-                                                          const Tensor& up) const override {
-    return of(KernelPart::swiglu).swiglu_backward(grad, gate, up);
+  [[nodiscard]] std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
+                                                       Activation activation) const override {
+    return of(KernelPart::glu).glu_backward(grad, gate, up, activation);
   }
 
   [[nodiscard]] Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout mask) const override {

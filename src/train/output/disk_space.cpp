@@ -42,6 +42,7 @@ DiskSpace::DiskSpace(const Job& job, const Method& method, const StepPlan& steps
   int64_t state = 0;
   for (const ModelSpec* model : models) {
     const DType saved = model->saved_dtype(options.runtime.named_dtype);
+    for (const StoredTensor& tensor : model->saved_towers()) result += model->tuning.trains ? tensor.info.bytes() : 0;
     for (const Parameter& parameter : model->model.parameters) {
       const WeightSpec& spec = parameter.weight.spec();
       if (model->tuning.trains && model->saves(spec)) result += bytes_of(spec.shape, saved);

@@ -129,8 +129,7 @@ std::optional<int32_t> skipped_pad(const ModelFiles& model, bool saves_config) {
       has_head || (model.adapter && to_line(read_json_object(*model.adapter / adapter_config_name)).find("SEQ_CLS") !=
                                         std::string::npos);
   if ((saves_config && !has_head) || (goes_on && record && record->scores_pad)) return std::nullopt;
-  const Json& pad = member(config, "pad_token_id");
-  return pad.is_number_integer() ? std::optional(pad.get<int32_t>()) : std::nullopt;
+  return pad_token_in(config);
 }
 
 }  // namespace burnish

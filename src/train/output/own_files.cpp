@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "io/files/checksums.h"
 #include "io/formats/safetensors.h"
+#include "io/hub/hub.h"
 #include "report/completion_log.h"
 #include "report/metrics_log.h"
 #include "report/run_record.h"
@@ -46,7 +47,7 @@ bool is_model_file(const Path& name) {
   const auto holds = [&](const char* stem) { return is_safetensors_of(stem, file); };
   return (!name.has_parent_path() || name.parent_path() == value_model_folder) &&
          (holds(model_stem) || holds(adapter_stem) || holds(value_head_stem) ||
-          std::ranges::count(companions, file) > 0);
+          std::ranges::count(companions, file) > 0 || std::ranges::count(processor_files, file) > 0);
 }
 
 bool is_checkpoint_file(const Path& name) {

@@ -17,6 +17,7 @@ namespace {
 FolderContent read_companions(const ModelSpec& model_spec, const Formatter& formatter, const Path& output) {
   const AtomicFolder scratch(output / "companions");
   formatter.save(scratch.staging());
+  model_spec.save_processor(scratch.staging());
   if (model_spec.tuning.head == Head::tokens) model_spec.save_stop_tokens(scratch.staging(), formatter.stop_tokens());
   return read_folder(scratch.staging());
 }

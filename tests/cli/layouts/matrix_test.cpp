@@ -17,10 +17,16 @@ using Case = CaseSpace::Case;
 
 bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
 
+/// These differ from a Llama only within their layers, so a method of each kind will do.
+const std::set<std::string> variants = {"gemma2",  "gemma3", "gemma3_vision", "phi3",    "phi4",
+                                        "smollm3", "olmo2",  "olmo3",         "granite", "ministral3"};
+
 const CaseSpace axes(
     {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
      {"reference", {"held", "precomputed"}},
-     {"family", {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart"}},
+     {"family",
+      {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart", "gemma2", "gemma3",
+       "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2", "olmo3", "granite", "ministral3"}},
      {"sampler", {"roomy", "tight"}},
      {"tuning", {"full", "lora", "4-bit", "8-bit"}},
      {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
@@ -41,11 +47,15 @@ const CaseSpace axes(
       const std::string& family = self.value(choice, "family");
       const std::string& method = self.value(choice, "method");
       if (family == "bart" && method != "sft" && !is_online(method)) return false;
+      if (variants.contains(family) && method != "sft" && method != "reward" && method != "dpo" && method != "grpo")
+        return false;
       if (self.value(choice, "activations") == "narrow" &&
           (self.value(choice, "dtype") == "float32" || self.value(choice, "optim") != "sgd"))
         return false;
-      // Their heads have no width of their own.
-      if ((family == "gpt2" || family == "bart") && self.value(choice, "head_width") != "own") return false;
+      // Their heads have no width of their own, or no module of their own to draw anew.
+      const bool keeps_heads =
+          family == "gpt2" || family == "bart" || family.starts_with("phi") || family == "gemma3_vision";
+      if (keeps_heads && self.value(choice, "head_width") != "own") return false;
       // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
       const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&
                                  self.value(choice, "optim") == "adafactor";
@@ -62,6 +72,9 @@ Path model_of(const Case& choice, const Path& folder) {
     return changed_model(family, {{"attn_pdrop", 0.1}, {"embd_pdrop", 0.1}, {"resid_pdrop", 0.1}}, folder);
   if (family == "bart")
     return changed_model(family, {{"dropout", 0.1}, {"attention_dropout", 0.1}, {"activation_dropout", 0.1}}, folder);
+  // The rows lie on both sides of this length.
+  if (family == "phi3")
+    return changed_model(family, {{"original_max_position_embeddings", 16}, {"resid_pdrop", 0.1}}, folder);
   if (axes.value(choice, "head_width") == "own") return changed_model(family, {{"attention_dropout", 0.1}}, folder);
 
   // Fused attention has no dropout.

@@ -26,7 +26,9 @@ class Golden : public ::testing::TestWithParam<std::tuple<std::string, std::stri
 
 INSTANTIATE_TEST_SUITE_P(Families, Golden,
                          ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2",
-                                                              "mixtral", "qwen3_moe", "bart"),
+                                                              "mixtral", "qwen3_moe", "bart", "gemma2", "gemma3",
+                                                              "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2",
+                                                              "olmo3", "granite", "ministral3"),
                                             ::testing::Values("full", "lora")),
                          [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
@@ -50,6 +52,10 @@ TEST_P(Golden, LossGradientNormAndWeightsMatch) {
     const Weights after = read_weights(output, stem);
     for (const auto& [name, value] : after) {
       if (wanted.contains(name)) continue;
+      if (name.find("vision_tower") != std::string::npos || name.starts_with("multi_modal_projector")) {
+        EXPECT_TRUE(value.equal(before.at(name))) << name;
+        continue;
+      }
       // These cancel in the softmax, so that they have no update to measure an error by.
       EXPECT_TRUE(family == "bart" && name.ends_with("k_proj.bias")) << name;
       EXPECT_LT((value - before.at(name)).norm().item<double>(), 1e-6) << name;

@@ -46,6 +46,7 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
           .keys = piece.keys,
           .width = inputs.q_THK.size(2),
           .scale = static_cast<float>(inputs.settings.scale),
+          .cap = static_cast<float>(inputs.settings.soft_cap / inputs.settings.scale),
           .visibility = inputs.settings.visibility,
           .q = head_of(inputs.q_THK, head),
           .k = head_of(inputs.k_LGK, group),

@@ -32,6 +32,10 @@ void for_pieces(int64_t size, const Work& work) {
 
 Tensor wide(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
 
+Tensor gain_of(const Tensor& stored, NormSettings settings) {
+  return settings.gain_offset == 0 ? wide(stored) : wide(stored) + settings.gain_offset;
+}
+
 class CpuKernels final : public Kernels {
  public:
   void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
@@ -50,7 +54,7 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                  NormSettings settings) const override {
     const int64_t n = x.size(-1);
-    const Tensor wide_gain = wide(gain);
+    const Tensor wide_gain = gain_of(gain, settings);
     const Tensor wide_bias = wide(bias);
     Tensor y = at::empty_like(x);
     for_rows(x.numel() / n, n,
@@ -66,7 +70,7 @@ class CpuKernels final : public Kernels {
     constexpr int64_t run = 32;
     const int64_t n = x.size(-1);
     const int64_t rows = x.numel() / n;
-    const Tensor wide_gain = wide(gain);
+    const Tensor wide_gain = gain_of(gain, settings);
     const Tensor parts = gain_gradient.defined() ? at::zeros({ceil_div(rows, run), n}, at::kFloat) : Tensor();
     Tensor dx = at::empty_like(x);
     for_rows(ceil_div(rows, run), run * n, [&, to = floats(dx), grads = floats(grad), from = floats(x)](int64_t i) {
@@ -81,34 +85,36 @@ class CpuKernels final : public Kernels {
   }
 
   [[nodiscard]] Tensor rotate(const Tensor& x_THK, const Tensor& cos_TJ, const Tensor& sin_TJ) const override {
-    const int64_t half = x_THK.size(2) / 2;
+    const int64_t half = cos_TJ.size(1);
+    const int64_t head = x_THK.size(2);
     const int64_t width = x_THK.size(1) * x_THK.size(2);
     Tensor y = at::empty_like(x_THK);
     for_rows(x_THK.size(0), width,
              [=, to = floats(y), from = floats(x_THK), cos = floats(cos_TJ), sin = floats(sin_TJ)](int64_t token) {
                const simd::Rows& rows = simd::rows();
-               for (int64_t at = token * width; at < (token + 1) * width; at += 2 * half) {
+               for (int64_t at = token * width; at < (token + 1) * width; at += head) {
                  rows.rotate(to + at, from + at, cos + token * half, sin + token * half, half);
+                 std::copy(from + at + 2 * half, from + at + head, to + at + 2 * half);
                }
              });
     return y;
   }
 
-  [[nodiscard]] Tensor swiglu(const Tensor& gate, const Tensor& up) const override {
+  [[nodiscard]] Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const override {
     Tensor y = at::empty_like(gate);
     for_pieces(y.numel(), [&](int64_t at, int64_t count) {
-      simd::rows().swiglu(floats(y) + at, floats(gate) + at, floats(up) + at, count);
+      simd::rows().glu(floats(y) + at, floats(gate) + at, floats(up) + at, count, GateCurve::of(activation));
     });
     return y;
   }
 
-  [[nodiscard]] std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
-                                                          const Tensor& up) const override {
+  [[nodiscard]] std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
+                                                       Activation activation) const override {
     Tensor dgate = at::empty_like(gate);
     Tensor dup = at::empty_like(up);
     for_pieces(gate.numel(), [&](int64_t at, int64_t count) {
-      simd::rows().swiglu_backward(floats(dgate) + at, floats(dup) + at, floats(grad) + at, floats(gate) + at,
-                                   floats(up) + at, count);
+      simd::rows().glu_backward(floats(dgate) + at, floats(dup) + at, floats(grad) + at, floats(gate) + at,
+                                floats(up) + at, count, GateCurve::of(activation));
     });
     return {dgate, dup};
   }

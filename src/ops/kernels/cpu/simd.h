@@ -100,8 +100,9 @@ struct Rows {
                              int64_t n, NormSettings settings);
   /// `x` and `y` have 2 * `n` elements.
   void (*rotate)(float* y, const float* x, const float* cos, const float* sin, int64_t n);
-  void (*swiglu)(float* y, const float* gate, const float* up, int64_t n);
-  void (*swiglu_backward)(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n);
+  void (*glu)(float* y, const float* gate, const float* up, int64_t n, GateCurve curve);
+  void (*glu_backward)(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n,
+                       GateCurve curve);
   void (*drop)(float* y, const float* x, int64_t n, RowDropout dropout);
   void (*scale)(float* x, int64_t n, float factor);
   float (*dot)(const float* x, const float* y, int64_t n);

@@ -123,13 +123,20 @@ class Queries {
                          {head.row(at.keys.row), head.stride, tile_.width}, across + at.begin);
   }
 
+  void cap(Scores& scores, const KeyTile& at) const {
+    if (tile_.cap == 0) return;
+    for (float* row = scores.data(); row < scores.data() + at.keys.length * pitch; row += pitch) {
+      for (int64_t i = at.begin; i < at.end; i += lanes)
+        hn::Store(softly_capped(hn::Load(floats, row + i), tile_.cap), floats, row + i);
+    }
+  }
+
   void hide_unseen(Scores& scores, const KeyTile& at) const {
     if (at.all_seen) return;
     for (int64_t key = 0; key < at.keys.length; ++key) {
       const auto position = hn::Set(integers, static_cast<int32_t>(at.keys.position + key));
       for (int64_t i = at.begin; i < at.end; i += lanes) {
-        const auto unseen =
-            hn::Or(position<hn::Load(integers, &first_[i]), position> hn::Load(integers, &last_[i]));
+        const auto unseen = hn::Or(position<hn::Load(integers, &first_[i]), position> hn::Load(integers, &last_[i]));
         hn::BlendedStore(all(-std::numeric_limits<float>::infinity()), hn::RebindMask(floats, unseen), floats,
                          &scores[key * pitch + i]);
       }
@@ -184,8 +191,7 @@ class Queries {
 HWY_INLINE Vector maximum_down(const float* column, int64_t count) {
   Vector most = hn::Load(floats, column + (count - 1) * pitch);
   for (int64_t i = 0; i + 1 < count; i += 2) {
-    most = hn::Max(
-        most, hn::Max(hn::Load(floats, column + i * pitch), hn::Load(floats, column + (i + 1) * pitch)));
+    most = hn::Max(most, hn::Max(hn::Load(floats, column + i * pitch), hn::Load(floats, column + (i + 1) * pitch)));
   }
   return most;
 }
@@ -210,6 +216,7 @@ void forward(const QueryTile& tile) {
 
   queries.for_each_key_tile([&](const KeyTile& at) HWY_ATTR {
     queries.score(weights, at, tile.k, q_across);
+    queries.cap(weights, at);
     queries.hide_unseen(weights, at);
     const Vector scale = all(tile.scale);
     for (int64_t i = at.begin; i < at.end; i += lanes) {
@@ -266,9 +273,12 @@ void backward(const QueryTile& tile, const HeadGradients& gradients) {
 
   queries.for_each_key_tile([&](const KeyTile& at) HWY_ATTR {
     queries.score(weights, at, tile.k, q_across);
+    queries.cap(weights, at);
     queries.hide_unseen(weights, at);
     queries.score(slopes, at, tile.v, grad_across);
     queries.drop(slopes, at);
+    const bool caps = tile.cap != 0;
+    const Vector per_cap = all(caps ? 1 / tile.cap : 0);
     const Vector scale = all(tile.scale);
     for (int64_t i = at.begin; i < at.end; i += lanes) {
       const Vector log_sum = hn::Load(floats, &log_sums[i]);
@@ -277,9 +287,13 @@ void backward(const QueryTile& tile, const HeadGradients& gradients) {
         queries.request(tile.k, at.keys.row + at.keys.length + key, i);
         queries.request(tile.v, at.keys.row + at.keys.length + key, i);
         const int64_t here = key * pitch + i;
-        const Vector weight = decay(hn::MulSub(hn::Load(floats, &weights[here]), scale, log_sum));
+        const Vector score = hn::Load(floats, &weights[here]);
+        const Vector weight = decay(hn::MulSub(score, scale, log_sum));
+        Vector slope = weight * (hn::Load(floats, &slopes[here]) - mean) * scale;
+        // The cap's slope is 1 - tanh^2, and comes out as 0 for a key that is hidden.
+        if (caps) slope *= hn::Max(hn::NegMulAdd(score * per_cap, score * per_cap, all(1)), all(0));
         hn::Store(weight, floats, &weights[here]);
-        hn::Store(weight * (hn::Load(floats, &slopes[here]) - mean) * scale, floats, &slopes[here]);
+        hn::Store(slope, floats, &slopes[here]);
       }
     }
     queries.drop(weights, at);

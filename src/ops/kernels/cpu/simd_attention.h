@@ -24,6 +24,8 @@ struct QueryTile {
   std::span<const Run> keys;
   int64_t width = 0;
   float scale = 1;
+  /// The soft cap on scores before they are scaled, or 0.
+  float cap = 0;
   Visibility visibility;
   Head q;
   Head k;

@@ -121,7 +121,7 @@ void attend_alone_in_blocks(const QueryTile& tile, int64_t groups, int64_t shari
         const float* const keys = tile.k.row(row) + group * width;
         const Vector scores = length == lanes ? dots(q + head * width, keys, tile.k.stride, lanes, width)
                                               : dots(q + head * width, keys, tile.k.stride, length, width);
-        hn::StoreU(scores, floats, weights + head * room + place);
+        hn::StoreU(tile.cap == 0 ? scores : softly_capped(scores, tile.cap), floats, weights + head * room + place);
       }
     }
   }

@@ -50,6 +50,17 @@ HWY_INLINE Vector decay(Vector x) {
   return hn::IfThenZeroElse(x < all(-60), series * power);
 }
 
+/// cap * tanh(x / cap). NaN stays NaN.
+HWY_INLINE Vector softly_capped(Vector x, float cap) {
+  const Vector z = x * all(1 / cap);
+  const Vector small = decay(hn::Abs(z) * all(-2));
+  const Vector far = hn::CopySign((all(1) - small) / (all(1) + small), z);
+  // Most scores are far below the cap, where that difference would lose their low digits.
+  Vector series = all(62.0 / 2835);
+  for (const double term : {-17.0 / 315, 2.0 / 15, -1.0 / 3, 1.0}) series = hn::MulAdd(series, z * z, all(term));
+  return hn::IfThenElse(hn::Abs(z) < all(0.25), x * series, far * all(cap));
+}
+
 /// Whether dropout zeroes these columns of the rows that have these keys, as in dropout_hash.h.
 HWY_INLINE hn::Mask<Floats> dropped(Words row_keys, Words columns, uint32_t threshold) {
   Words draw = row_keys ^ (columns * hn::Set(words, dropout_hash::stride));

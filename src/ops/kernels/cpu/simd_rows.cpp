@@ -99,16 +99,23 @@ void rotate(float* y, const float* x, const float* cos, const float* sin, int64_
   });
 }
 
-void swiglu(float* y, const float* gate, const float* up, int64_t n) {
-  for_chunks(n, [&](auto at) HWY_ATTR { at.store(y, at.load(gate) * sigmoid(at.load(gate)) * at.load(up)); });
+HWY_INLINE Vector opening(Vector x, GateCurve curve) {
+  return sigmoid(x * hn::MulAdd(x * all(curve.cubic), x, all(curve.linear)));
 }
 
-void swiglu_backward(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n) {
+void glu(float* y, const float* gate, const float* up, int64_t n, GateCurve curve) {
+  for_chunks(n, [&](auto at) HWY_ATTR { at.store(y, at.load(gate) * opening(at.load(gate), curve) * at.load(up)); });
+}
+
+void glu_backward(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n,
+                  GateCurve curve) {
   for_chunks(n, [&](auto at) HWY_ATTR {
-    const Vector open = sigmoid(at.load(gate));
-    const Vector silu = at.load(gate) * open;
-    at.store(dgate, at.load(grad) * at.load(up) * hn::MulAdd(silu, all(1) - open, open));
-    at.store(dup, at.load(grad) * silu);
+    const Vector x = at.load(gate);
+    const Vector open = opening(x, curve);
+    const Vector activated = x * open;
+    const Vector steepness = hn::MulAdd(x * all(3 * curve.cubic), x, all(curve.linear));
+    at.store(dgate, at.load(grad) * at.load(up) * hn::MulAdd(activated * steepness, all(1) - open, open));
+    at.store(dup, at.load(grad) * activated);
   });
 }
 
@@ -206,8 +213,8 @@ const Rows* rows_table() {
   static constexpr Rows table{.normalize = normalize,
                               .normalize_backward = normalize_backward,
                               .rotate = rotate,
-                              .swiglu = swiglu,
-                              .swiglu_backward = swiglu_backward,
+                              .glu = glu,
+                              .glu_backward = glu_backward,
                               .drop = drop,
                               .scale = scale,
                               .dot = dot,

@@ -16,10 +16,10 @@ class Call {
       : inputs_(inputs),
         index_(inputs.index != nullptr ? *inputs.index : SpanIndex(inputs.spans, inputs.q_THK.device())) {}
 
-  /// Whether flash attention can take it. Its own dropout would not draw our masks.
+  /// Whether flash attention can take it. Its own dropout would not draw our masks, and libtorch's has no soft cap.
   [[nodiscard]] bool suits(const Backend& backend) const {
     return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2)) && index_.most_queries > 0 &&
-           !inputs_.dropout_keys_T.defined() && index_.in_order &&
+           !inputs_.dropout_keys_T.defined() && inputs_.settings.soft_cap == 0 && index_.in_order &&
            (index_.end_with_keys || !inputs_.settings.visibility.causal);
   }
 
@@ -54,6 +54,7 @@ class Call {
                                  .kv_heads = kv_heads,
                                  .turns = turns,
                                  .scale_to_bits = static_cast<float>(inputs_.settings.scale * std::numbers::log2e),
+                                 .cap_in_bits = static_cast<float>(inputs_.settings.soft_cap * std::numbers::log2e),
                                  .visibility = inputs_.settings.visibility},
           format, pages * kv_heads * turns, packs);
     };

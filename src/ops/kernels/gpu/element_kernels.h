@@ -4,6 +4,7 @@
 
 #include "ops/kernels/dropout_hash.h"
 #include "ops/kernels/gpu/pack.h"
+#include "ops/kernels/settings.h"
 
 // Kernels that are called once for each pack of their result, by any thread. They compile for the GPU and for the host
 // alike. Their indices have 32 bits, since a GPU divides wider ones in software.
@@ -15,18 +16,22 @@ struct Angles {
   const float* cos = nullptr;
   const float* sin = nullptr;
   uint32_t heads = 1;
-  /// The packs in half a head.
+  /// The packs of a head, and half of those that turn. These come first.
+  uint32_t packs = 0;
   uint32_t half = 0;
   /// -1 turns back, as the backward pass does.
   float direction = 1;
 
   /// The pack of a head whose channels pair with those of pack `i`.
-  [[nodiscard]] C10_HOST_DEVICE uint32_t partner_of(uint32_t i) const { return i < half ? i + half : i - half; }
+  [[nodiscard]] C10_HOST_DEVICE uint32_t partner_of(uint32_t i) const {
+    return i < half ? i + half : i < 2 * half ? i - half : i;
+  }
 
   /// Pack `i` of a head after its turn. `head` counts those of all tokens.
   template <class P>
   C10_HOST_DEVICE typename P::Floats turned(uint32_t head, uint32_t i, const P& own, const P& partner) const {
     using Floats = typename P::Floats;
+    if (i >= 2 * half) return Floats::of([&](int j) { return own[j]; });
     const uint32_t angle = head / heads * half + (i < half ? i : i - half);
     const Floats cosines = Floats::load(cos, angle);
     const Floats sines = Floats::load(sin, angle);
@@ -42,8 +47,8 @@ struct Rotate {
 
   template <class P>
   C10_HOST_DEVICE void operator()(P /*type*/, uint32_t index) const {
-    const uint32_t head = index / (2 * angles.half);
-    const uint32_t i = index % (2 * angles.half);
+    const uint32_t head = index / angles.packs;
+    const uint32_t i = index % angles.packs;
     const auto turned = angles.turned(head, i, P::load(x, index), P::load(x, index - i + angles.partner_of(i)));
     P::of([&](int j) { return turned[j]; }).store(y, index);
   }
@@ -51,33 +56,42 @@ struct Rotate {
 
 C10_HOST_DEVICE inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
-struct Swiglu {
+C10_HOST_DEVICE inline float opening(float x, GateCurve curve) {
+  return sigmoid(x * (curve.linear + curve.cubic * x * x));
+}
+
+struct Glu {
   void* y;
   const void* gates;
   const void* ups;
+  GateCurve curve;
 
   template <class P>
   C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
     const P gate = P::load(gates, i);
     const P up = P::load(ups, i);
-    P::of([&](int j) { return gate[j] * sigmoid(gate[j]) * up[j]; }).store(y, i);
+    P::of([&](int j) { return gate[j] * opening(gate[j], curve) * up[j]; }).store(y, i);
   }
 };
 
-struct SwigluBackward {
+struct GluBackward {
   void* grad_gates;
   void* grad_ups;
   const void* grads;
   const void* gates;
   const void* ups;
+  GateCurve curve;
 
   template <class P>
   C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
     const P grad = P::load(grads, i);
     const P gate = P::load(gates, i);
     const P up = P::load(ups, i);
-    const auto open = P::Floats::of([&](int j) { return sigmoid(gate[j]); });
-    P::of([&](int j) { return grad[j] * up[j] * open[j] * (1 + gate[j] * (1 - open[j])); }).store(grad_gates, i);
+    const auto open = P::Floats::of([&](int j) { return opening(gate[j], curve); });
+    P::of([&](int j) {
+      const float steepness = curve.linear + 3 * curve.cubic * gate[j] * gate[j];
+      return grad[j] * up[j] * open[j] * (1 + gate[j] * steepness * (1 - open[j]));
+    }).store(grad_gates, i);
     P::of([&](int j) { return grad[j] * gate[j] * open[j]; }).store(grad_ups, i);
   }
 };

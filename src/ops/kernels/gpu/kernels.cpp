@@ -1,6 +1,7 @@
 #include "ops/kernels/gpu/kernels.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/kernels/gpu/group_kernels.h"
 #include "ops/kernels/gpu/support.h"
@@ -20,18 +21,23 @@ Tensor in_type_of(const Tensor& x, const Tensor& weight) { return weight.defined
 
 Angles angles_for(const Tensor& x_THK, const Rotation& rotation, Format format, float direction) {
   if (!rotation.cos_TJ.defined()) return {};
-  return {elements<float>(rotation.cos_TJ), elements<float>(rotation.sin_TJ), static_cast<uint32_t>(x_THK.size(1)),
-          static_cast<uint32_t>(x_THK.size(2) / 2 / format.pack), direction};
+  return {elements<float>(rotation.cos_TJ),
+          elements<float>(rotation.sin_TJ),
+          static_cast<uint32_t>(x_THK.size(1)),
+          static_cast<uint32_t>(x_THK.size(2) / format.pack),
+          static_cast<uint32_t>(rotation.cos_TJ.size(1) / format.pack),
+          direction};
 }
 
-/// A pack must not reach across the middle of a head that is turned.
+/// A pack must not reach across the middle or the end of the channels that are turned.
 Format format_for_rows(at::TensorList arrays, const Rotation& rotation) {
-  return format_for(arrays[0].size(-1) / (rotation.cos_TJ.defined() ? 2 : 1), arrays,
+  return format_for(std::gcd(arrays[0].size(-1), rotation.cos_TJ.defined() ? rotation.cos_TJ.size(1) : 0), arrays,
                     {rotation.cos_TJ, rotation.sin_TJ});
 }
 
 NormShape shape_of(const Tensor& x, NormSettings settings, Format format) {
-  return {static_cast<int>(x.size(-1) / format.pack), static_cast<float>(settings.epsilon), settings.centred};
+  return {static_cast<int>(x.size(-1) / format.pack), static_cast<float>(settings.epsilon), settings.centred,
+          settings.gain_offset};
 }
 
 class GpuKernels final : public Kernels {
@@ -96,21 +102,22 @@ class GpuKernels final : public Kernels {
     return y;
   }
 
-  [[nodiscard]] Tensor swiglu(const Tensor& gate, const Tensor& up) const override {
+  [[nodiscard]] Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const override {
     Tensor y = at::empty_like(gate);
     const Format format = format_for(y.numel(), {gate, up});
-    backend_.for_each(Swiglu{elements(y), elements(gate), elements(up)}, format, y.numel() / format.pack);
+    backend_.for_each(Glu{elements(y), elements(gate), elements(up), GateCurve::of(activation)}, format,
+                      y.numel() / format.pack);
     return y;
   }
 
-  [[nodiscard]] std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
-                                                          const Tensor& up) const override {
+  [[nodiscard]] std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
+                                                       Activation activation) const override {
     Tensor grad_gate = at::empty_like(gate);
     Tensor grad_up = at::empty_like(up);
     const Format format = format_for(gate.numel(), {grad, gate, up});
-    backend_.for_each(
-        SwigluBackward{elements(grad_gate), elements(grad_up), elements(grad), elements(gate), elements(up)}, format,
-        gate.numel() / format.pack);
+    backend_.for_each(GluBackward{elements(grad_gate), elements(grad_up), elements(grad), elements(gate), elements(up),
+                                  GateCurve::of(activation)},
+                      format, gate.numel() / format.pack);
     return {grad_gate, grad_up};
   }
 

@@ -11,7 +11,7 @@
 
 namespace burnish::gpu {
 
-using ElementKernel = std::variant<Rotate, Swiglu, SwigluBackward, SharedSwiglu, Drop, GainGradient, MergePages>;
+using ElementKernel = std::variant<Rotate, Glu, GluBackward, SharedSwiglu, Drop, GainGradient, MergePages>;
 using RowKernel = std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares,
                                AttendToPage<2>, AttendToPage<4>, Stack, SumRows, SharedSwigluBackward>;
 

@@ -17,6 +17,7 @@ struct NormShape {
   int packs;
   float epsilon;
   bool centred;
+  float gain_offset;
 
   template <class P, class Team>
   [[nodiscard]] C10_HOST_DEVICE float mean_of(const Team& team, const P* row) const {
@@ -66,7 +67,7 @@ struct Normalize {
     const auto normal = [&](int i) {
       const P value = input[i];
       const P gains = P::load(gain, i);
-      auto result = P::Floats::of([&](int j) { return (value[j] - mean) * factor * gains[j]; });
+      auto result = P::Floats::of([&](int j) { return (value[j] - mean) * factor * (gains[j] + shape.gain_offset); });
       if (bias == nullptr) return result;
       const P biases = P::load(bias, i);
       return P::Floats::of([&](int j) { return result[j] + biases[j]; });
@@ -112,9 +113,9 @@ struct NormalizeBackward {
     // The gradient of the standardised row.
     const auto pulled = [&](int i, const P& own) {
       const P gains = P::load(gain, i);
-      if (angles.cos == nullptr) return P::Floats::of([&](int j) { return own[j] * gains[j]; });
+      if (angles.cos == nullptr) return P::Floats::of([&](int j) { return own[j] * (gains[j] + shape.gain_offset); });
       const auto turned = angles.turned(row, i, own, grads[angles.partner_of(i)]);
-      return P::Floats::of([&](int j) { return turned[j] * gains[j]; });
+      return P::Floats::of([&](int j) { return turned[j] * (gains[j] + shape.gain_offset); });
     };
 
     const float mean = shape.mean_of(team, input);

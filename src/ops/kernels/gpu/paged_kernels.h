@@ -37,6 +37,8 @@ struct AttendToPage {
   /// How many teams the heads of one key head take.
   uint32_t turns;
   float scale_to_bits;
+  /// 0 without a soft cap.
+  float cap_in_bits;
   Visibility visibility;
 
   /// A member's part of the softmax for one head, so far.
@@ -109,8 +111,8 @@ struct AttendToPage {
 
   /// Takes in the first `count` of the loaded keys, or all if that is more.
   template <class Team, class ForHeld, class Packs, class Head>
-  C10_HOST_DEVICE static void attend(const Team& team, const ForHeld& for_held, const Packs& keys, const Packs& values,
-                                     int count, Head& head) {
+  C10_HOST_DEVICE void attend(const Team& team, const ForHeld& for_held, const Packs& keys, const Packs& values,
+                              int count, Head& head) const {
     using Floats = std::remove_reference_t<decltype(head.out[0])>;
     float weights[loads_in_flight];
     float most = head.most;
@@ -118,7 +120,8 @@ struct AttendToPage {
     for (int t = 0; t < loads_in_flight; ++t) {
       float product = 0;
       for_held([&](int i, bool) { Floats::each([&](int j) { product += head.query[i][j] * keys[t][i][j]; }); });
-      const float score = team.sum(product);
+      const float sum = team.sum(product);
+      const float score = cap_in_bits == 0 ? sum : cap_in_bits * tanhf(sum / cap_in_bits);
       weights[t] = t < count ? score : -INFINITY;
       most = fmaxf(most, weights[t]);
     }

@@ -29,7 +29,7 @@ struct Tile {
 
 template <class Visit>
 void for_each_tile(const AttentionInputs& inputs, const Visit& visit) {
-  const auto& [scale, visibility, dropout] = inputs.settings;
+  const auto& [scale, visibility, dropout, soft_cap] = inputs.settings;
   const auto count_from = [&](int64_t first, int64_t count) {
     return at::arange(first, first + count, inputs.q_THK.options().dtype(at::kLong));
   };
@@ -57,6 +57,7 @@ void for_each_tile(const AttentionInputs& inputs, const Visit& visit) {
       tile.queries = queries;
       tile.q_HTK = tile.rows_of(inputs.q_THK).to(at::kFloat);
       tile.scores_HTL = at::bmm(tile.q_HTK, tile.k_HLK.mT()) * scale;
+      if (soft_cap != 0) tile.scores_HTL.div_(soft_cap).tanh_().mul_(soft_cap);
       if (visibility.causal) {
         const Tensor distance_TL = count_from(queries.position, queries.length).unsqueeze(1) - positions_L;
         tile.scores_HTL.masked_fill_(distance_TL.lt(0) | distance_TL.ge(visibility.window),
@@ -96,6 +97,9 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
     const Tensor dp_HTL = at::bmm(grad_HTK, tile.v_HLK.mT()).mul_(tile.kept_HTL);
     // In place, since tiles are the largest tensors here.
     const Tensor ds_HTL = dp_HTL.sub_((p_HTL * dp_HTL).sum(-1, true)).mul_(p_HTL).mul_(inputs.settings.scale);
+    // The slope of the cap. That of a key which is not seen comes out as 0.
+    if (const double cap = inputs.settings.soft_cap; cap != 0)
+      ds_HTL.mul_(tile.scores_HTL.div_(cap).square_().neg_().add_(1).clamp_min_(0));
     tile.rows_of(dq_THK).copy_(at::bmm(ds_HTL, tile.k_HLK));
     add_over_heads(dk_LGK, at::bmm(ds_HTL.mT(), tile.q_HTK));
     add_over_heads(dv_LGK, at::bmm((p_HTL * tile.kept_HTL).mT(), grad_HTK));

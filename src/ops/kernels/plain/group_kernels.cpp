@@ -37,16 +37,16 @@ class PlainGroupKernels final : public GroupKernels {
 
   void swiglu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M) const override {
     const std::vector<Tensor> halves = gates_and_ups(wide_MW);
-    out_MF.copy_(plain_kernels().swiglu(halves[0], halves[1]) * shares_M.unsqueeze(1));
+    out_MF.copy_(plain_kernels().glu(halves[0], halves[1], Activation::silu) * shares_M.unsqueeze(1));
   }
 
   [[nodiscard]] Tensor swiglu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
                                        const Tensor& shares_M) const override {
     const std::vector<Tensor> halves = gates_and_ups(wide_MW);
-    const auto [grad_gate, grad_up] =
-        plain_kernels().swiglu_backward(grad_MF.to(at::kFloat) * shares_M.unsqueeze(1), halves[0], halves[1]);
+    const auto [grad_gate, grad_up] = plain_kernels().glu_backward(grad_MF.to(at::kFloat) * shares_M.unsqueeze(1),
+                                                                   halves[0], halves[1], Activation::silu);
     grad_wide_MW.copy_(at::cat({grad_gate, grad_up}, 1));
-    return (plain_kernels().swiglu(halves[0], halves[1]) * grad_MF).sum(1).to(shares_M.dtype());
+    return (plain_kernels().glu(halves[0], halves[1], Activation::silu) * grad_MF).sum(1).to(shares_M.dtype());
   }
 };
 

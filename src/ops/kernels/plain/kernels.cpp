@@ -30,7 +30,7 @@ class PlainKernels final : public Kernels {
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                  NormSettings settings) const override {
-    const Tensor y = standardize(x, settings).first * gain;
+    const Tensor y = standardize(x, settings).first * (wide(gain) + settings.gain_offset);
     return (bias.defined() ? y + bias : y).to(x.dtype());
   }
 
@@ -38,24 +38,30 @@ class PlainKernels final : public Kernels {
                                           NormSettings settings, const Tensor& gain_gradient) const override {
     const auto [unit, factor] = standardize(x, settings);
     if (gain_gradient.defined()) gain_gradient.add_((wide(grad) * unit).flatten(0, -2).sum(0));
-    const Tensor pulled = wide(grad) * gain;
+    const Tensor pulled = wide(grad) * (wide(gain) + settings.gain_offset);
     Tensor tangent = pulled - unit * (pulled * unit).mean(-1, true);
     if (settings.centred) tangent -= pulled.mean(-1, true);
     return (tangent * factor).to(x.dtype());
   }
 
   [[nodiscard]] Tensor rotate(const Tensor& x_THK, const Tensor& cos_TJ, const Tensor& sin_TJ) const override {
-    const auto halves = x_THK.chunk(2, -1);
+    const int64_t pairs = cos_TJ.size(1);
+    const auto parts = x_THK.split_with_sizes({pairs, pairs, x_THK.size(2) - 2 * pairs}, -1);
     const Tensor cos = cos_TJ.unsqueeze(1);
     const Tensor sin = sin_TJ.unsqueeze(1);
-    return at::cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1).to(x_THK.dtype());
+    return at::cat({parts[0] * cos - parts[1] * sin, parts[1] * cos + parts[0] * sin, wide(parts[2])}, -1)
+        .to(x_THK.dtype());
   }
 
-  [[nodiscard]] Tensor swiglu(const Tensor& gate, const Tensor& up) const override { return at::silu(gate) * up; }
+  [[nodiscard]] Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const override {
+    return (activation == Activation::silu ? at::silu(gate) : at::gelu(gate, "tanh")) * up;
+  }
 
-  [[nodiscard]] std::pair<Tensor, Tensor> swiglu_backward(const Tensor& grad, const Tensor& gate,
-                                                          const Tensor& up) const override {
-    return {at::silu_backward(grad * up, gate), grad * at::silu(gate)};
+  [[nodiscard]] std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
+                                                       Activation activation) const override {
+    return {activation == Activation::silu ? at::silu_backward(grad * up, gate)
+                                           : at::gelu_backward(grad * up, gate, "tanh"),
+            glu(gate, grad, activation)};
   }
 
   [[nodiscard]] Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout dropout) const override {

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "model/loading/builder.h"
+
+// The two branches of a layer. Each alternative in LayerConfig has a `make_` function here, and a file of its own.
+
+namespace burnish {
+
+/// Where in the model a part stands.
+struct LayerPlace {
+  const DecoderConfig& model;
+  int64_t index = 0;
+
+  /// The full name of one of the layer's modules.
+  [[nodiscard]] std::string module(const std::string& name) const {
+    return model.names.layers + "." + std::to_string(index) + "." + name;
+  }
+};
+
+class Mixer {
+ public:
+  virtual ~Mixer() = default;
+
+  [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD) const = 0;
+  /// Its share of the layer's cost, with what it keeps of each token in a sampler's cache.
+  [[nodiscard]] virtual BlockCost cost() const = 0;
+
+  /// The full name of its last module, which names the dropout that follows.
+  std::string output_module;
+};
+
+class FeedForward {
+ public:
+  virtual ~FeedForward() = default;
+
+  /// A router adds its statistics to `routing`, unless that is null.
+  [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD, Tensor* routing) const = 0;
+  [[nodiscard]] virtual BlockCost::FeedForward cost() const = 0;
+
+  /// As in Mixer.
+  std::string output_module;
+};
+
+std::unique_ptr<Mixer> make_mixer(const AttentionConfig& config, const LayerPlace& place, ModelBuilder& builder);
+
+std::unique_ptr<FeedForward> make_feed_forward(const MlpConfig& config, const LayerPlace& place, ModelBuilder& builder);
+std::unique_ptr<FeedForward> make_feed_forward(const MixtureConfig& config, const LayerPlace& place,
+                                               ModelBuilder& builder);
+
+}  // namespace burnish

@@ -13,6 +13,7 @@
 #include "model/layers/encoder_decoder.h"
 #include "model/loading/generation_config.h"
 #include "model/loading/processor_files.h"
+#include "model/loading/rope_scaling.h"
 #include "store/weight_digest.h"
 
 namespace burnish {
@@ -102,6 +103,14 @@ std::string fingerprint_weights(const ModelSpec& model_spec, bool trained) {
 
 }  // namespace
 
+void settle_rope_scaling(ModelFiles& files, std::optional<int64_t> length) {
+  if (!files.rope_scaling.is_string() || !length) return;
+  const DecoderConfig config = read_config(files.base);
+  const auto kind = files.rope_scaling.get<std::string>();
+  const bool suffices = *length <= config.context_length();
+  files.rope_scaling = rope_scaling_to_reach(kind, suffices ? 0 : *length, config.original_context());
+}
+
 void TuningOptions::declare(OptionTable& table) {
   table.option("use_peft", use_peft, "Train a LoRA adapter on a frozen model, and not the model's own weights.");
   lora.declare(table);
@@ -110,7 +119,7 @@ void TuningOptions::declare(OptionTable& table) {
 
 ModelSpec::ModelSpec(ModelFiles model_files, const TuningOptions* training, std::optional<Head> head)
     : files(std::move(model_files)),
-      config(read_config(files.base)),
+      config(read_config(files.base, files.rope_scaling)),
       tuning(tuning_for(files, config, training, head)),
       model(build_model(files, config, tuning)),
       weights(files, config, tuning, model) {

@@ -11,6 +11,7 @@
 #include "core/strings.h"
 #include "model/families/families.h"
 #include "model/families/fields.h"
+#include "model/loading/rope_scaling.h"
 
 namespace burnish {
 namespace {
@@ -151,6 +152,10 @@ bool is_quantized(const Json& json) {
                    "Use the dense model, with --load_in_4bit or --load_in_8bit if need be.");
 }
 
+const Json& scaling_in(const Json& json) {
+  return member(json, has(json, "rope_scaling") ? "rope_scaling" : "rope_parameters");
+}
+
 void check_tokens(const DecoderConfig& config, std::span<const TokenId> tokens) {
   if (tokens.empty()) throw InputError("it has no tokens.", "Give it some text.");
   if (const TokenId largest = std::ranges::max(tokens); largest >= config.vocabulary) {
@@ -176,10 +181,14 @@ void DecoderConfig::check_fits(const Example& example) const {
   check_tokens(*this, example.tokens);
 }
 
+int64_t DecoderConfig::original_context() const {
+  return std::llround(
+      field<double>(scaling_in(json), "original_max_position_embeddings", static_cast<double>(max_positions)));
+}
+
 int64_t DecoderConfig::context_length() const {
-  const Json scaling = json.value(has(json, "rope_scaling") ? "rope_scaling" : "rope_parameters", Json());
-  const auto original = field<double>(scaling, "original_max_position_embeddings", static_cast<double>(max_positions));
-  return std::max<int64_t>(max_positions, std::llround(original * field(scaling, "factor", 1.0)));
+  const double factor = field(scaling_in(json), "factor", 1.0);
+  return std::max<int64_t>(max_positions, std::llround(static_cast<double>(original_context()) * factor));
 }
 
 std::optional<int64_t> DecoderConfig::short_context() const {
@@ -232,14 +241,16 @@ std::optional<TokenId> decoder_start_in(const Path& folder) {
   return read_config(folder).encoder->decoder_start;
 }
 
-DecoderConfig read_config(const Path& folder) {
+DecoderConfig read_config(const Path& folder, const Json& rope_scaling) {
   const Path path = folder / "config.json";
   const Json json = read_json_object(path);
+  DecoderConfig config;
   try {
-    return parse_config(json);
+    config = parse_config(json);
   } catch (const InputError& error) {
     throw error.at(path.string());
   }
+  return rope_scaling.is_null() ? config : parse_config(with_rope_scaling(json, rope_scaling));
 }
 
 Json config_to_save(const DecoderConfig& config, const std::string& dtype) {

@@ -98,6 +98,8 @@ struct DecoderConfig {
   void check_fits(const Example& example) const;
   /// How many positions it was made for, with any scaling of RoPE.
   [[nodiscard]] int64_t context_length() const;
+  /// The same without that scaling.
+  [[nodiscard]] int64_t original_context() const;
   /// The most tokens of a sequence; none when positions are not learned.
   [[nodiscard]] std::optional<int64_t> position_limit() const {
     return learned_positions ? std::optional(max_positions) : std::nullopt;
@@ -107,7 +109,7 @@ struct DecoderConfig {
 };
 
 /// Reads config.json. An architecture or a feature that Burnish lacks is refused by name.
-DecoderConfig read_config(const Path& folder);
+DecoderConfig read_config(const Path& folder, const Json& rope_scaling = {});
 DecoderConfig parse_config(const Json& json);
 
 /// The decoder's first token, if the folder has an encoder-decoder's config. Other configs are not checked.

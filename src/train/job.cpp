@@ -53,7 +53,7 @@ void warn_of_long_rows(const Dataset& data, const DecoderConfig& config, Console
   }
   if (!too_long) return;
   console.warn(fmt::format(
-      "{}: the model is made for {}, which is too few for {}.\nLower max_length, or set rope_scaling in its config.",
+      "{}: the model is made for {}, which is too few for {}.\nLower max_length, or pass --rope_scaling yarn.",
       data.source, counted(positions, "position"), too_long.describe(data.origins)));
 }
 

@@ -94,7 +94,8 @@ ModelRecord record_of(const Job& job) {
   const ModelSpec& model = job.model_spec;
   ModelRecord record{.base_fingerprint = model.tuning.lora ? fingerprint_base(model.files.base) : "",
                      .trained_on_chats = has_chats(job),
-                     .scores_pad = model.tuning.head == Head::score && !job.options.format.skipped_pad};
+                     .scores_pad = model.tuning.head == Head::score && !job.options.format.skipped_pad,
+                     .rope_scaling = model.tuning.lora ? model.files.rope_scaling : Json()};
   record.keep_options(job.call.table);
   return record;
 }

@@ -24,6 +24,15 @@ void check_base(const ModelFiles& files) {
                    "--allow_other_base.");
 }
 
+/// An adapter has no config, so its record keeps the scaling that it was trained with.
+Json rope_scaling_for(const ModelFiles& files, const std::string& given) {
+  if (given.starts_with('{')) return parse_json(given, "rope_scaling");
+  const std::optional<ModelRecord> record = files.adapter ? ModelRecord::of(files) : std::nullopt;
+  const Json recorded = record ? record->rope_scaling : Json();
+  if (given.empty() || given == "none" || member(recorded, "rope_type") == given) return recorded;
+  return given;
+}
+
 }  // namespace
 
 void ModelOptions::declare(OptionTable& table) {
@@ -35,6 +44,9 @@ void ModelOptions::declare(OptionTable& table) {
   table.option("tokenizer_name_or_path", tokenizer, "Take the tokenizer from here, and not from the model.")
       .alias("tokenizer_name");
   table.option("allow_other_base", allows_other_base, "Put an adapter on other weights than those it was trained on.");
+  table.option("rope_scaling", rope_scaling,
+               "Stretch RoPE to longer rows: linear, yarn or llama3, with the factor that max_length needs, or a "
+               "config's \"rope_scaling\" as JSON.");
   table.option("cache_dir", cache_dir, "Where models and data sets from the hub are kept, in place of HF_HUB_CACHE.");
 
   // The table's own reading would put the token into `value`, and so into options.yaml and other ranks' messages.
@@ -90,6 +102,7 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
   }
 
   if (files.adapter && with_weights && !options.allows_other_base) check_base(files);
+  files.rope_scaling = rope_scaling_for(files, options.rope_scaling);
   if (!options.tokenizer.empty()) {
     files.tokenizer = model_folder({options.tokenizer, "main", false, progress});
   } else {

@@ -15,6 +15,7 @@ struct ModelOptions {
   std::string tokenizer;
   bool allows_other_base = false;
   std::string cache_dir;
+  std::string rope_scaling;
   /// A secret, which the option table never holds.
   std::string token;
 

@@ -109,6 +109,18 @@ ModelSpec TrainingCommand::fit_vocabulary(ModelSpec model_spec, const Formatter&
   return model_spec;
 }
 
+void TrainingCommand::scale_rope(ModelFiles& files, const Invocation& call) const {
+  if (files.rope_scaling.is_null()) return;
+  settle_rope_scaling(files, traits().is_online ? std::nullopt : row_source().length);
+  if (files.rope_scaling.is_null()) {
+    call.warn_without_effect({"rope_scaling"}, "the model has positions enough for max_length");
+  } else if (mode_ == Mode::train && (files.adapter || options_.tuning.use_peft)) {
+    call.console.warn(
+        "an adapter has no config, so PEFT will not know of its rope_scaling.\nSet that in the base model's config "
+        "there, or use the result of `burnish merge`.");
+  }
+}
+
 /// A later stage may well be meant for the dense base, so a job that trains is only told.
 void TrainingCommand::quantize_as_trained(const ModelFiles& files, const Invocation& call) {
   if (mode_ == Mode::evaluate) {
@@ -155,8 +167,9 @@ void TrainingCommand::run(const Invocation& call) {
   } else {
     start_device(options_.runtime, call);
   }
-  const ModelFiles files = find_model(options_.model, !assumed, show_downloads(console));
+  ModelFiles files = find_model(options_.model, !assumed, show_downloads(console));
   check_model(files);
+  scale_rope(files, call);
   options_.settle(call, files.adapter.has_value());
   ModelSpec model_spec(files, &options_.tuning, traits().head);
   for (const std::string& note : model_spec.model.notes) console.warn(note);

@@ -53,6 +53,7 @@ class TrainingCommand : public Command {
   [[nodiscard]] Splits imagine_data(const DecoderConfig& config, PlanAssumptions& assumed, Console& console) const;
   /// Throws InputError for a model that the method cannot train.
   void check_model(const ModelFiles& files) const;
+  void scale_rope(ModelFiles& files, const Invocation& call) const;
   void quantize_as_trained(const ModelFiles& files, const Invocation& call);
   /// Settles the format's fields that are no options.
   [[nodiscard]] Formatter formatter_for(const ModelFiles& files, const Origin& origin);

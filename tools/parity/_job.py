@@ -50,6 +50,8 @@ def compare_job(
     )
     stop = saved.generation_config.from_pretrained(output).eos_token_id
     expected = reference.greedy(saved, encoded["input_ids"], 16, stop)
-    [answer] = burnish("generate", {"model_name_or_path": output, "prompt": prompt, "max_new_tokens": 16} | bits)
+    # The rows were plain text, after which `generate` would leave the template out.
+    asked = {"prompt": prompt, "max_new_tokens": 16, "use_chat_template": bool(tokenizer.chat_template)}
+    [answer] = burnish("generate", {"model_name_or_path": output} | asked | bits)
     errors["greedy"] = float(answer["completion_ids"] != expected)
     return errors

@@ -79,6 +79,7 @@ void Merge::run(const Invocation& call) {
   }
   if (std::optional<ModelRecord> record = ModelRecord::of(files)) {
     record->base_fingerprint.clear();
+    record->rope_scaling = nullptr;
     record->quantization_options.clear();
     if (!format_.template_name.empty() || !format_.chat_template_path.empty()) record->prompt_options.clear();
     write_file(staging / ModelRecord::file_name, record->text());

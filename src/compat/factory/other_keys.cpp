@@ -38,7 +38,6 @@ void declare_model_keys(OptionTable& table) {
   refuse(table, "add_tokens add_special_tokens new_special_tokens_config resize_vocab", {"false", ""},
          "Add the tokens and resize the embeddings with transformers, and use the saved model.");
   refuse(table, "split_special_tokens", {"false"}, "A special token is always one token.");
-  refuse(table, "rope_scaling", {"none"}, "Set rope_scaling and max_position_embeddings in the model's config.json.");
   refuse(table, "shift_attn mixture_of_depths kt_use_lora_experts", {"false"}, "The model runs as it was built.");
   refuse(table, "train_from_scratch", {"false"}, "Save a new model with transformers, and train that.");
   refuse(table, "quantization_method", {"bnb", "bitsandbytes"}, "Only bitsandbytes' formats are read.");

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "io/files/files.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 
@@ -31,6 +32,9 @@ struct ModelFiles {
   bool needs_weights = true;
   /// Once a job has added tokens: the size of its tokenizer, to which the embedding and the head must grow.
   int64_t least_vocabulary = 0;
+  /// What the job or the adapter adds to the config; see rope_scaling.h. Until the job has settled it, it may be the
+  /// name of a kind.
+  Json rope_scaling;
 };
 
 }  // namespace burnish

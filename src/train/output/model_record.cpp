@@ -59,7 +59,10 @@ std::optional<ModelRecord> ModelRecord::of(const ModelFiles& model) {
     return ModelRecord{
         field<std::string>(json, "base_fingerprint", ""),
         has(json, "trained_on_chats") ? std::optional(field<bool>(json, "trained_on_chats")) : std::nullopt,
-        field(json, "scores_pad", false), object("prompt_options"), object("quantization_options")};
+        field(json, "scores_pad", false),
+        object("prompt_options"),
+        object("quantization_options"),
+        member(json, "rope_scaling")};
   } catch (const InputError& error) {
     throw error.at(path.string());
   }
@@ -71,7 +74,8 @@ std::string ModelRecord::text() const {
                      {"trained_on_chats", trained_on_chats ? Json(*trained_on_chats) : Json()},
                      {"scores_pad", scores_pad},
                      {"prompt_options", prompt_options},
-                     {"quantization_options", quantization_options}};
+                     {"quantization_options", quantization_options},
+                     {"rope_scaling", rope_scaling}};
   return to_line(json) + "\n";
 }
 

@@ -24,6 +24,8 @@ struct ModelRecord {
   /// Those of the job's options that shape a prompt, and those that quantise the base.
   Json prompt_options = Json::object();
   Json quantization_options = Json::object();
+  /// Of an adapter, which has no config to hold it.
+  Json rope_scaling;
 
   /// None for a model that Burnish did not save.
   static std::optional<ModelRecord> of(const ModelFiles& model);

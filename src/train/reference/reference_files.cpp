@@ -31,6 +31,7 @@ ModelSpec recorded_reference(const Job& job) {
                              .adapter = field<std::string>(record, "adapter_name_or_path", "")};
     ModelFiles files = find_model(model, true, show_downloads(console));
     files.least_vocabulary = field<int64_t>(record, "least_vocabulary", 0);
+    files.rope_scaling = member(record, "rope_scaling");
     ModelSpec reference(std::move(files), nullptr);
     if (reference.fingerprint() != field<std::string>(record, "fingerprint")) {
       throw InputError(fmt::format("{} has changed since.", model.adapter.empty() ? model.name : model.adapter));
@@ -126,6 +127,7 @@ std::string reference_record(const ModelSpec& reference, const Quantization& qua
                  {"quantization", quantization.name()},
                  {"fingerprint", reference.fingerprint()}};
   if (files.least_vocabulary > 0) record["least_vocabulary"] = files.least_vocabulary;
+  if (!files.rope_scaling.is_null()) record["rope_scaling"] = files.rope_scaling;
   return to_line(record) + "\n";
 }
 

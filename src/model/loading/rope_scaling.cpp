@@ -1,0 +1,93 @@
+#include "model/loading/rope_scaling.h"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "model/config.h"
+
+namespace burnish {
+namespace {
+
+constexpr const char* original_key = "original_max_position_embeddings";
+
+/// Beside the kind and the factor.
+const std::set<std::string>& settings_of(const std::string& kind) {
+  static const std::map<std::string, std::set<std::string>> kinds = {
+      {"linear", {}},
+      {"llama3", {original_key, "low_freq_factor", "high_freq_factor"}},
+      {"yarn", {original_key, "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate"}}};
+  if (const auto found = kinds.find(kind); found != kinds.end()) return found->second;
+  throw InputError(fmt::format("rope_scaling is of the kind {}, which a job cannot set.", in_quotes(kind)),
+                   "Use linear, yarn or llama3.");
+}
+
+std::string kind_in(const Json& settings) {
+  return field(settings, "rope_type", field<std::string>(settings, "type", "default"));
+}
+
+void check_scaling(const Json& scaling) {
+  if (!scaling.is_object()) {
+    throw InputError(fmt::format("rope_scaling is {}, but nothing here tells the factor.", describe(scaling)),
+                     R"(Give all of it, as in --rope_scaling '{"rope_type": "yarn", "factor": 4}'.)");
+  }
+  const std::string kind = kind_in(scaling);
+  const std::set<std::string>& settings = settings_of(kind);
+  for (const auto& [key, value] : scaling.items()) {
+    if (key == "rope_type" || key == "type" || key == "factor" || settings.contains(key)) continue;
+    throw InputError(fmt::format("rope_scaling has {}, which is no setting of {}.", in_quotes(key), kind),
+                     "Remove it.");
+  }
+  if (const double factor = field(scaling, "factor", 0.0); factor < 1 || factor > 1e6)
+    throw InputError("rope_scaling needs a \"factor\" from 1 to a million.",
+                     "Give the number by which the context grows.");
+}
+
+}  // namespace
+
+Json rope_scaling_to_reach(const std::string& kind, int64_t length, int64_t positions) {
+  settings_of(kind);
+  if (length <= positions) return {};
+  Json scaling = {{"rope_type", kind},
+                  {"factor", std::ceil(static_cast<double>(length) / static_cast<double>(positions))}};
+  if (kind == "llama3") scaling.update({{"low_freq_factor", 1.0}, {"high_freq_factor", 4.0}});
+  return scaling;
+}
+
+Json with_rope_scaling(Json config, const Json& scaling) {
+  check_scaling(scaling);
+  const DecoderConfig model = parse_config(config);
+  if (model.learned_positions) throw InputError("the model has no RoPE to scale.", "Remove rope_scaling.");
+  // Its saved form has every default spelled out. A family with RoPE by layer type scales the layers without a window.
+  const Json saved = config_to_save(model, "");
+  const Json& spelled = model.outer_json.is_null() ? saved : saved["text_config"];
+  const std::string kind = kind_in(scaling);
+  Json merged = spelled["rope_scaling"];
+  if (!merged.is_null() && kind_in(merged) != kind) {
+    throw InputError(
+        fmt::format("rope_scaling is {}, but the model's RoPE is already scaled as {}.", kind, kind_in(merged)),
+        "Remove rope_scaling, or use that kind.");
+  }
+  merged.update(scaling);
+  merged["rope_type"] = kind;
+  merged["factor"] = field<double>(scaling, "factor");
+
+  Json& text = model.outer_json.is_null() ? config : config["text_config"];
+  for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
+    if (has(spelled, key)) text[key] = spelled[key];
+  }
+  if (kind != "linear") {
+    const auto original = field(merged, original_key, model.max_positions);
+    merged[original_key] = original;
+    text["max_position_embeddings"] = std::max<int64_t>(
+        model.max_positions, std::llround(static_cast<double>(original) * field<double>(merged, "factor")));
+  }
+  text["rope_scaling"] = merged;
+  return config;
+}
+
+}  // namespace burnish

@@ -1,0 +1,72 @@
+#include "cli/support/job.h"
+
+namespace burnish::testing {
+namespace {
+
+class RopeScaling : public ::testing::Test {
+ protected:
+  /// One step, which leaves the result in "out".
+  [[nodiscard]] Words job(const Words& model) const {
+    return Words{"sft",
+                 golden_path("models/qwen2/job.yaml"),
+                 "--max_steps",
+                 "1",
+                 "--output_dir",
+                 folder / "out",
+                 "--overwrite_output_dir"} +
+           model;
+  }
+
+  [[nodiscard]] double loss(const Words& model) const {
+    run_ok(job(model));
+    return logged(folder / "out").at(0)["loss"];
+  }
+
+  [[nodiscard]] static Json said(const Words& model) {
+    return run_ok(Words{"generate", "--dataset_name", golden_path("models/long_prompts.jsonl"), "--temperature", "0",
+                        "--max_new_tokens", "12", "--json"} +
+                  model)
+        .lines();
+  }
+
+  TempFolder folder;
+  /// The golden model has YaRN with a factor of 4 on these positions.
+  Words unscaled = tiny_at(changed_model(
+      "qwen2", {{"rope_parameters", {{"rope_theta", 500}}}, {"max_position_embeddings", 128}}, folder / "base"));
+};
+
+TEST_F(RopeScaling, OfAJobIsThatOfAConfig) {
+  const double wanted = loss(tiny("qwen2"));
+  EXPECT_NE(loss(unscaled), wanted);
+  EXPECT_EQ(loss(unscaled + Words{"--rope_scaling", R"({"rope_type": "yarn", "factor": 4})"}), wanted);
+  EXPECT_EQ(loss(unscaled + Words{"--rope_scaling", "yarn", "--max_length", "400"}), wanted);
+  const Json saved = read_json_object(folder / "out/config.json");
+  EXPECT_EQ(
+      saved["rope_parameters"],
+      Json::parse(R"({"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 128, "rope_theta": 500})"));
+  EXPECT_EQ(saved["max_position_embeddings"], 512);
+}
+
+TEST_F(RopeScaling, GoesWithAnAdapterIntoLaterCommands) {
+  run_ok(job(unscaled) + Words{"--use_peft", "--rope_scaling", "yarn", "--max_length", "400"});
+  run_ok({"merge", "--adapter_name_or_path", folder / "out", "--output_dir", folder / "merged"});
+  EXPECT_EQ(read_json_object(folder / "merged/config.json")["rope_scaling"]["factor"], 4);
+  const Json answers = said({"--model_name_or_path", folder / "out"});
+  const Json merged = said({"--model_name_or_path", folder / "merged"});
+  for (size_t i = 0; i < answers.size(); ++i) EXPECT_EQ(answers[i]["completion_ids"], merged[i]["completion_ids"]);
+}
+
+TEST_F(RopeScaling, ThatCannotBeHonouredIsRefused) {
+  const auto refused = [&](const Words& model, const char* scaling, const char* words) {
+    return failed(run(job(model) + Words{"--rope_scaling", scaling}), 2, {words});
+  };
+  EXPECT_TRUE(refused(unscaled, "dynamic", "linear, yarn or llama3"));
+  EXPECT_TRUE(refused(unscaled, R"({"rope_type": "linear"})", "\"factor\""));
+  EXPECT_TRUE(refused(unscaled, R"({"rope_type": "linear", "factor": 2, "beta": 1})", "\"beta\""));
+  EXPECT_TRUE(refused(unscaled, "{yarn", "rope_scaling"));
+  EXPECT_TRUE(refused(tiny("qwen2"), R"({"rope_type": "linear", "factor": 2})", "already scaled as yarn"));
+  EXPECT_TRUE(refused(tiny("gpt2"), R"({"rope_type": "linear", "factor": 2})", "no RoPE"));
+}
+
+}  // namespace
+}  // namespace burnish::testing

@@ -73,9 +73,10 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
     };
     const auto take_loss = [&](size_t i, const Activations& output) {
       own.keep(output);
-      const Tensor loss = objective.loss(own.scores(i, output[0]), own.counts());
-      if (output.size() == 1) return loss * scale;
-      return (loss + output[1].sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) * scale;
+      const Tensor loss = objective.loss(own.scores(i, output.scores_NX), own.counts());
+      if (!output.balance_S.defined()) return loss * scale;
+      return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
+             scale;
     };
     const auto recomputed = [&](size_t i) {
       return recomputed_blocks(shape_of(grouped, own[i], policy_.cost().workload.extent));

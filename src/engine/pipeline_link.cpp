@@ -14,7 +14,7 @@ constexpr size_t header_size = 64;
 
 PipelineLink::PipelineLink(Group stages, int neighbour) : stages_(std::move(stages)), neighbour_(neighbour) {}
 
-void PipelineLink::send(const Activations& tensors) {
+void PipelineLink::send(const std::vector<Tensor>& tensors) {
   std::vector<int64_t> header = {std::ssize(tensors)};
   for (const Tensor& x : tensors) {
     header.push_back(x.defined() ? static_cast<int64_t>(x.scalar_type()) : -1);
@@ -32,11 +32,11 @@ void PipelineLink::send(const Activations& tensors) {
   }
 }
 
-Activations PipelineLink::receive() const {
+std::vector<Tensor> PipelineLink::receive() const {
   const Tensor header = at::empty({header_size}, at::kLong);
   stages_.receive(header, neighbour_).wait();
   const auto* word = header.const_data_ptr<int64_t>();
-  Activations tensors(*word++);
+  std::vector<Tensor> tensors(*word++);
   for (Tensor& x : tensors) {
     const int64_t type = *word++;
     if (type < 0) continue;

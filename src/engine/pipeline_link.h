@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "comm/group.h"
-#include "model/model.h"
+#include "ops/tensor.h"
 
 namespace burnish {
 
@@ -14,8 +14,8 @@ class PipelineLink {
 
   /// Waits only until the neighbour has taken the message before. That bounds the memory in flight, and under 1F1B
   /// it cannot block for good.
-  void send(const Activations& tensors);
-  [[nodiscard]] Activations receive() const;
+  void send(const std::vector<Tensor>& tensors);
+  [[nodiscard]] std::vector<Tensor> receive() const;
   /// Waits until the neighbour has taken everything.
   void flush();
 

@@ -38,8 +38,8 @@ int64_t ReplicaBatch::largest_divisible() const {
 }
 
 void ReplicaBatch::keep(const Activations& output) {
-  tables_.push_back(output[0].detach().cpu());
-  if (output.size() > 1) balance_ += output[1].sum(at::kDouble).item<double>();
+  tables_.push_back(output.scores_NX.detach().cpu());
+  if (output.balance_S.defined()) balance_ += output.balance_S.sum(at::kDouble).item<double>();
 }
 
 Report ReplicaBatch::gather() const {

@@ -17,21 +17,16 @@ namespace {
 
 /// The same values with no history, so that each block has a graph of its own.
 Activations as_leaves(const Activations& activations, at::Device device, bool need_gradients) {
-  Activations leaves;
-  for (const Tensor& x : activations) {
+  return activations.map([&](const Tensor& x) {
     // The host need not wait for a copy to the device.
-    leaves.push_back(x.defined() ? x.detach()
-                                       .to(device, x.scalar_type(), /*non_blocking=*/!device.is_cpu())
-                                       .requires_grad_(need_gradients && x.is_floating_point())
-                                 : x);
-  }
-  return leaves;
+    return x.detach()
+        .to(device, x.scalar_type(), /*non_blocking=*/!device.is_cpu())
+        .requires_grad_(need_gradients && x.is_floating_point());
+  });
 }
 
 Activations gradients_of(const Activations& leaves) {
-  Activations gradients;
-  for (const Tensor& leaf : leaves) gradients.push_back(leaf.grad());
-  return gradients;
+  return leaves.map([](const Tensor& leaf) { return leaf.grad(); });
 }
 
 /// This rank's blocks, its links to the stages on either side, and the tensors that are passing through.
@@ -57,7 +52,7 @@ class Stage {
 
   void starve() {
     is_starved_ = true;
-    carried.clear();
+    carried = {};
     make_room_();
   }
 
@@ -74,14 +69,14 @@ class Stage {
 
   /// A message with no tensors says that its sender is starved.
   void receive(const PipelineLink& from) {
-    const Activations message = from.receive();
+    const std::vector<Tensor> message = from.receive();
     if (message.empty()) starve();
-    attempt([&] { carried = as_leaves(message, device, false); });
+    attempt([&] { carried = as_leaves(Activations::from_list(message), device, false); });
   }
 
   void send(PipelineLink& to) {
-    Activations message;
-    attempt([&] { message = as_leaves(std::exchange(carried, {}), at::kCPU, false); });
+    std::vector<Tensor> message;
+    attempt([&] { message = as_leaves(std::exchange(carried, {}), at::kCPU, false).list(); });
     to.send(message);
   }
 
@@ -108,7 +103,7 @@ class TrainingWalk {
   TrainingWalk(Policy& policy, const Passes& passes, const Recomputation& recomputation, const TakeLoss& loss)
       : stage_(policy, [this] { drop_graphs(); }),
         passes_(passes),
-        keeping_(recomputation),
+        recomputation_(recomputation),
         loss_(loss),
         first_trained_(policy.cost().first_trained),
         moves_(one_forward_one_backward(stage_.group.rank(), stage_.group.size(), passes.count)),
@@ -133,7 +128,8 @@ class TrainingWalk {
   struct Visit {
     Activations input;
     /// Empty when the block is to run again.
-    Activations output;
+    /// Only while its graph is kept.
+    std::optional<Activations> output;
   };
   /// A micro-batch between its two passes.
   struct Flight {
@@ -170,7 +166,7 @@ class TrainingWalk {
   void forward(Flight& flight, const std::vector<size_t>& order) {
     flight.has_rows = stage_.begin(passes_, flight.index, flight.pass);
     if (!flight.has_rows) return lease_schedule_.idle(order.size());
-    const size_t first_kept = stage_.first + keeping_.recomputed(flight.index);
+    const size_t first_kept = stage_.first + recomputation_.recomputed(flight.index);
     flight.visits.resize(stage_.blocks.size());
     if (stage_.first > 0) stage_.receive(stage_.before);
     for (const size_t i : order)
@@ -187,8 +183,10 @@ class TrainingWalk {
     // The input goes to the host while the block runs.
     SideStream::Mark landed;
     const auto await_copies = c10::make_scope_exit([&] { landed.join(); });
-    for (Tensor& x : visit.input) {
-      if (keeping_.on_host && !keeps_graph && x.defined() && !x.is_cpu()) std::tie(x, landed) = downloads_.download(x);
+    for (const auto field : Activations::fields) {
+      Tensor& x = visit.input.*field;
+      if (recomputation_.on_host && !keeps_graph && x.defined() && !x.is_cpu())
+        std::tie(x, landed) = downloads_.download(x);
     }
     stage_.carried = stage_.blocks[block]->forward(*flight.pass, input);
     if (keeps_graph) visit.output = stage_.carried;
@@ -206,23 +204,23 @@ class TrainingWalk {
     if (!stage_.is_last()) stage_.receive(stage_.after);
     for (const size_t i : order) lease_schedule_.next([&] { stage_.attempt([&] { leave(flight, i); }); });
     if (stage_.first > first_trained_) stage_.send(stage_.before);
-    stage_.carried.clear();
+    stage_.carried = {};
   }
 
   void leave(Flight& flight, size_t block) {
     auto [input, output] = std::move(flight.visits[block]);
-    if (output.empty()) {
+    if (!output) {
       input = as_leaves(input, stage_.device, block > first_trained_);
       output = stage_.blocks[block]->forward(*flight.pass, input);
     }
-    if (block + 1 == stage_.blocks.size()) stage_.carried = differentiate_loss(flight.index, output);
-    backpropagate(output, stage_.carried);
+    if (block + 1 == stage_.blocks.size()) stage_.carried = differentiate_loss(flight.index, *output);
+    backpropagate(output->list(), stage_.carried.list());
     stage_.carried = gradients_of(input);
   }
 
   Stage stage_;
   const Passes& passes_;
-  const Recomputation& keeping_;
+  const Recomputation& recomputation_;
   const TakeLoss& loss_;
   /// No gradient goes further back than this block.
   size_t first_trained_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,14 +12,51 @@
 
 namespace burnish {
 
-/// What goes from one block to the next: the hidden states and, with a balance loss, the routers' statistics so far.
-/// In an encoder-decoder's decoder, the encoder's output comes second.
-using Activations = std::vector<Tensor>;
+/// What goes from one block to the next, or the gradients of that. A block passes on what it does not use, and what a
+/// model does not have is undefined.
+struct Activations {
+  Tensor hidden_TD;
+  /// The encoder's hidden states, and in the decoder its output.
+  Tensor source_LD;
+  /// With a balance loss, the routers' statistics so far.
+  Tensor routing;
+
+  /// From the last block: a table of scores (ops/scores.h) for the layout's scored positions, or their logits when the
+  /// layout has no targets; and each row's balance loss.
+  Tensor scores_NX;
+  Tensor logits_NV;
+  Tensor balance_S;
+
+  /// For code that treats all alike.
+  static constexpr std::array fields = {&Activations::hidden_TD, &Activations::source_LD, &Activations::routing,
+                                        &Activations::scores_NX, &Activations::logits_NV, &Activations::balance_S};
+
+  [[nodiscard]] std::vector<Tensor> list() const {
+    std::vector<Tensor> tensors;
+    tensors.reserve(fields.size());
+    for (const auto field : fields) tensors.push_back(this->*field);
+    return tensors;
+  }
+
+  static Activations from_list(const std::vector<Tensor>& tensors) {
+    Activations all;
+    for (size_t i = 0; i < fields.size(); ++i) all.*fields[i] = tensors.at(i);
+    return all;
+  }
+
+  /// With `change` applied to each that is defined.
+  template <class Change>
+  [[nodiscard]] Activations map(const Change& change) const {
+    Activations changed;
+    for (const auto field : fields) {
+      if ((this->*field).defined()) changed.*field = change(this->*field);
+    }
+    return changed;
+  }
+};
 
 /// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
-///
-/// The first block takes no input. The last gives a table of scores (ops/scores.h) for the layout's scored positions,
-/// or their logits when the layout has no targets. With a balance loss, each row's comes second.
+/// The first block takes no input.
 class Block {
  public:
   virtual ~Block() = default;

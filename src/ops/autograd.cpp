@@ -65,7 +65,7 @@ void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>
   std::vector<Tensor> roots;
   std::vector<Tensor> seeds;
   for (size_t i = 0; i < std::min(outputs.size(), gradients.size()); ++i) {
-    if (!outputs[i].requires_grad() || !gradients[i].defined()) continue;
+    if (!gradients[i].defined() || !outputs[i].defined() || !outputs[i].requires_grad()) continue;
     roots.push_back(outputs[i]);
     seeds.push_back(gradients[i]);
   }

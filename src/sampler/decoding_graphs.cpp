@@ -69,7 +69,7 @@ void DecodingGraphs::run(Graph& graph) {
   graph.logits_SV.reset();
   // Without memory, there is no output to take.
   std::ignore = walk_forward(policy_, {1, [&](size_t) { return graph.pass; }},
-                             [&](size_t, const Activations& output) { graph.logits_SV = output[0]; });
+                             [&](size_t, const Activations& output) { graph.logits_SV = output.logits_NV; });
 }
 
 }  // namespace burnish

@@ -138,7 +138,7 @@ class Sampler {
     std::vector<Choice> choices(drawing.size());
     const auto take = [&](size_t pass, const Activations& output) {
       const std::span some(drawing.data() + first_in(pass), drawing.data() + first_in(pass + 1));
-      std::ranges::copy(draw(some, output[0]), choices.data() + first_in(pass));
+      std::ranges::copy(draw(some, output.logits_NV), choices.data() + first_in(pass));
     };
     const bool completed = walk_forward(policy_, {passes, make_pass}, take, [&] {
       if (cache) cache->clear();

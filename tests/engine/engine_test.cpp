@@ -42,7 +42,7 @@ int64_t bytes_at_the_loss(TinyPolicy& tiny) {
   EXPECT_TRUE(
       walk_forward_backward(tiny.policy, one_pass(layout, plain_kernels()), {}, [&](size_t, const Activations& output) {
         bytes += sim::bytes_in_use();
-        return output[0].sum();
+        return output.scores_NX.sum();
       }));
   return bytes;
 }
@@ -82,7 +82,7 @@ TEST(Engine, ChangingOnePackedRowLeavesTheOthersLogProbsAlone) {
     const std::array<const Example*, 2> rows = {&first, &three_rows[1]};
     Tensor log_probs_N;
     EXPECT_TRUE(walk_forward(tiny.policy, one_pass(lay_out({rows}, std::array<size_t, 2>{0, 1}, std::nullopt)),
-                             [&](size_t, const Activations& output) { log_probs_N = output[0].select(1, 0); }));
+                             [&](size_t, const Activations& output) { log_probs_N = output.scores_NX.select(1, 0); }));
     return log_probs_N.slice(0, -9);
   };
   EXPECT_TRUE(log_probs_after(three_rows[0]).equal(log_probs_after(three_rows[2])));

@@ -33,8 +33,9 @@ class InputBlock final : public Block {
     if (scale_ != 1) x_TD = x_TD * at::scalar_tensor(scale_, pass.dtype).item();
     if (positions_) x_TD = x_TD + embed(pass, *positions_, pass.layout.positions_T);
     x_TD = drop(pass, dropout_, x_TD);
-    if (balanced_experts_ == 0) return {x_TD};
-    return {x_TD, at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat))};
+    if (balanced_experts_ == 0) return {.hidden_TD = x_TD};
+    return {.hidden_TD = x_TD,
+            .routing = at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat))};
   }
 
   [[nodiscard]] BlockCost cost() const override { return {}; }
@@ -103,9 +104,9 @@ class LayerBlock final : public Block {
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     Activations output = input;
-    const auto [stream_TD, normal_TD] = after_mixer(pass, input[0]);
-    Tensor* const routing = output.size() > 1 ? &output[1] : nullptr;
-    output[0] = stream_TD + feed_forward_.leave(pass, feed_forward_.part().forward(pass, normal_TD, routing));
+    const auto [stream_TD, normal_TD] = after_mixer(pass, input.hidden_TD);
+    Tensor* const routing = output.routing.defined() ? &output.routing : nullptr;
+    output.hidden_TD = stream_TD + feed_forward_.leave(pass, feed_forward_.part().forward(pass, normal_TD, routing));
     return output;
   }
 

@@ -49,7 +49,7 @@ class EmbeddingBlock final : public Block {
         dropout_(builder.dropout(stack.prefix, config.embedding_dropout)) {}
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
-    return decodes_ ? Activations{run(pass), input[0]} : Activations{run(*pass.source)};
+    return decodes_ ? Activations{run(pass), input.source_LD} : Activations{.source_LD = run(*pass.source)};
   }
 
   [[nodiscard]] BlockCost cost() const override {
@@ -147,10 +147,12 @@ class EncoderDecoderBlock final : public Block {
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     if (to_source_) {
-      return {feed_forward(pass, (*to_source_)(pass, index_, to_self_(pass, index_, input[0]), input[1])), input[1]};
+      return {feed_forward(pass, (*to_source_)(pass, index_, to_self_(pass, index_, input.hidden_TD), input.source_LD)),
+              input.source_LD};
     }
     const Pass& source = *pass.source;
-    return is_idle(source) ? input : Activations{feed_forward(source, to_self_(source, index_, input[0]))};
+    return is_idle(source) ? input
+                           : Activations{.source_LD = feed_forward(source, to_self_(source, index_, input.source_LD))};
   }
 
   [[nodiscard]] BlockCost cost() const override {

@@ -29,18 +29,19 @@ class OutputBlock final : public Block {
   }
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
-    Tensor hidden_ND = input[0].index_select(0, pass.layout.scored_N);
+    Tensor hidden_ND = input.hidden_TD.index_select(0, pass.layout.scored_N);
     if (norm_) hidden_ND = normalize(pass, *norm_, hidden_ND);
     // The head is linear, and its input is far smaller than its output.
     const Tensor scaled_ND = logit_scale_ == 1 ? hidden_ND : hidden_ND * logit_scale_;
-    if (!pass.layout.targets_N.defined()) return {logits_of(pass, head_, token_rows_, scaled_ND, soft_cap_)};
+    if (!pass.layout.targets_N.defined())
+      return {.logits_NV = logits_of(pass, head_, token_rows_, scaled_ND, soft_cap_)};
     const auto scalar = [&](const Linear& head) { return project(pass, head, hidden_ND).squeeze(1).to(at::kFloat); };
     const Tensor table_NX =
         kind_ == Head::score ? score_table(Score::value, scalar(head_))
                              : score_table(score_targets(pass, head_, scaled_ND, std::nullopt, token_rows_, soft_cap_),
                                            pass.layout.targets_N, value_head_ ? scalar(*value_head_) : Tensor());
-    if (routers_ == 0) return {table_NX};
-    return {table_NX, balance_loss(pass.layout, input[1], routers_)};
+    if (routers_ == 0) return {.scores_NX = table_NX};
+    return {.scores_NX = table_NX, .balance_S = balance_loss(pass.layout, input.routing, routers_)};
   }
 
   [[nodiscard]] BlockCost cost() const override {

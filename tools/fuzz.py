@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from json_lines import read_rows
-from paths import GOLDEN, ROOT, SAMPLES
+from common.json_lines import read_rows
+from common.paths import GOLDEN, ROOT, SAMPLES
 
 BUILD = ROOT / "build" / "fuzz"
 MOST_BYTES = 16384

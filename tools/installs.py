@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from json_lines import read_rows
-from paths import GOLDEN, ROOT
+from common.json_lines import read_rows
+from common.paths import GOLDEN, ROOT
 
 CHANNEL = ROOT / "build" / "package"
 PYTHON_JOB = "import burnish; burnish.sft(config='examples/sft.yaml', output_dir='out/python')"

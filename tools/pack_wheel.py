@@ -16,8 +16,8 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from native_libraries import copy_stripped, libraries_of
-from paths import ROOT
+from common.native_libraries import copy_stripped, libraries_of
+from common.paths import ROOT
 
 MOST_BYTES = 40 << 20
 PROGRAMS = ("bin/burnish", "libexec/burnish/burnish-arrow", "libexec/burnish/burnish-xlsx")

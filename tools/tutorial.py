@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from subprocess import PIPE, STDOUT, run
 
+from common.json_lines import read_rows
+from common.paths import ROOT
 from installs import expect, user_environment
-from json_lines import read_rows
-from paths import ROOT
 
 # A block of commands, and the excerpt of their output that may follow it.
 STEP = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)

@@ -38,7 +38,7 @@ def read_tensors(file):
 
 
 def read_weights(policy, value_model):
-    """Each tensor as a flat tuple, under the name that tools/online/peer.py gives it."""
+    """Each tensor as a flat tuple, under the name that tools/peers/online/peer.py gives it."""
     folders = {"": policy} | ({"value_model/": value_model} if value_model else {})
     files = [(prefix, file) for prefix, folder in folders.items() for file in folder.glob("*.safetensors")]
     return {prefix + name: values for prefix, file in files for name, values in read_tensors(file)}

@@ -12,7 +12,7 @@ from bench import growth, large_data, sharded_memory
 from bench.table import MISSED, NOT_SAME, compare
 from bench.timing import take_turns
 from bench.workloads import METHODS, THREADS, WORKLOADS, prepare
-from paths import SAMPLES
+from common.paths import SAMPLES
 
 SOURCES = {
     "rows": ("chats", "mtbench101/messages.jsonl"),

@@ -9,8 +9,8 @@ from pathlib import Path
 from bench.flops import needed_flops
 from bench.measure import measure
 from bench.workloads import WORKLOADS
-from json_lines import read_rows
-from program import burnish, command_line
+from common.json_lines import read_rows
+from common.program import burnish, command_line
 
 LONGEST, LONGEST_GIB = 16_384, 3
 # The spread of timings on a shared machine.

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from paths import GOLDEN
-from program import command_line
+from common.paths import GOLDEN
+from common.program import command_line
 
 SMALL, LARGE, STEPS = 100_000_000, 1_000_000_000, 500
 

@@ -13,8 +13,8 @@ from peft import LoraConfig, PeftModel
 from bench.peer_decode import asked, tokenizer_of
 from bench.reward_function import even_tokens
 from bench.workloads import METHODS
-from json_lines import read_rows
-from trl_trainers import make_trainer
+from common.json_lines import read_rows
+from peers.trl_trainers import make_trainer
 
 
 class Timer(transformers.TrainerCallback):

@@ -11,7 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from bench.workloads import METHODS
-from json_lines import read_rows
+from common.json_lines import read_rows
 
 
 def asked(row: dict[str, Any]) -> list[dict[str, str]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import transformers
 
-from new_adapter import write_new_adapter
+from peers.new_adapter import write_new_adapter
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()

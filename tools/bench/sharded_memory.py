@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from paths import BIN, ROOT
+from common.paths import BIN, ROOT
 
 RANKS = 4
 WIDTH, WIDE, KEYS, LAYERS, VOCABULARY = 2048, 5632, 256, 22, 32000

@@ -7,7 +7,7 @@ from bench.flops import decoding_bytes, needed_flops
 from bench.measure import Measurement
 from bench.timing import Peaks, Timings
 from bench.workloads import Job
-from program import burnish
+from common.program import burnish
 
 # The share of the FMA peak that a mixture of experts should reach.
 PEAK_GOAL = 0.7

@@ -13,8 +13,8 @@ from typing import Any
 from bench import reward_function
 from bench.measure import KilledError, Measurement, measure
 from bench.workloads import MAX_LENGTH, THREADS, Job
-from paths import BIN
-from program import command_line
+from common.paths import BIN
+from common.program import command_line
 
 REPEATS = 3
 # In seconds: how much the time of the peer's imports and loading varies.

@@ -16,7 +16,7 @@ from llamafactory.hparams import get_train_args
 from llamafactory.model import load_tokenizer
 from llamafactory.train.tuner import run_exp
 
-from program import burnish, logged
+from common.program import burnish, logged
 
 Keys = dict[str, Any]
 Row = dict[str, Any]

@@ -10,10 +10,10 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+from common.json_lines import write_rows
+from common.paths import GOLDEN
 from factory._peer import Keys, their_rows, their_steps
 from factory.rows import LLAMA3_TOKENS, TOKENIZERS
-from json_lines import write_rows
-from paths import GOLDEN
 
 ROOT = GOLDEN / "factory"
 

@@ -2,8 +2,8 @@
 
 from llamafactory import hparams
 
-from parity._bounds import Verdict
-from parity._known import names_of, unknown_to
+from common.bounds import Verdict
+from common.known_options import names_of, unknown_to
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from common.bounds import Verdict, step_errors
+from common.paths import SAMPLES
 from factory._peer import Keys, our_steps, their_steps
-from parity._bounds import Verdict, step_errors
-from paths import SAMPLES
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMON: Keys = {

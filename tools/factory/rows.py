@@ -6,9 +6,9 @@ from pathlib import Path
 
 from transformers import AutoTokenizer
 
+from common.bounds import Verdict
+from common.paths import SAMPLES
 from factory._peer import Keys, run_ours, their_rows
-from parity._bounds import Verdict
-from paths import SAMPLES
 
 # Each template's tokenizer. The samples have none of Llama 3, so Qwen's gets its control tokens.
 TOKENIZERS = {

@@ -4,9 +4,9 @@ from typing import Any
 
 import math_verify
 
+from common.json_lines import write_rows
+from common.paths import GOLDEN
 from golden._answers import BOXED, WHOLE
-from json_lines import write_rows
-from paths import GOLDEN
 
 
 def case(says: str, solution: str, right: bool) -> dict[str, Any]:

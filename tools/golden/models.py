@@ -9,10 +9,9 @@ from safetensors.torch import save_file
 from transformers import AutoTokenizer
 from transformers.core_model_loading import revert_weight_conversion
 
-import reference
-import tiny_models
-from json_lines import write_rows
-from paths import GOLDEN
+from common.json_lines import write_rows
+from common.paths import GOLDEN
+from peers import reference, tiny_models
 
 NEW_TOKENS = 12
 # More than a page of the cache.

@@ -5,12 +5,12 @@ The jobs start from the set `models`. `./dev parity online` runs these and more,
 
 import shutil
 
-import trl_trainers
+from common.json_lines import read_rows, write_rows
+from common.paths import GOLDEN
 from golden.preferences import compact, digest
-from json_lines import read_rows, write_rows
-from online import peer
-from online.cases import GROUPS, write_inputs, write_rollouts
-from paths import GOLDEN
+from peers import trl_trainers
+from peers.online import peer
+from peers.online.cases import GROUPS, write_inputs, write_rollouts
 
 
 def main() -> None:

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import Trainer, TrainingArguments
 
-import portable_bitsandbytes  # noqa: F401
-from paths import GOLDEN
+from common.paths import GOLDEN
+from peers import portable_bitsandbytes  # noqa: F401
 
 # Just large enough for 8-bit state, and no whole number of blocks.
 ROWS, COLUMNS = 67, 63

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from paths import GOLDEN
+from common.paths import GOLDEN
 
 
 class Trap:

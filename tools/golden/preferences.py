@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-import trl_trainers
-from json_lines import write_rows
-from paths import GOLDEN
-from preference import peer
-from preference.cases import GROUPS, Case, write_inputs
+from common.json_lines import write_rows
+from common.paths import GOLDEN
+from peers import trl_trainers
+from peers.preference import peer
+from peers.preference.cases import GROUPS, Case, write_inputs
 
 # A reward model starts from files of its own, so only these families are kept.
 REWARD_FAMILIES = ("qwen3", "mistral", "gpt2", "mixtral")

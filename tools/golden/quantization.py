@@ -9,10 +9,12 @@ from bitsandbytes import functional
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
-import portable_bitsandbytes  # noqa: F401
-import reference
-import tiny_models
-from paths import GOLDEN
+from common.paths import GOLDEN
+from peers import (
+    portable_bitsandbytes,  # noqa: F401
+    reference,
+    tiny_models,
+)
 
 JOBS: dict[str, dict[str, Any]] = {
     "llama3 nf4": {},

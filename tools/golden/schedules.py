@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import get_scheduler
 
-from paths import GOLDEN
+from common.paths import GOLDEN
 
 PEAK = 0.01
 STEPS = 13

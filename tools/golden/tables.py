@@ -6,8 +6,8 @@ import datasets
 import pyarrow as pa
 from pyarrow import feather, parquet
 
-from json_lines import write_rows
-from paths import GOLDEN
+from common.json_lines import write_rows
+from common.paths import GOLDEN
 
 CALL = {"type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
 CHATS = [

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from common.json_lines import write_rows
+from common.paths import GOLDEN
 from golden._snippets import SNIPPETS
-from json_lines import write_rows
-from paths import GOLDEN
-from template_reference import render
+from peers.template_reference import render
 
 CHAT: dict[str, Any] = {
     "messages": [

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-import tokenizer_cases as cases
-from paths import GOLDEN
-from tokenizer_cases import Json
+from common.paths import GOLDEN
+from peers import tokenizer_cases as cases
+from peers.tokenizer_cases import Json
 
 PROSE = """\
 The smith turns the wheel, and the wheel turns the stone. They say it's slow work, and they'll say so again.

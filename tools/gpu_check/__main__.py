@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Lock
 
+from common.paths import ROOT
 from gpu_check import bundle, correctness, speed
 from gpu_check.context import Context, Figures
-from paths import ROOT
 
 CHECKS = correctness.SIDE_BY_SIDE | correctness.ALONE | {name: run for name, (_, run) in speed.WORKLOADS.items()}
 STAGES = {"correctness": [*correctness.SIDE_BY_SIDE, *correctness.ALONE], "speed": list(speed.WORKLOADS)}

@@ -7,8 +7,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from native_libraries import copy_stripped, libraries_of
-from paths import ROOT
+from common.native_libraries import copy_stripped, libraries_of
+from common.paths import ROOT
 
 BUNDLE = ROOT / "out" / "gpu-bundle.tar.xz"
 PROGRAMS = ("burnish", "ops_test", "engine_test", "kernel_rates")

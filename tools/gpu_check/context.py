@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from burnish import Trainer
+from common.paths import BIN
+from common.program import burnish, logged
 from gpu_check.inputs import Shape, model_in
-from paths import BIN
-from program import burnish, logged
 
 Figures = dict[str, Any]
 LORA = {"use_peft": True, "lora_r": 16, "lora_target_modules": "all-linear", "lora_dropout": 0}

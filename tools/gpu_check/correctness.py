@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from common.bounds import BOUNDS, step_errors, weight_error
+from common.paths import BIN
+from common.program import burnish, command_line, logged
 from gpu_check.context import LORA, Context, Figures, together, within
 from gpu_check.inputs import END, QWEN3_06B, SMALL, SMALL_MIXTURE, Shape, random_rows, saved, text_of
-from parity._bounds import BOUNDS, step_errors, weight_error
-from paths import BIN
-from program import burnish, command_line, logged
 
 STEPS = 20
 # Against fp32 arithmetic. An error in the weights is a share of their update.
@@ -75,8 +75,8 @@ def against_peers(shape: Shape, with_adapter: bool, context: Context) -> Figures
     """transformers and PEFT run on the CPU, in fp32 and a row at a time."""
     import torch
 
-    import reference
-    from new_adapter import write_new_adapter
+    from peers import reference
+    from peers.new_adapter import write_new_adapter
 
     job = small_job(context, shape) | {"save_strategy": "steps", "save_steps": STEPS}
     base, adapter = job["model_name_or_path"], context.folder / "start" if with_adapter else None
@@ -113,7 +113,7 @@ def greedy_decoding(shape: Shape, context: Context) -> Figures:
     """In bfloat16, each drawn token is transformers' likeliest after those before it, or all but tied with that."""
     import torch
 
-    import reference
+    from peers import reference
 
     prompts = [row["text"] for row in small_rows(context)]
     job: dict[str, Any] = LORA | {"model_name_or_path": context.model(shape), "top_k": 1, "max_completion_length": 80}

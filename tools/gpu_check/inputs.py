@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from json_lines import write_rows
-from random_weights import Shapes, write_weights
+from common.json_lines import write_rows
+from common.random_weights import Shapes, write_weights
 
 END = 0
 # The characters are CJK ideographs, of which there are enough in a row.

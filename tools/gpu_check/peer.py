@@ -9,8 +9,8 @@ from peft import LoraConfig, get_peft_model
 from safetensors import safe_open
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from common.random_weights import NF4_BLOCK, NF4_LEVELS
 from gpu_check.inputs import END
-from random_weights import NF4_BLOCK, NF4_LEVELS
 
 Rows = list[dict[str, list[int]]]
 

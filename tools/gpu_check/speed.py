@@ -9,11 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from common.paths import BIN
+from common.program import burnish, logged
 from gpu_check.context import LORA, Context, Figures
 from gpu_check.inputs import QWEN3_06B, QWEN3_8B, QWEN3_8B_NF4, QWEN3_30B_NF4, Shape, random_rows, saved, text_of
 from gpu_check.profile import profile_of, traced
-from paths import BIN
-from program import burnish, logged
 
 ROWS, STEPS = 8, 4
 SEQUENCES = 64

@@ -1,3 +1,3 @@
-from runner import run_modules
+from common.runner import run_modules
 
 run_modules("parity")

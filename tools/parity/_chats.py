@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from paths import SAMPLES
+from common.paths import SAMPLES
 
 Message = dict[str, Any]
 

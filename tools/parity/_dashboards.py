@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from paths import ROOT
+from common.paths import ROOT
 
 # The steps and values of each metric.
 Curves = dict[str, list[tuple[int, float]]]

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerFast
 
-import reference
-from parity._bounds import step_errors, weight_error
-from program import burnish, logged
+from common.bounds import step_errors, weight_error
+from common.program import burnish, logged
+from peers import reference
 
 
 def mean_loss(model: Any, examples: list[reference.Example]) -> float:

@@ -6,16 +6,15 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, AutoTokenizer
 
-import reference
-import tiny_models
-from json_lines import read_rows, write_rows
-from online.cases import JOB
-from online.rollouts import BATCH, GROUP
-from parity._bounds import Verdict
+from common.bounds import Verdict
+from common.json_lines import read_rows, write_rows
+from common.program import burnish
 from parity._saved_rewards import score_error
-from preference.cases import MODELS
-from preference.rows import CHATS, TEXTS, Rows, turn
-from program import burnish
+from peers import reference, tiny_models
+from peers.online.cases import JOB
+from peers.online.rollouts import BATCH, GROUP
+from peers.preference.cases import MODELS
+from peers.preference.rows import CHATS, TEXTS, Rows, turn
 
 STEPS = 2
 

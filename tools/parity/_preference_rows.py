@@ -7,13 +7,13 @@ from typing import Any
 
 import transformers
 
-import trl_trainers
-from json_lines import write_rows
-from parity._bounds import Verdict
+from common.bounds import Verdict
+from common.json_lines import write_rows
+from common.paths import SAMPLES
+from common.program import burnish
 from parity.rows import Case, Json, read_lines, reference_tokenizer, smallest_config, template
-from paths import SAMPLES
-from preference.rows import implicit, turn
-from program import burnish
+from peers import trl_trainers
+from peers.preference.rows import implicit, turn
 
 SIDES = ("chosen", "rejected")
 

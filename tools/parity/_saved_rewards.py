@@ -9,11 +9,11 @@ import torch
 from peft import AutoPeftModelForSequenceClassification
 from transformers import AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
-import tiny_models
-from json_lines import write_rows
-from parity._bounds import Verdict, metric_error
-from preference.rows import CHATS, TEXTS
-from program import burnish
+from common.bounds import Verdict, metric_error
+from common.json_lines import write_rows
+from common.program import burnish
+from peers import tiny_models
+from peers.preference.rows import CHATS, TEXTS
 
 # The pad token of a model and of its tokenizer. Transformers reads a reward off the last token that is no padding.
 PADS = {"llama3": "</s>", "gpt2": "</s>", "qwen3": "<unk>"}

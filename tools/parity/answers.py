@@ -3,9 +3,9 @@
 import trl.rewards
 
 from burnish import _math_verify
-from json_lines import read_rows
-from parity._bounds import Verdict
-from paths import GOLDEN
+from common.bounds import Verdict
+from common.json_lines import read_rows
+from common.paths import GOLDEN
 
 
 def main() -> None:

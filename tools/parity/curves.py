@@ -15,14 +15,13 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-import reference
-import trl_trainers
-from json_lines import read_rows, write_rows
-from new_adapter import write_new_adapter
-from parity._bounds import Verdict, step_errors
+from common.bounds import Verdict, step_errors
+from common.json_lines import read_rows, write_rows
+from common.paths import ROOT, SAMPLES
+from common.program import burnish, logged
 from parity._plot import line_charts
-from paths import ROOT, SAMPLES
-from program import burnish, logged
+from peers import reference, trl_trainers
+from peers.new_adapter import write_new_adapter
 
 Json = dict[str, Any]
 

@@ -18,10 +18,10 @@ from transformers import TrainerState
 from transformers.integrations.integration_utils import rewrite_logs
 from yaml import safe_load
 
-from json_lines import read_rows
+from common.json_lines import read_rows
+from common.paths import GOLDEN
+from common.program import burnish, command_line
 from parity import _dashboards as real
-from paths import GOLDEN
-from program import burnish, command_line
 
 SECRET = "hf_not_for_dashboards"
 # Logs a name that MLflow would refuse, and asks the job to stop in its third step.

@@ -10,13 +10,12 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
-import reference
-import tiny_models
-from json_lines import write_rows
-from parity._bounds import Verdict
+from common.bounds import Verdict
+from common.json_lines import write_rows
+from common.paths import SAMPLES
+from common.program import burnish
 from parity._job import compare_job
-from paths import SAMPLES
-from program import burnish
+from peers import reference, tiny_models
 
 # The settings of Qwen3-MoE that its golden model leaves off.
 SPARSE_STEP = {"num_hidden_layers": 4, "decoder_sparse_step": 2, "norm_topk_prob": True, "attention_bias": True}

@@ -17,8 +17,8 @@ from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from json_lines import write_rows
-from program import command_line
+from common.json_lines import write_rows
+from common.program import command_line
 
 ROWS = 120
 Row = dict[str, Any]

@@ -15,10 +15,10 @@ from typing import Any
 
 import datasets
 
-from json_lines import write_rows
+from common.json_lines import write_rows
+from common.paths import BIN, GOLDEN
+from common.program import burnish
 from parity._folder_maker import Folder, make_folder, some_slice
-from paths import BIN, GOLDEN
-from program import burnish
 
 # So many cases also go through the program itself, from its options to its tokens.
 WHOLE_RUNS = 40

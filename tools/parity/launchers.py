@@ -13,9 +13,9 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from parity._bounds import Verdict, step_errors, weight_error
-from paths import BIN, GOLDEN
-from program import logged
+from common.bounds import Verdict, step_errors, weight_error
+from common.paths import BIN, GOLDEN
+from common.program import logged
 
 MODEL = GOLDEN / "models" / "qwen3" / "model"
 ROWS_PER_STEP = 4

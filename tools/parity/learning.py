@@ -10,10 +10,10 @@ from typing import Any
 
 from transformers import pipeline
 
-from json_lines import read_rows
+from common.json_lines import read_rows
+from common.paths import BIN, ROOT, SAMPLES
+from common.program import burnish, logged
 from parity._plot import Curve, line_charts
-from paths import BIN, ROOT, SAMPLES
-from program import burnish, logged
 
 RECIPE, WORK = ROOT / "examples/sentiment", ROOT / "out/sentiment"
 PROMPTS = WORK / "prompts/test.jsonl"

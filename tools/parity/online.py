@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import burnish
-import reference
-import trl_trainers
-from json_lines import read_rows
-from online import peer
-from online.cases import GROUPS, Case, write_inputs, write_rollouts
-from online.rollouts import batches, reward_function
+from common.bounds import Verdict, weight_error
+from common.json_lines import read_rows
+from common.program import logged
 from parity import _online_rewards
-from parity._bounds import Verdict, weight_error
 from parity.preferences import worst_of
-from preference.rows import Rows
-from program import logged
+from peers import reference, trl_trainers
+from peers.online import peer
+from peers.online.cases import GROUPS, Case, write_inputs, write_rollouts
+from peers.online.rollouts import batches, reward_function
+from peers.preference.rows import Rows
 
 # Advantages sum to 0, so a loss may be nothing but rounding. An error is a share of the value or of this, whichever is
 # more. tests/python/test_golden.py has the same rule.

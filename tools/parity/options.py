@@ -5,8 +5,8 @@ import trl
 from trl.scripts.grpo import GRPOScriptArguments
 from trl.scripts.rloo import RLOOScriptArguments
 
-from parity._bounds import Verdict
-from parity._known import names_of, unknown_to
+from common.bounds import Verdict
+from common.known_options import names_of, unknown_to
 
 # What PPOConfig added to TrainingArguments in TRL 1.12, the last release that had it.
 PPO_FIELDS = """

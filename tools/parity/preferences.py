@@ -4,12 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import trl_trainers
+from common.bounds import OTHER_BOUND, Verdict, logged_errors, weight_error
+from common.program import burnish, logged
 from parity import _preference_rows, _saved_rewards
-from parity._bounds import OTHER_BOUND, Verdict, logged_errors, weight_error
-from preference import peer
-from preference.cases import GROUPS, Case, write_inputs
-from program import burnish, logged
+from peers import trl_trainers
+from peers.preference import peer
+from peers.preference.cases import GROUPS, Case, write_inputs
 
 
 def worst_of(name: str, errors: dict[str, float]) -> dict[str, float]:

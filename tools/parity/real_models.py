@@ -5,12 +5,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import tiny_models
-from json_lines import read_rows, write_rows
-from parity._bounds import Verdict
+from common.bounds import Verdict
+from common.json_lines import read_rows, write_rows
+from common.paths import ROOT
+from common.program import burnish
 from parity._job import compare_job
-from paths import ROOT
-from program import burnish
+from peers import tiny_models
 
 JOB = tiny_models.JOB | {"learning_rate": 0.5, "max_grad_norm": 0.5, "max_steps": 2}
 

@@ -15,9 +15,9 @@ import datasets
 import transformers
 from trl import SFTConfig, SFTTrainer
 
-from json_lines import read_rows, write_rows
-from paths import SAMPLES
-from program import burnish
+from common.json_lines import read_rows, write_rows
+from common.paths import SAMPLES
+from common.program import burnish
 
 Json = dict[str, Any]
 # The token ids of a row, and 1 for each that is a target.

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 from transformers import PreTrainedTokenizerFast
 
-import reference
-import tiny_models
-from json_lines import write_rows
-from parity._bounds import Verdict
-from program import burnish
+from common.bounds import Verdict
+from common.json_lines import write_rows
+from common.program import burnish
+from peers import reference, tiny_models
 
 PROMPTS = [*(row["prompt"] for row in tiny_models.ROWS[:2]), *tiny_models.LONG_PROMPTS]
 # A completion is longer than a page of the cache, and than every sliding window.

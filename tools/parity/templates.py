@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from common.paths import BIN, SAMPLES
 from parity._chats import Chat, dataset_chats, written_chats
-from paths import BIN, SAMPLES
-from template_reference import SPECIAL_TOKENS, generation_spans, render
+from peers.template_reference import SPECIAL_TOKENS, generation_spans, render
 
 Span = tuple[int, int]
 

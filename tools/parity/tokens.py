@@ -16,9 +16,9 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
-import tokenizer_cases as cases
-from paths import BIN, SAMPLES
-from tokenizer_cases import Json, reference_for
+from common.paths import BIN, SAMPLES
+from peers import tokenizer_cases as cases
+from peers.tokenizer_cases import Json, reference_for
 
 CONFIGS = ["tokenizer_config.json", "special_tokens_map.json"]
 FORMS = [["tokenizer.json"], ["vocab.json", "merges.txt"], ["tokenizer.model"]]

@@ -13,9 +13,9 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerFast
 
-from json_lines import write_rows
-from paths import SAMPLES
-from program import burnish
+from common.json_lines import write_rows
+from common.paths import SAMPLES
+from common.program import burnish
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHATS = SAMPLES / "datasets" / "llamafactory" / "glaive_toolcall_en_demo.json"

@@ -4,12 +4,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import reference
-import tiny_models
-import trl_trainers
-from json_lines import write_rows
-from parity._bounds import Verdict, step_errors, weight_error
-from program import burnish, logged
+from common.bounds import Verdict, step_errors, weight_error
+from common.json_lines import write_rows
+from common.program import burnish, logged
+from peers import reference, tiny_models, trl_trainers
 
 # TRL averages entropy and accuracy over micro-batches, not over targets, so they agree only without accumulation.
 STEP_KEYS = ["step", "loss", "grad_norm", "learning_rate", "num_tokens", "epoch"]

@@ -8,11 +8,10 @@ import torch
 from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-import reference
-import tiny_models
-from json_lines import write_rows
-from parity._bounds import Verdict, metric_error, step_errors, weight_error
-from program import burnish, logged
+from common.bounds import Verdict, metric_error, step_errors, weight_error
+from common.json_lines import write_rows
+from common.program import burnish, logged
+from peers import reference, tiny_models
 
 TAGS = ["<|a|>", "<|b|>", "<|c|>", "<|d|>", "<|u1|>", "<|shut|>", "<|a1|>", "<|s1|>"]
 TEMPLATE = (

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from common.program import burnish, logged
 from plans.inputs import Size, write_model, write_rows
 from plans.jobs import JOBS, Job
-from program import burnish, logged
 
 # Large enough that tensors outweigh the process. On sim they are counted, and its kernels are slow.
 SIZES = {"cpu": Size(512, 8, 8192, 64), "sim": Size(128, 4, 2048, 32), "cuda": Size(2048, 8, 32000, 640)}

@@ -7,8 +7,8 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-from paths import GOLDEN
-from random_weights import Shapes, write_weights
+from common.paths import GOLDEN
+from common.random_weights import Shapes, write_weights
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 
-import reference
-from online.random_key import permutation
-from online.rollouts import EOS, batches
-from preference.rows import Rows
+from peers import reference
+from peers.online.random_key import permutation
+from peers.online.rollouts import EOS, batches
+from peers.preference.rows import Rows
 
 VALUE_HEAD = "v_head.summary"
 DEFAULTS = {

@@ -10,8 +10,8 @@ import transformers
 from peft import PeftModel, get_peft_model_state_dict
 from transformers import AutoModelForSequenceClassification
 
-from new_adapter import language_model_class
-from tiny_models import is_in_tower
+from peers.new_adapter import language_model_class
+from peers.tiny_models import is_in_tower
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -76,7 +76,7 @@ def load(base: Path | str, adapter: Path | None = None, job: dict[str, Any] | No
         settings["attn_implementation"] = "eager"
     if job and job.get("load_in_4bit"):
         # Importing bitsandbytes is slow, and most comparisons do not need it.
-        import portable_bitsandbytes  # noqa: F401
+        from peers import portable_bitsandbytes  # noqa: F401
 
         settings["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True,

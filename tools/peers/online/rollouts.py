@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-import tiny_models
-from preference.rows import PAIRS, Rows, turn
+from peers import tiny_models
+from peers.preference.rows import PAIRS, Rows, turn
 
 BATCHES, PROMPTS, GROUP = 3, 3, 4
 BATCH = PROMPTS * GROUP

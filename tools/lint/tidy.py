@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from paths import ROOT
+from common.paths import ROOT
 
 JOBS = int(os.environ.get("BURNISH_JOBS", len(os.sched_getaffinity(0))))
 

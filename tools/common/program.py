@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from json_lines import read_rows
-from paths import BIN
+from common.json_lines import read_rows
+from common.paths import BIN
 
 
 def command_line(command: str, options: dict[str, Any]) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("BURNISH_BIN", ROOT / "build" / "bin"))
 GOLDEN = ROOT / "tests" / "golden"
 SAMPLES = Path(os.environ.get("BURNISH_SAMPLES", ROOT.parent / "shared" / "data"))

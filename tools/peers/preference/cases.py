@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import tiny_models
-from json_lines import write_rows
-from paths import GOLDEN
-from preference.rows import FORMS
+from common.json_lines import write_rows
+from common.paths import GOLDEN
+from peers import tiny_models
+from peers.preference.rows import FORMS
 
 MODELS = GOLDEN / "models"
 BATCH = 3

@@ -8,7 +8,7 @@ from pathlib import Path
 
 def run_modules(package: str) -> None:
     """Calls `main()` of the modules named on the command line, or of every module that has one."""
-    folder = Path(__file__).parent / package
+    folder = Path(__file__).parents[1] / package
     names = [module.name for module in pkgutil.iter_modules([str(folder)]) if not module.name.startswith("_")]
     chosen = sys.argv[1:] or names
     if unknown := sorted(set(chosen) - set(names)):

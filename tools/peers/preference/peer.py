@@ -10,10 +10,9 @@ import datasets
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
-import reference
-import trl_trainers
-from json_lines import read_rows
-from preference import formulas
+from common.json_lines import read_rows
+from peers import reference, trl_trainers
+from peers.preference import formulas
 
 SEED = 42
 

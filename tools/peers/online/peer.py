@@ -10,12 +10,11 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
-import reference
-import trl_trainers
-from online import ppo
-from online.rollouts import GROUP, batches, reward_function
-from preference.peer import Run, saved_weights
-from preference.rows import Rows
+from peers import reference, trl_trainers
+from peers.online import ppo
+from peers.online.rollouts import GROUP, batches, reward_function
+from peers.preference.peer import Run, saved_weights
+from peers.preference.rows import Rows
 
 # The user's loop has no epochs.
 NOT_COMPARED = ("epoch", "step_time")

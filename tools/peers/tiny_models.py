@@ -18,7 +18,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from new_adapter import language_model_class_for, with_new_adapter
+from peers.new_adapter import language_model_class_for, with_new_adapter
 
 SPECIALS = ["<unk>", "<s>", "</s>", "<|user|>", "<|assistant|>", "<|end|>"]
 STOPS = ["</s>", "<|end|>"]

@@ -6,7 +6,7 @@ import sys
 from dataclasses import fields
 from typing import Any
 
-from program import command_line
+from common.program import command_line
 
 # The program names the first option that it does not know, so this one shows that it knew all before.
 LAST = "end_of_the_fields"

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import tiny_models
-from json_lines import write_rows
-from online import rollouts
-from preference.cases import MODELS, OTHER_REFERENCE
+from common.json_lines import write_rows
+from peers import tiny_models
+from peers.online import rollouts
+from peers.preference.cases import MODELS, OTHER_REFERENCE
 
 JOB = {
     "optim": "sgd",

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import logsigmoid
 
-import reference
+from peers import reference
 
 Pair = tuple[Any, Any]
 Formula = Callable[[Pair, Pair, dict[str, Any]], Any]

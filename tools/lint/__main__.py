@@ -5,9 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import folder_rules
-import tidy
-from paths import ROOT
+from common.paths import ROOT
+from lint import folder_rules, tidy
 
 BUILD = ROOT / "build"
 

@@ -1,0 +1,1 @@
+"""What several tools need. It imports nothing else of tools/."""

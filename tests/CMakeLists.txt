@@ -39,7 +39,7 @@ burnish_tests(store QUICK -*cuda*)
 burnish_tests(engine burnish_objective burnish_plan QUICK -*cuda*:*sim*)
 burnish_tests(sampler burnish_objective QUICK -*SampledFamily*)
 burnish_tests(train)
-burnish_tests(cli QUICK Families/Golden.*)
+burnish_tests(cli QUICK Families/Golden.Loss*)
 burnish_precompile(ops_test comm_test model_test store_test engine_test sampler_test train_test cli_test)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)

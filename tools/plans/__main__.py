@@ -33,9 +33,9 @@ class Figure:
 
 def options_for(job: Job, device: str, folder: Path) -> dict[str, Any]:
     size = SIZES[device]
-    model = folder / f"{device}-{'mixtral' if job.has_experts else 'llama'}"
+    model = folder / f"{device}-{job.model_type}"
     if not model.exists():
-        write_model(model, size, 4 * job.has_experts)
+        write_model(model, size, job.model_type)
     options = {
         "model_name_or_path": model,
         "dataset_name": write_rows(folder / "rows.jsonl", size, job.columns, ROWS * STEPS),

@@ -24,26 +24,43 @@ class Size:
         return self.width * 11 // 4
 
 
-def shapes_of(size: Size, experts: int) -> Shapes:
+EXPERTS = 4
+NORMS = {
+    "gemma2": ["input", "post_attention", "pre_feedforward", "post_feedforward"],
+    "olmo2": ["post_attention", "post_feedforward"],
+}
+
+
+def shapes_of(size: Size, model_type: str) -> Shapes:
     width, hidden = size.width, size.hidden
     shapes: Shapes = {"model.norm": (width,)}
     shapes |= dict.fromkeys(["model.embed_tokens", "lm_head"], (size.vocabulary, width))
-    layer: Shapes = {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
-    layer |= {f"self_attn.{name}_proj": (width if name in "qo" else width // 2, width) for name in "qkvo"}
+    layer: Shapes = {f"{name}_layernorm": (width,) for name in NORMS.get(model_type, ["input", "post_attention"])}
+    if model_type == "phi3":
+        layer |= {"self_attn.qkv_proj": (2 * width, width), "self_attn.o_proj": (width, width)}
+    else:
+        layer |= {f"self_attn.{name}_proj": (width if name in "qo" else width // 2, width) for name in "qkvo"}
+    if model_type == "olmo2":
+        layer |= {"self_attn.q_norm": (width,), "self_attn.k_norm": (width // 2,)}
     mlp = [(hidden, width), (width, hidden), (hidden, width)]
-    if experts:
-        layer["block_sparse_moe.gate"] = (experts, width)
-        layer |= {f"block_sparse_moe.experts.{e}.w{i + 1}": mlp[i] for e in range(experts) for i in range(3)}
+    if model_type == "mixtral":
+        layer["block_sparse_moe.gate"] = (EXPERTS, width)
+        layer |= {f"block_sparse_moe.experts.{e}.w{i + 1}": mlp[i] for e in range(EXPERTS) for i in range(3)}
+    elif model_type == "phi3":
+        layer |= {"mlp.gate_up_proj": (2 * hidden, width), "mlp.down_proj": (width, hidden)}
     else:
         layer |= {f"mlp.{name}_proj": shape for name, shape in zip(["gate", "down", "up"], mlp, strict=True)}
     return shapes | {f"model.layers.{i}.{name}": shape for i in range(size.layers) for name, shape in layer.items()}
 
 
-def write_model(folder: Path, size: Size, experts: int = 0) -> Path:
-    """A Llama, or with experts a Mixtral, that has the tests' tokenizer."""
+def write_model(folder: Path, size: Size, model_type: str) -> Path:
+    """With the tests' tokenizer."""
     shutil.copytree(GOLDEN / "models/tokenizer", folder)
     config = {
-        "model_type": "mixtral" if experts else "llama",
+        "model_type": model_type,
+        "head_dim": 64,
+        "tie_word_embeddings": False,
+        "pad_token_id": None,
         "hidden_size": size.width,
         "intermediate_size": size.hidden,
         "num_hidden_layers": size.layers,
@@ -52,9 +69,9 @@ def write_model(folder: Path, size: Size, experts: int = 0) -> Path:
         "vocab_size": size.vocabulary,
         "max_position_embeddings": 8192,
     }
-    config |= {"num_local_experts": experts, "num_experts_per_tok": 2} if experts else {}
+    config |= {"num_local_experts": EXPERTS, "num_experts_per_tok": 2} if model_type == "mixtral" else {}
     (folder / "config.json").write_text(json.dumps(config))
-    write_weights(folder / "model.safetensors", shapes_of(size, experts))
+    write_weights(folder / "model.safetensors", shapes_of(size, model_type))
     return folder
 
 

@@ -8,7 +8,7 @@ from typing import Any
 class Job:
     method: str
     options: dict[str, Any] = field(default_factory=dict)
-    has_experts: bool = False
+    model_type: str = "llama"
 
     @property
     def samples(self) -> bool:
@@ -48,8 +48,11 @@ JOBS = {
     "sft-zero-2": Job("sft", sharded(2)),
     "sft-zero-3": Job("sft", sharded(3)),
     "sft-pipeline": Job("sft", PIPELINE),
-    "experts": Job("sft", has_experts=True),
-    "experts-qlora-zero-3": Job("sft", QLORA | sharded(3), has_experts=True),
+    "experts": Job("sft", model_type="mixtral"),
+    "experts-qlora-zero-3": Job("sft", QLORA | sharded(3), model_type="mixtral"),
+    "gemma-lora": Job("sft", LORA, "gemma2"),
+    "phi": Job("sft", model_type="phi3"),
+    "olmo-dpo-lora": Job("dpo", LORA, "olmo2"),
     "reward": Job("reward"),
     "reward-lora-recomputed": Job("reward", LORA | RECOMPUTED),
     "dpo-zero-3-offloaded": Job("dpo", sharded(3) | OFFLOADED),

@@ -79,7 +79,12 @@ Path model_of(const Case& choice, const Path& folder) {
 
   // Fused attention has no dropout.
   const int64_t width = std::stoi(axes.value(choice, "head_width"));
-  changed_model(family, {{"head_dim", width}}, folder);
+  // These two name the scale of attention, which must follow the width or a softmax would be all but one-hot.
+  const bool is_gemma = family.starts_with("gemma");
+  Json changes = {{"head_dim", width}};
+  if (is_gemma) changes["query_pre_attn_scalar"] = width;
+  if (family == "granite") changes["attention_multiplier"] = 1 / std::sqrt(width);
+  changed_model(family, changes, folder);
   Weights weights = read_weights(folder, "model");
   const int64_t own = weights.at("model.layers.0.self_attn.q_proj.weight").size(0) /
                       read_json_object(folder / "config.json")["num_attention_heads"].get<int64_t>();
@@ -91,7 +96,9 @@ Path model_of(const Case& choice, const Path& folder) {
     shape[sums_heads ? 1 : 0] = shape[sums_heads ? 1 : 0] / own * width;
     const Tensor spread =
         weight.std() * (sums_heads ? std::sqrt(static_cast<double>(own) / static_cast<double>(width)) : 1);
-    weight = (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") ? 1 : 0)).to(weight.dtype());
+    // Gemma stores a gain less 1.
+    weight =
+        (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") && !is_gemma ? 1 : 0)).to(weight.dtype());
   }
   std::filesystem::remove(folder / "model.safetensors");
   write_weights(folder, "model", weights);

@@ -69,8 +69,8 @@ class Inventory {
     std::vector<StoredTensor> tensors;
     for (const auto& entry : files_.tensors()) {
       const auto holds_it = [&](const std::string& tower) {
-        return entry.first.starts_with(prefix + tower + ".") ||
-               entry.first.starts_with(prefix + names.trunk + tower + ".");
+        return entry.first.starts_with(fmt::format("{}{}.", prefix, tower)) ||
+               entry.first.starts_with(fmt::format("{}{}{}.", prefix, names.trunk, tower));
       };
       if (std::ranges::none_of(names.towers, holds_it)) continue;
       taken_.insert(entry.first);

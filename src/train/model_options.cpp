@@ -28,7 +28,7 @@ void check_base(const ModelFiles& files) {
 Json rope_scaling_for(const ModelFiles& files, const std::string& given) {
   if (given.starts_with('{')) return parse_json(given, "rope_scaling");
   const std::optional<ModelRecord> record = files.adapter ? ModelRecord::of(files) : std::nullopt;
-  const Json recorded = record ? record->rope_scaling : Json();
+  Json recorded = record ? record->rope_scaling : Json();
   if (given.empty() || given == "none" || member(recorded, "rope_type") == given) return recorded;
   return given;
 }

@@ -56,9 +56,9 @@ void require_silu(const Json& json) {
 void read_windows(const Json& json, DecoderConfig& config, const std::function<bool(int64_t)>& usually_slides) {
   const Json& types = member(json, "layer_types");
   const auto is_known = [](const Json& type) { return type == "full_attention" || type == "sliding_attention"; };
-  if (!types.is_null() &&
-      !(types.is_array() && types.size() == config.layers.size() && std::all_of(types.begin(), types.end(), is_known)))
-    refuse(json, "layer_types", "full_attention or sliding_attention for each layer");
+  const bool is_sound =
+      types.is_array() && types.size() == config.layers.size() && std::all_of(types.begin(), types.end(), is_known);
+  if (!types.is_null() && !is_sound) refuse(json, "layer_types", "full_attention or sliding_attention for each layer");
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
     if (types.is_null() ? usually_slides(i) : types[i] == "sliding_attention")
       config.layers[i].attention().visibility.window = size_field(json, "sliding_window");

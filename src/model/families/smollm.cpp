@@ -15,9 +15,9 @@ DecoderConfig smollm3(const Json& written) {
   // Despite its name, the list has a 1 for each layer that has RoPE.
   const Json& listed = member(json, "no_rope_layers");
   const auto is_flag = [](const Json& flag) { return flag == 0 || flag == 1; };
-  if (!listed.is_null() && !(listed.is_array() && listed.size() >= config.layers.size() &&
-                             std::all_of(listed.begin(), listed.end(), is_flag)))
-    refuse(json, "no_rope_layers", "a 0 or a 1 for each layer");
+  const bool is_sound =
+      listed.is_array() && listed.size() >= config.layers.size() && std::all_of(listed.begin(), listed.end(), is_flag);
+  if (!listed.is_null() && !is_sound) refuse(json, "no_rope_layers", "a 0 or a 1 for each layer");
   const int64_t interval = size_field(json, "no_rope_layer_interval", 4);
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
     if (listed.is_null() ? (i + 1) % interval == 0 : listed[i] == 0) config.layers[i].attention().rope.reset();

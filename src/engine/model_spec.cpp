@@ -103,12 +103,13 @@ std::string fingerprint_weights(const ModelSpec& model_spec, bool trained) {
 
 }  // namespace
 
-void settle_rope_scaling(ModelFiles& files, std::optional<int64_t> length) {
-  if (!files.rope_scaling.is_string() || !length) return;
-  const DecoderConfig config = read_config(files.base);
-  const auto kind = files.rope_scaling.get<std::string>();
-  const bool suffices = *length <= config.context_length();
-  files.rope_scaling = rope_scaling_to_reach(kind, suffices ? 0 : *length, config.original_context());
+bool stretch_rope(ModelFiles& files, const std::string& kind, int64_t length) {
+  if (files.rope_scaling.is_string()) files.rope_scaling = nullptr;
+  const DecoderConfig config = read_config(files.base, files.rope_scaling);
+  const Json scaling =
+      rope_scaling_to_reach(kind, length <= config.context_length() ? 0 : length, config.original_context());
+  if (!scaling.is_null()) files.rope_scaling.update(scaling);
+  return !scaling.is_null();
 }
 
 void TuningOptions::declare(OptionTable& table) {

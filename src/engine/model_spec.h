@@ -30,8 +30,9 @@ struct TuningOptions {
   void declare(OptionTable& table);
 };
 
-/// Turns the name of a kind of RoPE scaling into the settings with which the model reads rows of this length.
-void settle_rope_scaling(ModelFiles& files, std::optional<int64_t> length);
+/// Gives the files the RoPE scaling of that kind with which the model reads rows of this length. Returns false when it
+/// can already.
+bool stretch_rope(ModelFiles& files, const std::string& kind, int64_t length);
 
 /// A model whose config, adapter and tensor files agree, and whose weights have not been read yet.
 struct ModelSpec {

@@ -182,6 +182,9 @@ void DecoderConfig::check_fits(const Example& example) const {
 }
 
 int64_t DecoderConfig::original_context() const {
+  // Gemma 3 counts its linear scaling in "max_position_embeddings", which a Llama does not.
+  if (has(member(json, "rope_parameters"), "sliding_attention") && member(scaling_in(json), "rope_type") == "linear")
+    return std::llround(static_cast<double>(max_positions) / field(scaling_in(json), "factor", 1.0));
   return std::llround(
       field<double>(scaling_in(json), "original_max_position_embeddings", static_cast<double>(max_positions)));
 }

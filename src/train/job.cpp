@@ -52,9 +52,10 @@ void warn_of_long_rows(const Dataset& data, const DecoderConfig& config, Console
     if (found != row.end()) too_long.add(found->line);
   }
   if (!too_long) return;
-  console.warn(fmt::format(
-      "{}: the model is made for {}, which is too few for {}.\nLower max_length, or pass --rope_scaling yarn.",
-      data.source, counted(positions, "position"), too_long.describe(data.origins)));
+  console.warn(
+      fmt::format("{}: the model is made for {}, which is too few for {}.\nLower max_length, or stretch RoPE further "
+                  "with --rope_scaling.",
+                  data.source, counted(positions, "position"), too_long.describe(data.origins)));
 }
 
 }  // namespace burnish

@@ -26,11 +26,21 @@ void check_base(const ModelFiles& files) {
 
 /// An adapter has no config, so its record keeps the scaling that it was trained with.
 Json rope_scaling_for(const ModelFiles& files, const std::string& given) {
-  if (given.starts_with('{')) return parse_json(given, "rope_scaling");
   const std::optional<ModelRecord> record = files.adapter ? ModelRecord::of(files) : std::nullopt;
   Json recorded = record ? record->rope_scaling : Json();
-  if (given.empty() || given == "none" || member(recorded, "rope_type") == given) return recorded;
-  return given;
+  if (given.empty() || given == "none" || given == "null") return recorded;
+  Json wanted = given.starts_with('{') ? parse_json(given, "rope_scaling") : Json(given);
+  if (recorded.is_null()) return wanted;
+  const auto kind_of = [](const Json& scaling) {
+    return scaling.is_string() ? scaling : member(scaling, has(scaling, "rope_type") ? "rope_type" : "type");
+  };
+  if (kind_of(wanted) != kind_of(recorded)) {
+    throw InputError(fmt::format("rope_scaling is {}, but the adapter was trained with {}.", describe(kind_of(wanted)),
+                                 describe(kind_of(recorded))),
+                     "Remove rope_scaling, or use that kind.");
+  }
+  // A job that needs a larger factor raises it later.
+  return wanted.is_string() ? recorded : wanted;
 }
 
 }  // namespace

@@ -111,10 +111,14 @@ ModelSpec TrainingCommand::fit_vocabulary(ModelSpec model_spec, const Formatter&
 
 void TrainingCommand::scale_rope(ModelFiles& files, const Invocation& call) const {
   if (files.rope_scaling.is_null()) return;
-  settle_rope_scaling(files, traits().is_online ? std::nullopt : row_source().length);
-  if (files.rope_scaling.is_null()) {
+  const std::string& given = options_.model.rope_scaling;
+  const bool names_kind = !given.empty() && given != "none" && given != "null" && !given.starts_with('{');
+  const std::optional<int64_t> length = traits().is_online ? std::nullopt : row_source().length;
+  if (names_kind && length && !stretch_rope(files, given, *length))
     call.warn_without_effect({"rope_scaling"}, "the model has positions enough for max_length");
-  } else if (mode_ == Mode::train && (files.adapter || options_.tuning.use_peft)) {
+  if (!files.rope_scaling.is_object()) return;
+  call.console.note(fmt::format("RoPE is scaled as {}.", to_line(files.rope_scaling)));
+  if (mode_ == Mode::train && (files.adapter || options_.tuning.use_peft)) {
     call.console.warn(
         "an adapter has no config, so PEFT will not know of its rope_scaling.\nSet that in the base model's config "
         "there, or use the result of `burnish merge`.");

@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "model/config.h"
+#include "model/families/fields.h"
 
 namespace burnish {
 namespace {
@@ -36,11 +36,18 @@ void check_scaling(const Json& scaling) {
                      R"(Give all of it, as in --rope_scaling '{"rope_type": "yarn", "factor": 4}'.)");
   }
   const std::string kind = kind_in(scaling);
+  if (kind == "default" || field(scaling, "type", kind) != kind)
+    throw InputError("rope_scaling must name one kind.", R"(Give "rope_type" as linear, yarn or llama3.)");
   const std::set<std::string>& settings = settings_of(kind);
   for (const auto& [key, value] : scaling.items()) {
-    if (key == "rope_type" || key == "type" || key == "factor" || settings.contains(key)) continue;
-    throw InputError(fmt::format("rope_scaling has {}, which is no setting of {}.", in_quotes(key), kind),
-                     "Remove it.");
+    if (key == "rope_type" || key == "type") continue;
+    if (key != "factor" && !settings.contains(key))
+      throw InputError(fmt::format("rope_scaling has {}, which is no setting of {}.", in_quotes(key), kind),
+                       "Remove it.");
+    if (key == "truncate" ? value.is_boolean() : value.is_number() && value > 0) continue;
+    throw InputError(fmt::format("the {} of rope_scaling is {}, but must be {}.", in_quotes(key), describe(value),
+                                 key == "truncate" ? "true or false" : "a number above 0"),
+                     "Correct it.");
   }
   if (const double factor = field(scaling, "factor", 0.0); factor < 1 || factor > 1e6)
     throw InputError("rope_scaling needs a \"factor\" from 1 to a million.",
@@ -52,10 +59,7 @@ void check_scaling(const Json& scaling) {
 Json rope_scaling_to_reach(const std::string& kind, int64_t length, int64_t positions) {
   settings_of(kind);
   if (length <= positions) return {};
-  Json scaling = {{"rope_type", kind},
-                  {"factor", std::ceil(static_cast<double>(length) / static_cast<double>(positions))}};
-  if (kind == "llama3") scaling.update({{"low_freq_factor", 1.0}, {"high_freq_factor", 4.0}});
-  return scaling;
+  return {{"rope_type", kind}, {"factor", std::ceil(static_cast<double>(length) / static_cast<double>(positions))}};
 }
 
 Json with_rope_scaling(Json config, const Json& scaling) {
@@ -75,16 +79,21 @@ Json with_rope_scaling(Json config, const Json& scaling) {
   merged.update(scaling);
   merged["rope_type"] = kind;
   merged["factor"] = field<double>(scaling, "factor");
+  if (kind == "llama3") {
+    merged = families::with_defaults(merged, {{"low_freq_factor", 1.0}, {"high_freq_factor", 4.0}});
+    if (merged["low_freq_factor"] >= merged["high_freq_factor"])
+      throw InputError("the \"low_freq_factor\" of rope_scaling is not below its \"high_freq_factor\".", "Swap them.");
+  }
 
   Json& text = model.outer_json.is_null() ? config : config["text_config"];
   for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
     if (has(spelled, key)) text[key] = spelled[key];
   }
-  if (kind != "linear") {
-    const auto original = field(merged, original_key, model.max_positions);
-    merged[original_key] = original;
-    text["max_position_embeddings"] = std::max<int64_t>(
-        model.max_positions, std::llround(static_cast<double>(original) * field<double>(merged, "factor")));
+  // See DecoderConfig::original_context.
+  if (kind != "linear" || has(spelled["rope_parameters"], "sliding_attention")) {
+    const auto original = field(merged, original_key, model.original_context());
+    if (kind != "linear") merged[original_key] = original;
+    text["max_position_embeddings"] = std::llround(static_cast<double>(original) * field<double>(merged, "factor"));
   }
   text["rope_scaling"] = merged;
   return config;

@@ -105,6 +105,10 @@ TEST_F(Plans, CoverEveryMethod) {
   }
 }
 
+TEST_F(Plans, WithoutRowsOrStepsCountOneCheckpoint) {
+  EXPECT_THAT(run_ok(Words{"plan", "sft", "--use_peft"} + job).out, ::testing::HasSubstr("and 1 checkpoint of"));
+}
+
 TEST_F(Plans, ContradictionsAreRefused) {
   EXPECT_TRUE(failed(run(Words{"plan", "sft", "--device", "cpu"} + job), 2, {"gpu is A100-80GB, but device is cpu"}));
   EXPECT_TRUE(failed(run(Words{"plan", "sft"} + job + Words{"--gpu", "A101"}), 2, {"A100-40GB"}));

@@ -56,6 +56,24 @@ TEST_F(RopeScaling, GoesWithAnAdapterIntoLaterCommands) {
   for (size_t i = 0; i < answers.size(); ++i) EXPECT_EQ(answers[i]["completion_ids"], merged[i]["completion_ids"]);
 }
 
+TEST_F(RopeScaling, OfAnAdapterGrowsWithItsRowsAndKeepsItsKind) {
+  run_ok(job(unscaled) + Words{"--use_peft", "--rope_scaling", "yarn", "--max_length", "400"});
+  std::filesystem::rename(folder / "out", folder / "first");
+  const Words further =
+      job({"--model_name_or_path", folder / "first", "--dataset_name", golden_path("models/rows.jsonl")});
+  run_ok(further + Words{"--rope_scaling", "yarn", "--max_length", "1000"});
+  EXPECT_EQ(read_json_object(folder / "out/burnish_model.json")["rope_scaling"]["factor"], 8);
+  EXPECT_TRUE(failed(run(further + Words{"--rope_scaling", "linear"}), 2, {"trained with", "yarn"}));
+}
+
+TEST_F(RopeScaling, OfGemmaIsCountedInItsPositions) {
+  // It has 512 positions, by a linear factor of 8.
+  run_ok(job(tiny("gemma3")) + Words{"--rope_scaling", "linear", "--max_length", "1000"});
+  const Json saved = read_json_object(folder / "out/config.json");
+  EXPECT_EQ(saved["rope_parameters"]["full_attention"]["factor"], 16);
+  EXPECT_EQ(saved["max_position_embeddings"], 1024);
+}
+
 TEST_F(RopeScaling, ThatCannotBeHonouredIsRefused) {
   const auto refused = [&](const Words& model, const char* scaling, const char* words) {
     return failed(run(job(model) + Words{"--rope_scaling", scaling}), 2, {words});
@@ -63,6 +81,9 @@ TEST_F(RopeScaling, ThatCannotBeHonouredIsRefused) {
   EXPECT_TRUE(refused(unscaled, "dynamic", "linear, yarn or llama3"));
   EXPECT_TRUE(refused(unscaled, R"({"rope_type": "linear"})", "\"factor\""));
   EXPECT_TRUE(refused(unscaled, R"({"rope_type": "linear", "factor": 2, "beta": 1})", "\"beta\""));
+  EXPECT_TRUE(refused(unscaled, R"({"factor": 2})", "one kind"));
+  EXPECT_TRUE(refused(unscaled, R"({"type": "yarn", "factor": 2, "original_max_position_embeddings": 0})", "above 0"));
+  EXPECT_TRUE(refused(unscaled, R"({"type": "llama3", "factor": 2, "low_freq_factor": 5})", "not below"));
   EXPECT_TRUE(refused(unscaled, "{yarn", "rope_scaling"));
   EXPECT_TRUE(refused(tiny("qwen2"), R"({"rope_type": "linear", "factor": 2})", "already scaled as yarn"));
   EXPECT_TRUE(refused(tiny("gpt2"), R"({"rope_type": "linear", "factor": 2})", "no RoPE"));

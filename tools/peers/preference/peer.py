@@ -28,7 +28,9 @@ class Run:
 
 def saved_weights(folder: Path) -> dict[str, Any]:
     files = folder.glob("*model*.safetensors")
-    return {name: value.float() for file in files for name, value in load_file(file).items()}
+    weights = {name: value.float() for file in files for name, value in load_file(file).items()}
+    # PEFT also saves the frozen table of an embedding that has an adapter.
+    return {name: value for name, value in weights.items() if not name.endswith("embed_tokens.base_layer.weight")}
 
 
 def settings_of(method: str, job: dict[str, Any]) -> dict[str, Any]:

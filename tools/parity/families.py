@@ -94,7 +94,9 @@ def compare_bart_rows(scratch: Path, verdict: Verdict) -> None:
     ours = map(
         reference.inspected_example, burnish("inspect sft", {"model_name_or_path": folder, "dataset_name": file})
     )
-    theirs = [reference.source_example(peer, row, start) for row in rows]
+    # A text that has its special tokens already gets no second ones; see docs/data.md.
+    bare = [row | {"completion": row["completion"].removeprefix("<s>").removesuffix("</s>")} for row in rows]
+    theirs = [reference.source_example(peer, row, start) for row in bare]
     verdict.add("bart-base rows", {"ids": sum(a != b for a, b in zip(ours, theirs, strict=True))})
 
 

@@ -13,11 +13,12 @@ from common.bounds import Verdict, metric_error
 from common.json_lines import write_rows
 from common.program import burnish
 from peers import tiny_models
+from peers.preference.cases import CLASSIFIERS
 from peers.preference.rows import CHATS, TEXTS
 
 # The pad token of a model and of its tokenizer. Transformers reads a reward off the last token that is no padding.
 PADS = {"llama3": "</s>", "gpt2": "</s>", "qwen3": "<unk>"}
-LOADING = {"dtype": torch.float32, "experts_implementation": "eager"}
+LOADING = {"dtype": torch.float32, "experts_implementation": "eager", "attn_implementation": "eager"}
 SINGLES = [{"prompt": pair["prompt"], "completion": pair["chosen"]} for pair in TEXTS]
 
 
@@ -57,6 +58,7 @@ def score_errors(folder: Path, scored: Path, scratch: Path) -> dict[str, float]:
     if model.config.pad_token_id is None:
         tokenizer.pad_token = "<unk>"
         model.config.pad_token_id = tokenizer.pad_token_id
+    tokenizer.pad_token = tokenizer.convert_ids_to_tokens(model.config.pad_token_id)
     return errors | {"padded": score_error(ours, model(**tokenizer(texts, padding=True, return_tensors="pt")).logits)}
 
 
@@ -89,7 +91,7 @@ def compare_family(family: str, scratch: Path, verdict: Verdict) -> None:
 
 
 def compare(verdict: Verdict) -> None:
-    for family in tiny_models.CASES:
+    for family in CLASSIFIERS:
         with tempfile.TemporaryDirectory() as scratch:
             compare_family(family, Path(scratch), verdict)
     verdict.end_group("saved reward models")

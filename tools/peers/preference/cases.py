@@ -48,10 +48,13 @@ def write_inputs(case: Case, folder: Path) -> dict[str, Any]:
     model, adapter = MODELS / case.family / "model", MODELS / case.family / "adapter"
     # TRL refuses an adapter on the output layer, and a reward model has no such layer.
     on_output = "lm_head" in [*tiny.lora.get("target_modules", []), *tiny.lora.get("modules_to_save", [])]
-    if case.lora and (reward or on_output):
+    # TRL's reference gets no copy of an adapter on the embedding, and so differs from the policy at step 0.
+    on_embedding = case.method == "dpo" and "embed_tokens" in tiny.lora.get("target_modules", [])
+    is_replaced = on_output or on_embedding
+    if case.lora and (reward or is_replaced):
         adapter = folder / f"{case.family}_{'reward_' * reward}adapter"
         if not adapter.exists():
-            tiny_models.write_adapter(replace(tiny, lora={}) if on_output else tiny, model, adapter, reward)
+            tiny_models.write_adapter(replace(tiny, lora={}) if is_replaced else tiny, model, adapter, reward)
             tiny_models.make_portable(adapter)
     elif reward:
         base, model = model, folder / f"{case.family}_reward"

@@ -77,6 +77,29 @@ double measure_bandwidth(at::Device device) {
   return 2 * static_cast<double>(x.nbytes()) / time_of([&] { x.mul_(1.0); }, device, 0.03);
 }
 
+/// A block on the CPU spends about as long on dispatch, views and allocations as this many tiny ops do.
+double measure_latency() {
+  constexpr int ops = 150;
+  const Tensor x = at::ones({8});
+  const auto add = [&] {
+    for (int i = 0; i < ops; ++i) static_cast<void>(x + x);
+  };
+  return time_of(add, at::kCPU, 0.005);
+}
+
+double measure_few_rows_penalty(const Kernels& kernels, const Hardware& rates, int sharers) {
+  constexpr int64_t rows = 8, width = 1024;
+  // As many bytes as the bandwidth was measured on.
+  const std::vector<Tensor> weights = at::ones({16, width, width}).unbind();
+  const Tensor x = at::ones({rows, width}), out = at::empty_like(x);
+  const auto multiply = [&] {
+    for (const Tensor& weight : weights) kernels.multiply(out, {{x, weight.t()}}, Into::overwrite);
+  };
+  const auto numbers = static_cast<double>(weights.size() * width * width);
+  const double ideal = numbers * (2 * rows / rates.products + sizeof(float) / rates.bandwidth);
+  return sharers * time_of(multiply, at::kCPU, 0.05) / ideal;
+}
+
 }  // namespace
 
 std::span<const GpuModel> GpuModel::all() { return gpus; }
@@ -153,6 +176,10 @@ Hardware Hardware::measure(const RuntimeOptions& runtime, bool spans_machines, i
   found.products = products;
   found.bandwidth = measure_bandwidth(runtime.device()) / sharers;
   if (!runtime.device().is_cuda()) found.host_bandwidth = found.bandwidth;
+  if (runtime.device().is_cpu()) {
+    found.latency = measure_latency();
+    found.few_rows_penalty = measure_few_rows_penalty(runtime.kernels(), found, sharers);
+  }
   found.origin = fmt::format(
       "an estimate from what a rank reaches here just now: {:.0f} GFLOP/s in products, and {:.0f} GB/s in memory.",
       found.products / 1e9, found.bandwidth / 1e9);

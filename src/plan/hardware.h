@@ -42,6 +42,9 @@ struct Hardware {
   double link = 0;
   double bus = 0;
   double host_bandwidth = 0;
+  /// A CPU's product with few rows, as in decoding, takes this many times as long as its arithmetic and its reads at
+  /// those rates. It converts the weights between its tiles, and is so short that its threads often wait.
+  double few_rows_penalty = 2.5;
   /// The seconds that a block takes to start its ops, however small they are.
   double latency = 0;
   /// Whether transfers and the starts of ops go on beside the arithmetic.

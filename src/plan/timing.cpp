@@ -36,10 +36,8 @@ StageTime::Forward StageTime::forward(const PricedBlock& block, const BatchShape
   const double widened = tiles * touched * block.widened / hardware_.bandwidth;
   const double work = rows * static_cast<double>(block.work) + shape.source * static_cast<double>(block.work_on_source);
   const double arithmetic = 2 * work / hardware_.products;
-  // The CPU's product for few rows widens the weights between its tiles, and so runs at about half the rate.
   const bool has_few_rows = model_.arithmetic == Arithmetic::cpu && rows <= 32;
-  // It is so short that the threads spend a fifth of its time waiting for each other.
-  const double streamed = 2.5 * (arithmetic + stored);
+  const double streamed = hardware_.few_rows_penalty * (arithmetic + stored);
 
   const double scores = static_cast<double>(block.attention.heads) * pairs_in(block, shape);
   const double attention = 4 * scores * static_cast<double>(block.attention.head_width) / hardware_.attention;

@@ -91,6 +91,14 @@ TEST(FinalAnswer, OfRealSolutionsIsJudgedAsGsm8kJudgesIt) {
         << row;
 }
 
+TEST(FinalAnswer, IsNotANumberThatItsSentenceTakesBack) {
+  for (const char* completion : {"It's 7, I think not", "I get 7, but that is wrong.", "The answer is 7, or maybe not.",
+                                 "We have 7, which isn't right."})
+    EXPECT_FALSE(same_final_answer(completion, "7")) << completion;
+  for (const char* completion : {"So 7 came, and the rest did not.", "She got 7 answers wrong.", "7 did not come."})
+    EXPECT_TRUE(same_final_answer(completion, "7")) << completion;
+}
+
 TEST(FinalAnswer, IsNotTheNumberAtWhichACompletionWasCutOff) {
   EXPECT_TRUE(same_final_answer("We add 5, which gives 7", "7", true));
   for (const char* completion : {"We add 5, which gives 7", "We have 7. Next, we", "We add 5\n7 and"})

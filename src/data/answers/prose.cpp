@@ -74,7 +74,7 @@ class Prose {
   [[nodiscard]] bool is_asserted(size_t begin, size_t end) const {
     size_t stop = end;
     while (stop < tokens_.size() && !ends_sentence(stop)) ++stop;
-    if (is(stop, "?")) return false;
+    if (is(stop, "?") || (stop > end && takes_back(stop - 1))) return false;
     bool in_clause = true;
     bool follows_number = false;
     for (size_t at = begin; at > 0 && !ends_sentence(at - 1); --at) {
@@ -91,6 +91,13 @@ class Prose {
     if (is(begin - 1, "of") && is(begin - 2, operations)) return false;
     const bool is_circumstance = follows_number && is(begin - 1, prepositions) && !is_total;
     return !is(begin - 1, operations) && !is_circumstance;
+  }
+
+  /// By its last word, as in "7, I think not" and "7, but that is wrong". In "7 came, and the rest did not", it stands.
+  [[nodiscard]] bool takes_back(size_t last) const {
+    return (is(last, "not") && is(last - 1, "think or maybe perhaps probably is s")) ||
+           (is(last, "wrong incorrect false") && is(last - 1, "is s be")) ||
+           (is(last, "right correct true") && is(last - 1, "not t"));
   }
 
   /// Where the result of "3 eggs * 4 = 12" starts. The working may be in words, but "2x = 7" is no calculation.

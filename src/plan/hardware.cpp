@@ -77,8 +77,9 @@ double measure_bandwidth(at::Device device) {
   return 2 * static_cast<double>(x.nbytes()) / time_of([&] { x.mul_(1.0); }, device, 0.03);
 }
 
-/// A block on the CPU spends about as long on dispatch, views and allocations as this many tiny ops do.
+/// What a block on the CPU spends on dispatch, views and allocations.
 double measure_latency() {
+  // Fitted to the time of a block in decoding with a narrow Llama.
   constexpr int ops = 150;
   const Tensor x = at::ones({8});
   const auto add = [&] {

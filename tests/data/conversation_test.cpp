@@ -200,17 +200,30 @@ TEST_F(Conversations, EveryMethodReadsTheSystemPrompt) {
               refuses("message 1, whose role is \"system\""));
 }
 
+TEST_F(Conversations, AContextOrReasoningThatWouldBeLostIsRefused) {
+  const std::string answer = R"({"role": "assistant", "content": "At noon."})";
+  const std::string with_context = row_of(answer, R"(, "context": "High water is at 12.")");
+  EXPECT_THAT([&] { load(with_context); }, refuses("the column \"context\"", "--ignore_fields context"));
+  EXPECT_THAT([&] { load(row_of(answer, R"(, "documents": ["noon"])")); }, refuses("the column \"documents\""));
+  EXPECT_EQ(load(row_of(answer, R"(, "context": "noon")")).rows.size(), 1);
+  set("ignore_fields", "context");
+  EXPECT_THAT(load(with_context).notes, IsEmpty());
+  set("assistant_only_loss", "false");
+  EXPECT_THAT([&] { load(R"({"prompt": "2 + 2 =", "reasoning": "Count on.", "completion": " 4"})"); },
+              refuses("the column \"reasoning\""));
+}
+
 TEST_F(Conversations, WhatIsNotTrainedIsRefusedOrNamed) {
   const std::string answer = R"({"role": "assistant", "content": "A"})";
   EXPECT_THAT([&] { load(row_of(answer, R"(, "images": ["a.png"])")); }, refuses("\"images\"", "only text"));
   EXPECT_THAT([&] { load(row_of(R"({"role": "user", "content": [{"type": "image", "text": "a cat"}]})")); },
               refuses("\"image\"", "only text"));
   const std::string with_critique = row_of(R"({"role": "assistant", "content": "A", "critique": "weak", "id": "m1"})",
-                                           R"(, "context": "C", "source": "s")");
+                                           R"(, "remark": "C", "source": "s")");
   EXPECT_THAT([&] { load(with_critique); }, refuses("the key \"critique\" of message 2", "--ignore_fields critique"));
   set("ignore_fields", "critique");
-  EXPECT_THAT(load(with_critique).notes, ElementsAre(HasSubstr("Not trained: the text of \"context\", in 1 row")));
-  set("ignore_fields", "critique,context");
+  EXPECT_THAT(load(with_critique).notes, ElementsAre(HasSubstr("Not trained: the text of \"remark\", in 1 row")));
+  set("ignore_fields", "critique,remark");
   EXPECT_THAT(load(with_critique).notes, IsEmpty());
 
   const Dataset good = load(row_of(answer, R"(, "label": false)") + row_of(answer, R"(, "label": true)") +

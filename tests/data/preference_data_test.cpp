@@ -45,6 +45,11 @@ TEST_F(PreferenceData, APairWithNoTargetOnOneSideIsDropped) {
   EXPECT_THAT(dataset.notes, ElementsAre(HasSubstr("Dropped 1 row (line 1) with no target")));
 }
 
+TEST_F(PreferenceData, AContextThatWouldBeLostIsRefused) {
+  EXPECT_THAT([&] { load(R"({"context": "c", "prompt": "q", "chosen": "a", "rejected": "b"})"); },
+              refuses("the column \"context\"", "--ignore_fields context"));
+}
+
 TEST_F(PreferenceData, EachSideIsTruncatedByItself) {
   set("max_length", "4");
   const Dataset dataset = load(pair_line("pq", "a", "bcd"));

@@ -150,6 +150,7 @@ PreferenceRow make_preference_row(const Json& row, int64_t line, PreferenceForm 
   result.unread_columns =
       unread_columns(row, {"prompt", "messages", "conversations", "label", "margin", "instruction", "input", "history",
                            is_pair(row) ? "chosen" : "completion", is_pair(row) ? "rejected" : "output"});
+  refuse_lost_parts(row, result.unread_columns);
   return result;
 }
 

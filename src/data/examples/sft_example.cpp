@@ -150,6 +150,7 @@ void SftRowOptions::declare(OptionTable& table) {
 
 SftExample make_sft_example(const Json& row, int64_t line, const SftRowOptions& options, const Formatter& formatter) {
   SftExample result = Encoder(options, formatter).encode(row);
+  if (result.form != SftForm::text) refuse_lost_parts(row, result.unread_columns);
   if (result.form != SftForm::text && is_bad_answer(row)) result.examples.clear();
   result.has_label_zero = result.form != SftForm::text && (member(row, "label") == 0 || member(row, "label") == "0");
   result.line = line;

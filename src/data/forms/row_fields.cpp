@@ -13,6 +13,17 @@ namespace {
 
 constexpr size_t max_listed_columns = 20;
 
+bool names_part_of_example(std::string_view key) {
+  return is_among(key, {"context", "contexts", "passage", "passages", "document", "documents", "input", "system_prompt",
+                        "system_message", "reasoning", "reasoning_content", "thinking", "thought", "chain_of_thought"});
+}
+
+/// At any depth.
+bool has_text(const Json& value, const std::string& text) {
+  if (value.is_string()) return value.get_ref<const std::string&>().find(text) != std::string::npos;
+  return value.is_structured() && std::ranges::any_of(value, [&](const Json& item) { return has_text(item, text); });
+}
+
 }  // namespace
 
 InputError wrong_field(const Json& object, std::string_view key, std::string_view wanted) {
@@ -98,6 +109,24 @@ std::vector<std::string> unread_columns(const Json& row, std::initializer_list<s
     if (name.is_string()) names.push_back(name);
   }
   return names;
+}
+
+void refuse_lost_parts(const Json& row, const std::vector<std::string>& unread) {
+  for (const std::string& name : unread) {
+    // A column that the user's own description of the set passes over is no longer in the row.
+    if (!names_part_of_example(name) || !has(row, name)) continue;
+    bool is_trained = false;
+    for (const auto& [key, value] : row.items()) {
+      const bool is_read = std::ranges::count(unread, key) == 0 && !names_metadata(key);
+      is_trained = is_trained || (is_read && row[name].is_string() && has_text(value, text_field(row, name)));
+    }
+    if (is_trained) continue;
+    throw InputError(
+        fmt::format("the column {} has no place in this form of row, so its text would be lost.", in_quotes(name)),
+        fmt::format("Put its text into the prompt or the answer, give it a known name with "
+                    "--dataset_columns, or pass --ignore_fields {}.",
+                    name));
+  }
 }
 
 }  // namespace burnish

@@ -47,4 +47,8 @@ std::vector<std::string> text_columns(const Json& row);
 /// Those of them that are neither among those `read`, nor those of every chat.
 std::vector<std::string> unread_columns(const Json& row, std::initializer_list<std::string_view> read);
 
+/// Throws if one of the `unread` columns is by its name a part of the example, such as its context or its reasoning,
+/// and no column that is read has its text. Without it, the row would teach something else.
+void refuse_lost_parts(const Json& row, const std::vector<std::string>& unread);
+
 }  // namespace burnish

@@ -8,7 +8,9 @@
 #include "cli/commands/merge.h"
 #include "cli/commands/report.h"
 #include "cli/commands/score.h"
-#include "compat/foreign_options.h"
+#include "compat/factory/keys.h"
+#include "compat/launchers/options.h"
+#include "compat/trl.h"
 #include "method/online/grpo.h"
 #include "method/online/ppo.h"
 #include "method/online/rloo.h"
@@ -76,15 +78,15 @@ std::vector<CommandEntry> make_entries() {
   add_factory_job(all);
   add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",
                 "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);
-  all.back().declare_factory_keys = factory::declare_inference_keys;
+  all.back().other_keys = compat::factory_inference_keys;
   add<ChatCommand>(all, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
                    /*uses_ranks=*/true);
-  all.back().declare_factory_keys = factory::declare_inference_keys;
+  all.back().other_keys = compat::factory_inference_keys;
   add<ScoreRows>(all, "score", "Score each row of a file with a reward model.",
                  "--model_name_or_path out --dataset_name answers.jsonl");
   add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
              "--adapter_name_or_path out --output_dir merged");
-  all.back().declare_factory_keys = factory::declare_export_keys;
+  all.back().other_keys = compat::factory_export_keys;
   add<ReportCommand>(all, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
                      "out other_out --output report.html");
   add<Doctor>(all, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
@@ -102,17 +104,17 @@ std::span<const CommandEntry> commands() {
 
 PreparedCommand::PreparedCommand(const CommandEntry& entry) {
   if (!entry.make) {
-    factory_keys.emplace().declare(table);
+    compat::declare(compat::factory_job_keys(), table);
     return;
   }
   command = entry.make();
   command->declare(table);
   if (entry.takes_job || entry.uses_ranks) launch.declare(table);
-  if (entry.takes_job) configs.declare(table);
+  if (entry.takes_job) compat::declare_launcher_options(table);
   table.section("Output");
   table.option("json", json, "Write only JSON to standard output.");
-  if (entry.takes_job) declare_foreign_options(table);
-  if (entry.declare_factory_keys != nullptr) entry.declare_factory_keys(table);
+  if (entry.takes_job) compat::declare(compat::trl_keys(), table);
+  if (entry.other_keys != nullptr) compat::declare(entry.other_keys(), table);
 }
 
 }  // namespace burnish

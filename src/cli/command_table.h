@@ -2,14 +2,12 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "cli/ranks/launch_options.h"
-#include "compat/factory/keys.h"
-#include "compat/launchers/config_options.h"
+#include "compat/key_table.h"
 #include "train/command.h"
 
 namespace burnish {
@@ -19,7 +17,7 @@ struct CommandEntry {
   std::string name;
   std::string_view summary;
   std::string_view example;
-  /// Unset when it takes a LLaMA-Factory job, which is restated for another command.
+  /// Unset when it takes a LLaMA-Factory job, which is translated for another command.
   std::function<std::unique_ptr<Command>()> make;
   /// Whether it takes a training job's options, those of other tools included.
   bool takes_job = false;
@@ -29,8 +27,8 @@ struct CommandEntry {
   std::string options_of;
   /// How many ranks it starts unless num_processes says, if not one.
   std::function<int()> default_ranks;
-  /// Declares the keys of LLaMA-Factory's file for such a command, if it has one.
-  void (*declare_factory_keys)(OptionTable&) = nullptr;
+  /// The keys of LLaMA-Factory's file for such a command, if it has one.
+  compat::KeyTable (*other_keys)() = nullptr;
 };
 
 std::span<const CommandEntry> commands();
@@ -41,12 +39,10 @@ struct PreparedCommand {
   PreparedCommand(const PreparedCommand&) = delete;
   PreparedCommand& operator=(const PreparedCommand&) = delete;
 
-  /// It has one of these two.
+  /// Null when the entry makes none.
   std::unique_ptr<Command> command;
-  std::optional<factory::Keys> factory_keys;
   OptionTable table;
   LaunchOptions launch;
-  ConfigOptions configs;
   bool json = false;
 };
 

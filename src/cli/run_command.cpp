@@ -13,7 +13,9 @@
 #include "cli/ranks/agreement.h"
 #include "cli/ranks/launcher.h"
 #include "cli/ranks/rank.h"
+#include "compat/launchers/options.h"
 #include "compat/settings.h"
+#include "compat/trl.h"
 #include "ops/kernels/gpu/device.h"
 
 namespace burnish {
@@ -21,11 +23,10 @@ namespace {
 
 using Arguments = std::span<const std::string>;
 
-/// What the arguments come to, in Burnish's own options.
-factory::Restatement read_request(const CommandEntry& asked, Arguments arguments) {
-  if (!asked.make) return factory::restate(asked, arguments);
-  factory::Restatement request{&asked, read_settings(arguments, PreparedCommand(asked).table)};
-  if (asked.takes_job) take_environment(request.settings);
+Request read_request(const CommandEntry& asked, Arguments arguments) {
+  if (!asked.make) return translate_job(asked, arguments);
+  Request request{&asked, read_settings(arguments, PreparedCommand(asked).table)};
+  if (asked.takes_job) compat::take_environment(request.settings);
   return request;
 }
 
@@ -46,7 +47,8 @@ struct ReadCommand {
         assignment(place) {
     prepared.table.apply_all(request.settings);
     if (entry.takes_job)
-      configs = prepared.configs.apply(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
+      configs =
+          compat::apply_launcher_options(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
     if (entry.name.starts_with("plan ")) prepared.launch.check_shares();
     if (!entry.uses_ranks) return;
     if (entry.default_ranks && !assignment && !prepared.table.given("num_processes"))
@@ -119,10 +121,10 @@ struct ReadCommand {
 
   const CommandEntry& asked;
   Arguments arguments;
-  factory::Restatement request;
+  Request request;
   const CommandEntry& entry;
   PreparedCommand prepared;
-  ConfigOptions::Summary configs;
+  compat::ConfigSummary configs;
   /// Set when this process is one rank of several.
   std::optional<Assignment>& assignment;
 };

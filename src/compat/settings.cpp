@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <regex>
 #include <utility>
 
 #include <fmt/format.h>
@@ -145,6 +146,23 @@ std::vector<Setting> read_settings_file(const Path& path) {
     }
   }
   return settings;
+}
+
+std::vector<std::string> assignments_as_flags(std::span<const std::string> arguments, const OptionTable& keys,
+                                              const OptionTable& options) {
+  static const std::regex name(R"([a-z][a-z0-9_]*)");
+  std::vector<std::string> words;
+  for (const std::string& word : arguments) {
+    const std::string key = word.substr(0, word.find('='));
+    const bool follows_flag = !words.empty() && words.back().starts_with("--") && words.back().find('=') == npos;
+    const bool is_known = keys.find(key) != nullptr || options.find(key) != nullptr;
+    if (key == word || (!is_known && (follows_flag || !std::regex_match(key, name)))) {
+      words.push_back(word);
+    } else {
+      words.push_back(word == key + "=null" ? "--" + key + "=None" : "--" + word);
+    }
+  }
+  return words;
 }
 
 std::vector<Setting> read_settings(std::span<const std::string> arguments, const OptionTable& table) {

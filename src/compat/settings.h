@@ -16,6 +16,11 @@ constexpr const char* positional_option = "runs";
 /// the command line beats it.
 std::vector<Setting> read_settings(std::span<const std::string> arguments, const OptionTable& table);
 
+/// Rewrites LLaMA-Factory's "key=value" as "--key=value". The word after a bare flag stays that flag's value, unless
+/// one of the tables knows the key.
+std::vector<std::string> assignments_as_flags(std::span<const std::string> arguments, const OptionTable& keys,
+                                              const OptionTable& options);
+
 /// Reads a YAML mapping from options to values. A nested mapping becomes JSON text.
 std::vector<Setting> read_settings_file(const Path& path);
 

@@ -6,18 +6,19 @@
 
 #include "cli/command_table.h"
 
-namespace burnish::factory {
+namespace burnish {
 
-/// A LLaMA-Factory job as one of Burnish's own.
-struct Restatement {
+/// What a command line comes to, in Burnish's own commands and options.
+struct Request {
   const CommandEntry* command = nullptr;
   std::vector<Setting> settings;
   std::vector<std::string> without_effect;
-  /// Sentences on where Burnish trains otherwise.
+  /// Sentences on where Burnish trains otherwise than the tool that the job was written for.
   std::vector<std::string> remarks;
 };
 
-/// Reads "[FILE.yaml] [key=value ...] [--key value ...]" for `train`, or for a command such as `plan train`.
-Restatement restate(const CommandEntry& asked, std::span<const std::string> arguments);
+/// Reads LLaMA-Factory's "[FILE.yaml] [key=value ...] [--key value ...]", for `train` or a command such as `plan
+/// train`.
+Request translate_job(const CommandEntry& asked, std::span<const std::string> arguments);
 
-}  // namespace burnish::factory
+}  // namespace burnish

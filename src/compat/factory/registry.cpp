@@ -6,10 +6,10 @@
 #include "data/forms/factory_schema.h"
 #include "io/formats/json_keys.h"
 
-namespace burnish::factory {
+namespace burnish::compat {
 namespace {
 
-void find_rows(const Json& set, const Registry& registry, Json& entry) {
+void find_rows(const Json& set, const FactoryRegistry& registry, Json& entry) {
   if (has(set, "hf_hub_url")) {
     entry["path"] = field<std::string>(set, "hf_hub_url");
     for (const auto& [theirs, ours] : {std::pair{"subset", "name"}, std::pair{"folder", "data_dir"}}) {
@@ -55,7 +55,7 @@ Json columns_for(const Json& set, const std::string& stage) {
   return columns;
 }
 
-Json entry_for(const Json& set, const Registry& registry) {
+Json entry_for(const Json& set, const FactoryRegistry& registry) {
   refuse_other_keys(
       set,
       {"file_name", "file_sha1", "hf_hub_url", "ms_hub_url", "om_hub_url", "script_url", "cloud_file_name",
@@ -76,7 +76,7 @@ Json entry_for(const Json& set, const Registry& registry) {
 
 }  // namespace
 
-std::vector<std::string> Registry::entries(const std::vector<std::string>& names) const {
+std::vector<std::string> FactoryRegistry::entries(const std::vector<std::string>& names) const {
   const Path path = Path(folder) / "dataset_info.json";
   const bool is_online = folder == "ONLINE";
   if (std::error_code ignored; !is_online && !exists(path, ignored)) {
@@ -103,4 +103,4 @@ std::vector<std::string> Registry::entries(const std::vector<std::string>& names
   return found;
 }
 
-}  // namespace burnish::factory
+}  // namespace burnish::compat

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-namespace burnish::factory {
+namespace burnish::compat {
 
 /// What a job asks of the sets in LLaMA-Factory's dataset_info.json.
-struct Registry {
+struct FactoryRegistry {
   std::string folder;
   std::string stage;
   /// For a set that names none.
@@ -17,4 +17,4 @@ struct Registry {
   [[nodiscard]] std::vector<std::string> entries(const std::vector<std::string>& names) const;
 };
 
-}  // namespace burnish::factory
+}  // namespace burnish::compat

@@ -2,6 +2,7 @@
 
 #include "cli/command_table.h"
 #include "cli/support/job.h"
+#include "compat/launchers/options.h"
 #include "compat/settings.h"
 #include "ops/kernels/gpu/device.h"
 
@@ -18,7 +19,7 @@ struct Configs : ::testing::Test {
   std::vector<std::string> read(const Words& arguments) {
     PreparedCommand sft(commands()[0]);
     sft.table.apply_all(read_settings(arguments, sft.table));
-    summary = sft.configs.apply(sft.table, 1, /*computes=*/false);
+    summary = compat::apply_launcher_options(sft.table, 1, /*computes=*/false);
     std::vector<std::string> result;
     for (const Option& option : sft.table.options()) {
       if (!option.place.empty()) result.push_back(option.name + "=" + option.value);
@@ -41,7 +42,7 @@ struct Configs : ::testing::Test {
   }
 
   TempFolder folder;
-  ConfigOptions::Summary summary;
+  compat::ConfigSummary summary;
   bool wants_gpus = false;
 };
 

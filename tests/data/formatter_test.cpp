@@ -44,6 +44,41 @@ TEST_F(Formatting, AnEndOfTurnThatIsNotEosStopsAnswersAlsoAfterSaving) {
   EXPECT_THAT(stop_tokens(Formatter(folder / "saved", {})), ElementsAre("</s>", "<end>"));
 }
 
+TEST_F(Formatting, TheEndOfAnEarlierAnswerStopsAnswersUnlessItAlsoEndsThoughts) {
+  const std::string turns =
+      "{{ m.content + (eos_token if loop.last and m.role == 'assistant' else '<end>') }}{% endfor %}";
+  tiny.config["chat_template"] = "{% for m in messages %}" + turns;
+  EXPECT_THAT(stop_tokens(formatter()), ElementsAre("</s>", "<end>"));
+  tiny.config["chat_template"] = "{% for m in messages %}{{ m.thinking + '<end>' if m.thinking else '' }}" + turns;
+  EXPECT_THAT(stop_tokens(formatter()), ElementsAre("</s>"));
+}
+
+TEST_F(Formatting, AHeaderThatTakesAnAnswersWhiteSpaceAlongIsNoTarget) {
+  tiny.config["chat_template"] =
+      "{% for m in messages %}{{ m.role + '<turn>' + m.content + '<end>' }}{% endfor %}"
+      "{% if add_generation_prompt %}assistant<turn>{% endif %}";
+  tiny.write(real_tokenizer.emplace(folder / "stripping"));
+  Json file = read_json_object(*real_tokenizer / "tokenizer.json");
+  for (Json& token : file["added_tokens"]) token.update({{"lstrip", true}, {"rstrip", true}});
+  write_json(*real_tokenizer / "tokenizer.json", file);
+  set("assistant_only_loss", "true");
+  EXPECT_THAT(show(chat_line({"q", " \na "})), ElementsAre("user<turn>q<end>assistant<turn>[a<end>]"));
+}
+
+TEST_F(Formatting, AThoughtBecomesAPartOfTheContentForATemplateThatReadsItThere) {
+  const auto with_parts_written_by = [&](const std::string& parts) {
+    tiny.config["chat_template"] =
+        "{% for m in messages %}<turn>{% if m.content is string %}{{ m.content }}{% else %}" + parts +
+        "{% endif %}<end>{% endfor %}{{ '<turn>' if add_generation_prompt }}";
+    return show(R"({"messages": [{"role": "user", "content": "q"}, )"
+                R"({"role": "assistant", "reasoning_content": "hm", "content": "a"}]})");
+  };
+  set("assistant_only_loss", "true");
+  EXPECT_THAT(with_parts_written_by("{% for p in m.content %}{{ p.text or '(' + p.thinking + ')' }}{% endfor %}"),
+              ElementsAre("<turn>q<end><turn>[(hm)a<end>]"));
+  EXPECT_THAT([&] { with_parts_written_by("{{ m.content }}"); }, refuses("no way to write the thought"));
+}
+
 TEST_F(Formatting, EosTokenReachesTextTemplatesAndTheSavedTokenizer) {
   tiny.config["chat_template"] = "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}";
   set("eos_token", "<end>");

@@ -22,6 +22,18 @@ void set_within(ByteSpan span, std::span<const ByteSpan> tokens, std::vector<uin
   for (size_t i = first - tokens.begin(); i < tokens.size() && tokens[i].begin < span.end; ++i) mask[i] = value;
 }
 
+/// Phi's control tokens take the white space beside them along. That must not make the header of an answer that starts
+/// with a space a part of the answer.
+void trim_control_tokens(Encoding& encoding, std::string_view text, const Tokenizer& tokenizer) {
+  for (size_t i = 0; i < encoding.ids.size(); ++i) {
+    if (!tokenizer.is_added(encoding.ids[i])) continue;
+    ByteSpan& span = encoding.spans[i];
+    const std::string token = tokenizer.token(encoding.ids[i]);
+    if (const size_t at = text.substr(span.begin, span.end - span.begin).find(token); at != npos)
+      span = {span.begin + at, span.begin + at + token.size()};
+  }
+}
+
 std::vector<ByteSpan> text_of_others(const Conversation& chat, const RenderedChat& rendered) {
   std::vector<ByteSpan> spans;
   for (const auto& [message, span] : rendered.copied) {
@@ -144,6 +156,7 @@ Example ChatEncoder::branch(const Conversation& chat, const RenderedChat& render
     return with_targets_from(0, tokenizer_.encode(rendered.text, Specials::without, plain));
 
   Encoding encoding = tokenizer_.encode_with_spans(rendered.text, Specials::without, plain);
+  trim_control_tokens(encoding, rendered.text, tokenizer_);
   std::vector<uint8_t> mask(encoding.ids.size(), only_assistant ? 0 : 1);
   for (const ByteSpan turn : rendered.assistant_spans) set_within(turn, encoding.spans, mask, 1);
   for (size_t i = 0; i < chat.messages.size(); ++i) {

@@ -44,6 +44,16 @@ void add_call_ids(Messages& messages) {
   }
 }
 
+void move_thoughts_into_parts(Json& messages) {
+  for (Json& message : messages) {
+    if (!message.contains("reasoning_content")) continue;
+    Json parts = Json::array({{{"type", "thinking"}, {"thinking", message["reasoning_content"]}}});
+    if (message["content"] != "") parts.push_back({{"type", "text"}, {"text", message["content"]}});
+    message["content"] = std::move(parts);
+    message.erase("reasoning_content");
+  }
+}
+
 void hide_end_tag(Reasoning& reasoning) {
   if (!contains(reasoning.opening, think_tag)) reasoning.opening = Reasoning().opening;
   reasoning.closing.replace(reasoning.closing.find(end_think_tag), end_think_tag.size(), hidden_end_tag);
@@ -146,7 +156,15 @@ ChatWriter::Spelling ChatWriter::learn_spelling() const {
   call.reasoning.text = "Perhaps";
   const Message plain{.role = "assistant", .content = "Here", .reasoning = call.reasoning};
   spelling.has_reasoning_field = contains(text_of(plain, spelling) + text_of(call, spelling), call.reasoning.text);
-  return spelling;
+  if (spelling.has_reasoning_field) return spelling;
+
+  Spelling in_parts = spelling;
+  in_parts.has_reasoning_field = in_parts.has_thinking_parts = true;
+  const std::string text = text_of(plain, in_parts);
+  // One that expects text prints the list of parts, with their key "type".
+  const bool writes_parts = contains(text, plain.reasoning.text) && contains(text, "Here") &&
+                            !contains(text, "{'type'") && !contains(text, R"({"type")");
+  return writes_parts ? in_parts : spelling;
 }
 
 Chat ChatWriter::spelled(Conversation conversation, const Spelling& spelling) const {
@@ -163,7 +181,9 @@ Chat ChatWriter::spelled(Conversation conversation, const Spelling& spelling) co
       if (spelling.has_text_arguments) call.arguments = spaced_json(call.arguments);
     }
   }
-  return {json_of(conversation.messages), std::move(conversation.tools), std::move(conversation.variables)};
+  Json messages = json_of(conversation.messages);
+  if (spelling.has_thinking_parts) move_thoughts_into_parts(messages);
+  return {std::move(messages), std::move(conversation.tools), std::move(conversation.variables)};
 }
 
 void ChatWriter::require_tools(const Json& tools, const RenderedChat& rendered) const {

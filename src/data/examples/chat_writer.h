@@ -38,6 +38,8 @@ class ChatWriter {
     bool has_reasoning_field = false;
     bool has_text_arguments = false;
     bool needs_call_ids = false;
+    /// Whether the field for a thought is a part of the content, as in Ministral 3.
+    bool has_thinking_parts = false;
   };
 
   [[nodiscard]] Spelling learn_spelling() const;

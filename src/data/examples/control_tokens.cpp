@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view first_question = "Is there more?";
 constexpr std::string_view sample_answer = "That is all.";
+constexpr std::string_view sample_thought = "Let me see.";
 constexpr std::string_view last_question = "Are you sure?";
 
 Message said(const char* role, std::string_view text) { return {.role = role, .content = text}; }
@@ -38,6 +39,13 @@ std::string two_turns(const ChatTemplate& chat_template) {
 std::string plain_samples(const ChatTemplate& chat_template) {
   return one_turn(chat_template) + two_turns(chat_template) +
          rendered(chat_template, {said("system", sample_answer), said("user", first_question)});
+}
+
+std::string thought_sample(const ChatTemplate& chat_template) {
+  Message answer = said("assistant", sample_answer);
+  answer.reasoning.text = sample_thought;
+  answer.others["thinking"] = sample_thought;
+  return rendered(chat_template, {said("user", first_question), answer});
 }
 
 std::string tool_sample(const ChatTemplate& chat_template) {
@@ -71,9 +79,18 @@ std::vector<TokenId> control_tokens_in(const std::string& text, const Tokenizer&
 
 }  // namespace
 
-std::optional<TokenId> find_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
-  const std::vector<TokenId> after = control_tokens_in(between(one_turn(chat_template), sample_answer), tokenizer);
-  return after.empty() ? std::nullopt : std::optional(after[0]);
+std::vector<TokenId> find_ends_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
+  const auto tokens_between = [&](const std::string& text, std::string_view before, std::string_view after) {
+    return control_tokens_in(between(text, before, after), tokenizer);
+  };
+  const std::vector<TokenId> last = tokens_between(one_turn(chat_template), sample_answer, "");
+  if (last.empty()) return {};
+  const std::vector<TokenId> earlier = tokens_between(two_turns(chat_template), sample_answer, last_question);
+  if (earlier.empty() || earlier[0] == last[0]) return {last[0]};
+  // In gpt-oss, the token that ends an earlier answer also ends a thought, after which the model must go on.
+  const std::vector<TokenId> within = tokens_between(thought_sample(chat_template), sample_thought, sample_answer);
+  if (std::ranges::count(within, earlier[0]) > 0) return {last[0]};
+  return {last[0], earlier[0]};
 }
 
 std::string find_answer_header(const ChatTemplate& chat_template) {

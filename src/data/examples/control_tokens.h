@@ -11,8 +11,9 @@
 
 namespace burnish {
 
-/// The first control token that the template writes after an answer.
-std::optional<TokenId> find_end_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer);
+/// The first control token that the template writes after a chat's last answer, and then the one after an earlier
+/// answer if that differs, as it does in OLMo 3. A model that is trained on both may end any answer with either.
+std::vector<TokenId> find_ends_of_turn(const ChatTemplate& chat_template, const Tokenizer& tokenizer);
 
 /// What it writes between a question and its answer, up to any thought.
 std::string find_answer_header(const ChatTemplate& chat_template);

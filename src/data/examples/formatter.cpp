@@ -123,7 +123,7 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   if (special_tokens_.contains("eos_token")) eos_ = tokenizer_.id_of(special_tokens_["eos_token"]);
   if (special_tokens_.contains("pad_token")) pad_ = tokenizer_.id_of(special_tokens_["pad_token"]);
   if (!chat_template_) return;
-  end_of_turn_ = find_end_of_turn(*chat_template_, tokenizer_);
+  ends_of_turn_ = find_ends_of_turn(*chat_template_, tokenizer_);
   answer_header_ = find_answer_header(*chat_template_);
   chats_.emplace(*chat_template_, named_, template_changes_, tokenizer_, special_tokens_);
 }
@@ -184,7 +184,7 @@ TokenId Formatter::eos() const {
 std::vector<TokenId> Formatter::stop_tokens() const {
   std::vector<TokenId> tokens;
   if (eos_) tokens.push_back(*eos_);
-  if (end_of_turn_ && end_of_turn_ != eos_) tokens.push_back(*end_of_turn_);
+  std::ranges::copy_if(ends_of_turn_, std::back_inserter(tokens), [&](TokenId id) { return id != eos_; });
   for (const std::string& word : named_ ? named_->stop_words() : std::vector<std::string>()) {
     if (const auto id = tokenizer_.id_of(word); id && std::ranges::count(tokens, *id) == 0) tokens.push_back(*id);
   }

@@ -101,7 +101,7 @@ class Formatter {
   std::optional<InputError> template_failure_;
   std::optional<TokenId> eos_;
   std::optional<TokenId> pad_;
-  std::optional<TokenId> end_of_turn_;
+  std::vector<TokenId> ends_of_turn_;
   TokenizerChanges changes_;
 };
 

@@ -27,7 +27,7 @@ MODEL_CONFIGS = {
     "roberta-for-bart": {"model_type": "bart"},
     "smollm2": {"model_type": "llama", "bos_token_id": 1, "eos_token_id": 2},
 }
-SWEPT = ["NFC", "NFKD", "Lowercase", "StripAccents", "Punctuation", "Whitespace", "digit runs"] + [
+SWEPT = ["NFC", "NFKD", "Lowercase", "StripAccents", "Punctuation", "Whitespace", "digit runs", "phi4 mini"] + [
     f"pattern of {name}" for name in ["nemo", "deepseek", "scripts", "words"]
 ]
 

@@ -30,6 +30,11 @@ LLAMA3_WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+PHI4_MINI_WORDS = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+{CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*{CONTRACTION}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 PATTERNS = {
     "nemo": rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*|\p{{N}}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
@@ -138,6 +143,58 @@ def normalizing_steps() -> Iterator[tuple[str, Json]]:
     yield "Replace", replace(r" {2,}|\s+$|(?<=e)", "_", "Regex")
 
 
+def family_pipelines() -> dict[str, Json]:
+    """The stages and the control tokens of the families' published tokenizers, in the form of `pipelines`."""
+
+    def tokens(contents: str, **flags: bool) -> list[Json]:
+        return [added(content, **flags) for content in contents.split(" ")]
+
+    def on_words(pattern: str, added_tokens: list[Json]) -> Json:
+        words = then_bytes(split(pattern, "Removed", invert=True))
+        return {"base": "bytes", "added_tokens": added_tokens, "pre_tokenizer": words, "decoder": byte_level()}
+
+    unspell = [replace("▁", " "), step("ByteFallback"), step("Fuse")]
+    phi = [added("<|endoftext|>", special=True)]
+    phi += tokens("<|assistant|> <|system|> <|end|> <|user|>", special=True, rstrip=True)
+    mistral = "<s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS] [/TOOL_RESULTS] [TOOL_CALLS]"
+    mistral += " [SYSTEM_PROMPT] [/SYSTEM_PROMPT] [ARGS] [THINK] [/THINK]"
+    return {
+        "gemma": {
+            "base": "metaspace",
+            "added_tokens": tokens("<unk> <s> </s> <start_of_turn> <end_of_turn>", special=True)
+            + tokens("<mask> \n \n\n \n\n\n ▁▁ ▁▁▁ \t \t\t <b> </b>"),
+            "normalizer": replace(" ", "▁"),
+            "pre_tokenizer": step("Split", pattern={"String": " "}, behavior="MergedWithPrevious", invert=False),
+            "post_processor": template([1], []),
+            "decoder": step("Sequence", decoders=unspell),
+        },
+        "phi3": {
+            "base": "metaspace",
+            "added_tokens": [*tokens("<unk> <s>", special=True), added("</s>", rstrip=True), *phi],
+            "normalizer": step("Sequence", normalizers=[step("Prepend", prepend="▁"), replace(" ", "▁")]),
+            "decoder": step("Sequence", decoders=[*unspell, step("Strip", content=" ", start=1, stop=0)]),
+        },
+        "phi4": on_words(
+            LLAMA3_WORDS,
+            tokens("<|endoftext|> <|im_start|> <|im_sep|> <|im_end|>", special=True, lstrip=True, rstrip=True),
+        ),
+        "phi4 mini": on_words(PHI4_MINI_WORDS, phi + tokens("<|tool|> <|/tool|>", rstrip=True)),
+        "olmo3": on_words(
+            LLAMA3_WORDS,
+            tokens("<|endoftext|> <|im_start|> <|im_end|>", special=True)
+            + tokens("<functions> </functions> <function_calls> </function_calls>"),
+        ),
+        "ministral3": {
+            "base": "bytes",
+            "model": {"ignore_merges": True},
+            "added_tokens": tokens(mistral, special=True),
+            "pre_tokenizer": then_bytes(split(PATTERNS["nemo"])),
+            "post_processor": template([1], []),
+            "decoder": byte_level(),
+        },
+    }
+
+
 def pipelines() -> dict[str, Json]:
     """Each is a tokenizer.json without its vocabulary. "base" names the model of `train_models` to put in."""
     specials = [added("<s>", special=True), added("</s>", special=True), added("<|end|>", special=True)]
@@ -200,7 +257,7 @@ def pipelines() -> dict[str, Json]:
         result[name] = {"base": "cuts", "pre_tokenizer": then_bytes(cut), "decoder": byte_level()}
     for name, normalizer in normalizing_steps():
         result[name] = {**on_bytes, "added_tokens": [], "normalizer": normalizer}
-    return result
+    return result | family_pipelines()
 
 
 def assemble(pipeline: Json, bases: dict[str, Json]) -> str:

@@ -11,14 +11,9 @@
 #include "compat/factory/keys.h"
 #include "compat/launchers/options.h"
 #include "compat/trl.h"
-#include "method/online/grpo.h"
-#include "method/online/ppo.h"
-#include "method/online/rloo.h"
-#include "method/preference/dpo.h"
-#include "method/preference/kto.h"
-#include "method/preference/reward.h"
-#include "method/sft.h"
+#include "method/methods.h"
 #include "ops/kernels/gpu/device.h"
+#include "train/training_command.h"
 
 namespace burnish {
 namespace {
@@ -29,10 +24,12 @@ void add(std::vector<CommandEntry>& entries, const char* name, const char* summa
   entries.push_back({name, summary, example, [] { return std::make_unique<Kind>(); }, /*takes_job=*/false, uses_ranks});
 }
 
-template <class Kind>
-void add_method(std::vector<CommandEntry>& entries, const std::string& name, const char* summary, const char* example) {
+void add_method(std::vector<CommandEntry>& entries, std::unique_ptr<Method> (*make)(), const std::string& name,
+                const char* summary, const char* example) {
   using Mode = TrainingCommand::Mode;
-  const auto maker = [](Mode mode) { return [mode] { return std::make_unique<Kind>(mode); }; };
+  const auto maker = [make](Mode mode) {
+    return [make, mode] { return std::make_unique<TrainingCommand>(make(), mode); };
+  };
   entries.push_back({name, summary, example, maker(Mode::train), /*takes_job=*/true, /*uses_ranks=*/true});
   entries.push_back({"inspect " + name, "Show a job's rows as the model will see them, with the targets marked.",
                      "--model_name_or_path MODEL --dataset_name rows.jsonl", maker(Mode::inspect), /*takes_job=*/true,
@@ -58,22 +55,22 @@ void add_factory_job(std::vector<CommandEntry>& entries) {
 
 std::vector<CommandEntry> make_entries() {
   std::vector<CommandEntry> all;
-  add_method<Sft>(all, "sft", "Fine-tune a model on texts, prompts with completions, or chats.",
-                  "--model_name_or_path MODEL --dataset_name chats.jsonl --use_peft --output_dir out");
-  add_method<Reward>(all, "reward", "Train a reward model on pairs of a chosen and a rejected answer.",
-                     "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
-  add_method<Dpo>(all, "dpo", "Tune a model on such pairs with DPO, its variants, ORPO or SimPO.",
-                  "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
-  add_method<Kto>(all, "kto", "Tune a model on answers that are each marked as good or bad.",
-                  "--model_name_or_path MODEL --dataset_name labelled.jsonl --use_peft --output_dir out");
-  add_method<Ppo>(
-      all, "ppo", "Raise a reward by PPO, with a value head or a value model.",
+  add_method(all, make_sft, "sft", "Fine-tune a model on texts, prompts with completions, or chats.",
+             "--model_name_or_path MODEL --dataset_name chats.jsonl --use_peft --output_dir out");
+  add_method(all, make_reward, "reward", "Train a reward model on pairs of a chosen and a rejected answer.",
+             "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
+  add_method(all, make_dpo, "dpo", "Tune a model on such pairs with DPO, its variants, ORPO or SimPO.",
+             "--model_name_or_path MODEL --dataset_name pairs.jsonl --use_peft --output_dir out");
+  add_method(all, make_kto, "kto", "Tune a model on answers that are each marked as good or bad.",
+             "--model_name_or_path MODEL --dataset_name labelled.jsonl --use_peft --output_dir out");
+  add_method(
+      all, make_ppo, "ppo", "Raise a reward by PPO, with a value head or a value model.",
       "--model_name_or_path MODEL --reward_model_path rm --dataset_name prompts.jsonl --use_peft --output_dir out");
-  add_method<Grpo>(
-      all, "grpo", "Raise a reward by comparing several completions of each prompt.",
+  add_method(
+      all, make_grpo, "grpo", "Raise a reward by comparing several completions of each prompt.",
       "--model_name_or_path MODEL --reward_funcs accuracy --dataset_name problems.jsonl --use_peft --output_dir out");
-  add_method<Rloo>(
-      all, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
+  add_method(
+      all, make_rloo, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
       "--model_name_or_path MODEL --reward_funcs rewards.py:score --dataset_name prompts.jsonl --output_dir out");
   add_factory_job(all);
   add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",

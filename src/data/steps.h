@@ -32,6 +32,7 @@ class StepPlan {
   /// Whether max_steps sets that, and not the rows.
   [[nodiscard]] bool is_limited() const { return options_.max_steps > 0; }
   [[nodiscard]] int64_t rows_per_step() const { return options_.rows_per_step(); }
+  [[nodiscard]] int64_t repeats() const { return options_.repeats; }
 
   /// Steps count from 1.
   [[nodiscard]] std::vector<int64_t> rows_of(int64_t step);

@@ -1,22 +1,42 @@
-#include "method/sft.h"
-
+#include "data/examples/sft_data.h"
+#include "method/methods.h"
 #include "objective/likelihood.h"
-#include "train/offline.h"
 
 namespace burnish {
+namespace {
 
-void Sft::declare_method(OptionTable& table) {
-  table.choice("loss_type", dynamic_, {{"nll", false}, {"chunked_nll", false}, {"dft", true}},
-               "The targets' negative log-likelihood, or dynamic fine-tuning.");
-  data_.declare(table);
-}
+/// Supervised fine-tuning: raise the likelihood of each row's targets.
+class Sft final : public Method {
+ public:
+  [[nodiscard]] std::unique_ptr<Method> clone() const override { return std::make_unique<Sft>(*this); }
+  [[nodiscard]] Traits traits() const override { return {.takes_encoder = true}; }
+  [[nodiscard]] RowSource row_source() const override { return {data_.splits, data_.max_length}; }
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const override {
+    return load_sft_data(data_, formatter, request);
+  }
 
-std::unique_ptr<Method> Sft::method_for(Job& job) const {
-  const Objective objective = dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood();
-  return make_method({.identity = {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}},
-                      .objective = [objective](const Step&) { return Objective(objective); },
-                      .form = objective.form},
-                     job);
-}
+  void declare(OptionTable& table) override {
+    table.choice("loss_type", dynamic_, {{"nll", false}, {"chunked_nll", false}, {"dft", true}},
+                 "The targets' negative log-likelihood, or dynamic fine-tuning.");
+    data_.declare(table);
+  }
+
+  Json prepare(Job& /*job*/) override { return {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}}; }
+
+  StepResult step(Executor& run, Examples examples) override {
+    const Objective loss = dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood();
+    const Metrics metrics = run.forward_backward(Batch{examples}.with_chats_grouped(), loss);
+    run.step();
+    return {metrics, tokens_in(examples)};
+  }
+
+ private:
+  SftDataOptions data_;
+  bool dynamic_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> make_sft() { return std::make_unique<Sft>(); }
 
 }  // namespace burnish

@@ -4,6 +4,20 @@
 
 namespace burnish {
 
+GroupBatch GroupBatch::of(Trajectories trajectories, bool on_policy, double tokens) {
+  std::vector<double> advantages;
+  std::vector<double> left_out;
+  for (const Trajectory& trajectory : trajectories)
+    (trajectory.is_masked ? left_out : advantages).push_back(trajectory.advantage);
+  return {.advantages_S = at::tensor(advantages, at::kDouble),
+          .sampled_N = column_N(trajectories, &Trajectory::log_probs),
+          .on_policy = on_policy,
+          .reference_N = column_N(trajectories, &Trajectory::reference_log_probs),
+          .completions = std::max(static_cast<double>(trajectories.size()), 1.0),
+          .tokens = tokens,
+          .left_out_S = at::tensor(left_out, at::kDouble)};
+}
+
 Metrics clip_metrics(const Tensor& low, const Tensor& high, const Tensor& low_S, const Tensor& high_S) {
   if (low.numel() == 0) return {};
   return {{"clip_ratio/low_mean", average(low)},

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "core/metrics.h"
+#include "objective/trajectory.h"
 #include "ops/scores.h"
 
 namespace burnish {
 
-/// What the losses of GRPO and RLOO know of a step's rollouts, in fp64.
+/// A step's trajectories as the tensors that the losses of GRPO and RLOO read, in fp64.
 struct GroupBatch {
+  static GroupBatch of(Trajectories trajectories, bool on_policy, double tokens);
+
   Tensor advantages_S;
   /// The sampler's log-probs. On policy, it may be empty.
   Tensor sampled_N;

@@ -26,26 +26,24 @@ Tensor PpoOptions::kl_N(const Tensor& log_probs_N, const Tensor& reference_N) co
   return estimator == Estimator::absolute ? lead_N.abs() : lead_N;
 }
 
-PpoBatch PpoBatch::estimate(const PpoOptions& options, const StepCounts& counts, const Tensor& log_probs_N,
-                            const Tensor& values_N, const Tensor& penalties_N, const Tensor& scores_S) {
-  Tensor rewards_N = (-penalties_N).index_add(0, counts.targets_S.cumsum(0) - 1, scores_S);
+void set_ppo_advantages(std::span<Trajectory> trajectories, const PpoOptions& options, const Tensor& lengths_S,
+                        const Tensor& values_N, const Tensor& penalties_N, const Tensor& scores_S) {
+  Tensor rewards_N = (-penalties_N).index_add(0, lengths_S.cumsum(0) - 1, scores_S);
   if (options.whitens_rewards) rewards_N = whiten(rewards_N) + rewards_N.mean();
-  const Tensor advantages_N =
-      generalised_advantages(rewards_N, values_N, counts.targets_S, options.gamma, options.lambda);
-  return {log_probs_N, values_N, whiten(advantages_N), advantages_N + values_N};
+  const Tensor advantages_N = generalised_advantages(rewards_N, values_N, lengths_S, options.gamma, options.lambda);
+  set_column(trajectories, &Trajectory::values, values_N, lengths_S);
+  set_column(trajectories, &Trajectory::advantages, whiten(advantages_N), lengths_S);
+  set_column(trajectories, &Trajectory::returns, advantages_N + values_N, lengths_S);
 }
 
-PpoBatch PpoBatch::at(const Tensor& places_N) const {
-  const auto part = [&](const Tensor& x_N) { return x_N.index_select(0, places_N); };
-  return {part(log_probs_N), part(values_N), part(advantages_N), part(returns_N)};
-}
-
-Objective ppo_policy_loss(const PpoOptions& options, const PpoBatch& batch) {
+Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories) {
+  const Tensor sampled_N = column_N(trajectories, &Trajectory::log_probs);
+  const Tensor advantages_N = column_N(trajectories, &Trajectory::advantages);
   const auto log_ratios_N = [=](const Scores& scores) {
-    return scores[Score::log_prob] - scores.of_positions(batch.log_probs_N);
+    return scores[Score::log_prob] - scores.of_positions(sampled_N);
   };
   const auto loss_N = [=](const Scores& scores) {
-    return options.clipping.loss(log_ratios_N(scores).exp(), scores.of_positions(batch.advantages_N));
+    return options.clipping.loss(log_ratios_N(scores).exp(), scores.of_positions(advantages_N));
   };
   const auto metrics = [=](const Scores& scores) {
     const Tensor moved_N = log_ratios_N(scores);
@@ -54,20 +52,22 @@ Objective ppo_policy_loss(const PpoOptions& options, const PpoBatch& batch) {
     return Metrics{{"loss/policy_avg", average(loss_N(scores))},
                    {"policy/approxkl_avg", average(moved_N.square()) / 2},
                    {"policy/policykl", -average(moved_N)},
-                   {"policy/clipfrac_avg", average(clipping.clips_low(ratios_N, batch.advantages_N) |
-                                                   clipping.clips_high(ratios_N, batch.advantages_N))},
+                   {"policy/clipfrac_avg",
+                    average(clipping.clips_low(ratios_N, advantages_N) | clipping.clips_high(ratios_N, advantages_N))},
                    {"policy/entropy_avg", average(scores[Score::entropy])},
                    {"val/ratio", average(ratios_N)}};
   };
   return {[=](const Scores& scores, const StepCounts& step) { return loss_N(scores).sum() / step.targets(); }, metrics};
 }
 
-Objective ppo_value_loss(const PpoOptions& options, const PpoBatch& batch) {
+Objective ppo_value_loss(const PpoOptions& options, Trajectories trajectories) {
+  const Tensor old_values_N = column_N(trajectories, &Trajectory::values);
+  const Tensor all_returns_N = column_N(trajectories, &Trajectory::returns);
   // Half the squared errors of the values as they are, and as they are clipped.
   const auto errors_N = [=](const Scores& scores) {
     const Tensor values_N = scores[Score::value];
-    const Tensor before_N = scores.of_positions(batch.values_N);
-    const Tensor returns_N = scores.of_positions(batch.returns_N);
+    const Tensor before_N = scores.of_positions(old_values_N);
+    const Tensor returns_N = scores.of_positions(all_returns_N);
     const Tensor clipped_N = values_N.clamp(before_N - options.value_clip, before_N + options.value_clip);
     return std::pair((values_N - returns_N).square() / 2, (clipped_N - returns_N).square() / 2);
   };
@@ -83,9 +83,9 @@ Objective ppo_value_loss(const PpoOptions& options, const PpoBatch& batch) {
   return {loss, metrics};
 }
 
-Objective ppo_loss(const PpoOptions& options, const PpoBatch& batch) {
-  const Objective policy = ppo_policy_loss(options, batch);
-  const Objective value = ppo_value_loss(options, batch);
+Objective ppo_loss(const PpoOptions& options, Trajectories trajectories) {
+  const Objective policy = ppo_policy_loss(options, trajectories);
+  const Objective value = ppo_value_loss(options, trajectories);
   return {[=](const Scores& scores, const StepCounts& step) {
             return policy.loss(scores, step) + value.loss(scores, step);
           },

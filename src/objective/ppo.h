@@ -1,6 +1,7 @@
 #pragma once
 
 #include "objective/clipping.h"
+#include "objective/trajectory.h"
 #include "ops/loss.h"
 
 namespace burnish {
@@ -23,26 +24,16 @@ struct PpoOptions {
   [[nodiscard]] Tensor kl_N(const Tensor& log_probs_N, const Tensor& reference_N) const;
 };
 
-/// What is known of each token of some rollouts before any update on them, in fp64.
-struct PpoBatch {
-  /// A token's reward is its penalty and, for the last of a completion, that completion's score too.
-  static PpoBatch estimate(const PpoOptions& options, const StepCounts& counts, const Tensor& log_probs_N,
-                           const Tensor& values_N, const Tensor& penalties_N, const Tensor& scores_S);
-
-  [[nodiscard]] PpoBatch at(const Tensor& places_N) const;
-
-  Tensor log_probs_N;
-  Tensor values_N;
-  /// Whitened over all the rollouts.
-  Tensor advantages_N;
-  Tensor returns_N;
-};
+/// Gives the trajectories their values, their returns, and advantages that are whitened over all of them. A token's
+/// reward is its penalty and, for the last of a completion, that completion's score too.
+void set_ppo_advantages(std::span<Trajectory> trajectories, const PpoOptions& options, const Tensor& lengths_S,
+                        const Tensor& values_N, const Tensor& penalties_N, const Tensor& scores_S);
 
 /// The two clipped losses, each a mean over the tokens of an update. The second has its weight.
-Objective ppo_policy_loss(const PpoOptions& options, const PpoBatch& batch);
-Objective ppo_value_loss(const PpoOptions& options, const PpoBatch& batch);
+Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories);
+Objective ppo_value_loss(const PpoOptions& options, Trajectories trajectories);
 
 /// Their sum, for a policy with a value head.
-Objective ppo_loss(const PpoOptions& options, const PpoBatch& batch);
+Objective ppo_loss(const PpoOptions& options, Trajectories trajectories);
 
 }  // namespace burnish

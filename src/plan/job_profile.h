@@ -55,33 +55,14 @@ struct JobProfile {
   /// The examples that its calls refer to, where nothing else holds them.
   std::vector<std::shared_ptr<const void>> kept;
 
-  Examples keep(std::vector<Example> examples);
-};
-
-/// Takes the place of the engines while a method says what it would have them do with some rows.
-class DryRun {
- public:
-  /// See PlannedCall. Without `learns`, the rows are evaluated.
-  DryRun(JobProfile& profile, bool learns, double per_step, double besides = 0)
-      : profile_(profile), learns_(learns), per_step_(per_step), besides_(besides) {}
-
-  [[nodiscard]] bool learns() const { return learns_; }
-  [[nodiscard]] const ModelSpec& policy() const { return *profile_.models[0].model_spec; }
-  Examples keep(std::vector<Example> examples) { return profile_.keep(std::move(examples)); }
-
-  void score(const ModelSpec& model, Batch batch, double times = 1) { add(model, {.batch = std::move(batch)}, times); }
-  /// In an evaluation, it only scores.
-  void train(const ModelSpec& model, Batch batch, Objective::Form form, double times = 1);
-  /// `sampling` must outlive the profile.
-  void sample(Examples prompts, size_t samples, const Sampling& sampling, double times = 1);
-
- private:
-  void add(const ModelSpec& model, PlannedCall planned, double times);
-
-  JobProfile& profile_;
-  bool learns_;
-  double per_step_;
-  double besides_;
+  /// Keeps the value for as long as the profile, or any copy of it, lasts.
+  template <class T>
+  const T& hold(T value) {
+    const auto held = std::make_shared<const T>(std::move(value));
+    kept.push_back(held);
+    return *held;
+  }
+  Examples keep(std::vector<Example> examples) { return hold(pointers_to(hold(std::move(examples)))); }
 };
 
 }  // namespace burnish

@@ -1,7 +1,5 @@
 #include "train/agreement.h"
 
-#include <fmt/format.h>
-
 #include "core/error.h"
 
 namespace burnish {
@@ -16,13 +14,6 @@ std::optional<Disagreement> find_disagreement(const Json& mine, const Group& ran
     }
   }
   return std::nullopt;
-}
-
-void require_same_on_all_ranks(const Json& facts, const Ranks& ranks) {
-  if (const auto found = find_disagreement(facts, ranks.all)) {
-    throw InputError(fmt::format("ranks 0 and {} differ in their {}.", found->rank, found->key),
-                     "Give every machine the same files, and the same release of Burnish.");
-  }
 }
 
 Json from_leader(const Group& ranks, const std::function<std::optional<Json>()>& attempt) {

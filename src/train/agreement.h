@@ -18,9 +18,6 @@ struct Disagreement {
 /// The first key at which some rank's object is not that of rank 0. All ranks must call it, and get the same.
 std::optional<Disagreement> find_disagreement(const Json& mine, const Group& ranks);
 
-/// Throws InputError, on every rank, when some rank's facts are not those of the first. Their keys name them for users.
-void require_same_on_all_ranks(const Json& facts, const Ranks& ranks);
-
 /// Has rank 0 call `attempt` until it gives something, and gives that to all. An Error from it is thrown on every rank.
 /// If it takes no more than a few seconds at a time, the others can wait for any time without giving up on rank 0.
 Json from_leader(const Group& ranks, const std::function<std::optional<Json>()>& attempt);

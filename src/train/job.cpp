@@ -6,8 +6,30 @@
 
 #include "core/strings.h"
 #include "data/row_tally.h"
+#include "train/agreement.h"
 
 namespace burnish {
+
+const OtherModel* Job::reference() const {
+  const auto found = std::ranges::find(other_models, OtherModel::Role::reference, &OtherModel::role);
+  return found == other_models.end() ? nullptr : &*found;
+}
+
+Json Job::identity() const {
+  Json all = method_identity;
+  if (reference() != nullptr) all["reference"] = reference()->spec.fingerprint();
+  return all;
+}
+
+void require_same_job(const Job& job, Json identity, const Ranks& ranks, const Json& place) {
+  identity.update({{"model's weights", job.model_spec.fingerprint()},
+                   {"evaluation rows", job.data.eval ? job.data.eval->fingerprint() : ""},
+                   {"checkpoints", place}});
+  if (const auto found = find_disagreement(identity, ranks.all)) {
+    throw InputError(fmt::format("ranks 0 and {} differ in their {}.", found->rank, found->key),
+                     "Give every machine the same files, and the same release of Burnish.");
+  }
+}
 
 std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows) {
   std::vector<Example> examples;
@@ -19,6 +41,12 @@ std::vector<Example> examples_of(const Dataset& data) {
   std::vector<int64_t> all(data.rows.size());
   std::iota(all.begin(), all.end(), 0);
   return examples_of(data, all);
+}
+
+int64_t tokens_in(Examples examples) {
+  int64_t tokens = 0;
+  for (const Example* example : examples) tokens += example->total_length();
+  return tokens;
 }
 
 void for_each_example(const Splits& data, const std::function<void(const Example&)>& use) {

@@ -15,6 +15,21 @@ struct PlanAssumptions {
   bool has_rows = true;
 };
 
+/// One of a job's models, for the verbs of an Executor. The others than the policy are numbered by Job::add.
+enum class ModelId : size_t { policy };
+
+/// A model that a method needs beside the policy.
+struct OtherModel {
+  /// A value model is trained and saved along with the policy. The others are frozen.
+  enum class Role { reference, reward, value };
+
+  Role role;
+  ModelSpec spec;
+  /// Whether a reference runs before the policy is loaded, so that only its log-probs stay, and where they are cached.
+  bool is_precomputed = false;
+  std::string cache_folder;
+};
+
 /// What a training command has read and checked. No weight has been read yet.
 struct Job {
   const TrainingOptions& options;
@@ -29,14 +44,29 @@ struct Job {
   std::optional<PlanAssumptions> assumed;
   /// The local files of its rows and of its template.
   std::vector<Path> files;
+  /// From Method::prepare.
+  Json method_identity;
+  std::vector<OtherModel> other_models;
 
+  ModelId add(OtherModel model) {
+    other_models.push_back(std::move(model));
+    return static_cast<ModelId>(other_models.size());
+  }
+  /// Null when it has none.
+  [[nodiscard]] const OtherModel* reference() const;
+  /// The method's, with a fingerprint of the reference.
+  [[nodiscard]] Json identity() const;
   /// Whether the user's Python loop brings the prompts.
   [[nodiscard]] bool is_open_loop() const { return call.driver != nullptr && call.driver->leads_loop; }
 };
 
+/// Throws InputError, on every rank, unless all have that identity, have read the same files, and resume at one place.
+void require_same_job(const Job& job, Json identity, const Ranks& ranks, const Json& place = {});
+
 /// All the examples of some rows, in order.
 std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows);
 std::vector<Example> examples_of(const Dataset& data);
+int64_t tokens_in(Examples examples);
 void for_each_example(const Splits& data, const std::function<void(const Example&)>& use);
 
 /// Throws InputError, with file and line, unless the model can read every row.

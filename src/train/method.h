@@ -1,31 +1,24 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "train/reference/reference.h"
+#include "data/splits.h"
+#include "train/executor.h"
+#include "train/row_view.h"
 
 namespace burnish {
 
-/// What the shared loop gives a method for one step.
-struct StepContext {
-  Engine& engine;
-  int64_t step = 0;
-  int64_t total_steps = 0;
-  /// The examples of the step's rows.
-  Examples examples;
-  /// Calls `add_gradients`, again if fp16 overflows, and then updates the weights. Returns its metrics, which must have
-  /// "loss". The examples are named if that or the gradient is not finite.
-  std::function<Metrics(Examples examples, const std::function<Metrics()>& add_gradients)> update;
-};
+class Trainer;
 
 struct StepResult {
-  /// Those that are logged as means over steps.
+  /// Those that are logged as means over steps. They include "loss".
   Metrics metrics;
   int64_t tokens = 0;
   /// A sentence on why the step could teach nothing, if the method knows of a reason.
   std::string idle_cause;
+  /// Counts since the job began, which are logged as they are.
+  Metrics totals;
 };
 
 /// A failure that came before any update of its step, so that the steps before can still be saved.
@@ -34,42 +27,58 @@ class CleanFailure : public Error {
   using Error::Error;
 };
 
-/// What sets one training method apart. Every rank calls it alike.
+/// A training method: its options, its rows, its models and its step. Every rank calls it alike, in this order.
 class Method {
  public:
+  struct Traits {
+    Head head = Head::tokens;
+    RowKind rows = RowKind::plain;
+    /// The defaults that TRL has for it.
+    double learning_rate = 2e-5;
+    bool disable_dropout = false;
+    bool takes_encoder = false;
+    bool is_online = false;
+    /// Whether "batch_size" means something else than per_device_train_batch_size.
+    bool has_own_batch_size = false;
+    /// The metric that tells best how training goes.
+    const char* main_metric = "loss";
+  };
+
+  /// Where its rows come from, and the most tokens that one has.
+  struct RowSource {
+    const SplitOptions& splits;
+    std::optional<int64_t> length;
+  };
+
   virtual ~Method() = default;
 
-  /// Its name and settings, which a resume must not change.
-  Json identity;
-  std::unique_ptr<Reference> reference;
+  /// Dry runs and evaluations step a copy, so a step is free to change the method's members.
+  [[nodiscard]] virtual std::unique_ptr<Method> clone() const = 0;
+  [[nodiscard]] virtual Traits traits() const = 0;
 
-  /// What it holds besides the policy and the reference, until they are loaded.
-  [[nodiscard]] virtual std::vector<const ModelSpec*> other_models() const { return {}; }
-  /// From steps of `batch_size` rows as the options count them, to the rows that the loop is to hand it.
+  virtual void declare(OptionTable& table) = 0;
+  /// Checks those options, and settles the shared ones that depend on them, before anything slow.
+  virtual void check(const Invocation& /*call*/, TrainingOptions& /*options*/) {}
+  [[nodiscard]] virtual RowSource row_source() const = 0;
+  [[nodiscard]] virtual Splits load_data(const Formatter& formatter, const DataRequest& request) const = 0;
+  /// Adds the models that it needs to the job, which outlives it. Returns "method", its name, and the settings that a
+  /// resume must not change.
+  virtual Json prepare(Job& job) = 0;
+  /// From steps of `batch_size` rows as the options count them, to the rows that `step` is to get.
   /// Throws InputError when it cannot use that size.
-  [[nodiscard]] virtual StepOptions settle_steps(StepOptions steps) = 0;
-  /// Says what it would have the engines do with these rows, before its models are loaded.
-  virtual void list_calls(Examples examples, DryRun& dry_run) const = 0;
-  virtual void load(const ExecutionPlan& /*plan*/, const Policy& /*policy*/) {}
-  /// Of a model that is trained along with the policy.
-  [[nodiscard]] virtual Engine* second_engine() { return nullptr; }
+  [[nodiscard]] virtual StepOptions settle_steps(StepOptions steps) { return steps; }
 
-  virtual StepResult learn(const StepContext& context) = 0;
-  /// Says how far the run has come, before an evaluation that may follow no step of this process.
-  virtual void stand_at(int64_t /*steps_done*/, int64_t /*total_steps*/) {}
-  /// "loss" and other metrics over all these rows, without learning.
-  virtual Metrics evaluate(Engine& engine, const Dataset& rows) = 0;
+  /// The algorithm, on the examples of one step's rows. It also serves to evaluate, and to plan the job.
+  virtual StepResult step(Executor& run, Examples examples) = 0;
 
-  /// The metric that tells best how training goes.
-  [[nodiscard]] virtual std::string headline() const { return "loss"; }
-  /// Numbers that are logged as they stand.
-  [[nodiscard]] virtual Metrics standing() const { return {}; }
   /// Lines for the log of completions, each given once.
   virtual std::vector<Json> take_samples() { return {}; }
+  /// What a checkpoint must hold of the method; null if nothing. `restore` may throw Json::exception.
+  [[nodiscard]] virtual Json state() const { return {}; }
+  virtual void restore(const Json& /*saved*/) {}
 
-  /// Its own part of a result or a checkpoint. Only the leading rank needs the folder.
-  virtual void save(const Path& /*folder*/, bool /*resumable*/) const {}
-  virtual void restore(const Path& /*checkpoint*/) {}
+  /// Answers the Python package's requests in place of the trainer's own loop, and then saves the result.
+  virtual void run_open_loop(Trainer& /*trainer*/) { require(false, "only an online method has an open loop"); }
 };
 
 }  // namespace burnish

@@ -7,11 +7,12 @@
 #include "report/progress.h"
 #include "train/data_messages.h"
 #include "train/devices.h"
-#include "train/loop.h"
+#include "train/evaluation.h"
 #include "train/output/model_record.h"
-#include "train/planning/imagined_rows.h"
+#include "train/planning/planning.h"
 #include "train/quantized_base.h"
 #include "train/token_training.h"
+#include "train/trainer.h"
 
 namespace burnish {
 namespace {
@@ -24,25 +25,25 @@ void show_metrics(const Metrics& metrics, const Invocation& call) {
 }  // namespace
 
 void TrainingCommand::declare(OptionTable& table) {
-  options_.schedule.learning_rate = traits().learning_rate;
-  options_.tuning.disable_dropout = traits().disable_dropout;
-  options_.steps.takes_batch_size = !traits().has_own_batch_size;
+  options_.schedule.learning_rate = traits_.learning_rate;
+  options_.tuning.disable_dropout = traits_.disable_dropout;
+  options_.steps.takes_batch_size = !traits_.has_own_batch_size;
   options_.tuning.frozen = mode_ == Mode::evaluate;
-  options_.declare(table, [&] { declare_method(table); });
+  options_.declare(table, [&] { method_->declare(table); });
   if (mode_ == Mode::plan) {
     std::vector<std::string> names;
     for (const GpuModel& model : GpuModel::all()) names.emplace_back(model.name);
     table.section("Plan");
     table.option("gpu", planned_gpu_, "Plan for this GPU, whether or not it is here.").one_of(names);
   }
-  if (traits().head == Head::tokens) {
+  if (traits_.head == Head::tokens) {
     table.refuse("lora_task_type", {"CAUSAL_LM", "SEQ_2_SEQ_LM"}, "This command trains a language model.");
   } else {
     table.refuse("lora_task_type", {"SEQ_CLS", "CAUSAL_LM"}, "The adapter is saved as SEQ_CLS, with its head.");
   }
 }
 
-PlanAssumptions TrainingCommand::imagine_device() {
+PlanAssumptions TrainingCommand::assume_device() {
   RuntimeOptions& runtime = options_.runtime;
   if (!planned_gpu_.empty() && runtime.device_name == "auto") runtime.device_name = "cuda";
   if (!runtime.device().is_cuda()) {
@@ -59,17 +60,17 @@ PlanAssumptions TrainingCommand::imagine_device() {
   return {model};
 }
 
-Splits TrainingCommand::imagine_data(const DecoderConfig& config, PlanAssumptions& assumed, Console& console) const {
-  const auto [splits, length] = row_source();
+Splits TrainingCommand::assume_data(const DecoderConfig& config, PlanAssumptions& assumed, Console& console) const {
+  const auto [splits, length] = method_->row_source();
   if (splits.names_rows()) {
     console.warn("the model has no tokenizer, so the data is not read.\nName one with --tokenizer_name_or_path.");
   }
   assumed.has_rows = false;
-  return {imagine_rows(traits().rows, traits().is_online, length.value_or(config.max_positions), config)};
+  return {placeholder_rows(traits_.rows, traits_.is_online, length.value_or(config.max_positions), config)};
 }
 
 void TrainingCommand::check_model(const ModelFiles& files) const {
-  if (!decoder_start_in(files.base) || traits().takes_encoder) return;
+  if (!decoder_start_in(files.base) || traits_.takes_encoder) return;
   throw InputError(fmt::format("{} is an encoder-decoder, which this method cannot train.", files.base_name),
                    "Use it with sft, ppo, grpo or rloo.");
 }
@@ -80,7 +81,7 @@ Formatter TrainingCommand::formatter_for(const ModelFiles& files, const Origin& 
   format.now = origin.started;
   format.decoder_start = decoder_start_in(files.base);
   format.adds_tokens = trains && !format.decoder_start && !origin.is_version_2;
-  if (traits().head == Head::score && !origin.is_version_2)
+  if (traits_.head == Head::score && !origin.is_version_2)
     format.skipped_pad = skipped_pad(files, trains && !files.adapter && !options_.tuning.use_peft);
   return {files.tokenizer, format};
 }
@@ -88,7 +89,7 @@ Formatter TrainingCommand::formatter_for(const ModelFiles& files, const Origin& 
 ModelSpec TrainingCommand::fit_vocabulary(ModelSpec model_spec, const Formatter& formatter, const Splits& data,
                                           const Origin& origin, Console& console) {
   const auto rebuild = [&](ModelFiles files) {
-    model_spec = ModelSpec(std::move(files), &options_.tuning, traits().head);
+    model_spec = ModelSpec(std::move(files), &options_.tuning, traits_.head);
   };
   if (const std::vector<TokenId> added = formatter.new_tokens(); !added.empty()) {
     console.note(fmt::format("The chat template needs {}, which the vocabulary gains.",
@@ -113,7 +114,7 @@ void TrainingCommand::scale_rope(ModelFiles& files, const Invocation& call) cons
   if (files.rope_scaling.is_null()) return;
   const std::string& given = options_.model.rope_scaling;
   const bool names_kind = !given.empty() && given != "none" && given != "null" && !given.starts_with('{');
-  const std::optional<int64_t> length = traits().is_online ? std::nullopt : row_source().length;
+  const std::optional<int64_t> length = traits_.is_online ? std::nullopt : method_->row_source().length;
   if (names_kind && length && !stretch_rope(files, given, *length))
     call.warn_without_effect({"rope_scaling"}, "the model has positions enough for max_length");
   if (!files.rope_scaling.is_object()) return;
@@ -148,7 +149,7 @@ Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) 
                     : options_.wants_evaluation() ? Need::both
                                                   : Need::training;
   const auto seed = static_cast<uint64_t>(options_.data_seed.value_or(options_.seed));
-  Splits data = load_data(formatter, request_on(console, seed, need));
+  Splits data = method_->load_data(formatter, request_on(console, seed, need));
   show_notes(data.train, console);
   if (data.eval) show_notes(*data.eval, console, " (evaluation)");
   return data;
@@ -160,14 +161,14 @@ void TrainingCommand::run(const Invocation& call) {
     const ModelFiles files = find_model(options_.model, false, show_downloads(console));
     check_model(files);
     const Formatter formatter = formatter_for(files, {options_.format.now});
-    return show_rows(read_rows(formatter, console).train, traits().rows, formatter.tokenizer(), call);
+    return show_rows(read_rows(formatter, console).train, traits_.rows, formatter.tokenizer(), call);
   }
 
   options_.runtime.check();
-  check(call, options_);
+  method_->check(call, options_);
   std::optional<PlanAssumptions> assumed;
   if (mode_ == Mode::plan) {
-    assumed = imagine_device();
+    assumed = assume_device();
   } else {
     start_device(options_.runtime, call);
   }
@@ -175,18 +176,18 @@ void TrainingCommand::run(const Invocation& call) {
   check_model(files);
   scale_rope(files, call);
   options_.settle(call, files.adapter.has_value());
-  ModelSpec model_spec(files, &options_.tuning, traits().head);
+  ModelSpec model_spec(files, &options_.tuning, traits_.head);
   for (const std::string& note : model_spec.model.notes) console.warn(note);
   quantize_as_trained(files, call);
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, model_spec, call);
-  const bool reads_rows = !assumed || (row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
+  const bool reads_rows = !assumed || (method_->row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
   const Origin origin = mode_ == Mode::train ? find_origin(options_, call.world.all()) : Origin{options_.format.now};
   const Formatter formatter = reads_rows ? formatter_for(files, origin) : Formatter();
   const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
-  require(!is_open_loop || traits().is_online, "only an online method has an open loop");
+  require(!is_open_loop || traits_.is_online, "only an online method has an open loop");
   const Splits data = is_open_loop ? Splits()
                       : reads_rows ? read_rows(formatter, console)
-                                   : imagine_data(model_spec.config, *assumed, console);
+                                   : assume_data(model_spec.config, *assumed, console);
   if (mode_ == Mode::train && !is_open_loop && !data.eval)
     call.warn_without_effect({"dataset_test_split"}, "eval_strategy is no");
   if (reads_rows) {
@@ -197,12 +198,14 @@ void TrainingCommand::run(const Invocation& call) {
   }
 
   Job job{options_, std::move(model_spec), formatter, data,
-          call,     traits().is_online,    assumed,   local_inputs(row_source().splits)};
+          call,     traits_.is_online,     assumed,   local_inputs(method_->row_source().splits)};
   job.files.insert(job.files.end(), {options_.format.chat_template_path, options_.format.template_name});
-  const std::unique_ptr<Method> method = method_for(job);
-  if (mode_ == Mode::plan) return plan(*method, job);
-  if (mode_ == Mode::evaluate) return show_metrics(evaluate(*method, job), call);
-  const Json summary = train(*method, job, [&](TrainingRun& run) { drive(run, job); });
+  // It refers to the job, and so must not outlive it.
+  const std::unique_ptr<Method> method = method_->clone();
+  job.method_identity = method->prepare(job);
+  if (mode_ == Mode::plan) return show_plan(job, *method);
+  if (mode_ == Mode::evaluate) return show_metrics(evaluate_job(*method, job), call);
+  const Json summary = Trainer(*method, job).run();
   if (call.json) console.result(to_line(summary));
 }
 

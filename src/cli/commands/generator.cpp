@@ -5,7 +5,6 @@
 #include "report/progress.h"
 #include "train/devices.h"
 #include "train/output/model_record.h"
-#include "train/planning/imagined_rows.h"
 #include "train/planning/planning.h"
 #include "train/quantized_base.h"
 
@@ -67,8 +66,9 @@ void Generator::load(int64_t longest_prompt, const Invocation& call) {
   // A limit far beyond any answer is no reason to refuse a job.
   Sampling sampling = sampling_;
   sampling.max_new_tokens = std::min<int64_t>(sampling.max_new_tokens, 1024);
-  const Example prompt = imagine_rows(RowKind::plain, /*are_prompts=*/true, longest_prompt, config_).rows[0][0];
-  DryRun(profile, /*learns=*/false, 1).sample(profile.keep(std::vector{prompt}), 1, sampling);
+  const Example prompt = placeholder_rows(RowKind::plain, /*are_prompts=*/true, longest_prompt, config_).rows[0][0];
+  profile.calls.push_back(
+      {.verb = PlannedCall::Verb::sample, .batch = {profile.keep({prompt})}, .per_step = 1, .sampling = &sampling});
 
   const Cluster cluster = cluster_of(profile, ranks, call.world);
   const Plan plan = choose_plan(profile, cluster);

@@ -18,18 +18,30 @@ struct GroupOptions {
   void declare(OptionTable& table);
 };
 
-/// What sets GRPO and RLOO apart.
-struct GroupRecipe {
-  Json identity;
-  bool needs_reference = false;
-  /// Whether the advantages take each completion's log-ratio to the reference. Otherwise the loss does.
-  bool penalises_rewards = false;
-  /// `log_ratios_S` is 0 unless it does.
-  std::function<GroupAdvantages(const RewardTable& reward_table, const Tensor& log_ratios_S, int64_t group)> advantages;
-  std::function<Objective(const GroupBatch& batch)> objective;
-};
+/// What GRPO and RLOO share: they sample a group of completions for each prompt, and may take several steps on them.
+class GroupMethod : public OnlineMethod {
+ public:
+  [[nodiscard]] StepOptions settle_steps(StepOptions steps) final;
+  [[nodiscard]] Json state() const final;
+  void restore(const Json& saved) final;
 
-std::unique_ptr<Method> make_method(GroupRecipe recipe, const GroupOptions& groups, const OnlineOptions& online,
-                                    Job& job);
+ protected:
+  /// Returns the method's identity.
+  Json prepare_groups(Job& job, const char* name, bool needs_reference);
+  /// `roll_out`, with truncated completions masked, and with the log-probs that the steps on them need.
+  const RewardTable& roll_out_groups(Executor& run, Examples prompts);
+  /// Returns the statistics of the rewards.
+  Metrics set_advantages(const GroupAdvantages& found);
+  /// The trajectories of this step, and what its loss knows of them.
+  [[nodiscard]] std::pair<std::vector<Trajectory>, GroupBatch> next_part(const Executor& run) const;
+
+  GroupOptions groups_;
+
+ private:
+  [[nodiscard]] int64_t parts_of(int64_t batch, int64_t step, const char* batch_name, const char* step_name) const;
+
+  /// Into how many steps a batch of rollouts is cut.
+  int64_t parts_ = 1;
+};
 
 }  // namespace burnish

@@ -1,45 +1,68 @@
-#include "method/online/grpo.h"
+#include "objective/grpo.h"
+
+#include "method/methods.h"
+#include "method/online/group_method.h"
 
 namespace burnish {
+namespace {
 
-void Grpo::declare_method(OptionTable& table) {
-  table.section("Loss");
-  loss_.declare(table);
-  using enum RewardScale;
-  table.choice("scale_rewards", scale_,
-               {{"group", group}, {"batch", batch}, {"none", none}, {"true", group}, {"false", none}},
-               "Whose standard deviation divides a reward's distance from its group's mean.");
-  table.choice("multi_objective_aggregation", decouples_, {{"sum_then_normalize", false}, {"normalize_then_sum", true}},
-               "Whether several rewards are added before or after they are standardised.");
-  table.refuse("entropy_coef", {"0"}, "Hold the policy near its start with beta.");
-  table.refuse("use_adaptive_entropy", {"false"}, "Hold the policy near its start with beta.");
-  for (const char* name : {"entropy_coef_delta", "entropy_coef_max", "entropy_coef_min", "entropy_target",
-                           "max_tool_calling_iterations"}) {
-    table.without_effect(name);
+/// Group relative policy optimisation: raise the completions of a prompt that score above the others.
+class Grpo final : public GroupMethod {
+ public:
+  [[nodiscard]] std::unique_ptr<Method> clone() const override { return std::make_unique<Grpo>(*this); }
+  [[nodiscard]] Traits traits() const override { return online_traits(1e-6, "reward"); }
+
+  void declare(OptionTable& table) override {
+    table.section("Loss");
+    loss_.declare(table);
+    using enum RewardScale;
+    table.choice("scale_rewards", scale_,
+                 {{"group", group}, {"batch", batch}, {"none", none}, {"true", group}, {"false", none}},
+                 "Whose standard deviation divides a reward's distance from its group's mean.");
+    table.choice("multi_objective_aggregation", decouples_,
+                 {{"sum_then_normalize", false}, {"normalize_then_sum", true}},
+                 "Whether several rewards are added before or after they are standardised.");
+    table.refuse("entropy_coef", {"0"}, "Hold the policy near its start with beta.");
+    table.refuse("use_adaptive_entropy", {"false"}, "Hold the policy near its start with beta.");
+    for (const char* name : {"entropy_coef_delta", "entropy_coef_max", "entropy_coef_min", "entropy_target",
+                             "max_tool_calling_iterations"}) {
+      table.without_effect(name);
+    }
+    groups_.declare(table);
+    online_.sampling = {.max_new_tokens = 512, .temperature = 1};
+    online_.declare(table, "max_completion_length");
   }
-  groups_.declare(table);
-  online_.sampling = {.max_new_tokens = 512, .temperature = 1};
-  online_.declare(table, "max_completion_length");
-}
 
-void Grpo::check(const Invocation& call, TrainingOptions& options) {
-  online_.settle(call, options);
-  call.warn_without_effect(loss_.unread(), "this loss does not read it");
-  if (decouples_) call.warn_without_effect({"scale_rewards"}, "multi_objective_aggregation is normalize_then_sum");
-}
+  void check(const Invocation& call, TrainingOptions& options) override {
+    online_.settle(call, options);
+    call.warn_without_effect(loss_.unread(), "this loss does not read it");
+    if (decouples_) call.warn_without_effect({"scale_rewards"}, "multi_objective_aggregation is normalize_then_sum");
+  }
 
-std::unique_ptr<Method> Grpo::method_for(Job& job) const {
-  const auto advantages = [this](const RewardTable& reward_table, const Tensor& /*log_ratios_S*/, int64_t group) {
-    return decouples_ ? decoupled_advantages(reward_table.rewards_SX, reward_table.weights_X, group)
-                      : group_advantages(reward_table.totals_S(), group, scale_);
-  };
-  return make_method(
-      {.identity = {{"method", "grpo"}, {"use of a reference", loss_.beta > 0}},
-       .needs_reference = loss_.beta > 0,
-       .advantages = advantages,
-       .objective =
-           [this](const GroupBatch& batch) { return grpo_loss(loss_, batch, online_.sampling.max_new_tokens); }},
-      groups_, online_, job);
-}
+  Json prepare(Job& job) override { return prepare_groups(job, "grpo", /*needs_reference=*/loss_.beta > 0); }
+
+  StepResult step(Executor& run, Examples prompts) override {
+    Metrics of_rewards;
+    if (needs_rollouts(run)) {
+      const RewardTable& rewards = roll_out_groups(run, prompts);
+      of_rewards =
+          set_advantages(decouples_ ? decoupled_advantages(rewards.rewards_SX, rewards.weights_X, group_size(run))
+                                    : group_advantages(rewards.totals_S(), group_size(run), scale_));
+    }
+    const auto [part, batch] = next_part(run);
+    const Metrics metrics = forward_backward(run, part, grpo_loss(loss_, batch, online_.sampling.max_new_tokens));
+    run.step();
+    return end_step(metrics + of_rewards);
+  }
+
+ private:
+  GrpoOptions loss_;
+  RewardScale scale_ = RewardScale::group;
+  bool decouples_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> make_grpo() { return std::make_unique<Grpo>(); }
 
 }  // namespace burnish

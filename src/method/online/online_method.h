@@ -1,86 +1,91 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+
 #include "method/online/options.h"
 #include "method/rewards/rewards.h"
-#include "sampler/sampler.h"
 #include "train/method.h"
 
 namespace burnish {
 
-/// A method that samples its own examples: it rolls out a batch of prompts, has the rollouts judged, and then learns
-/// from them for one step or several.
+/// What the methods share that sample their own examples: the prompts, the rollouts with their rewards, and their log.
 class OnlineMethod : public Method {
  public:
-  [[nodiscard]] std::vector<const ModelSpec*> other_models() const override { return rewards_.models(); }
-  void list_calls(Examples prompts, DryRun& dry_run) const final;
-  void load(const ExecutionPlan& plan, const Policy& policy) override { rewards_.load(plan, policy); }
-  StepResult learn(const StepContext& context) final;
-  void stand_at(int64_t steps_done, int64_t total_steps) final { context_ = {steps_done, total_steps}; }
-  Metrics evaluate(Engine& engine, const Dataset& rows) final;
+  [[nodiscard]] RowSource row_source() const final;
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const final {
+    return load_prompt_data(online_.data, formatter, request);
+  }
   std::vector<Json> take_samples() final;
-  void save(const Path& folder, bool resumable) const override;
-  void restore(const Path& checkpoint) override;
+  [[nodiscard]] Json state() const override;
+  void restore(const Json& saved) override;
+  void run_open_loop(Trainer& trainer) final;
 
-  // The parts of `learn`, for a loop of the user's own.
+  // The parts of `roll_out`, for the open loop.
 
   /// The prompt of a row. Throws InputError when it cannot be used.
   [[nodiscard]] Example prompt_of(const Json& row) const;
-  /// The key of the draws for the step after `steps_done`.
-  [[nodiscard]] RandomKey key_after(int64_t steps_done) const { return key_.with("rollouts").with(steps_done + 1); }
-  std::vector<Rollout> roll_out(Engine& engine, Examples prompts, size_t samples, RandomKey key);
-  /// The rollout with a completion from elsewhere. Throws InputError when the models cannot read it.
-  [[nodiscard]] Rollout adopt(Example prompt, const std::vector<TokenId>& completion) const;
-  [[nodiscard]] Rewards& rewards() { return rewards_; }
-  /// Makes them what the next steps learn from. Throws InputError, and changes nothing, when they do not form groups.
-  void accept(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table);
+  /// The key of this step's draws.
+  [[nodiscard]] RandomKey sampling_key(const Executor& run) const;
+  [[nodiscard]] std::vector<Trajectory> sample(Executor& run, Examples prompts, size_t samples, RandomKey key) const;
+  /// The trajectory with a completion from elsewhere. Throws InputError when the models cannot read it.
+  [[nodiscard]] Trajectory trajectory_of(Example prompt, const std::vector<TokenId>& completion) const;
+  [[nodiscard]] Rewards& rewards() const { return *rewards_; }
+  /// Has the next step take these rather than sample. Throws InputError, and changes nothing, unless they form groups.
+  void supply(std::vector<Trajectory> trajectories, RewardTable rewards);
 
-  [[nodiscard]] size_t group_size() const { return group_size_; }
+  [[nodiscard]] int64_t group_size(const Executor& run) const {
+    return run.context().trains ? group_size_ : evaluation_group_size_;
+  }
+  /// How many steps the present trajectories are still good for.
   [[nodiscard]] int64_t steps_left() const { return steps_left_; }
 
  protected:
-  OnlineMethod(const OnlineOptions& options, Job& job, bool needs_reference, size_t group_size,
-               size_t evaluation_group_size);
-
-  /// Works out what `study` needs of new rollouts, and returns their metrics.
-  virtual Metrics prepare(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) = 0;
-  /// The updates of one of the steps on them, which count from 0.
-  virtual Metrics study(const StepContext& context, int64_t index) = 0;
-  /// The metrics of both, for rollouts that nothing is learned from.
-  virtual Metrics assess(Engine& engine, std::vector<Rollout> rollouts, const RewardTable& reward_table) = 0;
-  /// What those would have the engines do with these rollouts, for an average step.
-  virtual void list_study_calls(Examples rollouts, DryRun& dry_run) const = 0;
-  /// What a checkpoint must have of the method, and the way back.
-  [[nodiscard]] virtual Json state() const = 0;
-  virtual void restore_state(const Json& state) = 0;
-
-  [[nodiscard]] Batch batch_of(Examples examples) const {
-    return {.examples = examples, .temperature = sampling_.temperature, .by_prompt = true};
-  }
+  [[nodiscard]] static Traits online_traits(double learning_rate, const char* main_metric);
+  /// Settles the sampling, and adds the reward models and the reference to the job.
+  void prepare_rollouts(Job& job, bool needs_reference, int64_t group_size, int64_t evaluation_group_size);
   /// Keeps completions within the positions of a model that has to read them.
   void fit_into(const DecoderConfig& config);
-  /// Takes the mean log-ratio to the reference of each new batch, and warns when that stays negative.
-  void watch_divergence(double mean);
 
-  const OnlineOptions& options_;
-  const Job& job_;
-  RandomKey key_;
-  Sampling sampling_;
+  [[nodiscard]] bool needs_rollouts(const Executor& run) const { return steps_left_ == 0 || !run.context().trains; }
+  /// Fills `trajectories_` with a group for each prompt, or with those that were supplied. Returns their rewards.
+  const RewardTable& roll_out(Executor& run, Examples prompts);
+  /// Of all the trajectories that are not masked.
+  [[nodiscard]] Scores score(Executor& run, ModelId model) const;
+  void set_log_probs(PerToken field, const Scores& scores);
+  /// Gives them the reference's log-probs, and warns when their own stay below those.
+  void score_with_reference(Executor& run);
+  /// One of that many parts of the trajectories, which a key shuffles first.
+  [[nodiscard]] std::vector<Trajectory> mini_batch(const Executor& run, int64_t index, int64_t parts,
+                                                   std::optional<RandomKey> key = std::nullopt) const;
+  Metrics forward_backward(Executor& run, Trajectories part, const Objective& objective,
+                           ModelId model = ModelId::policy) const;
+  /// Adds what there is to report of new rollouts to the step's metrics.
+  StepResult end_step(const Metrics& metrics);
+
+  OnlineOptions online_;
+  const Job* job_ = nullptr;
+  std::optional<ModelId> reference_;
   int64_t steps_per_batch_ = 1;
   int64_t episodes_ = 0;
+  std::vector<Trajectory> trajectories_;
+  /// Their rewards, until the first step on them ends.
+  std::optional<RewardTable> new_rewards_;
 
  private:
-  [[nodiscard]] Rollout make_rollout(Example prompt, Completion completion) const;
+  [[nodiscard]] Batch batch_of(Examples examples) const {
+    return {.examples = examples, .temperature = online_.sampling.temperature, .by_prompt = true};
+  }
+  [[nodiscard]] std::string text_of(const Trajectory& trajectory) const;
+  void note_rollouts();
 
-  size_t group_size_;
-  size_t evaluation_group_size_;
+  int64_t group_size_ = 1;
+  int64_t evaluation_group_size_ = 1;
+  /// Of the models that read the trajectories' tokens, the policy first.
   std::vector<DecoderConfig> readers_;
-  Rewards rewards_;
-  bool leads_;
+  /// Clones share them, and their worker process.
+  std::shared_ptr<Rewards> rewards_;
   int64_t steps_left_ = 0;
-  int sampler_halvings_ = 0;
-  RewardContext context_;
-  /// Of the rollouts that were accepted last, until a step reports it.
-  StepResult news_;
   std::string idle_cause_;
   std::vector<Json> samples_;
   int64_t negative_batches_ = 0;

@@ -1,5 +1,3 @@
-#include "method/online/open_loop.h"
-
 #include <cmath>
 #include <set>
 
@@ -8,6 +6,7 @@
 #include "core/strings.h"
 #include "method/online/online_method.h"
 #include "train/agreement.h"
+#include "train/trainer.h"
 
 namespace burnish {
 namespace {
@@ -23,26 +22,26 @@ void for_items(const Json& items, std::string_view noun, const std::function<voi
   }
 }
 
+/// Serves the Python package's Trainer. A request that is wrong gets an error for its answer, and changes nothing.
 class OpenLoop {
  public:
-  OpenLoop(TrainingRun& run, const Job& job)
-      : run_(run),
-        method_(dynamic_cast<OnlineMethod&>(run.method)),
+  OpenLoop(Trainer& trainer, OnlineMethod& method, const Job& job)
+      : trainer_(trainer),
+        method_(method),
+        output_(job.options.output),
         ranks_(job.call.world.all()),
         channel_(job.call.driver->channel) {}
 
-  void follow() {
+  void run() {
     const DeferredSignals signals;
-    for (Json answer = {{"result", {{"step", run_.state.step}}}};;) {
+    for (Json answer = {{"result", {{"step", trainer_.context().steps_done}}}};;) {
       if (ranks_.rank() == 0) channel_.send(to_line(answer));
       const Json request = next_request(signals);
-      if (request.contains("close")) return run_.recorder.save_result(run_.policy, method_);
+      if (request.contains("close")) return trainer_.save();
       try {
-        answer = {{"result", serve(request)}};
+        trainer_.saving_on_failure([&] { answer = {{"result", serve(request)}}; });
       } catch (const InputError& error) {
         answer = {{"error", error.what()}};
-      } catch (const CleanFailure& failure) {
-        throw Error(failure.problem(), failure.remedy() + " " + run_.save_to_resume());
       }
     }
   }
@@ -51,7 +50,7 @@ class OpenLoop {
   /// When the driver has gone, a signal follows.
   Json next_request(const DeferredSignals& signals) {
     while (true) {
-      run_.stop_if_signalled(signals);
+      trainer_.stop_if_signalled(signals);
       Json request = from_leader(ranks_, [&] {
         const std::optional<std::string> line = channel_.receive(200);
         return line ? parse_json(*line, "a request") : Json();
@@ -62,11 +61,11 @@ class OpenLoop {
 
   Json serve(const Json& request) {
     if (request.contains("generate"))
-      return generate(request["generate"], field(request, "samples", static_cast<int64_t>(method_.group_size())));
-    if (request.contains("score")) return judge(rollouts_of(request["score"]));
+      return generate(request["generate"], field(request, "samples", method_.group_size(trainer_)));
+    if (request.contains("score")) return score(rollouts_of(request["score"]));
     if (request.contains("step")) return step(rollouts_of(request["step"]), request["rewards"]);
     if (request.contains("log")) return log(metrics_from(request["log"]));
-    return save(field<std::string>(request, "save", run_.recorder.path()));
+    return save(field<std::string>(request, "save", output_.folder));
   }
 
   Json generate(const Json& rows, int64_t samples) {
@@ -74,12 +73,12 @@ class OpenLoop {
     std::vector<Example> prompts;
     for_items(rows, "prompt", [&](const Json& row, int64_t) { prompts.push_back(method_.prompt_of(row)); });
     // The first call of a step draws what the command would. Later ones draw anew.
-    const RandomKey key = method_.key_after(run_.state.step);
+    const RandomKey key = method_.sampling_key(trainer_);
     const int64_t earlier = calls_++;
     Json all = Json::array();
-    for (const Rollout& rollout : method_.roll_out(run_.engine, pointers_to(prompts), samples,
-                                                   earlier == 0 ? key : key.with("again").with(earlier))) {
-      all.push_back({{"prompt", rollout.row()["prompt"]},
+    for (const Trajectory& rollout : method_.sample(trainer_, pointers_to(prompts), samples,
+                                                    earlier == 0 ? key : key.with("again").with(earlier))) {
+      all.push_back({{"prompt", row_of(rollout)["prompt"]},
                      {"completion", rollout.text},
                      {"completion_ids", rollout.completion()},
                      {"ended", rollout.ended}});
@@ -87,33 +86,33 @@ class OpenLoop {
     return all;
   }
 
-  [[nodiscard]] std::vector<Rollout> rollouts_of(const Json& given) const {
+  [[nodiscard]] std::vector<Trajectory> rollouts_of(const Json& given) const {
     if (given.empty()) throw InputError("there are no rollouts.");
-    std::vector<Rollout> rollouts;
+    std::vector<Trajectory> rollouts;
     for_items(given, "rollout", [&](const Json& one, int64_t number) {
       rollouts.push_back(
-          method_.adopt(method_.prompt_of(one["row"]), one["completion_ids"].get<std::vector<TokenId>>()));
+          method_.trajectory_of(method_.prompt_of(one["row"]), one["completion_ids"].get<std::vector<TokenId>>()));
       rollouts.back().example.line = number;
     });
     return rollouts;
   }
 
-  RewardTable judgement_of(Rollouts rollouts) {
+  RewardTable rewards_of(Trajectories rollouts) {
     if (method_.rewards().empty()) {
       throw InputError("the job names no reward.",
                        "Pass rewards to step, or reward_model_path or reward_funcs to the trainer.");
     }
-    return method_.rewards().judge(rollouts, {run_.state.step, run_.plan.total_steps()});
+    return method_.rewards().score(trainer_, rollouts);
   }
 
-  Json judge(Rollouts rollouts) {
-    const Tensor totals_S = judgement_of(rollouts).totals_S();
+  Json score(Trajectories rollouts) {
+    const Tensor totals_S = rewards_of(rollouts).totals_S();
     return std::vector(totals_S.const_data_ptr<double>(), totals_S.const_data_ptr<double>() + totals_S.numel());
   }
 
-  Json step(std::vector<Rollout> rollouts, const Json& given) {
-    if (run_.state.step >= run_.plan.total_steps()) {
-      throw InputError(fmt::format("all {} of the job are taken.", counted(run_.plan.total_steps(), "step")),
+  Json step(std::vector<Trajectory> rollouts, const Json& given) {
+    if (is_at_end()) {
+      throw InputError(fmt::format("all {} of the job are taken.", counted(trainer_.context().total_steps, "step")),
                        "Raise max_steps.");
     }
     std::vector<double> rewards;
@@ -123,14 +122,14 @@ class OpenLoop {
                                    counted(std::ssize(rewards), "reward")),
                        "Give one reward for each.");
     }
-    const RewardTable reward_table = given.is_null() ? judgement_of(rollouts) : RewardTable::of(rewards);
-    method_.accept(run_.engine, std::move(rollouts), reward_table);
+    RewardTable reward_table = given.is_null() ? rewards_of(rollouts) : RewardTable::of(rewards);
+    method_.supply(std::move(rollouts), std::move(reward_table));
     Json latest = Json::object();
-    while (method_.steps_left() > 0 && run_.state.step < run_.plan.total_steps()) {
-      latest.update(to_json(run_.take_step({})));
-      run_.save_if_due();
-    }
-    latest["step"] = run_.state.step;
+    do {
+      latest.update(to_json(trainer_.train_step({})));
+      trainer_.checkpoint_if_due();
+    } while (method_.steps_left() > 0 && !is_at_end());
+    latest["step"] = trainer_.context().steps_done;
     calls_ = 0;
     return last_step_ = latest;
   }
@@ -146,18 +145,21 @@ class OpenLoop {
       }
       line.add(name, value);
     }
-    if (line.begin() != line.end()) run_.write(line);
+    if (line.begin() != line.end()) trainer_.log(line);
     return {};
   }
 
   Json save(const std::string& folder) {
-    run_.recorder.save_copy(run_.policy, method_, {folder, run_.options.output.overwrite || saved_.contains(folder)});
+    trainer_.save({folder, output_.overwrite || saved_.contains(folder)});
     saved_.insert(folder);
     return folder;
   }
 
-  TrainingRun& run_;
+  [[nodiscard]] bool is_at_end() const { return trainer_.context().steps_done >= trainer_.context().total_steps; }
+
+  Trainer& trainer_;
   OnlineMethod& method_;
+  const OutputOptions& output_;
   Group ranks_;
   Channel& channel_;
   /// Of `generate`, since the last step.
@@ -168,6 +170,6 @@ class OpenLoop {
 
 }  // namespace
 
-void follow_driver(TrainingRun& run, const Job& job) { OpenLoop(run, job).follow(); }
+void OnlineMethod::run_open_loop(Trainer& trainer) { OpenLoop(trainer, *this, *job_).run(); }
 
 }  // namespace burnish

@@ -1,12 +1,10 @@
-#include "method/preference/reward.h"
-
-#include <algorithm>
-
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "data/examples/preference_data.h"
+#include "method/methods.h"
+#include "method/preference/pairs.h"
 #include "objective/bradley_terry.h"
-#include "train/offline.h"
 
 namespace burnish {
 namespace {
@@ -29,30 +27,53 @@ void settle_pad_token(Job& job) {
                   in_quotes(job.formatter.tokenizer().token(*pad))));
 }
 
+/// Trains a scalar head to score a pair's chosen sequence above its rejected one.
+class Reward final : public Method {
+ public:
+  [[nodiscard]] std::unique_ptr<Method> clone() const override { return std::make_unique<Reward>(*this); }
+  [[nodiscard]] Traits traits() const override {
+    return {.head = Head::score, .rows = RowKind::pair, .learning_rate = 1e-4, .disable_dropout = true};
+  }
+  [[nodiscard]] RowSource row_source() const override { return {data_.splits, data_.max_length}; }
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const override {
+    return load_preference_data(data_, formatter, request);
+  }
+
+  void declare(OptionTable& table) override {
+    table.section("Loss");
+    table.option("center_rewards_coefficient", centring_, "The weight of a penalty that keeps the mean reward near 0.")
+        .at_least(0);
+    data_.declare(table);
+  }
+
+  void check(const Invocation& call, TrainingOptions& /*options*/) override {
+    if (call.table.given("preview_prompt")) {
+      throw InputError("preview_prompt is set, but a reward model writes no answer.", "Use `burnish score` instead.");
+    }
+  }
+
+  Json prepare(Job& job) override {
+    if (!job.options.tuning.frozen && !job.assumed) settle_pad_token(job);
+    return {{"method", "reward"}};
+  }
+
+  StepResult step(Executor& run, Examples examples) override {
+    const Batch pairs{.examples = examples, .group_size = 2, .scored = Scored::last_token};
+    const Metrics metrics = run.forward_backward(pairs, bradley_terry(pairs.column_S(&Example::margin), centring_));
+    run.step();
+    // TRL counts the closing pad tokens too, though no score needs them.
+    int64_t tokens = tokens_in(examples);
+    for (const Example* example : examples) tokens += std::ssize(example->cut_off);
+    return {metrics, tokens, idle_cause_of_pairs(examples)};
+  }
+
+ private:
+  PreferenceDataOptions data_{.form = PreferenceForm::whole_pairs};
+  double centring_ = 0;
+};
+
 }  // namespace
 
-void Reward::declare_method(OptionTable& table) {
-  table.section("Loss");
-  table.option("center_rewards_coefficient", centring_, "The weight of a penalty that keeps the mean reward near 0.")
-      .at_least(0);
-  data_.declare(table);
-}
-
-void Reward::check(const Invocation& call, TrainingOptions& /*options*/) {
-  if (call.table.given("preview_prompt")) {
-    throw InputError("preview_prompt is set, but a reward model writes no answer.", "Use `burnish score` instead.");
-  }
-}
-
-std::unique_ptr<Method> Reward::method_for(Job& job) const {
-  if (!job.options.tuning.frozen && !job.assumed) settle_pad_token(job);
-  return make_method(
-      {.identity = {{"method", "reward"}},
-       .group_size = 2,
-       .scored = Scored::last_token,
-       .objective =
-           [this](const Step& step) { return bradley_terry(step.batch.column_S(&Example::margin), centring_); }},
-      job);
-}
+std::unique_ptr<Method> make_reward() { return std::make_unique<Reward>(); }
 
 }  // namespace burnish

@@ -1,5 +1,3 @@
-#include "method/rewards/built_in.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,12 +6,13 @@
 #include "data/answers/answers.h"
 #include "data/answers/thought.h"
 #include "method/rewards/solutions.h"
+#include "method/rewards/source.h"
 #include "text/tokenizer/regex.h"
 
 namespace burnish {
 namespace {
 
-using Rule = std::function<double(const Rollout&)>;
+using Rule = std::function<double(const Trajectory&)>;
 
 struct Needs {
   const RewardOptions& options;
@@ -21,7 +20,7 @@ struct Needs {
   const Job& job;
 };
 
-std::string with_thought_tags(const Rollout& rollout, const Tokenizer& tokenizer) {
+std::string with_thought_tags(const Trajectory& rollout, const Tokenizer& tokenizer) {
   const std::span<const TokenId> tokens = rollout.example.tokens;
   return answers::with_thought_tags(rollout.text, tokens.first(tokens.size() - rollout.completion().size()),
                                     rollout.completion(), tokenizer);
@@ -30,8 +29,8 @@ std::string with_thought_tags(const Rollout& rollout, const Tokenizer& tokenizer
 Rule accuracy(const Needs& needs) {
   const std::string& column = needs.options.answer_column;
   check_solutions(needs.job.data, column, "accuracy");
-  return [column, tokenizer = needs.job.formatter.tokenizer()](const Rollout& rollout) -> double {
-    const std::optional<std::string> solution = solution_of(rollout.row(), column);
+  return [column, tokenizer = needs.job.formatter.tokenizer()](const Trajectory& rollout) -> double {
+    const std::optional<std::string> solution = solution_of(row_of(rollout), column);
     if (!solution) return NAN;
     return same_final_answer(with_thought_tags(rollout, tokenizer), *solution, rollout.ended) ? 1 : 0;
   };
@@ -42,7 +41,7 @@ Rule format(const Needs& needs) {
     throw InputError("the reward format has no pattern.", "Pass --reward_format with a regular expression.");
   }
   try {
-    return [regex = tokenizer::Regex::perl(needs.options.format)](const Rollout& rollout) {
+    return [regex = tokenizer::Regex::perl(needs.options.format)](const Trajectory& rollout) {
       return regex.occurs_in(rollout.text) ? 1 : 0;
     };
   } catch (const InputError& error) {
@@ -51,20 +50,21 @@ Rule format(const Needs& needs) {
 }
 
 Rule think_format(const Needs& needs) {
-  return [tokenizer = needs.job.formatter.tokenizer()](const Rollout& rollout) {
+  return [tokenizer = needs.job.formatter.tokenizer()](const Trajectory& rollout) {
     return answers::has_one_leading_thought(with_thought_tags(rollout, tokenizer)) ? 1 : 0;
   };
 }
 
 Rule length(const Needs& needs) {
-  return [target = needs.options.target_length, longest = static_cast<double>(needs.longest)](const Rollout& rollout) {
-    return static_cast<double>(-std::abs(std::ssize(rollout.completion()) - target)) / longest;
-  };
+  return
+      [target = needs.options.target_length, longest = static_cast<double>(needs.longest)](const Trajectory& rollout) {
+        return static_cast<double>(-std::abs(std::ssize(rollout.completion()) - target)) / longest;
+      };
 }
 
 /// DAPO's (Yu et al., 2025), with the lengths that TRL's command line fixes.
 Rule soft_overlong(const Needs& /*needs*/) {
-  return [](const Rollout& rollout) {
+  return [](const Trajectory& rollout) {
     return std::clamp((1024 - static_cast<double>(rollout.completion().size())) / 256, -1.0, 0.0);
   };
 }
@@ -80,10 +80,10 @@ class BuiltIn final : public RewardSource {
  public:
   explicit BuiltIn(Rule rule) : rule_(std::move(rule)) {}
 
-  RewardColumn judge(Rollouts rollouts, const RewardContext& /*context*/) override {
-    RewardColumn judged;
-    for (const Rollout& rollout : rollouts) judged.rewards.push_back(rule_(rollout));
-    return judged;
+  RewardColumn score(Executor& /*run*/, Trajectories rollouts) override {
+    RewardColumn found;
+    for (const Trajectory& rollout : rollouts) found.rewards.push_back(rule_(rollout));
+    return found;
   }
 
  private:

@@ -1,11 +1,9 @@
-#include "method/rewards/model.h"
-
 #include <map>
 
 #include <fmt/format.h>
 
 #include "data/forms/chat_forms.h"
-#include "engine/engine.h"
+#include "method/rewards/source.h"
 #include "report/progress.h"
 #include "train/output/model_record.h"
 
@@ -14,12 +12,12 @@ namespace {
 
 class ModelReward final : public RewardSource {
  public:
-  ModelReward(const ModelFiles& files, bool passes_bare_text, const Job& job)
+  ModelReward(const ModelFiles& files, bool passes_bare_text, Job& job)
       : job_(job),
         is_foreign_(!ModelRecord::of(files)),
         reads_bare_text_(is_foreign_ && passes_bare_text),
-        model_spec_(std::in_place, files, nullptr, Head::score),
-        config_(model_spec_->config),
+        model_(job.add({OtherModel::Role::reward, ModelSpec(files, nullptr, Head::score)})),
+        config_(job.other_models.back().spec.config),
         formatter_(job.assumed ? Formatter()
                                : Formatter(files.tokenizer, {.skipped_pad = skipped_pad(files, /*saves_config=*/false),
                                                              .now = job.formatter.now()})) {
@@ -31,20 +29,22 @@ class ModelReward final : public RewardSource {
     }
   }
 
-  [[nodiscard]] const ModelSpec* model() const override { return &*model_spec_; }
+  [[nodiscard]] bool is_model() const override { return true; }
 
-  void load(const ExecutionPlan& plan, const Policy& policy) override {
-    const TrainingOptions& options = job_.options;
-    model_.emplace(*std::exchange(model_spec_, {}), options.runtime, options.optimizer, RandomKey(0), plan, &policy);
-    engine_.emplace(*model_, plan);
-  }
-
-  RewardColumn judge(Rollouts rollouts, const RewardContext& /*context*/) override {
+  RewardColumn score(Executor& run, Trajectories rollouts) override {
+    const auto values_of = [&](Examples sequences) {
+      return run.score({.examples = sequences, .scored = Scored::last_token, .by_prompt = true}, model_)[Score::value];
+    };
+    if (run.context().is_dry_run) {
+      // There is no text, so the policy's tokens stand for this model's own.
+      values_of(examples_of(rollouts));
+      return {};
+    }
     std::vector<Example> examples;
     // Equal texts are scored once. Otherwise a group of them would have its rounding for advantages.
     std::map<std::vector<TokenId>, int64_t> seen;
     std::vector<int64_t> places;
-    for (const Rollout& rollout : rollouts) {
+    for (const Trajectory& rollout : rollouts) {
       Example example = read(rollout);
       example.record = rollout.example.record;
       const auto [entry, is_new] = seen.emplace(example.tokens, examples.size());
@@ -52,9 +52,7 @@ class ModelReward final : public RewardSource {
       places.push_back(entry->second);
     }
     mark_prompts(examples);
-    const std::vector<const Example*> pointers = pointers_to(examples);
-    const Batch batch{.examples = pointers, .scored = Scored::last_token, .by_prompt = true};
-    const Tensor scores_S = engine_->score(batch)[Score::value].index_select(0, at::tensor(places, at::kLong));
+    const Tensor scores_S = values_of(pointers_to(examples)).index_select(0, at::tensor(places, at::kLong));
     if (!scores_S.isfinite().all().item<bool>()) {
       throw Error(fmt::format("the reward model {} gives a score that is not finite.", name),
                   "Its weights are damaged, or too large for this --dtype.");
@@ -64,7 +62,7 @@ class ModelReward final : public RewardSource {
 
  private:
   /// By itself, a completion may decode without the space that it starts with.
-  [[nodiscard]] std::string continuation(const Rollout& rollout) const {
+  [[nodiscard]] std::string continuation(const Trajectory& rollout) const {
     const Tokenizer& tokenizer = job_.formatter.tokenizer();
     const std::span<const TokenId> tokens = rollout.example.tokens;
     const std::string before =
@@ -73,8 +71,8 @@ class ModelReward final : public RewardSource {
     return lost_space && !rollout.text.empty() ? " " + rollout.text : rollout.text;
   }
 
-  [[nodiscard]] Example read(const Rollout& rollout) const {
-    const Json row = rollout.row();
+  [[nodiscard]] Example read(const Trajectory& rollout) const {
+    const Json row = row_of(rollout);
     Example example;
     try {
       if (row["prompt"].is_string()) {
@@ -121,16 +119,14 @@ class ModelReward final : public RewardSource {
   const Job& job_;
   bool is_foreign_;
   bool reads_bare_text_;
-  std::optional<ModelSpec> model_spec_;
+  ModelId model_;
   DecoderConfig config_;
   Formatter formatter_;
-  std::optional<Policy> model_;
-  std::optional<Engine> engine_;
 };
 
 }  // namespace
 
-std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, const Job& job) {
+std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, Job& job) {
   return std::make_unique<ModelReward>(find_model({.name = name}, !job.assumed, show_downloads(job.call.console)),
                                        options.passes_bare_text, job);
 }

@@ -119,7 +119,7 @@ class PythonReward final : public RewardSource {
     name = spec_.substr(spec_.starts_with(of_caller) ? of_caller.size() : spec_.find_last_of(":.") + 1);
   }
 
-  RewardColumn judge(Rollouts rollouts, const RewardContext& context) override {
+  RewardColumn score(Executor& run, Trajectories rollouts) override {
     const std::string what = "the reward function " + name;
     // Every rank must refuse a bad solution, and only the leading one makes the request.
     const Json solutions = needs_math_verify(spec_) ? solutions_of(rollouts) : Json::object();
@@ -128,7 +128,7 @@ class PythonReward final : public RewardSource {
       given.update(solutions);
       return Json{{"reward", spec_},
                   {"arguments", std::move(given)},
-                  {"state", {{"global_step", context.steps_done}, {"max_steps", context.total_steps}}}};
+                  {"state", {{"global_step", run.context().steps_done}, {"max_steps", run.context().total_steps}}}};
     };
     try {
       const Json answer = peer_->ask(request, what, ranks_);
@@ -136,10 +136,10 @@ class PythonReward final : public RewardSource {
         throw Error(
             fmt::format("{} {}", what, field<std::string>(answer, "error")),
             needs_math_verify(spec_) ? "Upgrade Math-Verify, or use the reward accuracy." : "Correct the function.");
-      RewardColumn judged{.metrics = metrics_from(answer["metrics"]), .columns = answer["columns"]};
+      RewardColumn found{.metrics = metrics_from(answer["metrics"]), .columns = answer["columns"]};
       for (const Json& reward : answer["rewards"])
-        judged.rewards.push_back(reward.is_null() ? NAN : reward.get<double>());
-      return judged;
+        found.rewards.push_back(reward.is_null() ? NAN : reward.get<double>());
+      return found;
     } catch (const PeerLost&) {
       throw;
     } catch (const Error& error) {
@@ -149,11 +149,11 @@ class PythonReward final : public RewardSource {
 
  private:
   /// TRL's: a list for each of prompts, completions, completion_ids and the rows' other columns.
-  [[nodiscard]] Json arguments(Rollouts rollouts) const {
+  [[nodiscard]] Json arguments(Trajectories rollouts) const {
     std::set<std::string> columns = columns_;
     std::vector<Json> rows;
-    for (const Rollout& rollout : rollouts) {
-      for (const auto& [column, value] : rows.emplace_back(rollout.row()).items()) columns.insert(column);
+    for (const Trajectory& rollout : rollouts) {
+      for (const auto& [column, value] : rows.emplace_back(row_of(rollout)).items()) columns.insert(column);
     }
     for (const char* taken : {"prompt", "prompts", "completion", "completions", "completion_ids"}) columns.erase(taken);
     Json all = Json::object();
@@ -168,10 +168,10 @@ class PythonReward final : public RewardSource {
     return all;
   }
 
-  [[nodiscard]] Json solutions_of(Rollouts rollouts) const {
+  [[nodiscard]] Json solutions_of(Trajectories rollouts) const {
     Json all;
-    for (const Rollout& rollout : rollouts) {
-      const std::optional<std::string> solution = solution_of(rollout.row(), answer_column_);
+    for (const Trajectory& rollout : rollouts) {
+      const std::optional<std::string> solution = solution_of(row_of(rollout), answer_column_);
       all["solution"].push_back(solution ? Json(*solution) : Json());
     }
     return all;

@@ -8,8 +8,6 @@
 #include <fmt/ranges.h>
 
 #include "core/strings.h"
-#include "method/rewards/built_in.h"
-#include "method/rewards/model.h"
 #include "method/rewards/python.h"
 #include "objective/advantages.h"
 
@@ -88,7 +86,7 @@ Json RewardTable::fields_of(int64_t rollout) const {
   return fields;
 }
 
-Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) : weights_(options.weights) {
+Rewards::Rewards(const RewardOptions& options, int64_t longest, Job& job) : weights_(options.weights) {
   const size_t count = options.functions.size() + (options.model.empty() ? 0 : 1);
   if (count == 0 && !job.is_open_loop() && !job.assumed)
     throw InputError("no reward is named.", "Pass --reward_model_path, --reward_funcs, or both.");
@@ -129,23 +127,17 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, const Job& job) 
   }
 }
 
-std::vector<const ModelSpec*> Rewards::models() const {
-  std::vector<const ModelSpec*> models;
-  for (const auto& source : sources_) {
-    if (source->model() != nullptr) models.push_back(source->model());
+RewardTable Rewards::score(Executor& run, Trajectories rollouts) {
+  if (run.context().is_dry_run) {
+    for (const auto& source : sources_) {
+      if (source->is_model()) source->score(run, rollouts);
+    }
+    return RewardTable::of(std::vector<double>(rollouts.size()));
   }
-  return models;
-}
-
-void Rewards::load(const ExecutionPlan& plan, const Policy& policy) {
-  for (const auto& source : sources_) source->load(plan, policy);
-}
-
-RewardTable Rewards::judge(Rollouts rollouts, const RewardContext& context) {
   RewardTable reward_table{.weights_X = at::tensor(weights_, at::kDouble)};
   std::vector<Tensor> kinds;
   for (const auto& source : sources_) {
-    const RewardColumn column = source->judge(rollouts, context);
+    const RewardColumn column = source->score(run, rollouts);
     require(column.rewards.size() == rollouts.size(), "each rollout gets a reward");
     kinds.push_back(at::tensor(column.rewards, at::kDouble));
     reward_table.names.push_back(source->name);

@@ -28,15 +28,12 @@ struct RewardTable {
 /// A job's rewards: its reward model, and then its reward_funcs.
 class Rewards {
  public:
-  /// Reads no weight. `longest` is the limit on a completion's tokens.
-  Rewards(const RewardOptions& options, int64_t longest, const Job& job);
+  /// Adds the reward models to the job. `longest` is the limit on a completion's tokens.
+  Rewards(const RewardOptions& options, int64_t longest, Job& job);
 
   [[nodiscard]] bool empty() const { return sources_.empty(); }
-  /// Until they are loaded.
-  [[nodiscard]] std::vector<const ModelSpec*> models() const;
-  void load(const ExecutionPlan& plan, const Policy& policy);
 
-  RewardTable judge(Rollouts rollouts, const RewardContext& context);
+  RewardTable score(Executor& run, Trajectories rollouts);
 
  private:
   std::vector<std::unique_ptr<RewardSource>> sources_;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "method/online/rollout.h"
-#include "train/job.h"
+#include "objective/trajectory.h"
+#include "train/method.h"
 
 namespace burnish {
 
@@ -24,11 +24,8 @@ struct RewardOptions {
   void declare(OptionTable& table);
 };
 
-/// What a reward may want to know of the run.
-struct RewardContext {
-  int64_t steps_done = 0;
-  int64_t total_steps = 0;
-};
+/// The row of its prompt, which has "prompt" as text or as messages.
+inline Json row_of(const Trajectory& trajectory) { return Json::parse(trajectory.example.record); }
 
 struct RewardColumn {
   /// One for each rollout; NaN where the reward does not apply.
@@ -45,10 +42,20 @@ class RewardSource {
 
   std::string name;
 
-  /// The model that it needs, if any, until that is loaded.
-  [[nodiscard]] virtual const ModelSpec* model() const { return nullptr; }
-  virtual void load(const ExecutionPlan& /*plan*/, const Policy& /*policy*/) {}
-  virtual RewardColumn judge(Rollouts rollouts, const RewardContext& context) = 0;
+  /// Only such a source bears on a plan, so a dry run calls no other.
+  [[nodiscard]] virtual bool is_model() const { return false; }
+  virtual RewardColumn score(Executor& run, Trajectories rollouts) = 0;
 };
+
+std::vector<std::string> built_in_reward_names();
+
+/// Null when there is none of that name. Throws InputError when the options or the job's rows lack what it needs.
+/// `longest` is the limit on a completion's tokens.
+std::unique_ptr<RewardSource> built_in_reward(const std::string& name, const RewardOptions& options, int64_t longest,
+                                              const Job& job);
+
+/// A reward model, by its folder or hub name. It reads each rollout as text, through its own tokenizer and template,
+/// in the form in which `burnish reward` trains and `burnish score` scores. It joins the job's models.
+std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, Job& job);
 
 }  // namespace burnish

@@ -16,6 +16,9 @@ namespace burnish {
 /// A release reads every version from 2 up to its own. docs/checkpoints.md describes the format.
 constexpr int64_t checkpoint_format_version = 3;
 
+/// The file of a checkpoint that holds Method::state.
+constexpr const char* method_state_name = "burnish_method.json";
+
 /// The choices that bear on rounding.
 struct SavedLayout {
   std::string device;

@@ -156,10 +156,11 @@ Origin find_origin(const TrainingOptions& options, const Group& ranks) {
   return {found["started"].get<std::time_t>(), checkpoint, found["version"] == 2};
 }
 
-Start find_start(const Json& method, const TrainingOptions& options, const ModelSpec& model_spec, const Dataset& rows,
-                 const Ranks& ranks, const Recorder& recorder, Console& console) {
+Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
+  const TrainingOptions& options = job.options;
+  Console& console = job.call.console;
   const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
-                       .identity = identity_of_job(method, options, model_spec, rows)};
+                       .identity = identity_of_job(job.identity(), options, job.model_spec, job.data.train)};
   const std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
   if (!start) return {.state = fresh};
 
@@ -182,6 +183,17 @@ Start find_start(const Json& method, const TrainingOptions& options, const Model
                              counted(saved.rows_per_step, "row"), fresh.rows_per_step));
   }
   return *start;
+}
+
+void restore_method(Method& method, const Path& checkpoint) {
+  if (method.state().is_null()) return;
+  const Path path = checkpoint / method_state_name;
+  const Json saved = read_json_object(path);
+  try {
+    method.restore(saved);
+  } catch (const Json::exception&) {
+    throw InputError(fmt::format("{}: is damaged.", path.string()), "Resume from another checkpoint.");
+  }
 }
 
 }  // namespace burnish

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "data/dataset.h"
 #include "train/checkpoints/checkpoint.h"
 #include "train/output/recorder.h"
 
@@ -26,9 +25,10 @@ struct Origin {
 /// All ranks must call it.
 Origin find_origin(const TrainingOptions& options, const Group& ranks);
 
-/// Follows resume_from_checkpoint. `method` is the method's own part of the job's identity. Throws InputError when the
-/// checkpoint is of a different job, naming what differs.
-Start find_start(const Json& method, const TrainingOptions& options, const ModelSpec& model_spec, const Dataset& rows,
-                 const Ranks& ranks, const Recorder& recorder, Console& console);
+/// Follows resume_from_checkpoint. Throws InputError when the checkpoint is of a different job, naming what differs.
+Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder);
+
+/// Gives the method its state from the checkpoint, if it is one that has any.
+void restore_method(Method& method, const Path& checkpoint);
 
 }  // namespace burnish

@@ -35,11 +35,11 @@ std::optional<int64_t> free_bytes(Path folder) {
 
 }  // namespace
 
-DiskSpace::DiskSpace(const Job& job, const Method& method, const StepPlan& steps, int64_t done)
+DiskSpace::DiskSpace(const Job& job, const StepPlan& steps, int64_t done)
     : folder(job.options.output.folder), saves(count_saves(job, steps, done)), free(free_bytes(folder)) {
   const TrainingOptions& options = job.options;
-  std::vector<const ModelSpec*> models = method.other_models();
-  models.push_back(&job.model_spec);
+  std::vector<const ModelSpec*> models = {&job.model_spec};
+  for (const OtherModel& other : job.other_models) models.push_back(&other.spec);
   int64_t state = 0;
   for (const ModelSpec* model : models) {
     const DType saved = model->saved_dtype(options.runtime.named_dtype);

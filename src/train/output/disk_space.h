@@ -3,14 +3,14 @@
 #include <optional>
 #include <string>
 
-#include "train/method.h"
+#include "train/job.h"
 
 namespace burnish {
 
 /// What a job's result and checkpoints will take on the disk of its output folder.
 struct DiskSpace {
   /// `done` counts the steps before a resume.
-  DiskSpace(const Job& job, const Method& method, const StepPlan& steps, int64_t done);
+  DiskSpace(const Job& job, const StepPlan& steps, int64_t done);
 
   /// The most that they take at any time.
   [[nodiscard]] int64_t peak() const;

@@ -93,41 +93,40 @@ bool Recorder::save_result_of(int64_t step) {
       .get<bool>();
 }
 
-void Recorder::save_copy(const Policy& policy, const Method& method, const OutputOptions& output) {
+void Recorder::save_copy(const LoadedModels& models, const OutputOptions& output) {
   std::optional<OutputFolder> copy;
   const Json is_own_folder = from_leader(ranks_.all, [&] {
     if (std::error_code missing; equivalent(Path(output.folder), path_, missing)) return Json(true);
     copy.emplace(output, inputs_).check({.value_model = outputs_.value_model}, /*resumes=*/false);
     return Json(false);
   });
-  save_result_in(output.folder, is_own_folder == true ? folder_ : copy, policy, method);
+  save_result_in(output.folder, is_own_folder == true ? folder_ : copy, models);
 }
 
-void Recorder::save_result_in(const Path& path, std::optional<OutputFolder>& folder, const Policy& policy,
-                              const Method& method) const {
+void Recorder::save_result_in(const Path& path, std::optional<OutputFolder>& folder, const LoadedModels& models) const {
   std::optional<AtomicFolder> result;
   if (folder) result.emplace(OutputFolder::result_path(path));
-  save_model(policy, method, partial_name(OutputFolder::result_path(path)), /*resumable=*/false);
+  save_model(models, partial_name(OutputFolder::result_path(path)), /*resumable=*/false);
   if (folder) folder->install_result(*result);
 }
 
-void Recorder::save_model(const Policy& policy, const Method& method, const Path& folder, bool resumable) const {
+void Recorder::save_model(const LoadedModels& models, const Path& folder, bool resumable) const {
   if (folder_) write_folder(folder, companions_);
-  method.save(folder, resumable);
-  policy.save(folder);
+  models.save(folder, resumable);
 }
 
-Path Recorder::save_checkpoint(const Policy& policy, const Method& method, const RunState& state, bool resumable) {
+Path Recorder::save_checkpoint(const LoadedModels& models, const Method& method, const RunState& state,
+                               bool resumable) {
   Path path = checkpoint_path(path_, state.step);
   std::optional<AtomicFolder> checkpoint;
   if (folder_) checkpoint.emplace(path);
   const Path staging = partial_name(path);
-  save_model(policy, method, staging, resumable);
+  save_model(models, staging, resumable);
   if (resumable) {
-    policy.save_training_state(staging);
     if (folder_) {
       log_->copy_to(staging);
       state.write(staging);
+      if (const Json own = method.state(); !own.is_null()) write_file(staging / method_state_name, to_line(own) + "\n");
     }
     write_sums(staging, ranks_.all, is_shared_);
   }

@@ -4,6 +4,8 @@
 
 #include "report/metrics_log.h"
 #include "train/checkpoints/checkpoint.h"
+#include "train/loaded_models.h"
+#include "train/method.h"
 #include "train/output/disk_space.h"
 
 namespace burnish {
@@ -28,18 +30,17 @@ class Recorder {
 
   void log(int64_t step, const Metrics& line);
   void log_samples(int64_t step, std::span<const Json> lines) const;
-  void save_result(const Policy& policy, const Method& method) { save_result_in(path_, folder_, policy, method); }
+  void save_result(const LoadedModels& models) { save_result_in(path_, folder_, models); }
   /// The same with the model of an earlier step. Returns whether its checkpoint was still there.
   [[nodiscard]] bool save_result_of(int64_t step);
   /// The present model, in another folder. Throws InputError, on every rank, when it may not be written.
-  void save_copy(const Policy& policy, const Method& method, const OutputOptions& output);
-  Path save_checkpoint(const Policy& policy, const Method& method, const RunState& state, bool resumable);
+  void save_copy(const LoadedModels& models, const OutputOptions& output);
+  Path save_checkpoint(const LoadedModels& models, const Method& method, const RunState& state, bool resumable);
 
  private:
   /// Only the leading rank has the `folder`.
-  void save_result_in(const Path& path, std::optional<OutputFolder>& folder, const Policy& policy,
-                      const Method& method) const;
-  void save_model(const Policy& policy, const Method& method, const Path& folder, bool resumable) const;
+  void save_result_in(const Path& path, std::optional<OutputFolder>& folder, const LoadedModels& models) const;
+  void save_model(const LoadedModels& models, const Path& folder, bool resumable) const;
 
   Path path_;
   JobInputs inputs_;

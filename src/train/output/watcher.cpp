@@ -44,8 +44,8 @@ std::vector<std::string> datasets_in(const Json& options) {
 
 }  // namespace
 
-Watcher::Watcher(const Job& job, const Method& method, const StepPlan& steps, const Plan& layout, Json planned_memory,
-                 const std::optional<Path>& checkpoint)
+Watcher::Watcher(const Job& job, const char* main_metric, const StepPlan& steps, const Plan& layout,
+                 Json planned_memory, const std::optional<Path>& checkpoint)
     : options_(job.options),
       console_(job.call.console),
       leads_(layout.placement.ranks.leads()),
@@ -65,7 +65,7 @@ Watcher::Watcher(const Job& job, const Method& method, const StepPlan& steps, co
             .environment = this_environment()};
   const std::string& run_name = options_.report.run_name;
   card_ = {.name = run_name.empty() ? canonical(folder).filename().string() : run_name,
-           .method = method.identity.at("method"),
+           .method = job.method_identity.at("method"),
            .base = job.model_spec.files.base_name,
            .is_adapter = job.model_spec.tuning.lora.has_value(),
            .is_reward_model = job.model_spec.tuning.head != Head::tokens && !job.is_online,
@@ -80,7 +80,7 @@ Watcher::Watcher(const Job& job, const Method& method, const StepPlan& steps, co
              {"id", facts_.id},
              {"started", facts_.started},
              {"method", card_.method},
-             {"headline", method.headline()},
+             {"headline", main_metric},
              {"status", "unfinished"},
              {"total_steps", has_end ? Json(steps.total_steps()) : Json()},
              {"layout", layout.describe()},

@@ -14,14 +14,12 @@
 
 namespace burnish {
 
-class Method;
-
 /// All that shows a run and that no resume needs: dashboards, run.json, options.yaml, the model card,
 /// trainer_state.json and report.html. Only the leading rank's does anything, and a failure in it is only a warning.
 class Watcher {
  public:
   /// Changes nothing yet. The job must still have its model spec.
-  Watcher(const Job& job, const Method& method, const StepPlan& steps, const Plan& layout, Json planned_memory,
+  Watcher(const Job& job, const char* main_metric, const StepPlan& steps, const Plan& layout, Json planned_memory,
           const std::optional<Path>& checkpoint);
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;

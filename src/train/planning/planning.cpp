@@ -1,6 +1,7 @@
 #include "train/planning/planning.h"
 
 #include <algorithm>
+#include <limits>
 
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
@@ -67,13 +68,23 @@ SavedLayout saved_layout(const Plan& plan) {
           at::get_num_threads()};
 }
 
-Ranks arrange_ranks(const Job& job, const Method& method) {
+Ranks arrange_ranks(const Job& job) {
   size_t blocks = job.model_spec.model.blocks.size();
-  for (const ModelSpec* other : models_of(method)) blocks = std::min(blocks, other->model.blocks.size());
+  for (const OtherModel& other : job.other_models) blocks = std::min(blocks, other.spec.model.blocks.size());
   const int count = job.assumed ? job.call.named_ranks : job.call.world.all().size();
   const int stages = job.options.placement.stages(count, static_cast<int64_t>(blocks) - 2);
   return job.assumed ? Ranks::imagined(count, stages)
                      : arrange_ranks(job.call.world, stages, job.options.runtime, job.call.warner());
+}
+
+StepPlan plan_steps(const Job& job, Method& method, int64_t rows_per_step) {
+  StepOptions steps = job.options.steps;
+  steps.batch_size = rows_per_step;
+  steps.accumulation = 1;
+  steps = method.settle_steps(steps);
+  if (job.is_open_loop() && steps.max_steps <= 0) steps.max_steps = std::numeric_limits<int32_t>::max();
+  const int64_t rows = job.is_open_loop() ? steps.batch_size : std::llround(job.data.train.estimated_rows());
+  return {steps, rows, static_cast<uint64_t>(job.options.data_seed.value_or(job.options.seed))};
 }
 
 Cluster cluster_of(const JobProfile& profile, const Ranks& ranks, const World& world) {
@@ -112,7 +123,9 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
   return plan;
 }
 
-void show_plan(const Job& job, const Method& method, StepPlan& steps, const Ranks& ranks) {
+void show_plan(const Job& job, Method& method) {
+  const Ranks ranks = arrange_ranks(job);
+  StepPlan steps = plan_steps(job, method, job.options.steps.rows_per_step() * ranks.replicas.size());
   const JobProfile profile = profile_of(job, method, &steps, 0);
   const RuntimeOptions& runtime = profile.runtime;
   const int neighbours = job.call.named_ranks / job.call.named_machines;
@@ -127,7 +140,7 @@ void show_plan(const Job& job, const Method& method, StepPlan& steps, const Rank
     cluster.hardware = Hardware::measure(runtime, spans, neighbours);
     plan.forecast = retimed(plan, profile, cluster, cluster.hardware);
   }
-  DiskSpace disk(job, method, steps, 0);
+  DiskSpace disk(job, steps, 0);
   // A job that is planned for a GPU that is named, or without its weights, is for another machine.
   if (job.call.table.given("gpu") || job.model_spec.weights.are_imagined()) disk.free.reset();
   const PlanView view{plan,

@@ -7,7 +7,10 @@
 namespace burnish {
 
 /// Arranges the ranks for the job's models. All ranks must call it. Those of a job that is only planned do not exist.
-Ranks arrange_ranks(const Job& job, const Method& method);
+Ranks arrange_ranks(const Job& job);
+
+/// Which rows each step takes, at this global batch. An open loop has no rows, and no end unless max_steps gives one.
+StepPlan plan_steps(const Job& job, Method& method, int64_t rows_per_step);
 
 /// What these ranks have. All must call it.
 Cluster cluster_of(const JobProfile& profile, const Ranks& ranks, const World& world);
@@ -24,7 +27,7 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
 SavedLayout saved_layout(const Plan& plan);
 
 /// Shows the plan of a job that is only planned.
-void show_plan(const Job& job, const Method& method, StepPlan& steps, const Ranks& ranks);
+void show_plan(const Job& job, Method& method);
 
 /// The most memory that each rank has held so far, under the names that a plan gives it. All must call it.
 Json peak_memory(const Placement& placement);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <queue>
+#include <string_view>
+#include <unordered_map>
 
-#include "train/planning/imagined_rows.h"
+#include "train/planning/dry_run.h"
 
 namespace burnish {
 namespace {
@@ -15,17 +17,56 @@ constexpr int64_t most_steps = 16;
 constexpr int64_t most_tokens = 1 << 20;
 constexpr int64_t most_evaluation_rows = 256;
 
-int64_t tokens_in(const Row& row) {
-  int64_t tokens = 0;
-  for (const Example& example : row) tokens += example.total_length();
-  return tokens;
-}
+/// Adds the calls of a method's steps to a profile.
+class Profiler {
+ public:
+  Profiler(const Method& method, JobProfile& profile) : method_(method), profile_(profile) {}
+
+  /// When `repeats` steps in turn take the same rows, the second stands for all that follow it.
+  void add_steps(const std::vector<Example>& examples, int64_t repeats, double per_step) {
+    const std::unique_ptr<Method> method = method_.clone();
+    const double first = per_step / static_cast<double>(repeats);
+    add(*method, examples, /*trains=*/true, first, 0);
+    if (repeats > 1) add(*method, examples, /*trains=*/true, per_step - first, 0);
+  }
+
+  void add_evaluation(const std::vector<Example>& examples, double times) {
+    add(*method_.clone(), examples, /*trains=*/false, 0, times);
+  }
+
+ private:
+  void add(Method& method, const std::vector<Example>& examples, bool trains, double per_step, double besides) {
+    DryRun run(trains, [&](PlannedCall call, double times) {
+      call.per_step = per_step * times;
+      call.besides = besides * times;
+      std::vector<const Example*> kept;
+      for (const Example* example : call.batch.examples) kept.push_back(copy_of(*example));
+      call.batch.examples = profile_.hold(std::move(kept));
+      if (call.sampling != nullptr) call.sampling = &profile_.hold(*call.sampling);
+      profile_.calls.push_back(std::move(call));
+    });
+    method.step(run, pointers_to(examples));
+  }
+
+  /// Several calls take the same rollouts, which may be long, so they share one copy.
+  const Example* copy_of(const Example& example) {
+    const std::span bytes = std::as_bytes(std::span(example.tokens));
+    const Example*& copy =
+        copies_[std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()})];
+    if (copy == nullptr || *copy != example) copy = &profile_.hold(example);
+    return copy;
+  }
+
+  const Method& method_;
+  JobProfile& profile_;
+  std::unordered_map<size_t, const Example*> copies_;
+};
 
 Indices longest_first(const Dataset& data, int64_t count) {
   // The shortest of them is on top, and of equals the latest.
   std::priority_queue<std::pair<int64_t, int64_t>> longest;
   for (int64_t i = 0; i < data.rows.size(); ++i) {
-    longest.emplace(-tokens_in(data.rows[i]), i);
+    longest.emplace(-tokens_in(pointers_to(data.rows[i])), i);
     if (std::ssize(longest) > count) longest.pop();
   }
   Indices rows(longest.size());
@@ -40,29 +81,27 @@ Indices run_of(const Indices& order, int64_t first, int64_t count) {
   return rows;
 }
 
-void list_step_calls(const Dataset& data, const Method& method, StepPlan& steps, int64_t done, JobProfile& profile) {
+void profile_steps(const Dataset& data, StepPlan& steps, int64_t done, Profiler& profiler) {
   const bool is_sample = data.thinning > 1;
   const auto size = static_cast<int64_t>(std::min(static_cast<double>(steps.rows_per_step()), data.estimated_rows()));
   const int64_t tokens = std::max<int64_t>(size * (data.token_count() / std::ssize(data.rows)), 1);
   const int64_t left = steps.total_steps() - done;
   const int64_t count = std::min({left, most_steps, std::max<int64_t>(most_tokens / tokens, 1),
                                   is_sample ? (std::ssize(data.rows) + size - 1) / size : left});
-  const auto list_calls = [&](const Indices& rows, double per_step) {
-    DryRun dry_run(profile, /*learns=*/true, per_step);
-    method.list_calls(profile.keep(examples_of(data, rows)), dry_run);
+  const auto add = [&](const Indices& rows, double per_step) {
+    profiler.add_steps(examples_of(data, rows), steps.repeats(), per_step);
   };
   const Indices order = is_sample ? RandomKey(0).permutation(std::ssize(data.rows)) : Indices();
   for (int64_t i = 0; i < count; ++i)
-    list_calls(is_sample ? run_of(order, i * size, size) : steps.rows_of(done + 1 + i), 1 / static_cast<double>(count));
-  if (is_sample || count < left) list_calls(run_of(longest_first(data, size), 0, size), 0);
+    add(is_sample ? run_of(order, i * size, size) : steps.rows_of(done + 1 + i), 1 / static_cast<double>(count));
+  if (is_sample || count < left) add(run_of(longest_first(data, size), 0, size), 0);
 }
 
-void list_evaluation_calls(const Dataset& data, const Method& method, double times, JobProfile& profile) {
+void profile_evaluation(const Dataset& data, double times, Profiler& profiler) {
   const Indices order = longest_first(data, data.rows.size());
   Indices rows(std::min(std::ssize(order), most_evaluation_rows));
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = order[i * order.size() / rows.size()];
-  DryRun dry_run(profile, /*learns=*/false, 0, times * data.estimated_rows() / static_cast<double>(rows.size()));
-  method.list_calls(profile.keep(examples_of(data, rows)), dry_run);
+  profiler.add_evaluation(examples_of(data, rows), times * data.estimated_rows() / static_cast<double>(rows.size()));
 }
 
 double evaluations(const TrainingOptions& options, const StepPlan& steps, int64_t done) {
@@ -71,32 +110,42 @@ double evaluations(const TrainingOptions& options, const StepPlan& steps, int64_
 
 }  // namespace
 
-std::vector<const ModelSpec*> models_of(const Method& method) {
-  std::vector<const ModelSpec*> models = method.other_models();
-  if (method.reference) models.push_back(&method.reference->model_spec());
-  return models;
+Dataset placeholder_rows(RowKind kind, bool are_prompts, int64_t length, const DecoderConfig& config) {
+  length = std::max<int64_t>(std::min(length, config.position_limit().value_or(length)), 2);
+  const auto example = [&](TokenId token) {
+    Example made{.tokens = std::vector<TokenId>(config.encoder && are_prompts ? 1 : length, token)};
+    made.is_target.resize(made.tokens.size(), are_prompts ? 0 : 1);
+    made.is_target[0] = 0;
+    if (config.encoder) made.source.resize(length, token);
+    return made;
+  };
+  // Neighbours differ, or they would share their tokens.
+  std::vector<Row> rows;
+  for (const TokenId token : {0, 1}) {
+    rows.push_back({example(token)});
+    if (kind == RowKind::pair) rows.back().push_back(example(1 - token));
+  }
+  return {.rows = Rows(rows), .thinning = 1 << 30};
 }
 
 JobProfile profile_of(const Job& job, const Method& method, StepPlan* steps, int64_t done) {
   const TrainingOptions& options = job.options;
   JobProfile profile{options.runtime, options.placement, options.optimizer, options.engine, {{&job.model_spec}}};
-  for (const ModelSpec* other : method.other_models()) profile.models.push_back({other});
-  if (const Reference* reference = method.reference.get())
-    profile.models.push_back({&reference->model_spec(), !job.is_online, reference->is_precomputed()});
+  for (const OtherModel& other : job.other_models)
+    profile.models.push_back({&other.spec, &other == job.reference() && !job.is_online, other.is_precomputed});
 
+  Profiler profiler(method, profile);
   if (steps == nullptr) {
     profile.steps = 0;
   } else if (job.is_open_loop()) {
-    const auto prompts =
-        std::make_shared<const Dataset>(imagine_rows(RowKind::plain, /*are_prompts=*/true, 256, job.model_spec.config));
-    profile.kept.push_back(prompts);
-    list_step_calls(*prompts, method, *steps, done, profile);
+    profile_steps(placeholder_rows(RowKind::plain, /*are_prompts=*/true, 256, job.model_spec.config), *steps, done,
+                  profiler);
   } else {
-    list_step_calls(job.data.train, method, *steps, done, profile);
+    profile_steps(job.data.train, *steps, done, profiler);
     if (!job.assumed || job.assumed->has_rows || steps->is_limited()) profile.steps = steps->total_steps() - done;
   }
   if (job.data.eval)
-    list_evaluation_calls(*job.data.eval, method, steps != nullptr ? evaluations(options, *steps, done) : 1, profile);
+    profile_evaluation(*job.data.eval, steps != nullptr ? evaluations(options, *steps, done) : 1, profiler);
   return profile;
 }
 

@@ -2,15 +2,15 @@
 
 #include "data/steps.h"
 #include "plan/job_profile.h"
-#include "train/job.h"
 #include "train/method.h"
 
 namespace burnish {
 
-/// All of the method's models but the policy, until they are loaded.
-std::vector<const ModelSpec*> models_of(const Method& method);
+/// A sample of rows that stands for data which a plan has not read. They are the costliest of their length: all their
+/// tokens are targets, and a pair shares no prompt. Those of an online method are prompts.
+Dataset placeholder_rows(RowKind kind, bool are_prompts, int64_t length, const DecoderConfig& config);
 
-/// Has the method list the calls of some of the steps after `done`, the costliest that any could be, and an evaluation.
+/// Makes dry runs of some of the steps after `done`, of the costliest that any could be, and of an evaluation.
 /// `steps` is null for a job that only evaluates.
 JobProfile profile_of(const Job& job, const Method& method, StepPlan* steps, int64_t done);
 

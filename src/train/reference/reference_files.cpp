@@ -68,6 +68,17 @@ void check_vocabulary(const ModelFiles& other, const Job& job) {
   }
 }
 
+ModelSpec find_reference(const ReferenceOptions& options, const Job& job) {
+  if (options.model.name.empty()) {
+    job.call.warn_without_effect({"ref_model_revision"}, "there is no ref_model_name_or_path");
+    if (!job.options.tuning.frozen) return {job.model_spec.files, nullptr};
+  }
+  ModelSpec reference =
+      options.model.name.empty() ? recorded_reference(job) : ModelSpec(find_companion(options.model, job), nullptr);
+  check_reads_alike(reference, "the reference", job);
+  return reference;
+}
+
 }  // namespace
 
 void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
@@ -88,15 +99,12 @@ void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
   table.refuse("sync_ref_model", {"false"}, "The reference stays as it is. Train in stages instead.");
 }
 
-ModelSpec find_reference(const ReferenceOptions& options, const Job& job) {
-  if (options.model.name.empty()) {
-    job.call.warn_without_effect({"ref_model_revision"}, "there is no ref_model_name_or_path");
-    if (!job.options.tuning.frozen) return {job.model_spec.files, nullptr};
-  }
-  ModelSpec reference =
-      options.model.name.empty() ? recorded_reference(job) : ModelSpec(find_companion(options.model, job), nullptr);
-  check_reads_alike(reference, "the reference", job);
-  return reference;
+ModelId add_reference(const ReferenceOptions& options, Job& job) {
+  const ModelId id =
+      job.add({OtherModel::Role::reference, find_reference(options, job), options.precompute, options.cache_folder});
+  if (!options.precompute && !job.is_online)
+    job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
+  return id;
 }
 
 ModelFiles find_companion(const ModelOptions& options, const Job& job) {

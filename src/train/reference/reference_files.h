@@ -18,9 +18,10 @@ struct ReferenceOptions {
   void declare(OptionTable& table, bool can_precompute = true);
 };
 
-/// The model that the options name. Otherwise, training takes the policy as it starts, and evaluation the one that
-/// the policy's folder records. Throws InputError when there is none, or when it cannot read the job's rows.
-ModelSpec find_reference(const ReferenceOptions& options, const Job& job);
+/// Adds the model that the options name to the job. Otherwise, training takes the policy as it starts, and evaluation
+/// the one that the policy's folder records. Throws InputError when there is none, or when it cannot read the job's
+/// rows.
+ModelId add_reference(const ReferenceOptions& options, Job& job);
 
 /// Another model that is to read the policy's tokens, and so gains those that the job adds.
 ModelFiles find_companion(const ModelOptions& options, const Job& job);

@@ -1,0 +1,67 @@
+#include "train/loaded_models.h"
+
+#include "train/output/own_files.h"
+
+namespace burnish {
+
+LoadedModels::Loaded::Loaded(ModelSpec model_spec, const TrainingOptions& options, RandomKey key,
+                             const ExecutionPlan& plan, const Policy* lender)
+    : model(std::move(model_spec), options.runtime, options.optimizer, key, plan, lender), engine(model, plan) {}
+
+LoadedModels::LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache reference_log_probs)
+    : console_(job.call.console), reference_log_probs_(std::move(reference_log_probs)) {
+  const RandomKey key(job.options.seed);
+  models_.push_back(
+      std::make_unique<Loaded>(std::move(job.model_spec), job.options, key.with("adapter"), plan, nullptr));
+  for (OtherModel& other : job.other_models) {
+    std::unique_ptr<Loaded>& loaded = models_.emplace_back();
+    if (other.is_precomputed) continue;
+    const bool is_value = other.role == OtherModel::Role::value;
+    loaded = std::make_unique<Loaded>(std::move(other.spec), job.options,
+                                      is_value ? key.with("value model") : RandomKey(0), plan, &policy());
+    if (is_value) value_model_ = loaded.get();
+  }
+}
+
+std::vector<Engine*> LoadedModels::trained_engines() const {
+  std::vector<Engine*> engines = {&engine(ModelId::policy)};
+  if (value_model_ != nullptr) engines.push_back(&value_model_->engine);
+  return engines;
+}
+
+std::vector<Completion> LoadedModels::sample(Examples prompts, size_t samples, const Sampling& sampling,
+                                             RandomKey key) {
+  const auto on_retry = [this] {
+    if (++sampler_halvings_ > 1) return;
+    console_.warn(
+        "a rank ran out of memory, so fewer sequences are sampled at a time from now on. The result is the same.");
+  };
+  // The KV cache takes the memory that activations do in training.
+  const Engine& own = engine(ModelId::policy);
+  const SamplerLimits limits{own.free_bytes(), own.micro_batch_tokens(), sampler_halvings_};
+  return complete(policy(), prompts, sampling, key, {.samples = samples, .limits = limits, .on_retry = on_retry});
+}
+
+Scores LoadedModels::score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) const {
+  if (models_[static_cast<size_t>(model)]) return engine(model).score(batch, dropout_key);
+  return {score_table(Score::log_prob, reference_log_probs_.log_probs_N(batch)), batch.counts()};
+}
+
+void LoadedModels::save(const Path& folder, bool resumable) const {
+  const auto write = [&](const Policy& model, const Path& own_folder) {
+    model.save(own_folder);
+    if (resumable) model.save_training_state(own_folder);
+  };
+  if (value_model_ != nullptr) {
+    if (policy().placement().ranks.leads()) make_folder(folder / value_model_folder);
+    write(value_model_->model, folder / value_model_folder);
+  }
+  write(policy(), folder);
+}
+
+void LoadedModels::restore(const Path& checkpoint) {
+  policy().restore(checkpoint);
+  if (value_model_ != nullptr) value_model_->model.restore(checkpoint / value_model_folder);
+}
+
+}  // namespace burnish

@@ -2,12 +2,7 @@
 
 #include <vector>
 
-#include "cli/commands/chat.h"
-#include "cli/commands/doctor.h"
-#include "cli/commands/generate.h"
-#include "cli/commands/merge.h"
-#include "cli/commands/report.h"
-#include "cli/commands/score.h"
+#include "cli/commands/commands.h"
 #include "compat/factory/keys.h"
 #include "compat/launchers/options.h"
 #include "compat/trl.h"
@@ -18,10 +13,9 @@
 namespace burnish {
 namespace {
 
-template <class Kind>
-void add(std::vector<CommandEntry>& entries, const char* name, const char* summary, const char* example,
-         bool uses_ranks = false) {
-  entries.push_back({name, summary, example, [] { return std::make_unique<Kind>(); }, /*takes_job=*/false, uses_ranks});
+void add(std::vector<CommandEntry>& entries, std::unique_ptr<Command> (*make)(), const char* name, const char* summary,
+         const char* example, bool uses_ranks = false) {
+  entries.push_back({name, summary, example, make, /*takes_job=*/false, uses_ranks});
 }
 
 void add_method(std::vector<CommandEntry>& entries, std::unique_ptr<Method> (*make)(), const std::string& name,
@@ -73,21 +67,21 @@ std::vector<CommandEntry> make_entries() {
       all, make_rloo, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
       "--model_name_or_path MODEL --reward_funcs rewards.py:score --dataset_name prompts.jsonl --output_dir out");
   add_factory_job(all);
-  add<Generate>(all, "generate", "Continue a prompt, or each row of a file.",
-                "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);
+  add(all, make_generate, "generate", "Continue a prompt, or each row of a file.",
+      "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);
   all.back().other_keys = compat::factory_inference_keys;
-  add<ChatCommand>(all, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
-                   /*uses_ranks=*/true);
+  add(all, make_chat, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
+      /*uses_ranks=*/true);
   all.back().other_keys = compat::factory_inference_keys;
-  add<ScoreRows>(all, "score", "Score each row of a file with a reward model.",
-                 "--model_name_or_path out --dataset_name answers.jsonl");
-  add<Merge>(all, "merge", "Fold a LoRA adapter into its base model.",
-             "--adapter_name_or_path out --output_dir merged");
+  add(all, make_score, "score", "Score each row of a file with a reward model.",
+      "--model_name_or_path out --dataset_name answers.jsonl");
+  add(all, make_merge, "merge", "Fold a LoRA adapter into its base model.",
+      "--adapter_name_or_path out --output_dir merged");
   all.back().other_keys = compat::factory_export_keys;
-  add<ReportCommand>(all, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
-                     "out other_out --output report.html");
-  add<Doctor>(all, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
-              /*uses_ranks=*/true);
+  add(all, make_report, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
+      "out other_out --output report.html");
+  add(all, make_doctor, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",
+      /*uses_ranks=*/true);
   all.back().default_ranks = [] { return gpu::count() > 0 ? gpu::count() : 2; };
   return all;
 }

@@ -13,6 +13,9 @@ std::string program_help(bool with_examples = false);
 /// `burnish COMMAND --help [TOPIC]`. Without a topic, it fits a screen.
 std::string command_help(const CommandEntry& entry, const std::string& topic);
 
+/// docs/options.md.
+std::string options_reference();
+
 /// "all", the groups and the options.
 std::vector<std::string> help_topics(const OptionTable& table);
 

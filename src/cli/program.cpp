@@ -9,7 +9,6 @@
 #include "cli/completion.h"
 #include "cli/help.h"
 #include "cli/outcome.h"
-#include "cli/reference.h"
 #include "cli/run_command.h"
 #include "core/os/signals.h"
 #include "core/os/system.h"

@@ -1,10 +1,9 @@
-#include "cli/reference.h"
-
 #include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cli/help.h"
 #include "cli/listing.h"
 
 namespace burnish {

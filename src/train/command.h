@@ -7,6 +7,9 @@
 #include "comm/channel.h"
 #include "comm/world.h"
 #include "core/options.h"
+#include "data/splits.h"
+#include "engine/model_spec.h"
+#include "engine/runtime.h"
 #include "report/console.h"
 
 namespace burnish {
@@ -51,5 +54,20 @@ class Command {
   virtual void declare(OptionTable& table) = 0;
   virtual void run(const Invocation& call) = 0;
 };
+
+// Steps that several commands take.
+
+/// Starts a command's device, and reports the options that are for another.
+void start_device(RuntimeOptions& runtime, const Invocation& call);
+
+/// Checks the quantisation options against the model, and reports those that have no effect. Returns what to apply,
+/// which is nothing for a checkpoint that is quantised already.
+Quantization settle_quantization(const Quantization& asked, const ModelSpec& model_spec, const Invocation& call);
+
+/// A request that shows its downloads and its files on the console, which must outlive it.
+DataRequest request_on(Console& console, uint64_t seed = 0, Need need = Need::training);
+
+/// Warns of what happened to the rows. `part` follows their name.
+void show_notes(const Dataset& rows, Console& console, std::string_view part = "");
 
 }  // namespace burnish

@@ -5,12 +5,9 @@
 #include "engine/devices.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
-#include "train/data_messages.h"
-#include "train/devices.h"
 #include "train/evaluation.h"
 #include "train/output/model_record.h"
 #include "train/planning/planning.h"
-#include "train/quantized_base.h"
 #include "train/token_training.h"
 #include "train/trainer.h"
 

@@ -1,8 +1,8 @@
-#include "cli/commands/chat.h"
-
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "cli/commands/commands.h"
+#include "cli/commands/generator.h"
 #include "core/error.h"
 #include "core/strings.h"
 #include "train/agreement.h"
@@ -22,7 +22,19 @@ Json next_line(Channel& input, const Invocation& call) {
   });
 }
 
-}  // namespace
+/// A conversation: each line of standard input is a user's turn, and the answer is shown as it is drawn.
+class ChatCommand final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  std::string answer(const Example& prompt, size_t turn, const Invocation& call);
+
+  Generator generator_;
+  std::string system_prompt_;
+  PromptForm form_;
+};
 
 void ChatCommand::declare(OptionTable& table) {
   generator_.declare(table, [&] {
@@ -86,5 +98,9 @@ std::string ChatCommand::answer(const Example& prompt, size_t turn, const Invoca
   call.console.result(call.json ? generator_.json_of(completion) : "");
   return text;
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_chat() { return std::make_unique<ChatCommand>(); }
 
 }  // namespace burnish

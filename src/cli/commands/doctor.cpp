@@ -1,14 +1,14 @@
-#include "cli/commands/doctor.h"
-
 #include <fmt/format.h>
 #include <torch/version.h>
 
+#include "cli/commands/commands.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/strings.h"
 #include "core/version.h"
 #include "engine/devices.h"
 #include "engine/model_spec.h"
+#include "engine/runtime.h"
 #include "io/formats/json.h"
 #include "plan/hardware.h"
 #include "report/progress.h"
@@ -58,7 +58,15 @@ std::string text_of(const Json& report) {
                             1000 * trip["seconds"].get<double>());
 }
 
-}  // namespace
+/// Checks what a job would rely on: the devices, the fast kernels and the ranks' exchanges.
+class Doctor final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  RuntimeOptions runtime_;
+};
 
 void Doctor::declare(OptionTable& table) {
   table.section("Device");
@@ -98,5 +106,9 @@ void Doctor::run(const Invocation& call) {
     throw Error(fmt::format("{} failed.", counted(faults, "check")),
                 "Please report this output. A job runs without a kernel that fails, but slower.");
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_doctor() { return std::make_unique<Doctor>(); }
 
 }  // namespace burnish

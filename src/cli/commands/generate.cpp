@@ -1,17 +1,30 @@
-#include "cli/commands/generate.h"
-
 #include <algorithm>
 #include <numeric>
 
 #include <fmt/format.h>
 
+#include "cli/commands/commands.h"
+#include "cli/commands/generator.h"
 #include "core/error.h"
 #include "core/strings.h"
 #include "report/progress.h"
-#include "train/data_messages.h"
 #include "train/job.h"
 
 namespace burnish {
+namespace {
+
+/// Continues one prompt, or each row of a file.
+class Generate final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  Generator generator_;
+  std::string prompt_;
+  PlainSource data_;
+  PromptForm form_;
+};
 
 void Generate::declare(OptionTable& table) {
   generator_.declare(table, [&] {
@@ -64,5 +77,9 @@ void Generate::run(const Invocation& call) {
     }
   }
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_generate() { return std::make_unique<Generate>(); }
 
 }  // namespace burnish

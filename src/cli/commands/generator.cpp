@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include "report/progress.h"
-#include "train/devices.h"
 #include "train/output/model_record.h"
 #include "train/planning/planning.h"
-#include "train/quantized_base.h"
 
 namespace burnish {
 

@@ -1,15 +1,17 @@
-#include "cli/commands/merge.h"
+#include "engine/merge.h"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
+#include "cli/commands/commands.h"
 #include "core/error.h"
 #include "core/strings.h"
-#include "engine/merge.h"
+#include "data/examples/formatter.h"
 #include "report/progress.h"
+#include "train/model_options.h"
 #include "train/output/model_record.h"
-#include "train/quantized_base.h"
+#include "train/output/output_folder.h"
 #include "train/reference/reference_files.h"
 
 namespace burnish {
@@ -32,7 +34,20 @@ DType stored_dtype(const DecoderConfig& config) {
   return name == "bfloat16" ? at::kBFloat16 : name == "float16" ? at::kHalf : at::kFloat;
 }
 
-}  // namespace
+/// Folds an adapter into its base model.
+class Merge final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  ModelOptions model_;
+  FormatOptions format_;
+  Quantization quantization_;
+  OutputOptions output_{.folder = ""};
+  std::string export_dir_;
+  std::optional<DType> dtype_;
+};
 
 void Merge::declare(OptionTable& table) {
   table.section("Model");
@@ -100,5 +115,9 @@ void Merge::run(const Invocation& call) {
                                  {"dtype", dtype_name(dtype)}}));
   }
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_merge() { return std::make_unique<Merge>(); }
 
 }  // namespace burnish

@@ -1,12 +1,23 @@
-#include "cli/commands/report.h"
-
 #include <fmt/format.h>
 
+#include "cli/commands/commands.h"
 #include "core/error.h"
 #include "io/formats/json.h"
 #include "report/page/page.h"
 
 namespace burnish {
+namespace {
+
+/// Writes one HTML page about runs.
+class ReportCommand final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  std::vector<std::string> runs_;
+  std::string output_;
+};
 
 void ReportCommand::declare(OptionTable& table) {
   table.section("Report");
@@ -25,5 +36,9 @@ void ReportCommand::run(const Invocation& call) {
   if (call.json) return call.console.result(to_line({{"output", page.string()}}));
   call.console.note(fmt::format("Wrote {}.", page.string()));
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_report() { return std::make_unique<ReportCommand>(); }
 
 }  // namespace burnish

@@ -1,18 +1,17 @@
-#include "cli/commands/score.h"
-
 #include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "cli/commands/commands.h"
 #include "core/strings.h"
 #include "data/examples/preference_data.h"
+#include "data/splits.h"
+#include "engine/runtime.h"
 #include "report/progress.h"
-#include "train/data_messages.h"
-#include "train/devices.h"
 #include "train/job.h"
+#include "train/model_options.h"
 #include "train/output/model_record.h"
-#include "train/quantized_base.h"
 
 namespace burnish {
 namespace {
@@ -34,7 +33,18 @@ std::string line_for(const std::vector<double>& scores, bool as_json) {
   return fmt::format("{:.6g}\t{:.6g}", scores[0], scores[1]);
 }
 
-}  // namespace
+/// Gives each row of a file to a reward model.
+class ScoreRows final : public Command {
+ public:
+  void declare(OptionTable& table) override;
+  void run(const Invocation& call) override;
+
+ private:
+  ModelOptions model_;
+  RuntimeOptions runtime_;
+  FormatOptions format_;
+  PlainSource data_;
+};
 
 void ScoreRows::declare(OptionTable& table) {
   table.section("Model");
@@ -85,5 +95,9 @@ void ScoreRows::run(const Invocation& call) {
   }
   if (pairs > 0) call.console.note(fmt::format("Chosen scores higher in {} of {}.", agreed, counted(pairs, "pair")));
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_score() { return std::make_unique<ScoreRows>(); }
 
 }  // namespace burnish

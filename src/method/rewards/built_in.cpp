@@ -14,7 +14,7 @@ namespace {
 
 using Rule = std::function<double(const Trajectory&)>;
 
-struct Needs {
+struct RuleSetup {
   const RewardOptions& options;
   int64_t longest;
   const Job& job;
@@ -26,22 +26,22 @@ std::string with_thought_tags(const Trajectory& rollout, const Tokenizer& tokeni
                                     rollout.completion(), tokenizer);
 }
 
-Rule accuracy(const Needs& needs) {
-  const std::string& column = needs.options.answer_column;
-  check_solutions(needs.job.data, column, "accuracy");
-  return [column, tokenizer = needs.job.formatter.tokenizer()](const Trajectory& rollout) -> double {
+Rule accuracy(const RuleSetup& setup) {
+  const std::string& column = setup.options.answer_column;
+  check_solutions(setup.job.data, column, "accuracy");
+  return [column, tokenizer = setup.job.formatter.tokenizer()](const Trajectory& rollout) -> double {
     const std::optional<std::string> solution = solution_of(row_of(rollout), column);
     if (!solution) return NAN;
     return same_final_answer(with_thought_tags(rollout, tokenizer), *solution, rollout.ended) ? 1 : 0;
   };
 }
 
-Rule format(const Needs& needs) {
-  if (needs.options.format.empty()) {
+Rule format(const RuleSetup& setup) {
+  if (setup.options.format.empty()) {
     throw InputError("the reward format has no pattern.", "Pass --reward_format with a regular expression.");
   }
   try {
-    return [regex = tokenizer::Regex::perl(needs.options.format)](const Trajectory& rollout) {
+    return [regex = tokenizer::Regex::perl(setup.options.format)](const Trajectory& rollout) {
       return regex.occurs_in(rollout.text) ? 1 : 0;
     };
   } catch (const InputError& error) {
@@ -49,27 +49,27 @@ Rule format(const Needs& needs) {
   }
 }
 
-Rule think_format(const Needs& needs) {
-  return [tokenizer = needs.job.formatter.tokenizer()](const Trajectory& rollout) {
+Rule think_format(const RuleSetup& setup) {
+  return [tokenizer = setup.job.formatter.tokenizer()](const Trajectory& rollout) {
     return answers::has_one_leading_thought(with_thought_tags(rollout, tokenizer)) ? 1 : 0;
   };
 }
 
-Rule length(const Needs& needs) {
+Rule length(const RuleSetup& setup) {
   return
-      [target = needs.options.target_length, longest = static_cast<double>(needs.longest)](const Trajectory& rollout) {
+      [target = setup.options.target_length, longest = static_cast<double>(setup.longest)](const Trajectory& rollout) {
         return static_cast<double>(-std::abs(std::ssize(rollout.completion()) - target)) / longest;
       };
 }
 
 /// DAPO's (Yu et al., 2025), with the lengths that TRL's command line fixes.
-Rule soft_overlong(const Needs& /*needs*/) {
+Rule soft_overlong(const RuleSetup& /*setup*/) {
   return [](const Trajectory& rollout) {
     return std::clamp((1024 - static_cast<double>(rollout.completion().size())) / 256, -1.0, 0.0);
   };
 }
 
-using Entry = std::pair<std::string_view, Rule (*)(const Needs&)>;
+using Entry = std::pair<std::string_view, Rule (*)(const RuleSetup&)>;
 constexpr std::array<Entry, 5> rules = {{{"accuracy", accuracy},
                                          {"format", format},
                                          {"length", length},

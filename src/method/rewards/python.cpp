@@ -34,13 +34,14 @@ constexpr const char* math_verify_source =
 constexpr std::string_view of_caller = "caller:";
 
 /// A Python process that answers each line of JSON with one.
-class Peer {
+class PythonChannel {
  public:
   /// The driver.
-  Peer(Channel& channel, double timeout) : channel_(&channel), timeout_(timeout) {}
+  PythonChannel(Channel& channel, double timeout) : channel_(&channel), timeout_(timeout) {}
 
   /// A new worker, which only the leading rank starts.
-  Peer(const RewardOptions& options, const Invocation& call) : timeout_(options.timeout), python_(options.python) {
+  PythonChannel(const RewardOptions& options, const Invocation& call)
+      : timeout_(options.timeout), python_(options.python) {
     if (call.world.all().rank() != 0) return;
     auto [channel, theirs] = Channel::open();
     channel_ = &own_channel_.emplace(std::move(channel));
@@ -109,10 +110,10 @@ std::set<std::string> column_names(const Splits& data) {
 
 class PythonReward final : public RewardSource {
  public:
-  PythonReward(std::string spec, std::shared_ptr<Peer> peer, std::set<std::string> columns, std::string answer_column,
-               Group ranks)
+  PythonReward(std::string spec, std::shared_ptr<PythonChannel> python, std::set<std::string> columns,
+               std::string answer_column, Group ranks)
       : spec_(std::move(spec)),
-        peer_(std::move(peer)),
+        python_(std::move(python)),
         columns_(std::move(columns)),
         answer_column_(std::move(answer_column)),
         ranks_(std::move(ranks)) {
@@ -131,7 +132,7 @@ class PythonReward final : public RewardSource {
                   {"state", {{"global_step", run.context().steps_done}, {"max_steps", run.context().total_steps}}}};
     };
     try {
-      const Json answer = peer_->ask(request, what, ranks_);
+      const Json answer = python_->ask(request, what, ranks_);
       if (has(answer, "error"))
         throw Error(
             fmt::format("{} {}", what, field<std::string>(answer, "error")),
@@ -178,15 +179,15 @@ class PythonReward final : public RewardSource {
   }
 
   std::string spec_;
-  std::shared_ptr<Peer> peer_;
+  std::shared_ptr<PythonChannel> python_;
   std::set<std::string> columns_;
   std::string answer_column_;
   Group ranks_;
 };
 
-std::shared_ptr<Peer> start_worker(const std::vector<std::string>& specs, const RewardOptions& options,
-                                   const Invocation& call) {
-  auto worker = std::make_shared<Peer>(options, call);
+std::shared_ptr<PythonChannel> start_worker(const std::vector<std::string>& specs, const RewardOptions& options,
+                                            const Invocation& call) {
+  auto worker = std::make_shared<PythonChannel>(options, call);
   for (const std::string& spec : specs) {
     const std::string what = "the reward function " + spec;
     Json request = {{"load", spec}};
@@ -238,14 +239,15 @@ std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std:
   for (const std::string& spec : specs) {
     if (needs_math_verify(spec)) check_solutions(job.data, options.answer_column, spec);
   }
-  const std::shared_ptr<Peer> worker = in_files.empty() ? nullptr : start_worker(in_files, options, job.call);
+  const std::shared_ptr<PythonChannel> worker = in_files.empty() ? nullptr : start_worker(in_files, options, job.call);
   const std::set<std::string> columns = column_names(job.data);
   std::vector<std::unique_ptr<RewardSource>> sources;
   sources.reserve(specs.size());
   for (const std::string& spec : specs) {
-    auto peer = is_callers(spec) ? std::make_shared<Peer>(job.call.driver->channel, options.timeout) : worker;
+    auto python =
+        is_callers(spec) ? std::make_shared<PythonChannel>(job.call.driver->channel, options.timeout) : worker;
     sources.push_back(
-        std::make_unique<PythonReward>(spec, std::move(peer), columns, options.answer_column, job.call.world.all()));
+        std::make_unique<PythonReward>(spec, std::move(python), columns, options.answer_column, job.call.world.all()));
   }
   return sources;
 }

@@ -9,9 +9,12 @@
 #include "core/strings.h"
 #include "train/agreement.h"
 #include "train/checkpoints/checkpoint_sums.h"
+#include "train/output/model_record.h"
 
 namespace burnish {
 namespace {
+
+constexpr const char* config_key = "model's config";
 
 constexpr const char* freeze_key = "choice of layers to train";
 
@@ -27,7 +30,7 @@ std::string first_weights_of(const ModelSpec& model_spec) {
 Json identity_of_job(const Json& method, const TrainingOptions& options, const ModelSpec& model_spec,
                      const Dataset& rows) {
   Json identity = {{"method", method.at("method")},
-                   {"model's config", model_spec.config_fingerprint()},
+                   {config_key, model_spec.config_fingerprint()},
                    {"tokenised rows", rows.fingerprint()},
                    {"seed", options.seed},
                    {"data_seed", options.data_seed.value_or(options.seed)},
@@ -50,6 +53,30 @@ Json identity_of_job(const Json& method, const TrainingOptions& options, const M
   }
   identity.emplace(first_weights_key, first_weights_of(model_spec));
   return identity;
+}
+
+/// Something that a resume has changed, under the name that users know.
+struct Change {
+  std::string name;
+  Json was;
+  Json now;
+};
+
+/// The config's fingerprint covers its RoPE scaling, but cannot name it. A checkpoint has the scaling in its config or,
+/// for an adapter, in its record.
+std::optional<Change> change_of_rope_scaling(const Path& checkpoint, const ModelSpec& model_spec) {
+  const auto scaling_in = [](const Json& config) -> Json {
+    return member(has(config, "text_config") ? config["text_config"] : config, "rope_scaling");
+  };
+  Change change{"rope_scaling"};
+  if (const Path config = checkpoint / "config.json"; exists(config)) {
+    change.was = scaling_in(read_json_object(config));
+    change.now = scaling_in(config_to_save(model_spec.config, ""));
+  } else {
+    change.was = ModelRecord::of({.base = checkpoint}).value_or(ModelRecord()).rope_scaling;
+    change.now = model_spec.files.rope_scaling;
+  }
+  return change.was != change.now ? std::optional(change) : std::nullopt;
 }
 
 /// The path that resume_from_checkpoint names, if it is no truth value.
@@ -169,9 +196,11 @@ Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
   identity.emplace(freeze_key, nullptr);
   for (const auto& [name, value] : identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {
+      Change change{name, value, now};
+      if (name == config_key) change = change_of_rope_scaling(*checkpoint, job.model_spec).value_or(change);
       throw InputError(
-          fmt::format("{} is of a different job: its {} was {}, and is now {}.", checkpoint->string(), printable(name),
-                      to_line(value), to_line(now)),
+          fmt::format("{} is of a different job: its {} was {}, and is now {}.", checkpoint->string(),
+                      printable(change.name), to_line(change.was), to_line(change.now)),
           name == "reference"
               ? "Keep the job's first model_name_or_path and ref_model_name_or_path: they are its reference."
               : "Resume with the options and the data that it had. To start a new job from its weights, "

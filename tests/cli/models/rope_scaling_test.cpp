@@ -66,6 +66,23 @@ TEST_F(RopeScaling, OfAnAdapterGrowsWithItsRowsAndKeepsItsKind) {
   EXPECT_TRUE(failed(run(further + Words{"--rope_scaling", "linear"}), 2, {"trained with", "yarn"}));
 }
 
+TEST_F(RopeScaling, ThatAResumeChangesIsNamed) {
+  const Words twice = {"--rope_scaling", R"({"rope_type": "linear", "factor": 2})"};
+  const Words thrice = {"--rope_scaling", R"({"rope_type": "linear", "factor": 3})"};
+  for (const Words& tuning : {Words(), Words{"--use_peft"}}) {
+    run_ok(job(unscaled) + tuning + twice);
+    const Words resume = job(unscaled) + tuning + Words{"--resume_from_checkpoint",
+                                                        folder / "out/checkpoint-1",
+                                                        "--output_dir",
+                                                        folder / "resumed",
+                                                        "--max_steps",
+                                                        "2"};
+    EXPECT_TRUE(failed(run(resume + thrice), 2, {"its rope_scaling was {", "\"factor\":2", "\"factor\":3"}));
+    EXPECT_TRUE(failed(run(resume), 2, {"its rope_scaling was {", "and is now null"}));
+    run_ok(resume + twice);
+  }
+}
+
 TEST_F(RopeScaling, OfGemmaIsCountedInItsPositions) {
   // It has 512 positions, by a linear factor of 8.
   run_ok(job(tiny("gemma3")) + Words{"--rope_scaling", "linear", "--max_length", "1000"});

@@ -27,6 +27,17 @@ TEST_F(Preferences, EachOutputStartsTheNextStage) {
   }
 }
 
+TEST_F(Preferences, AStepThatOverflowsFp16IsRunAgainAtALowerScale) {
+  const Path base = model("llama2");
+  const Words steep = {"--beta", "50", "--max_steps", "1"};
+  const Path half = train("dpo", base, "half", steep + Words{"--fp16", "--kernels", "gpu"});
+  const Json state = read_json_object(half / "checkpoint-1/burnish_state.json");
+  EXPECT_LT(state["loss_scale"], 65536);
+  EXPECT_EQ(state["updates"], 1);
+  const double wanted = logged(train("dpo", base, "full", steep))[0]["grad_norm"];
+  EXPECT_NEAR(logged(half)[0]["grad_norm"], wanted, 0.01 * wanted);
+}
+
 TEST_F(Preferences, TheyLearn) {
   const Words long_run = {"--optim",
                           "adamw",

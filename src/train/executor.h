@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/loss.h"
+#include "engine/engine.h"
 #include "sampler/sampler.h"
 #include "train/job.h"
 

@@ -89,6 +89,7 @@ class Ppo final : public OnlineMethod {
   [[nodiscard]] Tensor scores_of(const RewardTable& rewards) const {
     const Tensor rewards_S = rewards.totals_S();
     std::vector<double> penalties;
+    penalties.reserve(trajectories_.size());
     for (const Trajectory& trajectory : trajectories_)
       penalties.push_back(trajectory.ended ? 0 : missing_eos_penalty_.value_or(0));
     return at::where(rewards_S.isnan(), rewards_S.nanmean().nan_to_num(0.0), rewards_S) -

@@ -60,6 +60,7 @@ class Rloo final : public GroupMethod {
   /// Of each whole completion.
   [[nodiscard]] Tensor log_ratios_S() const {
     std::vector<double> sums;
+    sums.reserve(trajectories_.size());
     for (const Trajectory& trajectory : trajectories_)
       sums.push_back(log_ratios_N({&trajectory, 1}).sum().item<double>());
     return at::tensor(sums, at::kDouble);

@@ -1,12 +1,15 @@
 #include "comm/group.h"
 
 #include <algorithm>
+#include <fstream>
 #include <numeric>
+#include <random>
 #include <utility>
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
-#include "comm/device_link.h"
 #include "comm/transport.h"
 #include "core/error.h"
 
@@ -201,6 +204,21 @@ bool Group::adopt(std::shared_ptr<DeviceLink> link, at::Device device) {
   linked_device_ = device;
   if (!round_trip(device, 1 << 16)) link_.reset();
   return link_ != nullptr;
+}
+
+bool is_shared(const std::filesystem::path& folder, const Group& ranks) {
+  if (ranks.size() == 1) return true;
+  // A new name each time, since network file systems remember which names were missing.
+  std::string name;
+  if (ranks.rank() == 0) {
+    std::random_device entropy;
+    name = fmt::format(".shared-{:x}{:x}", entropy(), entropy());
+    std::ofstream(folder / name).close();
+  }
+  const std::filesystem::path marker = folder / ranks.all_gather_text(name)[0];
+  const bool all_see_it = ranks.all_agree(::access(marker.c_str(), W_OK) == 0);
+  if (ranks.rank() == 0) ::unlink(marker.c_str());
+  return all_see_it;
 }
 
 }  // namespace burnish

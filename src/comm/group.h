@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -106,6 +107,19 @@ class Group {
   int channel_ = 0;
   std::shared_ptr<DeviceLink> link_;
   at::Device linked_device_ = at::kCPU;
+};
+
+/// Whether every rank sees what the first writes into its folder, which must exist. All ranks must call it.
+bool is_shared(const std::filesystem::path& folder, const Group& ranks);
+
+/// Moves a group's tensors from device to device, without the host. Each call is as in Group, starts after the work in
+/// the device's current queue, and returns what makes later work wait for it.
+class DeviceLink {
+ public:
+  virtual ~DeviceLink() = default;
+
+  virtual std::function<void()> all_gather(const std::vector<at::Tensor>& parts) = 0;
+  virtual std::function<void()> reduce_scatter(const std::vector<at::Tensor>& parts) = 0;
 };
 
 }  // namespace burnish

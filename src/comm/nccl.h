@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "comm/device_link.h"
+#include "comm/group.h"
 
 namespace burnish {
 

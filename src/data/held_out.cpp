@@ -10,7 +10,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "data/row_tally.h"
+#include "data/readers/origins.h"
 
 namespace burnish {
 namespace {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "io/files/checksums.h"
+#include "io/files/digest.h"
 #include "io/formats/json.h"
 #include "io/hub/settings.h"
 

@@ -12,7 +12,7 @@
 #include "data/held_out.h"
 #include "data/row_cache.h"
 #include "data/sources/readings.h"
-#include "io/files/checksums.h"
+#include "io/files/digest.h"
 #include "io/files/encoding.h"
 
 namespace burnish {

@@ -1,8 +1,11 @@
 #include "report/metrics_log.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "report/run_record.h"
 
 namespace burnish {
 
@@ -34,5 +37,16 @@ void MetricsLog::write(int64_t step, const Metrics& metrics) {
 }
 
 void MetricsLog::copy_to(const Path& folder) const { write_file(folder / file_name, read_file(path_)); }
+
+void write_trainer_state(const Path& folder, const Json& fields) {
+  // As text, since the tree of a long history would take ten times the memory.
+  std::string text = "{\n";
+  for (const auto& [name, value] : fields.items()) text += fmt::format("  {}: {},\n", to_line(name), to_line(value));
+  text += "  \"log_history\": [";
+  const char* separator = "\n    ";
+  for_each_log_line(folder / MetricsLog::file_name,
+                    [&](const Json& line) { text += std::exchange(separator, ",\n    ") + to_line(line); });
+  write_file(folder / trainer_state_name, text + "\n  ]\n}\n");
+}
 
 }  // namespace burnish

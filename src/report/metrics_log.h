@@ -29,4 +29,9 @@ class MetricsLog {
   std::ofstream file_;
 };
 
+constexpr const char* trainer_state_name = "trainer_state.json";
+
+/// Writes transformers' TrainerState: these of its fields, and the lines of metrics.jsonl as its log_history.
+void write_trainer_state(const Path& folder, const Json& fields);
+
 }  // namespace burnish

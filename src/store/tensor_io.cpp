@@ -8,7 +8,7 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
-#include "comm/shared_folder.h"
+#include "comm/group.h"
 #include "core/error.h"
 #include "core/strings.h"
 

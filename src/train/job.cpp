@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
-#include "data/row_tally.h"
+#include "data/readers/origins.h"
 #include "train/agreement.h"
 
 namespace burnish {

@@ -1,7 +1,8 @@
+#include "comm/group.h"
+
 #include <ATen/ATen.h>
 #include <gmock/gmock.h>
 
-#include "comm/device_link.h"
 #include "comm/ranks.h"
 
 namespace burnish::testing {

@@ -5,8 +5,7 @@
 #include "report/progress.h"
 #include "report/sinks/async_sink.h"
 #include "report/sinks/event_file.h"
-#include "report/sinks/mlflow.h"
-#include "report/sinks/tensorboard.h"
+#include "report/sinks/sink.h"
 #include "support/files.h"
 
 namespace burnish::testing {

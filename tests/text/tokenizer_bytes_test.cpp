@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/unicode.h"
 
 namespace burnish::tokenizer {
 namespace {

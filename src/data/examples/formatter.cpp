@@ -12,7 +12,7 @@
 #include "core/strings.h"
 #include "data/examples/control_tokens.h"
 #include "data/examples/targets.h"
-#include "io/files/checksums.h"
+#include "io/files/digest.h"
 #include "io/hub/hub.h"
 
 namespace burnish {

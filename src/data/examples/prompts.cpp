@@ -8,7 +8,7 @@
 #include "data/forms/chat_forms.h"
 #include "data/forms/exchange.h"
 #include "data/forms/row_fields.h"
-#include "data/row_tally.h"
+#include "data/readers/origins.h"
 
 namespace burnish {
 namespace {

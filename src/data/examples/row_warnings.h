@@ -8,7 +8,7 @@
 
 #include "data/dataset.h"
 #include "data/examples/formatter.h"
-#include "data/row_tally.h"
+#include "data/readers/origins.h"
 
 namespace burnish {
 

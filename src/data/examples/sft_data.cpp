@@ -8,7 +8,7 @@
 
 #include "core/random.h"
 #include "data/examples/row_warnings.h"
-#include "data/row_tally.h"
+#include "data/readers/origins.h"
 
 namespace burnish {
 namespace {

@@ -10,7 +10,7 @@
 #include "data/examples/packing.h"
 #include "data/examples/targets.h"
 #include "data/examples/turns.h"
-#include "data/row_tally.h"
+#include "data/readers/origins.h"
 
 namespace burnish {
 namespace {

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/strings.h"
+
 namespace burnish {
 
 std::string Origins::place(int64_t line) const {
@@ -25,6 +27,16 @@ std::string Origins::describe(std::span<const int64_t> lines) const {
   std::vector<std::string> places;
   for (const int64_t line : lines) places.push_back(place(line));
   return fmt::to_string(fmt::join(places, ", "));
+}
+
+void RowTally::add(int64_t line) {
+  constexpr int64_t max_listed = 3;
+  if (++count_ <= max_listed) first_lines_.push_back(line);
+}
+
+std::string RowTally::describe(const Origins& origins) const {
+  return fmt::format("{} ({}{})", counted(count_, "row"), origins.describe(first_lines_),
+                     count_ > std::ssize(first_lines_) ? ", ..." : "");
 }
 
 }  // namespace burnish

@@ -1,5 +1,3 @@
-#include "report/sinks/mlflow.h"
-
 #include <cctype>
 #include <cmath>
 #include <map>
@@ -9,6 +7,7 @@
 #include "core/strings.h"
 #include "report/run_record.h"
 #include "report/sinks/mlflow_client.h"
+#include "report/sinks/sink.h"
 
 namespace burnish {
 namespace {

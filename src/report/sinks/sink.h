@@ -66,4 +66,10 @@ inline std::string tag_of(const std::string& metric) {
 
 double seconds_since_1970();
 
+/// Writes event files for TensorBoard.
+std::unique_ptr<Sink> tensorboard_sink(const RunFacts& facts, const std::stop_token& stop);
+
+/// Logs through the REST API of the server that MLFLOW_TRACKING_URI names.
+std::unique_ptr<Sink> mlflow_sink(const RunFacts& facts, const std::stop_token& stop);
+
 }  // namespace burnish

@@ -1,5 +1,3 @@
-#include "report/sinks/tensorboard.h"
-
 #include <fstream>
 
 #include <fmt/chrono.h>
@@ -7,6 +5,7 @@
 
 #include "core/error.h"
 #include "report/sinks/event_file.h"
+#include "report/sinks/sink.h"
 #include "report/yaml.h"
 
 namespace burnish {

@@ -6,7 +6,6 @@
 #include <fmt/ranges.h>
 
 #include "text/tokenizer/aligned_text.h"
-#include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/spec.h"
 #include "text/tokenizer/unicode.h"
 

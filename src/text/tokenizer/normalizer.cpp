@@ -2,7 +2,6 @@
 
 #include <utf8proc.h>
 
-#include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/normal_form.h"
 #include "text/tokenizer/spec.h"
 #include "text/tokenizer/unicode.h"

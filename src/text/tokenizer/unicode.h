@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -47,5 +48,12 @@ bool is_combining_mark(char32_t code);
 /// For a mark, a punctuation sign or a decomposable character: whether it is newer than the library's tables of those,
 /// which stop at about Unicode 9. Models were trained with such characters left alone.
 bool is_recent(char32_t code);
+
+/// Byte-level vocabularies spell each byte as one visible character: itself where it is visible in Latin-1, and
+/// otherwise the next unused character from U+0100 on. So a space is "Ġ".
+char32_t letter_of_byte(uint8_t byte);
+
+/// The inverse; none for a character outside that alphabet.
+std::optional<uint8_t> byte_of_letter(char32_t letter);
 
 }  // namespace burnish::tokenizer

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "io/files/checksums.h"
+#include "io/files/digest.h"
 #include "io/formats/json.h"
 #include "report/metrics_log.h"
 

@@ -20,7 +20,6 @@
 #include "report/page/page.h"
 #include "report/resolved_options.h"
 #include "report/run_record.h"
-#include "report/trainer_state.h"
 #include "train/checkpoints/checkpoint.h"
 
 namespace burnish {

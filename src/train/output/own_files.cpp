@@ -7,13 +7,12 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
-#include "io/files/checksums.h"
+#include "io/files/digest.h"
 #include "io/formats/safetensors.h"
 #include "io/hub/hub.h"
 #include "report/completion_log.h"
 #include "report/metrics_log.h"
 #include "report/run_record.h"
-#include "report/trainer_state.h"
 #include "train/checkpoints/checkpoint.h"
 #include "train/output/model_record.h"
 

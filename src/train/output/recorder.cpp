@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "comm/shared_folder.h"
+#include "comm/group.h"
 #include "report/completion_log.h"
 #include "train/agreement.h"
 #include "train/checkpoints/checkpoint_sums.h"

@@ -10,9 +10,7 @@
 #include "report/metrics_log.h"
 #include "report/page/page.h"
 #include "report/run_record.h"
-#include "report/sinks/mlflow.h"
-#include "report/sinks/tensorboard.h"
-#include "report/trainer_state.h"
+#include "report/sinks/sink.h"
 #include "train/output/wandb.h"
 #include "train/planning/planning.h"
 

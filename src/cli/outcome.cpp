@@ -16,7 +16,7 @@ Ending attempt(const std::function<void()>& work) {
   } catch (const InputError& error) {
     return {.kind = failed, .status = 2, .message = error.what()};
   } catch (const PeerLost& error) {
-    return {.kind = stranded, .status = 1, .message = error.what()};
+    return {.kind = peer_lost, .status = 1, .message = error.what()};
   } catch (const c10::Error& error) {
     return {.kind = failed, .status = 1, .message = error.what_without_backtrace()};
   } catch (const std::exception& error) {

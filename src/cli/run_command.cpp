@@ -47,8 +47,8 @@ struct ReadCommand {
         assignment(place) {
     prepared.table.apply_all(request.settings);
     if (entry.takes_job)
-      configs =
-          compat::apply_launcher_options(prepared.table, assignment ? assignment->seat.size : 1, entry.uses_ranks);
+      configs = compat::apply_launcher_options(prepared.table, assignment ? assignment->rendezvous.size : 1,
+                                               entry.uses_ranks);
     if (entry.name.starts_with("plan ")) prepared.launch.check_shares();
     if (!entry.uses_ranks) return;
     if (entry.default_ranks && !assignment && !prepared.table.given("num_processes"))
@@ -82,15 +82,17 @@ struct ReadCommand {
   /// Clusters often start one process on each machine, and leave that to start the machine's ranks.
   [[nodiscard]] bool stands_for_machine() const {
     const LaunchOptions& launch = prepared.launch;
-    return assignment && launch.num_machines == assignment->seat.size && launch.num_processes > launch.num_machines;
+    return assignment && launch.num_machines == assignment->rendezvous.size &&
+           launch.num_processes > launch.num_machines;
   }
 
   void take_machine() {
     LaunchOptions& launch = prepared.launch;
-    const Seat seat = std::exchange(assignment, {})->seat_with(launch);
-    launch.machine_rank = seat.rank;
-    if (launch.main_process_ip.empty()) launch.main_process_ip = seat.all_on_this_machine ? loopback : seat.host;
-    if (launch.main_process_port == 0) launch.main_process_port = seat.port;
+    const Rendezvous rendezvous = std::exchange(assignment, {})->rendezvous_with(launch);
+    launch.machine_rank = rendezvous.rank;
+    if (launch.main_process_ip.empty())
+      launch.main_process_ip = rendezvous.all_on_this_machine ? loopback : rendezvous.host;
+    if (launch.main_process_port == 0) launch.main_process_port = rendezvous.port;
   }
 
   void run(const World& world, Console& console) const {

@@ -13,7 +13,7 @@ using Kind = Ending::Kind;
 constexpr int bad_input = 2;
 
 /// A failure that is no single rank's fault reads as it would in one process.
-std::optional<Ending> judge_failure(Ending failure, std::span<const Ending> endings, int size, bool is_final) {
+std::optional<Ending> failure_ending(Ending failure, std::span<const Ending> endings, int size, bool is_final) {
   const auto is_alike = [&](const Ending& other) { return other.message == failure.message; };
   const auto is_alike_on_rank_0 = [&](const Ending& other) { return other.rank == 0 && is_alike(other); };
   if (std::ranges::count_if(endings, is_alike) == size) return failure;
@@ -33,20 +33,20 @@ std::optional<Ending> Ending::decode(std::string_view text) {
   Ending ending;
   int kind = 0;
   if (colon == std::string_view::npos || !(numbers >> kind >> ending.status >> ending.rank)) return std::nullopt;
-  if (kind < 0 || kind > static_cast<int>(Kind::vanished)) return std::nullopt;
+  if (kind < 0 || kind > static_cast<int>(Kind::died)) return std::nullopt;
   ending.kind = static_cast<Kind>(kind);
   ending.message = text.substr(colon + 1);
   return ending;
 }
 
-std::optional<Ending> judge(std::span<const Ending> endings, int size, bool out_of_patience) {
-  const bool is_final = out_of_patience || std::ssize(endings) >= size;
+std::optional<Ending> job_ending(std::span<const Ending> endings, int size, bool has_timed_out) {
+  const bool is_final = has_timed_out || std::ssize(endings) >= size;
   for (const Ending& ending : endings) {
-    if (ending.kind == Kind::vanished) return ending;
-    if (ending.kind == Kind::failed) return judge_failure(ending, endings, size, is_final);
+    if (ending.kind == Kind::died) return ending;
+    if (ending.kind == Kind::failed) return failure_ending(ending, endings, size, is_final);
   }
-  if (const auto stranded = std::ranges::find(endings, Kind::stranded, &Ending::kind); stranded != endings.end()) {
-    return is_final ? std::optional(*stranded) : std::nullopt;
+  if (const auto peer_lost = std::ranges::find(endings, Kind::peer_lost, &Ending::kind); peer_lost != endings.end()) {
+    return is_final ? std::optional(*peer_lost) : std::nullopt;
   }
   if (std::ssize(endings) < size) return std::nullopt;
   // A signal counts wherever it was seen. The lowest rank knows best what was saved.

@@ -23,9 +23,9 @@ struct Ending {
     /// By an error of its own.
     failed,
     /// By PeerLost.
-    stranded,
+    peer_lost,
     /// The process is gone or frozen, and gave no reason.
-    vanished,
+    died,
   };
 
   Kind kind = Kind::finished;
@@ -40,8 +40,8 @@ struct Ending {
 };
 
 /// How a job of `size` ranks ends, from how its ranks did, in the order in which that became known. The first cause
-/// counts, and not what it did to the other ranks. None while more must be heard; once `out_of_patience`, any failure
+/// counts, and not what it did to the other ranks. None while more must be heard; once `has_timed_out`, any failure
 /// decides.
-std::optional<Ending> judge(std::span<const Ending> endings, int size, bool out_of_patience);
+std::optional<Ending> job_ending(std::span<const Ending> endings, int size, bool has_timed_out);
 
 }  // namespace burnish

@@ -52,7 +52,7 @@ Group Group::imagined(int size) {
   return group;
 }
 
-const Patience& Group::patience() const { return transport_->patience(); }
+const WaitPolicy& Group::wait_policy() const { return transport_->wait_policy(); }
 
 Pending Group::pending_on(std::function<void()> wait) const {
   Pending pending;

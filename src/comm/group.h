@@ -16,7 +16,7 @@ class DeviceLink;
 class Transport;
 
 /// How long a rank waits for another, and what it does when that wait cannot throw.
-struct Patience {
+struct WaitPolicy {
   std::chrono::seconds timeout{1800};
   /// Ends the whole job with this message. Any thread may call it.
   std::function<void(const std::string&)> give_up;
@@ -58,7 +58,7 @@ class Group {
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
 
   /// For a group of several.
-  [[nodiscard]] const Patience& patience() const;
+  [[nodiscard]] const WaitPolicy& wait_policy() const;
 
   [[nodiscard]] Pending send(const at::Tensor& x, int to) const;
   [[nodiscard]] Pending receive(const at::Tensor& into, int from) const;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "comm/lifeline.h"
+#include "comm/heartbeat.h"
 #include "comm/world.h"
 
 namespace c10d {
@@ -15,7 +15,7 @@ class Store;
 namespace burnish {
 
 /// One process's place in a job of several, and where the ranks meet.
-struct Seat {
+struct Rendezvous {
   int rank = 0;
   int size = 1;
   /// Rank 0's machine.
@@ -34,20 +34,20 @@ class Membership {
  public:
   /// Finds rank 0. From then on, `on_end` is called from another thread as soon as the job has ended, well or not.
   /// No rank is waited for longer than `timeout`.
-  Membership(Seat seat, std::chrono::seconds timeout, Lifeline::OnEnd on_end);
+  Membership(Rendezvous rendezvous, std::chrono::seconds timeout, Heartbeat::OnEnd on_end);
   ~Membership();
 
   /// Collective. Connects to all other ranks.
   const World& connect();
 
   /// Says how this rank's work ended, and waits to hear how the job did. All connections stay open until then.
-  Ending leave(const Ending& mine) { return lifeline_->leave(mine); }
+  Ending leave(const Ending& mine) { return heartbeat_->leave(mine); }
 
  private:
-  Seat seat_;
+  Rendezvous rendezvous_;
   std::chrono::seconds timeout_;
   c10::intrusive_ptr<c10d::Store> store_;
-  std::optional<Lifeline> lifeline_;
+  std::optional<Heartbeat> heartbeat_;
   World world_;
 };
 

@@ -48,6 +48,6 @@ std::unique_ptr<Nccl> load_nccl();
 
 /// Links the devices of the group's ranks. All must call it. Throws Error on a rank where NCCL does not start. Should
 /// it stall or fail later, the job is given up.
-std::shared_ptr<DeviceLink> connect_nccl(std::unique_ptr<Nccl> nccl, const Group& group, const Patience& patience);
+std::shared_ptr<DeviceLink> connect_nccl(std::unique_ptr<Nccl> nccl, const Group& group, const WaitPolicy& wait_policy);
 
 }  // namespace burnish

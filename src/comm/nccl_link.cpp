@@ -38,15 +38,15 @@ std::string shared_id(Nccl& nccl, const Group& group) {
 
 class NcclLink final : public DeviceLink {
  public:
-  NcclLink(std::unique_ptr<Nccl> nccl, const Group& group, const Patience& patience)
+  NcclLink(std::unique_ptr<Nccl> nccl, const Group& group, const WaitPolicy& wait_policy)
       : rank_(group.rank()), nccl_(std::move(nccl)) {
     const std::string id = shared_id(*nccl_, group);
-    const auto give_up = [rank = rank_, patience](const std::string& failure) {
-      patience.give_up(
+    const auto give_up = [rank = rank_, wait_policy](const std::string& failure) {
+      wait_policy.give_up(
           fmt::format("NCCL has failed on replica {}: {}.\n{} If a rank is only slow, raise --ddp_timeout.", rank,
                       failure, nccl_remedy));
     };
-    watchdog_.emplace(patience.timeout, [this] { return nccl_->async_error(); }, give_up);
+    watchdog_.emplace(wait_policy.timeout, [this] { return nccl_->async_error(); }, give_up);
     watchdog_->watch([this] { return has_started_.load(); });
     nccl_->init_rank(id, group.size(), rank_);
     has_started_ = true;
@@ -94,8 +94,9 @@ class NcclLink final : public DeviceLink {
 
 }  // namespace
 
-std::shared_ptr<DeviceLink> connect_nccl(std::unique_ptr<Nccl> nccl, const Group& group, const Patience& patience) {
-  return std::make_shared<NcclLink>(std::move(nccl), group, patience);
+std::shared_ptr<DeviceLink> connect_nccl(std::unique_ptr<Nccl> nccl, const Group& group,
+                                         const WaitPolicy& wait_policy) {
+  return std::make_shared<NcclLink>(std::move(nccl), group, wait_policy);
 }
 
 }  // namespace burnish

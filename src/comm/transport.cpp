@@ -82,10 +82,10 @@ Transport::Wait watched(int rank, int peer, std::chrono::seconds timeout, Post p
 }  // namespace
 
 Transport::Transport(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size, const std::string& address,
-                     Patience patience)
-    : patience_(std::move(patience)) {
+                     WaitPolicy wait_policy)
+    : wait_policy_(std::move(wait_policy)) {
   try {
-    backend_ = connect_gloo(store, rank, size, address, patience_.timeout);
+    backend_ = connect_gloo(store, rank, size, address, wait_policy_.timeout);
   } catch (const std::exception& error) {
     const std::string_view cause = error.what();
     throw PeerLost(fmt::format("rank {}, at {}, cannot connect to the other ranks: {}", rank, address,
@@ -102,12 +102,12 @@ int Transport::size() const { return backend_->getSize(); }
 
 Transport::Wait Transport::send(const at::Tensor& x, int to, int channel) {
   std::vector tensors = {x};
-  return watched(rank(), to, patience_.timeout, [&] { return backend_->send(tensors, to, channel); });
+  return watched(rank(), to, wait_policy_.timeout, [&] { return backend_->send(tensors, to, channel); });
 }
 
 Transport::Wait Transport::receive(const at::Tensor& into, int from, int channel) {
   std::vector tensors = {into};
-  return watched(rank(), from, patience_.timeout, [&] { return backend_->recv(tensors, from, channel); });
+  return watched(rank(), from, wait_policy_.timeout, [&] { return backend_->recv(tensors, from, channel); });
 }
 
 void Transport::keep(std::vector<Wait> transfers) {

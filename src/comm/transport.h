@@ -26,13 +26,13 @@ class Transport {
 
   /// Collective. Connects to all other ranks, and listens on `address` alone.
   Transport(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size, const std::string& address,
-            Patience patience);
+            WaitPolicy wait_policy);
   ~Transport();
 
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
 
-  [[nodiscard]] const Patience& patience() const { return patience_; }
+  [[nodiscard]] const WaitPolicy& wait_policy() const { return wait_policy_; }
 
   /// Whether a tensor there can be sent and received as it is.
   [[nodiscard]] static bool reaches(at::Device device) { return device.is_cpu(); }
@@ -48,7 +48,7 @@ class Transport {
 
  private:
   c10::intrusive_ptr<c10d::Backend> backend_;
-  Patience patience_;
+  WaitPolicy wait_policy_;
   int last_channel_ = 0;
   std::mutex kept_mutex_;
   std::vector<std::vector<Wait>> kept_;

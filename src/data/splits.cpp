@@ -11,7 +11,7 @@
 #include "core/strings.h"
 #include "data/held_out.h"
 #include "data/row_cache.h"
-#include "data/sources/readings.h"
+#include "data/sources/job_files.h"
 #include "io/files/digest.h"
 #include "io/files/encoding.h"
 
@@ -62,69 +62,69 @@ void draw_rows(Dataset& set, int64_t count, RandomKey key) {
   set.thinning = 1;
 }
 
-class Preparation {
+class SplitLoader {
  public:
-  Preparation(const SplitOptions& options, const Recipe& recipe, const DataRequest& request, Path scratch)
-      : options_(options), recipe_(recipe), request_(request), scratch_(std::move(scratch)) {}
+  SplitLoader(const SplitOptions& options, const RowPreparation& preparation, const DataRequest& request, Path scratch)
+      : options_(options), preparation_(preparation), request_(request), scratch_(std::move(scratch)) {}
 
-  [[nodiscard]] Splits run(const Readings& readings) const {
+  [[nodiscard]] Splits run(const JobFiles& job_files) const {
     Splits splits;
     // The smaller files go first, so that a mistake in them does not wait for the larger.
-    std::vector<Dataset> eval = read(readings.eval);
-    std::vector<Dataset> train = read(readings.train);
+    std::vector<Dataset> eval = read(job_files.eval);
+    std::vector<Dataset> train = read(job_files.train);
     if (options_.val_size > 0) {
-      eval = hold_out_and_draw(train, readings.train);
+      eval = hold_out_and_draw(train, job_files.train);
     } else {
-      draw(eval, readings.eval);
-      draw(train, readings.train);
+      draw(eval, job_files.eval);
+      draw(train, job_files.train);
     }
     if (!eval.empty()) splits.eval = mix(std::move(eval), {}, false);
     if (request_.need != Need::evaluation) {
-      splits.train = mix(std::move(train), readings.weights, options_.dataset_oversampling);
+      splits.train = mix(std::move(train), job_files.weights, options_.dataset_oversampling);
       if (splits.eval) note_shared_rows(splits.train, *splits.eval);
-      recipe_.finish(splits.train, true);
+      preparation_.finish(splits.train, true);
     }
-    if (splits.eval) recipe_.finish(*splits.eval, false);
+    if (splits.eval) preparation_.finish(*splits.eval, false);
     return splits;
   }
 
  private:
-  [[nodiscard]] std::vector<Dataset> read(const std::vector<Reading>& readings) const {
+  [[nodiscard]] std::vector<Dataset> read(const std::vector<SplitInput>& inputs) const {
     std::vector<Dataset> sets;
-    for (Reading reading : readings) {
-      reading.bad_rows = options_.skip_bad_rows ? BadRows::skip : BadRows::fail_and_offer_skip;
-      reading.scratch = scratch_;
-      reading.sample_bytes = request_.need == Need::lengths ? sample_bytes : 0;
-      if (!reading.samples) reading.most_rows = options_.max_samples;
-      RowStream rows(std::move(reading), sets.empty() ? Origins() : sets.back().origins);
-      sets.push_back(recipe_.read(rows));
+    for (SplitInput input : inputs) {
+      input.bad_rows = options_.skip_bad_rows ? BadRows::skip : BadRows::fail_and_offer_skip;
+      input.scratch = scratch_;
+      input.sample_bytes = request_.need == Need::lengths ? sample_bytes : 0;
+      if (!input.samples) input.most_rows = options_.max_samples;
+      RowStream rows(std::move(input), sets.empty() ? Origins() : sets.back().origins);
+      sets.push_back(preparation_.read(rows));
     }
     return sets;
   }
 
   /// For a set that has num_samples.
-  [[nodiscard]] int64_t rows_wanted(const Reading& reading) const {
-    return std::min(*reading.samples, options_.max_samples.value_or(*reading.samples));
+  [[nodiscard]] int64_t rows_wanted(const SplitInput& input) const {
+    return std::min(*input.samples, options_.max_samples.value_or(*input.samples));
   }
   [[nodiscard]] RandomKey draw_key() const { return RandomKey(request_.seed).with("num_samples"); }
 
-  void draw(std::vector<Dataset>& sets, const std::vector<Reading>& readings) const {
+  void draw(std::vector<Dataset>& sets, const std::vector<SplitInput>& inputs) const {
     for (size_t i = 0; i < sets.size(); ++i) {
-      if (readings[i].samples) draw_rows(sets[i], rows_wanted(readings[i]), draw_key());
+      if (inputs[i].samples) draw_rows(sets[i], rows_wanted(inputs[i]), draw_key());
     }
   }
 
   /// Rows are held out before num_samples or the weights repeat any, or one could be on both sides.
-  std::vector<Dataset> hold_out_and_draw(std::vector<Dataset>& sets, const std::vector<Reading>& readings) const {
+  std::vector<Dataset> hold_out_and_draw(std::vector<Dataset>& sets, const std::vector<SplitInput>& inputs) const {
     std::vector<bool> repeats(sets.size());
     for (size_t i = 0; i < sets.size(); ++i) {
-      if (!readings[i].samples) continue;
-      repeats[i] = static_cast<double>(rows_wanted(readings[i])) > sets[i].estimated_rows();
-      if (!repeats[i]) draw_rows(sets[i], rows_wanted(readings[i]), draw_key());
+      if (!inputs[i].samples) continue;
+      repeats[i] = static_cast<double>(rows_wanted(inputs[i])) > sets[i].estimated_rows();
+      if (!repeats[i]) draw_rows(sets[i], rows_wanted(inputs[i]), draw_key());
     }
     std::vector<Dataset> held = hold_out(sets, options_.val_size, RandomKey(request_.seed).with("val_size"));
     for (size_t i = 0; i < sets.size(); ++i) {
-      if (repeats[i]) draw_rows(sets[i], rows_wanted(readings[i]) - held[i].rows.size(), draw_key());
+      if (repeats[i]) draw_rows(sets[i], rows_wanted(inputs[i]) - held[i].rows.size(), draw_key());
       // The notes are on the whole file, and so on the held-out rows too.
       if (request_.need == Need::evaluation) held[i].notes = sets[i].notes;
     }
@@ -132,15 +132,15 @@ class Preparation {
   }
 
   const SplitOptions& options_;
-  const Recipe& recipe_;
+  const RowPreparation& preparation_;
   const DataRequest& request_;
   Path scratch_;
 };
 
-std::vector<Path> all_files(const Readings& readings) {
+std::vector<Path> all_files(const JobFiles& job_files) {
   std::vector<Path> files;
-  for (const auto* split : {&readings.train, &readings.eval}) {
-    for (const Reading& reading : *split) files.insert(files.end(), reading.files.begin(), reading.files.end());
+  for (const auto* split : {&job_files.train, &job_files.eval}) {
+    for (const SplitInput& input : *split) files.insert(files.end(), input.files.begin(), input.files.end());
   }
   return files;
 }
@@ -154,42 +154,42 @@ std::string stamp_of(const std::vector<Path>& files) {
 }
 
 /// What the options leave to a folder: which of its files are which set and slice, and how its README has them read.
-Json describe_readings(const std::vector<Reading>& readings) {
+Json describe_inputs(const std::vector<SplitInput>& inputs) {
   Json outline = Json::array();
-  for (const Reading& reading : readings) {
-    outline.push_back({reading.options.encoding, reading.options.field});
-    for (const SplitPart& part : reading.parts) outline.push_back(part.file_count);
+  for (const SplitInput& input : inputs) {
+    outline.push_back({input.options.encoding, input.options.field});
+    for (const SplitPart& part : input.parts) outline.push_back(part.file_count);
   }
   return outline;
 }
 
-std::string cache_key(const Readings& readings, const Recipe& recipe, const Formatter& formatter,
+std::string cache_key(const JobFiles& job_files, const RowPreparation& preparation, const Formatter& formatter,
                       const DataRequest& request) {
-  const std::vector<Path> files = all_files(readings);
+  const std::vector<Path> files = all_files(job_files);
   Digest key(Digest::Kind::sha256);
   // Another build may tokenise otherwise.
-  key.add(to_line({stamp_of({own_executable}), recipe.settings, formatter.fingerprint(), request.seed, request.need,
-                   std::vector<std::string>(files.begin(), files.end()), hash_files(files),
-                   describe_readings(readings.train), describe_readings(readings.eval)}));
+  key.add(to_line({stamp_of({own_executable}), preparation.settings, formatter.fingerprint(), request.seed,
+                   request.need, std::vector<std::string>(files.begin(), files.end()), hash_files(files),
+                   describe_inputs(job_files.train), describe_inputs(job_files.eval)}));
   return std::move(key).finish();
 }
 
-Splits find_or_prepare(const Readings& readings, const SplitOptions& options, const Recipe& recipe,
+Splits find_or_prepare(const JobFiles& job_files, const SplitOptions& options, const RowPreparation& preparation,
                        const Formatter& formatter, const DataRequest& request) {
-  const std::vector<Path> files = all_files(readings);
+  const std::vector<Path> files = all_files(job_files);
   const bool has_pipe = !std::ranges::all_of(files, [](const Path& file) { return is_regular_file(file); });
   int64_t bytes = 0;
   for (const Path& file : files) bytes += has_pipe ? 0 : static_cast<int64_t>(file_size(file));
   if (bytes < least_cached_bytes || request.need == Need::lengths) {
     const Path scratch = options.dataset_cache_dir.empty() ? Path() : RowCache(options.dataset_cache_dir).folder();
-    return Preparation(options, recipe, request, scratch).run(readings);
+    return SplitLoader(options, preparation, request, scratch).run(job_files);
   }
 
   const RowCache cache(options.dataset_cache_dir);
   const std::string stamp = stamp_of(files);
-  return cache.find_or_prepare(cache_key(readings, recipe, formatter, request), [&] {
+  return cache.find_or_prepare(cache_key(job_files, preparation, formatter, request), [&] {
     if (request.note) request.note(fmt::format("Preparing {} of rows.", byte_size(bytes)));
-    Splits splits = Preparation(options, recipe, request, cache.folder()).run(readings);
+    Splits splits = SplitLoader(options, preparation, request, cache.folder()).run(job_files);
     if (stamp_of(files) == stamp) return splits;
     throw InputError("a data file changed while it was read.", "Start the job again once the file is whole.");
   });
@@ -246,13 +246,13 @@ std::string settings_of(const OptionTable& table) {
   return to_line(settings);
 }
 
-Splits load_splits(const SplitOptions& options, const Recipe& recipe, const Formatter& formatter,
+Splits load_splits(const SplitOptions& options, const RowPreparation& preparation, const Formatter& formatter,
                    const DataRequest& request) {
   check_options(options);
-  const Readings readings = find_readings(options, recipe.columns, request);
-  Splits splits = find_or_prepare(readings, options, recipe, formatter, request);
+  const JobFiles job_files = find_job_files(options, preparation.columns, request);
+  Splits splits = find_or_prepare(job_files, options, preparation, formatter, request);
   // Only now, so that a bad row reads the same whichever rank meets it first.
-  for (const Account& account : readings.accounts) account.give(request);
+  for (const FileReport& report : job_files.reports) report.show(request);
   return splits;
 }
 
@@ -265,11 +265,11 @@ void PlainSource::declare(OptionTable& table, std::string help) {
   declare_source(table, source.config, source.revision, source.options, columns, source.columns.ignored);
 }
 
-Reading PlainSource::reading(const DataRequest& request) const {
+SplitInput PlainSource::input(const DataRequest& request) const {
   Source whole = source;
   whole.progress = request.downloads;
   for (const std::string& item : columns) whole.columns.rename(item);
-  return find_reading(whole, request);
+  return find_split_input(whole, request);
 }
 
 bool PlainSource::ignores_split() const {

@@ -67,7 +67,7 @@ struct SplitOptions {
 std::vector<Path> local_inputs(const SplitOptions& options);
 
 /// How a method prepares its rows.
-struct Recipe {
+struct RowPreparation {
   /// Its form of rows and its options, as `settings_of` has them.
   std::string settings;
   /// The columns that its options name.
@@ -90,7 +90,7 @@ std::string settings_of(std::string_view form, Options options) {
 
 /// Prepares the splits that the request needs, or finds them in the cache. `val_size` holds out the same rows under
 /// every need.
-Splits load_splits(const SplitOptions& options, const Recipe& recipe, const Formatter& formatter,
+Splits load_splits(const SplitOptions& options, const RowPreparation& preparation, const Formatter& formatter,
                    const DataRequest& request);
 
 /// One split as a command that does not train reads it: whole, in order, and with no bad row.
@@ -99,7 +99,7 @@ struct PlainSource {
   std::vector<std::string> columns;
 
   void declare(OptionTable& table, std::string help);
-  [[nodiscard]] Reading reading(const DataRequest& request) const;
+  [[nodiscard]] SplitInput input(const DataRequest& request) const;
   /// Whether a split is named, though the source is a file and has none.
   [[nodiscard]] bool ignores_split() const;
 };

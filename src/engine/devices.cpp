@@ -34,7 +34,7 @@ std::string link_by_nccl(Group& replicas, at::Device device) {
   std::shared_ptr<DeviceLink> link;
   std::string own_fault;
   try {
-    link = connect_nccl(load_nccl(), replicas, replicas.patience());
+    link = connect_nccl(load_nccl(), replicas, replicas.wait_policy());
   } catch (const Error& error) {
     own_fault = error.what();
   }

@@ -122,16 +122,16 @@ class StandIn final : public Nccl {
 };
 
 struct NcclLinks : ::testing::Test {
-  /// Runs `work` on each rank, and returns what each gave up with, if it did within `patience`.
+  /// Runs `work` on each rank, and returns what each gave up with, if it did within `timeout`.
   std::vector<std::string> on_links(const std::function<void(DeviceLink&, int)>& work,
-                                    std::chrono::seconds patience = {}) {
+                                    std::chrono::seconds timeout = {}) {
     std::vector<std::string> messages(linked_ranks);
     on_ranks(linked_ranks, [&](const World& world) {
       std::promise<std::string> given_up;
-      const Patience brief{std::chrono::seconds(1), [&](const std::string& why) { given_up.set_value(why); }};
+      const WaitPolicy brief{std::chrono::seconds(1), [&](const std::string& why) { given_up.set_value(why); }};
       const auto link = connect_nccl(std::make_unique<StandIn>(fabric), world.all(), brief);
       work(*link, world.all().rank());
-      if (auto message = given_up.get_future(); message.wait_for(patience) == std::future_status::ready)
+      if (auto message = given_up.get_future(); message.wait_for(timeout) == std::future_status::ready)
         messages[world.all().rank()] = message.get();
     });
     return messages;

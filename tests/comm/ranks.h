@@ -8,25 +8,25 @@
 
 namespace burnish::testing {
 
-/// The seats of a job that meets on a free loopback port.
-inline std::vector<Seat> seats(int size) {
+/// Each rank's rendezvous in a job that meets on a free loopback port.
+inline std::vector<Rendezvous> rendezvous_for(int size) {
   Descriptor listener = listen_on(loopback, 0);
-  std::vector<Seat> result(size, {.size = size, .port = local_end(listener).port, .all_on_this_machine = true});
+  std::vector<Rendezvous> result(size, {.size = size, .port = local_end(listener).port, .all_on_this_machine = true});
   for (int rank = 0; rank < size; ++rank) result[rank].rank = rank;
   result[0].listener = listener.release();
   return result;
 }
 
-/// Runs `work` for each seat, on a thread of its own.
-inline void at_each(const std::vector<Seat>& all, const std::function<void(const Seat&)>& work) {
+/// Runs `work` for each rendezvous, on a thread of its own.
+inline void at_each(const std::vector<Rendezvous>& all, const std::function<void(const Rendezvous&)>& work) {
   std::vector<std::jthread> threads;
   threads.reserve(all.size());
-  for (const Seat& seat : all) threads.emplace_back(work, seat);
+  for (const Rendezvous& rendezvous : all) threads.emplace_back(work, rendezvous);
 }
 
 inline void on_ranks(int size, const std::function<void(const World&)>& work) {
-  at_each(seats(size), [&](const Seat& seat) {
-    Membership membership(seat, std::chrono::seconds(60), [](const Ending&) {});
+  at_each(rendezvous_for(size), [&](const Rendezvous& rendezvous) {
+    Membership membership(rendezvous, std::chrono::seconds(60), [](const Ending&) {});
     work(membership.connect());
     membership.leave({});
   });

@@ -7,8 +7,8 @@ namespace burnish::testing {
 
 /// A file's rows as lines of JSON, with their line numbers and the notes.
 struct RowLines {
-  explicit RowLines(Reading reading) {
-    RowStream stream(std::move(reading));
+  explicit RowLines(SplitInput input) {
+    RowStream stream(std::move(input));
     stream.convert([](const Json& row, int64_t line) { return std::pair(row, line); },
                    [&](const std::pair<Json, int64_t>& made) {
                      rows.push_back(made.first);
@@ -16,7 +16,7 @@ struct RowLines {
                    });
     notes = stream.finish().notes;
   }
-  explicit RowLines(const Path& file) : RowLines(Reading{.name = file, .files = {file}}) {}
+  explicit RowLines(const Path& file) : RowLines(SplitInput{.name = file, .files = {file}}) {}
 
   Json rows = Json::array();
   std::vector<int64_t> lines;

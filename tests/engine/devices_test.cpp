@@ -127,8 +127,8 @@ INSTANTIATE_TEST_SUITE_P(Engine, Nccl, ::testing::ValuesIn(std::vector<std::stri
 
 TEST_P(Nccl, MakesARoundTripOnOneRank) {
   Group alone;
-  const Patience patience{.give_up = [](const std::string& message) { ADD_FAILURE() << message; }};
-  EXPECT_TRUE(alone.adopt(connect_nccl(load_nccl(), alone, patience), gpu::selected()));
+  const WaitPolicy wait_policy{.give_up = [](const std::string& message) { ADD_FAILURE() << message; }};
+  EXPECT_TRUE(alone.adopt(connect_nccl(load_nccl(), alone, wait_policy), gpu::selected()));
 }
 
 TEST_P(Nccl, GivesUpWhenATransferStalls) {

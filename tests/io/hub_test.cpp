@@ -49,7 +49,7 @@ class Hub : public ::testing::Test {
   static Path fetch(const ModelRequest& request = {.name = "org/model"}) {
     HubSettings settings = HubSettings::from_environment();
     settings.first_pause = 1ms;
-    settings.patience_when_cached = 1s;
+    settings.timeout_when_cached = 1s;
     return model_folder(request, settings);
   }
 

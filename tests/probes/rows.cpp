@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "data/sources/readings.h"
+#include "data/sources/job_files.h"
 
 namespace burnish {
 namespace {
@@ -12,9 +12,9 @@ Json answer(const std::string& entry) {
   Json result = {{"rows", Json::array()}, {"messages", Json::array()}};
   const auto say = [&](std::string_view text) { result["messages"].push_back(text); };
   try {
-    const Readings readings = find_readings({.datasets = {entry}}, {}, {});
-    readings.accounts.at(0).give({.tell = say, .warn = say});
-    RowStream rows(readings.train.at(0));
+    const JobFiles job_files = find_job_files({.datasets = {entry}}, {}, {});
+    job_files.reports.at(0).show({.tell = say, .warn = say});
+    RowStream rows(job_files.train.at(0));
     rows.convert([](const Json& row, int64_t) { return row; },
                  [&](Json row) { result["rows"].push_back(std::move(row)); });
     for (const std::string& note : rows.finish().notes) say(note);

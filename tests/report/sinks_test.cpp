@@ -21,13 +21,13 @@ using ::testing::Not;
 struct Sinks : ::testing::Test {
   /// A run of so many steps, each logged at `time`. Returns what the user is told.
   std::string log(const SinkMaker& make, int64_t steps, RunEnd end = RunEnd::finished,
-                  std::chrono::milliseconds patience = 60s) const {
+                  std::chrono::milliseconds timeout = 60s) const {
     std::ostringstream said;
     Console console({said}, {said});
     AsyncSink sink("sink", make, facts);
     for (int64_t step = 1; step <= steps; ++step) sink.push({step, time, metrics});
     sink.end(end);
-    sink.await(std::chrono::steady_clock::now() + patience, console);
+    sink.await(std::chrono::steady_clock::now() + timeout, console);
     return said.str();
   }
 

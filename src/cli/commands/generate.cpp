@@ -48,7 +48,7 @@ void Generate::run(const Invocation& call) {
   }
   generator_.prepare(call, form_);
   const Formatter& formatter = generator_.formatter();
-  const Dataset data = prompt_.empty() ? load_prompts(data_.reading(request_on(call.console)), formatter, form_)
+  const Dataset data = prompt_.empty() ? load_prompts(data_.input(request_on(call.console)), formatter, form_)
                                        : Dataset{.rows = Rows({Row{encode_question(prompt_, formatter, form_)}})};
   show_notes(data, call.console);
   int64_t longest = 0;

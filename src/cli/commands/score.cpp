@@ -69,7 +69,7 @@ void ScoreRows::run(const Invocation& call) {
   });
   format_.skipped_pad = skipped_pad(files, /*saves_config=*/false);
   runtime_.quantization = settle_quantization(runtime_.quantization, model_spec, call);
-  const Dataset data = load_rows_to_score(data_.reading(request_on(call.console)), Formatter(files.tokenizer, format_));
+  const Dataset data = load_rows_to_score(data_.input(request_on(call.console)), Formatter(files.tokenizer, format_));
   show_notes(data, call.console);
   check_rows_fit(data, model_spec.config);
 

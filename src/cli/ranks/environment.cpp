@@ -51,16 +51,16 @@ std::string first_host(std::string_view list) {
 std::optional<Assignment> from_torch_variables(const Variables& variables, int size) {
   if (size == 1 && variables.text(report_variable).empty()) return std::nullopt;
   const int rank = *variables.number("RANK", 0, size - 1);
-  Assignment assignment{.seat = {.rank = rank,
-                                 .size = size,
-                                 .host = variables.text("MASTER_ADDR"),
-                                 .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
-                                 .all_on_this_machine = variables.number("LOCAL_WORLD_SIZE") == size,
-                                 .listener = variables.number(listener_variable)},
+  Assignment assignment{.rendezvous = {.rank = rank,
+                                       .size = size,
+                                       .host = variables.text("MASTER_ADDR"),
+                                       .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
+                                       .all_on_this_machine = variables.number("LOCAL_WORLD_SIZE") == size,
+                                       .listener = variables.number(listener_variable)},
                         .report_to = variables.number(report_variable),
                         .local_rank = variables.number("LOCAL_RANK").value_or(0)};
   if (variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True") {
-    assignment.seat.agent_attempt = variables.text("TORCHELASTIC_RESTART_COUNT");
+    assignment.rendezvous.agent_attempt = variables.text("TORCHELASTIC_RESTART_COUNT");
   }
   return assignment;
 }
@@ -81,15 +81,15 @@ std::optional<Assignment> from_slurm_variables(const Variables& variables) {
   const int size = variables.number("SLURM_STEP_NUM_TASKS", 1).value_or(1);
   if (size == 1 || variables.text("SLURM_PROCID").empty() || is_started_in_srun_terminal(variables))
     return std::nullopt;
-  Seat seat{.rank = *variables.number("SLURM_PROCID", 0, size - 1),
-            .size = size,
-            .host = variables.text("MASTER_ADDR"),
-            .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
-            .all_on_this_machine = variables.number("SLURM_STEP_NUM_NODES") == 1};
+  Rendezvous rendezvous{.rank = *variables.number("SLURM_PROCID", 0, size - 1),
+                        .size = size,
+                        .host = variables.text("MASTER_ADDR"),
+                        .port = variables.number("MASTER_PORT", 1, last_port).value_or(0),
+                        .all_on_this_machine = variables.number("SLURM_STEP_NUM_NODES") == 1};
   // Steps that share a node must not share a port. These lie below the ports that the kernel hands out.
   const int64_t job = variables.number("SLURM_JOB_ID").value_or(0);
   const int64_t step = job * 31 + variables.number("SLURM_STEP_ID").value_or(0);
-  return Assignment{.seat = seat,
+  return Assignment{.rendezvous = rendezvous,
                     .local_rank = variables.number("SLURM_LOCALID").value_or(0),
                     .default_host = first_host(variables.text("SLURM_STEP_NODELIST")),
                     .default_port = 20'000 + static_cast<int>(step % 9'000)};
@@ -97,29 +97,29 @@ std::optional<Assignment> from_slurm_variables(const Variables& variables) {
 
 }  // namespace
 
-Seat Assignment::seat_with(const LaunchOptions& options) const {
-  Seat settled = seat;
+Rendezvous Assignment::rendezvous_with(const LaunchOptions& options) const {
+  Rendezvous settled = rendezvous;
   if (settled.host.empty()) settled.host = options.main_process_ip;
   if (settled.host.empty()) settled.host = default_host;
   if (settled.port == 0) settled.port = static_cast<int>(options.main_process_port);
   if (settled.port == 0) settled.port = default_port;
-  if (settled.host.empty() && !seat.all_on_this_machine) {
-    throw InputError(
-        fmt::format("this process is rank {} of {}, but is not told where rank 0 is.", seat.rank, seat.size),
-        "Set MASTER_ADDR, or pass --main_process_ip.");
+  if (settled.host.empty() && !rendezvous.all_on_this_machine) {
+    throw InputError(fmt::format("this process is rank {} of {}, but is not told where rank 0 is.", rendezvous.rank,
+                                 rendezvous.size),
+                     "Set MASTER_ADDR, or pass --main_process_ip.");
   }
   return settled;
 }
 
 Environment Assignment::as_variables() const {
-  return {{"RANK", std::to_string(seat.rank)},
-          {"WORLD_SIZE", std::to_string(seat.size)},
+  return {{"RANK", std::to_string(rendezvous.rank)},
+          {"WORLD_SIZE", std::to_string(rendezvous.size)},
           {"LOCAL_RANK", std::to_string(local_rank)},
-          {"LOCAL_WORLD_SIZE", seat.all_on_this_machine ? std::to_string(seat.size) : ""},
-          {"MASTER_ADDR", seat.host},
-          {"MASTER_PORT", std::to_string(seat.port)},
+          {"LOCAL_WORLD_SIZE", rendezvous.all_on_this_machine ? std::to_string(rendezvous.size) : ""},
+          {"MASTER_ADDR", rendezvous.host},
+          {"MASTER_PORT", std::to_string(rendezvous.port)},
           {"TORCHELASTIC_USE_AGENT_STORE", ""},
-          {listener_variable, seat.listener ? std::to_string(*seat.listener) : ""},
+          {listener_variable, rendezvous.listener ? std::to_string(*rendezvous.listener) : ""},
           {report_variable, report_to ? std::to_string(*report_to) : ""}};
 }
 

@@ -26,18 +26,18 @@ std::vector<int> share_of_cores(int local_rank, int ranks) {
 Ending launch_once(Child::Plan plan, const LaunchOptions& options, const DeferredSignals& signals,
                    const Console& console) {
   const int ranks = options.ranks_per_machine();
-  Seat seat{.size = static_cast<int>(options.num_processes),
-            .port = static_cast<int>(options.main_process_port),
-            .all_on_this_machine = options.num_machines == 1};
-  if (!seat.all_on_this_machine) {
-    seat.host = options.main_process_ip;
-    if (seat.port == 0) seat.port = default_main_port;
+  Rendezvous rendezvous{.size = static_cast<int>(options.num_processes),
+                        .port = static_cast<int>(options.main_process_port),
+                        .all_on_this_machine = options.num_machines == 1};
+  if (!rendezvous.all_on_this_machine) {
+    rendezvous.host = options.main_process_ip;
+    if (rendezvous.port == 0) rendezvous.port = default_main_port;
   }
   // Opened here, a free port is known to all ranks and cannot be taken in the meantime.
   Descriptor listener;
   if (options.machine_rank == 0) {
-    listener = listen_on(seat.host, seat.port);
-    seat.port = local_end(listener).port;
+    listener = listen_on(rendezvous.host, rendezvous.port);
+    rendezvous.port = local_end(listener).port;
   }
 
   // With more ranks than cores each has one thread, so there is no team whose members could spin.
@@ -45,10 +45,10 @@ Ending launch_once(Child::Plan plan, const LaunchOptions& options, const Deferre
 
   Supervisor supervisor(console);
   for (int local_rank = 0; local_rank < ranks; ++local_rank) {
-    seat.rank = static_cast<int>(options.machine_rank) * ranks + local_rank;
-    seat.listener = seat.rank == 0 ? std::optional(listener.get()) : std::nullopt;
+    rendezvous.rank = static_cast<int>(options.machine_rank) * ranks + local_rank;
+    rendezvous.listener = rendezvous.rank == 0 ? std::optional(listener.get()) : std::nullopt;
     plan.cores = share_of_cores(local_rank, ranks);
-    supervisor.start(plan, {.seat = seat, .local_rank = local_rank});
+    supervisor.start(plan, {.rendezvous = rendezvous, .local_rank = local_rank});
   }
   listener = Descriptor();
   return supervisor.wait(signals);
@@ -65,7 +65,7 @@ Ending launch(std::vector<std::string> words, const LaunchOptions& options, cons
   hush_stop_notice();
   const DeferredSignals signals;
   Ending ending = launch_once(plan, options, signals, console);
-  const auto has_died = [&] { return ending.kind == Ending::Kind::vanished || ending.kind == Ending::Kind::stranded; };
+  const auto has_died = [&] { return ending.kind == Ending::Kind::died || ending.kind == Ending::Kind::peer_lost; };
   for (int64_t restart = 1; restart <= restarts.most && has_died() && !signals.pending(); ++restart) {
     console.warn(fmt::format("{}\nStarting again from the last checkpoint: restart {} of {}.", ending.message, restart,
                              restarts.most));

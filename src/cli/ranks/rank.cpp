@@ -14,11 +14,12 @@
 namespace burnish {
 namespace {
 
-void check_count(const Seat& seat, const LaunchOptions& options) {
-  if (options.num_processes != 1 && options.num_processes != seat.size) {
+void check_count(const Rendezvous& rendezvous, const LaunchOptions& options) {
+  if (options.num_processes != 1 && options.num_processes != rendezvous.size) {
     throw InputError(
-        fmt::format("num_processes is {}, but a launcher has started {} ranks.", options.num_processes, seat.size),
-        fmt::format("Pass --num_processes {}, or start one process and let it start the ranks.", seat.size));
+        fmt::format("num_processes is {}, but a launcher has started {} ranks.", options.num_processes,
+                    rendezvous.size),
+        fmt::format("Pass --num_processes {}, or start one process and let it start the ranks.", rendezvous.size));
   }
 }
 
@@ -43,7 +44,7 @@ void announce(const Assignment& assignment, const Ending& ending, bool speaks, C
 
 /// Rank 1 speaks for a job whose rank 0 has died or frozen.
 bool speaks_for_job(int rank, const Ending& verdict) {
-  const bool has_lost_rank_0 = verdict.rank == 0 && verdict.kind == Ending::Kind::vanished;
+  const bool has_lost_rank_0 = verdict.rank == 0 && verdict.kind == Ending::Kind::died;
   return rank == (has_lost_rank_0 ? 1 : 0);
 }
 
@@ -51,7 +52,7 @@ bool speaks_for_job(int rank, const Ending& verdict) {
 
 int run_as_rank(const Assignment& assignment, const LaunchOptions& options, Console& console,
                 const std::function<void(const World&)>& work) {
-  const int rank = assignment.seat.rank;
+  const int rank = assignment.rendezvous.rank;
   if (assignment.report_to) expect_signals_from_parent();
   if (assignment.report_to ? assignment.local_rank != 0 : rank != 0) hush_stop_notice();
   // The last word comes from another thread, which must not share the state of the progress line.
@@ -65,8 +66,8 @@ int run_as_rank(const Assignment& assignment, const LaunchOptions& options, Cons
 
   std::optional<Membership> membership;
   const Ending joining = attempt([&] {
-    check_count(assignment.seat, options);
-    membership.emplace(assignment.seat_with(options), options.timeout(), on_end);
+    check_count(assignment.rendezvous, options);
+    membership.emplace(assignment.rendezvous_with(options), options.timeout(), on_end);
   });
   if (!membership) return fail_alone(assignment, joining, last_word);
   const Ending mine = attempt([&] {

@@ -25,7 +25,7 @@ Ending silent_death(int rank, int wait_status, std::optional<int> stop_signal) {
   // Before there is work to save, a signal ends the ranks as it does one process: at once, and without a word.
   if (signal == stop_signal) return {Ending::Kind::finished, status, rank};
 
-  Ending ending{Ending::Kind::vanished, 1, rank};
+  Ending ending{Ending::Kind::died, 1, rank};
   if (was_killed) {
     ending.message = fmt::format("rank {} was killed by signal {} ({}).{}", rank, signal, ::strsignal(signal),
                                  signal == SIGKILL ? "\nIf nobody sent it, the machine ran out of memory." : "");
@@ -50,11 +50,11 @@ Supervisor::Pipe::Pipe() {
 }
 
 void Supervisor::start(Child::Plan plan, Assignment assignment) {
-  Rank& rank = ranks_.emplace_back(assignment.seat.rank);
+  Rank& rank = ranks_.emplace_back(assignment.rendezvous.rank);
   assignment.report_to = rank.report.writer.get();
   for (const auto& [name, value] : assignment.as_variables()) plan.environment[name] = value;
   plan.shared = {*assignment.report_to};
-  if (assignment.seat.listener) plan.shared.push_back(*assignment.seat.listener);
+  if (assignment.rendezvous.listener) plan.shared.push_back(*assignment.rendezvous.listener);
   plan.out = descriptor_for(0);
   plan.err = descriptor_for(1);
   rank.process.emplace(std::move(plan));
@@ -109,11 +109,11 @@ void Supervisor::record_end(Rank& rank, std::optional<int> stop_signal) {
 
 Ending Supervisor::first_cause() const {
   // The ranks agree on a verdict, if they lived to reach one. Of a death here, we know more than they do.
-  const auto blames_no_peer = [](const Ending& ending) { return ending.kind != Ending::Kind::stranded; };
+  const auto blames_no_peer = [](const Ending& ending) { return ending.kind != Ending::Kind::peer_lost; };
   const auto found = std::ranges::find_if(endings_, blames_no_peer);
   const Ending& cause = found == endings_.end() ? endings_[0] : *found;
   const auto death = std::ranges::find(deaths_, cause.rank, &Ending::rank);
-  return cause.kind == Ending::Kind::vanished && death != deaths_.end() ? *death : cause;
+  return cause.kind == Ending::Kind::died && death != deaths_.end() ? *death : cause;
 }
 
 }  // namespace burnish

@@ -122,12 +122,12 @@ InputError cannot_write_thought(size_t message, std::string_view chat_template) 
 ChatWriter::ChatWriter(ChatTemplate chat_template, bool has_think_tokens)
     : template_(std::move(chat_template)),
       knows_think_tags_(has_think_tokens || mentions(end_think_tag) || mentions(think_tag)),
-      spelling_(learn_spelling()) {}
+      format_(detect_format()) {}
 
 bool ChatWriter::mentions(std::string_view word) const { return contains(template_.source(), word); }
 
-ChatWriter::Spelling ChatWriter::learn_spelling() const {
-  const auto text_of = [&](const Message& answer, const Spelling& spelling) {
+ChatWriter::MessageFormat ChatWriter::detect_format() const {
+  const auto text_of = [&](const Message& answer, const MessageFormat& format) {
     const Json tool = {{"name", "look"}, {"description", ""}, {"parameters", {{"properties", Json::object()}}}};
     Conversation sample{.messages = {{.role = "user", .content = "Where?"}, answer},
                         .variables = {{"enable_thinking", true}, {"thinking", true}}};
@@ -136,53 +136,53 @@ ChatWriter::Spelling ChatWriter::learn_spelling() const {
       sample.messages.push_back({.role = "tool", .content = "Here"});
     }
     try {
-      return template_.render(spelled(std::move(sample), spelling));
+      return template_.render(formatted(std::move(sample), format));
     } catch (const InputError&) {
       return std::string();
     }
   };
   Message call{.role = "assistant", .tool_calls = {{"look", {{"place", "Northward"}}}}};
-  const auto writes_call = [&](const Spelling& spelling) {
-    const std::string text = text_of(call, spelling);
+  const auto writes_call = [&](const MessageFormat& format) {
+    const std::string text = text_of(call, format);
     // One that expects JSON text prints an object as Python shows it.
     return contains(text, "Northward") && !contains(text, "{'place'");
   };
-  const std::vector<Spelling> ways = {
+  const std::vector<MessageFormat> ways = {
       {}, {.needs_call_ids = true}, {.has_text_arguments = true}, {.has_text_arguments = true, .needs_call_ids = true}};
   const auto found = std::ranges::find_if(ways, writes_call);
-  Spelling spelling = found == ways.end() ? Spelling() : *found;
+  MessageFormat format = found == ways.end() ? MessageFormat() : *found;
 
-  spelling.has_reasoning_field = true;
+  format.has_reasoning_field = true;
   call.reasoning.text = "Perhaps";
   const Message plain{.role = "assistant", .content = "Here", .reasoning = call.reasoning};
-  spelling.has_reasoning_field = contains(text_of(plain, spelling) + text_of(call, spelling), call.reasoning.text);
-  if (spelling.has_reasoning_field) return spelling;
+  format.has_reasoning_field = contains(text_of(plain, format) + text_of(call, format), call.reasoning.text);
+  if (format.has_reasoning_field) return format;
 
-  Spelling in_parts = spelling;
+  MessageFormat in_parts = format;
   in_parts.has_reasoning_field = in_parts.has_thinking_parts = true;
   const std::string text = text_of(plain, in_parts);
   // One that expects text prints the list of parts, with their key "type".
   const bool writes_parts = contains(text, plain.reasoning.text) && contains(text, "Here") &&
                             !contains(text, "{'type'") && !contains(text, R"({"type")");
-  return writes_parts ? in_parts : spelling;
+  return writes_parts ? in_parts : format;
 }
 
-Chat ChatWriter::spelled(Conversation conversation, const Spelling& spelling) const {
-  if (spelling.needs_call_ids) add_call_ids(conversation.messages);
+Chat ChatWriter::formatted(Conversation conversation, const MessageFormat& format) const {
+  if (format.needs_call_ids) add_call_ids(conversation.messages);
   for (Message& message : conversation.messages) {
     if (message.role == "developer" && !mentions("developer")) message.role = "system";
     if (message.role == "ipython" && !mentions("ipython") && mentions("tool")) message.role = "tool";
     Reasoning& reasoning = message.reasoning;
     if (!is_hidden(reasoning)) {
       reasoning.is_inline =
-          !spelling.has_reasoning_field && (reasoning.is_inline || (knows_think_tags_ && !reasoning.text.empty()));
+          !format.has_reasoning_field && (reasoning.is_inline || (knows_think_tags_ && !reasoning.text.empty()));
     }
     for (ToolCall& call : message.tool_calls) {
-      if (spelling.has_text_arguments) call.arguments = spaced_json(call.arguments);
+      if (format.has_text_arguments) call.arguments = spaced_json(call.arguments);
     }
   }
   Json messages = json_of(conversation.messages);
-  if (spelling.has_thinking_parts) move_thoughts_into_parts(messages);
+  if (format.has_thinking_parts) move_thoughts_into_parts(messages);
   return {std::move(messages), std::move(conversation.tools), std::move(conversation.variables)};
 }
 
@@ -202,7 +202,7 @@ void ChatWriter::require_tools(const Json& tools, const RenderedChat& rendered) 
 
 ChatWriter::Written ChatWriter::write(const Conversation& conversation, const Request& request) const {
   const auto chat_of = [&](const Conversation& some) {
-    Chat chat = spelled(some, spelling_);
+    Chat chat = formatted(some, format_);
     chat.add_generation_prompt = request.add_generation_prompt;
     return chat;
   };

@@ -8,7 +8,7 @@
 
 namespace burnish {
 
-/// Renders conversations with a Jinja template. It spells each part as that template reads it, and then checks that
+/// Renders conversations with a Jinja template. It writes each part as that template reads it, and then checks that
 /// every part has reached the text.
 class ChatWriter {
  public:
@@ -34,7 +34,7 @@ class ChatWriter {
 
  private:
   /// How the template reads a chat.
-  struct Spelling {
+  struct MessageFormat {
     bool has_reasoning_field = false;
     bool has_text_arguments = false;
     bool needs_call_ids = false;
@@ -42,15 +42,15 @@ class ChatWriter {
     bool has_thinking_parts = false;
   };
 
-  [[nodiscard]] Spelling learn_spelling() const;
-  [[nodiscard]] Chat spelled(Conversation conversation, const Spelling& spelling) const;
+  [[nodiscard]] MessageFormat detect_format() const;
+  [[nodiscard]] Chat formatted(Conversation conversation, const MessageFormat& format) const;
   [[nodiscard]] bool mentions(std::string_view word) const;
   void require_tools(const Json& tools, const RenderedChat& rendered) const;
 
   ChatTemplate template_;
   /// Whether the model can write a thought between tags.
   bool knows_think_tags_;
-  Spelling spelling_;
+  MessageFormat format_;
 };
 
 /// The error for a thought that the model has no way to write.

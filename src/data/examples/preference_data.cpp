@@ -154,10 +154,11 @@ void PreferenceDataOptions::declare(OptionTable& table) {
 
 Splits load_preference_data(const PreferenceDataOptions& options, const Formatter& formatter,
                             const DataRequest& request) {
-  const Recipe recipe{.settings = settings_of(fmt::format("preferences {}", static_cast<int>(options.form)), options),
-                      .read = [&](RowStream& rows) { return read_preferences(rows, options, formatter); },
-                      .finish = [&](Dataset& dataset, bool) { finish_preferences(dataset, options, formatter); }};
-  return load_splits(options.splits, recipe, formatter, request);
+  const RowPreparation preparation{
+      .settings = settings_of(fmt::format("preferences {}", static_cast<int>(options.form)), options),
+      .read = [&](RowStream& rows) { return read_preferences(rows, options, formatter); },
+      .finish = [&](Dataset& dataset, bool) { finish_preferences(dataset, options, formatter); }};
+  return load_splits(options.splits, preparation, formatter, request);
 }
 
 std::vector<Example> mismatched(std::span<const Example* const> examples, std::optional<int64_t> max_length) {
@@ -175,8 +176,8 @@ std::vector<Example> mismatched(std::span<const Example* const> examples, std::o
   return result;
 }
 
-Dataset load_rows_to_score(Reading reading, const Formatter& formatter) {
-  RowStream rows(std::move(reading));
+Dataset load_rows_to_score(SplitInput input, const Formatter& formatter) {
+  RowStream rows(std::move(input));
   rows.convert([&](const Json& row, int64_t line) { return make_row_to_score(row, line, formatter); },
                [&](const Row& row) { rows.add(row); });
   return rows.finish();

@@ -37,6 +37,6 @@ std::vector<Example> mismatched(std::span<const Example* const> examples, std::o
 
 /// Every row of a file, in its order and uncut, in the form of `whole_pairs`: two examples for a pair, and one for
 /// "text", "messages", or "prompt" and "completion".
-Dataset load_rows_to_score(Reading reading, const Formatter& formatter);
+Dataset load_rows_to_score(SplitInput input, const Formatter& formatter);
 
 }  // namespace burnish

@@ -119,9 +119,9 @@ Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter
   return example;
 }
 
-Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form) {
-  reading.columns.named = {form.text_column, form.question_column};
-  RowStream rows(std::move(reading));
+Dataset load_prompts(SplitInput input, const Formatter& formatter, const PromptForm& form) {
+  input.columns.named = {form.text_column, form.question_column};
+  RowStream rows(std::move(input));
   return read_prompts(rows, form, formatter);
 }
 
@@ -155,10 +155,10 @@ bool PromptDataOptions::fits(const Example& prompt) const {
 }
 
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
-  const Recipe recipe{.settings = settings_of("prompts", options),
-                      .columns = {options.form.text_column, options.form.question_column},
-                      .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};
-  return load_splits(options.splits, recipe, formatter, request);
+  const RowPreparation preparation{.settings = settings_of("prompts", options),
+                                   .columns = {options.form.text_column, options.form.question_column},
+                                   .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};
+  return load_splits(options.splits, preparation, formatter, request);
 }
 
 }  // namespace burnish

@@ -27,7 +27,7 @@ struct PromptForm {
 Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter);
 
 /// Those of a whole file, in its order.
-Dataset load_prompts(Reading reading, const Formatter& formatter, const PromptForm& form = {});
+Dataset load_prompts(SplitInput input, const Formatter& formatter, const PromptForm& form = {});
 
 /// A question as a user's turn or as plain text; see PromptForm::asks_in_chat.
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form = {});

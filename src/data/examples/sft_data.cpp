@@ -150,16 +150,16 @@ Splits load_sft_data(const SftDataOptions& options, const Formatter& formatter, 
     throw InputError("train_on_prompt and mask_history contradict each other.", "Leave one of them out.");
   if (formatter.decoder_start()) check_for_encoder(options);
   const RandomKey order = RandomKey(request.seed).with("shuffle_dataset");
-  const Recipe recipe{.settings = settings_of("sft", options),
-                      .columns = {options.rows.dataset_text_field},
-                      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); },
-                      .finish =
-                          [&](Dataset& dataset, bool is_training) {
-                            const bool packing =
-                                is_training ? options.packing : options.eval_packing.value_or(options.packing);
-                            finish(dataset, packing, options, formatter, order.with(is_training ? "train" : "eval"));
-                          }};
-  return load_splits(options.splits, recipe, formatter, request);
+  const RowPreparation preparation{
+      .settings = settings_of("sft", options),
+      .columns = {options.rows.dataset_text_field},
+      .read = [&](RowStream& rows) { return read_rows(rows, options, formatter); },
+      .finish =
+          [&](Dataset& dataset, bool is_training) {
+            const bool packing = is_training ? options.packing : options.eval_packing.value_or(options.packing);
+            finish(dataset, packing, options, formatter, order.with(is_training ? "train" : "eval"));
+          }};
+  return load_splits(options.splits, preparation, formatter, request);
 }
 
 }  // namespace burnish

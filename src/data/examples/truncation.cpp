@@ -29,9 +29,9 @@ void drop_idle_branches(Row& row) {
 }
 
 /// Cuts rows one by one, and counts what happens to them.
-class Cutter {
+class Truncator {
  public:
-  Cutter(const LengthLimits& limits, std::span<const TokenId> stop_tokens)
+  Truncator(const LengthLimits& limits, std::span<const TokenId> stop_tokens)
       : limits_(limits), stop_tokens_(stop_tokens) {}
 
   void cut(Row& row) {
@@ -200,15 +200,15 @@ void declare_truncation_mode(OptionTable& table, Truncation& mode, bool can_keep
 }
 
 void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const TokenId> stop_tokens) {
-  Cutter cutter(limits, stop_tokens);
+  Truncator truncator(limits, stop_tokens);
   bool any_targets = false;
   dataset.rows = dataset.rows.filtered([&](Row& row) {
-    cutter.cut(row);
+    truncator.cut(row);
     any_targets = any_targets || has_targets(row);
     return limits.keeps_rows_without_target || has_targets(row);
   });
-  if (!any_targets) cutter.reject_no_rows(dataset.source);
-  cutter.add_notes(dataset.notes, dataset.origins);
+  if (!any_targets) truncator.reject_no_rows(dataset.source);
+  truncator.add_notes(dataset.notes, dataset.origins);
 }
 
 }  // namespace burnish

@@ -43,22 +43,22 @@ std::vector<RowSpan> sample_of(const std::function<std::optional<RowSpan>()>& ne
 
 }  // namespace
 
-RowStream::RowStream(Reading reading, Origins earlier)
-    : reading_(std::move(reading)), data_{reading_.name, std::move(earlier)}, out_(reading_.scratch) {
-  if (reading_.columns.schema) expected_ = reading_.columns.schema->columns();
-  if (reading_.most_rows) reading_.sample_bytes = 0;
+RowStream::RowStream(SplitInput input, Origins earlier)
+    : input_(std::move(input)), data_{input_.name, std::move(earlier)}, out_(input_.scratch) {
+  if (input_.columns.schema) expected_ = input_.columns.schema->columns();
+  if (input_.most_rows) input_.sample_bytes = 0;
 }
 
 void RowStream::visit(const Make& make, const Take& take) {
   double unread_factor = 1;
-  if (reading_.is_sliced()) {
+  if (input_.is_sliced()) {
     visit_slices(make, take);
   } else {
     unread_factor = visit_files(make, take);
   }
   if (found_ == 0) {
-    throw InputError(fmt::format("{}: has no rows{}.", reading_.name, reading_.is_sliced() ? " in that slice" : ""),
-                     reading_.is_sliced() ? "Widen the slice." : "Check that it is the right file.");
+    throw InputError(fmt::format("{}: has no rows{}.", input_.name, input_.is_sliced() ? " in that slice" : ""),
+                     input_.is_sliced() ? "Widen the slice." : "Check that it is the right file.");
   }
   data_.thinning = static_cast<double>(found_) / static_cast<double>(visited_) * unread_factor;
   note_skipped();
@@ -66,29 +66,29 @@ void RowStream::visit(const Make& make, const Take& take) {
 }
 
 void RowStream::visit_slices(const Make& make, const Take& take) {
-  std::span<const Path> rest = reading_.files;
-  for (const auto& [slice, file_count] : reading_.parts) {
+  std::span<const Path> rest = input_.files;
+  for (const auto& [slice, file_count] : input_.parts) {
     const std::span<const Path> files = rest.first(file_count);
     rest = rest.subspan(file_count);
     const auto [begin, end] = slice.bounds(slice.needs_count() ? count_rows(files) : INT64_MAX);
     Window window{begin, end - begin};
     for (const Path& path : files) {
-      if (window.left > 0) visit_file(path, window, reading_.sample_bytes, make, take);
+      if (window.left > 0) visit_file(path, window, input_.sample_bytes, make, take);
     }
   }
 }
 
 double RowStream::visit_files(const Make& make, const Take& take) {
-  const std::vector<Path>& all = reading_.files;
-  std::vector<Path> files(reading_.sample_bytes > 0 ? std::min(all.size(), most_sampled_files) : all.size());
+  const std::vector<Path>& all = input_.files;
+  std::vector<Path> files(input_.sample_bytes > 0 ? std::min(all.size(), most_sampled_files) : all.size());
   for (size_t i = 0; i < files.size(); ++i) files[i] = all[i * all.size() / files.size()];
   Window window;
-  for (const Path& path : files) visit_file(path, window, reading_.sample_bytes / std::ssize(files), make, take);
+  for (const Path& path : files) visit_file(path, window, input_.sample_bytes / std::ssize(files), make, take);
   return bytes_in(all) / bytes_in(files);
 }
 
 RowFile RowStream::open(const Path& path) const {
-  return {path, reading_.columns.known_names(), reading_.options, reading_.scratch};
+  return {path, input_.columns.known_names(), input_.options, input_.scratch};
 }
 
 int64_t RowStream::count_rows(std::span<const Path> files) const {
@@ -104,11 +104,11 @@ int64_t RowStream::count_rows(std::span<const Path> files) const {
 }
 
 void RowStream::visit_file(const Path& path, Window& window, int64_t sample_bytes, const Make& make, const Take& take) {
-  if (found_ == reading_.most_rows) return;
+  if (found_ == input_.most_rows) return;
   RowFile file = open(path);
   data_.origins.files.push_back({path, data_.origins.all_lines, file.is_indexed()});
   for (const std::string& note : file.notes()) {
-    data_.notes.push_back(reading_.files.size() > 1 ? fmt::format("{}: {}", path.string(), note) : note);
+    data_.notes.push_back(input_.files.size() > 1 ? fmt::format("{}: {}", path.string(), note) : note);
   }
   std::vector<RowSpan> rows;
   size_t bytes = 0;
@@ -120,7 +120,7 @@ void RowStream::visit_file(const Path& path, Window& window, int64_t sample_byte
   };
   while (window.skipped > 0 && file.next()) --window.skipped;
   const auto next = [&] {
-    const std::optional<RowSpan> row = window.left > 0 && found_ != reading_.most_rows ? file.next() : std::nullopt;
+    const std::optional<RowSpan> row = window.left > 0 && found_ != input_.most_rows ? file.next() : std::nullopt;
     if (row) {
       --window.left;
       ++found_;
@@ -147,14 +147,14 @@ void RowStream::visit_rows(const RowFile& file, std::span<const RowSpan> rows, c
       for (size_t column = 0; column < expected_.size(); ++column) {
         if (row.contains(expected_[column])) seen_ |= 1U << column;
       }
-      make(i, reading_.columns.apply(std::move(row)), line);
+      make(i, input_.columns.apply(std::move(row)), line);
     } catch (const InputError& error) {
-      const char* fix = reading_.bad_rows == BadRows::fail_and_offer_skip
+      const char* fix = input_.bad_rows == BadRows::fail_and_offer_skip
                             ? "Fix the row, or pass --skip_bad_rows to leave it out."
                             : "Fix the row.";
       const InputError fault(error.problem(), error.remedy().empty() ? fix : error.remedy());
       faults[i] = is_parsed ? fault.at(data_.origins.place(line)) : fault;
-      const bool is_skipped = reading_.bad_rows == BadRows::skip || dynamic_cast<const UnusableRow*>(&error) != nullptr;
+      const bool is_skipped = input_.bad_rows == BadRows::skip || dynamic_cast<const UnusableRow*>(&error) != nullptr;
       if (is_skipped) return;
       // What the reader had to guess, such as the sheet, may be the cause.
       std::string remedy = faults[i]->remedy();

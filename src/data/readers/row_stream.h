@@ -24,7 +24,7 @@ enum class BadRows {
 };
 
 /// The files of one split of one data set, and how they are read.
-struct Reading {
+struct SplitInput {
   /// For messages.
   std::string name;
   std::vector<Path> files;
@@ -51,7 +51,7 @@ struct Reading {
 class RowStream {
  public:
   /// Its lines count on from those of the `earlier` files.
-  explicit RowStream(Reading reading, Origins earlier = {});
+  explicit RowStream(SplitInput input, Origins earlier = {});
 
   /// Calls `make(row, line)` for every row, on all cores, and `take` with each result in file order. An InputError from
   /// `make` marks a bad row, and gets the file and line in front. The first is thrown, unless some rows are good and
@@ -89,7 +89,7 @@ class RowStream {
   void note_skipped();
   void note_missing_columns();
 
-  Reading reading_;
+  SplitInput input_;
   Dataset data_;
   RowWriter out_;
   /// The columns that the set is said to have, and a bit for each that some row had.

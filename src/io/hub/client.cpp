@@ -197,7 +197,7 @@ std::string HubClient::file_url(const std::string& commit, const std::string& fi
 
 HttpResponse HubClient::send(HttpRequest request, const std::string& subject) {
   request.bearer_token = settings_.token;
-  request.patience = settings_.patience;
+  request.timeout = settings_.timeout;
   HttpResponse response = http_.send(request);
   if (response.ok() || (request.suffices && request.suffices(response))) return response;
   if (response.status == 401 || response.status == 403 || response.status == 404) refuse(response, subject);

@@ -147,7 +147,7 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   if (!request.body.empty()) lines = curl_slist_append(lines, "Content-Type: application/json");
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(lines, curl_slist_free_all);
   const std::string range = fmt::format("{}-", request.first_byte);
-  const long patience = request.patience.count();
+  const long timeout = request.timeout.count();
 
   CURL* handle = handle_.get();
   Transfer transfer{.handle = handle, .request = request, .response = response};
@@ -161,8 +161,8 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   curl_easy_setopt(handle, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_RANGE, request.first_byte > 0 ? range.c_str() : nullptr);
-  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, patience);
-  curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, patience);
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, timeout);
+  curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, timeout);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);
 
   const CURLcode code = curl_easy_perform(handle);

@@ -43,7 +43,7 @@ struct HttpRequest {
   /// Asks for the bytes from here on. The status is 206 if the server complies, and 200 if it sends them all.
   int64_t first_byte = 0;
   /// How long to wait for a connection, or for more bytes.
-  std::chrono::seconds patience{30};
+  std::chrono::seconds timeout{30};
   /// Receives the body of a successful response, piece by piece. Without it, the request is a HEAD.
   std::function<void(const HttpResponse&, std::string_view)> receive;
   /// Whether a redirect is answer enough, and need not be followed.

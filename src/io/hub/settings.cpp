@@ -85,7 +85,7 @@ HubSettings HubSettings::from_environment() {
     settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
   }
   if (const long seconds = std::strtol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10); seconds > 0) {
-    settings.patience = std::min<std::chrono::seconds>(std::chrono::seconds(seconds), std::chrono::hours(1));
+    settings.timeout = std::min<std::chrono::seconds>(std::chrono::seconds(seconds), std::chrono::hours(1));
   }
   return settings;
 }

@@ -22,9 +22,9 @@ struct HubSettings {
   bool datasets_offline = false;
 
   /// How long a request may make no progress.
-  std::chrono::seconds patience{30};
+  std::chrono::seconds timeout{30};
   /// The same for the one request that asks whether a whole cached copy is still current.
-  std::chrono::seconds patience_when_cached{3};
+  std::chrono::seconds timeout_when_cached{3};
   /// How many tries in a row may fail without a byte gained.
   int attempts = 5;
   /// The pause after the first such failure. It doubles each time.

@@ -28,7 +28,7 @@ void check_revision(const std::string& revision) {
 
 std::optional<Listing> list_if_prompt(HubSettings settings, const Repository& repository, const std::string& revision) {
   settings.attempts = 1;
-  settings.patience = settings.patience_when_cached;
+  settings.timeout = settings.timeout_when_cached;
   try {
     return HubClient(std::move(settings), repository).list(revision);
   } catch (const Error&) {

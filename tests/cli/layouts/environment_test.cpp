@@ -35,12 +35,13 @@ TEST(Assignment, ACommandTypedIntoTheTerminalOfSrunIsAlone) {
 }
 
 TEST(Assignment, SlurmsTasksMeetOnTheFirstNodeAndAPortOfTheirStep) {
-  const Seat seat = find_assignment(srun_task)->seat_with({});
-  EXPECT_EQ(std::tuple(seat.rank, seat.size, seat.host), std::tuple(3, 4, "rack2-gpu07"));
-  EXPECT_FALSE(seat.all_on_this_machine);
-  EXPECT_NE(find_assignment(with(srun_task, {{"SLURM_STEP_ID", "1"}}))->seat_with({}).port, seat.port);
+  const Rendezvous rendezvous = find_assignment(srun_task)->rendezvous_with({});
+  EXPECT_EQ(std::tuple(rendezvous.rank, rendezvous.size, rendezvous.host), std::tuple(3, 4, "rack2-gpu07"));
+  EXPECT_FALSE(rendezvous.all_on_this_machine);
+  EXPECT_NE(find_assignment(with(srun_task, {{"SLURM_STEP_ID", "1"}}))->rendezvous_with({}).port, rendezvous.port);
 
-  const Seat named = find_assignment(srun_task)->seat_with({.main_process_ip = "fast", .main_process_port = 5});
+  const Rendezvous named =
+      find_assignment(srun_task)->rendezvous_with({.main_process_ip = "fast", .main_process_port = 5});
   EXPECT_EQ(std::tuple(named.host, named.port), std::tuple("fast", 5));
 }
 
@@ -51,16 +52,18 @@ TEST(Assignment, TorchrunsVariablesBeatSlurmsAndTheOptions) {
                                                  {"MASTER_PORT", "77"},
                                                  {"TORCHELASTIC_USE_AGENT_STORE", "True"},
                                                  {"TORCHELASTIC_RESTART_COUNT", "2"}});
-  const Seat seat = find_assignment(variables)->seat_with({.main_process_ip = "other", .main_process_port = 5});
-  EXPECT_EQ(std::tuple(seat.rank, seat.size, seat.host, seat.port), std::tuple(9, 16, "head", 77));
-  EXPECT_EQ(seat.agent_attempt, "2");
+  const Rendezvous rendezvous =
+      find_assignment(variables)->rendezvous_with({.main_process_ip = "other", .main_process_port = 5});
+  EXPECT_EQ(std::tuple(rendezvous.rank, rendezvous.size, rendezvous.host, rendezvous.port),
+            std::tuple(9, 16, "head", 77));
+  EXPECT_EQ(rendezvous.agent_attempt, "2");
 }
 
 TEST(Assignment, VariablesThatMakeNoSenseAreNamed) {
   EXPECT_THAT([] { find_assignment({{"RANK", "2"}, {"WORLD_SIZE", "2"}}); }, refuses("RANK", "from 0 to 1"));
   EXPECT_THAT([] { find_assignment({{"RANK", "0"}, {"WORLD_SIZE", "2x"}}); }, refuses("WORLD_SIZE", "\"2x\""));
   const auto lost = find_assignment({{"RANK", "1"}, {"WORLD_SIZE", "2"}});
-  EXPECT_THAT([&] { return lost->seat_with({}); }, refuses("rank 1 of 2", "MASTER_ADDR"));
+  EXPECT_THAT([&] { return lost->rendezvous_with({}); }, refuses("rank 1 of 2", "MASTER_ADDR"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "data/sources/readings.h"
+#include "data/sources/job_files.h"
 
 #include <algorithm>
 #include <set>
@@ -140,20 +140,20 @@ std::string describe_files(const Found& found) {
 }
 
 /// A folder's splits have the same warnings, which are given once.
-class Accountant {
+class FileReporter {
  public:
-  Accountant(const std::vector<Found>& train, const std::vector<Found>& eval) {
+  FileReporter(const std::vector<Found>& train, const std::vector<Found>& eval) {
     for (const auto* sets : {&train, &eval}) {
       for (const Found& set : *sets) read_.insert(set.selection.files.begin(), set.selection.files.end());
     }
   }
 
-  Account account_of(const Found& found, std::string_view purpose) {
+  FileReport report_on(const Found& found, std::string_view purpose) {
     const auto& [source, selection] = found;
-    Account account{fmt::format("{} from {}.", purpose, describe_files(found))};
+    FileReport report{fmt::format("{} from {}.", purpose, describe_files(found))};
     const auto warn = [&](const std::string& sentence) {
       const std::string text = fmt::format("{}: {}", source.title(), sentence);
-      if (said_.insert(text).second) account.warnings.push_back(text);
+      if (said_.insert(text).second) report.warnings.push_back(text);
     };
     std::ranges::for_each(selection.warnings, warn);
     for (auto [reason, names] : selection.left_out) {
@@ -162,7 +162,7 @@ class Accountant {
         std::erase_if(names, [&](const std::string& name) { return read_.contains(selection.folder / name); });
       if (!names.empty()) warn(fmt::format("Left out as {}: {}.", reason, listed(names)));
     }
-    return account;
+    return report;
   }
 
  private:
@@ -170,7 +170,7 @@ class Accountant {
   std::set<std::string> said_;
 };
 
-Reading reading_of(const Found& found) {
+SplitInput input_of(const Found& found) {
   const auto& [source, selection] = found;
   const bool is_one_of_users = selection.files.size() == 1 && selection.commit.empty();
   return {.name = is_one_of_users ? selection.files[0].string() : source.title(),
@@ -183,13 +183,13 @@ Reading reading_of(const Found& found) {
 
 }  // namespace
 
-void Account::give(const DataRequest& request) const {
+void FileReport::show(const DataRequest& request) const {
   if (request.tell) request.tell(files_read);
   if (request.warn) std::ranges::for_each(warnings, request.warn);
 }
 
-Readings find_readings(const SplitOptions& options, const std::vector<std::string>& columns,
-                       const DataRequest& request) {
+JobFiles find_job_files(const SplitOptions& options, const std::vector<std::string>& columns,
+                        const DataRequest& request) {
   Source defaults{.options = options.files,
                   .columns = {.ignored = options.ignore_fields, .named = columns},
                   .progress = request.downloads};
@@ -209,23 +209,23 @@ Readings find_readings(const SplitOptions& options, const std::vector<std::strin
   }
   for (Found& set : train) leave_out_evaluation_files(set, eval);
 
-  Accountant accountant(train, eval);
-  Readings readings{.weights = weights};
+  FileReporter reporter(train, eval);
+  JobFiles job_files{.weights = weights};
   for (const Found& set : train) {
-    readings.train.push_back(reading_of(set));
-    readings.accounts.push_back(accountant.account_of(set, holds_out ? "Rows" : "Training rows"));
+    job_files.train.push_back(input_of(set));
+    job_files.reports.push_back(reporter.report_on(set, holds_out ? "Rows" : "Training rows"));
   }
   for (const Found& set : eval) {
-    readings.eval.push_back(reading_of(set));
-    readings.accounts.push_back(accountant.account_of(set, "Evaluation rows"));
+    job_files.eval.push_back(input_of(set));
+    job_files.reports.push_back(reporter.report_on(set, "Evaluation rows"));
   }
-  return readings;
+  return job_files;
 }
 
-Reading find_reading(const Source& source, const DataRequest& request) {
+SplitInput find_split_input(const Source& source, const DataRequest& request) {
   const Found found(source);
-  Accountant({found}, {}).account_of(found, "Rows").give(request);
-  return reading_of(found);
+  FileReporter({found}, {}).report_on(found, "Rows").show(request);
+  return input_of(found);
 }
 
 }  // namespace burnish

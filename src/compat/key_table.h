@@ -34,7 +34,7 @@ struct Key {
   Key& binding();
 
   // These are those of Option.
-  Key& alias(const std::string& other) { return after(limits.alias(other)); }
+  Key& alias(const char* other) { return after(limits.alias(other)); }
   Key& one_of(Words values) { return after(limits.one_of(std::move(values))); }
   Key& at_least(double bound) { return after(limits.at_least(bound)); }
   Key& at_most(double bound) { return after(limits.at_most(bound)); }
@@ -67,7 +67,7 @@ Words split_words(std::string_view text);
 
 /// A key with a conversion of its own. It has the type of `usual`, which is its default.
 template <class T>
-Key convert(std::string_view names, T usual, Conversion conversion, std::string help = "") {
+Key convert(std::string_view names, T usual, const Conversion& conversion, const std::string& help = "") {
   using Number = std::conditional_t<std::is_same_v<T, int>, int64_t, T>;
   using Value = std::conditional_t<std::is_same_v<T, const char*>, std::string, Number>;
   const auto add = [value = Value(std::move(usual))](OptionTable& table, const std::string& name,
@@ -78,13 +78,13 @@ Key convert(std::string_view names, T usual, Conversion conversion, std::string 
     option.assign = [](const Option&, const Setting&) {};
     return option;
   };
-  return {.names = split_words(names), .help = std::move(help), .add = add, .conversion = std::move(conversion)};
+  return {.names = split_words(names), .help = help, .add = add, .conversion = conversion};
 }
 
 /// A key that other rows' conversions read. If none does, it is listed as having no effect.
 template <class T>
-Key input(std::string_view names, T usual, std::string help = "") {
-  return convert(names, std::move(usual), nullptr, std::move(help));
+Key input(std::string_view names, T usual, const std::string& help = "") {
+  return convert(names, std::move(usual), nullptr, help);
 }
 
 /// Gives an option the key's value.

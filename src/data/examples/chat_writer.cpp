@@ -48,7 +48,8 @@ void move_thoughts_into_parts(Json& messages) {
   for (Json& message : messages) {
     if (!message.contains("reasoning_content")) continue;
     Json parts = Json::array({{{"type", "thinking"}, {"thinking", message["reasoning_content"]}}});
-    if (message["content"] != "") parts.push_back({{"type", "text"}, {"text", message["content"]}});
+    if (!message["content"].get<std::string>().empty())
+      parts.push_back({{"type", "text"}, {"text", message["content"]}});
     message["content"] = std::move(parts);
     message.erase("reasoning_content");
   }

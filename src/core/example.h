@@ -8,6 +8,18 @@ namespace burnish {
 
 using TokenId = int32_t;
 
+/// What a model reads beside a sequence: an encoder-decoder's source text. It runs through blocks of its own, whole and
+/// once for all the sequences of a group, and has no targets.
+struct SideInput {
+  std::vector<TokenId> tokens;
+
+  /// Of the hidden states that it becomes.
+  [[nodiscard]] int64_t rows() const { return static_cast<int64_t>(tokens.size()); }
+  [[nodiscard]] bool empty() const { return tokens.empty(); }
+
+  bool operator==(const SideInput&) const = default;
+};
+
 /// One sequence as the model sees it. Examples never attend to each other.
 struct Example {
   std::vector<TokenId> tokens;
@@ -25,15 +37,13 @@ struct Example {
   /// For KTO: the next tokens of a completion that max_length cut short, which may fit after another prompt.
   /// For a reward model: the pad tokens after the one that is scored.
   std::vector<TokenId> cut_off;
-  /// For an encoder-decoder: what the encoder reads. `tokens` are then the decoder's, from its start token on.
-  std::vector<TokenId> source;
+  SideInput side_input;
   /// For a prompt: its row as a line of JSON, for rewards.
   std::string record;
 
   [[nodiscard]] int64_t length() const { return static_cast<int64_t>(tokens.size()); }
 
-  /// The encoder's tokens too.
-  [[nodiscard]] int64_t total_length() const { return length() + static_cast<int64_t>(source.size()); }
+  [[nodiscard]] int64_t total_length() const { return length() + side_input.rows(); }
   [[nodiscard]] int64_t target_count() const {
     int64_t count = 0;
     for (const uint8_t target : is_target) count += target;

@@ -53,7 +53,7 @@ std::optional<Origins> with_repeats_alike(Origins origins) {
 size_t hash_of(const Row& row) {
   size_t hash = 0;
   for (const Example& example : row) {
-    for (const std::vector<TokenId>* tokens : {&example.tokens, &example.source}) {
+    for (const std::vector<TokenId>* tokens : {&example.tokens, &example.side_input.tokens}) {
       const std::string_view bytes(reinterpret_cast<const char*>(tokens->data()), tokens->size() * sizeof(TokenId));
       hash = hash * 31 + std::hash<std::string_view>()(bytes);
     }

@@ -15,7 +15,7 @@ template <class E, class Visit>
 void for_each_field(E& example, const Visit& visit) {
   std::apply([&](auto&... fields) { (visit(fields), ...); },
              std::tie(example.tokens, example.is_target, example.line, example.margin, example.desirable,
-                      example.branches_off, example.cut_off, example.source, example.record));
+                      example.branches_off, example.cut_off, example.side_input.tokens, example.record));
 }
 
 template <class T>
@@ -53,8 +53,8 @@ void add_to_fingerprint(const Row& row, Digest& digest) {
     add_size(example.length());
     digest.add(std::as_bytes(std::span(example.tokens)));
     digest.add(std::as_bytes(std::span(example.is_target)));
-    if (!example.source.empty()) add_size(-2 - std::ssize(example.source));
-    digest.add(std::as_bytes(std::span(example.source)));
+    if (!example.side_input.empty()) add_size(-2 - example.side_input.rows());
+    digest.add(std::as_bytes(std::span(example.side_input.tokens)));
     digest.add(example.record);
     if (example.margin == 0 && !example.desirable && example.cut_off.empty()) continue;
     add_size(example.desirable ? -1 : -2);  // No size is negative.

@@ -15,6 +15,9 @@ std::vector<const Example*> pointers_to(const std::vector<Example>& examples);
 /// Where the head reads an example: before each of its targets, or at its last token.
 enum class Scored { targets, last_token };
 
+/// Tokens from an example's last target on predict nothing, so only a loss on the routers needs them to run.
+enum class Extent { to_last_target, whole };
+
 /// The examples of a step, and how to run them.
 struct Batch {
   Examples examples;
@@ -27,8 +30,14 @@ struct Batch {
   std::vector<size_t> group_ends;
   /// For rollouts: the engine sets those ends, so that each prompt runs as few times as the layout allows.
   bool by_prompt = false;
-  /// See DecoderConfig. The engine sets it.
+
+  // The engine sets the rest, by its model.
+
+  /// See DecoderConfig.
   std::optional<int64_t> short_context;
+  Extent extent = Extent::to_last_target;
+  /// Whether it runs with dropout.
+  bool drops = false;
 
   /// Makes a group of the branches of each chat.
   [[nodiscard]] Batch with_chats_grouped() const;

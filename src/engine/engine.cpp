@@ -53,7 +53,7 @@ Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
 }
 
 Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
-  return insist_on(batch, /*trains=*/false, [&](const Batch& grouped, ReplicaBatch& own) {
+  return insist_on(batch, /*trains=*/false, dropout_key.has_value(), [&](const Batch& grouped, ReplicaBatch& own) {
     const auto make_pass = [&](size_t i) { return pass_for(grouped, own[i], dropout_key); };
     return walk_forward(policy_, {own.size(), make_pass}, [&](size_t, const Activations& output) { own.keep(output); });
   });
@@ -63,7 +63,7 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
   const double scale = loss_scale_.factor();
   const Group& stages = policy_.placement().ranks.stages;
   const bool knows_gradient = objective.form == Objective::Form::linear && stages.rank() + 1 == stages.size();
-  return insist_on(batch, /*trains=*/true, [&](const Batch& grouped, ReplicaBatch& own) {
+  return insist_on(batch, /*trains=*/true, dropout_key.has_value(), [&](const Batch& grouped, ReplicaBatch& own) {
     const auto make_pass = [&](size_t i) {
       std::optional<Pass> pass = pass_for(grouped, own[i], dropout_key);
       if (pass && knows_gradient) {
@@ -78,17 +78,15 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
       return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
              scale;
     };
-    const auto recomputed = [&](size_t i) {
-      return recomputed_blocks(shape_of(grouped, own[i], policy_.cost().workload.extent));
-    };
+    const auto recomputed = [&](size_t i) { return recomputed_blocks(SegmentTree(grouped, own[i]).shape()); };
     return walk_forward_backward(policy_, {own.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
   });
 }
 
-Report Engine::insist_on(const Batch& batch, bool trains, const Walk& walk) {
+Report Engine::insist_on(const Batch& batch, bool trains, bool has_dropout_key, const Walk& walk) {
   const Ranks& ranks = policy_.placement().ranks;
   while (true) {
-    const Batch grouped = regrouped(batch, policy_.cost().workload, micro_batch_tokens_, ranks);
+    const Batch grouped = regrouped(batch, policy_.cost().workload, has_dropout_key, micro_batch_tokens_, ranks);
     ReplicaBatch own(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
     if (ranks.all.all_agree(walk(grouped, own))) {
       has_gradients_ = has_gradients_ || trains;
@@ -132,7 +130,7 @@ std::optional<Pass> Engine::pass_for(const Batch& batch, const MicroBatch& chose
                                      std::optional<RandomKey> dropout_key) const {
   if (chosen.empty()) return std::nullopt;
   return Pass{.kernels = policy_.kernels(),
-              .layout = lay_out(batch, chosen, dropout_key, policy_.cost().workload.extent, policy_.placement().device),
+              .layout = SegmentTree(batch, chosen, dropout_key).lay_out(policy_.placement().device),
               .dtype = policy_.cost().activations,
               .temperature = batch.temperature};
 }

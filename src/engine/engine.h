@@ -51,7 +51,7 @@ class Engine {
 
   Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
   Report differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key);
-  Report insist_on(const Batch& batch, bool trains, const Walk& walk);
+  Report insist_on(const Batch& batch, bool trains, bool has_dropout_key, const Walk& walk);
   void retreat(const ReplicaBatch& failed, bool trains);
   [[nodiscard]] Metrics metrics_of(const Report& report, const Batch& batch, const Objective& objective) const;
   [[nodiscard]] std::optional<Pass> pass_for(const Batch& batch, const MicroBatch& chosen,

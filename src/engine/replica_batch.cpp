@@ -5,7 +5,7 @@
 namespace burnish {
 
 ReplicaBatch::ReplicaBatch(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
-    : batch_(batch), extent_(workload.extent), counts_(batch.counts()), ranks_(std::move(ranks)) {
+    : batch_(batch), counts_(batch.counts()), ranks_(std::move(ranks)) {
   hands_ = deal(batch, workload, MicroBatching::among(ranks_, max_tokens));
 }
 
@@ -31,7 +31,7 @@ int64_t ReplicaBatch::largest_divisible() const {
   for (const std::vector<MicroBatch>& hand : hands_) {
     for (const MicroBatch& groups : hand) {
       const bool has_long_group = batch_.by_prompt && !groups.empty() && batch_.group(groups[0]).size() > 2;
-      if (groups.size() > 1 || has_long_group) most = std::max(most, shape_of(batch_, groups, extent_).size());
+      if (groups.size() > 1 || has_long_group) most = std::max(most, SegmentTree(batch_, groups).shape().size());
     }
   }
   return static_cast<int64_t>(most);

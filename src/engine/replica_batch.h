@@ -42,7 +42,6 @@ class ReplicaBatch {
   [[nodiscard]] int64_t scored_in(const MicroBatch& groups) const;
 
   Batch batch_;
-  Extent extent_;
   StepCounts counts_;
   Ranks ranks_;
   std::vector<std::vector<MicroBatch>> hands_;

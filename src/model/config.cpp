@@ -173,11 +173,11 @@ void check_tokens(const DecoderConfig& config, std::span<const TokenId> tokens) 
 }  // namespace
 
 void DecoderConfig::check_fits(const Example& example) const {
-  if (encoder.has_value() == example.source.empty()) {
+  if (encoder.has_value() == example.side_input.empty()) {
     throw InputError("an encoder-decoder and a model without an encoder cannot read the same rows.",
                      "Use models of one kind.");
   }
-  if (encoder) check_tokens(*this, example.source);
+  if (encoder) check_tokens(*this, example.side_input.tokens);
   check_tokens(*this, example.tokens);
 }
 

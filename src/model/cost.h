@@ -37,8 +37,6 @@ struct BlockCost {
   int64_t saved = 0;
   /// Of the products with weights in its forward pass.
   int64_t work = 0;
-  /// In a sampler's cache.
-  int64_t cached = 0;
   int64_t logits = 0;
   /// A soft cap keeps a second tile of them.
   bool caps_logits = false;

@@ -16,8 +16,8 @@ namespace burnish {
 /// model does not have is undefined.
 struct Activations {
   Tensor hidden_TD;
-  /// The encoder's hidden states, and in the decoder its output.
-  Tensor source_LD;
+  /// The hidden states of the side inputs.
+  Tensor side_LD;
   /// With a balance loss, the routers' statistics so far.
   Tensor routing;
 
@@ -28,7 +28,7 @@ struct Activations {
   Tensor balance_S;
 
   /// For code that treats all alike.
-  static constexpr std::array fields = {&Activations::hidden_TD, &Activations::source_LD, &Activations::routing,
+  static constexpr std::array fields = {&Activations::hidden_TD, &Activations::side_LD,   &Activations::routing,
                                         &Activations::scores_NX, &Activations::logits_NV, &Activations::balance_S};
 
   [[nodiscard]] std::vector<Tensor> list() const {
@@ -55,6 +55,14 @@ struct Activations {
   }
 };
 
+/// Keys and values that a block keeps in a sampler's cache.
+struct CachedState {
+  KvKind kind;
+  int64_t numbers_per_token = 0;
+
+  auto operator<=>(const CachedState&) const = default;
+};
+
 /// A pure function of its weights, its input and the pass. It knows nothing of ranks, devices or storage formats.
 /// The first block takes no input.
 class Block {
@@ -64,6 +72,7 @@ class Block {
   [[nodiscard]] virtual Activations forward(const Pass& pass, const Activations& input) const = 0;
 
   [[nodiscard]] virtual BlockCost cost() const = 0;
+  [[nodiscard]] virtual std::vector<CachedState> state() const { return {}; }
 
   /// What must be leased while it runs, forward or backward.
   std::vector<Weight> weights;
@@ -100,6 +109,8 @@ struct Model {
   std::vector<ModelTensor> tensors;
   /// The weight of the routers' balance loss; 0 when there is none.
   double balance_weight = 0;
+  /// Whether a pass with dropout keys draws anything from them.
+  bool drops = false;
   /// What the user should be told about how the tuning applies to this model.
   std::vector<std::string> notes;
 };

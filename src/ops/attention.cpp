@@ -1,25 +1,30 @@
 #include "ops/attention.h"
 
-#include <tuple>
-
 #include "ops/autograd.h"
 
 namespace burnish {
-
 namespace {
 
-Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const SpanIndex* index,
-                   const Tensor& cache_rows_L, const AttentionSettings& settings, int64_t layer,
-                   const std::vector<Tensor>& qkv) {
+/// Stores new keys or values, and returns all of that layer's.
+Tensor extended(Tensor& cached_LGK, int64_t capacity, const Tensor& rows_T, const Tensor& x_TGK) {
+  if (!cached_LGK.defined()) cached_LGK = at::empty({capacity, x_TGK.size(1), x_TGK.size(2)}, x_TGK.options());
+  return cached_LGK.index_copy_(0, rows_T, x_TGK);
+}
+
+Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& settings, int64_t layer,
+                 const std::vector<Tensor>& qkv) {
+  const KeyMap& keys = pass.layout.keys_for(kind);
   AttentionInputs inputs{.q_THK = detached(qkv[0]).contiguous(),
                          .k_LGK = detached(qkv[1]).contiguous(),
                          .v_LGK = detached(qkv[2]).contiguous(),
-                         .spans = spans,
+                         .spans = keys.spans,
                          .settings = settings,
                          .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor(),
-                         .index = index};
+                         .index = keys.index.get()};
   if (pass.cache != nullptr) {
-    std::tie(inputs.k_LGK, inputs.v_LGK) = pass.cache->extend(layer, cache_rows_L, inputs.k_LGK, inputs.v_LGK);
+    auto& [k_LGK, v_LGK] = pass.cache->layers[{kind, layer}];
+    inputs.k_LGK = extended(k_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.k_LGK);
+    inputs.v_LGK = extended(v_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.v_LGK);
   }
   const Attended attended = pass.kernels.attend(inputs);
   return record(attended.out_THK, qkv, false, [&pass, inputs, attended](const Tensor& grad_THK) {
@@ -32,15 +37,12 @@ Tensor attend_over(const Pass& pass, std::span<const AttentionSpan> spans, const
 
 Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
               const Tensor& k_TGK, const Tensor& v_TGK) {
-  return attend_over(pass, pass.layout.spans, pass.layout.index.get(), pass.layout.cache_rows_T, settings, layer,
-                     {q_THK, k_TGK, v_TGK});
+  return attend_to({.window = settings.visibility.window}, pass, settings, layer, {q_THK, k_TGK, v_TGK});
 }
 
-Tensor attend_to_source(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
-                        const Tensor& k_LGK, const Tensor& v_LGK) {
-  const Layout& layout = pass.layout;
-  return attend_over(pass, layout.source_spans, layout.source_index.get(), layout.source->cache_rows_T, settings, layer,
-                     {q_THK, k_LGK, v_LGK});
+Tensor attend_to_side_input(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
+                            const Tensor& k_LGK, const Tensor& v_LGK) {
+  return attend_to({.of_side_input = true}, pass, settings, layer, {q_THK, k_LGK, v_LGK});
 }
 
 }  // namespace burnish

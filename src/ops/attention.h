@@ -4,12 +4,13 @@
 
 namespace burnish {
 
-/// Attention over the layout's spans. `layer` names this layer's part of the cache, when the pass has one.
+/// Each token attends to its own segment and that segment's ancestors, or to what a cache has of its sequence. `layer`
+/// names this layer's part of the cache.
 Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
               const Tensor& k_TGK, const Tensor& v_TGK);
 
-/// The same with keys and values for the tokens of the layout's source. In a cache, they have rows of their own.
-Tensor attend_to_source(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
-                        const Tensor& k_LGK, const Tensor& v_LGK);
+/// Each token attends to its side input, for whose rows the keys and values are given.
+Tensor attend_to_side_input(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
+                            const Tensor& k_LGK, const Tensor& v_LGK);
 
 }  // namespace burnish

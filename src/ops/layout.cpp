@@ -7,64 +7,75 @@
 
 namespace burnish {
 
-Run LayoutBuilder::append(std::span<const TokenId> tokens, int64_t position, std::optional<bool> is_long) {
-  const Run run{.row = std::ssize(tokens_), .length = std::ssize(tokens), .position = position};
-  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  for (int64_t i = 0; i < run.length; ++i) positions_.push_back(position + i);
-  if (is_long) is_long_.insert(is_long_.end(), tokens.size(), *is_long ? 1 : 0);
-  return run;
+KeyMap::KeyMap(std::vector<AttentionSpan> all, at::Device device) : spans(std::move(all)) {
+  if (!device.is_cpu() && !spans.empty()) index = std::make_shared<const SpanIndex>(spans, device);
+}
+
+const KeyMap& Layout::keys_for(KvKind kind) const {
+  const auto found = keys.find(kind);
+  return found != keys.end() ? found->second : keys.at({.of_side_input = kind.of_side_input});
 }
 
 size_t LayoutBuilder::add(const Segment& segment) {
-  std::vector<Run> keys;
-  if (segment.prefix) keys = spans_.at(*segment.prefix).keys;
-  const Run run = append(segment.tokens, keys.empty() ? 0 : keys.back().position + keys.back().length, segment.is_long);
-  keys.push_back(run);
-  spans_.push_back({.queries = run, .keys = std::move(keys)});
-
-  if (segment.dropout_key) {
-    for (int64_t i = 0; i < run.length; ++i) {
-      dropout_keys_.push_back(static_cast<uint32_t>(segment.dropout_key->bits(run.position + i)));
-    }
+  const Run before = segment.parent ? segments_.at(*segment.parent).run : Run{.length = segment.cached};
+  const Run run{std::ssize(tokens_), std::ssize(segment.tokens), before.position + before.length};
+  segments_.push_back({run, segment.parent});
+  tokens_.insert(tokens_.end(), segment.tokens.begin(), segment.tokens.end());
+  for (int64_t position = run.position; position < run.position + run.length; ++position) {
+    positions_.push_back(position);
+    if (segment.dropout_key) dropout_keys_.push_back(static_cast<uint32_t>(segment.dropout_key->bits(position)));
   }
-  return spans_.size() - 1;
+  if (segment.is_long) is_long_.insert(is_long_.end(), run.length, *segment.is_long ? 1 : 0);
+  if (segment.side_input) side_spans_.push_back({run, {side().segments_.at(*segment.side_input).run}});
+  return segments_.size() - 1;
 }
 
-size_t LayoutBuilder::add_cached(std::span<const TokenId> tokens, std::vector<Run> rows, std::optional<bool> is_long) {
-  const Run run = append(tokens, rows.back().position + rows.back().length - std::ssize(tokens), is_long);
-  for (const auto& [row, length, position] : rows) {
-    for (int64_t i = std::max<int64_t>(0, run.position - position); i < length; ++i) cache_rows_.push_back(row + i);
-  }
-  spans_.push_back({.queries = run, .keys = std::move(rows)});
-  return spans_.size() - 1;
+LayoutBuilder& LayoutBuilder::side() {
+  if (!side_) side_ = std::make_unique<LayoutBuilder>();
+  return *side_;
 }
 
-size_t LayoutBuilder::add_stored(std::span<const TokenId> tokens, const std::vector<Run>& rows) {
-  const size_t segment = add_cached(tokens, rows);
-  spans_.back().keys = {spans_.back().queries};
-  return segment;
-}
-
-LayoutBuilder& LayoutBuilder::source() {
-  if (!source_) source_ = std::make_unique<LayoutBuilder>();
-  return *source_;
-}
-
-void LayoutBuilder::read_source(size_t segment, std::vector<Run> keys) {
-  source();
-  source_spans_.push_back({.queries = spans_.at(segment).queries, .keys = std::move(keys)});
-}
-
-void LayoutBuilder::score(size_t segment, int64_t offset, TokenId target) {
-  const Run& run = spans_.at(segment).queries;
-  require(offset >= 0 && offset < run.length, "a scored position lies in its segment");
-  scored_.push_back(run.row + offset);
+void LayoutBuilder::score(size_t segment, int64_t position, TokenId target) {
+  const Layout::Node* node = &segments_.at(segment);
+  while (node->parent && position < node->run.position) node = &segments_[*node->parent];
+  const int64_t offset = position - node->run.position;
+  require(offset >= 0 && offset < node->run.length, "a scored position lies in its sequence");
+  scored_.push_back(node->run.row + offset);
   targets_.push_back(target);
 }
 
 void LayoutBuilder::sample_after(size_t segment) {
-  const Run& run = spans_.at(segment).queries;
+  const Run& run = segments_.at(segment).run;
   scored_.push_back(run.row + run.length - 1);
+}
+
+void LayoutBuilder::read_cache(KvKind kind, size_t segment, std::vector<Run> rows) {
+  if (kind.of_side_input) side();
+  cache_[kind].spans.push_back({segments_.at(segment).run, std::move(rows)});
+}
+
+void LayoutBuilder::write_cache(KvKind kind, std::span<const Run> rows, int64_t position) {
+  std::vector<int64_t>& written = cache_[kind].written;
+  for (const Run& run : rows) {
+    for (int64_t i = std::max<int64_t>(0, position - run.position); i < run.length; ++i) written.push_back(run.row + i);
+  }
+}
+
+std::map<KvKind, KeyMap> LayoutBuilder::key_maps(at::Device device) const {
+  std::map<KvKind, KeyMap> maps;
+  for (const auto& [kind, use] : cache_) {
+    maps.emplace(kind, KeyMap(use.spans, device)).first->second.cache_rows_L =
+        upload(at::tensor(use.written, at::kLong), device);
+  }
+  if (!maps.empty()) return maps;
+  std::vector<AttentionSpan> spans;
+  for (const auto& [run, parent] : segments_) {
+    spans.push_back({run, parent ? spans[*parent].keys : std::vector<Run>()});
+    spans.back().keys.push_back(run);
+  }
+  maps.emplace(KvKind(), KeyMap(std::move(spans), device));
+  if (side_) maps.emplace(KvKind{.of_side_input = true}, KeyMap(side_spans_, device));
+  return maps;
 }
 
 Layout LayoutBuilder::build(at::Device device) const {
@@ -75,21 +86,15 @@ Layout LayoutBuilder::build(at::Device device) const {
     require(values.empty() || values.size() == beside.size(), "the segments of a layout are of one kind");
     return values.size() == beside.size() ? as_tensor(values) : Tensor();
   };
-  const auto index_of = [&](const std::vector<AttentionSpan>& spans) {
-    return device.is_cpu() || spans.empty() ? nullptr : std::make_shared<const SpanIndex>(spans, device);
-  };
   return {.tokens_T = as_tensor(tokens_),
           .positions_T = as_tensor(positions_),
-          .spans = spans_,
+          .segments = segments_,
           .scored_N = as_tensor(scored_),
-          .targets_N = if_used(targets_, scored_),
+          .targets_N = cache_.empty() ? if_used(targets_, scored_) : Tensor(),
           .dropout_keys_T = if_used(dropout_keys_, tokens_),
           .is_long_T = if_used(is_long_, tokens_),
-          .cache_rows_T = if_used(cache_rows_, tokens_),
-          .source = source_ ? std::make_shared<const Layout>(source_->build(device)) : nullptr,
-          .source_spans = source_spans_,
-          .index = index_of(spans_),
-          .source_index = index_of(source_spans_)};
+          .side = side_ ? std::make_shared<const Layout>(side_->build(device)) : nullptr,
+          .keys = key_maps(device)};
 }
 
 }  // namespace burnish

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,11 +12,29 @@
 
 namespace burnish {
 
-/// The shape of a micro-batch: flat tokens plus segments. There is no padding, and no mask comes from a token's id.
+/// The keys that each segment's queries read.
+struct KeyMap {
+  KeyMap(std::vector<AttentionSpan> all, at::Device device);
+
+  std::vector<AttentionSpan> spans;
+  /// Of the spans. The CPU has none.
+  std::shared_ptr<const SpanIndex> index;
+  /// Where the pass's new keys and values go in the cache, to which the spans' keys then refer. Undefined without one.
+  Tensor cache_rows_L;
+};
+
+/// The shape of a micro-batch: flat tokens, cut into segments that form trees. A sequence is a path from a root to a
+/// leaf, so what several have in common runs once. There is no padding, and no mask comes from a token's id.
 struct Layout {
+  struct Node {
+    Run run;
+    std::optional<size_t> parent;
+  };
+
   Tensor tokens_T;
   Tensor positions_T;
-  std::vector<AttentionSpan> spans;
+  /// In the order of their rows. A parent comes before its children.
+  std::vector<Node> segments;
   /// The rows whose hidden states the head reads.
   Tensor scored_N;
   /// The token that each of them should predict. Undefined when sampling: the head then gives their logits.
@@ -24,26 +43,27 @@ struct Layout {
   Tensor dropout_keys_T;
   /// Under LongRoPE, 1 for the tokens of a sequence that is longer than the original context. Otherwise undefined.
   Tensor is_long_T;
-  /// Where each token's keys and values go in the cache, to which the spans' keys then refer. Undefined without one.
-  Tensor cache_rows_T;
-  /// For an encoder-decoder: what the encoder reads, which may be nothing while sampling; and for each segment here,
-  /// its queries with the keys of its source.
-  std::shared_ptr<const Layout> source;
-  std::vector<AttentionSpan> source_spans;
-  /// Of `spans` and of `source_spans`. The CPU has none.
-  std::shared_ptr<const SpanIndex> index;
-  std::shared_ptr<const SpanIndex> source_index;
+  /// The layout of the side inputs, for a model that takes them. It is empty once a sampler has them cached.
+  std::shared_ptr<const Layout> side;
+  /// With a cache, for each kind that it has. Without one, all windows share the map of the kind that has none.
+  std::map<KvKind, KeyMap> keys;
+
+  [[nodiscard]] const KeyMap& keys_for(KvKind kind) const;
 };
 
-/// Tokens that follow each other in one sequence.
+/// Tokens that follow each other in a sequence.
 struct Segment {
   std::span<const TokenId> tokens;
-  /// The earlier segment that this one continues. Several segments may continue the same one.
-  std::optional<size_t> prefix;
+  /// The earlier segment that this one continues.
+  std::optional<size_t> parent;
   /// Turns dropout on. Either all segments of a layout have a key, or none.
   std::optional<RandomKey> dropout_key;
   /// See Layout. This too is set for all segments or none.
   std::optional<bool> is_long;
+  /// The segment of the side layout that it reads.
+  std::optional<size_t> side_input;
+  /// For a segment without a parent: how many tokens before it are in a cache.
+  int64_t cached = 0;
 };
 
 class LayoutBuilder {
@@ -51,40 +71,39 @@ class LayoutBuilder {
   /// Appends a segment, and returns its index.
   size_t add(const Segment& segment);
 
-  /// Appends the last tokens of a sequence whose positions are in these rows of the cache, theirs included.
-  /// A layout has only segments of this kind, or none.
-  size_t add_cached(std::span<const TokenId> tokens, std::vector<Run> rows, std::optional<bool> is_long = std::nullopt);
+  /// The builder of the side inputs.
+  LayoutBuilder& side();
 
-  /// The same for a whole sequence that attends to itself without the cache, as an encoder's does.
-  size_t add_stored(std::span<const TokenId> tokens, const std::vector<Run>& rows);
-
-  /// The builder of what an encoder reads.
-  LayoutBuilder& source();
-  [[nodiscard]] const std::vector<Run>& keys_of(size_t segment) const { return spans_.at(segment).keys; }
-  /// Has the segment attend to these rows of the source, or of the cache.
-  void read_source(size_t segment, std::vector<Run> keys);
-
-  /// Has the head score `target` as the token after the one at `offset` in that segment.
-  void score(size_t segment, int64_t offset, TokenId target);
-
+  /// Has the head score `target` as the token after the one at `position`, in that segment or an ancestor.
+  void score(size_t segment, int64_t position, TokenId target);
   /// Has the head give the logits after the segment's last token.
   void sample_after(size_t segment);
+
+  /// In a sampler's pass, says where the keys that a segment reads are in the cache. Call it for each segment in turn.
+  void read_cache(KvKind kind, size_t segment, std::vector<Run> rows);
+  /// Says where the next new keys go: in these rows, from `position` on.
+  void write_cache(KvKind kind, std::span<const Run> rows, int64_t position);
 
   [[nodiscard]] Layout build(at::Device device = at::kCPU) const;
 
  private:
-  Run append(std::span<const TokenId> tokens, int64_t position, std::optional<bool> is_long);
+  struct CacheUse {
+    std::vector<AttentionSpan> spans;
+    std::vector<int64_t> written;
+  };
 
-  std::vector<AttentionSpan> spans_;
+  [[nodiscard]] std::map<KvKind, KeyMap> key_maps(at::Device device) const;
+
+  std::vector<Layout::Node> segments_;
   std::vector<int64_t> tokens_;
   std::vector<int64_t> positions_;
   std::vector<int64_t> scored_;
   std::vector<int64_t> targets_;
   std::vector<int64_t> dropout_keys_;
   std::vector<int64_t> is_long_;
-  std::vector<int64_t> cache_rows_;
-  std::unique_ptr<LayoutBuilder> source_;
-  std::vector<AttentionSpan> source_spans_;
+  std::unique_ptr<LayoutBuilder> side_;
+  std::vector<AttentionSpan> side_spans_;
+  std::map<KvKind, CacheUse> cache_;
 };
 
 }  // namespace burnish

@@ -1,18 +1,21 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "ops/kernels/kernels.h"
-#include "ops/kv_cache.h"
 #include "ops/layout.h"
 #include "ops/rotation.h"
 
 namespace burnish {
 
-struct Pass;
-
-/// The pass over a layout's source; null when it has none.
-std::shared_ptr<const Pass> source_pass(const Kernels& kernels, const Layout& layout, DType dtype);
+/// The keys and values of tokens that a sampler has already run, in rows that the sampler assigns.
+struct KvCache {
+  /// Of each pool.
+  std::map<KvKind, int64_t> rows;
+  /// A layer's keys and its values. They are made when it first writes some.
+  std::map<std::pair<KvKind, int64_t>, std::pair<Tensor, Tensor>> layers;
+};
 
 /// All that a block knows besides its weights and its input. It must outlive the graphs that are recorded under it.
 struct Pass {
@@ -27,13 +30,14 @@ struct Pass {
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then
   /// differentiates each tile of logits while it has it, and computes none twice.
   Tensor known_gradient_N;
-  /// What an encoder's blocks run under. They use no cache.
-  std::shared_ptr<const Pass> source = source_pass(kernels, layout, dtype);
+  /// What the blocks of a side input run under. They use no cache.
+  std::shared_ptr<const Pass> side = side_pass();
   mutable RotationMemo rotations = {};
-};
 
-inline std::shared_ptr<const Pass> source_pass(const Kernels& kernels, const Layout& layout, DType dtype) {
-  return layout.source ? std::make_shared<const Pass>(Pass{kernels, *layout.source, dtype}) : nullptr;
-}
+ private:
+  [[nodiscard]] std::shared_ptr<const Pass> side_pass() const {
+    return layout.side ? std::make_shared<const Pass>(Pass{kernels, *layout.side, dtype}) : nullptr;
+  }
+};
 
 }  // namespace burnish

@@ -20,7 +20,7 @@ struct Routing {
 };
 
 /// The balance loss (Fedus et al., 2022) of each row, over all `layers` routers together as in transformers.
-/// A row is a span that no other continues, with the prefixes that it continues.
+/// A row is a leaf of the layout with its ancestors.
 Tensor balance_loss(const Layout& layout, const Tensor& statistics_T2E, int64_t layers);
 
 }  // namespace burnish

@@ -51,7 +51,7 @@ SpanIndex::SpanIndex(std::span<const AttentionSpan> spans, at::Device device) {
       for (int64_t i = 0; i < run.length; ++i) rows.push_back(run.row + i);
     }
     const int64_t seen = std::ssize(rows) - key_cuts.back();
-    end_with_keys = end_with_keys && queries.position + queries.length == seen;
+    end_with_keys = end_with_keys && queries.position + queries.length == runs.front().position + seen;
     most_queries = std::max(most_queries, queries.length);
     most_keys = std::max(most_keys, seen);
     query_cuts.push_back(query_cuts.back() + static_cast<int32_t>(queries.length));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <limits>
 #include <vector>
@@ -39,6 +40,15 @@ struct Visibility {
 
   [[nodiscard]] int64_t first(int64_t query) const { return causal ? query - window + 1 : 0; }
   [[nodiscard]] int64_t last(int64_t query) const { return causal ? query : std::numeric_limits<int32_t>::max(); }
+};
+
+/// Which keys and values a layer reads. Layers of one kind need the same rows of a sampler's cache for as long, so the
+/// cache has a pool of pages for each kind.
+struct KvKind {
+  int64_t window = Visibility().window;
+  bool of_side_input = false;
+
+  auto operator<=>(const KvKind&) const = default;
 };
 
 }  // namespace burnish

@@ -79,7 +79,7 @@ void cut_examples(JobProfile& profile, int64_t length) {
     std::vector<Example> examples;
     for (const Example* example : planned.batch.examples) {
       Example& cut = examples.emplace_back(*example);
-      cut.source.resize(std::min(std::ssize(cut.source), length));
+      cut.side_input.tokens.resize(std::min(cut.side_input.rows(), length));
       if (cut.length() <= length) continue;
       cut.tokens.resize(length);
       cut.is_target.resize(length);
@@ -98,7 +98,7 @@ void add_lengths(const JobProfile& profile, std::vector<Change>& all) {
   int64_t longest = 0;
   for (const PlannedCall& planned : profile.calls) {
     for (const Example* example : planned.batch.examples)
-      longest = std::max({longest, example->length(), std::ssize(example->source)});
+      longest = std::max({longest, example->length(), example->side_input.rows()});
   }
   constexpr int64_t shortest = 16;
   for (auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(longest) / 2);

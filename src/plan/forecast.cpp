@@ -58,12 +58,13 @@ const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_toke
     Dealt& found = all.emplace_back();
     if (planned.verb == PlannedCall::Verb::sample) continue;
     const Workload& workload = models_[planned.model].cost.workload;
-    const Batch batch = regrouped(planned.batch, workload, micro_batch_tokens, ranks_);
+    const bool trains = planned.verb == PlannedCall::Verb::train;
+    const Batch batch = regrouped(planned.batch, workload, trains, micro_batch_tokens, ranks_);
     for (const std::vector<MicroBatch>& hand :
          deal(batch, workload, MicroBatching::among(ranks_, micro_batch_tokens))) {
       BatchShape sum;
       for (const MicroBatch& groups : hand) {
-        const BatchShape shape = shape_of(batch, groups, workload.extent);
+        const BatchShape shape = SegmentTree(batch, groups).shape();
         if (shape.size() > found.largest.size()) found.largest = shape;
         sum += shape;
       }
@@ -121,13 +122,12 @@ Forecaster::CallCost Forecaster::sampling(const PlannedCall& planned, const Stag
     new_tokens += drawn;
     context += drawn * (length + drawn / 2);
     if (i % planned.samples != 0) continue;
-    starts += prompt.source.empty() ? BatchShape{.tokens = length, .pairs = length * length / 2}
-                                    : BatchShape{.source = length, .longest = length};
+    starts += prompt.side_input.empty() ? BatchShape{.tokens = length, .pairs = length * length / 2}
+                                        : BatchShape{.side = length, .longest = length};
   }
   const StageTime time(stage, hardware);
-  const double passes = std::ceil(starts.size() / static_cast<double>(room.pass_tokens));
-  const double at_once = static_cast<double>(std::min<size_t>(sequences, room.running) * room.pages) /
-                         static_cast<double>(room.useful_pages);
+  const double passes = std::ceil(starts.size() / static_cast<double>(room.schedule.new_tokens));
+  const double at_once = static_cast<double>(std::min<size_t>(sequences, room.schedule.running)) * room.useful_share;
   const double waves = std::ceil(static_cast<double>(sequences) / std::max(at_once, 1.0));
   const double stages = ranks_.stages.size();
   const double round = (2 * stages - 1) * time.decoding(std::ceil(static_cast<double>(sequences) / waves / stages),

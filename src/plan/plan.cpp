@@ -1,5 +1,7 @@
 #include "plan/plan.h"
 
+#include <numeric>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -30,8 +32,17 @@ std::vector<Placement> candidates(const PlacementOptions& options, at::Device de
 std::vector<int64_t> micro_batch_sizes(const JobProfile& profile) {
   if (profile.engine.micro_batch_tokens) return {*profile.engine.micro_batch_tokens};
   std::vector<int64_t> sizes;
-  for (int64_t tokens = profile.runtime.device().is_cuda() ? 16384 : 1024; tokens >= 32; tokens /= 2)
-    sizes.push_back(tokens);
+  int64_t most = profile.runtime.device().is_cuda() ? 16384 : 1024;
+  // A long system prompt runs once in each micro-batch, and so should be a small part of it.
+  for (const PlannedCall& call : profile.calls) {
+    if (call.verb != PlannedCall::Verb::train) continue;
+    Batch batch = call.batch;
+    batch.drops = profile.models[call.model].model_spec->model.drops;
+    MicroBatch all(batch.groups());
+    std::iota(all.begin(), all.end(), 0);
+    while (most < 4 * SegmentTree::shared_by_all(batch, all)) most *= 2;
+  }
+  for (int64_t tokens = most; tokens >= 32; tokens /= 2) sizes.push_back(tokens);
   return sizes;
 }
 

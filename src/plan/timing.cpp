@@ -14,7 +14,7 @@ constexpr double thin_penalty = 2;
 constexpr double seconds_per_logit = 5e-10;
 
 double pairs_in(const PricedBlock& block, const BatchShape& shape) {
-  if (block.rows == BlockCost::Rows::source) return shape.source * shape.longest;
+  if (block.rows == BlockCost::Rows::source) return shape.side * shape.longest;
   const double across = block.work_on_source > 0 ? shape.tokens * shape.longest : 0;
   return std::min(shape.pairs, shape.tokens * static_cast<double>(block.attention.window)) + across;
 }
@@ -34,7 +34,7 @@ StageTime::Forward StageTime::forward(const PricedBlock& block, const BatchShape
   const double stored =
       block.work > 0 ? tiles * touched * static_cast<double>(block.weights.value) / hardware_.bandwidth : 0;
   const double widened = tiles * touched * block.widened / hardware_.bandwidth;
-  const double work = rows * static_cast<double>(block.work) + shape.source * static_cast<double>(block.work_on_source);
+  const double work = rows * static_cast<double>(block.work) + shape.side * static_cast<double>(block.work_on_source);
   const double arithmetic = 2 * work / hardware_.products;
   const bool has_few_rows = model_.arithmetic == Arithmetic::cpu && rows <= 32;
   const double streamed = hardware_.few_rows_penalty * (arithmetic + stored);
@@ -116,7 +116,12 @@ double StageTime::training(const BatchShape& shape, size_t recomputed, Objective
 double StageTime::decoding(double sequences, double context, bool leases) const {
   // Flash attention gathers the pages first.
   const double reads = model_.arithmetic == Arithmetic::cpu ? 1 : 3;
-  const double cache = reads * sequences * context * stage_.cached_bytes_per_token() / hardware_.bandwidth;
+  double cache = 0;
+  for (const KvKind kind : model_.kv_kinds) {
+    // A side input's rows are counted in the context.
+    const double seen = kind.of_side_input ? 0 : std::min(context, static_cast<double>(kind.window));
+    cache += reads * sequences * seen * stage_.cached_bytes_per_token(kind) / hardware_.bandwidth;
+  }
   const double drawing = sequences * static_cast<double>(stage_.blocks().back().logits) * seconds_per_logit;
   return scoring({.tokens = sequences, .scored = sequences, .pairs = sequences * context}, leases) + cache + drawing;
 }

@@ -9,14 +9,14 @@
 namespace burnish {
 
 bool DecodingGraphs::suit(const Policy& policy) {
-  const DecoderConfig& config = policy.config();
   // Unless a mixture's experts are stacked, the host shapes their products.
   const bool has_groups = policy.kernels().for_groups(policy.cost().activations) != nullptr;
   const auto needs_host = [&](const PricedBlock& block) {
     return (block.feed_forward.experts > 1 && !(block.stacks && has_groups)) ||
            (block.attention.heads > 0 && !policy.kernels().decodes_from_index(block.attention.head_width));
   };
-  return !policy.placement().device.is_cpu() && policy.placement().ranks.stages.size() == 1 && !config.encoder &&
+  return !policy.placement().device.is_cpu() && policy.placement().ranks.stages.size() == 1 &&
+         std::ranges::none_of(policy.cost().kv_kinds, &KvKind::of_side_input) &&
          std::ranges::none_of(policy.cost().blocks, needs_host);
 }
 
@@ -28,34 +28,43 @@ size_t DecodingGraphs::padded(size_t sequences) {
 Tensor DecodingGraphs::logits_of(const LayoutBuilder& step) {
   const at::Device device = policy_.placement().device;
   const Layout given = step.build();
-  const Tensor pages_SP3 = SpanIndex(given.spans, at::kCPU).pages_SP3;
-  if (pages_SP3.size(1) > pages_) {
-    graphs_.clear();
-    pages_ = pages_SP3.size(1) + std::max<int64_t>(4, pages_SP3.size(1) / 4);
+  std::map<KvKind, Tensor> tables;
+  for (const auto& [kind, keys] : given.keys) {
+    const Tensor pages_SP3 = SpanIndex(keys.spans, at::kCPU).pages_SP3;
+    int64_t& room = pages_[kind];
+    if (pages_SP3.size(1) > room) {
+      graphs_.clear();
+      room = pages_SP3.size(1) + std::max<int64_t>(4, pages_SP3.size(1) / 4);
+    }
+    tables[kind] = at::constant_pad_nd(pages_SP3, {0, 0, 0, room - pages_SP3.size(1)});
   }
-  const Tensor table_SP3 = at::constant_pad_nd(pages_SP3, {0, 0, 0, pages_ - pages_SP3.size(1)});
 
-  const auto found = graphs_.find(given.spans.size());
+  const auto found = graphs_.find(given.segments.size());
   if (found == graphs_.end()) {
     Pass pass{.kernels = policy_.kernels(),
               .layout = step.build(device),
               .dtype = policy_.cost().activations,
               .cache = &cache_};
-    auto index = std::make_shared<SpanIndex>(*pass.layout.index);
-    index->pages_SP3 = upload(table_SP3, device);
-    pass.layout.index = std::move(index);
+    for (auto& [kind, keys] : pass.layout.keys) {
+      auto index = std::make_shared<SpanIndex>(*keys.index);
+      index->pages_SP3 = upload(tables.at(kind), device);
+      keys.index = std::move(index);
+    }
     // This first run also does all that happens only once, and so may not be in a graph.
-    Graph& graph = graphs_.emplace(given.spans.size(), Graph{std::move(pass)}).first->second;
+    Graph& graph = graphs_.emplace(given.segments.size(), Graph{std::move(pass)}).first->second;
     run(graph);
     return graph.logits_SV;
   }
 
   Graph& graph = found->second;
   const Layout& kept = graph.pass.layout;
-  for (const auto input : {&Layout::tokens_T, &Layout::positions_T, &Layout::is_long_T, &Layout::cache_rows_T}) {
+  for (const auto input : {&Layout::tokens_T, &Layout::positions_T, &Layout::is_long_T}) {
     if ((given.*input).defined()) (kept.*input).copy_(given.*input, /*non_blocking=*/true);
   }
-  kept.index->pages_SP3.copy_(table_SP3, /*non_blocking=*/true);
+  for (const auto& [kind, keys] : kept.keys) {
+    keys.cache_rows_L.copy_(given.keys.at(kind).cache_rows_L, /*non_blocking=*/true);
+    keys.index->pages_SP3.copy_(tables.at(kind), /*non_blocking=*/true);
+  }
   if (!graph.replay) {
     const auto work = [this, &graph] { run(graph); };
     graph.replay = device.is_cuda() ? gpu::capture(work) : work;

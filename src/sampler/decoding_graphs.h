@@ -38,9 +38,9 @@ class DecodingGraphs {
 
   Policy& policy_;
   KvCache& cache_;
-  /// By their sequences. All have room for `pages_` pages of each.
+  /// By their sequences. All have room for `pages_` pages of each, in each pool.
   std::map<size_t, Graph> graphs_;
-  int64_t pages_ = 0;
+  std::map<KvKind, int64_t> pages_;
 };
 
 }  // namespace burnish

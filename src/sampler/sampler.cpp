@@ -43,7 +43,8 @@ class Sampler {
     for (size_t i = first_of(ranks_.replicas.rank()); i < first_of(ranks_.replicas.rank() + 1); ++i) {
       const Example& prompt = prompt_of(i);
       Prefix& prefix = prefixes_[i / settings.samples];
-      prefix.tokens = encodes() ? prompt.source : std::vector(prompt.tokens.begin(), prompt.tokens.end() - 1);
+      prefix.tokens.assign(prompt.tokens.begin(), prompt.tokens.end() - 1);
+      prefix.side_input.tokens = prompt.side_input.tokens;
       if (short_context_) prefix.is_long = prompt.length() > *short_context_;
       const int64_t most_tokens = most_new_tokens(prompt, sampling, policy.config().position_limit());
       sequences_.push_back({{.tokens = {prompt.tokens.back()}}, &prefix, i, most_tokens});
@@ -57,18 +58,20 @@ class Sampler {
     std::optional<Gathered> gathered;
     if (room.gathers) gathered.emplace(policy_.store(), own_weights(policy_));
     // All stages must schedule alike.
-    const int64_t pages = ranks_.stages.least(room.pages);
-    std::optional<KvCache> cache(pages * page_rows);
-    Scheduler scheduler(sequences_, {pages, room.running, room.pass_tokens});
+    Scheduler::Limits limits = room.schedule;
+    std::optional<KvCache> cache(std::in_place);
+    for (Pool& pool : limits.pools) {
+      pool.pages = ranks_.stages.least(pool.pages);
+      cache->rows[pool.kind] = pool.pages * page_rows;
+    }
+    Scheduler scheduler(sequences_, limits);
 
-    // Where each lease takes all replicas, one that is done must go on lending its shards.
+    // Where each lease takes all replicas, one that is done still takes part in the all-gathers.
     const bool in_lockstep = (!gathered || gathered->empty()) && policy_.placement().shards_values();
     const bool weights_stay = (gathered && !gathered->empty()) || !policy_.placement().copies_values();
     std::optional<DecodingGraphs> graphs;
     if (weights_stay && DecodingGraphs::suit(policy_)) graphs.emplace(policy_, *cache);
-    const auto only_decodes = [](const Scheduler::Piece& piece) {
-      return piece.sequence != nullptr && piece.tokens.size() == 1;
-    };
+    const auto only_decodes = [](const Scheduler::Piece& piece) { return piece.draws && piece.tokens.size() == 1; };
     while (true) {
       const std::vector<Scheduler::Piece> round = cache ? scheduler.next_round() : std::vector<Scheduler::Piece>();
       if (in_lockstep ? ranks_.replicas.all_agree(round.empty()) : round.empty()) break;
@@ -85,33 +88,43 @@ class Sampler {
   }
 
  private:
-  [[nodiscard]] bool encodes() const { return policy_.config().encoder.has_value(); }
   [[nodiscard]] const Example& prompt_of(size_t index) const { return *prompts_[index / settings_.samples]; }
 
   /// Under LongRoPE, a sequence that outgrows the original context has other keys for all of its tokens.
   void restart_long_sequences(std::span<const Scheduler::Piece> round, Scheduler& scheduler) {
     for (const Scheduler::Piece& piece : round) {
-      Sequence* sequence = piece.sequence;
-      if (sequence == nullptr || sequence->done || piece.prefix->is_long == true) continue;
-      if (std::ssize(piece.prefix->tokens) + std::ssize(sequence->tokens) <= *short_context_) continue;
-      const Prefix longer{{.tokens = piece.prefix->tokens}, 0, true};
-      scheduler.restart(*sequence, long_prefixes_.try_emplace(piece.prefix, longer).first->second);
+      Sequence& sequence = *piece.sequence;
+      const Prefix& prefix = *sequence.prefix;
+      if (!piece.draws || sequence.done || prefix.is_long == true) continue;
+      if (std::ssize(prefix.tokens) + std::ssize(sequence.tokens) <= *short_context_) continue;
+      const Prefix longer{{.tokens = prefix.tokens}, {prefix.side_input.tokens, true}, 0, true};
+      scheduler.restart(sequence, long_prefixes_.try_emplace(&prefix, longer).first->second);
     }
   }
 
   void lay_out(const Scheduler::Piece& piece, LayoutBuilder& builder) const {
-    std::vector<Run> rows;
-    piece.prefix->add_rows(0, rows);
-    if (piece.sequence == nullptr) {
-      encodes() ? builder.source().add_stored(piece.tokens, rows)
-                : builder.add_cached(piece.tokens, rows, piece.prefix->is_long);
-      return;
+    const auto& [sequence, owner, tokens, draws] = piece;
+    const Prefix& prefix = *sequence->prefix;
+    const int64_t prefix_length = owner == sequence ? std::ssize(prefix.tokens) : 0;
+    const int64_t position = prefix_length + owner->cached - std::ssize(tokens);
+    const size_t segment = (owner->is_side_input ? builder.side() : builder)
+                               .add({.tokens = tokens, .is_long = prefix.is_long, .cached = position});
+    if (draws) builder.sample_after(segment);
+
+    const std::vector<KvKind>& kinds = policy_.cost().kv_kinds;
+    for (size_t pool = 0; pool < kinds.size(); ++pool) {
+      const KvKind kind = kinds[pool];
+      const int64_t first_seen = position - kind.window + 1;
+      std::vector<Run> rows;
+      if (kind.of_side_input) {
+        prefix.side_input.add_rows(pool, 0, 0, rows);
+      } else if (!owner->is_side_input) {
+        prefix.add_rows(pool, 0, first_seen, rows);
+        if (owner == sequence) sequence->add_rows(pool, prefix_length, first_seen, rows);
+      }
+      if (kind.of_side_input == owner->is_side_input) builder.write_cache(kind, rows, position);
+      if (!owner->is_side_input) builder.read_cache(kind, segment, std::move(rows));
     }
-    const std::vector<Run> source = encodes() ? std::exchange(rows, {}) : std::vector<Run>();
-    piece.sequence->add_rows(encodes() ? 0 : std::ssize(piece.prefix->tokens), rows);
-    const size_t segment = builder.add_cached(piece.tokens, rows, piece.prefix->is_long);
-    if (encodes()) builder.read_source(segment, source);
-    builder.sample_after(segment);
   }
 
   /// A round is cut into a pass for each stage, so that all stages work at once. When memory runs out on any of them,
@@ -119,17 +132,22 @@ class Sampler {
   void run_round(std::span<const Scheduler::Piece> round, std::optional<KvCache>& cache) {
     std::vector<Sequence*> drawing;
     for (const Scheduler::Piece& piece : round) {
-      if (piece.sequence != nullptr) drawing.push_back(piece.sequence);
+      if (piece.draws) drawing.push_back(piece.sequence);
     }
     const size_t passes = ranks_.stages.size();
-    const auto first_in = [&](size_t pass) { return drawing.size() * pass / passes; };
+    const auto first_in = [&](size_t pass) {
+      size_t first = round.size() * pass / passes;
+      // A side input runs with the first tokens that read it.
+      if (first > 0 && round[first - 1].owner->is_side_input) --first;
+      return round.begin() + static_cast<int64_t>(first);
+    };
+    const auto draws_before = [&](size_t pass) {
+      return std::ranges::count_if(round.begin(), first_in(pass), &Scheduler::Piece::draws);
+    };
     const auto make_pass = [&](size_t pass) -> std::optional<Pass> {
       if (first_in(pass) == first_in(pass + 1)) return std::nullopt;
       LayoutBuilder builder;
-      for (bool is_last = false; !is_last; round = round.subspan(1)) {
-        lay_out(round[0], builder);
-        is_last = round[0].sequence == drawing[first_in(pass + 1) - 1];
-      }
+      for (const Scheduler::Piece& piece : std::span(first_in(pass), first_in(pass + 1))) lay_out(piece, builder);
       return Pass{.kernels = policy_.kernels(),
                   .layout = builder.build(policy_.placement().device),
                   .dtype = policy_.cost().activations,
@@ -137,11 +155,11 @@ class Sampler {
     };
     std::vector<Choice> choices(drawing.size());
     const auto take = [&](size_t pass, const Activations& output) {
-      const std::span some(drawing.data() + first_in(pass), drawing.data() + first_in(pass + 1));
-      std::ranges::copy(draw(some, output.logits_NV), choices.data() + first_in(pass));
+      const std::span some(drawing.data() + draws_before(pass), drawing.data() + draws_before(pass + 1));
+      if (!some.empty()) std::ranges::copy(draw(some, output.logits_NV), choices.data() + draws_before(pass));
     };
     const bool completed = walk_forward(policy_, {passes, make_pass}, take, [&] {
-      if (cache) cache->clear();
+      if (cache) cache->layers.clear();
     });
     if (!ranks_.stages.all_agree(completed)) return cache.reset();
     const auto bytes = static_cast<int64_t>(std::span(choices).size_bytes());

@@ -4,28 +4,54 @@
 #include <limits>
 #include <numeric>
 
-#include "sampler/scheduler.h"
-
 namespace burnish {
 namespace {
 
 /// Prompts start while the other sequences decode.
-BatchShape largest_pass(Examples prompts, const Sampling& sampling, double running, double pass_tokens) {
-  double all = 0;
-  double longest = 0;
+BatchShape largest_pass(Examples prompts, const Sampling& sampling, double running, const Scheduler::Limits& limits) {
+  int64_t tokens = 0, side = 0, longest = 0, longest_side = 0;
   for (const Example* prompt : prompts) {
-    all += static_cast<double>(prompt->total_length());
-    longest = std::max(longest, static_cast<double>(prompt->total_length()));
+    tokens += prompt->length() - 1;
+    side += prompt->side_input.rows();
+    longest = std::max(longest, prompt->total_length());
+    longest_side = std::max(longest_side, prompt->side_input.rows());
   }
-  const double starting = std::max(longest, std::min(all, pass_tokens));
-  const bool encodes = !prompts.empty() && !prompts[0]->source.empty();
-  const double whole = longest + static_cast<double>(std::min(sampling.max_new_tokens,
-                                                              sampling.max_length.value_or(sampling.max_new_tokens)));
-  return {.tokens = running + (encodes ? 0 : starting),
-          .source = encodes ? starting : 0,
+  const int64_t drawn = std::min(sampling.max_new_tokens, sampling.max_length.value_or(sampling.max_new_tokens));
+  return {.tokens = running + static_cast<double>(std::min(tokens, limits.chunk())),
+          .side = static_cast<double>(std::max(longest_side, std::min(side, limits.new_tokens))),
           .scored = running,
-          .keys = running * whole / 2,
-          .longest = longest};
+          .keys = running * static_cast<double>(longest + drawn) / 2,
+          .longest = static_cast<double>(longest)};
+}
+
+/// A completion that a replica draws.
+struct Request {
+  const Example* prompt;
+  int64_t most_tokens;
+  /// Whether the one before it has the same prompt.
+  bool follows;
+};
+
+/// The pages of a pool that the longest sequence needs, and those that would hold none back.
+std::pair<int64_t, int64_t> least_and_useful(const Pool& pool, std::span<const Request> requests,
+                                             const Scheduler::Limits& limits) {
+  std::vector<int64_t> needs;
+  int64_t least = 0;
+  int64_t all = 0;
+  // What a window's pool holds of a prompt only while that runs.
+  int64_t passing = 0;
+  for (const auto& [prompt, most_tokens, follows] : requests) {
+    const bool is_side = pool.kind.of_side_input;
+    const int64_t shared = is_side ? prompt->side_input.rows() : prompt->length() - 1;
+    const int64_t own = is_side ? 0 : most_tokens;
+    all += pool.most_held(own) + (follows ? 0 : pool.most_held(shared));
+    needs.push_back(pool.most_held(shared) + pool.most_held(own) + 1);
+    least = std::max(least, pool.most_held(shared, limits.chunk()) + pool.most_held(own, limits.chunk()) + 1);
+    if (pool.most_held(shared) < pages_for(shared)) passing = pages_for(limits.chunk());
+  }
+  std::ranges::sort(needs, std::greater());
+  needs.resize(std::min(std::ssize(needs), limits.running));
+  return {least, std::max(least, std::min(all + 1, std::reduce(needs.begin(), needs.end())) + passing)};
 }
 
 }  // namespace
@@ -39,30 +65,15 @@ int64_t most_new_tokens(const Example& prompt, const Sampling& sampling, std::op
 
 SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
                              std::optional<int64_t> position_limit, const SamplerLimits& limits)
-    : running(std::max<int64_t>(sampling.most_running >> limits.halvings, 1)),
-      pass_tokens(std::max<int64_t>(limits.pass_tokens >> limits.halvings, 1)) {
+    : schedule{.running = std::max<int64_t>(sampling.most_running >> limits.halvings, 1),
+               .new_tokens = std::max<int64_t>(limits.pass_tokens >> limits.halvings, 1)} {
   const Group& replicas = stage.placement().ranks.replicas;
   const auto first_of = [&](size_t replica) {
     return first_completion_of(replica, replicas.size(), prompts.size() * samples);
   };
-  const auto at_once = static_cast<double>(std::min<size_t>(running, first_of(1)));
-  const BatchShape pass = largest_pass(prompts, sampling, at_once, static_cast<double>(pass_tokens));
+  const auto at_once = static_cast<double>(std::min<size_t>(schedule.running, first_of(1)));
+  const BatchShape pass = largest_pass(prompts, sampling, at_once, schedule);
   const auto free_bytes = static_cast<double>(limits.free_bytes >> limits.halvings);
-
-  std::vector<int64_t> needs;
-  int64_t all_pages = 0;
-  for (size_t i = first_of(replicas.rank()); i < first_of(replicas.rank() + 1); ++i) {
-    const Example& prompt = *prompts[i / samples];
-    const int64_t prefix = pages_for(prompt.source.empty() ? prompt.length() - 1 : std::ssize(prompt.source));
-    const int64_t own = pages_for(most_new_tokens(prompt, sampling, position_limit));
-    all_pages += own + (needs.empty() || i % samples == 0 ? prefix : 0);
-    needs.push_back(prefix + own + 1);
-  }
-  std::ranges::sort(needs, std::greater());
-  const int64_t least_pages = needs.empty() ? 0 : needs[0];
-  useful_pages = std::max(
-      least_pages,
-      std::min(all_pages + 1, std::reduce(needs.begin(), needs.begin() + std::min(std::ssize(needs), running))));
 
   // Gathered weights may take half of what the passes leave, and the cache has the rest.
   memory = stage.decoding(pass, /*leases=*/false);
@@ -72,12 +83,37 @@ SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t sa
   } else {
     memory = stage.decoding(pass, /*leases=*/true);
   }
-  const double page_bytes = page_rows * stage.cached_bytes_per_token();
   const double cache_bytes = sampling.cache_bytes ? static_cast<double>(*sampling.cache_bytes >> limits.halvings)
                                                   : free_bytes - memory.device.total();
-  pages = page_bytes == 0 ? useful_pages
-                          : std::clamp(static_cast<int64_t>(cache_bytes / page_bytes), least_pages, useful_pages);
-  memory.device.kv_cache = static_cast<double>(pages) * page_bytes;
+
+  std::vector<Request> requests;
+  for (size_t i = first_of(replicas.rank()); i < first_of(replicas.rank() + 1); ++i) {
+    const Example* prompt = prompts[i / samples];
+    requests.push_back(
+        {prompt, most_new_tokens(*prompt, sampling, position_limit), !requests.empty() && i % samples > 0});
+  }
+  const auto bytes_of = [&](KvKind kind, int64_t pages) {
+    return static_cast<double>(pages * page_rows) * stage.cached_bytes_per_token(kind);
+  };
+  std::vector<int64_t> useful_pages;
+  double least_bytes = 0;
+  double useful_bytes = 0;
+  for (const KvKind kind : stage.model().kv_kinds) {
+    const auto [least, useful] = least_and_useful({kind}, requests, schedule);
+    schedule.pools.push_back({kind, least});
+    useful_pages.push_back(useful);
+    least_bytes += bytes_of(kind, least);
+    useful_bytes += bytes_of(kind, useful);
+  }
+  // Each pool goes the same part of the way from its least to its useful size.
+  const double part =
+      useful_bytes > least_bytes ? std::clamp((cache_bytes - least_bytes) / (useful_bytes - least_bytes), 0.0, 1.0) : 1;
+  for (size_t i = 0; i < useful_pages.size(); ++i) {
+    Pool& pool = schedule.pools[i];
+    pool.pages += static_cast<int64_t>(part * static_cast<double>(useful_pages[i] - pool.pages));
+    memory.device.kv_cache += bytes_of(pool.kind, pool.pages);
+  }
+  if (part < 1) useful_share = memory.device.kv_cache / useful_bytes;
 }
 
 }  // namespace burnish

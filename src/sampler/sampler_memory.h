@@ -3,6 +3,7 @@
 #include "engine/batch.h"
 #include "engine/cost/stage_cost.h"
 #include "sampler/sampling.h"
+#include "sampler/scheduler.h"
 
 namespace burnish {
 
@@ -26,18 +27,16 @@ int64_t most_new_tokens(const Example& prompt, const Sampling& sampling, std::op
 
 /// How one stage of a replica divides its memory while it samples.
 struct SamplerMemory {
-  /// It has the same answer on all replicas, but for `pages`.
+  /// It has the same answer on all replicas, but for the pages.
   SamplerMemory(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
                 std::optional<int64_t> position_limit, const SamplerLimits& limits);
 
-  int64_t running = 0;
-  int64_t pass_tokens = 0;
+  /// Each pool has no more pages than could be used, and no fewer than the longest sequence needs.
+  Scheduler::Limits schedule;
+  /// The share that the pools have of the pages which would hold no sequence back.
+  double useful_share = 1;
   /// Whether the weights stay leased for the whole call.
   bool gathers = false;
-  /// No more than could be used, and no fewer than the longest sequence needs.
-  int64_t pages = 0;
-  /// How many would hold no sequence back.
-  int64_t useful_pages = 0;
   Footprint memory;
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <limits>
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
@@ -16,19 +18,39 @@ constexpr int64_t page_rows = 64;
 
 inline int64_t pages_for(int64_t tokens) { return (tokens + page_rows - 1) / page_rows; }
 
-/// Tokens whose keys and values belong in the cache.
-struct CachedTokens {
-  std::vector<TokenId> tokens;
-  std::vector<int64_t> pages;
-  /// How many of the tokens the cache has.
-  int64_t cached = 0;
+/// The pages of the layers that keep one kind of keys and values.
+struct Pool {
+  KvKind kind;
+  int64_t pages = 0;
 
-  /// Appends where they all are, given the position of the first.
-  void add_rows(int64_t position, std::vector<Run>& rows) const;
+  /// The most that a stretch of this many tokens holds at once, when `at_once` of them run in a round.
+  [[nodiscard]] int64_t most_held(int64_t tokens, int64_t at_once = 1) const {
+    return std::min(pages_for(tokens), pages_for(kind.window - 1 + at_once - 1) + 1);
+  }
 };
 
-/// What the samples of one prompt share: all of it but its last token, or an encoder's input.
+/// Tokens whose keys and values belong in the cache.
+struct CachedTokens {
+  /// Its pages in one pool. Those before the `first` have left the window, and were given back.
+  struct Pages {
+    int64_t first = 0;
+    std::deque<int64_t> held;
+  };
+
+  std::vector<TokenId> tokens;
+  bool is_side_input = false;
+  /// How many of the tokens the cache has.
+  int64_t cached = 0;
+  /// For each pool.
+  std::vector<Pages> pages;
+
+  /// Appends the pages that have any position from `from` on, given the position of its first token.
+  void add_rows(size_t pool, int64_t position, int64_t from, std::vector<Run>& rows) const;
+};
+
+/// What the samples of one prompt share: all of it but its last token, and its side input.
 struct Prefix : CachedTokens {
+  CachedTokens side_input = {.is_side_input = true};
   /// The running sequences that need it.
   int64_t users = 0;
   /// See Segment. It holds for those sequences too.
@@ -49,32 +71,42 @@ struct Sequence : CachedTokens {
 class Scheduler {
  public:
   struct Limits {
-    /// Enough for any one sequence.
-    int64_t pages = 0;
+    /// Each with enough pages for any one sequence.
+    std::vector<Pool> pools;
     int64_t running = 0;
-    /// Of the prompts that start in one round; a longer one starts alone.
+    /// Of the prompts that start in one round. A longer one starts alone, and takes several rounds.
     int64_t new_tokens = 0;
+
+    /// The most tokens of one prompt in a round.
+    [[nodiscard]] int64_t chunk() const { return std::max(new_tokens, page_rows); }
   };
 
-  /// Tokens that the cache lacks: a prefix's, or those of a sequence that then draws its next.
+  /// The last tokens of what now counts as cached of `owner`: a sequence, its prefix, or that one's side input.
   struct Piece {
-    const Prefix* prefix;
     Sequence* sequence;
+    const CachedTokens* owner;
     std::span<const TokenId> tokens;
+    /// Whether they end the sequence, which then draws its next token.
+    bool draws;
   };
 
-  Scheduler(std::span<Sequence> sequences, const Limits& limits);
+  Scheduler(std::span<Sequence> sequences, Limits limits);
 
-  /// The next round, with each prefix before its sequences; empty when all are done. Its tokens count as cached.
+  /// The next round, with each piece after those that it reads; empty when all are done.
   std::vector<Piece> next_round();
 
   /// Drops what the cache has of a running sequence. It is the next to start, after this prefix.
   void restart(Sequence& sequence, Prefix& prefix);
 
  private:
-  [[nodiscard]] static int64_t missing_pages(const CachedTokens& cached_tokens);
-  void grow(CachedTokens& cached_tokens);
-  void clear(CachedTokens& cached_tokens);
+  [[nodiscard]] int64_t next_end(const CachedTokens& owner) const;
+  [[nodiscard]] int64_t missing_pages(const CachedTokens& owner, size_t pool) const;
+  /// Whether all that the sequence needs for the next round fits, beside these spare pages of each pool.
+  [[nodiscard]] bool has_room_for(Sequence& sequence, std::span<const int64_t> spare = {}) const;
+  void grow(Sequence& sequence);
+  /// Gives back the pages that no later token sees.
+  void slide(CachedTokens& owner);
+  void clear(CachedTokens& owner);
   void release(Sequence& sequence);
   /// Returns whether every running sequence found room.
   bool extend_running();
@@ -84,8 +116,8 @@ class Scheduler {
   std::deque<Sequence*> waiting_;
   /// The oldest first.
   std::vector<Sequence*> running_;
-  /// The lowest go first, so that memory which is not needed is never touched.
-  std::set<int64_t> free_pages_;
+  /// Of each pool. The lowest go first, so that memory which is not needed is never touched.
+  std::vector<std::set<int64_t>> free_pages_;
 };
 
 }  // namespace burnish

@@ -20,7 +20,7 @@ Json as_json(const Row& row) {
     lengths.push_back(example.length());
   }
   Json json = {{"input_ids", tokens}, {"loss_mask", mask}};
-  if (!row[0].source.empty()) json["encoder_input_ids"] = row[0].source;
+  if (!row[0].side_input.empty()) json["encoder_input_ids"] = row[0].side_input.tokens;
   if (row.size() > 1) json["seq_lengths"] = lengths;
   return json;
 }
@@ -74,7 +74,8 @@ void show_rows(const Dataset& data, RowKind kind, const Tokenizer& tokenizer, co
           "── row {}, {}{}: {}, {} ──\n{}\n", i + 1, printable(data.origins.describe(example.line)),
           role_of(row, example, kind), counted(example.total_length(), "token"),
           counted(example.target_count(), "target"),
-          (example.source.empty() ? "" : printable(tokenizer.decode(example.source, Specials::with)) + "\n") +
+          (example.side_input.empty() ? ""
+                                      : printable(tokenizer.decode(example.side_input.tokens, Specials::with)) + "\n") +
               marked_text(example, tokenizer, in_colour)));
     }
   }

@@ -23,7 +23,7 @@ using testing::TinyPolicy;
 std::vector<Example> examples_for(const Policy& policy) {
   std::vector<Example> examples = {random_example(1, 12, 1), random_example(2, 31, 9), random_example(3, 97, 80)};
   if (policy.config().encoder) {
-    for (Example& example : examples) example.source = random_example(4, 100 - example.length(), 0).tokens;
+    for (Example& example : examples) example.side_input.tokens = random_example(4, 100 - example.length(), 0).tokens;
   }
   return examples;
 }

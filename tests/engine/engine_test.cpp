@@ -35,8 +35,9 @@ INSTANTIATE_TEST_SUITE_P(Engine, EachFamily,
 
 /// The bytes that a micro-batch holds on the simulated device when it reaches its loss.
 int64_t bytes_at_the_loss(TinyPolicy& tiny) {
-  const Layout layout =
-      lay_out({std::array{&three_rows[1]}}, std::array<size_t, 1>{}, RandomKey(0), Extent::whole, sim::device());
+  const std::array row = {&three_rows[1]};
+  const Batch batch{.examples = row, .extent = Extent::whole, .drops = true};
+  const Layout layout = SegmentTree(batch, std::array<size_t, 1>{}, RandomKey(0)).lay_out(sim::device());
   std::ignore = tiny.take_gradients();
   int64_t bytes = -sim::bytes_in_use();
   EXPECT_TRUE(
@@ -81,7 +82,7 @@ TEST(Engine, ChangingOnePackedRowLeavesTheOthersLogProbsAlone) {
   const auto log_probs_after = [&](const Example& first) {
     const std::array<const Example*, 2> rows = {&first, &three_rows[1]};
     Tensor log_probs_N;
-    EXPECT_TRUE(walk_forward(tiny.policy, one_pass(lay_out({rows}, std::array<size_t, 2>{0, 1}, std::nullopt)),
+    EXPECT_TRUE(walk_forward(tiny.policy, one_pass(SegmentTree({rows}, std::array<size_t, 2>{0, 1}).lay_out()),
                              [&](size_t, const Activations& output) { log_probs_N = output.scores_NX.select(1, 0); }));
     return log_probs_N.slice(0, -9);
   };

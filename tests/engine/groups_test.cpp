@@ -40,6 +40,9 @@ Objective uneven(Objective::Form form = Objective::Form::separable) {
   return {.loss = loss, .form = form};
 }
 
+/// Each row is then a micro-batch, and shares nothing.
+Engine one_by_one(TinyPolicy& tiny) { return {tiny.policy, {.micro_batch_tokens = 1}, 1 << 30}; }
+
 class Groups : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Engine, Groups,
                          ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
@@ -50,7 +53,7 @@ TEST_P(Groups, GiveWhatSeparateRowsGive) {
   for (const bool with_adapter : {false, true}) {
     TinyPolicy tiny(GetParam(), with_adapter);
     Engine engine(tiny.policy, {.micro_batch_tokens = 110}, 1 << 30);
-    const Metrics apart = engine.forward_backward({pointers_to(pairs)}, uneven(), RandomKey(0));
+    const Metrics apart = one_by_one(tiny).forward_backward({pointers_to(pairs)}, uneven(), RandomKey(0));
     const Tensor expected = tiny.take_gradients();
     const Metrics together = engine.forward_backward({pointers_to(pairs), 2}, uneven(), RandomKey(0));
 
@@ -97,7 +100,7 @@ TEST_P(Groups, OfAChatsBranchesGiveWhatSeparateRowsGive) {
   TinyPolicy tiny(GetParam(), true);
   Engine engine(tiny.policy, {}, 1 << 30);
   const std::vector<const Example*> pointers = pointers_to(examples);
-  const Metrics apart = engine.forward_backward({pointers}, uneven(), RandomKey(0));
+  const Metrics apart = one_by_one(tiny).forward_backward({pointers}, uneven(), RandomKey(0));
   const Tensor expected = tiny.take_gradients();
   const Batch tree = Batch{pointers}.with_chats_grouped();
   const Metrics together = engine.forward_backward(tree, uneven(), RandomKey(0));
@@ -105,12 +108,56 @@ TEST_P(Groups, OfAChatsBranchesGiveWhatSeparateRowsGive) {
   EXPECT_TRUE(close(tiny.take_gradients(), expected));
   for (const auto& [name, value] : apart) EXPECT_NEAR(together.find(name).value_or(0), value, 1e-6 * value) << name;
   ASSERT_EQ(tree.groups(), 2);
-  EXPECT_EQ(lay_out(tree, std::array<size_t, 1>{0}, std::nullopt).tokens_T.size(0), 12 + 3 * 4 + 4 * 4);
+  EXPECT_EQ(SegmentTree(tree, std::array<size_t, 1>{0}).lay_out().tokens_T.size(0), 12 + 3 * 4 + 4 * 4);
+}
+
+/// Rows under two system prompts that start alike, one that is no more than such a prompt, and one without any. Every
+/// token is a target.
+std::vector<Example> rows_with_system_prompts() {
+  std::vector<Example> rows;
+  for (const uint64_t kind : {1, 2, 1, 1, 2, 0}) {
+    std::vector<TokenId>& tokens = rows.emplace_back(random_example(7, 20, 0)).tokens;
+    for (const Example& part : {random_example(kind, 17, 0), random_example(10 + rows.size(), 3 + std::ssize(rows), 0)})
+      tokens.insert(tokens.end(), part.tokens.begin(), part.tokens.end());
+  }
+  rows[2].tokens.resize(37);
+  rows[5].tokens[3] = 52 - rows[5].tokens[3];
+  for (Example& row : rows) {
+    row.is_target.assign(row.tokens.size(), 1);
+    row.is_target[0] = 0;
+  }
+  return rows;
+}
+
+TEST_P(Groups, ThatShareASystemPromptGiveWhatSeparateRowsGive) {
+  const std::vector<Example> rows = rows_with_system_prompts();
+  TinyPolicy tiny(GetParam(), true);
+  const Metrics apart = one_by_one(tiny).forward_backward({pointers_to(rows)}, uneven());
+  const Tensor expected = tiny.take_gradients();
+  for (const size_t group_size : {1, 2}) {
+    const Metrics together =
+        Engine(tiny.policy, {}, 1 << 30).forward_backward({pointers_to(rows), group_size}, uneven());
+    EXPECT_TRUE(close(tiny.take_gradients(), expected));
+    for (const auto& [name, value] : apart) EXPECT_NEAR(together.find(name).value_or(0), value, 1e-6 * value) << name;
+  }
+}
+
+TEST(Engine, ASystemPromptRunsOnceUnlessRowsHaveDropout) {
+  const std::vector<Example> rows = rows_with_system_prompts();
+  const std::vector<const Example*> pointers = pointers_to(rows);
+  const std::array<size_t, 6> all = {0, 1, 2, 3, 4, 5};
+  const double apart = SegmentTree({.examples = pointers, .extent = Extent::whole, .drops = true}, all).shape().tokens;
+  EXPECT_EQ(apart, 41 + 42 + 37 + 44 + 45 + 46);
+  // The row that ends with its prompt keeps a token of its own.
+  EXPECT_EQ(SegmentTree({.examples = pointers, .extent = Extent::whole}, all).shape().tokens,
+            apart - 4 * 20 - 2 * 16 - 17);
+  const auto hands = deal({std::span(pointers).first(5)}, {}, {.max_tokens = 130});
+  EXPECT_EQ(hands.at(0).size(), 1) << "a micro-batch counts the common start once";
 }
 
 TEST(Engine, APrefixRunsOnceAndNothingIsPadded) {
   const auto tokens = [](size_t group, Scored scored) {
-    return lay_out({pointers_to(pairs), 2, scored}, std::array{group}, std::nullopt).tokens_T.size(0);
+    return SegmentTree({pointers_to(pairs), 2, scored}, std::array{group}).lay_out().tokens_T.size(0);
   };
   EXPECT_EQ(tokens(0, Scored::last_token), 40 + 3 + 10);
   EXPECT_EQ(tokens(0, Scored::targets), 40 + 2 + 9) << "a last token predicts nothing";

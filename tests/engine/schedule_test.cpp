@@ -25,7 +25,7 @@ TEST(MicroBatching, GivesEachExampleOnceAndEachReplicaAsManyMicroBatches) {
     for (const auto& hand : hands) {
       EXPECT_EQ(hand.size(), hands[0].size());
       for (const MicroBatch& batch : hand) {
-        EXPECT_TRUE(batch.size() <= 1 || lay_out({examples}, batch, std::nullopt).tokens_T.size(0) <= 100);
+        EXPECT_TRUE(batch.size() <= 1 || SegmentTree({examples}, batch).lay_out().tokens_T.size(0) <= 100);
         for (const size_t index : batch) ++times[index];
       }
     }

@@ -59,7 +59,7 @@ inline std::vector<Example> prompts_for(const Policy& policy, const std::vector<
   for (const int64_t length : lengths) {
     Example& prompt = prompts.emplace_back(random_example(prompts.size(), length, 0));
     if (const auto& encoder = policy.config().encoder)
-      prompt = {.tokens = {encoder->decoder_start}, .is_target = {0}, .source = prompt.tokens};
+      prompt = {.tokens = {encoder->decoder_start}, .is_target = {0}, .side_input = {prompt.tokens}};
   }
   return prompts;
 }

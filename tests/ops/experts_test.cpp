@@ -129,10 +129,10 @@ TEST(Experts, ASharedPrefixCountsInTheBalanceOfEachOfItsRows) {
   const std::vector<TokenId> ids(7, 1);
   LayoutBuilder builder;
   const size_t prompt = builder.add({.tokens = std::span(ids).first(4)});
-  builder.add({.tokens = {}, .prefix = prompt});
-  builder.add({.tokens = ids, .prefix = prompt});
+  builder.add({.tokens = {}, .parent = prompt});
+  builder.add({.tokens = ids, .parent = prompt});
   builder.add({.tokens = std::span(ids).first(3)});
-  builder.add({.tokens = std::span(ids).first(2), .prefix = prompt});
+  builder.add({.tokens = std::span(ids).first(2), .parent = prompt});
   const std::vector<std::vector<int64_t>> rows = {
       {0, 1, 2, 3}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, {11, 12, 13}, {0, 1, 2, 3, 14, 15}};
 

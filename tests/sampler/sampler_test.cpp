@@ -163,6 +163,18 @@ TEST(Sampler, WithRoomHoldsNoSequenceBack) {
   }
 }
 
+TEST(Sampler, AWindowsCacheDoesNotGrowWithTheCompletion) {
+  const auto cache_bytes = [](const std::string& family, int64_t length) {
+    TinyPolicy tiny(family);
+    const std::vector<Example> prompts = prompts_for(tiny.policy, {2000, 70});
+    return SamplerMemory(tiny.policy.stage_cost(), pointers_to(prompts), 4, {.max_new_tokens = length}, std::nullopt,
+                         {})
+        .memory.device.kv_cache;
+  };
+  EXPECT_EQ(cache_bytes("mistral", 20'000), cache_bytes("mistral", 2'000));
+  EXPECT_GT(cache_bytes("llama3", 20'000), 5 * cache_bytes("llama3", 2'000));
+}
+
 TEST(Sampler, StopsWhereLearnedPositionsEnd) {
   TinyPolicy tiny("gpt2");
   const std::vector<Example> prompts = prompts_for(tiny.policy, {318});

@@ -248,7 +248,7 @@ Example Formatter::encode_prompt(const Conversation& chat) const {
 Example Formatter::as_prompt(std::vector<TokenId> tokens) const {
   if (tokens.empty()) throw InputError("the prompt is empty, so the model has nothing to continue.");
   Example prompt{.tokens = std::move(tokens)};
-  if (decoder_start_) prompt.source = std::exchange(prompt.tokens, {*decoder_start_});
+  if (decoder_start_) prompt.side_input.tokens = std::exchange(prompt.tokens, {*decoder_start_});
   prompt.is_target.resize(prompt.tokens.size());
   return prompt;
 }

@@ -143,7 +143,7 @@ void PromptDataOptions::declare(OptionTable& table) {
 }
 
 bool PromptDataOptions::shorten(Example& prompt) const {
-  std::vector<TokenId>& tokens = prompt.source.empty() ? prompt.tokens : prompt.source;
+  std::vector<TokenId>& tokens = prompt.side_input.empty() ? prompt.tokens : prompt.side_input.tokens;
   if (std::ssize(tokens) <= max_prompt_length.value_or(std::ssize(tokens))) return false;
   tokens.erase(tokens.begin(), tokens.end() - *max_prompt_length);
   prompt.is_target.resize(prompt.tokens.size());
@@ -151,7 +151,7 @@ bool PromptDataOptions::shorten(Example& prompt) const {
 }
 
 bool PromptDataOptions::fits(const Example& prompt) const {
-  return !max_length || (prompt.length() < *max_length && std::ssize(prompt.source) <= *max_length);
+  return !max_length || (prompt.length() < *max_length && prompt.side_input.rows() <= *max_length);
 }
 
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {

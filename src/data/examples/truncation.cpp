@@ -165,7 +165,7 @@ class Truncator {
 
   /// An encoder's input has the limit to itself, and keeps its closing token.
   void cut_source(Example& example, Losses& losses) {
-    std::vector<TokenId>& source = example.source;
+    std::vector<TokenId>& source = example.side_input.tokens;
     longest_ = std::max(longest_, std::ssize(source));
     if (std::ssize(source) <= limits_.max_length.value_or(std::ssize(source))) return;
     losses.whole = true;

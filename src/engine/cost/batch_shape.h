@@ -9,8 +9,8 @@ namespace burnish {
 /// How much a micro-batch runs. A mean of several need not be whole.
 struct BatchShape {
   double tokens = 0;
-  /// The tokens that an encoder reads.
-  double source = 0;
+  /// The rows of its side inputs.
+  double side = 0;
   /// The positions at which the head is read.
   double scored = 0;
   /// Of a token and one that it attends to, whatever the window.
@@ -19,25 +19,18 @@ struct BatchShape {
   double keys = 0;
   /// The most tokens of one sequence.
   double longest = 0;
-  /// The most of those that are not shared with another; 0 when that is all.
-  double longest_own = 0;
 
-  [[nodiscard]] double size() const { return tokens + source; }
+  [[nodiscard]] double size() const { return tokens + side; }
   [[nodiscard]] double rows(BlockCost::Rows kind) const {
-    return kind == BlockCost::Rows::tokens ? tokens : kind == BlockCost::Rows::source ? source : scored;
+    return kind == BlockCost::Rows::tokens ? tokens : kind == BlockCost::Rows::source ? side : scored;
   }
 
   BatchShape& operator+=(const BatchShape& other) {
-    return *this = {tokens + other.tokens,
-                    source + other.source,
-                    scored + other.scored,
-                    pairs + other.pairs,
-                    keys + other.keys,
-                    std::max(longest, other.longest),
-                    std::max(longest_own, other.longest_own)};
+    return *this = {tokens + other.tokens, side + other.side, scored + other.scored,
+                    pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest)};
   }
   [[nodiscard]] BatchShape divided(double parts) const {
-    return {tokens / parts, source / parts, scored / parts, pairs / parts, keys / parts, longest, longest_own};
+    return {tokens / parts, side / parts, scored / parts, pairs / parts, keys / parts, longest};
   }
 };
 

@@ -25,13 +25,13 @@ Scratch attention_scratch(const ModelCost& model, const PricedBlock& block, cons
   const double kv = static_cast<double>(block.attention.kv_heads) * head_width;
   const double rows = shape.rows(block.rows);
   if (model.has_flash(block)) {
-    const double keys = std::max(shape.keys, shape.source);
+    const double keys = std::max(shape.keys, shape.side);
     const double gathered = keys > rows ? 2 * keys * kv * model.number : 0;
     // Its backward pass sums the queries' gradient in fp32, and has those of keys and values for each head.
     const double own = model.device.is_cuda() ? heads * head_width * (rows * fp32 + 2 * keys * model.number) : 0;
     return {gathered, 2 * gathered + own};
   }
-  const double queries = shape.longest_own > 0 ? shape.longest_own : shape.longest;
+  const double queries = shape.longest;
   const double tile = heads * std::min(queries, 128.0) * shape.longest * fp32;
   const double repeated = heads * shape.longest * head_width * fp32;
   const double masks = block.attention.drops ? 4 * tile : 0;
@@ -82,11 +82,10 @@ double tile_bytes(const ModelCost& model, const PricedBlock& head, double rows) 
 
 BlockMemory::BlockMemory(const ModelCost& model, const PricedBlock& block, const BatchShape& shape) {
   const double rows = shape.rows(block.rows);
-  const double state =
-      (block.rows == BlockCost::Rows::source ? shape.source : shape.tokens) * model.width * model.number;
+  const double state = (block.rows == BlockCost::Rows::source ? shape.side : shape.tokens) * model.width * model.number;
   input = block.work > 0 ? state : 0;
   graph = (rows * (static_cast<double>(block.saved) + block.adapter_saved) +
-           shape.source * static_cast<double>(block.saved_of_source)) *
+           shape.side * static_cast<double>(block.saved_of_source)) *
               model.number +
           rows * bookkeeping(block);
   if (block.work == 0) {

@@ -40,7 +40,8 @@ void stack_experts(PricedBlock& block, int64_t width, double number) {
 Workload workload_of(const ModelSpec& model_spec, const std::vector<PricedBlock>& blocks) {
   Workload workload{.extent = model_spec.model.balance_weight > 0 ? Extent::whole : Extent::to_last_target,
                     .per_target = blocks.back().work,
-                    .short_context = model_spec.config.short_context()};
+                    .short_context = model_spec.config.short_context(),
+                    .drops = model_spec.model.drops};
   for (const LayerConfig& layer : model_spec.config.layers)
     workload.per_pair += 2 * layer.attention().heads * layer.attention().head_width;
   for (size_t i = 0; i + 1 < blocks.size(); ++i) workload.per_token += blocks[i].work;
@@ -74,6 +75,10 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
 
   for (const auto& block : model.blocks) {
     PricedBlock& priced = blocks.emplace_back(PricedBlock{block->cost()});
+    priced.state = block->state();
+    for (const CachedState& state : priced.state) {
+      if (std::ranges::count(kv_kinds, state.kind) == 0) kv_kinds.push_back(state.kind);
+    }
     for (const Weight& weight : block->weights) {
       const WeightSpec& spec = weight.spec();
       const WeightBytes& bytes = sizes.at(&spec);

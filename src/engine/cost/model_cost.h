@@ -12,6 +12,7 @@ namespace burnish {
 /// A block's cost under a job's options.
 struct PricedBlock : BlockCost {
   WeightBytes weights;
+  std::vector<CachedState> state;
   /// What its adapters add to `saved` and `work`.
   double adapter_saved = 0;
   double adapter_work = 0;
@@ -43,6 +44,8 @@ struct ModelCost {
   /// No gradient goes further back than this block.
   size_t first_trained = 0;
   Workload workload;
+  /// The pools of a sampler's cache.
+  std::vector<KvKind> kv_kinds;
 
   at::Device device;
   Arithmetic arithmetic;

@@ -43,7 +43,7 @@ Footprint StageCost::scoring(const BatchShape& shape, bool leases) const {
 }
 
 Footprint StageCost::decoding(const BatchShape& shape, bool leases) const {
-  const Footprint layers = scoring({shape.tokens, shape.source, 0, shape.pairs, shape.keys, shape.longest}, leases);
+  const Footprint layers = scoring({shape.tokens, shape.side, 0, shape.pairs, shape.keys, shape.longest}, leases);
   if (end_ < model_.blocks.size()) return layers;
   const PricedBlock& head = model_.blocks.back();
   const double logits = shape.scored * static_cast<double>(head.logits);
@@ -104,9 +104,12 @@ double StageCost::gathered_bytes() const {
   return bytes;
 }
 
-double StageCost::cached_bytes_per_token() const {
+double StageCost::cached_bytes_per_token(KvKind kind) const {
   double numbers = 0;
-  for (const PricedBlock& block : blocks()) numbers += static_cast<double>(block.cached);
+  for (const PricedBlock& block : blocks()) {
+    for (const CachedState& state : block.state)
+      numbers += state.kind == kind ? static_cast<double>(state.numbers_per_token) : 0;
+  }
   return numbers * model_.number;
 }
 

@@ -33,7 +33,7 @@ class StageCost {
 
   /// What its weights take when all are leased at once.
   [[nodiscard]] double gathered_bytes() const;
-  [[nodiscard]] double cached_bytes_per_token() const;
+  [[nodiscard]] double cached_bytes_per_token(KvKind kind) const;
 
  private:
   [[nodiscard]] std::vector<BlockMemory> memory_for(const BatchShape& shape) const;

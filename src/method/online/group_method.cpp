@@ -99,7 +99,7 @@ Json GroupMethod::state() const {
   Json& all = saved["method"] = Json::array();
   if (steps_left() == 0) return saved;
   for (const Trajectory& trajectory : trajectories_) {
-    all.push_back({{"source", trajectory.example.source},
+    all.push_back({{"source", trajectory.example.side_input.tokens},
                    {"tokens", trajectory.example.tokens},
                    {"is_target", trajectory.example.is_target},
                    {"line", trajectory.example.line},
@@ -116,7 +116,7 @@ void GroupMethod::restore(const Json& saved) {
   for (const Json& one : saved.at("method")) {
     Trajectory& trajectory = trajectories_.emplace_back();
     const auto read = [&](const char* key, auto& field) { one.at(key).get_to(field); };
-    read("source", trajectory.example.source);
+    read("source", trajectory.example.side_input.tokens);
     read("tokens", trajectory.example.tokens);
     read("is_target", trajectory.example.is_target);
     read("line", trajectory.example.line);

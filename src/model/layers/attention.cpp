@@ -39,11 +39,14 @@ class SelfAttention final : public Mixer {
     return project(pass, out_, attend(pass, settings_, index_, q_THK, k_TGK, in_heads(qkv[2])).flatten(1));
   }
 
+  [[nodiscard]] CachedState state() const override {
+    return {{.window = config_.visibility.window}, 2 * config_.kv_heads * config_.head_width};
+  }
+
   [[nodiscard]] BlockCost cost() const override {
     const auto [q, k, v] = widths();
     return {.saved = 2 * q + k + v + config_.heads + (config_.qk_norm == QkNorm::none ? 0 : q + k),
             .work = out_.outputs() * (2 * q + k + v),
-            .cached = k + v,
             .attention = {.heads = config_.heads,
                           .kv_heads = config_.kv_heads,
                           .head_width = config_.head_width,

@@ -110,6 +110,8 @@ class LayerBlock final : public Block {
     return output;
   }
 
+  [[nodiscard]] std::vector<CachedState> state() const override { return {mixer_.part().state()}; }
+
   [[nodiscard]] BlockCost cost() const override {
     BlockCost total = mixer_.part().cost();
     total.feed_forward = feed_forward_.part().cost();

@@ -49,7 +49,7 @@ class EmbeddingBlock final : public Block {
         dropout_(builder.dropout(stack.prefix, config.embedding_dropout)) {}
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
-    return decodes_ ? Activations{run(pass), input.source_LD} : Activations{.source_LD = run(*pass.source)};
+    return decodes_ ? Activations{run(pass), input.side_LD} : Activations{.side_LD = run(*pass.side)};
   }
 
   [[nodiscard]] BlockCost cost() const override {
@@ -106,16 +106,16 @@ class Attention {
   }
 
   /// To the tokens themselves or, given the encoder's output, to that.
-  Tensor operator()(const Pass& pass, int64_t layer, const Tensor& x_TD, const Tensor& source_LD = {}) const {
-    const bool crosses = source_LD.defined();
+  Tensor operator()(const Pass& pass, int64_t layer, const Tensor& x_TD, const Tensor& side_LD = {}) const {
+    const bool crosses = side_LD.defined();
     const auto heads_of = [&](const Tensor& y_TD) { return y_TD.unflatten(1, {heads_, head_width_}); };
     const auto keys = [&](const Linear& linear) {
       if (!crosses) return heads_of(project(pass, linear, x_TD));
-      return heads_of(is_idle(*pass.source) ? source_LD : project(*pass.source, linear, source_LD));
+      return heads_of(is_idle(*pass.side) ? side_LD : project(*pass.side, linear, side_LD));
     };
     const Tensor q_THK = heads_of(project(pass, qkvo_[0], x_TD));
     const Tensor y_THK =
-        (crosses ? attend_to_source : attend)(pass, settings_, layer, q_THK, keys(qkvo_[1]), keys(qkvo_[2]));
+        (crosses ? attend_to_side_input : attend)(pass, settings_, layer, q_THK, keys(qkvo_[1]), keys(qkvo_[2]));
     return joint_(pass, x_TD, project(pass, qkvo_[3], y_THK.flatten(1)));
   }
 
@@ -147,12 +147,17 @@ class EncoderDecoderBlock final : public Block {
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     if (to_source_) {
-      return {feed_forward(pass, (*to_source_)(pass, index_, to_self_(pass, index_, input.hidden_TD), input.source_LD)),
-              input.source_LD};
+      return {feed_forward(pass, (*to_source_)(pass, index_, to_self_(pass, index_, input.hidden_TD), input.side_LD)),
+              input.side_LD};
     }
-    const Pass& source = *pass.source;
+    const Pass& source = *pass.side;
     return is_idle(source) ? input
-                           : Activations{.source_LD = feed_forward(source, to_self_(source, index_, input.source_LD))};
+                           : Activations{.side_LD = feed_forward(source, to_self_(source, index_, input.side_LD))};
+  }
+
+  [[nodiscard]] std::vector<CachedState> state() const override {
+    if (!to_source_) return {};
+    return {{{}, 2 * width_}, {{.of_side_input = true}, 2 * width_}};
   }
 
   [[nodiscard]] BlockCost cost() const override {
@@ -161,7 +166,6 @@ class EncoderDecoderBlock final : public Block {
     return {.rows = to_source_ ? BlockCost::Rows::tokens : BlockCost::Rows::source,
             .saved = (8 + 6 * crosses) * width_ + 2 * hidden,
             .work = ((4 + 4 * crosses) * width_ + 2 * hidden) * width_,
-            .cached = 2 * crosses * width_,
             .saved_of_source = 2 * crosses * width_,
             .work_on_source = 2 * crosses * width_ * width_,
             .attention = to_self_.cost(),

@@ -25,7 +25,7 @@ class Mixer {
   virtual ~Mixer() = default;
 
   [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD) const = 0;
-  /// Its share of the layer's cost, with what it keeps of each token in a sampler's cache.
+  [[nodiscard]] virtual CachedState state() const = 0;
   [[nodiscard]] virtual BlockCost cost() const = 0;
 
   /// The full name of its last module, which names the dropout that follows.

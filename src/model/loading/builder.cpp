@@ -180,7 +180,8 @@ Norm ModelBuilder::norm(const std::string& module, int64_t width, NormSettings s
           .settings = settings};
 }
 
-Dropout ModelBuilder::dropout(const std::string& place, double rate) const {
+Dropout ModelBuilder::dropout(const std::string& place, double rate) {
+  model_.drops = model_.drops || (tuning_.dropout && rate > 0);
   return Dropout::at(place, tuning_.dropout ? rate : 0);
 }
 

@@ -71,7 +71,7 @@ class ModelBuilder {
   /// The same for the tokens' embedding, of which an adapter may train some rows.
   Embedding token_embedding(const std::string& module, int64_t rows, int64_t width);
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
-  [[nodiscard]] Dropout dropout(const std::string& place, double rate) const;
+  [[nodiscard]] Dropout dropout(const std::string& place, double rate);
 
   /// Gives the next block a weight that an earlier one has declared.
   void reuse(const Weight& weight) { pending_.push_back(weight); }

@@ -216,7 +216,7 @@ std::vector<std::string> assumptions_of(const Job& job, const Cluster& cluster) 
     const Example example = rows.rows[0][0];
     all.push_back(fmt::format(
         "Without data, each {} is taken to have {}.{}", job.is_online ? "prompt" : "row",
-        counted(std::max(example.length(), std::ssize(example.source)), "token"),
+        counted(std::max(example.length(), example.side_input.rows()), "token"),
         job.options.steps.max_steps > 0 ? "" : " Name the data or --max_steps for the time of the whole job."));
   } else if (rows.thinning > 1) {
     all.push_back(fmt::format("The lengths are those of {}, spread evenly through the file, with its longest line.",

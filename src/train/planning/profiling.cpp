@@ -116,7 +116,7 @@ Dataset placeholder_rows(RowKind kind, bool are_prompts, int64_t length, const D
     Example made{.tokens = std::vector<TokenId>(config.encoder && are_prompts ? 1 : length, token)};
     made.is_target.resize(made.tokens.size(), are_prompts ? 0 : 1);
     made.is_target[0] = 0;
-    if (config.encoder) made.source.resize(length, token);
+    if (config.encoder) made.side_input.tokens.resize(length, token);
     return made;
   };
   // Neighbours differ, or they would share their tokens.

@@ -120,7 +120,7 @@ void check_reads_alike(const ModelSpec& other, std::string_view role, const Job&
     check_rows_fit(job.data, other.config);
     if (!job.is_online) return;
     const std::vector<TokenId> last = {static_cast<TokenId>(policy.vocabulary - 1)};
-    other.config.check_fits({.tokens = last, .source = policy.encoder ? last : std::vector<TokenId>()});
+    other.config.check_fits({.tokens = last, .side_input = policy.encoder ? SideInput{last} : SideInput()});
   } catch (const InputError& error) {
     throw error.at(fmt::format("{} {}", role, other.files.base_name));
   }

@@ -194,7 +194,7 @@ TEST_P(Twins, DropoutDrawsTheSameMaskAtItsRate) {
 TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
   // A prefix with two branches, a long segment by itself, and a single token.
   const burnish::Run prefix{0, 83, 0};
-  const std::vector<burnish::Run> own = {prefix, {83, 29, 83}, {112, 101, 83}, {213, 331, 0}, {544, 1, 0}};
+  const std::vector<burnish::Run> own = {prefix, {83, 29, 83}, {112, 101, 83}, {213, 631, 0}, {844, 1, 0}};
   std::vector<AttentionSpan> spans;
   spans.reserve(own.size());
   for (const auto& run : own) spans.push_back({run, run.position > 0 ? std::vector{prefix, run} : std::vector{run}});
@@ -203,12 +203,12 @@ TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
                                       Visibility{.window = 150}, Visibility{.causal = false}}) {
     for (const auto& [rate, width, cap] :
          {std::tuple{0.0, 22, 0.0}, {0.2, 22, 0.0}, {0.0, 64, 0.0}, {0.2, 136, 0.0}, {0.0, 24, 3.0}}) {
-      const AttentionInputs inputs{at::randn({545, 6, width}) * 2,
-                                   at::randn({545, 2, width}),
-                                   at::randn({545, 2, width}),
+      const AttentionInputs inputs{at::randn({845, 6, width}) * 2,
+                                   at::randn({845, 2, width}),
+                                   at::randn({845, 2, width}),
                                    spans,
                                    {1.4 / std::sqrt(width), visibility, Dropout::at("attention", rate), cap},
-                                   rate > 0 ? at::randint(int64_t{1} << 32, {545}, at::kLong) : Tensor()};
+                                   rate > 0 ? at::randint(int64_t{1} << 32, {845}, at::kLong) : Tensor()};
       const Attended actual = fast.attend(inputs);
       const Attended expected = plain.attend(inputs);
       EXPECT_TRUE(close(actual.out_THK, expected.out_THK));

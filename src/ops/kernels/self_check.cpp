@@ -185,6 +185,8 @@ class Trial {
     run(decoding, {.window = 5});
     run(sharing, {}, 4, 256);
     run(decoding, {}, 4, 256, 2);
+    run(sharing, {}, 4, 256, 2);
+    run(apart, {.window = 5}, 6, 64, 2);
     return results;
   }
 

@@ -16,11 +16,15 @@ class Call {
       : inputs_(inputs),
         index_(inputs.index != nullptr ? *inputs.index : SpanIndex(inputs.spans, inputs.q_THK.device())) {}
 
-  /// Whether flash attention can take it. Its own dropout would not draw our masks, and libtorch's has no soft cap.
-  [[nodiscard]] bool suits(const Backend& backend) const {
-    return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2)) && index_.most_queries > 0 &&
-           !inputs_.dropout_keys_T.defined() && inputs_.settings.soft_cap == 0 && index_.in_order &&
-           (index_.end_with_keys || !inputs_.settings.visibility.causal);
+  /// Whether its spans are stretches of queries and of gathered keys, as those of any layout are.
+  [[nodiscard]] bool is_in_stretches() const {
+    return index_.most_queries > 0 && index_.in_order && (index_.end_with_keys || !inputs_.settings.visibility.causal);
+  }
+
+  /// Flash attention's own dropout would not draw our masks, and libtorch's has no soft cap.
+  [[nodiscard]] bool suits_flash(const Backend& backend) const {
+    return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2)) && !inputs_.dropout_keys_T.defined() &&
+           inputs_.settings.soft_cap == 0;
   }
 
   [[nodiscard]] bool is_paged() const {
@@ -66,10 +70,14 @@ class Call {
     return attended;
   }
 
+  [[nodiscard]] AttentionInputs with_gathered_keys() const {
+    AttentionInputs inputs = inputs_;
+    inputs.k_LGK = gathered(inputs.k_LGK);
+    inputs.v_LGK = gathered(inputs.v_LGK);
+    return inputs;
+  }
+
   [[nodiscard]] Flash flash() const {
-    const auto gathered = [&](const Tensor& x_LGK) {
-      return index_.key_rows.defined() ? x_LGK.index_select(0, index_.key_rows) : x_LGK.narrow(0, 0, index_.keys);
-    };
     const auto& [causal, window] = inputs_.settings.visibility;
     return {.q_THK = inputs_.q_THK,
             .k_LGK = gathered(inputs_.k_LGK),
@@ -97,6 +105,10 @@ class Call {
   }
 
  private:
+  [[nodiscard]] Tensor gathered(const Tensor& x_LGK) const {
+    return index_.key_rows.defined() ? x_LGK.index_select(0, index_.key_rows) : x_LGK.narrow(0, 0, index_.keys);
+  }
+
   const AttentionInputs& inputs_;
   SpanIndex index_;
 };
@@ -110,7 +122,8 @@ bool reads_pages(int64_t head_width) {
 Attended attend(const Backend& backend, const AttentionInputs& inputs) {
   const Call call(inputs);
   if (call.is_paged()) return call.attend_to_pages(backend);
-  if (!call.suits(backend)) return plain::attend(inputs);
+  if (!call.is_in_stretches()) return plain::attend(inputs);
+  if (!call.suits_flash(backend)) return attend_in_tiles(backend, call.with_gathered_keys());
   const auto [out_THK, log_sums] = backend.flash(call.flash());
   return {out_THK, log_sums};
 }
@@ -118,7 +131,11 @@ Attended attend(const Backend& backend, const AttentionInputs& inputs) {
 AttentionGradients attend_backward(const Backend& backend, const Tensor& grad_THK, const AttentionInputs& inputs,
                                    const Attended& attended) {
   const Call call(inputs);
-  if (!call.suits(backend)) return plain::attend_backward(grad_THK, inputs, attended);
+  if (!call.is_in_stretches()) return plain::attend_backward(grad_THK, inputs, attended);
+  if (!call.suits_flash(backend)) {
+    const auto [dq, dk, dv] = attend_in_tiles_backward(backend, grad_THK, call.with_gathered_keys(), attended);
+    return {dq, call.scattered(dk), call.scattered(dv)};
+  }
   const auto [dq, dk, dv] = backend.flash_backward(call.flash(), grad_THK, attended.out_THK, attended.log_sums);
   return {dq, call.scattered(dk), call.scattered(dv)};
 }

@@ -7,12 +7,14 @@
 #include "ops/kernels/gpu/norm_kernels.h"
 #include "ops/kernels/gpu/optimizer_kernels.h"
 #include "ops/kernels/gpu/paged_kernels.h"
+#include "ops/kernels/gpu/softmax_kernels.h"
 #include "ops/kernels/gpu/stack_kernels.h"
 
 namespace burnish::gpu {
 
 using ElementKernel = std::variant<Rotate, Glu, GluBackward, SharedSwiglu, Drop, GainGradient, MergePages>;
-using RowKernel = std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares,
-                               AttendToPage<2>, AttendToPage<4>, Stack, SumRows, SharedSwigluBackward>;
+using RowKernel =
+    std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares, AttendToPage<2>,
+                 AttendToPage<4>, Stack, SumRows, SharedSwigluBackward, Softmax, SoftmaxBackward>;
 
 }  // namespace burnish::gpu

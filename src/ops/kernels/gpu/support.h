@@ -43,6 +43,10 @@ void multiply_each(const Backend& backend, std::span<const Multiplication> all);
 Attended attend(const Backend& backend, const AttentionInputs& inputs);
 AttentionGradients attend_backward(const Backend& backend, const Tensor& grad_THK, const AttentionInputs& inputs,
                                    const Attended& attended);
+/// The inputs' keys and values are those of each span in turn, without gaps.
+Attended attend_in_tiles(const Backend& backend, const AttentionInputs& inputs);
+AttentionGradients attend_in_tiles_backward(const Backend& backend, const Tensor& grad_THK,
+                                            const AttentionInputs& inputs, const Attended& attended);
 bool reads_pages(int64_t head_width);
 
 void adamw_each(const Backend& backend, std::span<const AdamWShard> all, const AdamWStep& step);

@@ -153,7 +153,12 @@ double Engine::step(const std::vector<Engine*>& engines, double learning_rate, i
 }
 
 size_t Engine::recomputed_blocks(const BatchShape& shape) const {
-  return policy_.stage_cost().recomputed(shape, options_, static_cast<double>(free_bytes_));
+  const StageCost stage = policy_.stage_cost();
+  const auto count_for = [&](const BatchShape& some) {
+    return stage.recomputed(some, options_, static_cast<double>(free_bytes_));
+  };
+  // A new shape takes a trace. Few rounded ones come up, so a job with memory to spare soon needs none.
+  return count_for(shape.rounded_up()) == 0 ? 0 : count_for(shape);
 }
 
 }  // namespace burnish

@@ -12,7 +12,7 @@ namespace {
 
 std::vector<int64_t> costs_of(const Model& model) {
   std::vector<int64_t> costs(model.blocks.size());
-  std::ranges::transform(model.blocks, costs.begin(), [](const auto& block) { return block->cost().work; });
+  std::ranges::transform(model.blocks, costs.begin(), [](const auto& block) { return block->work; });
   return costs;
 }
 

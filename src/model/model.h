@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "model/cost.h"
 #include "ops/linear.h"
 #include "ops/token_rows.h"
 
@@ -71,11 +70,13 @@ class Block {
 
   [[nodiscard]] virtual Activations forward(const Pass& pass, const Activations& input) const = 0;
 
-  [[nodiscard]] virtual BlockCost cost() const = 0;
   [[nodiscard]] virtual std::vector<CachedState> state() const { return {}; }
 
   /// What must be leased while it runs, forward or backward.
   std::vector<Weight> weights;
+  /// The multiply-adds of its linear layers for one row, less their adapters. Pipelines are cut by it, so that a model
+  /// has the same stages with and without an adapter.
+  int64_t work = 0;
 };
 
 /// A weight, and what it starts as when no adapter file has it.

@@ -8,6 +8,7 @@
 #include <c10/core/GradMode.h>
 
 #include "ops/autograd.h"
+#include "ops/kernels/trace.h"
 #include "ops/stacked_experts.h"
 
 namespace burnish {
@@ -15,6 +16,11 @@ namespace {
 
 /// For each expert, the places in the flattened `chosen_TC` that name it, in ascending order.
 std::vector<Tensor> sort_by_expert(const Tensor& chosen_TC, int64_t experts) {
+  if (Trace* const trace = Trace::current()) {
+    // No choice is known, so all experts are taken to have the same load.
+    trace->work.waits = true;
+    return chosen_TC.flatten().clone().tensor_split(experts);
+  }
   // The host needs the counts to shape the products, so it may as well do the sorting.
   const Tensor on_host = chosen_TC.cpu().contiguous();
   const std::span choices(on_host.const_data_ptr<int64_t>(), on_host.numel());

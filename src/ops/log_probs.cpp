@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/autograd.h"
+#include "ops/kernels/trace.h"
 
 namespace burnish {
 namespace {
@@ -45,6 +46,11 @@ struct Scored {
   Tensor hidden_gradient_ND;
 };
 
+/// How many logits exist at once, unless that would be fewer than 64 rows of them. A GPU needs more to keep busy.
+int64_t tile_logits_on(at::Device device) {
+  return int64_t{1} << ((device.is_meta() ? Trace::current()->device : device).is_cuda() ? 27 : 24);
+}
+
 /// Given the gradient of the log-probs, it also differentiates each tile.
 Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
                       const Tensor& grad_N, int64_t tile_logits, double soft_cap) {
@@ -58,7 +64,8 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
 
   const Tensor tempered_grad_N = grad_N.defined() ? grad_N / pass.temperature : grad_N;
   // Every tile streams the whole head, so they are of equal size, with no small one left over.
-  const int64_t tiles = logit_tiles(count, head.outputs(), tile_logits);
+  const int64_t most_rows = std::max<int64_t>(64, tile_logits / head.outputs());
+  const int64_t tiles = (count + most_rows - 1) / most_rows;
   for (int64_t tile = 0; tile < tiles; ++tile) {
     const auto part = [&](const Tensor& x) {
       return x.defined() ? x.slice(0, count * tile / tiles, count * (tile + 1) / tiles) : x;
@@ -81,13 +88,6 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
 }
 
 }  // namespace
-
-int64_t tile_logits_on(at::Device device) { return int64_t{1} << (device.is_cuda() ? 27 : 24); }
-
-int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits) {
-  const int64_t most_rows = std::max<int64_t>(64, tile_logits / vocabulary);
-  return (rows + most_rows - 1) / most_rows;
-}
 
 Tensor logits_of(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
                  double soft_cap) {

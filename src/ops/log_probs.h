@@ -5,13 +5,6 @@
 
 namespace burnish {
 
-/// How many logits exist at once, unless that would be fewer than 64 rows of them.
-/// A GPU needs more to keep busy.
-int64_t tile_logits_on(at::Device device);
-
-/// Into how many tiles that many rows of logits are cut.
-int64_t logit_tiles(int64_t rows, int64_t vocabulary, int64_t tile_logits);
-
 /// From the hidden states at the layout's scored positions to the scores of its targets. Logits exist only a tile at a
 /// time. Only the log-probs carry a gradient. With a soft cap, a logit x becomes soft_cap * tanh(x / soft_cap).
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND,

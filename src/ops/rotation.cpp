@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "ops/kernels/trace.h"
 #include "ops/transfers.h"
 
 namespace burnish {
@@ -15,6 +16,7 @@ Rotation RotationMemo::at(const Tensor& positions_T, const Tensor& is_long_T, co
     if (known.frequencies_J.is_same(rope.frequencies_J) && known.growth == growth) return known.rotation;
   }
 
+  const Trace::Shared shared;
   Tensor frequencies = on_device(rope.frequencies_J, positions_T.device());
   if (rope.long_frequencies_J.defined()) {
     require(is_long_T.defined(), "a layout for LongRoPE marks its long sequences");

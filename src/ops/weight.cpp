@@ -20,9 +20,8 @@ Tensor Weight::gradient() const {
   return slot_->gradient;
 }
 
-void Weight::bind(Matrix value, Tensor gradient) const {
-  slot_->value = std::move(value);
-  slot_->gradient = std::move(gradient);
+std::pair<Matrix, Tensor> Weight::bind(Matrix value, Tensor gradient) const {
+  return {std::exchange(slot_->value, std::move(value)), std::exchange(slot_->gradient, std::move(gradient))};
 }
 
 }  // namespace burnish

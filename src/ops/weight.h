@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ops/kernels/matrix.h"
@@ -42,8 +43,8 @@ class Weight {
   /// The fp32 tensor to which backward passes add; undefined when the weight is not trained.
   [[nodiscard]] Tensor gradient() const;
 
-  /// For the store, at the start and the end of a lease.
-  void bind(Matrix value, Tensor gradient) const;
+  /// For the store, at the start and the end of a lease. Returns what it had.
+  std::pair<Matrix, Tensor> bind(Matrix value, Tensor gradient) const;
   void unbind() const { bind({}, {}); }
 
  private:

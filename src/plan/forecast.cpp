@@ -98,10 +98,9 @@ Forecaster::CallCost Forecaster::walking(const PlannedCall& planned, const Dealt
   const EngineOptions& options = profile_.engine;
   const size_t most = stage.recomputed(largest, options, free_bytes);
   const size_t usual = stage.recomputed(mean, options, free_bytes);
-  const auto is_layer = [](const PricedBlock& block) { return block.attention.heads > 0; };
   return {fuller(stage.training(largest, most, options, rounds), stage.training(mean, usual, options, rounds)),
           ticks * time.training(mean, usual, planned.form, options.offloads()),
-          static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), is_layer))};
+          static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), &ModelCost::HeldBlock::is_layer))};
 }
 
 /// As if every completion ran to its limit.
@@ -133,7 +132,7 @@ Forecaster::CallCost Forecaster::sampling(const PlannedCall& planned, const Stag
   const double round = (2 * stages - 1) * time.decoding(std::ceil(static_cast<double>(sequences) / waves / stages),
                                                         context / new_tokens, !room.gathers);
   return {room.memory, (room.gathers ? time.gathering() : 0) +
-                           stages * passes * time.scoring(starts.divided(passes), !room.gathers) +
+                           stages * passes * time.scoring(starts.divided(passes), PassKind::sample, !room.gathers) +
                            waves * new_tokens / static_cast<double>(sequences) * round};
 }
 

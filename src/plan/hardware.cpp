@@ -37,8 +37,8 @@ const std::array gpus = std::to_array<GpuModel>({
 /// The shares of the published figures that a job is taken to reach.
 constexpr double product_share = 0.65;
 constexpr double transfer_share = 0.75;
-/// The seconds that the host takes to launch a block's kernels.
-constexpr double block_latency = 4e-4;
+/// The seconds that the host takes to launch a kernel.
+constexpr double launch_latency = 2.5e-5;
 /// For each rank, between machines.
 constexpr double network = 12.5e9;
 
@@ -77,15 +77,16 @@ double measure_bandwidth(at::Device device) {
   return 2 * static_cast<double>(x.nbytes()) / time_of([&] { x.mul_(1.0); }, device, 0.03);
 }
 
-/// What a block on the CPU spends on dispatch, views and allocations.
+/// What an op on the CPU spends on dispatch, views and allocations.
 double measure_latency() {
   // Fitted to the time of a block in decoding with a narrow Llama.
+  constexpr double dispatches_per_op = 9;
   constexpr int ops = 150;
   const Tensor x = at::ones({8});
   const auto add = [&] {
     for (int i = 0; i < ops; ++i) static_cast<void>(x + x);
   };
-  return time_of(add, at::kCPU, 0.005);
+  return dispatches_per_op * time_of(add, at::kCPU, 0.005) / ops;
 }
 
 double measure_few_rows_penalty(const Kernels& kernels, const Hardware& rates, int sharers) {
@@ -136,13 +137,13 @@ Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
           .link = transfer_share * link,
           .bus = transfer_share * gpu.bus * 1e9,
           .host_bandwidth = 25e9,
-          .latency = block_latency,
+          .latency = launch_latency,
           .overlaps = true,
           .origin = fmt::format("an estimate from the published figures of the {}: {:.0f}% of {:g} TFLOP/s in "
                                 "products, and {:.0f}% of {:g} GB/s in memory, of {:g} GB/s between GPUs and of "
-                                "{:g} GB/s to the host. A block's pass takes at least {:g} ms to launch.",
+                                "{:g} GB/s to the host. An op takes at least {:g} microseconds to launch.",
                                 gpu.name, 100 * product_share, peak, 100 * transfer_share, gpu.bandwidth, link / 1e9,
-                                gpu.bus, 1e3 * block_latency)};
+                                gpu.bus, 1e6 * launch_latency)};
 }
 
 Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
@@ -155,7 +156,7 @@ Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
           .link = spans_machines ? 1e9 : 1.5e9,
           .bus = 10e9,
           .host_bandwidth = 30e9,
-          .latency = 2.5e-4};
+          .latency = 1.5e-5};
 }
 
 double measure_products(const RuntimeOptions& runtime) {

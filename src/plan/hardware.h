@@ -45,7 +45,7 @@ struct Hardware {
   /// A CPU's product with few rows, as in decoding, takes this many times as long as its arithmetic and its reads at
   /// those rates. It converts the weights between its tiles, and is so short that its threads often wait.
   double few_rows_penalty = 2.5;
-  /// The seconds that a block takes to start its ops, however small they are.
+  /// The seconds that it takes to start an op, however small that is.
   double latency = 0;
   /// Whether transfers and the starts of ops go on beside the arithmetic.
   bool overlaps = false;

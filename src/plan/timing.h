@@ -6,7 +6,7 @@
 
 namespace burnish {
 
-/// The seconds that one stage takes. Arithmetic and memory traffic are counted, and divided by the hardware's rates.
+/// The seconds that one stage takes. What its blocks do is traced, and divided by the hardware's rates.
 class StageTime {
  public:
   /// Both must outlive it.
@@ -14,7 +14,7 @@ class StageTime {
       : stage_(stage), model_(stage.model()), hardware_(hardware) {}
 
   /// For one micro-batch.
-  [[nodiscard]] double scoring(const BatchShape& shape, bool leases = true) const;
+  [[nodiscard]] double scoring(const BatchShape& shape, PassKind pass_kind = PassKind::score, bool leases = true) const;
   [[nodiscard]] double training(const BatchShape& shape, size_t recomputed, Objective::Form form,
                                 bool offloads_activations) const;
   /// For one token of each of these sequences, which attend to `context` tokens on average.
@@ -25,21 +25,12 @@ class StageTime {
   [[nodiscard]] double updating(const WeightBytes& weights, const Optimizer& optimizer) const;
 
  private:
-  struct Forward {
-    double products = 0;
-    double adapters = 0;
-    double attention = 0;
-    double pointwise = 0;
-
-    [[nodiscard]] double total() const { return products + adapters + attention + pointwise; }
-  };
-
-  [[nodiscard]] Forward forward(const PricedBlock& block, const BatchShape& shape) const;
-  [[nodiscard]] double fetching(const PricedBlock& block) const;
-  [[nodiscard]] double handing_in(const PricedBlock& block) const;
-  [[nodiscard]] double latency(const PricedBlock& block) const;
-  [[nodiscard]] double between_stages(const BatchShape& shape) const;
-  [[nodiscard]] double together(double arithmetic, double starts, double transfers) const;
+  [[nodiscard]] double multiplying(const Work::Product& product) const;
+  /// For one pass of a block, beside these seconds of transfers.
+  [[nodiscard]] double running(const Work& work, const BatchShape& shape, double transfers) const;
+  [[nodiscard]] double fetching(const WeightBytes& weights) const;
+  [[nodiscard]] double handing_in(const WeightBytes& weights) const;
+  [[nodiscard]] double between_stages(const BlockTracer::Costs& costs) const;
   /// The share of a tensor that the other replicas have.
   [[nodiscard]] double others() const { return 1 - 1.0 / stage_.placement().ranks.replicas.size(); }
 

@@ -9,15 +9,21 @@
 namespace burnish {
 
 bool DecodingGraphs::suit(const Policy& policy) {
-  // Unless a mixture's experts are stacked, the host shapes their products.
-  const bool has_groups = policy.kernels().for_groups(policy.cost().activations) != nullptr;
-  const auto needs_host = [&](const PricedBlock& block) {
-    return (block.feed_forward.experts > 1 && !(block.stacks && has_groups)) ||
-           (block.attention.heads > 0 && !policy.kernels().decodes_from_index(block.attention.head_width));
-  };
-  return !policy.placement().device.is_cpu() && policy.placement().ranks.stages.size() == 1 &&
-         std::ranges::none_of(policy.cost().kv_kinds, &KvKind::of_side_input) &&
-         std::ranges::none_of(policy.cost().blocks, needs_host);
+  const ModelCost& model = policy.cost();
+  const Kernels& kernels = policy.kernels();
+  if (policy.placement().device.is_cpu() || policy.placement().ranks.stages.size() > 1 ||
+      std::ranges::any_of(model.kv_kinds, &KvKind::of_side_input))
+    return false;
+  // A kernel that failed its self-check has a twin in its place, which the trace does not know of.
+  const BlockTracer::Costs costs = model.traced({.tokens = 1}, PassKind::sample);
+  for (size_t i = 0; i < model.blocks.size(); ++i) {
+    const Work& work = costs[i].forward;
+    if (work.waits || (work.has_groups && kernels.for_groups(model.activations) == nullptr)) return false;
+    for (const Work::Attention& attention : work.attention) {
+      if (!kernels.decodes_from_index(attention.head_width)) return false;
+    }
+  }
+  return true;
 }
 
 size_t DecodingGraphs::padded(size_t sequences) {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <algorithm>
-
-#include "model/cost.h"
+#include <cmath>
 
 namespace burnish {
 
@@ -21,13 +20,15 @@ struct BatchShape {
   double longest = 0;
 
   [[nodiscard]] double size() const { return tokens + side; }
-  [[nodiscard]] double rows(BlockCost::Rows kind) const {
-    return kind == BlockCost::Rows::tokens ? tokens : kind == BlockCost::Rows::source ? side : scored;
-  }
 
   BatchShape& operator+=(const BatchShape& other) {
     return *this = {tokens + other.tokens, side + other.side, scored + other.scored,
                     pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest)};
+  }
+  /// To powers of two.
+  [[nodiscard]] BatchShape rounded_up() const {
+    const auto up = [](double count) { return std::exp2(std::ceil(std::log2(count))); };
+    return {up(tokens), up(side), up(scored), up(pairs), up(keys), up(longest)};
   }
   [[nodiscard]] BatchShape divided(double parts) const {
     return {tokens / parts, side / parts, scored / parts, pairs / parts, keys / parts, longest};

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/cost/block_memory.h"
+#include "engine/cost/model_cost.h"
 #include "engine/engine_options.h"
 #include "engine/stages.h"
 
@@ -17,11 +17,11 @@ class StageCost {
   [[nodiscard]] const ModelCost& model() const { return model_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
   [[nodiscard]] size_t first() const { return first_; }
-  [[nodiscard]] std::span<const PricedBlock> blocks() const {
+  [[nodiscard]] std::span<const ModelCost::HeldBlock> blocks() const {
     return std::span(model_.blocks).subspan(first_, end_ - first_);
   }
 
-  [[nodiscard]] Footprint scoring(const BatchShape& shape, bool leases = true) const;
+  [[nodiscard]] Footprint scoring(const BatchShape& shape) const { return forward(shape, PassKind::score, true); }
   /// The same for a sampler's pass, less its cache.
   [[nodiscard]] Footprint decoding(const BatchShape& shape, bool leases) const;
 
@@ -36,9 +36,7 @@ class StageCost {
   [[nodiscard]] double cached_bytes_per_token(KvKind kind) const;
 
  private:
-  [[nodiscard]] std::vector<BlockMemory> memory_for(const BatchShape& shape) const;
-  [[nodiscard]] Footprint training(std::span<const BlockMemory> memory, size_t recomputed, const EngineOptions& options,
-                                   double flights) const;
+  [[nodiscard]] Footprint forward(const BatchShape& shape, PassKind pass_kind, bool leases) const;
 
   const ModelCost& model_;
   const Placement& placement_;

@@ -43,18 +43,6 @@ class SelfAttention final : public Mixer {
     return {{.window = config_.visibility.window}, 2 * config_.kv_heads * config_.head_width};
   }
 
-  [[nodiscard]] BlockCost cost() const override {
-    const auto [q, k, v] = widths();
-    return {.saved = 2 * q + k + v + config_.heads + (config_.qk_norm == QkNorm::none ? 0 : q + k),
-            .work = out_.outputs() * (2 * q + k + v),
-            .attention = {.heads = config_.heads,
-                          .kv_heads = config_.kv_heads,
-                          .head_width = config_.head_width,
-                          .window = settings_.visibility.window,
-                          .drops = settings_.dropout.rate > 0,
-                          .caps = settings_.soft_cap != 0}};
-  }
-
  private:
   [[nodiscard]] Tensor in_heads(const Tensor& x) const { return x.unflatten(1, {-1, config_.head_width}); }
 

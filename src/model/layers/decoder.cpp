@@ -38,8 +38,6 @@ class InputBlock final : public Block {
             .routing = at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat))};
   }
 
-  [[nodiscard]] BlockCost cost() const override { return {}; }
-
  private:
   int64_t balanced_experts_;
   double scale_;
@@ -61,7 +59,6 @@ class Branch {
         scale_(place.model.layers[place.index].residual_scale) {}
 
   [[nodiscard]] const Part& part() const { return *part_; }
-  [[nodiscard]] int64_t norms() const { return (before_ ? 1 : 0) + (after_ ? 1 : 0); }
 
   /// Adds the optional output of the branch before to the stream, and gives the part's input with that sum.
   [[nodiscard]] Residual enter(const Pass& pass, const Tensor& x_TD, const Tensor& earlier_TD) const {
@@ -92,8 +89,7 @@ class Branch {
 class LayerBlock final : public Block {
  public:
   LayerBlock(const LayerConfig& layer, const LayerPlace& place, ModelBuilder& builder)
-      : width_(place.model.width),
-        mixer_(place, layer.mixer_norms, builder,
+      : mixer_(place, layer.mixer_norms, builder,
                [&] {
                  return std::visit([&](const auto& part) { return make_mixer(part, place, builder); }, layer.mixer);
                }),
@@ -112,15 +108,6 @@ class LayerBlock final : public Block {
 
   [[nodiscard]] std::vector<CachedState> state() const override { return {mixer_.part().state()}; }
 
-  [[nodiscard]] BlockCost cost() const override {
-    BlockCost total = mixer_.part().cost();
-    total.feed_forward = feed_forward_.part().cost();
-    // The stream before each branch, and what each norm adds.
-    total.saved += (2 + mixer_.norms() + feed_forward_.norms()) * width_ + total.feed_forward.saved;
-    total.work += total.feed_forward.work;
-    return total;
-  }
-
  private:
   /// A function of its own, so that a pass without a graph frees the mixer's tensors early.
   [[nodiscard]] Residual after_mixer(const Pass& pass, const Tensor& x_TD) const {
@@ -128,7 +115,6 @@ class LayerBlock final : public Block {
     return feed_forward_.enter(pass, stream_TD, mixer_.leave(pass, mixer_.part().forward(pass, normal_TD)));
   }
 
-  int64_t width_;
   Branch<Mixer> mixer_;
   Branch<FeedForward> feed_forward_;
 };

@@ -52,10 +52,6 @@ class EmbeddingBlock final : public Block {
     return decodes_ ? Activations{run(pass), input.side_LD} : Activations{.side_LD = run(*pass.side)};
   }
 
-  [[nodiscard]] BlockCost cost() const override {
-    return {.rows = decodes_ ? BlockCost::Rows::tokens : BlockCost::Rows::source, .saved = width_};
-  }
-
  private:
   /// The table's first rows belong to no position.
   static constexpr int64_t unused_positions = 2;
@@ -119,10 +115,6 @@ class Attention {
     return joint_(pass, x_TD, project(pass, qkvo_[3], y_THK.flatten(1)));
   }
 
-  [[nodiscard]] BlockCost::Attention cost() const {
-    return {.heads = heads_, .kv_heads = heads_, .head_width = head_width_, .drops = settings_.dropout.rate > 0};
-  }
-
  private:
   int64_t heads_;
   int64_t head_width_;
@@ -158,18 +150,6 @@ class EncoderDecoderBlock final : public Block {
   [[nodiscard]] std::vector<CachedState> state() const override {
     if (!to_source_) return {};
     return {{{}, 2 * width_}, {{.of_side_input = true}, 2 * width_}};
-  }
-
-  [[nodiscard]] BlockCost cost() const override {
-    const int64_t crosses = to_source_ ? 1 : 0;
-    const int64_t hidden = up_.outputs();
-    return {.rows = to_source_ ? BlockCost::Rows::tokens : BlockCost::Rows::source,
-            .saved = (8 + 6 * crosses) * width_ + 2 * hidden,
-            .work = ((4 + 4 * crosses) * width_ + 2 * hidden) * width_,
-            .saved_of_source = 2 * crosses * width_,
-            .work_on_source = 2 * crosses * width_ * width_,
-            .attention = to_self_.cost(),
-            .feed_forward = {.saved = 2 * hidden, .work = 2 * hidden * width_, .hidden = hidden}};
   }
 
  private:

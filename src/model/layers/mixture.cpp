@@ -4,19 +4,17 @@
 #include "model/loading/expert_names.h"
 #include "ops/experts.h"
 #include "ops/routing.h"
-#include "ops/stacked_experts.h"
 
 namespace burnish {
 namespace {
 
 class ExpertMixture final : public FeedForward {
  public:
-  ExpertMixture(const MixtureConfig& config, const LayerPlace& place, ModelBuilder& builder)
-      : config_(config), width_(place.model.width) {
+  ExpertMixture(const MixtureConfig& config, const LayerPlace& place, ModelBuilder& builder) : config_(config) {
     const ExpertNames names(place.model, place.index);
     output_module = place.module(config.module);
     jitter_ = builder.dropout(names.router() + ".jitter", config.router.jitter);
-    router_ = builder.router(names, {width_, config.experts});
+    router_ = builder.router(names, {place.model.width, config.experts});
     for (int64_t i = 0; i < config.experts; ++i) {
       const auto matrix = [&](ExpertPart part) { return builder.expert(names, i, part, names.fused_place(part)); };
       experts_.push_back({matrix(ExpertPart::gate), matrix(ExpertPart::up), matrix(ExpertPart::down)});
@@ -31,19 +29,8 @@ class ExpertMixture final : public FeedForward {
     return y_TD;
   }
 
-  [[nodiscard]] BlockCost::FeedForward cost() const override {
-    const int64_t choices = config_.router.choices;
-    return {.saved = choices * (2 * width_ + 3 * config_.expert_width) + 3 * config_.experts,
-            .work = width_ * (config_.experts + choices * 3 * config_.expert_width),
-            .hidden = config_.expert_width,
-            .experts = config_.experts,
-            .choices = choices,
-            .stackable = can_stack(experts_)};
-  }
-
  private:
   MixtureConfig config_;
-  int64_t width_;
   Dropout jitter_;
   Linear router_;
   std::vector<Expert> experts_;

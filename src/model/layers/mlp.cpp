@@ -21,11 +21,6 @@ class Mlp final : public FeedForward {
     return project(pass, down_, glu(pass, config_.activation, wide_TF[0], wide_TF[1]));
   }
 
-  [[nodiscard]] BlockCost::FeedForward cost() const override {
-    const int64_t saved = config_.width * (config_.gated ? 3 : 2);
-    return {.saved = saved, .work = down_.outputs() * saved, .hidden = config_.width};
-  }
-
  private:
   [[nodiscard]] bool is_fused() const { return config_.gated && config_.inputs.size() == 1; }
 

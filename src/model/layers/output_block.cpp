@@ -10,22 +10,19 @@ namespace {
 class OutputBlock final : public Block {
  public:
   OutputBlock(const DecoderConfig& config, ModelBuilder& builder, const Tuning& tuning, int64_t routers)
-      : kind_(tuning.head),
-        width_(config.width),
-        routers_(routers),
-        logit_scale_(config.logit_scale),
-        soft_cap_(config.logit_soft_cap) {
+      : kind_(tuning.head), routers_(routers), logit_scale_(config.logit_scale), soft_cap_(config.logit_soft_cap) {
     const ModuleNames& names = config.names;
-    if (!names.final_norm.empty()) norm_ = builder.norm(names.final_norm, width_, config.norm);
+    if (!names.final_norm.empty()) norm_ = builder.norm(names.final_norm, config.width, config.norm);
     if (kind_ == Head::tokens) {
       const std::string& source = config.tied ? names.embedding : names.head;
-      head_ = builder.head(names.head, {width_, config.vocabulary}, source);
-      token_rows_ = builder.head_rows(names.head, width_, source);
+      head_ = builder.head(names.head, {config.width, config.vocabulary}, source);
+      token_rows_ = builder.head_rows(names.head, config.width, source);
     } else {
       const bool is_new = config.saved_head != Head::score;
-      head_ = builder.scalar_head(names.score, width_, is_new ? std::optional(config.initializer_range) : std::nullopt);
+      head_ = builder.scalar_head(names.score, config.width,
+                                  is_new ? std::optional(config.initializer_range) : std::nullopt);
     }
-    if (tuning.value_head) value_head_ = builder.value_head(width_);
+    if (tuning.value_head) value_head_ = builder.value_head(config.width);
   }
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
@@ -44,17 +41,8 @@ class OutputBlock final : public Block {
     return {.scores_NX = table_NX, .balance_S = balance_loss(pass.layout, input.routing, routers_)};
   }
 
-  [[nodiscard]] BlockCost cost() const override {
-    return {.rows = BlockCost::Rows::scored,
-            .saved = 3 * width_,
-            .work = width_ * head_.outputs(),
-            .logits = head_.outputs(),
-            .caps_logits = kind_ == Head::tokens && soft_cap_ != 0};
-  }
-
  private:
   Head kind_;
-  int64_t width_;
   int64_t routers_;
   double logit_scale_;
   double soft_cap_;

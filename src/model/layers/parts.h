@@ -26,7 +26,6 @@ class Mixer {
 
   [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD) const = 0;
   [[nodiscard]] virtual CachedState state() const = 0;
-  [[nodiscard]] virtual BlockCost cost() const = 0;
 
   /// The full name of its last module, which names the dropout that follows.
   std::string output_module;
@@ -38,7 +37,6 @@ class FeedForward {
 
   /// A router adds its statistics to `routing`, unless that is null.
   [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD, Tensor* routing) const = 0;
-  [[nodiscard]] virtual BlockCost::FeedForward cost() const = 0;
 
   /// As in Mixer.
   std::string output_module;

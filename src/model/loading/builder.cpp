@@ -76,14 +76,17 @@ Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, 
 }
 
 Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
+  pending_work_ += shape.inputs * shape.outputs;
   return linear_from(module, shape, module, shape.transposed ? WeightUse::transposed_linear : WeightUse::linear);
 }
 
 Linear ModelBuilder::head(const std::string& module, LinearShape shape, const std::string& source) {
+  pending_work_ += shape.inputs * shape.outputs;
   return linear_from(module, shape, source, WeightUse::other);
 }
 
 Linear ModelBuilder::scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation) {
+  pending_work_ += width;
   Linear result{.weight = base_weight(module, ".weight", {1, width}, module)};
   if (new_deviation) model_.parameters.back() = {result.weight, Start::normal, "", *new_deviation};
   return result;
@@ -109,6 +112,7 @@ Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, c
 Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
   const std::string parameter = names.fused_router() + ".weight";
   adaptable_parameters_.push_back(parameter);
+  pending_work_ += shape.inputs * shape.outputs;
   const auto lora = parameter_shape(parameter);
   const bool is_copy = trains_whole(names.fused_router());
   if (!lora && !is_copy) return linear_from(names.router(), shape, names.router(), WeightUse::other);
@@ -129,7 +133,8 @@ Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart 
   const LinearShape shape{.inputs = place.shape[2], .outputs = place.outputs};
   if (index == 0) adaptable_parameters_.push_back(names.fused_parameter(part));
   auto lora = parameter_shape(names.fused_parameter(part));
-  if (!lora) return linear(module, shape);
+  if (index < names.choices()) pending_work_ += shape.inputs * shape.outputs;
+  if (!lora) return linear_from(module, shape, module, WeightUse::linear);
 
   // PEFT wraps the experts once for each parameter, the gates and ups innermost.
   const bool is_inner = part != ExpertPart::down && parameter_shape(names.fused_parameter(ExpertPart::down));
@@ -187,6 +192,7 @@ Dropout ModelBuilder::dropout(const std::string& place, double rate) {
 
 void ModelBuilder::add(std::unique_ptr<Block> block) {
   block->weights = std::exchange(pending_, {});
+  block->work = std::exchange(pending_work_, 0);
   model_.blocks.push_back(std::move(block));
 }
 

@@ -96,6 +96,7 @@ class ModelBuilder {
   Model model_;
   std::map<std::string, Weight> by_name_;
   std::vector<Weight> pending_;
+  int64_t pending_work_ = 0;
   std::vector<std::string> modules_;
   std::vector<std::string> adaptable_;
   std::vector<std::string> adaptable_parameters_;

@@ -44,6 +44,7 @@ class ExpertNames {
   [[nodiscard]] std::string fused_parameter(ExpertPart part) const;
 
   [[nodiscard]] int64_t experts() const { return mixture_.experts; }
+  [[nodiscard]] int64_t choices() const { return mixture_.router.choices; }
   [[nodiscard]] FusedPlace fused_place(ExpertPart part) const;
 
  private:

@@ -17,6 +17,10 @@ int64_t Matrix::size(int64_t axis) const {
   return (axis == 0) != transposed_ ? quantized_->rows : quantized_->columns;
 }
 
+double Matrix::bytes() const {
+  return static_cast<double>(quantized_ ? quantized_->codes.nbytes() + quantized_->scales.nbytes() : tensor_.nbytes());
+}
+
 Tensor Matrix::dense() const {
   if (!quantized_) return tensor_;
   return transposed_ ? quantized_->dense().t() : quantized_->dense();

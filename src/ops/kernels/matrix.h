@@ -32,6 +32,8 @@ class Matrix {
   [[nodiscard]] int64_t size(int64_t axis) const;
   [[nodiscard]] Matrix t() const { return quantized_ ? Matrix(*quantized_, !transposed_) : tensor_.t(); }
 
+  /// As it is stored.
+  [[nodiscard]] double bytes() const;
   /// A new tensor when it is quantised.
   [[nodiscard]] Tensor dense() const;
 

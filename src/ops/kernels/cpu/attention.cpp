@@ -60,7 +60,7 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
 
 Attended attend(const AttentionInputs& inputs) {
   const int64_t heads = inputs.q_THK.size(1);
-  Attended result{at::empty_like(inputs.q_THK), at::empty({inputs.q_THK.size(0), heads}, at::kFloat)};
+  Attended result{at::empty_like(inputs.q_THK), at::empty({inputs.q_THK.size(0), heads}, inputs.q_THK.options())};
   std::vector<Piece> pieces;
   for (const AttentionSpan& span : inputs.spans) append_pieces(pieces, span);
 
@@ -90,7 +90,7 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
 
   const int64_t heads = inputs.q_THK.size(1);
   const Tensor dq_THK = at::empty_like(inputs.q_THK);
-  const Tensor dk_LHK = at::zeros({inputs.k_LGK.size(0), heads, inputs.k_LGK.size(2)}, at::kFloat);
+  const Tensor dk_LHK = at::zeros({inputs.k_LGK.size(0), heads, inputs.k_LGK.size(2)}, grad_THK.options());
   const Tensor dv_LHK = at::zeros_like(dk_LHK);
   run_tasks(std::ssize(families) * heads, [&](int64_t task) {
     const int64_t head = task % heads;

@@ -19,6 +19,7 @@ constexpr int64_t grain = 8192;
 /// Calls `work(row)` for each row, on all cores.
 template <class Work>
 void for_rows(int64_t rows, int64_t width, const Work& work) {
+  if (Trace::current() != nullptr) return;
   at::parallel_for(0, rows, ceil_div(grain, width), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) work(row);
   });
@@ -40,7 +41,7 @@ class CpuKernels final : public Kernels {
  public:
   void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
     // A job that has a core to itself meets no barrier and keeps its cache, but few jobs would leave cores idle.
-    if (count >= int64_t{3} * at::get_num_threads()) return cpu::run_tasks(count, work);
+    if (count >= int64_t{3} * at::get_num_threads() && Trace::current() == nullptr) return cpu::run_tasks(count, work);
     for (int64_t i = 0; i < count; ++i) work(i);
   }
 
@@ -71,7 +72,7 @@ class CpuKernels final : public Kernels {
     const int64_t n = x.size(-1);
     const int64_t rows = x.numel() / n;
     const Tensor wide_gain = gain_of(gain, settings);
-    const Tensor parts = gain_gradient.defined() ? at::zeros({ceil_div(rows, run), n}, at::kFloat) : Tensor();
+    const Tensor parts = gain_gradient.defined() ? at::zeros({ceil_div(rows, run), n}, x.options()) : Tensor();
     Tensor dx = at::empty_like(x);
     for_rows(ceil_div(rows, run), run * n, [&, to = floats(dx), grads = floats(grad), from = floats(x)](int64_t i) {
       float* part = parts.defined() ? floats(parts) + i * n : nullptr;
@@ -80,7 +81,8 @@ class CpuKernels final : public Kernels {
         simd::rows().normalize_backward(to + at, part, grads + at, from + at, gains, n, settings);
       }
     });
-    if (parts.defined()) multiply(gain_gradient.unsqueeze(0), {{at::ones({1, parts.size(0)}), parts}}, Into::add);
+    if (parts.defined())
+      multiply(gain_gradient.unsqueeze(0), {{at::ones({1, parts.size(0)}, x.options()), parts}}, Into::add);
     return dx;
   }
 
@@ -139,7 +141,7 @@ class CpuKernels final : public Kernels {
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {
     const int64_t rows = logits_NV.size(0);
     const int64_t n = logits_NV.size(1);
-    const auto column = [&](DType type = at::kFloat) { return at::empty({rows}, type); };
+    const auto column = [&](DType type = at::kFloat) { return at::empty({rows}, logits_NV.options().dtype(type)); };
     TokenScores scores{column(), column(), column(at::kLong), column(), column()};
     for_rows(rows, n, [&, grads = floats(grad_N)](int64_t row) {
       const int64_t target = targets_N.const_data_ptr<int64_t>()[row];

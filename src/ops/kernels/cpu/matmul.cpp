@@ -108,6 +108,12 @@ class Job {
 }  // namespace
 
 void multiply(std::span<const Multiplication> all) {
+  if (Trace* const trace = Trace::current()) {
+    for (const auto& [out, products, into] : all) {
+      for (const auto& [a, b] : products) trace->count_product(out, a, b.bytes(), into == Into::add);
+    }
+    return;
+  }
   const int64_t threads = at::in_parallel_region() ? 1 : at::get_num_threads();
   std::vector<Job> jobs;
   int64_t cost = 0;

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "ops/kernels/cpu/simd.h"
 #include "ops/kernels/dropout_hash.h"
+#include "ops/kernels/trace.h"
 #include "ops/tensor.h"
 
 namespace burnish::cpu {
@@ -15,7 +16,7 @@ namespace burnish::cpu {
 /// The elements of a contiguous fp32 tensor; null for an undefined one.
 inline float* floats(const Tensor& x) {
   if (!x.defined()) return nullptr;
-  require(x.is_cpu() && x.is_contiguous(), "CPU kernels get contiguous host tensors");
+  require((x.is_cpu() || x.is_meta()) && x.is_contiguous(), "CPU kernels get contiguous host tensors");
   return x.data_ptr<float>();
 }
 
@@ -25,6 +26,7 @@ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 /// cost. They must not write to the same memory.
 template <class Work>
 void run_tasks(int64_t count, const Work& work) {
+  if (Trace::current() != nullptr) return;
   std::atomic<int64_t> next = 0;
   at::parallel_for(0, std::min<int64_t>(count, at::get_num_threads()), 1, [&](int64_t, int64_t) {
     for (int64_t i = next++; i < count; i = next++) work(i);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -82,5 +83,9 @@ constexpr int host_capability = 90;
 
 /// Runs the same kernels, slowly, on tensors in host memory: those of the CPU and of the simulated device.
 const Backend& host_backend();
+
+/// For a Trace: it launches nothing, and counts. It stands for a GPU of this compute capability, or else for the host's
+/// backend.
+std::unique_ptr<const Backend> tracing_backend(std::optional<int> capability);
 
 }  // namespace burnish::gpu

@@ -9,6 +9,9 @@
 namespace burnish::gpu {
 namespace {
 
+/// The most elements of experts' matrices that are dequantised at once.
+constexpr int64_t bundle_elements = int64_t{1} << 27;
+
 /// What a norm's kernel does besides.
 struct Fused {
   /// The residual branch's output in the forward pass, and the residual stream's gradient in the backward pass.

@@ -4,6 +4,7 @@
 
 #include "ops/kernels/plain/attention.h"
 #include "ops/kernels/plain/dropout.h"
+#include "ops/kernels/trace.h"
 
 namespace burnish {
 namespace {
@@ -25,7 +26,10 @@ class PlainKernels final : public Kernels {
 
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
     if (into == Into::overwrite) out.zero_();
-    for (const auto& [a, b] : products) out.addmm_(a.to(out.dtype()), b.dense().to(out.dtype()));
+    for (const auto& [a, b] : products) {
+      out.addmm_(a.to(out.dtype()), b.dense().to(out.dtype()));
+      if (Trace* const trace = Trace::current()) trace->count_product(out, a, b.bytes(), /*adds=*/true);
+    }
   }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,

@@ -1,0 +1,158 @@
+#include "engine/cost/block_tracer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <typeindex>
+
+#include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
+
+#include "ops/autograd.h"
+#include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/kernels.h"
+
+namespace burnish {
+namespace {
+
+Tensor without_values(at::IntArrayRef shape, DType dtype) {
+  return at::empty(shape, at::TensorOptions(at::kMeta).dtype(dtype));
+}
+
+/// The weight in the form that the store leases it in, which its size tells.
+Matrix stand_in(const WeightSpec& spec, const WeightBytes& bytes, DType dtype) {
+  const int64_t count = c10::multiply_integers(spec.shape);
+  if (bytes.value >= 4 * count) return without_values(spec.shape, at::kFloat);
+  if (bytes.value >= 2 * count) return without_values(spec.shape, dtype == at::kHalf ? dtype : at::kBFloat16);
+  const bool has_four_bits = bytes.value < count;
+  Quantized packed{.codes = without_values({has_four_bits ? (count + 1) / 2 : count}, at::kByte),
+                   .levels = has_four_bits ? without_values({16}, at::kFloat) : Tensor(),
+                   .rows = spec.shape[0],
+                   .columns = spec.shape[1]};
+  packed.scales = without_values({count / packed.block + 1}, at::kFloat);
+  return {packed, false};
+}
+
+/// Blocks that agree in this cost the same.
+auto signature_of(const Block& block, const BlockTracer::Sizes& sizes) {
+  std::vector<int64_t> numbers;
+  for (const Weight& weight : block.weights) {
+    const WeightBytes& bytes = sizes.at(&weight.spec());
+    numbers.insert(numbers.end(), {bytes.value, bytes.gradient, weight.spec().shape[0]});
+  }
+  return std::tuple(std::type_index(typeid(block)), block.state(), std::move(numbers));
+}
+
+double bytes_of(const Tensor& x) { return x.defined() ? static_cast<double>(x.storage().nbytes()) : 0; }
+
+/// Runs the block as a walk does, on an input like `carried`, which then becomes like its output.
+BlockCost run_traced(const Block& block, const Pass& pass, Activations& carried, bool trains, at::Device device) {
+  Trace trace(device);
+  const c10::AutoGradMode graph(trains);
+  const Activations input = carried.map([&](const Tensor& x) { return at::empty_like(x).requires_grad_(trains); });
+  trace.work = {};
+  const Activations output = block.forward(pass, input);
+  BlockCost cost{.graph = trace.bytes(), .forward = std::exchange(trace.work, {})};
+  for (const auto field : Activations::fields) {
+    // The next block counts the output, which includes what this one only passes on.
+    cost.graph -= bytes_of(output.*field);
+    if (!(input.*field).is_same(output.*field)) cost.input += bytes_of(input.*field);
+  }
+  if (trains) backpropagate(output.list(), output.map([](const Tensor& x) { return at::empty_like(x); }).list());
+  cost.backward = trace.work;
+  cost.peak = trace.peak();
+  carried = output.map([](const Tensor& x) { return x.detach(); });
+  return cost;
+}
+
+}  // namespace
+
+BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Sizes& sizes)
+    : device_(runtime.device()),
+      activations_(runtime.activation_dtype()),
+      backend_(gpu::tracing_backend(device_.is_cuda() ? std::optional(runtime.capability) : std::nullopt)),
+      gpu_kernels_(gpu::kernels_for(*backend_)),
+      kernels_(runtime.arithmetic() == Arithmetic::gpu   ? gpu_kernels_.get()
+               : runtime.arithmetic() == Arithmetic::cpu ? &cpu_kernels()
+                                                         : &plain_kernels()),
+      drops_(model_spec.model.drops),
+      is_long_(model_spec.config.short_context() ? std::optional(false) : std::nullopt) {
+  const Trace gives_addresses(device_);
+  std::map<decltype(signature_of(*model_spec.model.blocks[0], sizes)), size_t> seen;
+  for (const auto& block : model_spec.model.blocks) {
+    // Only the first block takes no input.
+    const size_t kind = kinds_.empty() ? 0 : seen.try_emplace(signature_of(*block, sizes), kinds_.size()).first->second;
+    if (kind == kinds_.size()) {
+      kinds_.push_back({block.get(), kind_of_.empty() ? std::nullopt : std::optional(kind_of_.back())});
+      for (const Weight& weight : block->weights) {
+        const WeightSpec& spec = weight.spec();
+        kinds_.back().weights.emplace_back(stand_in(spec, sizes.at(&spec), runtime.dtype()),
+                                           spec.trained ? without_values(spec.shape, at::kFloat) : Tensor());
+      }
+      for (const CachedState& state : block->state()) has_side_input_ = has_side_input_ || state.kind.of_side_input;
+    }
+    kind_of_.push_back(kind);
+  }
+}
+
+BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pass_kind) const {
+  const auto whole = [](double count) { return static_cast<int64_t>(std::ceil(count)); };
+  const int64_t tokens = std::max<int64_t>(whole(shape.tokens), 1);
+  const Counts counts{tokens, whole(shape.side), whole(shape.scored), std::max(whole(shape.keys), tokens),
+                      shape.longest > 0 ? whole(shape.longest) : tokens};
+  constexpr size_t most_remembered = 256;
+  if (known_.size() > most_remembered) known_.clear();
+  auto& of_kinds = known_[{counts, pass_kind}];
+  if (!of_kinds) of_kinds = std::make_shared<const std::vector<BlockCost>>(trace(counts, pass_kind));
+  Costs costs;
+  costs.of_kinds_ = of_kinds;
+  costs.kind_of_ = &kind_of_;
+  return costs;
+}
+
+/// Sequences of about the longest length, which have as many tokens and keys in all.
+Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
+  const auto [tokens, side, scored, keys, longest] = counts;
+  const int64_t sequences = std::clamp<int64_t>((std::max(keys, side) + longest / 2) / longest, 1, tokens);
+  const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
+  const std::optional<RandomKey> key = trains && drops_ ? std::optional(RandomKey(0)) : std::nullopt;
+  const std::vector<TokenId> ids(std::max(tokens, side));
+  LayoutBuilder builder;
+  std::vector<AttentionSpan> spans;
+  for (int64_t i = 0, row = 0; i < sequences; ++i) {
+    const auto part_of = [&](int64_t all) { return all * (i + 1) / sequences - all * i / sequences; };
+    const Run queries{row, part_of(tokens), part_of(keys - tokens)};
+    Segment segment{.tokens = std::span(ids).first(queries.length), .dropout_key = key, .is_long = is_long_};
+    if (has_side_input_) segment.side_input = builder.side().add({std::span(ids).first(part_of(side)), {}, key});
+    builder.add(segment);
+    // Shared or cached keys are not the rows in order, so a GPU gathers them.
+    spans.push_back({queries, {{keys > tokens ? 1 : row, queries.position + queries.length}}});
+    row += queries.length;
+  }
+  for (int64_t i = 0; i < scored; ++i) builder.score(0, 0, 0);
+  Layout layout = builder.build(at::kMeta);
+  if (pass_kind == PassKind::sample) layout.targets_N.reset();
+  layout.keys.insert_or_assign({}, KeyMap(std::move(spans), at::kMeta));
+  return layout;
+}
+
+std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_kind) const {
+  Pass pass{.kernels = *kernels_, .layout = layout_of(counts, pass_kind), .dtype = activations_};
+  if (pass_kind == PassKind::train_linear) pass.known_gradient_N = without_values({counts.scored}, at::kFloat);
+  const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
+  std::vector<BlockCost> costs;
+  std::vector<Activations> outputs;
+  for (const auto& [block, after, stand_ins] : kinds_) {
+    // An engine asks in the middle of a step, when some weights may be leased.
+    std::vector<std::pair<Matrix, Tensor>> bound = stand_ins;
+    const auto swap_weights = [&] {
+      for (size_t i = 0; i < bound.size(); ++i) bound[i] = block->weights[i].bind(bound[i].first, bound[i].second);
+    };
+    swap_weights();
+    const auto restore = c10::make_scope_exit(swap_weights);
+    outputs.push_back(after ? outputs[*after] : Activations());
+    costs.push_back(run_traced(*block, pass, outputs.back(), trains, device_));
+  }
+  return costs;
+}
+
+}  // namespace burnish

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/cost/batch_shape.h"
+#include "engine/model_spec.h"
+#include "engine/runtime.h"
+#include "ops/kernels/trace.h"
+#include "store/footprint.h"
+
+namespace burnish {
+
+namespace gpu {
+class Backend;
+}
+
+/// What a block is run for. A linear loss has its gradient before the forward pass.
+enum class PassKind { score, sample, train, train_linear };
+
+/// What one block takes for one micro-batch. Memory is in bytes on the device, less the weights.
+struct BlockCost {
+  double input = 0;
+  /// What stays between its two passes, with the input.
+  double graph = 0;
+  /// The most at any moment, with those.
+  double peak = 0;
+  Work forward;
+  Work backward;
+};
+
+/// Finds what a model's blocks cost by running them in a Trace. Of blocks that are alike, it runs the first.
+class BlockTracer {
+ public:
+  using Sizes = std::unordered_map<const WeightSpec*, WeightBytes>;
+
+  /// The model's blocks must outlive it.
+  BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Sizes& sizes);
+
+  /// The costs of all blocks for one micro-batch.
+  class Costs {
+   public:
+    const BlockCost& operator[](size_t block) const { return (*of_kinds_)[(*kind_of_)[block]]; }
+
+   private:
+    friend class BlockTracer;
+    std::shared_ptr<const std::vector<BlockCost>> of_kinds_;
+    const std::vector<size_t>* kind_of_ = nullptr;
+  };
+
+  /// It remembers its recent answers.
+  [[nodiscard]] Costs operator()(const BatchShape& shape, PassKind pass_kind) const;
+
+ private:
+  struct Kind {
+    const Block* block;
+    /// The kind that makes its input; none for the first block.
+    std::optional<size_t> after;
+    /// What stands in for the value and the gradient of each of its weights.
+    std::vector<std::pair<Matrix, Tensor>> weights;
+  };
+  /// A BatchShape in whole numbers.
+  struct Counts {
+    int64_t tokens, side, scored, keys, longest;
+
+    auto operator<=>(const Counts&) const = default;
+  };
+
+  [[nodiscard]] Layout layout_of(const Counts& counts, PassKind pass_kind) const;
+  [[nodiscard]] std::vector<BlockCost> trace(const Counts& counts, PassKind pass_kind) const;
+
+  std::vector<Kind> kinds_;
+  std::vector<size_t> kind_of_;
+  at::Device device_;
+  DType activations_;
+  std::shared_ptr<const gpu::Backend> backend_;
+  std::shared_ptr<const Kernels> gpu_kernels_;
+  const Kernels* kernels_;
+  bool drops_;
+  bool has_side_input_ = false;
+  std::optional<bool> is_long_;
+  mutable std::map<std::pair<Counts, PassKind>, std::shared_ptr<const std::vector<BlockCost>>> known_;
+};
+
+}  // namespace burnish

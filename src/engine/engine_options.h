@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "core/options.h"
+#include "engine/runtime.h"
+#include "store/placement.h"
 
 namespace burnish {
 
@@ -25,6 +27,18 @@ struct EngineOptions {
   }
   /// How many of the blocks from `first` to `end` run twice, counted from the first; none when memory decides.
   [[nodiscard]] std::optional<size_t> recomputed_among(size_t first, size_t end) const;
+};
+
+/// Where a job's tensors will be and how its batches are cut, decided before any weight is read.
+struct ExecutionPlan {
+  Placement placement;
+  /// What the simulated device runs out at.
+  std::optional<int64_t> device_capacity;
+  /// What a walk may take of this rank's device.
+  int64_t free_bytes = 0;
+  EngineOptions engine;
+  /// For what an engine has to say when the forecast fails.
+  Warn warn = [](const std::string&) {};
 };
 
 }  // namespace burnish

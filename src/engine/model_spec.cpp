@@ -14,7 +14,7 @@
 #include "model/loading/generation_config.h"
 #include "model/loading/processor_files.h"
 #include "model/loading/rope_scaling.h"
-#include "store/weight_digest.h"
+#include "store/weight_source.h"
 
 namespace burnish {
 namespace {

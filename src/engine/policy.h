@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 #include "engine/cost/stage_cost.h"
-#include "engine/execution_plan.h"
+#include "engine/engine_options.h"
 #include "engine/model_spec.h"
 #include "engine/stages.h"
 #include "store/weight_store.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ops/linear.h"
-#include "ops/token_rows.h"
+#include "ops/weight.h"
 
 namespace burnish {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ops/linear.h"
-#include "ops/token_rows.h"
+#include "ops/weight.h"
 
 namespace burnish {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/linear.h"
-#include "ops/token_rows.h"
+#include "ops/weight.h"
 
 namespace burnish {
 

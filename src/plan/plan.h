@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/execution_plan.h"
+#include "engine/engine_options.h"
 #include "plan/forecast.h"
 
 namespace burnish {

@@ -39,4 +39,7 @@ Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dty
 /// was saved in 16 bits stays so: the same result from half the memory.
 DType frozen_dtype(const WeightSpec& spec, DType saved, DType dtype);
 
+/// A hash of the text, and of every byte that the sources have in their files.
+std::string digest_of(std::string_view text, const std::vector<const WeightSource*>& sources);
+
 }  // namespace burnish

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/execution_plan.h"
+#include "engine/engine_options.h"
 #include "train/method.h"
 #include "train/reference/reference_cache.h"
 

@@ -45,7 +45,7 @@ void Pending::wait() {
   rest.steps_.clear();
 }
 
-Group Group::imagined(int size) {
+Group Group::assumed(int size) {
   Group group;
   group.members_.resize(size);
   std::iota(group.members_.begin(), group.members_.end(), 0);

@@ -52,7 +52,7 @@ class Group {
  public:
   Group() = default;
   /// The first of some ranks that do not exist, to plan for. It can send nothing.
-  static Group imagined(int size);
+  static Group assumed(int size);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }

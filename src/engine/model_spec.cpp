@@ -93,7 +93,7 @@ std::string fingerprint_weights(const ModelSpec& model_spec, bool trained) {
   uint64_t sum = 0;
   for (const Parameter& parameter : model_spec.model.parameters) {
     const WeightSource* source = model_spec.weights.source_of(parameter.weight);
-    if (parameter.weight.trained() != trained || source == nullptr || model_spec.weights.are_imagined()) continue;
+    if (parameter.weight.trained() != trained || source == nullptr || model_spec.weights.are_assumed()) continue;
     std::string start(std::min<int64_t>(source->tensor.info.bytes(), 256), ' ');
     source->tensor.read(0, std::as_writable_bytes(std::span(start)));
     sum += RandomKey(0).with(parameter.source).with(start).bits();

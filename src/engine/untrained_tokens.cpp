@@ -23,7 +23,7 @@ std::vector<TokenId> untrained_among(std::span<const TokenId> used, std::span<co
                                      const ModelSpec& model_spec, bool stops_after_turns) {
   const double most_similarity = stops_after_turns ? 0.999 : 0.9;
   std::vector<TokenId> untrained;
-  if (used.empty() || model_spec.weights.are_imagined()) return untrained;
+  if (used.empty() || model_spec.weights.are_assumed()) return untrained;
   const ModuleNames& names = model_spec.config.names;
   std::vector<TokenId> sample;
   sample.reserve(sampled_rows);

@@ -168,7 +168,7 @@ bool holds_weights(const Path& folder) {
   });
 }
 
-std::map<std::string, WeightSource> imagine_sources(const DecoderConfig& config, const Model& model) {
+std::map<std::string, WeightSource> assumed_sources(const DecoderConfig& config, const Model& model) {
   const Json& named = has(config.json, "dtype") ? config.json["dtype"] : config.json.value("torch_dtype", Json());
   const char* dtype = named == "bfloat16" ? "BF16" : named == "float16" ? "F16" : "F32";
   std::map<std::string, WeightSource> sources;
@@ -182,10 +182,10 @@ std::map<std::string, WeightSource> imagine_sources(const DecoderConfig& config,
 }  // namespace
 
 WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning, const Model& model)
-    : are_imagined_(!files.needs_weights && (!holds_weights(files.base) ||
-                                             (files.adapter && !TensorFiles::exist(*files.adapter, adapter_stem)))) {
-  if (are_imagined_) {
-    sources_ = imagine_sources(config, model);
+    : are_assumed_(!files.needs_weights && (!holds_weights(files.base) ||
+                                            (files.adapter && !TensorFiles::exist(*files.adapter, adapter_stem)))) {
+  if (are_assumed_) {
+    sources_ = assumed_sources(config, model);
     return;
   }
   Inventory base(files.base, model_stem, files.needs_weights);

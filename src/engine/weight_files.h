@@ -20,7 +20,7 @@ class WeightFiles {
   WeightFiles(const ModelFiles& files, const DecoderConfig& config, const Tuning& tuning, const Model& model);
 
   /// Whether there are no files, which a plan can do without. Its sources then have only the config's type.
-  [[nodiscard]] bool are_imagined() const { return are_imagined_; }
+  [[nodiscard]] bool are_assumed() const { return are_assumed_; }
 
   /// Null for a matrix of a new adapter, and for a new head.
   [[nodiscard]] const WeightSource* source_of(const Weight& weight) const;
@@ -34,7 +34,7 @@ class WeightFiles {
 
  private:
   std::map<std::string, WeightSource> sources_;
-  bool are_imagined_ = false;
+  bool are_assumed_ = false;
   /// ModuleNames::published, if the checkpoint is spelled so.
   std::vector<std::pair<std::string, std::string>> spellings_;
   std::vector<StoredTensor> towers_;

@@ -64,7 +64,7 @@ void add_ranks(const JobProfile& profile, const Cluster& cluster, std::vector<Ch
   for (const int factor : {2, 4, 8}) {
     const int count = factor * cluster.ranks.all.size();
     const auto apply = [count, factor, &cluster, &profile](Variant& job) {
-      job.cluster.ranks = Ranks::imagined(count, cluster.ranks.stages.size());
+      job.cluster.ranks = Ranks::assumed(count, cluster.ranks.stages.size());
       if (profile.placement.host_memory || !profile.runtime.device().is_cuda())
         job.cluster.budget.host = cluster.budget.host / factor;
     };

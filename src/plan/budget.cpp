@@ -39,16 +39,16 @@ Budget Budget::agree(const PlacementOptions& options, at::Device device, const W
   return {least(mine.device), least(mine.host), -least(-mine.process), mine.context};
 }
 
-Budget Budget::imagine(const PlacementOptions& options, at::Device device, int ranks, double unread_bytes) {
+Budget Budget::assumed(const PlacementOptions& options, at::Device device, int ranks, double unread_bytes) {
   Budget budget = find_here(options, device, 1, ranks - 1);
   budget.process += unread_bytes;
   return budget;
 }
 
-Budget Budget::imagine(const PlacementOptions& options, const GpuModel& gpu, int ranks, double unread_bytes) {
+Budget Budget::assumed(const PlacementOptions& options, const GpuModel& gpu, int ranks, double unread_bytes) {
   return {
       .device = options.device_memory ? static_cast<double>(*options.device_memory) : gpu.gibibytes * 1024 * mebibyte,
-      .host = static_cast<double>(options.host_memory.value_or(imagined_host_bytes * ranks)) / ranks,
+      .host = static_cast<double>(options.host_memory.value_or(assumed_host_bytes * ranks)) / ranks,
       .process = static_cast<double>(resident_memory()) + unread_bytes + cuda_libraries,
       .context = cuda_context};
 }

@@ -18,12 +18,12 @@ struct Budget {
   /// The least that any rank has. All must call it.
   static Budget agree(const PlacementOptions& options, at::Device device, const World& world);
   /// For this many ranks on a machine like this one, whose rows take this many bytes more than they do here.
-  static Budget imagine(const PlacementOptions& options, at::Device device, int ranks, double unread_bytes);
+  static Budget assumed(const PlacementOptions& options, at::Device device, int ranks, double unread_bytes);
   /// The same for a machine with a GPU of that model for each.
-  static Budget imagine(const PlacementOptions& options, const GpuModel& gpu, int ranks, double unread_bytes);
+  static Budget assumed(const PlacementOptions& options, const GpuModel& gpu, int ranks, double unread_bytes);
 };
 
 /// What a machine that is not here is taken to have for each GPU.
-constexpr int64_t imagined_host_bytes = int64_t{128} << 30;
+constexpr int64_t assumed_host_bytes = int64_t{128} << 30;
 
 }  // namespace burnish

@@ -14,8 +14,8 @@ struct Ranks {
   Group stages;
 
   /// Ranks that do not exist, to plan for.
-  static Ranks imagined(int count, int stage_count) {
-    return {Group::imagined(count), Group::imagined(count / stage_count), Group::imagined(stage_count)};
+  static Ranks assumed(int count, int stage_count) {
+    return {Group::assumed(count), Group::assumed(count / stage_count), Group::assumed(stage_count)};
   }
 
   /// The replicas of a stage are neighbours, since they exchange the most.

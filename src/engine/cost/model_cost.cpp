@@ -6,8 +6,8 @@ namespace burnish {
 namespace {
 
 BlockTracer::Sizes sizes_of(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer) {
-  const bool imagines_codes = model_spec.config.quantized && model_spec.weights.are_imagined();
-  const Quantization quantization = imagines_codes ? Quantization{.four_bits = true} : runtime.quantization;
+  const bool assumes_codes = model_spec.config.quantized && model_spec.weights.are_assumed();
+  const Quantization quantization = assumes_codes ? Quantization{.four_bits = true} : runtime.quantization;
   const DType dtype = runtime.dtype();
   BlockTracer::Sizes sizes;
   for (const Parameter& parameter : model_spec.model.parameters) {

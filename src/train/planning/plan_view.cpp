@@ -209,7 +209,7 @@ std::vector<std::string> assumptions_of(const Job& job, const Cluster& cluster) 
   const PlanAssumptions& assumed = *job.assumed;
   if (assumed.gpu && !job.options.placement.host_memory) {
     all.push_back(fmt::format("The host is taken to have {} for each GPU; --host_memory says otherwise.",
-                              byte_size(imagined_host_bytes)));
+                              byte_size(assumed_host_bytes)));
   }
   const Dataset& rows = job.data.train;
   if (!assumed.has_rows) {

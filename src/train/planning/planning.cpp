@@ -73,7 +73,7 @@ Ranks arrange_ranks(const Job& job) {
   for (const OtherModel& other : job.other_models) blocks = std::min(blocks, other.spec.model.blocks.size());
   const int count = job.assumed ? job.call.named_ranks : job.call.world.all().size();
   const int stages = job.options.placement.stages(count, static_cast<int64_t>(blocks) - 2);
-  return job.assumed ? Ranks::imagined(count, stages)
+  return job.assumed ? Ranks::assumed(count, stages)
                      : arrange_ranks(job.call.world, stages, job.options.runtime, job.call.warner());
 }
 
@@ -132,8 +132,8 @@ void show_plan(const Job& job, Method& method) {
   const bool spans = job.call.named_machines > 1;
   const std::optional<GpuModel>& gpu = job.assumed->gpu;
   Cluster cluster{ranks,
-                  gpu ? Budget::imagine(profile.placement, *gpu, neighbours, unread_bytes(job))
-                      : Budget::imagine(profile.placement, runtime.device(), neighbours, unread_bytes(job)),
+                  gpu ? Budget::assumed(profile.placement, *gpu, neighbours, unread_bytes(job))
+                      : Budget::assumed(profile.placement, runtime.device(), neighbours, unread_bytes(job)),
                   gpu ? Hardware::of(*gpu, runtime.dtype(), spans) : Hardware::nominal(runtime, spans)};
   Plan plan = choose_plan(profile, cluster);
   if (!gpu) {
@@ -142,7 +142,7 @@ void show_plan(const Job& job, Method& method) {
   }
   DiskSpace disk(job, steps, 0);
   // A job that is planned for a GPU that is named, or without its weights, is for another machine.
-  if (job.call.table.given("gpu") || job.model_spec.weights.are_imagined()) disk.free.reset();
+  if (job.call.table.given("gpu") || job.model_spec.weights.are_assumed()) disk.free.reset();
   const PlanView view{plan,
                       profile,
                       cluster,

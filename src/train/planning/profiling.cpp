@@ -81,6 +81,17 @@ Indices run_of(const Indices& order, int64_t first, int64_t count) {
   return rows;
 }
 
+/// A row that comes again stands for another one, so it starts differently, and shares no tokens with its first use.
+std::vector<Example> distinct_examples(const Dataset& data, const Indices& rows) {
+  std::unordered_map<int64_t, TokenId> uses;
+  std::vector<Example> examples;
+  for (const int64_t index : rows) {
+    const TokenId lap = uses[index]++;
+    for (const Example& example : data.rows[index]) examples.emplace_back(example).tokens.at(0) -= 2 * lap;
+  }
+  return examples;
+}
+
 void profile_steps(const Dataset& data, StepPlan& steps, int64_t done, Profiler& profiler) {
   const bool is_sample = data.thinning > 1;
   const auto size = static_cast<int64_t>(std::min(static_cast<double>(steps.rows_per_step()), data.estimated_rows()));
@@ -89,7 +100,7 @@ void profile_steps(const Dataset& data, StepPlan& steps, int64_t done, Profiler&
   const int64_t count = std::min({left, most_steps, std::max<int64_t>(most_tokens / tokens, 1),
                                   is_sample ? (std::ssize(data.rows) + size - 1) / size : left});
   const auto add = [&](const Indices& rows, double per_step) {
-    profiler.add_steps(examples_of(data, rows), steps.repeats(), per_step);
+    profiler.add_steps(is_sample ? distinct_examples(data, rows) : examples_of(data, rows), steps.repeats(), per_step);
   };
   const Indices order = is_sample ? RandomKey(0).permutation(std::ssize(data.rows)) : Indices();
   for (int64_t i = 0; i < count; ++i)

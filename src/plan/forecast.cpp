@@ -65,7 +65,7 @@ const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_toke
       BatchShape sum;
       for (const MicroBatch& groups : hand) {
         const BatchShape shape = SegmentTree(batch, groups).shape();
-        if (shape.size() > found.largest.size()) found.largest = shape;
+        found.largest = found.largest.covering(shape);
         sum += shape;
       }
       const auto rounds = static_cast<double>(hand.size() - std::ranges::count_if(hand, &MicroBatch::empty));

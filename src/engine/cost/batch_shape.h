@@ -25,10 +25,16 @@ struct BatchShape {
     return *this = {tokens + other.tokens, side + other.side, scored + other.scored,
                     pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest)};
   }
+  /// The least that neither exceeds.
+  [[nodiscard]] BatchShape covering(const BatchShape& other) const {
+    return {std::max(tokens, other.tokens), std::max(side, other.side), std::max(scored, other.scored),
+            std::max(pairs, other.pairs),   std::max(keys, other.keys), std::max(longest, other.longest)};
+  }
   /// To powers of two.
   [[nodiscard]] BatchShape rounded_up() const {
     const auto up = [](double count) { return std::exp2(std::ceil(std::log2(count))); };
-    return {up(tokens), up(side), up(scored), up(pairs), up(keys), up(longest)};
+    // Its sequences are no shorter for there being more tokens.
+    return {up(tokens), up(side), up(scored), up(tokens) * up(pairs / std::max(tokens, 1.0)), up(keys), up(longest)};
   }
   [[nodiscard]] BatchShape divided(double parts) const {
     return {tokens / parts, side / parts, scored / parts, pairs / parts, keys / parts, longest};

@@ -97,8 +97,12 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
 BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pass_kind) const {
   const auto whole = [](double count) { return static_cast<int64_t>(std::ceil(count)); };
   const int64_t tokens = std::max<int64_t>(whole(shape.tokens), 1);
-  const Counts counts{tokens, whole(shape.side), whole(shape.scored), std::max(whole(shape.keys), tokens),
-                      shape.longest > 0 ? whole(shape.longest) : tokens};
+  const int64_t keys = std::max(whole(shape.keys), tokens);
+  // A GPU may hold the scores of many sequences at once, and the plain formula holds those of one.
+  const double usual = shape.pairs / (shape.tokens * (1 - static_cast<double>(tokens) / static_cast<double>(2 * keys)));
+  const double length = usual >= 1 && kernels_ != &plain_kernels() ? usual : shape.longest;
+  const Counts counts{tokens, whole(shape.side), whole(shape.scored), keys,
+                      length > 0 ? std::min(whole(length), keys) : keys};
   constexpr size_t most_remembered = 256;
   if (known_.size() > most_remembered) known_.clear();
   auto& of_kinds = known_[{counts, pass_kind}];
@@ -109,20 +113,29 @@ BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pas
   return costs;
 }
 
-/// Sequences of about the longest length, which have as many tokens and keys in all.
+/// Sequences that have as many tokens and keys in all, and whose queries have that many keys on average.
 Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
-  const auto [tokens, side, scored, keys, longest] = counts;
-  const int64_t sequences = std::clamp<int64_t>((std::max(keys, side) + longest / 2) / longest, 1, tokens);
+  const auto [tokens, side, scored, keys, length] = counts;
+  const int64_t sequences = std::min((keys + length - 1) / length, tokens);
+  // The first has this share of all, and the others share the rest alike.
+  const auto count = static_cast<double>(sequences);
+  const double excess = std::max(count * static_cast<double>(length) / static_cast<double>(keys) - 1, 0.0);
+  const double first_share = (1 + std::sqrt((count - 1) * excess)) / count;
   const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
   const std::optional<RandomKey> key = trains && drops_ ? std::optional(RandomKey(0)) : std::nullopt;
   const std::vector<TokenId> ids(std::max(tokens, side));
   LayoutBuilder builder;
+  if (has_side_input_) builder.side();
   std::vector<AttentionSpan> spans;
   for (int64_t i = 0, row = 0; i < sequences; ++i) {
-    const auto part_of = [&](int64_t all) { return all * (i + 1) / sequences - all * i / sequences; };
-    const Run queries{row, part_of(tokens), part_of(keys - tokens)};
+    const auto part_of = [&](int64_t all) {
+      const int64_t rest = all - std::llround(first_share * static_cast<double>(all));
+      return i == 0 ? all - rest : rest * i / (sequences - 1) - rest * (i - 1) / (sequences - 1);
+    };
+    const Run queries{row, 1 + part_of(tokens - sequences), part_of(keys - tokens)};
     Segment segment{.tokens = std::span(ids).first(queries.length), .dropout_key = key, .is_long = is_long_};
-    if (has_side_input_) segment.side_input = builder.side().add({std::span(ids).first(part_of(side)), {}, key});
+    if (side > 0)
+      segment.side_input = builder.side().add({std::span(ids).first(std::max<int64_t>(part_of(side), 1)), {}, key});
     builder.add(segment);
     // Shared or cached keys are not the rows in order, so a GPU gathers them.
     spans.push_back({queries, {{keys > tokens ? 1 : row, queries.position + queries.length}}});

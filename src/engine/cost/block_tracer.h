@@ -62,9 +62,9 @@ class BlockTracer {
     /// What stands in for the value and the gradient of each of its weights.
     std::vector<std::pair<Matrix, Tensor>> weights;
   };
-  /// A BatchShape in whole numbers.
+  /// A BatchShape in whole numbers, with the length of a usual sequence.
   struct Counts {
-    int64_t tokens, side, scored, keys, longest;
+    int64_t tokens, side, scored, keys, length;
 
     auto operator<=>(const Counts&) const = default;
   };

@@ -149,8 +149,11 @@ Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
 }
 
 std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_kind) const {
+  std::optional<Trace> of_pass(std::in_place, device_);
   Pass pass{.kernels = *kernels_, .layout = layout_of(counts, pass_kind), .dtype = activations_};
   if (pass_kind == PassKind::train_linear) pass.known_gradient_N = without_values({counts.scored}, at::kFloat);
+  const double pass_bytes = of_pass->bytes();
+  of_pass.reset();
   const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
   std::vector<BlockCost> costs;
   std::vector<Activations> outputs;
@@ -164,6 +167,7 @@ std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_ki
     const auto restore = c10::make_scope_exit(swap_weights);
     outputs.push_back(after ? outputs[*after] : Activations());
     costs.push_back(run_traced(*block, pass, outputs.back(), trains, device_));
+    costs.back().peak += pass_bytes;
   }
   return costs;
 }

@@ -117,15 +117,14 @@ Json text_config_of(const Json& json, const Multimodal& model) {
 
 DecoderConfig read_multimodal(const Json& json, const Multimodal& model) {
   const Json text = text_config_of(json, model);
-  // These classes run the layers alone, and so would not cap logits.
-  refuse_rare_features(text, {});
+  refuse_rare_features(text, model.features);
   DecoderConfig config = read_family(text, family_of(text));
   config.outer_json = json;
   ModuleNames& names = config.names;
   for (std::string* module : {&names.embedding, &names.layers, &names.final_norm})
     module->insert(names.trunk.size(), "language_model.");
-  names.published = {{"model.language_model.", "language_model.model."}, {"lm_head.", "language_model.lm_head."}};
-  names.towers.assign(model.towers.begin(), model.towers.end());
+  names.published = model.published;
+  names.towers.insert(names.towers.begin(), model.towers.begin(), model.towers.end());
   return config;
 }
 
@@ -196,8 +195,9 @@ int64_t DecoderConfig::context_length() const {
 
 std::optional<int64_t> DecoderConfig::short_context() const {
   for (const LayerConfig& layer : layers) {
-    const std::optional<Rope>& rope = layer.attention().rope;
-    if (rope && rope->long_frequencies_J.defined()) return rope->original_context;
+    const auto* attention = std::get_if<AttentionConfig>(&layer.mixer);
+    if (attention != nullptr && attention->rope && attention->rope->long_frequencies_J.defined())
+      return attention->rope->original_context;
   }
   return std::nullopt;
 }

@@ -54,10 +54,12 @@ struct Activations {
   }
 };
 
-/// Keys and values that a block keeps in a sampler's cache.
+/// What a block keeps in a sampler's cache: for each token, or in a recurrent kind for each sequence.
 struct CachedState {
   KvKind kind;
-  int64_t numbers_per_token = 0;
+  /// In the type of the activations, and in fp32.
+  int64_t numbers = 0;
+  int64_t floats = 0;
 
   auto operator<=>(const CachedState&) const = default;
 };

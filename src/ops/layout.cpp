@@ -36,7 +36,7 @@ LayoutBuilder& LayoutBuilder::side() {
 }
 
 void LayoutBuilder::score(size_t segment, int64_t position, TokenId target) {
-  const Layout::Node* node = &segments_.at(segment);
+  const SegmentNode* node = &segments_.at(segment);
   while (node->parent && position < node->run.position) node = &segments_[*node->parent];
   const int64_t offset = position - node->run.position;
   require(offset >= 0 && offset < node->run.length, "a scored position lies in its sequence");
@@ -61,13 +61,18 @@ void LayoutBuilder::write_cache(KvKind kind, std::span<const Run> rows, int64_t 
   }
 }
 
+void LayoutBuilder::continue_state(std::optional<int64_t> from, int64_t to) {
+  states_from_.push_back(from.value_or(-1));
+  states_to_.push_back(to);
+}
+
 std::map<KvKind, KeyMap> LayoutBuilder::key_maps(at::Device device) const {
   std::map<KvKind, KeyMap> maps;
   for (const auto& [kind, use] : cache_) {
     maps.emplace(kind, KeyMap(use.spans, device)).first->second.cache_rows_L =
         upload(at::tensor(use.written, at::kLong), device);
   }
-  if (!maps.empty()) return maps;
+  if (!maps.empty() || !states_to_.empty()) return maps;
   std::vector<AttentionSpan> spans;
   for (const auto& [run, parent] : segments_) {
     spans.push_back({run, parent ? spans[*parent].keys : std::vector<Run>()});
@@ -90,11 +95,12 @@ Layout LayoutBuilder::build(at::Device device) const {
           .positions_T = as_tensor(positions_),
           .segments = segments_,
           .scored_N = as_tensor(scored_),
-          .targets_N = cache_.empty() ? if_used(targets_, scored_) : Tensor(),
+          .targets_N = cache_.empty() && states_to_.empty() ? if_used(targets_, scored_) : Tensor(),
           .dropout_keys_T = if_used(dropout_keys_, tokens_),
           .is_long_T = if_used(is_long_, tokens_),
           .side = side_ ? std::make_shared<const Layout>(side_->build(device)) : nullptr,
-          .keys = key_maps(device)};
+          .keys = key_maps(device),
+          .recurrence = {segments_, states_from_, states_to_, device}};
 }
 
 }  // namespace burnish

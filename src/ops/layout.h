@@ -8,6 +8,7 @@
 
 #include "core/example.h"
 #include "core/random.h"
+#include "ops/recurrence.h"
 #include "ops/span_index.h"
 
 namespace burnish {
@@ -26,15 +27,10 @@ struct KeyMap {
 /// The shape of a micro-batch: flat tokens, cut into segments that form trees. A sequence is a path from a root to a
 /// leaf, so what several have in common runs once. There is no padding, and no mask comes from a token's id.
 struct Layout {
-  struct Node {
-    Run run;
-    std::optional<size_t> parent;
-  };
-
   Tensor tokens_T;
   Tensor positions_T;
   /// In the order of their rows. A parent comes before its children.
-  std::vector<Node> segments;
+  std::vector<SegmentNode> segments;
   /// The rows whose hidden states the head reads.
   Tensor scored_N;
   /// The token that each of them should predict. Undefined when sampling: the head then gives their logits.
@@ -47,6 +43,7 @@ struct Layout {
   std::shared_ptr<const Layout> side;
   /// With a cache, for each kind that it has. Without one, all windows share the map of the kind that has none.
   std::map<KvKind, KeyMap> keys;
+  Recurrence recurrence;
 
   [[nodiscard]] const KeyMap& keys_for(KvKind kind) const;
 };
@@ -83,6 +80,8 @@ class LayoutBuilder {
   void read_cache(KvKind kind, size_t segment, std::vector<Run> rows);
   /// Says where the next new keys go: in these rows, from `position` on.
   void write_cache(KvKind kind, std::span<const Run> rows, int64_t position);
+  /// Says which row of the recurrent pool the next segment starts from, if any, and in which its state ends up.
+  void continue_state(std::optional<int64_t> from, int64_t to);
 
   [[nodiscard]] Layout build(at::Device device = at::kCPU) const;
 
@@ -94,7 +93,7 @@ class LayoutBuilder {
 
   [[nodiscard]] std::map<KvKind, KeyMap> key_maps(at::Device device) const;
 
-  std::vector<Layout::Node> segments_;
+  std::vector<SegmentNode> segments_;
   std::vector<int64_t> tokens_;
   std::vector<int64_t> positions_;
   std::vector<int64_t> scored_;
@@ -104,6 +103,8 @@ class LayoutBuilder {
   std::unique_ptr<LayoutBuilder> side_;
   std::vector<AttentionSpan> side_spans_;
   std::map<KvKind, CacheUse> cache_;
+  std::vector<int64_t> states_from_;
+  std::vector<int64_t> states_to_;
 };
 
 }  // namespace burnish

@@ -9,11 +9,12 @@
 
 namespace burnish {
 
-/// The keys and values of tokens that a sampler has already run, in rows that the sampler assigns.
+/// What layers keep of the tokens that a sampler has already run, in rows that the sampler assigns.
 struct KvCache {
   /// Of each pool.
   std::map<KvKind, int64_t> rows;
-  /// A layer's keys and its values. They are made when it first writes some.
+  /// A layer's keys and its values, or the tokens before its convolution and its recurrent state. They are made when it
+  /// first writes some.
   std::map<std::pair<KvKind, int64_t>, std::pair<Tensor, Tensor>> layers;
 };
 

@@ -53,6 +53,15 @@ Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& 
   });
 }
 
+Tensor value_of(const Weight& weight) {
+  // A copy, since a graph may hold it after the lease has ended.
+  const Tensor copy = weight.value().to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  return record(copy, {}, weight.trained(), [weight](const Tensor& grad) {
+    weight.gradient().add_(grad);
+    return std::vector<Tensor>();
+  });
+}
+
 Tensor activate(Activation activation, const Tensor& x) {
   if (activation == Activation::silu) return at::silu(x);
   return at::gelu(x, activation == Activation::gelu_tanh ? "tanh" : "none");

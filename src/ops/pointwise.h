@@ -25,6 +25,9 @@ Residual add_and_normalize(const Pass& pass, const Norm& norm, const Tensor& x, 
 /// The norm of each head, followed by `rotate`.
 Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& rotation, const Tensor& x_THK);
 
+/// A small weight as a tensor in fp32, for ATen's own ops. Its gradient goes to the weight.
+Tensor value_of(const Weight& weight);
+
 Tensor activate(Activation activation, const Tensor& x);
 
 /// activation(gate) * up (Shazeer, 2020).

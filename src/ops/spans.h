@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
 namespace burnish {
@@ -42,11 +43,19 @@ struct Visibility {
   [[nodiscard]] int64_t last(int64_t query) const { return causal ? query : std::numeric_limits<int32_t>::max(); }
 };
 
-/// Which keys and values a layer reads. Layers of one kind need the same rows of a sampler's cache for as long, so the
-/// cache has a pool of pages for each kind.
+/// A segment of a batch, and the earlier one that it continues.
+struct SegmentNode {
+  Run run;
+  std::optional<size_t> parent;
+};
+
+/// What a layer keeps in a sampler's cache: keys and values, perhaps only a window of them, or a recurrent state.
+/// Layers of one kind need the same rows for as long, so the cache has a pool of pages for each kind.
 struct KvKind {
   int64_t window = Visibility().window;
   bool of_side_input = false;
+  /// A page is then one row, which holds the state after a sequence's last token.
+  bool is_recurrent = false;
 
   auto operator<=>(const KvKind&) const = default;
 };

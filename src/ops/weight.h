@@ -19,6 +19,8 @@ struct WeightSpec {
   std::vector<int64_t> shape;
   bool trained = false;
   WeightUse use = WeightUse::other;
+  /// As in transformers, weight decay leaves out biases and norms.
+  bool decays = shape.size() > 1;
 };
 
 /// A handle to a weight. Blocks and graphs hold handles, never tensors: a handle has a value only while the weight

@@ -30,7 +30,7 @@ double StageTime::multiplying(const Work::Product& product) const {
 
 double StageTime::running(const Work& work, const BatchShape& shape, double transfers) const {
   // Each tensor is written once and read once.
-  double arithmetic = 2 * work.bytes / hardware_.bandwidth;
+  double arithmetic = 2 * work.bytes / hardware_.bandwidth + 2 * work.recurrent / hardware_.attention;
   for (const Work::Product& product : work.products) arithmetic += multiplying(product);
   for (const Work::Attention& attention : work.attention)
     arithmetic += 2 * attention.per_pair * pairs_in(attention, shape) / hardware_.attention;
@@ -95,7 +95,8 @@ double StageTime::decoding(double sequences, double context, bool leases) const 
   for (const KvKind kind : model_.kv_kinds) {
     // A side input's rows are counted in the context.
     const double seen = kind.of_side_input ? 0 : std::min(context, static_cast<double>(kind.window));
-    cache += reads * sequences * seen * stage_.cached_bytes_per_token(kind) / hardware_.bandwidth;
+    // A recurrent state is read and written.
+    cache += reads * sequences * (kind.is_recurrent ? 2 : seen) * stage_.cached_bytes_per_row(kind) / hardware_.bandwidth;
   }
   const double drawing = sequences * model_.vocabulary * seconds_per_logit;
   return scoring({.tokens = sequences, .scored = sequences, .pairs = sequences * context}, PassKind::sample, leases) +

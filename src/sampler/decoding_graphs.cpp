@@ -67,6 +67,9 @@ Tensor DecodingGraphs::logits_of(const LayoutBuilder& step) {
   for (const auto input : {&Layout::tokens_T, &Layout::positions_T, &Layout::is_long_T}) {
     if ((given.*input).defined()) (kept.*input).copy_(given.*input, /*non_blocking=*/true);
   }
+  for (const auto input : {&Recurrence::from_S, &Recurrence::to_S}) {
+    if (given.recurrence.to_S.defined()) (kept.recurrence.*input).copy_(given.recurrence.*input, /*non_blocking=*/true);
+  }
   for (const auto& [kind, keys] : kept.keys) {
     keys.cache_rows_L.copy_(given.keys.at(kind).cache_rows_L, /*non_blocking=*/true);
     keys.index->pages_SP3.copy_(tables.at(kind), /*non_blocking=*/true);

@@ -62,7 +62,7 @@ class Sampler {
     std::optional<KvCache> cache(std::in_place);
     for (Pool& pool : limits.pools) {
       pool.pages = ranks_.stages.least(pool.pages);
-      cache->rows[pool.kind] = pool.pages * page_rows;
+      cache->rows[pool.kind] = pool.rows();
     }
     Scheduler scheduler(sequences_, limits);
 
@@ -114,6 +114,13 @@ class Sampler {
     const std::vector<KvKind>& kinds = policy_.cost().kv_kinds;
     for (size_t pool = 0; pool < kinds.size(); ++pool) {
       const KvKind kind = kinds[pool];
+      if (kind.is_recurrent) {
+        // Its first tokens of its own start from the state after its prefix.
+        const CachedTokens& before = position > prefix_length ? *owner : prefix;
+        builder.continue_state(position > 0 ? std::optional(before.pages[pool].held[0]) : std::nullopt,
+                               owner->pages[pool].held[0]);
+        continue;
+      }
       const int64_t first_seen = position - kind.window + 1;
       std::vector<Run> rows;
       if (kind.of_side_input) {

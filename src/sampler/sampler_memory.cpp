@@ -36,6 +36,7 @@ struct Request {
 std::pair<int64_t, int64_t> least_and_useful(const Pool& pool, std::span<const Request> requests,
                                              const Scheduler::Limits& limits) {
   std::vector<int64_t> needs;
+  const int64_t spare = pool.kind.is_recurrent ? 0 : 1;
   int64_t least = 0;
   int64_t all = 0;
   // What a window's pool holds of a prompt only while that runs.
@@ -45,13 +46,13 @@ std::pair<int64_t, int64_t> least_and_useful(const Pool& pool, std::span<const R
     const int64_t shared = is_side ? prompt->side_input.rows() : prompt->length() - 1;
     const int64_t own = is_side ? 0 : most_tokens;
     all += pool.most_held(own) + (follows ? 0 : pool.most_held(shared));
-    needs.push_back(pool.most_held(shared) + pool.most_held(own) + 1);
-    least = std::max(least, pool.most_held(shared, limits.chunk()) + pool.most_held(own, limits.chunk()) + 1);
-    if (pool.most_held(shared) < pages_for(shared)) passing = pages_for(limits.chunk());
+    needs.push_back(pool.most_held(shared) + pool.most_held(own) + spare);
+    least = std::max(least, pool.most_held(shared, limits.chunk()) + pool.most_held(own, limits.chunk()) + spare);
+    if (pool.most_held(shared) < pool.most_held(shared, limits.chunk())) passing = pages_for(limits.chunk());
   }
   std::ranges::sort(needs, std::greater());
   needs.resize(std::min(std::ssize(needs), limits.running));
-  return {least, std::max(least, std::min(all + 1, std::reduce(needs.begin(), needs.end())) + passing)};
+  return {least, std::max(least, std::min(all + spare, std::reduce(needs.begin(), needs.end())) + passing)};
 }
 
 }  // namespace
@@ -93,7 +94,7 @@ SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t sa
         {prompt, most_new_tokens(*prompt, sampling, position_limit), !requests.empty() && i % samples > 0});
   }
   const auto bytes_of = [&](KvKind kind, int64_t pages) {
-    return static_cast<double>(pages * page_rows) * stage.cached_bytes_per_token(kind);
+    return static_cast<double>(Pool{kind, pages}.rows()) * stage.cached_bytes_per_row(kind);
   };
   std::vector<int64_t> useful_pages;
   double least_bytes = 0;

@@ -46,6 +46,7 @@ std::vector<Scheduler::Piece> Scheduler::next_round() {
 
   std::vector<Piece> round;
   std::set<const CachedTokens*> unfinished;
+  const bool is_recurrent = std::ranges::any_of(limits_.pools, [](const Pool& pool) { return pool.kind.is_recurrent; });
   for (Sequence* sequence : running_) {
     for (CachedTokens* part : parts_of(*sequence)) {
       if (unfinished.contains(part)) break;
@@ -53,7 +54,8 @@ std::vector<Scheduler::Piece> Scheduler::next_round() {
       const bool is_whole = uncached(*part) == 0;
       const auto tokens = std::span(part->tokens).subspan(start, part->cached - start);
       if (!tokens.empty()) round.push_back({sequence, part, tokens, is_whole && part == sequence});
-      if (is_whole) continue;
+      // A sequence forks its prefix's recurrent state from the cache, so it waits until that is there.
+      if (is_whole && (tokens.empty() || !is_recurrent || part != sequence->prefix)) continue;
       unfinished.insert(part);
       break;
     }
@@ -78,7 +80,8 @@ int64_t Scheduler::missing_pages(const CachedTokens& owner, size_t pool) const {
   if (kind.of_side_input != owner.is_side_input) return 0;
   // Without a window, a long prompt takes all its pages at once, so that it is not turned out half done.
   const int64_t end = kind.window < std::ssize(owner.tokens) ? next_end(owner) : std::ssize(owner.tokens);
-  return pages_for(end) - (owner.pages.empty() ? 0 : owner.pages[pool].first + std::ssize(owner.pages[pool].held));
+  const int64_t pages = kind.is_recurrent ? std::min<int64_t>(end, 1) : pages_for(end);
+  return pages - (owner.pages.empty() ? 0 : owner.pages[pool].first + std::ssize(owner.pages[pool].held));
 }
 
 bool Scheduler::has_room_for(Sequence& sequence, std::span<const int64_t> spare) const {

@@ -18,15 +18,17 @@ constexpr int64_t page_rows = 64;
 
 inline int64_t pages_for(int64_t tokens) { return (tokens + page_rows - 1) / page_rows; }
 
-/// The pages of the layers that keep one kind of keys and values.
+/// The pages of the layers that keep one kind of state.
 struct Pool {
   KvKind kind;
   int64_t pages = 0;
 
   /// The most that a stretch of this many tokens holds at once, when `at_once` of them run in a round.
   [[nodiscard]] int64_t most_held(int64_t tokens, int64_t at_once = 1) const {
+    if (kind.is_recurrent) return std::min<int64_t>(tokens, 1);
     return std::min(pages_for(tokens), pages_for(kind.window - 1 + at_once - 1) + 1);
   }
+  [[nodiscard]] int64_t rows() const { return pages * (kind.is_recurrent ? 1 : page_rows); }
 };
 
 /// Tokens whose keys and values belong in the cache.

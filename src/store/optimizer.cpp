@@ -84,7 +84,7 @@ void Optimizer::apply(const Kernels& kernels, std::span<const Shard> shards, con
   std::vector<AdamWShard> together;
   for (const Shard& shard : shards) {
     const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
-    const double decay = spec.shape.size() > 1 ? weight_decay : 0;
+    const double decay = spec.decays ? weight_decay : 0;
     switch (kind_for(*this, spec)) {
       case Kind::adamw:
         together.push_back({weight, gradient, state[0], state[1], decay != 0});

@@ -1,6 +1,7 @@
 """Tiny models of every family, and what transformers and PEFT make of a short job on each."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -45,15 +46,21 @@ def write_expectations(folder: Path, tuning: str, tokenizer: Any, job: dict[str,
 
 
 def main() -> None:
+    """BURNISH_MODELS may name the only ones to make anew, with commas between."""
     root = GOLDEN / "models"
-    shutil.rmtree(root, ignore_errors=True)
+    only = os.environ.get("BURNISH_MODELS")
+    if not only:
+        shutil.rmtree(root, ignore_errors=True)
     tiny_models.write_tokenizer(root / "tokenizer")
     write_rows(root / "rows.jsonl", tiny_models.ROWS)
     write_rows(root / "long_prompts.jsonl", [{"prompt": prompt} for prompt in tiny_models.LONG_PROMPTS])
     tokenizer = AutoTokenizer.from_pretrained(root / "tokenizer")
 
     for name, case in tiny_models.ALL_CASES.items():
+        if only and name not in only.split(","):
+            continue
         folder = root / name
+        shutil.rmtree(folder, ignore_errors=True)
         tiny_models.write_model(case, folder / "model")
         tiny_models.write_adapter(case, folder / "model", folder / "adapter")
         tiny_models.make_portable(folder / "adapter")

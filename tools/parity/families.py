@@ -1,6 +1,7 @@
 """Every family, full, LoRA and QLoRA, against transformers, PEFT and bitsandbytes, on tiny random models."""
 
 import json
+import os
 import shutil
 import tempfile
 import warnings
@@ -138,7 +139,7 @@ def compare_family(name: str, case: tiny_models.Case, scratch: Path, verdict: Ve
             compare(title, None, model=scratch / "shipped")
             compare(f"{title} LoRA", adapter, model=scratch / "shipped")
         compare_bart_rows(scratch, verdict)
-    if "num_local_experts" not in case.config:
+    if not {"num_local_experts", "num_experts", "n_routed_experts"} & case.config.keys():
         return
 
     compare("one row a step", None, {"per_device_train_batch_size": 1, "router_aux_loss_coef": 0.7, "max_steps": 5})
@@ -156,7 +157,10 @@ def compare_family(name: str, case: tiny_models.Case, scratch: Path, verdict: Ve
 def main() -> None:
     warnings.simplefilter("ignore")
     verdict = Verdict()
+    only = os.environ.get("BURNISH_MODELS")
     for name, case in CASES.items():
+        if only and name not in only.split(","):
+            continue
         with tempfile.TemporaryDirectory() as scratch:
             compare_family(name, case, Path(scratch), verdict)
     verdict.close()

@@ -51,7 +51,7 @@ def round_experts(model: Any, kind: str, nested: bool) -> None:
     from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 
     for name, fused in model.named_parameters():
-        if fused.dim() != 3:
+        if fused.dim() != 3 or ".experts." not in name:
             continue
         for expert in fused.data:
             for matrix in expert.chunk(2 if name.endswith("gate_up_proj") else 1):
@@ -122,14 +122,15 @@ def balance_loss(model: Any, example: Example) -> Any:
 def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict[str, float]]:
     """SGD at a constant rate over the rows in order. Returns each step's loss and gradient norm."""
     trained = [weight for name, weight in model.named_parameters() if weight.requires_grad and not is_in_tower(name)]
+    decaying = {id(model.get_parameter(name)) for name in transformers.Trainer.get_decay_parameter_names(None, model)}
     groups = [
-        {"params": [weight for weight in trained if weight.dim() > 1], "weight_decay": job.get("weight_decay", 0.0)},
-        {"params": [weight for weight in trained if weight.dim() == 1]},
+        {"params": [weight for weight in trained if id(weight) in decaying], "weight_decay": job.get("weight_decay", 0.0)},
+        {"params": [weight for weight in trained if id(weight) not in decaying]},
     ]
     optimizer = torch.optim.SGD(groups, lr=job["learning_rate"])
     size = job["per_device_train_batch_size"]
     batches = [examples[start : start + size] for start in range(0, len(examples), size)]
-    balance_weight = job.get("router_aux_loss_coef", getattr(model.config, "router_aux_loss_coef", 0.0))
+    balance_weight = job.get("router_aux_loss_coef", getattr(model.config.get_text_config(), "router_aux_loss_coef", 0.0))
     steps = []
     for step in range(job["max_steps"]):
         batch = batches[step % len(batches)]

@@ -84,7 +84,39 @@ VISION = {
     "image_size": 4,
     "patch_size": 2,
 }
-TOWERS = ("vision_tower", "multi_modal_projector")
+TOWERS = ("vision_tower", "multi_modal_projector", "visual")
+# The second of three layers attends. Heads of the delta rule share their keys in threes.
+HYBRID: dict[str, Any] = LLAMA | {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_key_head_dim": 7,
+    "linear_num_value_heads": 6,
+    "linear_value_head_dim": 5,
+    # Such narrow heads often give almost nothing, which their norm magnifies. At the usual epsilon, one unit in the last
+    # place of the weights moves transformers' own gradient norm by 2% within three steps.
+    "rms_norm_eps": 0.03,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 500.0, "partial_rotary_factor": 0.5},
+}
+SHARED_EXPERT: dict[str, Any] = {
+    "num_experts": 5,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 11,
+    "shared_expert_intermediate_size": 13,
+    "router_aux_loss_coef": 0.3,
+}
+QWEN_VISION = {
+    "depth": 1,
+    "hidden_size": 8,
+    "intermediate_size": 7,
+    "num_heads": 2,
+    "patch_size": 2,
+    "out_hidden_size": 24,
+    "num_position_embeddings": 4,
+}
+# These norms store their gain less 1.
+HYBRID_SCALES = {"layernorm.weight": 0.3, "model.norm.weight": 0.3, "_norm.weight": 0.3}
 GPT2: dict[str, Any] = {
     "n_embd": 18,
     "n_layer": 2,
@@ -203,6 +235,13 @@ CASES = {
         | {"embedding_multiplier": 3.0, "attention_multiplier": 0.3, "residual_multiplier": 0.6, "logits_scaling": 1.5},
     ),
     "ministral3": Case("ministral3", MINISTRAL3),
+    "qwen2_moe": Case("qwen2_moe", LLAMA | SHARED_EXPERT),
+    "qwen3_5": Case("qwen3_5_text", HYBRID, job={"weight_decay": 0.1}, scales=HYBRID_SCALES),
+    "qwen3_next": Case("qwen3_next", HYBRID | SHARED_EXPERT | {"mlp_only_layers": [0]}, scales=HYBRID_SCALES),
+    "lfm2": Case(
+        "lfm2",
+        LLAMA | {"num_hidden_layers": 3, "full_attn_idxs": [1], "conv_bias": True, "block_multiple_of": 5},
+    ),
 }
 # Without these, BART's many norms wash out source and position, and it says one token for ever.
 BART_SCALES = {"bias": 0.2, "out_proj.weight": 0.4, "embed_positions.weight": 4.0}
@@ -214,6 +253,11 @@ LONG_ROPE = {"original_max_position_embeddings": 100, "sliding_window": 150, "pa
 ALL_CASES = CASES | {
     "bart": Case("bart", BART, scales=BART_SCALES),
     "phi3": Case("phi3", LLAMA | LONG_ROPE),
+    "qwen3_5_moe": Case(
+        "qwen3_5_moe",
+        {"text_config": HYBRID | SHARED_EXPERT, "vision_config": QWEN_VISION},
+        scales=HYBRID_SCALES,
+    ),
     "gemma3_vision": Case(
         "gemma3",
         {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4},
@@ -250,6 +294,9 @@ def write_model(case: Case, folder: Path, **saving: Any) -> None:
     for name, weight in model.named_parameters():
         is_gain = weight.dim() == 1 and name.endswith("weight")
         weight.data.normal_(1.0 if is_gain else 0.0, 0.25)
+        if name.endswith("A_log"):
+            # From heads that remember hundreds of tokens to those that forget within a few.
+            weight.data += torch.linspace(-5.0, 1.0, len(weight))
         weight.data *= math.prod(scale for ending, scale in case.scales.items() if name.endswith(ending))
     model.to(torch.bfloat16).save_pretrained(folder, **saving)
 

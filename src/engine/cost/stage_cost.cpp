@@ -96,13 +96,14 @@ double StageCost::gathered_bytes() const {
   return bytes;
 }
 
-double StageCost::cached_bytes_per_token(KvKind kind) const {
-  double numbers = 0;
+double StageCost::cached_bytes_per_row(KvKind kind) const {
+  double bytes = 0;
   for (const ModelCost::HeldBlock& block : blocks()) {
-    for (const CachedState& state : block.state)
-      numbers += state.kind == kind ? static_cast<double>(state.numbers_per_token) : 0;
+    for (const auto& [its_kind, numbers, floats] : block.state) {
+      if (its_kind == kind) bytes += static_cast<double>(numbers) * model_.number + static_cast<double>(4 * floats);
+    }
   }
-  return numbers * model_.number;
+  return bytes;
 }
 
 }  // namespace burnish

@@ -33,7 +33,7 @@ class StageCost {
 
   /// What its weights take when all are leased at once.
   [[nodiscard]] double gathered_bytes() const;
-  [[nodiscard]] double cached_bytes_per_token(KvKind kind) const;
+  [[nodiscard]] double cached_bytes_per_row(KvKind kind) const;
 
  private:
   [[nodiscard]] Footprint forward(const BatchShape& shape, PassKind pass_kind, bool leases) const;

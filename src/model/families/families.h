@@ -35,6 +35,10 @@ struct Multimodal {
   std::string_view usual_text_type;
   /// The modules that Burnish does not run.
   std::vector<std::string_view> towers;
+  /// See ModuleNames.
+  std::vector<std::pair<std::string, std::string>> published;
+  /// As in Family. Some of these classes leave out what the family's own does, such as a cap on the logits.
+  std::vector<std::string_view> features;
 };
 
 const std::vector<Family>& all();
@@ -43,13 +47,21 @@ const std::vector<Multimodal>& multimodal();
 /// Llama's layers, with no RoPE yet and whatever "hidden_act" is. Most families start from these.
 DecoderConfig llama_layers(const Json& json);
 
+/// Gives experts to the layers that have them in a Qwen. A shared expert's size is read if the config has its key.
+void read_qwen_experts(const Json& json, DecoderConfig& config);
+
 DecoderConfig llama(const Json& json);
 DecoderConfig mistral(const Json& written);
 DecoderConfig ministral3(const Json& written);
 DecoderConfig mixtral(const Json& written);
 DecoderConfig qwen2(const Json& json);
 DecoderConfig qwen3(const Json& json);
+DecoderConfig qwen2_moe(const Json& written);
 DecoderConfig qwen3_moe(const Json& written);
+DecoderConfig qwen3_next(const Json& written);
+DecoderConfig qwen3_5(const Json& written);
+DecoderConfig qwen3_5_moe(const Json& written);
+DecoderConfig lfm2(const Json& written);
 DecoderConfig gemma2(const Json& written);
 DecoderConfig gemma3(const Json& written);
 DecoderConfig phi3(const Json& written);

@@ -53,15 +53,26 @@ void require_silu(const Json& json) {
   if (name != "silu" && name != "swish") refuse(json, "hidden_act", "\"silu\"");
 }
 
-void read_windows(const Json& json, DecoderConfig& config, const std::function<bool(int64_t)>& usually_slides) {
+int64_t taps_field(const Json& json, std::string_view key, int64_t fallback) {
+  return bounded(key, field(json, key, fallback), convolution_reach + 1);
+}
+
+std::vector<bool> layers_of_type(const Json& json, const DecoderConfig& config, const std::string& type,
+                                 const std::function<bool(int64_t)>& is_usual) {
   const Json& types = member(json, "layer_types");
-  const auto is_known = [](const Json& type) { return type == "full_attention" || type == "sliding_attention"; };
+  const auto is_known = [&](const Json& named) { return named == "full_attention" || named == type; };
   const bool is_sound =
       types.is_array() && types.size() == config.layers.size() && std::all_of(types.begin(), types.end(), is_known);
-  if (!types.is_null() && !is_sound) refuse(json, "layer_types", "full_attention or sliding_attention for each layer");
-  for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
-    if (types.is_null() ? usually_slides(i) : types[i] == "sliding_attention")
-      config.layers[i].attention().visibility.window = size_field(json, "sliding_window");
+  if (!types.is_null() && !is_sound) refuse(json, "layer_types", "full_attention or " + type + " for each layer");
+  std::vector<bool> found(config.layers.size());
+  for (int64_t i = 0; i < std::ssize(found); ++i) found[i] = types.is_null() ? is_usual(i) : types[i] == type;
+  return found;
+}
+
+void read_windows(const Json& json, DecoderConfig& config, const std::function<bool(int64_t)>& usually_slides) {
+  const std::vector<bool> slides = layers_of_type(json, config, "sliding_attention", usually_slides);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    if (slides[i]) config.layers[i].attention().visibility.window = size_field(json, "sliding_window");
   }
 }
 

@@ -31,6 +31,13 @@ Activation activation_field(const Json& json, std::string_view key, const char* 
 /// For a family that has no other "hidden_act".
 void require_silu(const Json& json);
 
+/// The taps of a convolution.
+int64_t taps_field(const Json& json, std::string_view key, int64_t fallback);
+
+/// Which layers "layer_types" gives this type, the others being "full_attention". Without that list, `is_usual` says.
+std::vector<bool> layers_of_type(const Json& json, const DecoderConfig& config, const std::string& type,
+                                 const std::function<bool(int64_t layer)>& is_usual);
+
 /// Gives "sliding_window" to the layers that "layer_types" names, or without that list to those that `usually_slides`.
 void read_windows(const Json& json, DecoderConfig& config, const std::function<bool(int64_t layer)>& usually_slides);
 

@@ -82,8 +82,7 @@ Json rope_parameters(const Json& config) {
   const char* key = has(config, "rope_scaling") && !config["rope_scaling"].empty() ? "rope_scaling" : "rope_parameters";
   Json parameters = has(config, key) ? config[key] : Json::object();
   if (!parameters.is_object() ||
-      std::any_of(parameters.begin(), parameters.end(), [](const Json& value) { return value.is_structured(); })) {
-    // Lists belong to kinds that are refused by name, which is the better message.
+      std::any_of(parameters.begin(), parameters.end(), [](const Json& value) { return value.is_object(); })) {
     if (!has(parameters, "rope_type") && !has(parameters, "type")) {
       throw InputError(fmt::format("\"{}\" is not one set of RoPE settings for all layers.", key),
                        "This family has no settings by layer type.");
@@ -99,6 +98,10 @@ Rope read_rope(const Json& config, int64_t head_width, int64_t max_positions) {
     throw InputError("\"partial_rotary_factor\" leaves some channels without RoPE.",
                      "This family has RoPE on whole heads, so remove that key.");
   }
+  return read_partial_rope(config, head_width, max_positions);
+}
+
+Rope read_partial_rope(const Json& config, int64_t head_width, int64_t max_positions) {
   if (rope_parameters(config)["rope_type"] == "longrope")
     throw InputError("the RoPE scaling \"longrope\" is not supported in this family.", "Only Phi has it.");
   return read_phi_rope(config, head_width, max_positions);

@@ -11,7 +11,10 @@ Json rope_parameters(const Json& config);
 /// Plain, linear, llama3 and YaRN scaling, on whole heads. Any other kind is refused by name.
 Rope read_rope(const Json& config, int64_t head_width, int64_t max_positions);
 
-/// The same with LongRoPE, and on the share of each head that "partial_rotary_factor" gives.
+/// The same on the share of each head that "partial_rotary_factor" gives.
+Rope read_partial_rope(const Json& config, int64_t head_width, int64_t max_positions);
+
+/// That with LongRoPE too.
 Rope read_phi_rope(const Json& config, int64_t head_width, int64_t max_positions);
 
 /// Gives layers with a window one RoPE and the others another, from `config.json`. The two bases are defaults. It also

@@ -19,7 +19,7 @@ class SelfAttention final : public Mixer {
     const DecoderConfig& model = place.model;
     const AttentionConfig::Names& names = config.names;
     const auto [q, k, v] = widths();
-    for (const int64_t outputs : names.qkv.size() == 1 ? std::vector{q + k + v} : std::vector{q, k, v}) {
+    for (const int64_t outputs : names.qkv.size() == 1 ? std::vector{q + k + v} : std::vector{config.gated ? 2 * q : q, k, v}) {
       const LinearShape shape{model.width, outputs, config.qkv_bias, model.transposed};
       qkv_.push_back(builder.linear(place.module(names.qkv[qkv_.size()]), shape));
     }
@@ -34,9 +34,12 @@ class SelfAttention final : public Mixer {
   [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD) const override {
     std::vector<Tensor> qkv = project_each(pass, qkv_, x_TD);
     if (qkv.size() == 1) qkv = qkv[0].split_with_sizes(widths(), 1);
-    const Tensor q_THK = prepared(pass, qkv[0], /*are_queries=*/true);
+    const std::vector<Tensor> queries_and_gates =
+        config_.gated ? qkv[0].unflatten(1, {config_.heads, 2, -1}).unbind(2) : std::vector<Tensor>();
+    const Tensor q_THK = prepared(pass, config_.gated ? queries_and_gates[0].flatten(1) : qkv[0], /*are_queries=*/true);
     const Tensor k_TGK = prepared(pass, qkv[1], /*are_queries=*/false);
-    return project(pass, out_, attend(pass, settings_, index_, q_THK, k_TGK, in_heads(qkv[2])).flatten(1));
+    const Tensor y_THK = attend(pass, settings_, index_, q_THK, k_TGK, in_heads(qkv[2]));
+    return project(pass, out_, (config_.gated ? y_THK * queries_and_gates[1].sigmoid() : y_THK).flatten(1));
   }
 
   [[nodiscard]] CachedState state() const override {

@@ -1,6 +1,7 @@
 #include "model/layers/decoder.h"
 
 #include <algorithm>
+#include <set>
 #include <variant>
 
 #include <fmt/format.h>
@@ -163,22 +164,22 @@ LinearModules linear_modules(const DecoderConfig& config) {
       .dense = {names.embedding, names.head}, .mixtures = expert_names(config), .towers = names.towers};
   for (int64_t i = 0; i < std::ssize(config.layers); ++i) {
     const LayerConfig& layer = config.layers[i];
-    std::vector<std::string> modules = layer.attention().names.qkv;
-    modules.push_back(layer.attention().names.out);
-    if (layer.mixture() == nullptr) {
-      modules.insert(modules.end(), layer.mlp().inputs.begin(), layer.mlp().inputs.end());
-      modules.push_back(layer.mlp().down);
-    }
+    const auto modules_of = [](const auto& part) { return part.linear_modules(); };
+    std::vector<std::string> modules = std::visit(modules_of, layer.mixer);
+    std::ranges::copy(std::visit(modules_of, layer.feed_forward), std::back_inserter(modules));
     for (const std::string& module : modules) {
       result.dense.push_back(LayerPlace{config, i}.module(module));
       if (std::ranges::count(result.endings, module) == 0) result.endings.push_back(module);
     }
   }
+  std::erase_if(result.mixtures, [](const ExpertNames& mixture) { return !mixture.had_modules(); });
   if (!result.mixtures.empty()) {
     result.endings.push_back(result.mixtures[0].router());
     for (const ExpertPart part : expert_parts) result.endings.push_back(result.mixtures[0].ending(part));
   }
+  std::set<std::string> seen;
   for (std::string& module : result.endings) module.erase(0, module.rfind('.') + 1);
+  std::erase_if(result.endings, [&](const std::string& ending) { return !seen.insert(ending).second; });
   return result;
 }
 

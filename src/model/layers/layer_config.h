@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "ops/kernels/recurrent.h"
 #include "ops/kernels/settings.h"
 #include "ops/rotation.h"
 
@@ -38,6 +39,38 @@ struct AttentionConfig {
   /// See AttentionSettings.
   double soft_cap = 0;
   double dropout = 0;
+  /// Each head's queries come with as many gates, whose sigmoids scale its output (Qiu et al., 2025).
+  bool gated = false;
+
+  [[nodiscard]] std::vector<std::string> linear_modules() const {
+    std::vector<std::string> modules = names.qkv;
+    modules.push_back(names.out);
+    return modules;
+  }
+};
+
+/// Gated DeltaNet, as Qwen3-Next has it.
+struct DeltaNetConfig {
+  std::string module;
+  DeltaShape shape;
+  int64_t taps = 0;
+  /// Whether two projections, whose outputs go key head by key head, stand for its four.
+  bool is_fused = false;
+
+  [[nodiscard]] std::vector<std::string> linear_modules() const {
+    const std::string in = module + ".in_proj_";
+    if (is_fused) return {in + "qkvz", in + "ba", module + ".out_proj"};
+    return {in + "qkv", in + "z", in + "b", in + "a", module + ".out_proj"};
+  }
+};
+
+/// A convolution between two gates, as LFM2 has it.
+struct GatedConvolutionConfig {
+  std::string module;
+  int64_t taps = 0;
+  bool bias = false;
+
+  [[nodiscard]] std::vector<std::string> linear_modules() const { return {module + ".in_proj", module + ".out_proj"}; }
 };
 
 struct MlpConfig {
@@ -48,6 +81,12 @@ struct MlpConfig {
   Activation activation = Activation::silu;
   bool gated = true;
   bool bias = false;
+
+  [[nodiscard]] std::vector<std::string> linear_modules() const {
+    std::vector<std::string> modules = inputs;
+    modules.push_back(down);
+    return modules;
+  }
 };
 
 struct RouterConfig {
@@ -67,6 +106,19 @@ struct MixtureConfig {
   int64_t experts = 0;
   int64_t expert_width = 0;
   RouterConfig router;
+  /// An expert that every token goes to, and the module, if any, whose sigmoid scales its output.
+  std::optional<MlpConfig> shared;
+  std::string shared_gate;
+  /// Whether transformers 4 had the family, with a linear module for the router and for each expert's matrix. PEFT then
+  /// takes those modules' names as targets.
+  bool had_modules = true;
+
+  /// Other than those of the router and its experts.
+  [[nodiscard]] std::vector<std::string> linear_modules() const {
+    std::vector<std::string> modules = shared ? shared->linear_modules() : std::vector<std::string>();
+    if (!shared_gate.empty()) modules.push_back(shared_gate);
+    return modules;
+  }
 };
 
 /// The norms of one branch of the residual stream. An empty name stands for none.
@@ -78,7 +130,7 @@ struct BranchNorms {
 
 struct LayerConfig {
   /// What passes information between tokens.
-  std::variant<AttentionConfig> mixer;
+  std::variant<AttentionConfig, DeltaNetConfig, GatedConvolutionConfig> mixer;
   std::variant<MlpConfig, MixtureConfig> feed_forward;
   BranchNorms mixer_norms;
   BranchNorms feed_forward_norms;

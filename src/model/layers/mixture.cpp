@@ -19,6 +19,8 @@ class ExpertMixture final : public FeedForward {
       const auto matrix = [&](ExpertPart part) { return builder.expert(names, i, part, names.fused_place(part)); };
       experts_.push_back({matrix(ExpertPart::gate), matrix(ExpertPart::up), matrix(ExpertPart::down)});
     }
+    if (config.shared) shared_ = make_feed_forward(*config.shared, place, builder);
+    if (!config.shared_gate.empty()) shared_gate_ = builder.linear(place.module(config.shared_gate), {place.model.width, 1});
   }
 
   [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Tensor* statistics) const override {
@@ -26,7 +28,9 @@ class ExpertMixture final : public FeedForward {
     const Routing routing(project(pass, router_, noisy_TD), config_.router.choices, config_.router.renormalised);
     Tensor y_TD = mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC);
     if (statistics != nullptr) *statistics = *statistics + routing.statistics();
-    return y_TD;
+    if (!shared_) return y_TD;
+    const Tensor shared_TD = shared_->forward(pass, x_TD, nullptr);
+    return y_TD + (shared_gate_ ? shared_TD * project(pass, *shared_gate_, x_TD).sigmoid() : shared_TD);
   }
 
  private:
@@ -34,6 +38,8 @@ class ExpertMixture final : public FeedForward {
   Dropout jitter_;
   Linear router_;
   std::vector<Expert> experts_;
+  std::unique_ptr<FeedForward> shared_;
+  std::optional<Linear> shared_gate_;
 };
 
 }  // namespace

@@ -43,6 +43,8 @@ class FeedForward {
 };
 
 std::unique_ptr<Mixer> make_mixer(const AttentionConfig& config, const LayerPlace& place, ModelBuilder& builder);
+std::unique_ptr<Mixer> make_mixer(const DeltaNetConfig& config, const LayerPlace& place, ModelBuilder& builder);
+std::unique_ptr<Mixer> make_mixer(const GatedConvolutionConfig& config, const LayerPlace& place, ModelBuilder& builder);
 
 std::unique_ptr<FeedForward> make_feed_forward(const MlpConfig& config, const LayerPlace& place, ModelBuilder& builder);
 std::unique_ptr<FeedForward> make_feed_forward(const MixtureConfig& config, const LayerPlace& place,

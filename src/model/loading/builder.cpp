@@ -35,6 +35,9 @@ Weight ModelBuilder::base_weight(const std::string& module, const char* part, st
   const bool is_copy = trains_whole(module);
   const std::string source = source_module + part;
   const bool is_frozen = tuning_.lora ? !is_copy : tuning_.is_frozen && tuning_.is_frozen(source);
+  // A weight of one dimension is a norm's.
+  const std::string_view ending = part;
+  const bool decays = ending == ".weight" ? shape.size() > 1 : !ending.ends_with("bias");
   const auto& held = tuning_.held_tables;
   const auto table = held.find(held.contains(source_module) ? source_module : module);
   Weight weight = declare(Start::checkpoint, source,
@@ -43,7 +46,8 @@ Weight ModelBuilder::base_weight(const std::string& module, const char* part, st
                                                          : source,
                            .shape = std::move(shape),
                            .trained = tuning_.trains && !is_frozen,
-                           .use = is_copy ? WeightUse::other : use});
+                           .use = is_copy ? WeightUse::other : use,
+                           .decays = decays});
   modules_.push_back(module);
   model_.tensors.push_back({.name = module + part, .weight = weight});
   return weight;
@@ -115,7 +119,7 @@ Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
   pending_work_ += shape.inputs * shape.outputs;
   const auto lora = parameter_shape(parameter);
   const bool is_copy = trains_whole(names.fused_router());
-  if (!lora && !is_copy) return linear_from(names.router(), shape, names.router(), WeightUse::other);
+  if (!lora && !is_copy && names.had_modules()) return linear_from(names.router(), shape, names.router(), WeightUse::other);
 
   // An adapter has these under transformers 5's name, and a merged model under the one that every version loads.
   Linear result{.weight = base_weight(names.fused_router(), ".weight", {shape.outputs, shape.inputs}, names.router())};
@@ -134,14 +138,15 @@ Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart 
   if (index == 0) adaptable_parameters_.push_back(names.fused_parameter(part));
   auto lora = parameter_shape(names.fused_parameter(part));
   if (index < names.choices()) pending_work_ += shape.inputs * shape.outputs;
-  if (!lora) return linear_from(module, shape, module, WeightUse::linear);
+  if (!lora && names.had_modules()) return linear_from(module, shape, module, WeightUse::linear);
+  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear)};
+  if (!lora) return result;
 
   // PEFT wraps the experts once for each parameter, the gates and ups innermost.
   const bool is_inner = part != ExpertPart::down && parameter_shape(names.fused_parameter(ExpertPart::down));
   lora->rank *= names.experts();
-  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear),
-                .adapter = new_adapter(names.fused_experts() + (is_inner ? ".base_layer" : ""),
-                                       {.inputs = shape.inputs, .outputs = place.shape[1]}, *lora, false)};
+  result.adapter = new_adapter(names.fused_experts() + (is_inner ? ".base_layer" : ""),
+                               {.inputs = shape.inputs, .outputs = place.shape[1]}, *lora, false);
   result.adapter->slice = {index, names.experts(), place.first_output, place.outputs};
   model_.tensors.back().adapter = result.adapter;
   return result;
@@ -183,6 +188,14 @@ Norm ModelBuilder::norm(const std::string& module, int64_t width, NormSettings s
   return {.gain = base_weight(module, ".weight", {width}, module),
           .bias = settings.centred ? base_weight(module, ".bias", {width}, module) : Weight(),
           .settings = settings};
+}
+
+Weight ModelBuilder::parameter(const std::string& module, const std::string& name, std::vector<int64_t> shape) {
+  return base_weight(module, ("." + name).c_str(), std::move(shape), module);
+}
+
+ShortConvolution ModelBuilder::convolution(const std::string& module, int64_t channels, int64_t taps, bool bias) {
+  return {parameter(module, "weight", {channels, 1, taps}), bias ? parameter(module, "bias", {channels}) : Weight()};
 }
 
 Dropout ModelBuilder::dropout(const std::string& place, double rate) {

@@ -13,6 +13,7 @@
 #include "model/model.h"
 #include "ops/embedding.h"
 #include "ops/pointwise.h"
+#include "ops/recurrent.h"
 
 namespace burnish {
 
@@ -71,6 +72,9 @@ class ModelBuilder {
   /// The same for the tokens' embedding, of which an adapter may train some rows.
   Embedding token_embedding(const std::string& module, int64_t rows, int64_t width);
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
+  /// A tensor that a module holds itself, and that takes no adapter.
+  Weight parameter(const std::string& module, const std::string& name, std::vector<int64_t> shape);
+  ShortConvolution convolution(const std::string& module, int64_t channels, int64_t taps, bool bias);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate);
 
   /// Gives the next block a weight that an earlier one has declared.

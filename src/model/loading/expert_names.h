@@ -44,6 +44,7 @@ class ExpertNames {
   [[nodiscard]] std::string fused_parameter(ExpertPart part) const;
 
   [[nodiscard]] int64_t experts() const { return mixture_.experts; }
+  [[nodiscard]] bool had_modules() const { return mixture_.had_modules; }
   [[nodiscard]] int64_t choices() const { return mixture_.router.choices; }
   [[nodiscard]] FusedPlace fused_place(ExpertPart part) const;
 

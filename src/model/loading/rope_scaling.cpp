@@ -76,6 +76,11 @@ Json with_rope_scaling(Json config, const Json& scaling) {
         fmt::format("rope_scaling is {}, but the model's RoPE is already scaled as {}.", kind, kind_in(merged)),
         "Remove rope_scaling, or use that kind.");
   }
+  // What else a family keeps there, such as Qwen3.5's "mrope_section", must stay.
+  if (merged.is_null() && !has(spelled["rope_parameters"], "sliding_attention")) {
+    merged = spelled["rope_parameters"];
+    for (const char* key : {"rope_theta", "partial_rotary_factor", "type"}) merged.erase(key);
+  }
   merged.update(scaling);
   merged["rope_type"] = kind;
   merged["factor"] = field<double>(scaling, "factor");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/kernels/matrix.h"
+#include "ops/kernels/recurrent.h"
 #include "ops/kernels/settings.h"
 #include "ops/rotation.h"
 #include "ops/span_index.h"
@@ -152,6 +153,14 @@ class Kernels {
                                                            const Attended& attended) const = 0;
   /// Whether attention of lone queries takes all it knows of the spans from the index's tensor of pages.
   [[nodiscard]] virtual bool decodes_from_index(int64_t /*head_width*/) const { return false; }
+
+  [[nodiscard]] virtual Tensor convolve(const Convolution& inputs) const;
+  [[nodiscard]] virtual ConvolutionGradients convolve_backward(const Tensor& grad_TC, const Convolution& inputs) const;
+
+  /// Returns T by H by U, and updates the cache. By default it runs in chunks, as batched products.
+  [[nodiscard]] virtual Tensor delta_rule(const DeltaRule& inputs) const;
+  /// It makes the states again, so none is kept between the two passes.
+  [[nodiscard]] virtual DeltaGradients delta_rule_backward(const Tensor& grad_THU, const DeltaRule& inputs) const;
 
   /// Scores a tile of logits, and uses it as scratch space. Given the optional gradient of the log-probs, it leaves
   /// the gradient of the logits there.

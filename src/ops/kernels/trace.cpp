@@ -26,6 +26,8 @@ Tensor& unary_shape(const Tensor& x, Tensor& out) {
   return out;
 }
 
+Tensor flip_shape(const Tensor& x, at::IntArrayRef /*axes*/) { return at::empty_like(x); }
+
 Tensor where_shape(const Tensor& condition, const Tensor& one, const Tensor& other) {
   return at::empty(at::infer_size(condition.sizes(), at::infer_size(one.sizes(), other.sizes())), one.options());
 }
@@ -44,6 +46,7 @@ void add_missing_shapes(torch::Library& library) {
   const auto in_place = [] { return torch::CppFunction::makeFromBoxedFunction<leave_first_argument>(); };
   add("aten::masked_fill_", "Scalar", in_place());
   add("aten::abs", "out", torch::CppFunction(unary_shape));
+  add("aten::flip", "", torch::CppFunction(flip_shape));
   add("aten::index_select", "", torch::CppFunction(index_select_shape));
   add("aten::where", "self", torch::CppFunction(where_shape));
   add("aten::searchsorted", "Tensor", torch::CppFunction(searchsorted_shape));

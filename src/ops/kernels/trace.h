@@ -32,6 +32,8 @@ struct Work {
 
   std::vector<Product> products;
   std::vector<Attention> attention;
+  /// The multiply-adds of recurrent layers, which come in small products as attention's do.
+  double recurrent = 0;
   /// The tensors that they made, each by about one kernel, and the bytes of those.
   double tensors = 0;
   double bytes = 0;

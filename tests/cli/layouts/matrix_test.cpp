@@ -19,14 +19,14 @@ bool is_online(const std::string& method) { return method.starts_with("ppo") || 
 
 /// These differ from a Llama only within their layers, so a method of each kind will do.
 const std::set<std::string> variants = {"gemma2",  "gemma3", "gemma3_vision", "phi3",    "phi4",
-                                        "smollm3", "olmo2",  "olmo3",         "granite", "ministral3"};
+                                        "smollm3", "olmo2",  "olmo3",         "granite", "ministral3", "qwen2_moe", "qwen3_5", "qwen3_5_moe", "qwen3_next", "lfm2"};
 
 const CaseSpace axes(
     {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
      {"reference", {"held", "precomputed"}},
      {"family",
       {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart", "gemma2", "gemma3",
-       "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2", "olmo3", "granite", "ministral3"}},
+       "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2", "olmo3", "granite", "ministral3", "qwen2_moe", "qwen3_5", "qwen3_5_moe", "qwen3_next", "lfm2"}},
      {"sampler", {"roomy", "tight"}},
      {"tuning", {"full", "lora", "4-bit", "8-bit"}},
      {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
@@ -54,7 +54,7 @@ const CaseSpace axes(
         return false;
       // Their heads have no width of their own, or no module of their own to draw anew.
       const bool keeps_heads =
-          family == "gpt2" || family == "bart" || family.starts_with("phi") || family == "gemma3_vision";
+          family == "gpt2" || family == "bart" || family.starts_with("phi") || family == "gemma3_vision" || family == "qwen3_5_moe" || family == "lfm2";
       if (keeps_heads && self.value(choice, "head_width") != "own") return false;
       // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
       const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&

@@ -5,6 +5,7 @@
 
 #include "ops/kernels/cpu/attention.h"
 #include "ops/kernels/cpu/matmul.h"
+#include "ops/kernels/cpu/recurrent.h"
 #include "ops/kernels/cpu/support.h"
 
 namespace burnish {
@@ -136,6 +137,18 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs,
                                                    const Attended& attended) const override {
     return cpu::attend_backward(grad_THK, inputs, attended);
+  }
+
+  [[nodiscard]] Tensor convolve(const Convolution& inputs) const override { return cpu::convolve(inputs); }
+
+  [[nodiscard]] ConvolutionGradients convolve_backward(const Tensor& grad_TC, const Convolution& inputs) const override {
+    return cpu::convolve_backward(grad_TC, inputs);
+  }
+
+  [[nodiscard]] Tensor delta_rule(const DeltaRule& inputs) const override { return cpu::delta_rule(inputs); }
+
+  [[nodiscard]] DeltaGradients delta_rule_backward(const Tensor& grad_THU, const DeltaRule& inputs) const override {
+    return cpu::delta_rule_backward(grad_THU, inputs);
   }
 
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {

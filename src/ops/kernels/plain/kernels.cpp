@@ -4,6 +4,7 @@
 
 #include "ops/kernels/plain/attention.h"
 #include "ops/kernels/plain/dropout.h"
+#include "ops/kernels/plain/recurrent.h"
 #include "ops/kernels/trace.h"
 
 namespace burnish {
@@ -80,6 +81,8 @@ class PlainKernels final : public Kernels {
                                                    const Attended& attended) const override {
     return plain::attend_backward(grad_THK, inputs, attended);
   }
+
+  [[nodiscard]] Tensor delta_rule(const DeltaRule& inputs) const override { return plain::delta_rule_by_token(inputs); }
 
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {
     const Tensor log_probs_NV = wide(logits_NV).log_softmax(-1);

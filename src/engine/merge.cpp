@@ -68,7 +68,8 @@ MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quanti
   std::vector<TensorToSave> tensors = copies_of(model_spec.weights.towers());
   for (const ModelTensor& tensor : all) {
     if (predicts && config.tied && &tensor == &head) continue;
-    tensors.push_back({model_spec.weights.saved_name(tensor.name), tensor.weight.spec().shape, dtype,
+    tensors.push_back({model_spec.weights.saved_name(tensor.name), tensor.weight.spec().shape,
+ tensor.weight.spec().is_exact ? at::kFloat : dtype,
                        [&](int /*writer*/) { return merged(tensor); }});
     report.adapted_tensors += tensor.adapter ? 1 : 0;
   }

@@ -183,10 +183,11 @@ class TrainingWalk {
     // The input goes to the host while the block runs.
     SideStream::Mark landed;
     const auto await_copies = c10::make_scope_exit([&] { landed.join(); });
-    for (const auto field : Activations::fields) {
-      Tensor& x = visit.input.*field;
-      if (recomputation_.on_host && !keeps_graph && x.defined() && !x.is_cpu())
-        std::tie(x, landed) = downloads_.download(x);
+    // What many blocks only pass on stays, since it is one tensor for them all.
+    Tensor& stream = visit.input.hidden_TD.defined() ? visit.input.hidden_TD : visit.input.side_LD;
+    for (Tensor* x : {&stream, &visit.input.routing}) {
+      if (recomputation_.on_host && !keeps_graph && x->defined() && !x->is_cpu())
+        std::tie(*x, landed) = downloads_.download(*x);
     }
     stage_.carried = stage_.blocks[block]->forward(*flight.pass, input);
     if (keeps_graph) visit.output = stage_.carried;

@@ -53,6 +53,13 @@ struct EncoderConfig {
   double activation_dropout = 0;
 };
 
+/// Gemma 4's per-layer embeddings: each layer gates an embedding of the token that is its own, and adds the result.
+struct LayerEmbeddingConfig {
+  int64_t vocabulary = 0;
+  int64_t width = 0;
+  Activation activation = Activation::gelu_tanh;
+};
+
 /// A transformer: a decoder alone, unless it has `encoder`. A family is a function from config.json to this.
 struct DecoderConfig {
   ModuleNames names;
@@ -61,6 +68,7 @@ struct DecoderConfig {
   int64_t max_positions = 0;
   std::vector<LayerConfig> layers;
   std::optional<EncoderConfig> encoder;
+  std::optional<LayerEmbeddingConfig> layer_embeddings;
   bool learned_positions = false;
   /// A centred norm has a bias too.
   NormSettings norm;

@@ -19,6 +19,11 @@ struct Activations {
   Tensor side_LD;
   /// With a balance loss, the routers' statistics so far.
   Tensor routing;
+  /// An embedding of each token for each layer, side by side.
+  Tensor layer_inputs;
+  /// Keys beside values, for later layers that have none of their own: those with a window, and the others.
+  Tensor shared_window_kv;
+  Tensor shared_full_kv;
 
   /// From the last block: a table of scores (ops/scores.h) for the layout's scored positions, or their logits when the
   /// layout has no targets; and each row's balance loss.
@@ -28,6 +33,7 @@ struct Activations {
 
   /// For code that treats all alike.
   static constexpr std::array fields = {&Activations::hidden_TD, &Activations::side_LD,   &Activations::routing,
+&Activations::layer_inputs, &Activations::shared_window_kv, &Activations::shared_full_kv,
                                         &Activations::scores_NX, &Activations::logits_NV, &Activations::balance_S};
 
   [[nodiscard]] std::vector<Tensor> list() const {
@@ -60,6 +66,8 @@ struct CachedState {
   /// In the type of the activations, and in fp32.
   int64_t numbers = 0;
   int64_t floats = 0;
+  /// The layers of a kind that say so keep one copy between them.
+  bool is_shared = false;
 
   auto operator<=>(const CachedState&) const = default;
 };

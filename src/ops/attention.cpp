@@ -35,7 +35,8 @@ Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& setting
   if (pass.cache != nullptr) {
     auto& [k_LGK, v_LGK] = pass.cache->layers[{kind, layer}];
     inputs.k_LGK = extended(k_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.k_LGK);
-    inputs.v_LGK = extended(v_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.v_LGK);
+    inputs.v_LGK =
+        qkv[2].is_same(qkv[1]) ? k_LGK : extended(v_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.v_LGK);
   }
   count_attention(inputs, 2);
   const Attended attended = pass.kernels.attend(inputs);

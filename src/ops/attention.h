@@ -5,7 +5,7 @@
 namespace burnish {
 
 /// Each token attends to its own segment and that segment's ancestors, or to what a cache has of its sequence. `layer`
-/// names this layer's part of the cache.
+/// names this layer's part of the cache. Keys that are given as the values too are cached once.
 Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
               const Tensor& k_TGK, const Tensor& v_TGK);
 

@@ -128,6 +128,13 @@ Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI) {
   return project_each(pass, {&linear, 1}, x_TI)[0];
 }
 
+Tensor folded_matrix(const Pass& pass, const Linear& linear) {
+  Tensor matrix_OI = linear.weight.value().to(pass.dtype);
+  if (!linear.adapter) return matrix_OI;
+  const Adapter& adapter = *linear.adapter;
+  return at::addmm(matrix_OI, adapter.up.value().to(pass.dtype), adapter.down.value().to(pass.dtype), 1, adapter.scale);
+}
+
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI) {
   std::vector<Projection> projections =
       Projection::of_each(pass.kernels, linears, detached(x_TI), pass.layout.dropout_keys_T);

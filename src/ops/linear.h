@@ -49,6 +49,9 @@ Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI);
 /// The same for layers that read one input. Their products run together, and the input's gradient is a single sum.
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI);
 
+/// The layer's matrix with its adapter folded in, outputs by inputs, for a pass without gradients or dropout.
+Tensor folded_matrix(const Pass& pass, const Linear& linear);
+
 /// One use of a linear layer, outside autograd, for ops that run it a tile at a time.
 class Projection {
  public:

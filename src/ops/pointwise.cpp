@@ -22,6 +22,15 @@ Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x) {
   });
 }
 
+Tensor to_unit_scale(const Pass& pass, double epsilon, const Tensor& x) {
+  const Tensor input = detached(x).contiguous();
+  const Tensor ones = at::ones({x.size(-1)}, input.options());
+  return record(pass.kernels.normalize(input, ones, {}, {epsilon}), {x}, false,
+                [&pass, epsilon, input, ones](const Tensor& grad) {
+                  return std::vector{pass.kernels.normalize_backward(grad, input, ones, {epsilon}, {})};
+                });
+}
+
 Residual add_and_normalize(const Pass& pass, const Norm& norm, const Tensor& x, const Tensor& delta) {
   const Residual result =
       pass.kernels.add_normalize(detached(x).contiguous(), delta.defined() ? detached(delta).contiguous() : delta,

@@ -18,6 +18,9 @@ struct Norm {
 /// RMSNorm (Zhang and Sennrich, 2019) or LayerNorm, over the last dimension.
 Tensor normalize(const Pass& pass, const Norm& norm, const Tensor& x);
 
+/// RMSNorm without a gain.
+Tensor to_unit_scale(const Pass& pass, double epsilon, const Tensor& x);
+
 /// A step along the residual stream: x + delta, and its norm. `delta` may be undefined. Go on with the result's sum and
 /// not with `x`, so that the stream's gradient and the norm's are added in one pass.
 Residual add_and_normalize(const Pass& pass, const Norm& norm, const Tensor& x, const Tensor& delta);

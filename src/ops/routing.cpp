@@ -1,14 +1,37 @@
 #include "ops/routing.h"
 
+#include <cmath>
 #include <tuple>
 
 namespace burnish {
 
-Routing::Routing(const Tensor& logits_TE, int64_t choices, bool renormalised)
-    : probabilities_TE(logits_TE.softmax(1, at::kFloat)) {
-  std::tie(shares_TC, chosen_TC) = probabilities_TE.topk(choices, 1);
-  if (renormalised) shares_TC = shares_TC / shares_TC.sum(1, true);
-  shares_TC = shares_TC.to(logits_TE.dtype());
+namespace {
+
+Tensor choices_within_groups(const Tensor& scores_TE, const RouterConfig& router) {
+  if (router.chosen_groups == router.groups) return std::get<1>(scores_TE.topk(router.choices, 1));
+  const Tensor by_group = scores_TE.unflatten(1, {router.groups, -1});
+  const Tensor merits = std::get<0>(by_group.topk(2, 2)).sum(2);
+  const Tensor left_out = at::ones_like(merits, at::kBool).scatter_(1, std::get<1>(merits.topk(router.chosen_groups, 1)), 0);
+  return std::get<1>(by_group.masked_fill(left_out.unsqueeze(2), -INFINITY).flatten(1).topk(router.choices, 1));
+}
+
+}  // namespace
+
+Routing::Routing(const Tensor& logits_TE, const RouterConfig& router, const Tensor& bias_E) {
+  if (router.is_sigmoid) {
+    const Tensor scores_TE = logits_TE.to(at::kFloat).sigmoid();
+    // All scores may round to zero.
+    constexpr double least = 1e-20;
+    probabilities_TE = scores_TE / (scores_TE.sum(1, true) + least);
+    chosen_TC = choices_within_groups(scores_TE.detach() + bias_E, router);
+    shares_TC = scores_TE.gather(1, chosen_TC);
+    if (router.renormalised) shares_TC = shares_TC / (shares_TC.sum(1, true) + least);
+  } else {
+    probabilities_TE = logits_TE.softmax(1, at::kFloat);
+    std::tie(shares_TC, chosen_TC) = probabilities_TE.topk(router.choices, 1);
+    if (router.renormalised) shares_TC = shares_TC / shares_TC.sum(1, true);
+  }
+  shares_TC = (router.scale == 1 ? shares_TC : shares_TC * router.scale).to(logits_TE.dtype());
 }
 
 Tensor Routing::statistics() const {

@@ -4,10 +4,25 @@
 
 namespace burnish {
 
+struct RouterConfig {
+  /// How many experts each token goes to.
+  int64_t choices = 0;
+  /// Whether the shares of a token's experts are scaled to add up to 1, and a factor on them after that.
+  bool renormalised = false;
+  double scale = 1;
+  /// In training, the input is multiplied by uniform noise within this distance of 1.
+  double jitter = 0;
+  /// DeepSeek-V3's router (DeepSeek-AI, 2024) scores each expert by a sigmoid, in fp32. A bias steers the choice and not
+  /// the shares. Experts form groups, and a token chooses within those whose two best experts score highest.
+  bool is_sigmoid = false;
+  int64_t groups = 1;
+  int64_t chosen_groups = 1;
+};
+
 /// Which experts each token goes to.
 struct Routing {
-  /// Each token takes the `choices` likeliest. With `renormalised`, their shares add up to 1.
-  Routing(const Tensor& logits_TE, int64_t choices, bool renormalised);
+  /// Only a sigmoid router has the bias.
+  Routing(const Tensor& logits_TE, const RouterConfig& router, const Tensor& bias_E = {});
 
   /// What the balance loss needs of one layer, T by 2 by E: the probabilities, and 1 for each chosen expert.
   /// Those of several layers add up.

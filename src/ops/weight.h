@@ -21,6 +21,8 @@ struct WeightSpec {
   WeightUse use = WeightUse::other;
   /// As in transformers, weight decay leaves out biases and norms.
   bool decays = shape.size() > 1;
+  /// A frozen tensor that is kept and saved in fp32, whatever the job's type.
+  bool is_exact = false;
 };
 
 /// A handle to a weight. Blocks and graphs hold handles, never tensors: a handle has a value only while the weight

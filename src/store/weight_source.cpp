@@ -179,6 +179,7 @@ Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dty
 }
 
 DType frozen_dtype(const WeightSpec& spec, DType saved, DType dtype) {
+  if (spec.is_exact) return at::kFloat;
   return dtype == at::kFloat && c10::elementSize(saved) == 2 && spec.shape.size() == 2 ? saved : dtype;
 }
 

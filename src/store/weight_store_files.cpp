@@ -59,7 +59,8 @@ void WeightStore::save_weights(const Path& folder, const std::string& stem, DTyp
   for (const auto& [name, stored] : weights_) {
     if (!chosen(stored.weight.spec())) continue;
     const Sharded& tensor = stored.weight.trained() && saved != dtype_ ? stored.master : stored.value;
-    tensors.push_back(to_save(spelling(name), stored.weight.spec().shape, tensor, saved, stored.stages[0]));
+    tensors.push_back(to_save(spelling(name), stored.weight.spec().shape, tensor,
+ stored.weight.spec().is_exact ? at::kFloat : saved, stored.stages[0]));
   }
   save(folder, stem, tensors, /*shard_each=*/false);
 }

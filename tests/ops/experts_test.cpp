@@ -51,7 +51,7 @@ struct Layer {
   }
 
   [[nodiscard]] Tensor mix(const Pass& pass, const Tensor& x_TD, const Tensor& logits_TE) const {
-    const Routing routing(logits_TE, 2, true);
+    const Routing routing(logits_TE, {2, true});
     return mix_experts(pass, experts, x_TD, routing.chosen_TC, routing.shares_TC);
   }
 
@@ -119,7 +119,7 @@ TEST(Experts, AnEmptyMicroBatchRunsBothWays) {
   const Layer layer;
   const Pass pass{.kernels = cpu_kernels(), .layout = rows_of({})};
   const Tensor logits = layer.logits.slice(0, 0, 0);
-  const Tensor balance_S = balance_loss(pass.layout, Routing(logits, 2, true).statistics(), 1);
+  const Tensor balance_S = balance_loss(pass.layout, Routing(logits, {2, true}).statistics(), 1);
   EXPECT_EQ(balance_S.numel(), 0);
   (layer.mix(pass, layer.x.slice(0, 0, 0), logits).sum() + balance_S.sum()).backward();
   EXPECT_FALSE(layer.x.grad().any().item<bool>());
@@ -149,7 +149,7 @@ TEST(Experts, ASharedPrefixCountsInTheBalanceOfEachOfItsRows) {
   expected.sum().backward();
 
   const Tensor logits = twin.detach().to(sim::device()).requires_grad_();
-  const Tensor statistics = Routing(logits[0], 2, false).statistics() + Routing(logits[1], 2, true).statistics();
+  const Tensor statistics = Routing(logits[0], {2, false}).statistics() + Routing(logits[1], {2, true}).statistics();
   const Tensor actual = balance_loss(builder.build(sim::device()), statistics, 2);
   actual.sum().backward();
   EXPECT_TRUE(close(actual.cpu(), expected));

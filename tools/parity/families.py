@@ -23,9 +23,21 @@ SPARSE_STEP = {"num_hidden_layers": 4, "decoder_sparse_step": 2, "norm_topk_prob
 WINDOW = {"use_sliding_window": True, "sliding_window": 9}
 # Those of BART. Its padding row, which no lookup trains, is here the one that the decoder starts with.
 UNSCALED = {"scale_embedding": False, "activation_function": "gelu_new", "pad_token_id": 2, "encoder_layers": 4}
+# Those of Gemma 4's largest dense model.
+KEYS_AS_VALUES = {
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+    "num_kv_shared_layers": 0,
+    "hidden_size_per_layer_input": 0,
+}
 CASES = tiny_models.ALL_CASES | {
     "qwen3_moe step": tiny_models.Case("qwen3_moe", tiny_models.QWEN3_MOE | SPARSE_STEP | WINDOW),
     "bart unscaled": tiny_models.Case("bart", tiny_models.BART | UNSCALED, scales=tiny_models.BART_SCALES),
+    "gemma4 keys as values": tiny_models.Case(
+        "gemma4",
+        {"text_config": tiny_models.GEMMA4 | KEYS_AS_VALUES},
+        scales=tiny_models.GEMMA4_SCALES,
+    ),
     "mistral3": tiny_models.Case(
         "mistral3",
         {

@@ -117,6 +117,34 @@ QWEN_VISION = {
 }
 # These norms store their gain less 1.
 HYBRID_SCALES = {"layernorm.weight": 0.3, "model.norm.weight": 0.3, "_norm.weight": 0.3}
+# Layers 3 and 4 use the keys and values of layers 2 and 1, so other layers' keys pass through those between.
+GEMMA4: dict[str, Any] = LLAMA | {
+    "num_hidden_layers": 5,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "sliding_attention", "full_attention"],
+    "sliding_window": 9,
+    "head_dim": 6,
+    "global_head_dim": 16,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "hidden_size_per_layer_input": 7,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "final_logit_softcapping": 6.0,
+}
+# Attention has no scale of its own there.
+GEMMA4_SCALES = {"layernorm.weight": 0.6, "q_norm.weight": 0.4, "embed_tokens.weight": 0.5}
+DEEPSEEK_EXPERTS: dict[str, Any] = LLAMA | {
+    "num_hidden_layers": 3,
+    "n_routed_experts": 6,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 11,
+    "routed_scaling_factor": 1.7,
+}
+LATENT: dict[str, Any] = DEEPSEEK_EXPERTS | {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 9,
+    "qk_nope_head_dim": 5,
+    "qk_rope_head_dim": 6,
+}
 GPT2: dict[str, Any] = {
     "n_embd": 18,
     "n_layer": 2,
@@ -238,6 +266,17 @@ CASES = {
     "qwen2_moe": Case("qwen2_moe", LLAMA | SHARED_EXPERT),
     "qwen3_5": Case("qwen3_5_text", HYBRID, job={"weight_decay": 0.1}, scales=HYBRID_SCALES),
     "qwen3_next": Case("qwen3_next", HYBRID | SHARED_EXPERT | {"mlp_only_layers": [0]}, scales=HYBRID_SCALES),
+    "gemma4": Case("gemma4_text", GEMMA4, scales=GEMMA4_SCALES),
+    "deepseek_v3": Case(
+        "deepseek_v3",
+        LATENT
+        | {"q_lora_rank": 10, "v_head_dim": 7, "n_group": 3, "topk_group": 2, "first_k_dense_replace": 1}
+        | rope("yarn", factor=4.0, original_max_position_embeddings=128, mscale=1.0, mscale_all_dim=0.7),
+    ),
+    "glm4_moe": Case(
+        "glm4_moe", DEEPSEEK_EXPERTS | {"head_dim": 8, "use_qk_norm": True, "attention_bias": True, "n_shared_experts": 2}
+    ),
+    "glm4_moe_lite": Case("glm4_moe_lite", LATENT | {"q_lora_rank": None, "v_head_dim": 13, "rope_interleave": False}),
     "lfm2": Case(
         "lfm2",
         LLAMA | {"num_hidden_layers": 3, "full_attn_idxs": [1], "conv_bias": True, "block_multiple_of": 5},
@@ -298,6 +337,9 @@ def write_model(case: Case, folder: Path, **saving: Any) -> None:
             # From heads that remember hundreds of tokens to those that forget within a few.
             weight.data += torch.linspace(-5.0, 1.0, len(weight))
         weight.data *= math.prod(scale for ending, scale in case.scales.items() if name.endswith(ending))
+    for name, buffer in model.named_buffers():
+        if name.endswith(("e_score_correction_bias", "layer_scalar")):
+            buffer.normal_(float(name.endswith("layer_scalar")), 0.15)
     model.to(torch.bfloat16).save_pretrained(folder, **saving)
 
 

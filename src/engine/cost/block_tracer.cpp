@@ -82,7 +82,7 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
     // Only the first block takes no input.
     const size_t kind = kinds_.empty() ? 0 : seen.try_emplace(signature_of(*block, sizes), kinds_.size()).first->second;
     if (kind == kinds_.size()) {
-      kinds_.push_back({block.get(), kind_of_.empty() ? std::nullopt : std::optional(kind_of_.back())});
+      kinds_.push_back({block.get()});
       for (const Weight& weight : block->weights) {
         const WeightSpec& spec = weight.spec();
         kinds_.back().weights.emplace_back(stand_in(spec, sizes.at(&spec), runtime.dtype()),
@@ -156,8 +156,8 @@ std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_ki
   of_pass.reset();
   const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
   std::vector<BlockCost> costs;
-  std::vector<Activations> outputs;
-  for (const auto& [block, after, stand_ins] : kinds_) {
+  Activations carried;
+  for (const auto& [block, stand_ins] : kinds_) {
     // An engine asks in the middle of a step, when some weights may be leased.
     std::vector<std::pair<Matrix, Tensor>> bound = stand_ins;
     const auto swap_weights = [&] {
@@ -165,8 +165,7 @@ std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_ki
     };
     swap_weights();
     const auto restore = c10::make_scope_exit(swap_weights);
-    outputs.push_back(after ? outputs[*after] : Activations());
-    costs.push_back(run_traced(*block, pass, outputs.back(), trains, device_));
+    costs.push_back(run_traced(*block, pass, carried, trains, device_));
     costs.back().peak += pass_bytes;
   }
   return costs;

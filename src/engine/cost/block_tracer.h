@@ -57,8 +57,6 @@ class BlockTracer {
  private:
   struct Kind {
     const Block* block;
-    /// The kind that makes its input; none for the first block.
-    std::optional<size_t> after;
     /// What stands in for the value and the gradient of each of its weights.
     std::vector<std::pair<Matrix, Tensor>> weights;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 namespace burnish {
 
@@ -97,10 +98,12 @@ double StageCost::gathered_bytes() const {
 }
 
 double StageCost::cached_bytes_per_row(KvKind kind) const {
+  bool has_shared = false;
   double bytes = 0;
   for (const ModelCost::HeldBlock& block : blocks()) {
-    for (const auto& [its_kind, numbers, floats] : block.state) {
-      if (its_kind == kind) bytes += static_cast<double>(numbers) * model_.number + static_cast<double>(4 * floats);
+    for (const auto& [its_kind, numbers, floats, is_shared] : block.state) {
+      if (its_kind != kind || (is_shared && std::exchange(has_shared, true))) continue;
+      bytes += static_cast<double>(numbers) * model_.number + static_cast<double>(4 * floats);
     }
   }
   return bytes;

@@ -146,6 +146,17 @@ Rope read_phi_rope(const Json& config, int64_t head_width, int64_t max_positions
   return rope;
 }
 
+Rope read_proportional_rope(const Json& config, int64_t head_width, int64_t max_positions) {
+  const Json parameters = rope_parameters(config);
+  if (parameters["rope_type"] != "proportional") return read_rope(config, head_width, max_positions);
+  const Json whole = {
+      {"rope_type", "linear"}, {"rope_theta", parameters["rope_theta"]}, {"factor", field(parameters, "factor", 1.0)}};
+  Rope rope = read_rope({{"rope_parameters", whole}}, head_width, max_positions);
+  const double turning = std::clamp(turned_share(config), 0.0, 1.0) * static_cast<double>(head_width) / 2;
+  rope.frequencies_J.slice(0, static_cast<int64_t>(turning)).zero_();
+  return rope;
+}
+
 void read_rope_by_layer_type(DecoderConfig& config, double full_theta, double sliding_theta) {
   Json& json = config.json;
   const Json given = member(json, "rope_parameters");

@@ -17,6 +17,9 @@ Rope read_partial_rope(const Json& config, int64_t head_width, int64_t max_posit
 /// That with LongRoPE too.
 Rope read_phi_rope(const Json& config, int64_t head_width, int64_t max_positions);
 
+/// As read_rope, and Gemma 4's kind "proportional": that of whole heads, with the slowest pairs standing still.
+Rope read_proportional_rope(const Json& config, int64_t head_width, int64_t max_positions);
+
 /// Gives layers with a window one RoPE and the others another, from `config.json`. The two bases are defaults. It also
 /// spells the settings out there, as `write_both_rope_forms` does for other families.
 void read_rope_by_layer_type(DecoderConfig& config, double full_theta, double sliding_theta);

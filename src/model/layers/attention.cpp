@@ -12,6 +12,7 @@ class SelfAttention final : public Mixer {
   SelfAttention(const AttentionConfig& config, const LayerPlace& place, ModelBuilder& builder)
       : config_(config),
         index_(place.index),
+        epsilon_(place.model.norm.epsilon),
         settings_{.scale = config.scale,
                   .visibility = config.visibility,
                   .dropout = builder.dropout(place.module("attention"), config.dropout),
@@ -19,34 +20,51 @@ class SelfAttention final : public Mixer {
     const DecoderConfig& model = place.model;
     const AttentionConfig::Names& names = config.names;
     const auto [q, k, v] = widths();
-    for (const int64_t outputs : names.qkv.size() == 1 ? std::vector{q + k + v} : std::vector{config.gated ? 2 * q : q, k, v}) {
-      const LinearShape shape{model.width, outputs, config.qkv_bias, model.transposed};
-      qkv_.push_back(builder.linear(place.module(names.qkv[qkv_.size()]), shape));
+    const std::array apart = {config.gated ? 2 * q : q, k, v};
+    for (const std::string& name : names.qkv) {
+      const int64_t outputs = is_fused() ? q + k + v : apart.at(qkv_.size());
+      qkv_.push_back(builder.linear(place.module(name), {model.width, outputs, config.qkv_bias, model.transposed}));
     }
     output_module = place.module(names.out);
     out_ = builder.linear(output_module, {q, model.width, config.out_bias, model.transposed});
     if (config.qk_norm == QkNorm::none) return;
     const bool each_head = config.qk_norm == QkNorm::each_head;
     query_norm_ = builder.norm(place.module(names.query_norm), each_head ? config.head_width : q, model.norm);
-    key_norm_ = builder.norm(place.module(names.key_norm), each_head ? config.head_width : k, model.norm);
+    if (!reuses()) key_norm_ = builder.norm(place.module(names.key_norm), each_head ? config.head_width : k, model.norm);
   }
 
-  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD) const override {
+  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Activations& carried) const override {
     std::vector<Tensor> qkv = project_each(pass, qkv_, x_TD);
-    if (qkv.size() == 1) qkv = qkv[0].split_with_sizes(widths(), 1);
+    if (is_fused()) qkv = qkv[0].split_with_sizes(widths(), 1);
     const std::vector<Tensor> queries_and_gates =
         config_.gated ? qkv[0].unflatten(1, {config_.heads, 2, -1}).unbind(2) : std::vector<Tensor>();
     const Tensor q_THK = prepared(pass, config_.gated ? queries_and_gates[0].flatten(1) : qkv[0], /*are_queries=*/true);
-    const Tensor k_TGK = prepared(pass, qkv[1], /*are_queries=*/false);
-    const Tensor y_THK = attend(pass, settings_, index_, q_THK, k_TGK, in_heads(qkv[2]));
+    const std::vector<Tensor> kv = keys_and_values(pass, qkv, carried);
+    const Tensor y_THK = attend(pass, settings_, config_.kv_layer.value_or(index_), q_THK, kv[0], kv[1]);
     return project(pass, out_, (config_.gated ? y_THK * queries_and_gates[1].sigmoid() : y_THK).flatten(1));
   }
 
   [[nodiscard]] CachedState state() const override {
-    return {{.window = config_.visibility.window}, 2 * config_.kv_heads * config_.head_width};
+    return {.kind = {.window = config_.visibility.window},
+            .numbers = 2 * config_.kv_heads * config_.head_width,
+            .is_shared = config_.kv_layer.has_value()};
   }
 
  private:
+  [[nodiscard]] bool reuses() const { return config_.kv_layer.value_or(index_) != index_; }
+  [[nodiscard]] bool is_fused() const { return config_.names.qkv.size() == 1 && !reuses(); }
+
+  [[nodiscard]] std::vector<Tensor> keys_and_values(const Pass& pass, const std::vector<Tensor>& qkv,
+                                                    Activations& carried) const {
+    Tensor& shared = config_.visibility.window == Visibility().window ? carried.shared_full_kv : carried.shared_window_kv;
+    if (reuses()) return shared.unbind();
+    const Tensor v_TGK = in_heads(qkv.back());
+    std::vector<Tensor> kv = {prepared(pass, qkv[1], /*are_queries=*/false),
+                              config_.normalises_values ? to_unit_scale(pass, epsilon_, v_TGK) : v_TGK};
+    if (config_.kv_layer) shared = at::stack(kv);
+    return kv;
+  }
+
   [[nodiscard]] Tensor in_heads(const Tensor& x) const { return x.unflatten(1, {-1, config_.head_width}); }
 
   /// Queries or keys in heads, after their norm and their rotation where the layer has those.
@@ -67,6 +85,7 @@ class SelfAttention final : public Mixer {
 
   AttentionConfig config_;
   int64_t index_;
+  double epsilon_;
   AttentionSettings settings_;
   std::vector<Linear> qkv_;
   Linear out_;

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "model/layers/layer_embeddings.h"
 #include "model/layers/output_block.h"
 #include "model/layers/parts.h"
 
@@ -26,6 +27,7 @@ class InputBlock final : public Block {
     tokens_.fixed_row = config.fixed_embedding_row;
     if (config.learned_positions)
       positions_ = builder.embedding(config.names.positions, config.max_positions, config.width);
+    if (config.layer_embeddings) layer_embeddings_.emplace(config, builder);
   }
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& /*input*/) const override {
@@ -34,9 +36,10 @@ class InputBlock final : public Block {
     if (scale_ != 1) x_TD = x_TD * at::scalar_tensor(scale_, pass.dtype).item();
     if (positions_) x_TD = x_TD + embed(pass, *positions_, pass.layout.positions_T);
     x_TD = drop(pass, dropout_, x_TD);
-    if (balanced_experts_ == 0) return {.hidden_TD = x_TD};
-    return {.hidden_TD = x_TD,
-            .routing = at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat))};
+    Activations output{.hidden_TD = x_TD};
+    if (balanced_experts_ > 0) output.routing = at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat));
+    if (layer_embeddings_) output.layer_inputs = layer_embeddings_->forward(pass, x_TD);
+    return output;
   }
 
  private:
@@ -44,6 +47,7 @@ class InputBlock final : public Block {
   double scale_;
   Embedding tokens_;
   std::optional<Embedding> positions_;
+  std::optional<LayerEmbeddings> layer_embeddings_;
   Dropout dropout_;
 };
 
@@ -97,13 +101,18 @@ class LayerBlock final : public Block {
         feed_forward_(place, layer.feed_forward_norms, builder, [&] {
           return std::visit([&](const auto& part) { return make_feed_forward(part, place, builder); },
                             layer.feed_forward);
-        }) {}
+        }) {
+    if (place.model.layer_embeddings) own_embedding_.emplace(place, builder);
+    if (!layer.output_scale.empty()) output_scale_ = builder.buffer(place.module(layer.output_scale), {1});
+  }
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     Activations output = input;
-    const auto [stream_TD, normal_TD] = after_mixer(pass, input.hidden_TD);
+    const auto [stream_TD, normal_TD] = after_mixer(pass, input.hidden_TD, output);
     Tensor* const routing = output.routing.defined() ? &output.routing : nullptr;
-    output.hidden_TD = stream_TD + feed_forward_.leave(pass, feed_forward_.part().forward(pass, normal_TD, routing));
+    Tensor x_TD = stream_TD + feed_forward_.leave(pass, feed_forward_.part().forward(pass, normal_TD, routing));
+    if (own_embedding_) x_TD = x_TD + own_embedding_->forward(pass, x_TD, input.layer_inputs);
+    output.hidden_TD = output_scale_ ? x_TD * value_of(output_scale_).to(x_TD.dtype()) : x_TD;
     return output;
   }
 
@@ -111,13 +120,15 @@ class LayerBlock final : public Block {
 
  private:
   /// A function of its own, so that a pass without a graph frees the mixer's tensors early.
-  [[nodiscard]] Residual after_mixer(const Pass& pass, const Tensor& x_TD) const {
+  [[nodiscard]] Residual after_mixer(const Pass& pass, const Tensor& x_TD, Activations& carried) const {
     const auto [stream_TD, normal_TD] = mixer_.enter(pass, x_TD, {});
-    return feed_forward_.enter(pass, stream_TD, mixer_.leave(pass, mixer_.part().forward(pass, normal_TD)));
+    return feed_forward_.enter(pass, stream_TD, mixer_.leave(pass, mixer_.part().forward(pass, normal_TD, carried)));
   }
 
   Branch<Mixer> mixer_;
   Branch<FeedForward> feed_forward_;
+  std::optional<LayerEmbeddingBranch> own_embedding_;
+  Weight output_scale_;
 };
 
 /// As in TRL, a language model's own weight holds unless the job gives one, and a reward model has none.
@@ -167,11 +178,13 @@ LinearModules linear_modules(const DecoderConfig& config) {
     const auto modules_of = [](const auto& part) { return part.linear_modules(); };
     std::vector<std::string> modules = std::visit(modules_of, layer.mixer);
     std::ranges::copy(std::visit(modules_of, layer.feed_forward), std::back_inserter(modules));
+    if (config.layer_embeddings) std::ranges::copy(LayerEmbeddingBranch::linear_modules(), std::back_inserter(modules));
     for (const std::string& module : modules) {
       result.dense.push_back(LayerPlace{config, i}.module(module));
       if (std::ranges::count(result.endings, module) == 0) result.endings.push_back(module);
     }
   }
+  if (config.layer_embeddings) result.endings.push_back(result.dense.emplace_back(LayerEmbeddings::linear_module(config)));
   std::erase_if(result.mixtures, [](const ExpertNames& mixture) { return !mixture.had_modules(); });
   if (!result.mixtures.empty()) {
     result.endings.push_back(result.mixtures[0].router());

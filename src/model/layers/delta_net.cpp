@@ -26,7 +26,7 @@ class DeltaNet final : public Mixer {
     out_ = builder.linear(output_module, {shape_.values(), width});
   }
 
-  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD) const override {
+  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Activations& /*carried*/) const override {
     const auto [qkv_TC, gates, strengths_TH, steps_TH] = separated(project_each(pass, inputs_, x_TD));
     const Tensor g_TH = -value_of(log_rates_).exp() * at::softplus(steps_TH.to(at::kFloat) + value_of(step_bias_));
     const Tensor y_THU = delta_rule(pass, shape_, index_, convolve(pass, convolution_, index_, qkv_TC), g_TH,

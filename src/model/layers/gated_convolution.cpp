@@ -14,7 +14,7 @@ class GatedConvolution final : public Mixer {
     out_ = builder.linear(output_module, {width_, width_, config.bias});
   }
 
-  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD) const override {
+  [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Activations& /*carried*/) const override {
     const std::vector<Tensor> parts = project(pass, in_, x_TD).chunk(3, 1);
     return project(pass, out_, parts[1] * convolve(pass, convolution_, index_, parts[0] * parts[2]));
   }

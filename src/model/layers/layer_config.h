@@ -9,6 +9,7 @@
 #include "ops/kernels/recurrent.h"
 #include "ops/kernels/settings.h"
 #include "ops/rotation.h"
+#include "ops/routing.h"
 
 // The parts of which a family composes each layer. Modules are named as in transformers, from the layer on.
 
@@ -19,7 +20,8 @@ enum class QkNorm { none, each_head, all_heads };
 
 struct AttentionConfig {
   struct Names {
-    /// Queries, keys and values, or one module for all three.
+    /// Queries, keys and values, or one module for all three. Without the third, values are the keys as they are
+    /// projected. A layer that reuses another's keys and values has only the first.
     std::vector<std::string> qkv;
     std::string out;
     std::string query_norm;
@@ -41,10 +43,40 @@ struct AttentionConfig {
   double dropout = 0;
   /// Each head's queries come with as many gates, whose sigmoids scale its output (Qiu et al., 2025).
   bool gated = false;
+  /// Each head's values are normalised, with no gain.
+  bool normalises_values = false;
+  /// The layer that makes its keys and values, where several use the same. That may be itself.
+  std::optional<int64_t> kv_layer;
 
   [[nodiscard]] std::vector<std::string> linear_modules() const {
     std::vector<std::string> modules = names.qkv;
     modules.push_back(names.out);
+    return modules;
+  }
+};
+
+/// Multi-head latent attention (DeepSeek-AI, 2024): keys and values are made from one narrow vector for each token.
+struct LatentAttentionConfig {
+  std::string module;
+  int64_t heads = 0;
+  /// Queries have such a vector of their own, unless this is 0.
+  int64_t query_rank = 0;
+  int64_t kv_rank = 0;
+  /// A head's keys have some channels of their own, and some that all heads share and that RoPE turns.
+  int64_t own_width = 0;
+  int64_t turned_width = 0;
+  int64_t value_width = 0;
+  Rope rope;
+  /// Whether RoPE's pairs are neighbouring channels.
+  bool is_interleaved = true;
+  double scale = 1;
+  bool bias = false;
+  double dropout = 0;
+
+  [[nodiscard]] std::vector<std::string> linear_modules() const {
+    std::vector<std::string> modules = {"q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"};
+    if (query_rank == 0) modules = {"q_proj", "kv_a_proj_with_mqa", "kv_b_proj", "o_proj"};
+    for (std::string& name : modules) name.insert(0, module + ".");
     return modules;
   }
 };
@@ -89,15 +121,6 @@ struct MlpConfig {
   }
 };
 
-struct RouterConfig {
-  /// How many experts each token goes to.
-  int64_t choices = 0;
-  /// Whether the shares of a token's experts are scaled to add up to 1.
-  bool renormalised = false;
-  /// In training, the input is multiplied by uniform noise within this distance of 1.
-  double jitter = 0;
-};
-
 /// SwiGLU experts behind a router.
 struct MixtureConfig {
   /// The module that holds them, and each one's gate, up and down. See ExpertNames.
@@ -130,12 +153,14 @@ struct BranchNorms {
 
 struct LayerConfig {
   /// What passes information between tokens.
-  std::variant<AttentionConfig, DeltaNetConfig, GatedConvolutionConfig> mixer;
+  std::variant<AttentionConfig, LatentAttentionConfig, DeltaNetConfig, GatedConvolutionConfig> mixer;
   std::variant<MlpConfig, MixtureConfig> feed_forward;
   BranchNorms mixer_norms;
   BranchNorms feed_forward_norms;
   /// The factor on both branches' outputs.
   double residual_scale = 1;
+  /// A buffer that holds a factor on the layer's whole output, if it has one.
+  std::string output_scale;
 
   /// These throw unless the layer has such a part.
   [[nodiscard]] AttentionConfig& attention() { return std::get<AttentionConfig>(mixer); }

@@ -15,6 +15,7 @@ class ExpertMixture final : public FeedForward {
     output_module = place.module(config.module);
     jitter_ = builder.dropout(names.router() + ".jitter", config.router.jitter);
     router_ = builder.router(names, {place.model.width, config.experts});
+    if (config.router.is_sigmoid) choice_bias_ = builder.buffer(names.router() + ".e_score_correction_bias", {config.experts});
     for (int64_t i = 0; i < config.experts; ++i) {
       const auto matrix = [&](ExpertPart part) { return builder.expert(names, i, part, names.fused_place(part)); };
       experts_.push_back({matrix(ExpertPart::gate), matrix(ExpertPart::up), matrix(ExpertPart::down)});
@@ -25,8 +26,9 @@ class ExpertMixture final : public FeedForward {
 
   [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Tensor* statistics) const override {
     const Tensor noisy_TD = jitter(pass, jitter_, x_TD);
-    const Routing routing(project(pass, router_, noisy_TD), config_.router.choices, config_.router.renormalised);
-    Tensor y_TD = mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC);
+    const Tensor logits_TE = project(pass, router_, config_.router.is_sigmoid ? noisy_TD.to(at::kFloat) : noisy_TD);
+    const Routing routing(logits_TE, config_.router, choice_bias_.value());
+    Tensor y_TD = mix_experts(pass, experts_, noisy_TD, routing.chosen_TC, routing.shares_TC.to(x_TD.dtype()));
     if (statistics != nullptr) *statistics = *statistics + routing.statistics();
     if (!shared_) return y_TD;
     const Tensor shared_TD = shared_->forward(pass, x_TD, nullptr);
@@ -37,6 +39,7 @@ class ExpertMixture final : public FeedForward {
   MixtureConfig config_;
   Dropout jitter_;
   Linear router_;
+  Weight choice_bias_;
   std::vector<Expert> experts_;
   std::unique_ptr<FeedForward> shared_;
   std::optional<Linear> shared_gate_;

@@ -24,7 +24,8 @@ class Mixer {
  public:
   virtual ~Mixer() = default;
 
-  [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD) const = 0;
+  /// `carried` is what goes on to later layers. Only a mixer that shares something with them needs it.
+  [[nodiscard]] virtual Tensor forward(const Pass& pass, const Tensor& x_TD, Activations& carried) const = 0;
   [[nodiscard]] virtual CachedState state() const = 0;
 
   /// The full name of its last module, which names the dropout that follows.
@@ -43,6 +44,7 @@ class FeedForward {
 };
 
 std::unique_ptr<Mixer> make_mixer(const AttentionConfig& config, const LayerPlace& place, ModelBuilder& builder);
+std::unique_ptr<Mixer> make_mixer(const LatentAttentionConfig& config, const LayerPlace& place, ModelBuilder& builder);
 std::unique_ptr<Mixer> make_mixer(const DeltaNetConfig& config, const LayerPlace& place, ModelBuilder& builder);
 std::unique_ptr<Mixer> make_mixer(const GatedConvolutionConfig& config, const LayerPlace& place, ModelBuilder& builder);
 

@@ -194,6 +194,12 @@ Weight ModelBuilder::parameter(const std::string& module, const std::string& nam
   return base_weight(module, ("." + name).c_str(), std::move(shape), module);
 }
 
+Weight ModelBuilder::buffer(const std::string& name, std::vector<int64_t> shape) {
+  Weight weight = declare(Start::checkpoint, name, {.name = name, .shape = std::move(shape), .is_exact = true});
+  model_.tensors.push_back({.name = name, .weight = weight});
+  return weight;
+}
+
 ShortConvolution ModelBuilder::convolution(const std::string& module, int64_t channels, int64_t taps, bool bias) {
   return {parameter(module, "weight", {channels, 1, taps}), bias ? parameter(module, "bias", {channels}) : Weight()};
 }

@@ -74,6 +74,8 @@ class ModelBuilder {
   Norm norm(const std::string& module, int64_t width, NormSettings settings);
   /// A tensor that a module holds itself, and that takes no adapter.
   Weight parameter(const std::string& module, const std::string& name, std::vector<int64_t> shape);
+  /// One that transformers saves with a model, and never trains.
+  Weight buffer(const std::string& name, std::vector<int64_t> shape);
   ShortConvolution convolution(const std::string& module, int64_t channels, int64_t taps, bool bias);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate);
 

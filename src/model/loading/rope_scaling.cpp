@@ -70,7 +70,8 @@ Json with_rope_scaling(Json config, const Json& scaling) {
   const Json saved = config_to_save(model, "");
   const Json& spelled = model.outer_json.is_null() ? saved : saved["text_config"];
   const std::string kind = kind_in(scaling);
-  Json merged = spelled["rope_scaling"];
+  // Gemma 4's layers without a window have a kind of RoPE that is not scaled.
+  Json merged = spelled.contains("rope_scaling") ? spelled["rope_scaling"] : spelled["rope_parameters"]["full_attention"];
   if (!merged.is_null() && kind_in(merged) != kind) {
     throw InputError(
         fmt::format("rope_scaling is {}, but the model's RoPE is already scaled as {}.", kind, kind_in(merged)),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/error.h"
 #include "core/strings.h"
@@ -56,11 +57,13 @@ Option checked(const Key& row, Setting setting) {
   return table.options().front();
 }
 
+std::string text_of(const Setting& setting) { return fmt::to_string(fmt::join(setting.values, ",")); }
+
 [[noreturn]] void contradict(const Translation::Entry& entry, const Setting& other) {
   const Setting& setting = entry.setting;
   if (entry.precedence == Precedence::equal) {
     throw InputError(fmt::format("{} sets {} to {}, but that is given as {}.", entry.key, setting.name,
-                                 in_quotes(setting.values[0]), in_quotes(other.values[0])),
+                                 in_quotes(text_of(setting)), in_quotes(text_of(other))),
                      "Leave one of them out.");
   }
   throw InputError(
@@ -71,10 +74,9 @@ Option checked(const Key& row, Setting setting) {
 
 /// Whether an entry replaces a setting of the job itself.
 bool replaces(const Translation::Entry& entry, const Setting& other) {
-  const auto agrees = [&] { return same_value(entry.setting.values[0], other.values[0]); };
+  const auto agrees = [&] { return same_value(text_of(entry.setting), text_of(other)); };
   const bool is_flag = entry.setting.place.empty();
   const bool other_is_flag = other.place.empty();
-  if (entry.precedence == Precedence::key) return is_flag || !other_is_flag;
   if (entry.precedence == Precedence::equal) {
     if (!agrees() && is_flag == other_is_flag) contradict(entry, other);
     return !agrees() && is_flag;
@@ -85,7 +87,7 @@ bool replaces(const Translation::Entry& entry, const Setting& other) {
 
 /// Of a job's keys, one that is given beats a default. Of the configs' keys, the later one holds.
 bool replaces(const Translation::Entry& entry, const Translation::Entry& earlier) {
-  if (earlier.precedence == Precedence::key) return replaces(entry, earlier.setting);
+  if (earlier.precedence == Precedence::equal) return replaces(entry, earlier.setting);
   if (entry.precedence == Precedence::binding && !same_value(entry.setting.values[0], earlier.setting.values[0]))
     contradict(entry, earlier.setting);
   return true;

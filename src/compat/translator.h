@@ -16,8 +16,6 @@ enum class Precedence {
   job,
   /// They must agree.
   binding,
-  /// The command line beats a file, and otherwise the key holds.
-  key,
   /// The command line beats a file, and otherwise they must agree.
   equal
 };

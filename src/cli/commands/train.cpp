@@ -38,7 +38,7 @@ Request translate_job(const CommandEntry& asked, std::span<const std::string> ar
     throw InputError("do_train is false and do_eval is not true, so there is nothing to do.", "Set one of them.");
 
   const auto translation =
-      compat::Translator::translate(compat::factory_job_keys(), keys, job, compat::Precedence::key);
+      compat::Translator::translate(compat::factory_job_keys(), keys, job, compat::Precedence::equal);
   std::ranges::copy(translation.settle(job), std::back_inserter(request.settings));
   if (request.command->options_of.empty() && resumes_unasked(job))
     request.settings.push_back({"resume_from_checkpoint", {"true"}});

@@ -46,14 +46,14 @@ void cut_rows(Translator& to, const Option& cutoff) {
   // LLaMA-Factory keeps the last place of a row for padding, but only when packing is asked for.
   const int64_t length = std::stoll(cutoff.value) - (asks_to_pack(to) ? 1 : 0);
   to.set(cutoff, stage == "ppo" ? "max_prompt_length" : "max_length", std::to_string(length));
-  if (stage != "pt" && stage != "ppo") to.set(cutoff, "truncation_mode", "balanced");
+  if (stage != "pt" && stage != "ppo") to.imply("truncation_mode", "balanced");
 }
 
 void pack_rows(Translator& to, const Option& packing) {
   const bool is_text = stage_of(to) == "pt";
   if (!asks_to_pack(to) && !(is_text && packing.value.empty())) return;
   to.set(packing, "packing", "true");
-  to.set(packing, "packing_strategy", is_text ? "joined" : "ffd");
+  to.imply("packing_strategy", is_text ? "joined" : "ffd");
   if (!is_text && to.read("neat_packing").value != "true")
     to.result().remarks.emplace_back("Packed examples do not see each other, as under neat_packing.");
 }

@@ -28,10 +28,17 @@ TEST_F(FactoryJobs, ItsDefaultsHold) {
 
 TEST_F(FactoryJobs, TheCommandLineBeatsTheFileInEitherToolsWords) {
   const Path file = train("file", sft({{"lora_rank", 2}, {"cutoff_len", 30}, {"learning_rate", 0.01}}));
-  const Json other = sft({{"lora_rank", 4}, {"truncation_mode", "keep_end"}, {"learning_rate", 0.5}});
+  const Json other = sft({{"lora_rank", 4}, {"max_length", 50}, {"learning_rate", 0.5}});
   const Words changes = {"lora_rank=2", "--device",        "cpu", "learning_rate=1e-2", "--cutoff_len",
                          "30",          "max_samples=null"};
   EXPECT_TRUE(same_run(train("changed", other, changes), file));
+}
+
+TEST_F(FactoryJobs, AnOptionBesideAKeyIsHonouredOrRefused) {
+  const Path kept = train("kept", sft({{"cutoff_len", 30}, {"truncation_mode", "keep_end"}}));
+  EXPECT_THAT(read_file(kept / "options.yaml"), HasSubstr("keep_end"));
+  EXPECT_THAT([&] { train("both", sft({{"finetuning_type", "full"}, {"use_peft", true}})); },
+              ::testing::ThrowsMessage<std::exception>(HasSubstr("finetuning_type sets use_peft")));
 }
 
 TEST_F(FactoryJobs, AKeyIsHonouredListedOrRefused) {

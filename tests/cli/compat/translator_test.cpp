@@ -29,7 +29,7 @@ struct KeyTables : ::testing::Test {
     job.option("depth", depth, "");
     take_keys(settings, keys);
     apply_own_options(settings, keys, job);
-    const Translation translation = Translator::translate(table, keys, job, Precedence::key);
+    const Translation translation = Translator::translate(table, keys, job, Precedence::equal);
     job.apply_all(translation.settle(job));
     Words result = {"width=" + std::to_string(width), "depth=" + std::to_string(depth)};
     result.insert(result.end(), translation.without_effect.begin(), translation.without_effect.end());

@@ -18,26 +18,29 @@ struct BatchShape {
   double keys = 0;
   /// The most tokens of one sequence.
   double longest = 0;
+  /// Each segment's tokens times its keys, seen or not.
+  double scores = 0;
 
   [[nodiscard]] double size() const { return tokens + side; }
 
   BatchShape& operator+=(const BatchShape& other) {
     return *this = {tokens + other.tokens, side + other.side, scored + other.scored,
-                    pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest)};
+                    pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest), scores + other.scores};
   }
   /// The least that neither exceeds.
   [[nodiscard]] BatchShape covering(const BatchShape& other) const {
     return {std::max(tokens, other.tokens), std::max(side, other.side), std::max(scored, other.scored),
-            std::max(pairs, other.pairs),   std::max(keys, other.keys), std::max(longest, other.longest)};
+            std::max(pairs, other.pairs),   std::max(keys, other.keys), std::max(longest, other.longest), std::max(scores, other.scores)};
   }
   /// To powers of two.
   [[nodiscard]] BatchShape rounded_up() const {
     const auto up = [](double count) { return std::exp2(std::ceil(std::log2(count))); };
     // Its sequences are no shorter for there being more tokens.
-    return {up(tokens), up(side), up(scored), up(tokens) * up(pairs / std::max(tokens, 1.0)), up(keys), up(longest)};
+    const auto for_each_token = [&](double count) { return up(tokens) * up(count / std::max(tokens, 1.0)); };
+    return {up(tokens), up(side), up(scored), for_each_token(pairs), up(keys), up(longest), for_each_token(scores)};
   }
   [[nodiscard]] BatchShape divided(double parts) const {
-    return {tokens / parts, side / parts, scored / parts, pairs / parts, keys / parts, longest};
+    return {tokens / parts, side / parts, scored / parts, pairs / parts, keys / parts, longest, scores / parts};
   }
 };
 

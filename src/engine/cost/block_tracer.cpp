@@ -44,6 +44,19 @@ auto signature_of(const Block& block, const BlockTracer::Sizes& sizes) {
 
 double bytes_of(const Tensor& x) { return x.defined() ? static_cast<double>(x.storage().nbytes()) : 0; }
 
+void multiply(BlockCost& cost, int64_t times) {
+  const auto factor = static_cast<double>(times);
+  for (double* bytes : {&cost.input, &cost.graph, &cost.peak}) *bytes *= factor;
+  for (Work* work : {&cost.forward, &cost.backward}) {
+    for (double* count : {&work->recurrent, &work->tensors, &work->bytes}) *count *= factor;
+    for (Work::Attention& attention : work->attention) attention.queries *= times;
+    for (Work::Product& product : work->products) {
+      (product.across ? product.depth : product.rows) *= factor;
+      product.bytes *= factor;
+    }
+  }
+}
+
 /// Runs the block as a walk does, on an input like `carried`, which then becomes like its output.
 BlockCost run_traced(const Block& block, const Pass& pass, Activations& carried, bool trains, at::Device device) {
   Trace trace(device);
@@ -95,14 +108,18 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
 }
 
 BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pass_kind) const {
+  // A trace takes time for each tile, so a giant micro-batch is traced as several equal ones.
+  constexpr double most_rows = 1 << 17;
+  const double parts = std::max(std::ceil(std::max(shape.tokens, shape.side) / most_rows), 1.0);
+  const BatchShape part = shape.divided(parts);
   const auto whole = [](double count) { return static_cast<int64_t>(std::ceil(count)); };
-  const int64_t tokens = std::max<int64_t>(whole(shape.tokens), 1);
-  const int64_t keys = std::max(whole(shape.keys), tokens);
+  const int64_t tokens = std::max<int64_t>(whole(part.tokens), 1);
+  const int64_t keys = std::max(whole(part.keys), tokens);
   // A GPU may hold the scores of many sequences at once, and the plain formula holds those of one.
-  const double usual = shape.pairs / (shape.tokens * (1 - static_cast<double>(tokens) / static_cast<double>(2 * keys)));
-  const double length = usual >= 1 && kernels_ != &plain_kernels() ? usual : shape.longest;
-  const Counts counts{tokens, whole(shape.side), whole(shape.scored), keys,
-                      length > 0 ? std::min(whole(length), keys) : keys};
+  const double usual = part.scores / static_cast<double>(tokens);
+  const double length = usual >= 1 && kernels_ != &plain_kernels() ? usual : part.longest;
+  const Counts counts{tokens, whole(part.side), whole(part.scored), keys,
+                      length > 0 ? std::min(whole(length), keys) : keys, whole(parts)};
   constexpr size_t most_remembered = 256;
   if (known_.size() > most_remembered) known_.clear();
   auto& of_kinds = known_[{counts, pass_kind}];
@@ -115,7 +132,7 @@ BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pas
 
 /// Sequences that have as many tokens and keys in all, and whose queries have that many keys on average.
 Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
-  const auto [tokens, side, scored, keys, length] = counts;
+  const auto [tokens, side, scored, keys, length, times] = counts;
   const int64_t sequences = std::min((keys + length - 1) / length, tokens);
   // The first has this share of all, and the others share the rest alike.
   const auto count = static_cast<double>(sequences);
@@ -167,6 +184,7 @@ std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_ki
     const auto restore = c10::make_scope_exit(swap_weights);
     costs.push_back(run_traced(*block, pass, carried, trains, device_));
     costs.back().peak += pass_bytes;
+    multiply(costs.back(), counts.times);
   }
   return costs;
 }

@@ -60,9 +60,9 @@ class BlockTracer {
     /// What stands in for the value and the gradient of each of its weights.
     std::vector<std::pair<Matrix, Tensor>> weights;
   };
-  /// A BatchShape in whole numbers, with the length of a usual sequence.
+  /// A BatchShape in whole numbers, with the length of a usual sequence, as so many `times` a smaller one.
   struct Counts {
-    int64_t tokens, side, scored, keys, length;
+    int64_t tokens, side, scored, keys, length, times;
 
     auto operator<=>(const Counts&) const = default;
   };

@@ -23,26 +23,49 @@ def predictions(method: str, row: dict[str, Any]) -> int:
     return len(row["input_ids"]) if method == "sft" else METHODS[method].samples * METHODS[method].new_tokens
 
 
+def mixer_matrices(config: dict[str, Any], layer_type: str) -> list[tuple[int, int]]:
+    width, heads = config["hidden_size"], config["num_attention_heads"]
+    if layer_type == "linear_attention":
+        heads = config["linear_num_value_heads"]
+        keys, values = (
+            config["linear_num_key_heads"] * config["linear_key_head_dim"],
+            heads * config["linear_value_head_dim"],
+        )
+        return [(width, 2 * keys + values), (width, values), (width, heads), (width, heads), (values, width)]
+    queries = heads * (config.get("head_dim") or width // heads)
+    gates = queries if "linear_num_key_heads" in config else 0
+    return [
+        (width, queries + gates),
+        (queries, width),
+        *[(width, queries * config["num_key_value_heads"] // heads)] * 2,
+    ]
+
+
 def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str, Any]]) -> int:
-    """The products of a Llama or a Mixtral: forward, the inputs' gradients, and those of the trained weights."""
+    """The products of a Llama, a Mixtral or a Qwen3.5: forward, the inputs' gradients, and those of the trained weights."""
     method, lora_r = workload.method, workload.lora_r
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
-    keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
+    layer_types = config.get("layer_types") or ["full_attention"] * layers
     # Inputs, outputs and the adapter's rank of each matrix that a token passes.
-    matrices = [(width, width, lora_r)] * 2 + [(width, keys, lora_r)] * 2
+    matrices = [(*shape, lora_r) for layer_type in layer_types for shape in mixer_matrices(config, layer_type)]
     if experts := config.get("num_local_experts"):
         # PEFT adapts an expert's gate and up as one matrix, at twice the rank.
         expert = [(width, 2 * wide, 2 * lora_r), (wide, width, lora_r)]
-        matrices += [(width, experts, lora_r), *expert * config["num_experts_per_tok"]]
+        matrices += [(width, experts, lora_r), *expert * config["num_experts_per_tok"]] * layers
     else:
-        matrices += [(width, wide, lora_r)] * 3
-    base = layers * sum(inputs * outputs for inputs, outputs, _ in matrices)
-    adapter = layers * sum(rank * (inputs + outputs) for inputs, outputs, rank in matrices)
+        matrices += [(width, wide, lora_r)] * 3 * layers
+    base = sum(inputs * outputs for inputs, outputs, _ in matrices)
+    adapter = sum(rank * (inputs + outputs) for inputs, outputs, rank in matrices)
     computed = [span for row in rows for span in spans(method, row)]
     tokens = sum(end - begin for begin, end in computed)
     # Multiply-adds of one forward pass.
     dense = tokens * base + sum(predictions(method, row) for row in rows) * width * config["vocab_size"]
-    attention = layers * width * sum(end**2 - begin**2 for begin, end in computed)
+    queries = mixer_matrices(config, "full_attention")[1][0]
+    attention = layer_types.count("full_attention") * queries * sum(end**2 - begin**2 for begin, end in computed)
+    if recurrent := layer_types.count("linear_attention"):
+        # A token reads its heads' states twice, and writes them once.
+        states = config["linear_num_value_heads"] * config["linear_key_head_dim"] * config["linear_value_head_dim"]
+        attention += 3 * recurrent * states * tokens
     policy = (2 * dense + 3 * tokens * adapter if lora_r else 3 * dense) + 3 * attention
     reference = dense + attention if method == "dpo" else 0
     sampling = dense + tokens * adapter + attention if METHODS[method].samples else 0

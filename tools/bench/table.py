@@ -63,11 +63,12 @@ def goals_of(name: str, job: Job, timings: Timings, of_peak: float) -> list[str]
         other, most = workload.within
         cost = mine.seconds / timings.ours[other].seconds
         return [verdict(f"{most}x the time of `{other}`", cost <= most) + f", at {cost:.2f}x"]
-    if workload.experts:
+    if workload.model_type == "mixtral":
         return [verdict(f"{PEAK_GOAL:.0%} of the peak", of_peak >= PEAK_GOAL)]
     share = LORA_MEMORY_GOAL if workload.lora_r else FULL_MEMORY_GOAL
+    goal = workload.goal or job.method.goal
     return [
-        verdict(f"{job.method.goal}x", theirs.seconds >= job.method.goal * mine.seconds),
+        verdict(f"{goal}x", theirs.seconds >= goal * mine.seconds),
         verdict(f"{share} of the memory", mine.peak_gib <= share * theirs.peak_gib),
     ]
 

@@ -44,8 +44,11 @@ class Workload:
     lora_r: int
     method: str = "sft"
     four_bits: bool = False
-    experts: bool = False
+    # The type of a random model to train, in place of the one that is named.
+    model_type: str | None = None
     ranks: int = 1
+    # In place of its method's.
+    goal: float | None = None
     # For a workload that is held to our own figures: another one, and how many times its time this one may take.
     within: tuple[str, float] | None = None
 
@@ -61,7 +64,8 @@ WORKLOADS = {
     "grpo-lora": Workload(16, "grpo"),
     "decode": Workload(0, "generate"),
     "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.05)),
-    "moe-lora": Workload(16, experts=True),
+    "moe-lora": Workload(16, model_type="mixtral"),
+    "hybrid-lora": Workload(16, model_type="qwen3_5_text", goal=4.0),
     "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.1)),
 }
 
@@ -91,9 +95,9 @@ def prepare(workload: Workload, model: Path, source: Path, folder: Path) -> Job:
     lines = [line for line in source.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
     rows, count = folder / f"{workload.method}.jsonl", METHODS[workload.method].rows
     rows.write_text("".join(lines[i * len(lines) // count] + "\n" for i in range(count)), encoding="utf-8")
-    if workload.experts:
-        subprocess.run([sys.executable, "-m", "bench.random_mixtral", model, folder / "mixtral"], check=True)
-        return Job(workload, folder / "mixtral", rows)
+    if kind := workload.model_type:
+        subprocess.run([sys.executable, "-m", "bench.random_models", kind, model, folder / kind], check=True)
+        return Job(workload, folder / kind, rows)
     if workload.method == "reward":
         adapter = folder / "adapter"
         subprocess.run([sys.executable, "-m", "bench.reward_adapter", model, adapter, str(workload.lora_r)], check=True)

@@ -80,10 +80,11 @@ def in_nf4(name: str, shape: tuple[int, ...]) -> dict[str, Entry]:
 
 
 def write_weights(file: Path, shapes: Shapes, is_quantised: Callable[[str], bool] = lambda _: False) -> None:
-    """`shapes` has the names of modules."""
+    """`shapes` has the names of modules, or of the few tensors that are no module's weight."""
     entries: dict[str, Entry] = {}
     for module, shape in shapes.items():
-        entries |= (in_nf4 if is_quantised(module) else in_bfloat16)(f"{module}.weight", shape)
+        name = module if module.endswith(("A_log", "dt_bias")) else f"{module}.weight"
+        entries |= (in_nf4 if is_quantised(module) else in_bfloat16)(name, shape)
     # The widest types go first, which keeps every tensor aligned.
     entries = dict(sorted(entries.items(), key=lambda item: ("F32", "BF16", "U8").index(item[1].dtype)))
     header, end = {}, 0

@@ -25,10 +25,23 @@ class Size:
 
 
 EXPERTS = 4
+HYBRID = "qwen3_5_text"
 NORMS = {
     "gemma2": ["input", "post_attention", "pre_feedforward", "post_feedforward"],
     "olmo2": ["post_attention", "post_feedforward"],
 }
+
+
+def as_hybrid(layer: Shapes, width: int, index: int) -> Shapes:
+    """A Llama's layer as Qwen3.5 has it."""
+    if index % 4 == 3:
+        return layer | {"self_attn.q_proj": (2 * width, width), "self_attn.q_norm": (64,), "self_attn.k_norm": (64,)}
+    heads = width // 64
+    delta: Shapes = {"in_proj_qkv": (3 * width, width), "conv1d": (3 * width, 1, 4), "norm": (64,)}
+    delta |= dict.fromkeys(["in_proj_z", "out_proj"], (width, width))
+    delta |= dict.fromkeys(["in_proj_a", "in_proj_b"], (heads, width)) | dict.fromkeys(["A_log", "dt_bias"], (heads,))
+    others = {name: shape for name, shape in layer.items() if not name.startswith("self_attn")}
+    return others | {f"linear_attn.{name}": shape for name, shape in delta.items()}
 
 
 def shapes_of(size: Size, model_type: str) -> Shapes:
@@ -50,7 +63,8 @@ def shapes_of(size: Size, model_type: str) -> Shapes:
         layer |= {"mlp.gate_up_proj": (2 * hidden, width), "mlp.down_proj": (width, hidden)}
     else:
         layer |= {f"mlp.{name}_proj": shape for name, shape in zip(["gate", "down", "up"], mlp, strict=True)}
-    return shapes | {f"model.layers.{i}.{name}": shape for i in range(size.layers) for name, shape in layer.items()}
+    layers = [as_hybrid(layer, width, i) if model_type == HYBRID else layer for i in range(size.layers)]
+    return shapes | {f"model.layers.{i}.{name}": shape for i, own in enumerate(layers) for name, shape in own.items()}
 
 
 def write_model(folder: Path, size: Size, model_type: str) -> Path:
@@ -70,6 +84,9 @@ def write_model(folder: Path, size: Size, model_type: str) -> Path:
         "max_position_embeddings": 8192,
     }
     config |= {"num_local_experts": EXPERTS, "num_experts_per_tok": 2} if model_type == "mixtral" else {}
+    if model_type == HYBRID:
+        config |= {f"linear_num_{part}_heads": size.width // 64 for part in ("key", "value")}
+        config |= {f"linear_{part}_head_dim": 64 for part in ("key", "value")}
     (folder / "config.json").write_text(json.dumps(config))
     write_weights(folder / "model.safetensors", shapes_of(size, model_type))
     return folder

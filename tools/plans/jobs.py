@@ -53,6 +53,8 @@ JOBS = {
     "gemma-lora": Job("sft", LORA, "gemma2"),
     "phi": Job("sft", model_type="phi3"),
     "olmo-dpo-lora": Job("dpo", LORA, "olmo2"),
+    "hybrid-lora": Job("sft", LORA, "qwen3_5_text"),
+    "hybrid-grpo-lora": Job("grpo", LORA | {"num_generations": 4}, "qwen3_5_text"),
     "reward": Job("reward"),
     "reward-lora-recomputed": Job("reward", LORA | RECOMPUTED),
     "dpo-zero-3-offloaded": Job("dpo", sharded(3) | OFFLOADED),

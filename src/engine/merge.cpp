@@ -69,7 +69,7 @@ MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quanti
   for (const ModelTensor& tensor : all) {
     if (predicts && config.tied && &tensor == &head) continue;
     tensors.push_back({model_spec.weights.saved_name(tensor.name), tensor.weight.spec().shape,
- tensor.weight.spec().is_exact ? at::kFloat : dtype,
+                       tensor.weight.spec().is_exact ? at::kFloat : dtype,
                        [&](int /*writer*/) { return merged(tensor); }});
     report.adapted_tensors += tensor.adapter ? 1 : 0;
   }

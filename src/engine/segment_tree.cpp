@@ -128,7 +128,11 @@ BatchShape SegmentTree::shape() const {
   for (size_t i = 0; i < segments_.size(); ++i) {
     const auto begin = static_cast<double>(end_of(segments_[i].parent));
     const auto end = static_cast<double>(ends_[i]);
-    shape += {.tokens = end - begin, .pairs = (end * end - begin * begin) / 2, .keys = end, .longest = end, .scores = (end - begin) * end};
+    shape += {.tokens = end - begin,
+              .pairs = (end * end - begin * begin) / 2,
+              .keys = end,
+              .longest = end,
+              .scores = (end - begin) * end};
   }
   for (const Segment& side_input : side_inputs_) {
     const auto rows = static_cast<double>(side_input.tokens.size());

@@ -78,7 +78,8 @@ void refuse_rare_features(const Json& json, std::span<const std::string_view> al
                      "Use a model without that feature.");
   }
   // Gemma 4's "vision" concerns only the tokens of images.
-  const bool looks_ahead = is_set(json, "use_bidirectional_attention") && json["use_bidirectional_attention"] != "vision";
+  const bool looks_ahead =
+      is_set(json, "use_bidirectional_attention") && json["use_bidirectional_attention"] != "vision";
   if (json.value("is_causal", Json()) == false || looks_ahead) {
     throw InputError("the config turns causal attention off, which Burnish does not support.",
                      "Use a model in which a token attends only to those before it.");

@@ -32,9 +32,10 @@ struct Activations {
   Tensor balance_S;
 
   /// For code that treats all alike.
-  static constexpr std::array fields = {&Activations::hidden_TD, &Activations::side_LD,   &Activations::routing,
-&Activations::layer_inputs, &Activations::shared_window_kv, &Activations::shared_full_kv,
-                                        &Activations::scores_NX, &Activations::logits_NV, &Activations::balance_S};
+  static constexpr std::array fields = {
+      &Activations::hidden_TD,    &Activations::side_LD,          &Activations::routing,
+      &Activations::layer_inputs, &Activations::shared_window_kv, &Activations::shared_full_kv,
+      &Activations::scores_NX,    &Activations::logits_NV,        &Activations::balance_S};
 
   [[nodiscard]] std::vector<Tensor> list() const {
     std::vector<Tensor> tensors;

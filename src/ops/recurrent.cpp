@@ -40,7 +40,8 @@ Tensor convolve(const Pass& pass, const ShortConvolution& convolution, int64_t l
     const Tensor& tails_L3C =
         cached_state(pass, layer, &std::pair<Tensor, Tensor>::first, {convolution_reach, x_TC.size(1)}, x_LC.options());
     const Tensor& from_S = recurrence.from_S;
-    const Tensor before_S3C = tails_L3C.index_select(0, from_S.clamp_min(0)).masked_fill_(from_S.lt(0).view({-1, 1, 1}), 0);
+    const Tensor before_S3C =
+        tails_L3C.index_select(0, from_S.clamp_min(0)).masked_fill_(from_S.lt(0).view({-1, 1, 1}), 0);
     x_LC = at::cat({x_LC, before_S3C.flatten(0, 1)});
     const Tensor last = recurrence.history().slice(0, tokens).flatten();
     tails_L3C.index_copy_(0, recurrence.to_S, x_LC.index_select(0, last).view_as(before_S3C));
@@ -64,11 +65,12 @@ Tensor delta_rule(const Pass& pass, const DeltaShape& shape, int64_t layer, cons
                                       {shape.value_heads, shape.key_width, shape.value_width}, inputs.g_TH.options());
   }
   count_delta_rule(inputs, 1);
-  return record(pass.kernels.delta_rule(inputs), {qkv_TC, g_TH, beta_TH}, false, [&pass, inputs](const Tensor& grad_THU) {
-    count_delta_rule(inputs, 3);
-    const auto [qkv, g, beta] = pass.kernels.delta_rule_backward(grad_THU, inputs);
-    return std::vector{qkv, g, beta};
-  });
+  return record(pass.kernels.delta_rule(inputs), {qkv_TC, g_TH, beta_TH}, false,
+                [&pass, inputs](const Tensor& grad_THU) {
+                  count_delta_rule(inputs, 3);
+                  const auto [qkv, g, beta] = pass.kernels.delta_rule_backward(grad_THU, inputs);
+                  return std::vector{qkv, g, beta};
+                });
 }
 
 }  // namespace burnish

@@ -11,7 +11,8 @@ Tensor choices_within_groups(const Tensor& scores_TE, const RouterConfig& router
   if (router.chosen_groups == router.groups) return std::get<1>(scores_TE.topk(router.choices, 1));
   const Tensor by_group = scores_TE.unflatten(1, {router.groups, -1});
   const Tensor merits = std::get<0>(by_group.topk(2, 2)).sum(2);
-  const Tensor left_out = at::ones_like(merits, at::kBool).scatter_(1, std::get<1>(merits.topk(router.chosen_groups, 1)), 0);
+  const Tensor left_out =
+      at::ones_like(merits, at::kBool).scatter_(1, std::get<1>(merits.topk(router.chosen_groups, 1)), 0);
   return std::get<1>(by_group.masked_fill(left_out.unsqueeze(2), -INFINITY).flatten(1).topk(router.choices, 1));
 }
 

@@ -12,8 +12,8 @@ struct RouterConfig {
   double scale = 1;
   /// In training, the input is multiplied by uniform noise within this distance of 1.
   double jitter = 0;
-  /// DeepSeek-V3's router (DeepSeek-AI, 2024) scores each expert by a sigmoid, in fp32. A bias steers the choice and not
-  /// the shares. Experts form groups, and a token chooses within those whose two best experts score highest.
+  /// DeepSeek-V3's router (DeepSeek-AI, 2024) scores each expert by a sigmoid, in fp32. A bias steers the choice and
+  /// not the shares. Experts form groups, and a token chooses within those whose two best experts score highest.
   bool is_sigmoid = false;
   int64_t groups = 1;
   int64_t chosen_groups = 1;

@@ -96,7 +96,8 @@ double StageTime::decoding(double sequences, double context, bool leases) const 
     // A side input's rows are counted in the context.
     const double seen = kind.of_side_input ? 0 : std::min(context, static_cast<double>(kind.window));
     // A recurrent state is read and written.
-    cache += reads * sequences * (kind.is_recurrent ? 2 : seen) * stage_.cached_bytes_per_row(kind) / hardware_.bandwidth;
+    cache +=
+        reads * sequences * (kind.is_recurrent ? 2 : seen) * stage_.cached_bytes_per_row(kind) / hardware_.bandwidth;
   }
   const double drawing = sequences * model_.vocabulary * seconds_per_logit;
   return scoring({.tokens = sequences, .scored = sequences, .pairs = sequences * context}, PassKind::sample, leases) +

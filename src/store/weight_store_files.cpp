@@ -60,7 +60,7 @@ void WeightStore::save_weights(const Path& folder, const std::string& stem, DTyp
     if (!chosen(stored.weight.spec())) continue;
     const Sharded& tensor = stored.weight.trained() && saved != dtype_ ? stored.master : stored.value;
     tensors.push_back(to_save(spelling(name), stored.weight.spec().shape, tensor,
- stored.weight.spec().is_exact ? at::kFloat : saved, stored.stages[0]));
+                              stored.weight.spec().is_exact ? at::kFloat : saved, stored.stages[0]));
   }
   save(folder, stem, tensors, /*shard_each=*/false);
 }

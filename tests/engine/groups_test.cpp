@@ -46,7 +46,8 @@ Engine one_by_one(TinyPolicy& tiny) { return {tiny.policy, {.micro_batch_tokens 
 class Groups : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Engine, Groups,
                          ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
-                                           "qwen3_moe", "gemma2", "ministral3", "qwen3_5", "qwen3_next", "lfm2", "gemma4", "deepseek_v3"),
+                                           "qwen3_moe", "gemma2", "ministral3", "qwen3_5", "qwen3_next", "lfm2",
+                                           "gemma4", "deepseek_v3"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Groups, GiveWhatSeparateRowsGive) {

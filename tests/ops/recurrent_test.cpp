@@ -12,7 +12,7 @@ namespace {
 using testing::close;
 
 /// A prefix with three branches, one of which forks again; a long segment by itself; and a single token.
-const std::vector<SegmentNode> forest = {{{0, 83, 0}},      {{83, 2, 83}, 0},   {{85, 131, 0}},   {{216, 64, 83}, 0},
+const std::vector<SegmentNode> forest = {{{0, 83, 0}},      {{83, 2, 83}, 0},   {{85, 131, 0}},    {{216, 64, 83}, 0},
                                          {{280, 1, 85}, 1}, {{281, 70, 85}, 1}, {{351, 1, 83}, 0}, {{352, 1, 0}}};
 constexpr int64_t forest_tokens = 353;
 
@@ -86,8 +86,8 @@ TEST_P(RecurrentTwins, ConvolutionIsPyTorchsOnEachSequence) {
     const Tensor grad = at::randn_like(expected);
     expected.backward(grad);
 
-    const Convolution inputs{x.detach(), recurrence.history().narrow(0, 0, forest_tokens), weight.detach(), bias.detach(),
-                             then_silu};
+    const Convolution inputs{x.detach(), recurrence.history().narrow(0, 0, forest_tokens), weight.detach(),
+                             bias.detach(), then_silu};
     EXPECT_TRUE(close(fast.convolve(inputs), expected));
     const ConvolutionGradients found = fast.convolve_backward(grad, inputs);
     EXPECT_TRUE(close(found.x_LC, x.grad()));

@@ -49,7 +49,7 @@ CASES = tiny_models.ALL_CASES | {
     ),
 }
 MIXTURE_ADAPTERS: dict[str, dict[str, Any]] = {
-    "attention only": {"lora_target_modules": ["q_proj", "k_proj", "v_proj", "o_proj"]},
+    "attention only": {"lora_target_modules": r".*self_attn\.[a-z_]*proj[a-z_]*"},
     "whole routers": {"lora_modules_to_save": "gate"},
     "a pattern": {"lora_target_modules": r".*[01]\.[a-z_]+\.(q_proj|experts\.\d+\.(w2|down_proj))"},
 }
@@ -154,8 +154,10 @@ def compare_family(name: str, case: tiny_models.Case, scratch: Path, verdict: Ve
     if not {"num_local_experts", "num_experts", "n_routed_experts"} & case.config.keys():
         return
 
-    compare("one row a step", None, {"per_device_train_batch_size": 1, "router_aux_loss_coef": 0.7, "max_steps": 5})
-    compare("no balance loss", None, {"router_aux_loss_coef": 0})
+    # transformers has no balance loss for DeepSeek's router.
+    if "router_aux_loss_coef" in case.config:
+        compare("one row a step", None, {"per_device_train_batch_size": 1, "router_aux_loss_coef": 0.7, "max_steps": 5})
+        compare("no balance loss", None, {"router_aux_loss_coef": 0})
     for title, options in MIXTURE_ADAPTERS.items():
         compare(title, our_adapter(base, rows, other, options))
     tiny_models.write_adapter_by_expert(base, other)

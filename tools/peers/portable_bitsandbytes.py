@@ -24,5 +24,20 @@ def _use_default_kernel(name: str) -> None:
     LIBRARY.impl(name, run, "CPU", allow_override=True)
 
 
+def _quantize_whole_blocks() -> None:
+    """The formula divides a short last block by its scale, and multiplies all others by the reciprocal, which breaks
+    some ties differently. No published model has such a block, so here it is filled up with zeros."""
+    default = torch.library.get_kernel("bitsandbytes::quantize_4bit", "Lazy")
+    keys = torch.DispatchKeySet(torch.DispatchKey.CPU)
+
+    def run(weight: Any, block: int, *settings: Any) -> Any:
+        whole = torch.nn.functional.pad(weight.flatten(), (0, -weight.numel() % block))
+        codes, scales = default.call_boxed(keys, whole, block, *settings)
+        return codes[: (weight.numel() + 1) // 2].clone(), scales
+
+    LIBRARY.impl("quantize_4bit", run, "CPU", allow_override=True)
+
+
+_quantize_whole_blocks()
 _use_default_kernel("dequantize_4bit")
 _use_default_kernel("quantize_blockwise")

@@ -55,10 +55,7 @@ def round_experts(model: Any, kind: str, nested: bool) -> None:
             continue
         for expert in fused.data:
             for matrix in expert.chunk(2 if name.endswith("gate_up_proj") else 1):
-                # bitsandbytes breaks ties differently in a short last block, which no published model has.
-                blocks = torch.nn.functional.pad(matrix.flatten(), (0, -matrix.numel() % 64))
-                rounded = dequantize_4bit(*quantize_4bit(blocks, quant_type=kind, compress_statistics=nested))
-                matrix.copy_(rounded.flatten()[: matrix.numel()].view_as(matrix))
+                matrix.copy_(dequantize_4bit(*quantize_4bit(matrix, quant_type=kind, compress_statistics=nested)))
 
 
 def keep_gates_and_ups_apart(model: Any) -> None:
@@ -124,13 +121,18 @@ def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict
     trained = [weight for name, weight in model.named_parameters() if weight.requires_grad and not is_in_tower(name)]
     decaying = {id(model.get_parameter(name)) for name in transformers.Trainer.get_decay_parameter_names(None, model)}
     groups = [
-        {"params": [weight for weight in trained if id(weight) in decaying], "weight_decay": job.get("weight_decay", 0.0)},
+        {
+            "params": [weight for weight in trained if id(weight) in decaying],
+            "weight_decay": job.get("weight_decay", 0.0),
+        },
         {"params": [weight for weight in trained if id(weight) not in decaying]},
     ]
     optimizer = torch.optim.SGD(groups, lr=job["learning_rate"])
     size = job["per_device_train_batch_size"]
     batches = [examples[start : start + size] for start in range(0, len(examples), size)]
-    balance_weight = job.get("router_aux_loss_coef", getattr(model.config.get_text_config(), "router_aux_loss_coef", 0.0))
+    balance_weight = job.get(
+        "router_aux_loss_coef", getattr(model.config.get_text_config(), "router_aux_loss_coef", 0.0)
+    )
     steps = []
     for step in range(job["max_steps"]):
         batch = batches[step % len(batches)]

@@ -129,6 +129,8 @@ GEMMA4: dict[str, Any] = LLAMA | {
     "hidden_size_per_layer_input": 7,
     "vocab_size_per_layer_input": VOCABULARY,
     "final_logit_softcapping": 6.0,
+    # As in HYBRID. Here narrow values, and every branch, have a norm.
+    "rms_norm_eps": 0.03,
 }
 # Attention has no scale of its own there.
 GEMMA4_SCALES = {"layernorm.weight": 0.6, "q_norm.weight": 0.4, "embed_tokens.weight": 0.5}
@@ -274,7 +276,8 @@ CASES = {
         | rope("yarn", factor=4.0, original_max_position_embeddings=128, mscale=1.0, mscale_all_dim=0.7),
     ),
     "glm4_moe": Case(
-        "glm4_moe", DEEPSEEK_EXPERTS | {"head_dim": 8, "use_qk_norm": True, "attention_bias": True, "n_shared_experts": 2}
+        "glm4_moe",
+        DEEPSEEK_EXPERTS | {"head_dim": 8, "use_qk_norm": True, "attention_bias": True, "n_shared_experts": 2},
     ),
     "glm4_moe_lite": Case("glm4_moe_lite", LATENT | {"q_lora_rank": None, "v_head_dim": 13, "rope_interleave": False}),
     "lfm2": Case(
@@ -295,6 +298,7 @@ ALL_CASES = CASES | {
     "qwen3_5_moe": Case(
         "qwen3_5_moe",
         {"text_config": HYBRID | SHARED_EXPERT, "vision_config": QWEN_VISION},
+        lora={"target_parameters": ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]},
         scales=HYBRID_SCALES,
     ),
     "gemma3_vision": Case(

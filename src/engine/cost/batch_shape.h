@@ -25,12 +25,14 @@ struct BatchShape {
 
   BatchShape& operator+=(const BatchShape& other) {
     return *this = {tokens + other.tokens, side + other.side, scored + other.scored,
-                    pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest), scores + other.scores};
+                    pairs + other.pairs,   keys + other.keys, std::max(longest, other.longest),
+                    scores + other.scores};
   }
   /// The least that neither exceeds.
   [[nodiscard]] BatchShape covering(const BatchShape& other) const {
     return {std::max(tokens, other.tokens), std::max(side, other.side), std::max(scored, other.scored),
-            std::max(pairs, other.pairs),   std::max(keys, other.keys), std::max(longest, other.longest), std::max(scores, other.scores)};
+            std::max(pairs, other.pairs),   std::max(keys, other.keys), std::max(longest, other.longest),
+            std::max(scores, other.scores)};
   }
   /// To powers of two.
   [[nodiscard]] BatchShape rounded_up() const {

@@ -118,8 +118,9 @@ BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pas
   // A GPU may hold the scores of many sequences at once, and the plain formula holds those of one.
   const double usual = part.scores / static_cast<double>(tokens);
   const double length = usual >= 1 && kernels_ != &plain_kernels() ? usual : part.longest;
-  const Counts counts{tokens, whole(part.side), whole(part.scored), keys,
-                      length > 0 ? std::min(whole(length), keys) : keys, whole(parts)};
+  const Counts counts{
+      tokens,      whole(part.side), whole(part.scored), keys, length > 0 ? std::min(whole(length), keys) : keys,
+      whole(parts)};
   constexpr size_t most_remembered = 256;
   if (known_.size() > most_remembered) known_.clear();
   auto& of_kinds = known_[{counts, pass_kind}];

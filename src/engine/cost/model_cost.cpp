@@ -53,7 +53,8 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
   }
   for (const auto& block : model.blocks) {
     HeldBlock& held = blocks.emplace_back(
-        HeldBlock{.state = block->state(), .is_layer = block->work > 0 && block != model.blocks.front() && block != model.blocks.back()});
+        HeldBlock{.state = block->state(),
+                  .is_layer = block->work > 0 && block != model.blocks.front() && block != model.blocks.back()});
     for (const Weight& weight : block->weights) held.weights += sizes.at(&weight.spec());
     for (const CachedState& state : held.state) {
       if (std::ranges::count(kv_kinds, state.kind) == 0) kv_kinds.push_back(state.kind);

@@ -119,8 +119,8 @@ DecoderConfig glm4_moe_lite(const Json& written) {
   const Json& types = member(json, "mlp_layer_types");
   if (!types.is_null() && (!types.is_array() || std::ssize(types) != depth_field(json, "num_hidden_layers")))
     refuse(json, "mlp_layer_types", "dense or sparse for each layer");
-  DecoderConfig config =
-      with_deepseek_experts(json, [&](int64_t layer) { return types.is_null() ? layer > 0 : types[layer] == "sparse"; });
+  DecoderConfig config = with_deepseek_experts(
+      json, [&](int64_t layer) { return types.is_null() ? layer > 0 : types[layer] == "sparse"; });
   make_attention_latent(json, config);
   return config;
 }

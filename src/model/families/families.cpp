@@ -52,7 +52,8 @@ const std::vector<Family>& all() {
 const std::vector<Multimodal>& multimodal() {
   static const std::vector<std::string_view> vision = {"vision_tower", "multi_modal_projector"};
   using Spellings = std::vector<std::pair<std::string, std::string>>;
-  static const Spellings llava = {{"model.language_model.", "language_model.model."}, {"lm_head.", "language_model.lm_head."}};
+  static const Spellings llava = {{"model.language_model.", "language_model.model."},
+                                  {"lm_head.", "language_model.lm_head."}};
   // transformers can load these checkpoints as language models alone, and then names their tensors so.
   static const Spellings flat = {{"model.language_model.", "model."}};
   static const std::vector<Multimodal> known = {
@@ -62,8 +63,14 @@ const std::vector<Multimodal>& multimodal() {
        {"vision_tower", "audio_tower", "embed_vision", "embed_audio"},
        flat,
        gemma4_keys},
-      {{"mistral3", "Mistral3ForConditionalGeneration", "Mistral3ForSequenceClassification", false}, "mistral", vision, llava},
-      {{"qwen3_5", "Qwen3_5ForConditionalGeneration", "Qwen3_5ForSequenceClassification"}, "qwen3_5_text", {"visual"}, flat},
+      {{"mistral3", "Mistral3ForConditionalGeneration", "Mistral3ForSequenceClassification", false},
+       "mistral",
+       vision,
+       llava},
+      {{"qwen3_5", "Qwen3_5ForConditionalGeneration", "Qwen3_5ForSequenceClassification"},
+       "qwen3_5_text",
+       {"visual"},
+       flat},
       {{"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "Qwen3_5MoeForSequenceClassification", false},
        "qwen3_5_moe_text",
        {"visual"},

@@ -21,7 +21,8 @@ Json for_gemma_layer(Json json, int64_t layer, bool slides) {
     // transformers pads these numbers with zeros.
     if (number.substr(std::min(number.find_first_not_of('0'), number.size() - 1)) != std::to_string(layer)) continue;
     for (const auto& [key, value] : own.items()) {
-      if (key != "head_dim" && key != "num_key_value_heads") refuse(json, "per_layer_config", "head_dim and num_key_value_heads");
+      if (key != "head_dim" && key != "num_key_value_heads")
+        refuse(json, "per_layer_config", "head_dim and num_key_value_heads");
       json[key] = value;
     }
   }

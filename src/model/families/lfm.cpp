@@ -31,7 +31,8 @@ DecoderConfig lfm2(const Json& written) {
   DecoderConfig config = llama(as_llama);
   config.json = json;
   config.names.final_norm = "model.embedding_norm";
-  const GatedConvolutionConfig convolution{"conv", taps_field(json, "conv_L_cache", 3), field(json, "conv_bias", false)};
+  const GatedConvolutionConfig convolution{"conv", taps_field(json, "conv_L_cache", 3),
+                                           field(json, "conv_bias", false)};
   const Json& attending = member(json, "full_attn_idxs");
   const std::vector<bool> convolves = layers_of_type(json, config, "conv", [&](int64_t layer) {
     return attending.is_array() && std::find(attending.begin(), attending.end(), layer) == attending.end();

@@ -30,7 +30,8 @@ class SelfAttention final : public Mixer {
     if (config.qk_norm == QkNorm::none) return;
     const bool each_head = config.qk_norm == QkNorm::each_head;
     query_norm_ = builder.norm(place.module(names.query_norm), each_head ? config.head_width : q, model.norm);
-    if (!reuses()) key_norm_ = builder.norm(place.module(names.key_norm), each_head ? config.head_width : k, model.norm);
+    if (!reuses())
+      key_norm_ = builder.norm(place.module(names.key_norm), each_head ? config.head_width : k, model.norm);
   }
 
   [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Activations& carried) const override {
@@ -56,7 +57,8 @@ class SelfAttention final : public Mixer {
 
   [[nodiscard]] std::vector<Tensor> keys_and_values(const Pass& pass, const std::vector<Tensor>& qkv,
                                                     Activations& carried) const {
-    Tensor& shared = config_.visibility.window == Visibility().window ? carried.shared_full_kv : carried.shared_window_kv;
+    Tensor& shared =
+        config_.visibility.window == Visibility().window ? carried.shared_full_kv : carried.shared_window_kv;
     if (reuses()) return shared.unbind();
     const Tensor v_TGK = in_heads(qkv.back());
     std::vector<Tensor> kv = {prepared(pass, qkv[1], /*are_queries=*/false),

@@ -37,7 +37,8 @@ class InputBlock final : public Block {
     if (positions_) x_TD = x_TD + embed(pass, *positions_, pass.layout.positions_T);
     x_TD = drop(pass, dropout_, x_TD);
     Activations output{.hidden_TD = x_TD};
-    if (balanced_experts_ > 0) output.routing = at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat));
+    if (balanced_experts_ > 0)
+      output.routing = at::zeros({x_TD.size(0), 2, balanced_experts_}, x_TD.options().dtype(at::kFloat));
     if (layer_embeddings_) output.layer_inputs = layer_embeddings_->forward(pass, x_TD);
     return output;
   }
@@ -184,7 +185,8 @@ LinearModules linear_modules(const DecoderConfig& config) {
       if (std::ranges::count(result.endings, module) == 0) result.endings.push_back(module);
     }
   }
-  if (config.layer_embeddings) result.endings.push_back(result.dense.emplace_back(LayerEmbeddings::linear_module(config)));
+  if (config.layer_embeddings)
+    result.endings.push_back(result.dense.emplace_back(LayerEmbeddings::linear_module(config)));
   std::erase_if(result.mixtures, [](const ExpertNames& mixture) { return !mixture.had_modules(); });
   if (!result.mixtures.empty()) {
     result.endings.push_back(result.mixtures[0].router());

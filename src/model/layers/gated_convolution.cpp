@@ -31,7 +31,8 @@ class GatedConvolution final : public Mixer {
 
 }  // namespace
 
-std::unique_ptr<Mixer> make_mixer(const GatedConvolutionConfig& config, const LayerPlace& place, ModelBuilder& builder) {
+std::unique_ptr<Mixer> make_mixer(const GatedConvolutionConfig& config, const LayerPlace& place,
+                                  ModelBuilder& builder) {
   return std::make_unique<GatedConvolution>(config, place, builder);
 }
 

@@ -24,7 +24,8 @@ class LatentAttention final : public Mixer {
     }
     inputs_.push_back(builder.linear(module + "kv_a_proj_with_mqa", {width, latent_width(), config.bias}));
     kv_norm_ = builder.norm(module + "kv_a_layernorm", config.kv_rank, {});
-    kv_up_ = builder.linear(module + "kv_b_proj", {config.kv_rank, config.heads * (config.own_width + config.value_width)});
+    kv_up_ =
+        builder.linear(module + "kv_b_proj", {config.kv_rank, config.heads * (config.own_width + config.value_width)});
     output_module = module + "o_proj";
     out_ = builder.linear(output_module, {config.heads * config.value_width, width, config.bias});
   }
@@ -56,27 +57,35 @@ class LatentAttention final : public Mixer {
     return rotate(pass, rotation, config_.is_interleaved ? x_THK.unflatten(2, {-1, 2}).mT().flatten(2) : x_THK);
   }
 
-  /// With keys and values for each head, which is the least arithmetic. Kernels take one width for both, so the narrower
-  /// is padded.
+  /// With keys and values for each head, which is the least arithmetic. Kernels take one width for both, so the
+  /// narrower is padded.
   [[nodiscard]] Tensor expanded(const Pass& pass, const Parts& parts) const {
-    const auto kv = in_heads(project(pass, kv_up_, parts.latent_TR)).split_with_sizes({config_.own_width, config_.value_width}, 2);
+    const auto kv =
+        in_heads(project(pass, kv_up_, parts.latent_TR)).split_with_sizes({config_.own_width, config_.value_width}, 2);
     const int64_t width = std::max(config_.own_width + config_.turned_width, config_.value_width);
-    const auto padded = [&](const Tensor& x) { return x.size(2) == width ? x : at::constant_pad_nd(x, {0, width - x.size(2)}); };
+    const auto padded = [&](const Tensor& x) {
+      return x.size(2) == width ? x : at::constant_pad_nd(x, {0, width - x.size(2)});
+    };
     const Tensor q_THK = at::cat({parts.q_turned_THK, parts.q_own_THK}, 2);
     const Tensor k_THK = at::cat({parts.k_turned_T1K.expand({-1, config_.heads, -1}), kv[0]}, 2);
-    return attend(pass, settings_, index_, padded(q_THK), padded(k_THK), padded(kv[1])).slice(2, 0, config_.value_width).contiguous();
+    return attend(pass, settings_, index_, padded(q_THK), padded(k_THK), padded(kv[1]))
+        .slice(2, 0, config_.value_width)
+        .contiguous();
   }
 
   /// The matrices that would expand the latent vectors go to the queries' side and the output's. All heads then attend
   /// to those vectors themselves, and a cache needs nothing else.
   [[nodiscard]] Tensor absorbed(const Pass& pass, const Parts& parts) const {
-    const auto up = folded_matrix(pass, kv_up_).unflatten(0, {config_.heads, -1}).split_with_sizes({config_.own_width, config_.value_width}, 1);
+    const auto up = folded_matrix(pass, kv_up_)
+                        .unflatten(0, {config_.heads, -1})
+                        .split_with_sizes({config_.own_width, config_.value_width}, 1);
     const auto by_head = [](const Tensor& x_THI, const Tensor& matrices_HIO) {
       return x_THI.transpose(0, 1).bmm(matrices_HIO).transpose(0, 1);
     };
     const Tensor q_THK = at::cat({parts.q_turned_THK, by_head(parts.q_own_THK, up[0])}, 2);
     const Tensor kv_T1K = at::cat({parts.k_turned_T1K, parts.latent_TR.unsqueeze(1)}, 2);
-    return by_head(attend(pass, settings_, index_, q_THK, kv_T1K, kv_T1K).slice(2, config_.turned_width), up[1].mT()).contiguous();
+    return by_head(attend(pass, settings_, index_, q_THK, kv_T1K, kv_T1K).slice(2, config_.turned_width), up[1].mT())
+        .contiguous();
   }
 
   LatentAttentionConfig config_;

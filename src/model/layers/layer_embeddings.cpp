@@ -19,7 +19,8 @@ std::string LayerEmbeddings::linear_module(const DecoderConfig& model) {
   return beside_embedding(model, "per_layer_model_projection");
 }
 
-LayerEmbeddings::LayerEmbeddings(const DecoderConfig& model, ModelBuilder& builder) : width_(model.layer_embeddings->width) {
+LayerEmbeddings::LayerEmbeddings(const DecoderConfig& model, ModelBuilder& builder)
+    : width_(model.layer_embeddings->width) {
   const int64_t rows = model.layer_embeddings->vocabulary;
   if (model.vocabulary > rows) {
     throw InputError(fmt::format("the job has {} tokens, but the model's per-layer embeddings have rows for only {}.",

@@ -15,13 +15,15 @@ class ExpertMixture final : public FeedForward {
     output_module = place.module(config.module);
     jitter_ = builder.dropout(names.router() + ".jitter", config.router.jitter);
     router_ = builder.router(names, {place.model.width, config.experts});
-    if (config.router.is_sigmoid) choice_bias_ = builder.buffer(names.router() + ".e_score_correction_bias", {config.experts});
+    if (config.router.is_sigmoid)
+      choice_bias_ = builder.buffer(names.router() + ".e_score_correction_bias", {config.experts});
     for (int64_t i = 0; i < config.experts; ++i) {
       const auto matrix = [&](ExpertPart part) { return builder.expert(names, i, part, names.fused_place(part)); };
       experts_.push_back({matrix(ExpertPart::gate), matrix(ExpertPart::up), matrix(ExpertPart::down)});
     }
     if (config.shared) shared_ = make_feed_forward(*config.shared, place, builder);
-    if (!config.shared_gate.empty()) shared_gate_ = builder.linear(place.module(config.shared_gate), {place.model.width, 1});
+    if (!config.shared_gate.empty())
+      shared_gate_ = builder.linear(place.module(config.shared_gate), {place.model.width, 1});
   }
 
   [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Tensor* statistics) const override {

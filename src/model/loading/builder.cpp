@@ -119,7 +119,8 @@ Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
   pending_work_ += shape.inputs * shape.outputs;
   const auto lora = parameter_shape(parameter);
   const bool is_copy = trains_whole(names.fused_router());
-  if (!lora && !is_copy && names.had_modules()) return linear_from(names.router(), shape, names.router(), WeightUse::other);
+  if (!lora && !is_copy && names.had_modules())
+    return linear_from(names.router(), shape, names.router(), WeightUse::other);
 
   // An adapter has these under transformers 5's name, and a merged model under the one that every version loads.
   Linear result{.weight = base_weight(names.fused_router(), ".weight", {shape.outputs, shape.inputs}, names.router())};

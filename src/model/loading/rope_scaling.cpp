@@ -73,7 +73,8 @@ Json with_rope_scaling(Json config, const Json& scaling) {
   if (kind == "yarn" && spelled["model_type"] == "phi3")
     throw InputError("rope_scaling is yarn, which a Phi's config takes for LongRoPE.", "Use linear or llama3.");
   // Gemma 4's layers without a window have a kind of RoPE that is not scaled.
-  Json merged = spelled.contains("rope_scaling") ? spelled["rope_scaling"] : spelled["rope_parameters"]["full_attention"];
+  Json merged =
+      spelled.contains("rope_scaling") ? spelled["rope_scaling"] : spelled["rope_parameters"]["full_attention"];
   if (!merged.is_null() && kind_in(merged) != kind) {
     throw InputError(
         fmt::format("rope_scaling is {}, but the model's RoPE is already scaled as {}.", kind, kind_in(merged)),

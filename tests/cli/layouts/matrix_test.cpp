@@ -18,15 +18,18 @@ using Case = CaseSpace::Case;
 bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
 
 /// These differ from a Llama only within their layers, so a method of each kind will do.
-const std::set<std::string> variants = {"gemma2",  "gemma3", "gemma3_vision", "phi3",    "phi4",
-                                        "smollm3", "olmo2",  "olmo3",         "granite", "ministral3", "qwen2_moe", "qwen3_5", "qwen3_5_moe", "qwen3_next", "lfm2", "gemma4", "deepseek_v3", "glm4_moe", "glm4_moe_lite"};
+const std::set<std::string> variants = {"gemma2",    "gemma3",      "gemma3_vision", "phi3",         "phi4",
+                                        "smollm3",   "olmo2",       "olmo3",         "granite",      "ministral3",
+                                        "qwen2_moe", "qwen3_5",     "qwen3_5_moe",   "qwen3_next",   "lfm2",
+                                        "gemma4",    "deepseek_v3", "glm4_moe",      "glm4_moe_lite"};
 
 const CaseSpace axes(
     {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
      {"reference", {"held", "precomputed"}},
-     {"family",
-      {"llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral", "qwen3_moe", "bart", "gemma2", "gemma3",
-       "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2", "olmo3", "granite", "ministral3", "qwen2_moe", "qwen3_5", "qwen3_5_moe", "qwen3_next", "lfm2", "gemma4", "deepseek_v3", "glm4_moe", "glm4_moe_lite"}},
+     {"family", {"llama2",      "llama3",     "mistral", "qwen2",   "qwen3",         "gpt2",      "mixtral",
+                 "qwen3_moe",   "bart",       "gemma2",  "gemma3",  "gemma3_vision", "phi3",      "phi4",
+                 "smollm3",     "olmo2",      "olmo3",   "granite", "ministral3",    "qwen2_moe", "qwen3_5",
+                 "qwen3_5_moe", "qwen3_next", "lfm2",    "gemma4",  "deepseek_v3",   "glm4_moe",  "glm4_moe_lite"}},
      {"sampler", {"roomy", "tight"}},
      {"tuning", {"full", "lora", "4-bit", "8-bit"}},
      {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
@@ -53,8 +56,9 @@ const CaseSpace axes(
           (self.value(choice, "dtype") == "float32" || self.value(choice, "optim") != "sgd"))
         return false;
       // Their heads have no width of their own, or no module of their own to draw anew.
-      const bool keeps_heads =
-          family == "gpt2" || family == "bart" || family.starts_with("phi") || family == "gemma3_vision" || family == "qwen3_5_moe" || family == "lfm2" || family == "gemma4" || family == "deepseek_v3" || family == "glm4_moe_lite";
+      const bool keeps_heads = family == "gpt2" || family == "bart" || family.starts_with("phi") ||
+                               family == "gemma3_vision" || family == "qwen3_5_moe" || family == "lfm2" ||
+                               family == "gemma4" || family == "deepseek_v3" || family == "glm4_moe_lite";
       if (keeps_heads && self.value(choice, "head_width") != "own") return false;
       // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
       const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&
@@ -97,8 +101,8 @@ Path model_of(const Case& choice, const Path& folder) {
     const Tensor spread =
         weight.std() * (sums_heads ? std::sqrt(static_cast<double>(own) / static_cast<double>(width)) : 1);
     const bool stores_less_one = is_gemma || family == "qwen3_5" || family == "qwen3_next";
-    weight =
-        (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") && !stores_less_one ? 1 : 0)).to(weight.dtype());
+    weight = (at::randn(shape, draws) * spread + (name.ends_with("norm.weight") && !stores_less_one ? 1 : 0))
+                 .to(weight.dtype());
   }
   std::filesystem::remove(folder / "model.safetensors");
   write_weights(folder, "model", weights);

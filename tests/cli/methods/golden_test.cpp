@@ -28,7 +28,9 @@ INSTANTIATE_TEST_SUITE_P(Families, Golden,
                          ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2",
                                                               "mixtral", "qwen3_moe", "bart", "gemma2", "gemma3",
                                                               "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2",
-                                                              "olmo3", "granite", "ministral3", "qwen2_moe", "qwen3_5", "qwen3_5_moe", "qwen3_next", "lfm2", "gemma4", "deepseek_v3", "glm4_moe", "glm4_moe_lite"),
+                                                              "olmo3", "granite", "ministral3", "qwen2_moe", "qwen3_5",
+                                                              "qwen3_5_moe", "qwen3_next", "lfm2", "gemma4",
+                                                              "deepseek_v3", "glm4_moe", "glm4_moe_lite"),
                                             ::testing::Values("full", "lora")),
                          [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
@@ -52,7 +54,8 @@ TEST_P(Golden, LossGradientNormAndWeightsMatch) {
     const Weights after = read_weights(output, stem);
     for (const auto& [name, value] : after) {
       if (wanted.contains(name)) continue;
-      if (name.find("vision_tower") != std::string::npos || name.starts_with("multi_modal_projector") || name.starts_with("model.visual.")) {
+      if (name.find("vision_tower") != std::string::npos || name.starts_with("multi_modal_projector") ||
+          name.find("model.visual.") != std::string::npos) {
         EXPECT_TRUE(value.equal(before.at(name))) << name;
         continue;
       }

@@ -102,6 +102,9 @@ def clipped(title: str, reaches: tuple[str, ...] = CLIPS, **options: Any) -> Cas
     return Case("grpo", title, TWICE | options, reaches=reaches)
 
 
+# Their layers are of other kinds than a Llama's.
+OTHER_LAYERS = ("qwen2_moe", "qwen3_5", "qwen3_next", "lfm2", "gemma4", "deepseek_v3", "glm4_moe", "glm4_moe_lite")
+
 GROUPS = {
     "GRPO's rewards": [
         grpo("plain", max_grad_norm=10.0),
@@ -149,6 +152,11 @@ GROUPS = {
         kept(replace(clipped("temperature", temperature=0.6, beta=0.1), lora=True, chats=True)),
         kept(replace(clipped("mixtral"), family="mixtral")),
         replace(clipped("mistral", beta=0.1), family="mistral"),
+        *(
+            replace(clipped(family, beta=0.1), family=family, lora=lora)
+            for family in OTHER_LAYERS
+            for lora in (False, True)
+        ),
     ],
     "RLOO": [
         rloo("plain"),

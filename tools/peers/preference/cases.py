@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
+
 from common.json_lines import write_rows
 from common.paths import GOLDEN
 from peers import tiny_models
@@ -84,8 +86,12 @@ CENTRED = {"center_rewards_coefficient": 0.05}
 WEIGHTED = {"desirable_weight": 1.5, "undesirable_weight": 0.7}
 PAIR_FORMS = ("chats", "implicit_texts", "implicit_chats")
 
-# transformers has no classifier of Granite.
-CLASSIFIERS = [family for family in tiny_models.CASES if family != "granite"]
+# transformers has no classifier of the others.
+CLASSIFIERS = [
+    family
+    for family, case in tiny_models.CASES.items()
+    if case.model_type in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
+]
 
 GROUPS = {
     "reward": both_tunings(

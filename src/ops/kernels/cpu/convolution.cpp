@@ -69,7 +69,8 @@ ConvolutionGradients convolve_backward(const Tensor& grad_TC, const Convolution&
       // Only this token and later ones add to its row.
       std::fill_n(dx + token * channels + first, count, 0.0F);
       const simd::ConvolutionRow row = rows.at(token, first, count);
-      for (int64_t tap = 0; tap < row.count; ++tap) sums.x[tap] = row.x[tap] != nullptr ? dx + (row.x[tap] - x) : nullptr;
+      for (int64_t tap = 0; tap < row.count; ++tap)
+        sums.x[tap] = row.x[tap] != nullptr ? dx + (row.x[tap] - x) : nullptr;
       simd::recurrent().convolve_backward(sums, grads + token * channels + first, row);
     }
   });

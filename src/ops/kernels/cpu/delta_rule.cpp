@@ -1,6 +1,6 @@
-// The delta rule in chunks (Yang et al., 2024). One thread takes a head through a tree of segments, and all that a chunk
-// needs stays in its cache. With S the state before a chunk, D(i, j) what is kept from token j to token i, e(i) the same
-// from the chunk's start and f(i) to its end:
+// The delta rule in chunks (Yang et al., 2024). One thread takes a head through a tree of segments, and all that a
+// chunk needs stays in its cache. With S the state before a chunk, D(i, j) what is kept from token j to token i, e(i)
+// the same from the chunk's start and f(i) to its end:
 //
 //   A = beta D (K K') below the diagonal      M = D (Q K') up to it
 //   U = (I + A)^-1 beta (V - e K S)           out = e Q S + M U           next S = e(last) S + (f K)' U
@@ -69,7 +69,8 @@ struct ChunkForward {
     rows = chunk.length;
     v = {head.v[chunk.row], head.v.stride};
     const auto to_unit = [&](float* to, const float* x, float length) {
-      const float factor = length / std::sqrt(vector.dot(x, x, key_width) + static_cast<float>(DeltaRule::norm_epsilon));
+      const float factor =
+          length / std::sqrt(vector.dot(x, x, key_width) + static_cast<float>(DeltaRule::norm_epsilon));
       loops.combine(to, factor, x, 0, x, key_width);
       return factor;
     };
@@ -140,7 +141,8 @@ class ChunkBackward : public ChunkForward {
   using ChunkForward::ChunkForward;
 
   /// Turns `d_state` from the gradient of the next state into that of `state`. Queries and keys are added to.
-  void differentiate(const Panel& state, const Panel& d_state, const Panel& d_out, const HeadPanels& sums, int64_t row) {
+  void differentiate(const Panel& state, const Panel& d_state, const Panel& d_out, const HeadPanels& sums,
+                     int64_t row) {
     find_updates(state);
     find_weights();
     through_updates(d_state, d_out, sums, row);
@@ -160,7 +162,8 @@ class ChunkBackward : public ChunkForward {
     sum_products(d_right_, rows, value_width, false, {{m.t(), d_out, rows}, {writers, d_state, key_width}});
     for (int64_t i = rows - 1; i >= 0; --i) {
       float* const d_right = d_right_[i];
-      if (i + 1 < rows) loops.subtract_rows(d_right, a[i + 1] + i, a.stride, d_right_[i + 1], rows - 1 - i, value_width);
+      if (i + 1 < rows)
+        loops.subtract_rows(d_right, a[i + 1] + i, a.stride, d_right_[i + 1], rows - 1 - i, value_width);
       loops.combine(sums.v[row + i], beta[i], d_right, 0, d_right, value_width);
       loops.combine(d_recalled_[i], -beta[i] * from_start[i], d_right, 0, d_right, value_width);
       const float along_recalled = from_start[i] * vector.dot(d_right, recalled[i], value_width);
@@ -259,7 +262,8 @@ ChunkBackward& workspace(const DeltaShape& shape) {
 /// States of a head, which a thread hands out in turn until it begins anew. The first is all zeros.
 class HeadStates {
  public:
-  HeadStates(const DeltaShape& shape, size_t most) : size_(shape.key_width * shape.value_width), stride_(shape.value_width) {
+  HeadStates(const DeltaShape& shape, size_t most)
+      : size_(shape.key_width * shape.value_width), stride_(shape.value_width) {
     memory().resize(std::max<size_t>(memory().size(), (most + 1) * size_));
     std::fill_n(memory().data(), size_, 0.0F);
   }
@@ -351,7 +355,8 @@ Tensor delta_rule(const DeltaRule& inputs) {
   const int64_t heads = inputs.shape.value_heads;
   Tensor out_THU = at::empty({inputs.qkv_TC.size(0), heads, inputs.shape.value_width}, inputs.qkv_TC.options());
   const std::vector<ChunkTree> trees = chunk_trees(inputs.recurrence->segments());
-  run_tasks(std::ssize(trees) * heads, [&](int64_t task) { run_head(inputs, trees[task / heads], task % heads, out_THU); });
+  run_tasks(std::ssize(trees) * heads,
+            [&](int64_t task) { run_head(inputs, trees[task / heads], task % heads, out_THU); });
   return out_THU;
 }
 

@@ -141,7 +141,8 @@ class CpuKernels final : public Kernels {
 
   [[nodiscard]] Tensor convolve(const Convolution& inputs) const override { return cpu::convolve(inputs); }
 
-  [[nodiscard]] ConvolutionGradients convolve_backward(const Tensor& grad_TC, const Convolution& inputs) const override {
+  [[nodiscard]] ConvolutionGradients convolve_backward(const Tensor& grad_TC,
+                                                       const Convolution& inputs) const override {
     return cpu::convolve_backward(grad_TC, inputs);
   }
 

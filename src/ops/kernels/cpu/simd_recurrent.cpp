@@ -68,7 +68,8 @@ void convolve_backward(const ConvolutionSums& given_sums, const float* grad, con
       const Vector share = logistic(sum);
       slope *= share * hn::MulAdd(sum, all(1) - share, all(1));
     }
-    const auto add = [&](float* to, Vector factor) HWY_ATTR { place.store(hn::MulAdd(slope, factor, place.load(to)), to); };
+    const auto add = [&](float* to, Vector factor)
+                         HWY_ATTR { place.store(hn::MulAdd(slope, factor, place.load(to)), to); };
     if (sums.bias != nullptr) add(sums.bias, all(1));
     for (int64_t tap = 0; tap < row.count; ++tap) {
       if (row.x[tap] == nullptr) continue;
@@ -83,7 +84,8 @@ template <class Work>
 HWY_INLINE void for_bands(int64_t n, const Work& work) {
   int64_t at = 0;
   for (; at + 4 * lanes <= n; at += 4 * lanes) {
-    work(std::array<Place<true>, 4>{{{at, lanes}, {at + lanes, lanes}, {at + 2 * lanes, lanes}, {at + 3 * lanes, lanes}}});
+    work(std::array<Place<true>, 4>{
+        {{at, lanes}, {at + lanes, lanes}, {at + 2 * lanes, lanes}, {at + 3 * lanes, lanes}}});
   }
   for_places(at, n, [&](const auto& place) HWY_ATTR { work(std::array{place}); });
 }

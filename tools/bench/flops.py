@@ -42,7 +42,7 @@ def mixer_matrices(config: dict[str, Any], layer_type: str) -> list[tuple[int, i
 
 
 def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str, Any]]) -> int:
-    """The products of a Llama, a Mixtral or a Qwen3.5: forward, the inputs' gradients, and those of the trained weights."""
+    """The products of a Llama, a Mixtral or a Qwen3.5: forward, and the gradients of inputs and trained weights."""
     method, lora_r = workload.method, workload.lora_r
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
     layer_types = config.get("layer_types") or ["full_attention"] * layers

@@ -94,8 +94,8 @@ HYBRID: dict[str, Any] = LLAMA | {
     "linear_key_head_dim": 7,
     "linear_num_value_heads": 6,
     "linear_value_head_dim": 5,
-    # Such narrow heads often give almost nothing, which their norm magnifies. At the usual epsilon, one unit in the last
-    # place of the weights moves transformers' own gradient norm by 2% within three steps.
+    # Such narrow heads often give almost nothing, which their norm magnifies. At the usual epsilon, one unit in the
+    # last place of the weights moves transformers' own gradient norm by 2% within three steps.
     "rms_norm_eps": 0.03,
     "rope_parameters": {"rope_type": "default", "rope_theta": 500.0, "partial_rotary_factor": 0.5},
 }

@@ -66,6 +66,15 @@ TEST(LoraOnExperts, TargetsMayBeModulesAPatternOrParameters) {
   EXPECT_EQ(by_parameter.lora.shape_for_parameter("model.layers.0.mlp.experts.gate_up_proj")->rank, 7);
 }
 
+TEST(LoraOnExperts, ARouterToSaveTakesItsBiasAlong) {
+  const Adapted adapted("deepseek_v3", {.targets = {"o_proj"}, .modules_to_save = {"gate"}});
+  const auto bias = std::ranges::find(adapted.model.tensors, "model.layers.1.mlp.gate.e_score_correction_bias",
+                                      &ModelTensor::name);
+  ASSERT_NE(bias, adapted.model.tensors.end());
+  EXPECT_EQ(bias->weight.spec().name, LoraConfig::tensor_prefix + bias->name);
+  EXPECT_FALSE(bias->weight.trained());
+}
+
 TEST(LoraOnExperts, ABlockLeasesASharedAdapterOnce) {
   // Two norms, attention, the router, five experts, and one pair of matrices.
   EXPECT_EQ(Adapted("mixtral", {.targets = {"w1", "w3"}}).model.blocks[1]->weights.size(), 2 + 4 + 1 + 5 * 3 + 2);

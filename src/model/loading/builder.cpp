@@ -196,7 +196,9 @@ Weight ModelBuilder::parameter(const std::string& module, const std::string& nam
 }
 
 Weight ModelBuilder::buffer(const std::string& name, std::vector<int64_t> shape) {
-  Weight weight = declare(Start::checkpoint, name, {.name = name, .shape = std::move(shape), .is_exact = true});
+  // PEFT's copy of a module to save has the buffers too.
+  const std::string saved = trains_whole(name) ? LoraConfig::tensor_prefix + name : name;
+  Weight weight = declare(Start::checkpoint, name, {.name = saved, .shape = std::move(shape), .is_exact = true});
   model_.tensors.push_back({.name = name, .weight = weight});
   return weight;
 }

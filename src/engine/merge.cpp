@@ -14,7 +14,8 @@ namespace {
 
 /// PEFT puts adapters on the towers too when their modules have the targets' names. On text alone, those stay zero.
 void refuse_trained_towers(const ModelSpec& model_spec) {
-  for (const StoredTensor& tensor : model_spec.weights.adapted_towers()) {
+  for (const WeightSource& source : model_spec.weights.adapted_towers()) {
+    const StoredTensor& tensor = source.tensor;
     const std::string& name = tensor.info.name;
     if (name.ends_with(".lora_A.weight") ||
         (name.ends_with(".lora_B.weight") && !read_tensor(tensor).any().item<bool>()))
@@ -42,8 +43,16 @@ MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quanti
   const auto merged = [&](const ModelTensor& tensor) {
     Tensor value = read(tensor.weight);
     if (const auto& adapter = tensor.adapter) {
-      const Tensor update = adapter->part_of_up(factor(adapter->up)).mm(adapter->part_of_down(factor(adapter->down)));
-      value.add_(tensor.transposed ? update.t() : update, adapter->scale);
+      const auto add = [&](const Adapter& part, const Tensor& matrix) {
+        const Tensor update = part.part_of_up(factor(part.up)).mm(part.part_of_down(factor(part.down)));
+        matrix.add_(tensor.transposed ? update.t() : update, part.scale);
+      };
+      if (value.dim() == 2) add(*adapter, value);
+      for (int64_t i = 0; value.dim() == 3 && i < value.size(0); ++i) {
+        Adapter part = *adapter;
+        part.slice = {i, value.size(0), 0, part.up.spec().shape[0]};
+        add(part, value[i]);
+      }
     }
     for (const auto& [token, row, count] : tensor.token_rows.runs)
       value.narrow(0, token, count).copy_(read(tensor.token_rows.weight).narrow(0, row, count));

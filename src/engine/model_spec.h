@@ -57,7 +57,7 @@ struct ModelSpec {
   /// Copies the files of a multimodal model's processor.
   void save_processor(const Path& folder) const;
   /// The towers' tensors that a result holds: those of the adapter, or else of the base.
-  [[nodiscard]] const std::vector<StoredTensor>& saved_towers() const {
+  [[nodiscard]] const std::vector<WeightSource>& saved_towers() const {
     return tuning.lora ? weights.adapted_towers() : weights.towers();
   }
   /// Writes the generation config that names `stop_tokens`.

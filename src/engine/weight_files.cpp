@@ -11,6 +11,7 @@
 #include "core/strings.h"
 #include "model/adapters/lora.h"
 #include "model/loading/expert_names.h"
+#include "store/saved_formats.h"
 
 namespace burnish {
 namespace {
@@ -30,19 +31,21 @@ bool same_values(const StoredTensor& copy, const StoredTensor& original) {
 /// Tensor files that remember which of their tensors have been accounted for.
 class Inventory {
  public:
-  Inventory(const Path& folder, const std::string& stem, bool compares = true)
-      : files_(folder, stem), compares_(compares) {}
+  Inventory(const Path& folder, const std::string& stem, bool compares = true, const SavedFormat& format = {})
+      : files_(folder, stem), compares_(compares), format_(format) {}
 
-  [[nodiscard]] bool has(const std::string& name) const { return files_.find(name) != nullptr; }
+  [[nodiscard]] bool has(const std::string& name) const {
+    return files_.find(name) != nullptr || (format_ && files_.find(name_of_codes(name, format_)) != nullptr);
+  }
 
   [[nodiscard]] std::optional<int64_t> rows_of(const std::string& name) const {
-    return has(name) && !files_.find(name)->info.shape.empty() ? std::optional(files_.find(name)->info.shape[0])
-                                                               : std::nullopt;
+    const StoredTensor* tensor = files_.find(name);
+    return tensor != nullptr && !tensor->info.shape.empty() ? std::optional(tensor->info.shape[0]) : std::nullopt;
   }
 
   WeightSource take(const std::string& name, const WeightSpec& spec) {
-    WeightSource source = WeightSource::find(files_, name, spec);
-    taken_.insert(name);
+    WeightSource source = WeightSource::find(files_, name, spec, format_);
+    taken_.insert(source.tensor.info.name);
     for (const auto& [part, tensor] : source.parts) taken_.insert(tensor.info.name);
     return source;
   }
@@ -65,8 +68,8 @@ class Inventory {
   }
 
   /// The tensors of the towers, with or without the trunk's name in front.
-  std::vector<StoredTensor> take_towers(const ModuleNames& names, const std::string& prefix = "") {
-    std::vector<StoredTensor> tensors;
+  std::vector<WeightSource> take_towers(const ModuleNames& names, const std::string& prefix = "") {
+    std::vector<WeightSource> tensors;
     for (const auto& entry : files_.tensors()) {
       const auto holds_it = [&](const std::string& tower) {
         return entry.first.starts_with(fmt::format("{}{}.", prefix, tower)) ||
@@ -74,7 +77,11 @@ class Inventory {
       };
       if (std::ranges::none_of(names.towers, holds_it)) continue;
       taken_.insert(entry.first);
-      tensors.push_back(entry.second);
+      // Only in FP8 do the codes tell a matrix's shape. The multi-token heads of published models are saved so.
+      const bool is_fp8 = format_.kind == SavedFormat::Kind::fp8;
+      if (is_fp8 && entry.first.ends_with("_scale_inv")) continue;
+      const auto packed = is_fp8 ? find_packed(files_, entry.first, format_) : std::nullopt;
+      tensors.push_back(packed.value_or(WeightSource{entry.second}));
     }
     return tensors;
   }
@@ -92,6 +99,7 @@ class Inventory {
  private:
   TensorFiles files_;
   bool compares_;
+  SavedFormat format_;
   std::set<std::string> taken_;
 };
 
@@ -146,7 +154,7 @@ std::map<std::string, WeightSource> take_fused_experts(Inventory& base, const De
   for (const ExpertNames& names : expert_names(config)) {
     for (const ExpertPart part : expert_parts) {
       const std::string name = name_in(base, config, names.fused_parameter(part));
-      if (!base.has(name)) continue;
+      if (names.storage() != MixtureConfig::Storage::modules || !base.has(name)) continue;
       const auto [shape, first_output, outputs] = names.fused_place(part);
       const StoredTensor fused = base.take(name, {.shape = shape}).tensor;
       const int64_t row_bytes = fused.info.bytes() / (shape[0] * shape[1]);
@@ -173,8 +181,14 @@ std::map<std::string, WeightSource> assumed_sources(const DecoderConfig& config,
   const char* dtype = named == "bfloat16" ? "BF16" : named == "float16" ? "F16" : "F32";
   std::map<std::string, WeightSource> sources;
   for (const Parameter& parameter : model.parameters) {
-    if (parameter.start == Parameter::Start::checkpoint)
-      sources[parameter.weight.spec().name].tensor.info.dtype = dtype;
+    if (parameter.start != Parameter::Start::checkpoint) continue;
+    const WeightSpec& spec = parameter.weight.spec();
+    WeightSource& source = sources[spec.name];
+    source.tensor.info.dtype = dtype;
+    const bool only_stacks = config.quantized.kind == SavedFormat::Kind::mxfp4;
+    const bool only_matrices = config.quantized.kind == SavedFormat::Kind::bitsandbytes;
+    if (spec.use != WeightUse::other && (spec.shape.size() == 3 ? !only_matrices : !only_stacks))
+      source.format = config.quantized;
   }
   return sources;
 }
@@ -188,7 +202,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
     sources_ = assumed_sources(config, model);
     return;
   }
-  Inventory base(files.base, model_stem, files.needs_weights);
+  Inventory base(files.base, model_stem, files.needs_weights, config.quantized);
   std::optional<Inventory> adapter;
   if (files.adapter) adapter.emplace(*files.adapter, adapter_stem, files.needs_weights);
 
@@ -246,7 +260,10 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
   if (base.has(respelled(tables[0], config.names.published))) spellings_ = config.names.published;
   // Saving them must not be the first thing that fails.
   if (tuning.trains && !tuning.lora) copies_of(towers_);
-  base.refuse_leftovers(config.names.buffers);
+  std::vector<std::string> unread = config.names.buffers;
+  // These serve only to quantise a cache.
+  if (config.quantized) unread.insert(unread.end(), {".k_scale", ".v_scale"});
+  base.refuse_leftovers(unread);
   if (!adapter) return;
 
   // PEFT saves the tables too when they are adapted. Of resized ones, it also saves what a tied head or a wrapper
@@ -270,16 +287,19 @@ std::string WeightFiles::saved_name(const std::string& name) const {
   return name.starts_with(LoraConfig::tensor_prefix) ? name : respelled(name, spellings_);
 }
 
-std::vector<TensorToSave> copies_of(const std::vector<StoredTensor>& tensors, int rank) {
+std::vector<TensorToSave> copies_of(const std::vector<WeightSource>& sources, int rank) {
   std::vector<TensorToSave> copies;
-  for (const StoredTensor& tensor : tensors) {
-    if (tensor.info.dtype == "U8") {
+  for (const WeightSource& source : sources) {
+    const StoredTensor& tensor = source.tensor;
+    if (tensor.info.dtype == "U8" || tensor.info.dtype == "I32") {
       throw InputError(fmt::format("{}: the tensor {} is quantised, and cannot be saved beside dense weights.",
                                    tensor.file->path().string(), in_quotes(tensor.info.name)),
                        "Name the dense model in --model_name_or_path.");
     }
-    const auto make = [tensor, rank](int writer) { return writer == rank ? read_tensor(tensor) : Tensor(); };
-    copies.push_back({tensor.info.name, tensor.info.shape, dtype_of(tensor), make});
+    const auto make = [source, rank](int writer) {
+      return writer == rank ? read_weight(source, {.shape = source.tensor.info.shape}, at::kFloat, {}) : Tensor();
+    };
+    copies.push_back({tensor.info.name, tensor.info.shape, source.format ? at::kBFloat16 : dtype_of(tensor), make});
   }
   return copies;
 }

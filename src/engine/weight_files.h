@@ -29,19 +29,20 @@ class WeightFiles {
   [[nodiscard]] std::string saved_name(const std::string& name) const;
 
   /// The tensors of the towers, in the base and in the adapter. Burnish never runs them, and saves them as they are.
-  [[nodiscard]] const std::vector<StoredTensor>& towers() const { return towers_; }
-  [[nodiscard]] const std::vector<StoredTensor>& adapted_towers() const { return adapted_towers_; }
+  [[nodiscard]] const std::vector<WeightSource>& towers() const { return towers_; }
+  [[nodiscard]] const std::vector<WeightSource>& adapted_towers() const { return adapted_towers_; }
 
  private:
   std::map<std::string, WeightSource> sources_;
   bool are_assumed_ = false;
   /// ModuleNames::published, if the checkpoint is spelled so.
   std::vector<std::pair<std::string, std::string>> spellings_;
-  std::vector<StoredTensor> towers_;
-  std::vector<StoredTensor> adapted_towers_;
+  std::vector<WeightSource> towers_;
+  std::vector<WeightSource> adapted_towers_;
 };
 
-/// Copies of such tensors, as this rank passes them to `save_tensors`. Throws InputError for quantised ones.
-std::vector<TensorToSave> copies_of(const std::vector<StoredTensor>& tensors, int rank = 0);
+/// Copies of such tensors, as this rank passes them to `save_tensors`. FP8 becomes bf16, and any other
+/// quantised one is an InputError.
+std::vector<TensorToSave> copies_of(const std::vector<WeightSource>& sources, int rank = 0);
 
 }  // namespace burnish

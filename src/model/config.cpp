@@ -11,6 +11,7 @@
 #include "core/strings.h"
 #include "model/families/families.h"
 #include "model/families/fields.h"
+#include "model/loading/quantization_config.h"
 #include "model/loading/rope_scaling.h"
 
 namespace burnish {
@@ -144,16 +145,6 @@ Head head_of(const Json& json, const Classes& classes) {
                    "Use a language model, or a classifier that was made with num_labels 1.");
 }
 
-bool is_quantized(const Json& json) {
-  if (!is_set(json, "quantization_config")) return false;
-  const Json& settings = json["quantization_config"];
-  const auto method = field<std::string>(settings, "quant_method", "bitsandbytes");
-  if (method == "bitsandbytes" && (is_set(settings, "load_in_4bit") || is_set(settings, "_load_in_4bit"))) return true;
-  throw InputError(fmt::format("\"quantization_config\" is {}{}, which Burnish does not support.", in_quotes(method),
-                               method == "bitsandbytes" ? " in 8 bits" : ""),
-                   "Use the dense model, with --load_in_4bit or --load_in_8bit if need be.");
-}
-
 const Json& scaling_in(const Json& json) {
   return member(json, has(json, "rope_scaling") ? "rope_scaling" : "rope_parameters");
 }
@@ -215,7 +206,7 @@ DecoderConfig parse_config(const Json& json) {
   top_level(config)["architectures"] = Json::array({classes.language_model});
   config.classifier = classes.classifier;
   config.has_classifier = classes.has_classifier;
-  config.quantized = is_quantized(json);
+  config.quantized = read_saved_format(json);
   config.saved_vocabulary = config.vocabulary;
   config.initializer_range = field(json, "initializer_range", config.initializer_range);
   config.saved_head = head_of(json, classes);

@@ -9,6 +9,7 @@
 #include "core/example.h"
 #include "io/formats/json.h"
 #include "model/layers/layer_config.h"
+#include "ops/saved_format.h"
 
 namespace burnish {
 
@@ -91,8 +92,7 @@ struct DecoderConfig {
   Head saved_head = Head::tokens;
   /// The standard deviation of a new head's values.
   double initializer_range = 0.02;
-  /// Whether bitsandbytes saved the checkpoint in 4 bits.
-  bool quantized = false;
+  SavedFormat quantized;
 
   /// config.json as it was read. A family may spell out keys that readers would otherwise take differently.
   /// Of a multimodal model, this is the "text_config", and the whole is `outer_json`.

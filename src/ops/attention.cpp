@@ -22,8 +22,19 @@ void count_attention(const AttentionInputs& inputs, double products) {
                                    inputs.settings.visibility});
 }
 
+/// A sink only adds to the softmax's denominator. The backward pass rebuilds the weights from that, so no kernel needs
+/// to know of sinks.
+Attended with_sinks(const Attended& attended, const Tensor& sinks_H) {
+  const Tensor log_sums_TH = at::logaddexp(attended.log_sums, sinks_H);
+  return {attended.out_THK.mul_((attended.log_sums - log_sums_TH).exp_().unsqueeze(2)), log_sums_TH};
+}
+
+Tensor gradient_of_sinks(const Tensor& grad_THK, const Attended& attended, const Tensor& sinks_H) {
+  return -((grad_THK * attended.out_THK).sum(2, false, at::kFloat) * (sinks_H - attended.log_sums).exp_()).sum(0);
+}
+
 Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& settings, int64_t layer,
-                 const std::vector<Tensor>& qkv) {
+                 std::vector<Tensor> qkv, const Tensor& sinks_H = {}) {
   const KeyMap& keys = pass.layout.keys_for(kind);
   AttentionInputs inputs{.q_THK = detached(qkv[0]).contiguous(),
                          .k_LGK = detached(qkv[1]).contiguous(),
@@ -31,7 +42,8 @@ Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& setting
                          .spans = keys.spans,
                          .settings = settings,
                          .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor(),
-                         .index = keys.index.get()};
+                         .index = keys.index.get(),
+                         .shows_log_sums = sinks_H.defined()};
   if (pass.cache != nullptr) {
     auto& [k_LGK, v_LGK] = pass.cache->layers[{kind, layer}];
     inputs.k_LGK = extended(k_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.k_LGK);
@@ -39,19 +51,23 @@ Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& setting
         qkv[2].is_same(qkv[1]) ? k_LGK : extended(v_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.v_LGK);
   }
   count_attention(inputs, 2);
-  const Attended attended = pass.kernels.attend(inputs);
-  return record(attended.out_THK, qkv, false, [&pass, inputs, attended](const Tensor& grad_THK) {
+  Attended attended = pass.kernels.attend(inputs);
+  if (sinks_H.defined()) attended = with_sinks(attended, detached(sinks_H));
+  const Tensor trained_H = sinks_H.defined() && sinks_H.requires_grad() ? detached(sinks_H) : Tensor();
+  if (trained_H.defined()) qkv.push_back(sinks_H);
+  return record(attended.out_THK, std::move(qkv), false, [&pass, inputs, attended, trained_H](const Tensor& grad_THK) {
     count_attention(inputs, 5);
     const auto [dq, dk, dv] = pass.kernels.attend_backward(grad_THK, inputs, attended);
-    return std::vector{dq, dk, dv};
+    if (!trained_H.defined()) return std::vector{dq, dk, dv};
+    return std::vector{dq, dk, dv, gradient_of_sinks(grad_THK, attended, trained_H)};
   });
 }
 
 }  // namespace
 
 Tensor attend(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,
-              const Tensor& k_TGK, const Tensor& v_TGK) {
-  return attend_to({.window = settings.visibility.window}, pass, settings, layer, {q_THK, k_TGK, v_TGK});
+              const Tensor& k_TGK, const Tensor& v_TGK, const Tensor& sinks_H) {
+  return attend_to({.window = settings.visibility.window}, pass, settings, layer, {q_THK, k_TGK, v_TGK}, sinks_H);
 }
 
 Tensor attend_to_side_input(const Pass& pass, const AttentionSettings& settings, int64_t layer, const Tensor& q_THK,

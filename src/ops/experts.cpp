@@ -43,13 +43,55 @@ struct Group {
   Tensor shares_M1;
 };
 
+/// One expert's gates and ups as they were projected, and what lies between them and its hidden units.
+class GatedUnits {
+ public:
+  /// `up_MF` is undefined if the other has both.
+  GatedUnits(const ExpertGating& gating, const Tensor& gate_MF, const Tensor& up_MF)
+      : gating_(gating),
+        is_interleaved_(!up_MF.defined()),
+        gate_MF_(is_interleaved_ ? gate_MF.slice(1, 0, {}, 2) : gate_MF),
+        up_MF_(is_interleaved_ ? gate_MF.slice(1, 1, {}, 2) : up_MF) {}
+
+  [[nodiscard]] Tensor forward(const Kernels& kernels) const {
+    const auto [gate_MF, up_MF] = as_plain_glu();
+    return kernels.glu(gate_MF, up_MF, gating_.activation);
+  }
+
+  /// The gradients of the two that it was made from.
+  [[nodiscard]] std::pair<Tensor, Tensor> backward(const Kernels& kernels, const Tensor& grad_MF) const {
+    const auto [gate_MF, up_MF] = as_plain_glu();
+    auto [grad_gate_MF, grad_up_MF] = kernels.glu_backward(grad_MF, gate_MF, up_MF, gating_.activation);
+    if (gating_.limit > 0) {
+      grad_gate_MF.mul_(gating_.gain).masked_fill_(gate_MF_ > gating_.limit, 0);
+      grad_up_MF.div_(gating_.gain).masked_fill_(up_MF_.abs() > gating_.limit, 0);
+    }
+    if (is_interleaved_) return {at::stack({grad_gate_MF, grad_up_MF}, 2).flatten(1), {}};
+    return {grad_gate_MF, grad_up_MF};
+  }
+
+ private:
+  /// x sigmoid(gain x) is SiLU(gain x) / gain, so the usual kernel serves.
+  [[nodiscard]] std::pair<Tensor, Tensor> as_plain_glu() const {
+    const auto& [activation, limit, gain] = gating_;
+    if (limit == 0) return {gate_MF_.contiguous(), up_MF_.contiguous()};
+    return {gate_MF_.clamp_max(limit).mul_(gain), up_MF_.clamp(-limit, limit).add_(1).div_(gain)};
+  }
+
+  ExpertGating gating_;
+  bool is_interleaved_;
+  Tensor gate_MF_;
+  Tensor up_MF_;
+};
+
 /// A tensor for each group of a bundle.
 using Each = std::vector<Tensor>;
 
 /// Experts whose products run together, with what the backward pass needs of their forward pass.
 class Bundle {
  public:
-  Bundle(const Kernels& kernels, std::span<const Group> some) : groups(some.begin(), some.end()), kernels_(kernels) {}
+  Bundle(const Kernels& kernels, const ExpertGating& gating, std::span<const Group> some)
+      : groups(some.begin(), some.end()), kernels_(kernels), gating_(gating) {}
 
   /// Each expert's output, times its shares.
   Each forward(const Tensor& x_TD, const Tensor& keys_T, bool keeps_graph) {
@@ -58,13 +100,14 @@ class Bundle {
       const Tensor x_MD = x_TD.index_select(0, groups[i].tokens_M);
       if (keys_T.defined()) keys_M[i] = keys_T.index_select(0, groups[i].tokens_M);
       kept_.gate.emplace_back(kernels_, groups[i].expert->gate, x_MD, keys_M[i]);
-      kept_.up.emplace_back(kernels_, groups[i].expert->up, x_MD, keys_M[i]);
+      if (has_ups()) kept_.up.emplace_back(kernels_, groups[i].expert->up, x_MD, keys_M[i]);
     }
-    kept_.gate_MF = multiply([&](size_t i) { return kept_.gate[i].start_forward(); });
-    kept_.up_MF = multiply([&](size_t i) { return kept_.up[i].start_forward(); });
+    const Each gate_MF = multiply([&](size_t i) { return kept_.gate[i].start_forward(); });
+    const Each up_MF =
+        has_ups() ? multiply([&](size_t i) { return kept_.up[i].start_forward(); }) : Each(groups.size());
     for (size_t i = 0; i < groups.size(); ++i) {
-      kept_.down.emplace_back(kernels_, groups[i].expert->down,
-                              kernels_.glu(kept_.gate_MF[i], kept_.up_MF[i], Activation::silu), keys_M[i]);
+      const Tensor hidden_MF = kept_.units.emplace_back(gating_, gate_MF[i], up_MF[i]).forward(kernels_);
+      kept_.down.emplace_back(kernels_, groups[i].expert->down, hidden_MF, keys_M[i]);
     }
     Each terms_MD = kept_.y_MD = multiply([&](size_t i) { return kept_.down[i].start_forward(); });
     for (size_t i = 0; i < groups.size(); ++i) terms_MD[i] = terms_MD[i] * groups[i].shares_M1;
@@ -81,10 +124,10 @@ class Bundle {
     });
     Each grad_up_MF(groups.size());
     for (size_t i = 0; i < groups.size(); ++i) {
-      std::tie(grad_gate_MF[i], grad_up_MF[i]) =
-          kernels_.glu_backward(grad_gate_MF[i], kept_.gate_MF[i], kept_.up_MF[i], Activation::silu);
+      std::tie(grad_gate_MF[i], grad_up_MF[i]) = kept_.units[i].backward(kernels_, grad_gate_MF[i]);
     }
     Each grad_MD = multiply([&](size_t i) { return kept_.gate[i].start_backward(grad_gate_MF[i], input_wanted); });
+    if (!has_ups()) return grad_MD;
     const Each more_MD = multiply([&](size_t i) { return kept_.up[i].start_backward(grad_up_MF[i], input_wanted); });
     for (size_t i = 0; i < grad_MD.size(); ++i) grad_MD[i].add_(more_MD[i]);
     return grad_MD;
@@ -99,6 +142,8 @@ class Bundle {
   std::vector<Group> groups;
 
  private:
+  [[nodiscard]] bool has_ups() const { return static_cast<bool>(groups[0].expert->up.weight); }
+
   /// Nothing when no product is wanted.
   Each multiply(const std::function<Multiplication(size_t)>& start) const {
     std::vector<Multiplication> all;
@@ -111,9 +156,11 @@ class Bundle {
   }
 
   const Kernels& kernels_;
+  ExpertGating gating_;
   struct {
     std::vector<Projection> gate, up, down;
-    Each gate_MF, up_MF, y_MD;
+    std::vector<GatedUnits> units;
+    Each y_MD;
   } kept_;
 };
 
@@ -145,9 +192,9 @@ bool is_trained(const Expert& expert) { return expert.gate.trained() || expert.u
 }  // namespace
 
 Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const Tensor& x_TD, const Tensor& chosen_TC,
-                   const Tensor& shares_TC) {
+                   const Tensor& shares_TC, const ExpertGating& gating) {
   const GroupKernels* const stacking = pass.kernels.for_groups(x_TD.scalar_type());
-  if (stacking != nullptr && x_TD.size(0) > 0 && can_stack(experts))
+  if (stacking != nullptr && x_TD.size(0) > 0 && gating.is_swiglu() && can_stack(experts))
     return mix_stacked_experts(pass, *stacking, experts, x_TD, chosen_TC, shares_TC);
 
   const int64_t choices = chosen_TC.size(1);
@@ -163,10 +210,11 @@ Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const T
         {&experts[i], places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
   }
 
-  const size_t together = pass.kernels.experts_at_once(c10::multiply_integers(experts[0].up.weight.spec().shape));
+  const size_t together = pass.kernels.experts_at_once(c10::multiply_integers(experts[0].gate.weight.spec().shape));
   std::vector<Bundle> bundles;
   for (size_t first = 0; first < groups.size(); first += together) {
-    bundles.emplace_back(pass.kernels, std::span(groups).subspan(first, std::min(together, groups.size() - first)));
+    bundles.emplace_back(pass.kernels, gating,
+                         std::span(groups).subspan(first, std::min(together, groups.size() - first)));
   }
 
   const Tensor y_TD = at::zeros_like(input_TD);

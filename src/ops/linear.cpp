@@ -39,6 +39,12 @@ Tensor Adapter::part_of_up(const Tensor& whole) const {
       .select(2, slice->expert);
 }
 
+Linear Linear::slice(const ExpertSlice& part) const {
+  Linear result{weight.slice(part), bias ? bias.slice(part) : Weight(), transposed, adapter};
+  if (adapter) result.adapter->slice = part;
+  return result;
+}
+
 Projection::Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, const Tensor& dropout_keys_T)
     : Projection(std::move(of_each(kernels, {&linear, 1}, x_TI, dropout_keys_T)[0])) {}
 

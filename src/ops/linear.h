@@ -12,20 +12,12 @@ namespace burnish {
 
 /// LoRA (Hu et al., 2021): adds scale * up(down(dropout(x))) to a layer's output.
 struct Adapter {
-  /// PEFT keeps the adapters of all of a layer's experts in one pair of matrices. This is one expert's part of them,
-  /// for some of its outputs.
-  struct Slice {
-    int64_t expert = 0;
-    int64_t experts = 1;
-    int64_t first_output = 0;
-    int64_t outputs = 0;
-  };
-
   Weight down;
   Weight up;
   double scale = 1;
   Dropout dropout;
-  std::optional<Slice> slice;
+  /// PEFT keeps the adapters of all of a layer's experts in one pair of matrices. This is one expert's part of them.
+  std::optional<ExpertSlice> slice;
 
   /// This layer's view of the value or the gradient of `down`, and of `up`. The second may have any strides.
   [[nodiscard]] Tensor part_of_down(const Tensor& whole) const;
@@ -42,6 +34,8 @@ struct Linear {
 
   [[nodiscard]] bool trained() const { return weight.trained() || bias.trained() || adapter; }
   [[nodiscard]] int64_t outputs() const { return weight.spec().shape[transposed ? 1 : 0]; }
+  /// One expert's layer, of one whose weights are stacks.
+  [[nodiscard]] Linear slice(const ExpertSlice& part) const;
 };
 
 Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI);

@@ -8,16 +8,28 @@ namespace burnish {
 
 Weight::Weight(WeightSpec spec) : slot_(std::make_shared<Slot>(Slot{.spec = std::move(spec)})) {}
 
+Weight Weight::slice(const ExpertSlice& slice) const {
+  WeightSpec part = spec();
+  part.shape.erase(part.shape.begin());
+  part.shape[part.use == WeightUse::transposed_linear ? 1 : 0] = slice.outputs;
+  Weight handle(std::move(part));
+  handle.slot_->stack = slot_;
+  handle.slot_->slice = slice;
+  return handle;
+}
+
 Matrix Weight::matrix() const {
   if (!slot_) return {};
-  if (!slot_->value.defined()) require(false, spec().name + " is leased while it is used");
-  return slot_->value;
+  const Matrix& value = (slot_->stack ? slot_->stack : slot_)->value;
+  if (!value.defined()) require(false, spec().name + " is leased while it is used");
+  return slot_->stack ? value.slice(slot_->slice, spec().use == WeightUse::transposed_linear) : value;
 }
 
 Tensor Weight::gradient() const {
   if (!trained()) return {};
-  if (!slot_->gradient.defined()) require(false, spec().name + " is leased for a backward pass");
-  return slot_->gradient;
+  const Tensor& gradient = (slot_->stack ? slot_->stack : slot_)->gradient;
+  if (!gradient.defined()) require(false, spec().name + " is leased for a backward pass");
+  return slot_->stack ? slot_->slice.of(gradient, spec().use == WeightUse::transposed_linear) : gradient;
 }
 
 std::pair<Matrix, Tensor> Weight::bind(Matrix value, Tensor gradient) const {

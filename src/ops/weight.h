@@ -10,7 +10,7 @@
 namespace burnish {
 
 /// A layer's linear matrix is read only by products, so the store may quantise it. A transposed one is inputs by
-/// outputs.
+/// outputs. With three dimensions, it is a stack of such matrices, one for each of a layer's experts.
 enum class WeightUse { other, linear, transposed_linear };
 
 /// One logical tensor of a model, whatever its placement.
@@ -32,6 +32,9 @@ class Weight {
   /// No weight, as for a layer without a bias.
   Weight() = default;
   explicit Weight(WeightSpec spec);
+
+  /// A handle to a part of a stack, which has a value and a gradient while the stack does.
+  [[nodiscard]] Weight slice(const ExpertSlice& slice) const;
 
   explicit operator bool() const { return slot_ != nullptr; }
   bool operator==(const Weight&) const = default;
@@ -56,6 +59,9 @@ class Weight {
     WeightSpec spec;
     Matrix value;
     Tensor gradient;
+    /// Of a slice.
+    std::shared_ptr<Slot> stack;
+    ExpertSlice slice;
   };
   std::shared_ptr<Slot> slot_;
 };

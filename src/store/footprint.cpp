@@ -1,5 +1,7 @@
 #include "store/footprint.h"
 
+#include "store/saved_formats.h"
+
 namespace burnish {
 
 WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, DType dtype,
@@ -13,18 +15,20 @@ WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, 
     return sizes;
   }
   if (source == nullptr) return {.value = bytes(spec.shape, dtype)};
-  const bool saved_dense = source->parts.empty();
   if (!source->is_packed(spec, quantization)) {
-    return {.value = bytes(spec.shape, frozen_dtype(spec, saved_dense ? dtype_of(source->tensor) : dtype, dtype))};
+    return {.value = bytes(spec.shape, frozen_dtype(spec, source->format ? dtype : dtype_of(source->tensor), dtype))};
   }
-  const int64_t scale_bytes = bytes(spec.shape, at::kFloat) / Quantization().block(0);
-  if (saved_dense) {
-    return {.value = quantization.bytes_for(spec),
-            .expanded = quantization.four_bits && quantization.nested ? scale_bytes : 0};
+  const bool is_bitsandbytes = source->format.kind == SavedFormat::Kind::bitsandbytes;
+  if (source->format && !is_bitsandbytes) return {.value = packed_bytes(source->format, spec)};
+  const Quantization four_bits{.four_bits = true};
+  const auto scale_bytes = [&] { return bytes(spec.shape, at::kFloat) / four_bits.block(spec); };
+  if (source->parts.empty()) {
+    const Quantization& used = is_bitsandbytes ? four_bits : quantization;
+    return {.value = used.bytes_for(spec), .expanded = used.four_bits && used.nested ? scale_bytes() : 0};
   }
   WeightBytes sizes{.value = source->tensor.info.bytes()};
   for (const auto& [name, part] : source->parts) sizes.value += part.info.bytes();
-  if (source->parts.contains("nested_absmax")) sizes.expanded = scale_bytes;
+  if (source->parts.contains("nested_absmax")) sizes.expanded = scale_bytes();
   return sizes;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <ATen/Parallel.h>
+#include <fmt/format.h>
 
 #include "core/error.h"
 
@@ -85,6 +86,25 @@ Quantized to_int8(const Tensor& x_OI) {
           .columns = x_OI.size(1)};
 }
 
+/// It goes a piece at a time, since a stack of experts takes gigabytes in fp32.
+Quantized quantize_run(const ReadRun& read, Range run, const Quantization& quantization, int64_t block) {
+  const Tensor levels = quantization.four_bit_type == "nf4" ? normal_float_levels() : four_bit_float_levels();
+  const int64_t piece = (int64_t{1} << 24) / block * block + block;
+  Quantized whole;
+  std::vector<Tensor> codes;
+  std::vector<Tensor> scales;
+  for (int64_t begin = run.begin; begin < run.end || codes.empty(); begin += piece) {
+    const Tensor x = read({begin, std::min(begin + piece, run.end)}).to(at::kFloat);
+    whole = quantization.eight_bits ? to_int8(x.view({x.numel() / block, block}))
+                                    : to_nearest_levels<16, weights_per_block>(x, levels);
+    codes.push_back(whole.codes);
+    scales.push_back(whole.scales);
+  }
+  whole.codes = at::cat(codes);
+  whole.scales = at::cat(scales);
+  return whole;
+}
+
 }  // namespace
 
 Tensor dynamic_levels(bool with_sign) {
@@ -113,17 +133,29 @@ std::string Quantization::name() const {
   return four_bit_type + (nested ? " with nested scales" : "");
 }
 
-int64_t Quantization::block(int64_t inputs) const { return eight_bits ? inputs : weights_per_block; }
+int64_t Quantization::block(const WeightSpec& spec) const {
+  if (eight_bits) return outputs_and_inputs(spec).second;
+  // Gates and ups are the halves of one matrix.
+  if (spec.shape.size() == 3 && spec.shape[1] * spec.shape[2] % (2 * weights_per_block) != 0) {
+    throw InputError(
+        fmt::format(
+            "load_in_4bit needs experts whose matrices have a multiple of {} weights, but those of {} are {} by {}.",
+            2 * weights_per_block, spec.name, spec.shape[1], spec.shape[2]),
+        "Use --load_in_8bit.");
+  }
+  return weights_per_block;
+}
 
 int64_t Quantization::bytes_for(const WeightSpec& spec) const {
   const auto [outputs, inputs] = outputs_and_inputs(spec);
   const int64_t count = outputs * inputs;
-  return (eight_bits ? count : count / 2) + count / block(inputs) * (four_bits && nested ? 1 : 4);
+  return (eight_bits ? count : count / 2) + count / block(spec) * (four_bits && nested ? 1 : 4);
 }
 
 std::pair<int64_t, int64_t> outputs_and_inputs(const WeightSpec& spec) {
   const bool transposed = spec.use == WeightUse::transposed_linear;
-  return {spec.shape[transposed ? 1 : 0], spec.shape[transposed ? 0 : 1]};
+  const int64_t inputs = spec.shape.end()[transposed ? -2 : -1];
+  return {c10::multiply_integers(spec.shape) / inputs, inputs};
 }
 
 Matrix PackedWeight::view() const {
@@ -133,24 +165,22 @@ Matrix PackedWeight::view() const {
 }
 
 Partition partition_codes(const Quantized& matrix, const Group& group) {
-  return Partition(matrix.rows * matrix.columns, matrix.block, group).coarser(matrix.levels.defined() ? 2 : 1);
+  return Partition(matrix.rows * matrix.columns, matrix.block, group).coarser(matrix.has_four_bits() ? 2 : 1);
 }
 
 PackedWeight quantize(const WeightSpec& spec, const ReadRun& read, const Quantization& quantization,
                       const Group& group) {
   const auto [outputs, inputs] = outputs_and_inputs(spec);
-  const int64_t block = quantization.block(inputs);
+  const int64_t block = quantization.block(spec);
   const Partition elements(outputs * inputs, block, group);
-  const Tensor x = read(elements.own()).to(at::kFloat);
-  const Tensor levels = quantization.four_bit_type == "nf4" ? normal_float_levels() : four_bit_float_levels();
-  PackedWeight packed{.matrix = quantization.eight_bits ? to_int8(x.view({x.numel() / inputs, inputs}))
-                                                        : to_nearest_levels<16, weights_per_block>(x, levels),
+  PackedWeight packed{.matrix = quantize_run(read, elements.own(), quantization, block),
                       .transposed = spec.use == WeightUse::transposed_linear};
   packed.matrix.rows = outputs;
   packed.matrix.columns = inputs;
 
   std::vector<Pending> transfers;
-  const Sharded own_scales{elements.coarser(block), /*whole=*/false, x.options(), packed.matrix.scales};
+  const Sharded own_scales{elements.coarser(block), /*whole=*/false, at::TensorOptions(at::kFloat),
+                           packed.matrix.scales};
   packed.matrix.scales = own_scales.room_on(at::kCPU);
   own_scales.fill(packed.matrix.scales, transfers);
   transfers[0].wait();

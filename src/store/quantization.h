@@ -24,8 +24,8 @@ struct Quantization {
   explicit operator bool() const { return four_bits || eight_bits; }
   /// "nf4", "fp4 with nested scales", "int8" or "none".
   [[nodiscard]] std::string name() const;
-  /// The elements that share a scale, in a matrix with this many inputs.
-  [[nodiscard]] int64_t block(int64_t inputs) const;
+  /// The elements that share a scale. Throws InputError for a stack whose experts would have to share some.
+  [[nodiscard]] int64_t block(const WeightSpec& spec) const;
   /// About the size of a linear weight, once it is quantised.
   [[nodiscard]] int64_t bytes_for(const WeightSpec& spec) const;
 };
@@ -51,7 +51,7 @@ struct PackedWeight {
 /// The 256 levels of the dynamic 8-bit type (Dettmers et al., 2022), ascending. Each decade down has half as many.
 Tensor dynamic_levels(bool with_sign);
 
-/// Of a linear weight, whichever way the model has it.
+/// Of a linear weight, whichever way the model has it. A stack has the outputs of all its experts.
 std::pair<int64_t, int64_t> outputs_and_inputs(const WeightSpec& spec);
 
 /// How the codes of a matrix are divided among ranks: by whole blocks.

@@ -71,6 +71,7 @@ void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement
 
   const auto to_device = [&](Tensor& x) { x = x.defined() ? x.to(device) : x; };
   to_device(packed_weight.matrix.levels);
+  to_device(packed_weight.matrix.scale_levels);
   if (packed_weight.nested) {
     to_device(packed_weight.nested->centred.levels);
     to_device(packed_weight.nested->centred.scales);

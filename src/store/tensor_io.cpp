@@ -63,7 +63,7 @@ DType dtype_of(const StoredTensor& stored) {
   if (found != spellings.end() && at::isFloatingType(found->dtype)) return found->dtype;
   throw InputError(fmt::format("{}: the tensor {} has type {}, but must be F32, BF16 or F16.",
                                stored.file->path().string(), in_quotes(stored.info.name), stored.info.dtype),
-                   "Use a checkpoint that is dense, or that bitsandbytes saved in 4 bits.");
+                   "Use a dense checkpoint, or one whose \"quantization_config\" covers this tensor.");
 }
 
 Tensor read_tensor(const StoredTensor& stored) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "ops/saved_format.h"
 #include "ops/weight.h"
 #include "store/quantization.h"
 #include "store/tensor_io.h"
@@ -12,13 +13,16 @@ namespace burnish {
 /// Where a weight is in a checkpoint.
 struct WeightSource {
   StoredTensor tensor;
-  /// When bitsandbytes saved it in 4 bits, `tensor` is its codes, and these are the tensors "NAME.PART" by PART.
+  /// When it was saved quantised, `tensor` is its codes, and these are its other tensors, by the ends of their names.
   std::map<std::string, StoredTensor> parts;
   /// With any, the weight is these rows of a table. With or without, a row past the table's last is the mean of all.
   std::vector<int64_t> rows;
+  /// Of this weight.
+  SavedFormat format;
 
   /// Throws InputError when it is missing, or is dense and has another shape or is no float.
-  static WeightSource find(const TensorFiles& files, const std::string& name, const WeightSpec& spec);
+  static WeightSource find(const TensorFiles& files, const std::string& name, const WeightSpec& spec,
+                           const SavedFormat& format = {});
 
   /// Whether it is kept quantised: a frozen linear layer is, when it was saved so or when `quantization` asks for that.
   [[nodiscard]] bool is_packed(const WeightSpec& spec, const Quantization& quantization) const;

@@ -22,20 +22,18 @@ void start_device(RuntimeOptions& runtime, const Invocation& call) {
 
 Quantization settle_quantization(const Quantization& asked, const ModelSpec& model_spec, const Invocation& call) {
   asked.check();
-  const bool saved_so = model_spec.config.quantized;
+  const SavedFormat& saved_so = model_spec.config.quantized;
+  const std::string as_saved = fmt::format("the model was saved in {}", saved_so.name());
+  const std::string as_asked = asked.four_bits ? "load_in_4bit is on" : "load_in_8bit is on";
   if ((asked || saved_so) && model_spec.tuning.trains && !model_spec.tuning.lora) {
-    throw InputError(
-        fmt::format("{}, and quantised weights cannot be trained.", saved_so          ? "the model was saved in 4 bits"
-                                                                    : asked.four_bits ? "load_in_4bit is on"
-                                                                                      : "load_in_8bit is on"),
-        "Pass --use_peft to train an adapter on them.");
+    throw InputError(fmt::format("{}, and quantised weights cannot be trained.", saved_so ? as_saved : as_asked),
+                     "Pass --use_peft to train an adapter on them.");
   }
-  if (saved_so && asked.eight_bits) {
-    throw InputError("load_in_8bit is on, but the model was saved in 4 bits.", "Remove that option.");
-  }
+  if (saved_so && asked && (asked.eight_bits || saved_so.kind != SavedFormat::Kind::bitsandbytes))
+    throw InputError(fmt::format("{}, but {}.", as_asked, as_saved), "Remove that option: the model stays as it is.");
   if (saved_so || !asked.four_bits) {
     call.warn_without_effect({"bnb_4bit_quant_type", "use_bnb_nested_quant"},
-                             saved_so ? "the model was saved in 4 bits" : "load_in_4bit is off");
+                             saved_so ? as_saved : "load_in_4bit is off");
   }
   return saved_so ? Quantization() : asked;
 }

@@ -68,8 +68,8 @@ TEST(LoraOnExperts, TargetsMayBeModulesAPatternOrParameters) {
 
 TEST(LoraOnExperts, ARouterToSaveTakesItsBiasAlong) {
   const Adapted adapted("deepseek_v3", {.targets = {"o_proj"}, .modules_to_save = {"gate"}});
-  const auto bias = std::ranges::find(adapted.model.tensors, "model.layers.1.mlp.gate.e_score_correction_bias",
-                                      &ModelTensor::name);
+  const auto bias =
+      std::ranges::find(adapted.model.tensors, "model.layers.1.mlp.gate.e_score_correction_bias", &ModelTensor::name);
   ASSERT_NE(bias, adapted.model.tensors.end());
   EXPECT_EQ(bias->weight.spec().name, LoraConfig::tensor_prefix + bias->name);
   EXPECT_FALSE(bias->weight.trained());

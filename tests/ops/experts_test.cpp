@@ -37,7 +37,7 @@ struct Layer {
     for (int64_t i = 0; i < expert_count; ++i) {
       const auto adapted = [&](int64_t first) {
         return Linear{.weight = bound_weight(gates_and_ups[i].narrow(0, first, wide)),
-                      .adapter = Adapter{down, up, 0.7, dropout, Adapter::Slice{i, expert_count, first, wide}}};
+                      .adapter = Adapter{down, up, 0.7, dropout, ExpertSlice{i, expert_count, first, wide}}};
       };
       experts.push_back({adapted(0), adapted(wide), {.weight = bound_weight(downs[i])}});
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
-from transformers import AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 from common.bounds import Verdict
 from common.json_lines import write_rows
@@ -52,6 +52,10 @@ MIXTURE_ADAPTERS: dict[str, dict[str, Any]] = {
     "attention only": {"lora_target_modules": r".*self_attn\.[a-z_]*proj[a-z_]*"},
     "whole routers": {"lora_modules_to_save": "gate"},
     "a pattern": {"lora_target_modules": r".*[01]\.[a-z_]+\.(q_proj|experts\.\d+\.(w2|down_proj))"},
+}
+STACK_ADAPTERS: dict[str, dict[str, Any]] = {
+    "whole routers": {"lora_modules_to_save": "router"},
+    "the experts' downs": {"lora_target_parameters": "experts.down_proj"},
 }
 
 BART_EMBEDDINGS = ["model.shared", "model.encoder.embed_tokens", "model.decoder.embed_tokens"]
@@ -158,6 +162,10 @@ def compare_family(name: str, case: tiny_models.Case, scratch: Path, verdict: Ve
     if "router_aux_loss_coef" in case.config:
         compare("one row a step", None, {"per_device_train_batch_size": 1, "router_aux_loss_coef": 0.7, "max_steps": 5})
         compare("no balance loss", None, {"router_aux_loss_coef": 0})
+    if tiny_models.has_stacks(AutoConfig.from_pretrained(base)):
+        for title, options in STACK_ADAPTERS.items():
+            compare(title, our_adapter(base, rows, other, options))
+        return
     for title, options in MIXTURE_ADAPTERS.items():
         compare(title, our_adapter(base, rows, other, options))
     tiny_models.write_adapter_by_expert(base, other)

@@ -11,7 +11,7 @@ from peft import PeftModel, get_peft_model_state_dict
 from transformers import AutoModelForSequenceClassification
 
 from peers.new_adapter import language_model_class
-from peers.tiny_models import is_in_tower
+from peers.tiny_models import has_stacks, is_in_tower
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -53,9 +53,14 @@ def round_experts(model: Any, kind: str, nested: bool) -> None:
     for name, fused in model.named_parameters():
         if fused.dim() != 3 or ".experts." not in name:
             continue
-        for expert in fused.data:
-            for matrix in expert.chunk(2 if name.endswith("gate_up_proj") else 1):
-                matrix.copy_(dequantize_4bit(*quantize_4bit(matrix, quant_type=kind, compress_statistics=nested)))
+        if has_stacks(model.config):
+            # All of a stack is one matrix, of outputs by inputs.
+            matrices = [fused.data.mT if model.config.model_type == "gpt_oss" else fused.data]
+        else:
+            matrices = [part for expert in fused.data for part in expert.chunk(2 if name.endswith("up_proj") else 1)]
+        for matrix in matrices:
+            packed = quantize_4bit(matrix.flatten(0, -2).contiguous(), quant_type=kind, compress_statistics=nested)
+            matrix.copy_(dequantize_4bit(*packed).view(matrix.shape))
 
 
 def keep_gates_and_ups_apart(model: Any) -> None:

@@ -147,6 +147,23 @@ LATENT: dict[str, Any] = DEEPSEEK_EXPERTS | {
     "qk_nope_head_dim": 5,
     "qk_rope_head_dim": 6,
 }
+GEMMA4_EXPERTS: dict[str, Any] = LLAMA | {
+    "layer_types": ["sliding_attention", "full_attention"],
+    "sliding_window": 9,
+    "head_dim": 6,
+    "global_head_dim": 16,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+    "hidden_size_per_layer_input": 0,
+    "enable_moe_block": True,
+    "num_experts": 5,
+    "top_k_experts": 2,
+    "moe_intermediate_size": 16,
+    "rms_norm_eps": 0.03,
+}
+# The limit is low enough to cut many gates and ups.
+GPT_OSS: dict[str, Any] = MIXTURE | {"head_dim": 8, "intermediate_size": 16, "sliding_window": 9, "swiglu_limit": 1.5}
+ON_EXPERTS = {"target_parameters": ["experts.gate_up_proj", "experts.down_proj"]}
 GPT2: dict[str, Any] = {
     "n_embd": 18,
     "n_layer": 2,
@@ -269,6 +286,8 @@ CASES = {
     "qwen3_5": Case("qwen3_5_text", HYBRID, job={"weight_decay": 0.1}, scales=HYBRID_SCALES),
     "qwen3_next": Case("qwen3_next", HYBRID | SHARED_EXPERT | {"mlp_only_layers": [0]}, scales=HYBRID_SCALES),
     "gemma4": Case("gemma4_text", GEMMA4, scales=GEMMA4_SCALES),
+    "gemma4_moe": Case("gemma4_text", GEMMA4_EXPERTS, lora=ON_EXPERTS, scales=GEMMA4_SCALES | {"router.scale": 16.0}),
+    "gpt_oss": Case("gpt_oss", GPT_OSS, lora=ON_EXPERTS, job={"weight_decay": 0.1}, scales={"sinks": 6.0}),
     "deepseek_v3": Case(
         "deepseek_v3",
         LATENT
@@ -310,6 +329,11 @@ ALL_CASES = CASES | {
 }
 
 
+def has_stacks(config: Any) -> bool:
+    """Whether its experts have never been modules of their own."""
+    return config.get_text_config().model_type in ("gpt_oss", "gemma4_text")
+
+
 def is_in_tower(name: str) -> bool:
     return any(tower in name for tower in TOWERS)
 
@@ -335,7 +359,7 @@ def write_model(case: Case, folder: Path, **saving: Any) -> None:
     config = AutoConfig.for_model(case.model_type, **settings)
     model = language_model_class_for(config).from_config(config)
     for name, weight in model.named_parameters():
-        is_gain = weight.dim() == 1 and name.endswith("weight")
+        is_gain = weight.dim() == 1 and name.endswith(("weight", "per_expert_scale"))
         weight.data.normal_(1.0 if is_gain else 0.0, 0.25)
         if name.endswith("A_log"):
             # From heads that remember hundreds of tokens to those that forget within a few.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <typeindex>
 
 #include <c10/core/GradMode.h>
@@ -24,12 +25,15 @@ Matrix stand_in(const WeightSpec& spec, const WeightBytes& bytes, DType dtype) {
   if (bytes.value >= 4 * count) return without_values(spec.shape, at::kFloat);
   if (bytes.value >= 2 * count) return without_values(spec.shape, dtype == at::kHalf ? dtype : at::kBFloat16);
   const bool has_four_bits = bytes.value < count;
+  const auto [outputs, inputs] = outputs_and_inputs(spec);
   Quantized packed{.codes = without_values({has_four_bits ? (count + 1) / 2 : count}, at::kByte),
                    .levels = has_four_bits ? without_values({16}, at::kFloat) : Tensor(),
-                   .rows = spec.shape[0],
-                   .columns = spec.shape[1]};
+                   .rows = outputs,
+                   .columns = inputs};
+  // Each expert's part of a stack starts at a block.
+  if (spec.shape.size() == 3) packed.block = std::gcd(packed.block, inputs);
   packed.scales = without_values({count / packed.block + 1}, at::kFloat);
-  return {packed, false};
+  return {packed, spec.use == WeightUse::transposed_linear};
 }
 
 /// Blocks that agree in this cost the same.

@@ -6,14 +6,12 @@ namespace burnish {
 namespace {
 
 BlockTracer::Sizes sizes_of(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer) {
-  const bool assumes_codes = model_spec.config.quantized && model_spec.weights.are_assumed();
-  const Quantization quantization = assumes_codes ? Quantization{.four_bits = true} : runtime.quantization;
   const DType dtype = runtime.dtype();
   BlockTracer::Sizes sizes;
   for (const Parameter& parameter : model_spec.model.parameters) {
     const WeightSpec& spec = parameter.weight.spec();
     sizes[&spec] =
-        WeightBytes::of(spec, model_spec.weights.source_of(parameter.weight), dtype, quantization, optimizer);
+        WeightBytes::of(spec, model_spec.weights.source_of(parameter.weight), dtype, runtime.quantization, optimizer);
   }
   return sizes;
 }

@@ -22,7 +22,8 @@ ModelSpec find_value_model(const std::string& name, const Job& job) {
   if (job.model_spec.files.least_vocabulary == 0) tuning.tokens.clear();
   ModelSpec model(find_companion({.name = name}, job), &tuning, Head::score);
   if (model.config.quantized && model.tuning.trains && !model.tuning.lora) {
-    throw InputError("the value model was saved in 4 bits, and quantised weights cannot be trained.",
+    throw InputError(fmt::format("the value model was saved in {}, and quantised weights cannot be trained.",
+                                 model.config.quantized.name()),
                      "Pass --use_peft to train adapters on both models.");
   }
   check_reads_alike(model, "the value model", job);

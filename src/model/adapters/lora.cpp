@@ -256,12 +256,17 @@ void LoraConfig::check_names(const std::vector<std::string>& adaptable, const st
 }
 
 void LoraConfig::check_parameters(const std::vector<std::string>& adaptable) const {
+  const auto endings_of = [](const std::vector<std::string>& names) {
+    std::set<std::string> endings;
+    for (const std::string& name : names) endings.insert(name.substr(name.rfind('.', name.rfind('.') - 1) + 1));
+    return endings;
+  };
   for (const std::string& name : names_at(json_, "target_parameters")) {
     if (std::ranges::any_of(adaptable, [&](const auto& parameter) { return ends_in(parameter, name); })) continue;
     throw InputError(
         fmt::format("the target parameter {} belongs to no router or experts of this model.", in_quotes(name)),
         adaptable.empty() ? "This model has no experts. Name its linear layers as target modules."
-                          : "Choose from: mlp.gate.weight, mlp.experts.gate_up_proj, mlp.experts.down_proj.");
+                          : fmt::format("Choose from: {}.", fmt::join(endings_of(adaptable), ", ")));
   }
 }
 

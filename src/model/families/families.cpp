@@ -35,6 +35,7 @@ const std::vector<Family>& all() {
        0,
        {"final_logit_softcapping"}},
       {{"gemma4_text", "Gemma4ForCausalLM", "Gemma4TextForSequenceClassification", false}, gemma4, 0, gemma4_keys},
+      {{"gpt_oss", "GptOssForCausalLM", "GptOssForSequenceClassification"}, gpt_oss, {}, expert_keys},
       {{"deepseek_v3", "DeepseekV3ForCausalLM", "DeepseekV3ForSequenceClassification"}, deepseek_v3},
       {{"glm4_moe", "Glm4MoeForCausalLM", "Glm4MoeForSequenceClassification", false}, glm4_moe},
       {{"glm4_moe_lite", "Glm4MoeLiteForCausalLM", "Glm4MoeLiteForSequenceClassification", false}, glm4_moe_lite},

@@ -73,6 +73,7 @@ DecoderConfig smollm3(const Json& written);
 DecoderConfig olmo2(const Json& written);
 DecoderConfig olmo3(const Json& written);
 DecoderConfig granite(const Json& json);
+DecoderConfig gpt_oss(const Json& written);
 DecoderConfig gpt2(const Json& json);
 DecoderConfig bart(const Json& written);
 

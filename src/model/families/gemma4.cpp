@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "model/families/families.h"
 #include "model/families/fields.h"
@@ -47,6 +48,29 @@ void share_gemma_kv(const Json& json, DecoderConfig& config) {
   }
 }
 
+/// Experts run beside each layer's dense feed-forward, and each of the two has norms of its own.
+void add_gemma_experts(const Json& json, DecoderConfig& config) {
+  const int64_t experts = size_field(json, "num_experts");
+  if (experts > 4096) refuse(json, "num_experts", "up to 4096");
+  const int64_t choices = size_field(json, "top_k_experts");
+  if (choices > experts) refuse(json, "top_k_experts", "up to num_experts");
+  if (config.layers[0].mlp().activation == Activation::gelu) refuse(json, "hidden_activation", "gelu_pytorch_tanh");
+  for (LayerConfig& layer : config.layers) {
+    layer.feed_forward = MixtureConfig{
+        .experts = experts,
+        .expert_width = size_field(json, "moe_intermediate_size"),
+        .router = {.choices = choices, .renormalised = true},
+        .shared = layer.mlp(),
+        .had_modules = false,
+        .storage = MixtureConfig::Storage::stacks,
+        .gating = {layer.mlp().activation},
+        .router_module = "router",
+        .router_has_scales = true,
+        .norms = {"pre_feedforward_layernorm_2", "post_feedforward_layernorm_2"},
+        .shared_norms = {std::exchange(layer.feed_forward_norms.before, ""), "post_feedforward_layernorm_1"}};
+  }
+}
+
 }  // namespace
 
 DecoderConfig gemma4(const Json& written) {
@@ -59,7 +83,6 @@ DecoderConfig gemma4(const Json& written) {
                                       {"tie_word_embeddings", true},
                                       {"sliding_window", 512}});
   if (!has(json, "rope_parameters")) json["rope_parameters"] = usual_rope;
-  if (is_set(json, "enable_moe_block")) refuse(json, "enable_moe_block", "the dense models");
   DecoderConfig config = llama_layers(json);
   config.json = json;
   config.embedding_scale = std::sqrt(config.width);
@@ -95,6 +118,7 @@ DecoderConfig gemma4(const Json& written) {
     layer.output_scale = "layer_scalar";
   }
   share_gemma_kv(json, config);
+  if (is_set(json, "enable_moe_block")) add_gemma_experts(json, config);
   return config;
 }
 

@@ -27,6 +27,7 @@ class SelfAttention final : public Mixer {
     }
     output_module = place.module(names.out);
     out_ = builder.linear(output_module, {q, model.width, config.out_bias, model.transposed});
+    if (!names.sinks.empty()) sinks_ = builder.parameter(place.module(names.sinks), "sinks", {config.heads});
     if (config.qk_norm == QkNorm::none) return;
     const bool each_head = config.qk_norm == QkNorm::each_head;
     query_norm_ = builder.norm(place.module(names.query_norm), each_head ? config.head_width : q, model.norm);
@@ -41,7 +42,8 @@ class SelfAttention final : public Mixer {
         config_.gated ? qkv[0].unflatten(1, {config_.heads, 2, -1}).unbind(2) : std::vector<Tensor>();
     const Tensor q_THK = prepared(pass, config_.gated ? queries_and_gates[0].flatten(1) : qkv[0], /*are_queries=*/true);
     const std::vector<Tensor> kv = keys_and_values(pass, qkv, carried);
-    const Tensor y_THK = attend(pass, settings_, config_.kv_layer.value_or(index_), q_THK, kv[0], kv[1]);
+    const Tensor y_THK = attend(pass, settings_, config_.kv_layer.value_or(index_), q_THK, kv[0], kv[1],
+                                sinks_ ? value_of(sinks_) : Tensor());
     return project(pass, out_, (config_.gated ? y_THK * queries_and_gates[1].sigmoid() : y_THK).flatten(1));
   }
 
@@ -91,6 +93,7 @@ class SelfAttention final : public Mixer {
   AttentionSettings settings_;
   std::vector<Linear> qkv_;
   Linear out_;
+  Weight sinks_;
   Norm query_norm_;
   Norm key_norm_;
 };

@@ -58,9 +58,9 @@ class Branch {
  public:
   Branch(const LayerPlace& place, const BranchNorms& norms, ModelBuilder& builder,
          const std::function<std::unique_ptr<Part>()>& make)
-      : before_(norm_if_named(place, norms.before, builder)),
+      : before_(place.norm(norms.before, builder)),
         part_(make()),
-        after_(norm_if_named(place, norms.after, builder)),
+        after_(place.norm(norms.after, builder)),
         dropout_(builder.dropout(part_->output_module, place.model.residual_dropout)),
         scale_(place.model.layers[place.index].residual_scale) {}
 
@@ -80,11 +80,6 @@ class Branch {
   }
 
  private:
-  static std::optional<Norm> norm_if_named(const LayerPlace& place, const std::string& name, ModelBuilder& builder) {
-    if (name.empty()) return std::nullopt;
-    return builder.norm(place.module(name), place.model.width, place.model.norm);
-  }
-
   std::optional<Norm> before_;
   std::unique_ptr<Part> part_;
   std::optional<Norm> after_;

@@ -110,8 +110,10 @@ class Attention {
       return heads_of(is_idle(*pass.side) ? side_LD : project(*pass.side, linear, side_LD));
     };
     const Tensor q_THK = heads_of(project(pass, qkvo_[0], x_TD));
-    const Tensor y_THK =
-        (crosses ? attend_to_side_input : attend)(pass, settings_, layer, q_THK, keys(qkvo_[1]), keys(qkvo_[2]));
+    const Tensor k_LGK = keys(qkvo_[1]);
+    const Tensor v_LGK = keys(qkvo_[2]);
+    const Tensor y_THK = crosses ? attend_to_side_input(pass, settings_, layer, q_THK, k_LGK, v_LGK)
+                                 : attend(pass, settings_, layer, q_THK, k_LGK, v_LGK);
     return joint_(pass, x_TD, project(pass, qkvo_[3], y_THK.flatten(1)));
   }
 

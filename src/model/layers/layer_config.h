@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "ops/experts.h"
 #include "ops/kernels/recurrent.h"
 #include "ops/kernels/settings.h"
 #include "ops/rotation.h"
@@ -26,6 +27,8 @@ struct AttentionConfig {
     std::string out;
     std::string query_norm;
     std::string key_norm;
+    /// The module that holds its "sinks", if it has any.
+    std::string sinks;
   };
 
   Names names;
@@ -121,9 +124,26 @@ struct MlpConfig {
   }
 };
 
-/// SwiGLU experts behind a router.
+/// The norms of one branch of the residual stream. An empty name stands for none.
+struct BranchNorms {
+  std::string before;
+  /// On the branch's output, before that is added to the stream.
+  std::string after;
+};
+
+/// Experts behind a router.
 struct MixtureConfig {
-  /// The module that holds them, and each one's gate, up and down. See ExpertNames.
+  /// How a family's checkpoints hold the experts. See ExpertNames.
+  enum class Storage {
+    /// A module for each matrix, or stacks that stand for those.
+    modules,
+    /// Only stacks: experts by outputs by inputs, with the gates before the ups.
+    stacks,
+    /// Only stacks, each with a bias: experts by inputs by outputs, with gates and ups by turns.
+    interleaved_stacks,
+  };
+
+  /// The module that holds them, unless the layer itself does, and each one's gate, up and down.
   std::string module;
   std::array<std::string, 3> expert;
   int64_t experts = 0;
@@ -135,20 +155,23 @@ struct MixtureConfig {
   /// Whether transformers 4 had the family, with a linear module for the router and for each expert's matrix. PEFT then
   /// takes those modules' names as targets.
   bool had_modules = true;
+  Storage storage = Storage::modules;
+  ExpertGating gating;
+  std::string router_module = "gate";
+  bool router_bias = false;
+  /// Gemma 4's router normalises its input, and has a learned factor for each channel and each expert.
+  bool router_has_scales = false;
+  /// Around the routed experts, and around the shared one. The router sees the input before either.
+  BranchNorms norms;
+  BranchNorms shared_norms;
 
-  /// Other than those of the router and its experts.
+  /// Other than those that transformers 5 made into bare parameters.
   [[nodiscard]] std::vector<std::string> linear_modules() const {
     std::vector<std::string> modules = shared ? shared->linear_modules() : std::vector<std::string>();
     if (!shared_gate.empty()) modules.push_back(shared_gate);
+    if (router_has_scales) modules.push_back(router_module + ".proj");
     return modules;
   }
-};
-
-/// The norms of one branch of the residual stream. An empty name stands for none.
-struct BranchNorms {
-  std::string before;
-  /// On the branch's output, before that is added to the stream.
-  std::string after;
 };
 
 struct LayerConfig {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "model/loading/builder.h"
@@ -17,6 +18,12 @@ struct LayerPlace {
   /// The full name of one of the layer's modules.
   [[nodiscard]] std::string module(const std::string& name) const {
     return model.names.layers + "." + std::to_string(index) + "." + name;
+  }
+
+  /// A norm as wide as the residual stream, unless the name is empty.
+  [[nodiscard]] std::optional<Norm> norm(const std::string& name, ModelBuilder& builder) const {
+    if (name.empty()) return std::nullopt;
+    return builder.norm(module(name), model.width, model.norm);
   }
 };
 

@@ -9,6 +9,16 @@
 
 namespace burnish {
 
+namespace {
+
+void refuse_whole_experts(bool are_named, const std::string& module) {
+  if (!are_named) return;
+  throw InputError(fmt::format("the modules to save include {}, but an adapter cannot hold whole experts.", module),
+                   "Name the experts as target modules instead, or train all weights.");
+}
+
+}  // namespace
+
 using Start = Parameter::Start;
 
 Weight ModelBuilder::declare(Start start, std::string source, WeightSpec spec) {
@@ -126,29 +136,74 @@ Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
   Linear result{.weight = base_weight(names.fused_router(), ".weight", {shape.outputs, shape.inputs}, names.router())};
   if (lora) result.adapter = new_adapter(names.fused_router(), shape, *lora, false);
   model_.tensors.back() = {.name = names.router() + ".weight", .weight = result.weight, .adapter = result.adapter};
+  if (shape.bias) result.bias = base_weight(names.router(), ".bias", {shape.outputs}, names.router());
   return result;
 }
 
-Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart part, const FusedPlace& place) {
-  const std::string module = names.module(index, part);
-  if (trains_whole(module) || trains_whole(names.fused_experts())) {
-    throw InputError(fmt::format("the modules to save include {}, but an adapter cannot hold whole experts.", module),
-                     "Name the experts as target modules instead, or train all weights.");
+std::vector<Expert> ModelBuilder::experts(const ExpertNames& names) {
+  using Storage = MixtureConfig::Storage;
+  for (const ExpertPart part : expert_parts) {
+    const FusedPlace place = names.fused_place(part);
+    pending_work_ += names.choices() * place.outputs * place.shape[2];
+    adaptable_parameters_.push_back(names.fused_parameter(part));
   }
-  const LinearShape shape{.inputs = place.shape[2], .outputs = place.outputs};
-  if (index == 0) adaptable_parameters_.push_back(names.fused_parameter(part));
-  auto lora = parameter_shape(names.fused_parameter(part));
-  if (index < names.choices()) pending_work_ += shape.inputs * shape.outputs;
-  if (!lora && names.had_modules()) return linear_from(module, shape, module, WeightUse::linear);
-  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear)};
-  if (!lora) return result;
+  std::vector<Expert> all;
+  if (names.storage() == Storage::modules) {
+    for (int64_t i = 0; i < names.experts(); ++i)
+      all.push_back(
+          {expert(names, i, ExpertPart::gate), expert(names, i, ExpertPart::up), expert(names, i, ExpertPart::down)});
+    return all;
+  }
+  const Linear inputs = stack(names, ExpertPart::gate);
+  const Linear downs = stack(names, ExpertPart::down);
+  const int64_t wide = names.fused_place(ExpertPart::gate).outputs;
+  const int64_t count = names.experts();
+  for (int64_t i = 0; i < count; ++i) {
+    const Linear down = downs.slice({i, count, 0, names.fused_place(ExpertPart::down).outputs});
+    all.push_back(names.storage() == Storage::interleaved_stacks
+                      ? Expert{inputs.slice({i, count, 0, 2 * wide}), {}, down}
+                      : Expert{inputs.slice({i, count, 0, wide}), inputs.slice({i, count, wide, wide}), down});
+  }
+  return all;
+}
 
+std::optional<Adapter> ModelBuilder::adapt_experts(const ExpertNames& names, ExpertPart part) {
+  auto lora = parameter_shape(names.fused_parameter(part));
+  if (!lora) return std::nullopt;
   // PEFT wraps the experts once for each parameter, the gates and ups innermost.
   const bool is_inner = part != ExpertPart::down && parameter_shape(names.fused_parameter(ExpertPart::down));
   lora->rank *= names.experts();
-  result.adapter = new_adapter(names.fused_experts() + (is_inner ? ".base_layer" : ""),
-                               {.inputs = shape.inputs, .outputs = place.shape[1]}, *lora, false);
-  result.adapter->slice = {index, names.experts(), place.first_output, place.outputs};
+  const std::vector<int64_t> shape = names.fused_place(part).shape;
+  return new_adapter(names.fused_experts() + (is_inner ? ".base_layer" : ""), {.inputs = shape[2], .outputs = shape[1]},
+                     *lora, false);
+}
+
+Linear ModelBuilder::stack(const ExpertNames& names, ExpertPart part) {
+  const std::string module = names.fused_experts();
+  const std::string ending = names.fused_parameter(part).substr(module.size());
+  refuse_whole_experts(trains_whole(names.fused_parameter(part)), module);
+  std::vector<int64_t> shape = names.fused_place(part).shape;
+  const std::vector bias_shape = {shape[0], shape[1]};
+  Linear result{.transposed = names.storage() == MixtureConfig::Storage::interleaved_stacks};
+  if (result.transposed) std::swap(shape[1], shape[2]);
+  result.weight = base_weight(module, ending.c_str(), shape, module,
+                              result.transposed ? WeightUse::transposed_linear : WeightUse::linear);
+  model_.tensors.back().transposed = result.transposed;
+  model_.tensors.back().adapter = result.adapter = adapt_experts(names, part);
+  if (result.transposed) result.bias = base_weight(module, (ending + "_bias").c_str(), bias_shape, module);
+  return result;
+}
+
+Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart part) {
+  const std::string module = names.module(index, part);
+  refuse_whole_experts(trains_whole(module) || trains_whole(names.fused_experts()), module);
+  const FusedPlace place = names.fused_place(part);
+  const LinearShape shape{.inputs = place.shape[2], .outputs = place.outputs};
+  if (!parameter_shape(names.fused_parameter(part)) && names.had_modules())
+    return linear_from(module, shape, module, WeightUse::linear);
+  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear),
+                .adapter = adapt_experts(names, part)};
+  if (result.adapter) result.adapter->slice = {index, names.experts(), place.first_output, place.outputs};
   model_.tensors.back().adapter = result.adapter;
   return result;
 }

@@ -66,8 +66,8 @@ class ModelBuilder {
   Linear value_head(int64_t width);
   /// A router is never quantised.
   Linear router(const ExpertNames& names, LinearShape shape);
-  /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.
-  Linear expert(const ExpertNames& names, int64_t index, ExpertPart part, const FusedPlace& place);
+  /// Those of one layer.
+  std::vector<Expert> experts(const ExpertNames& names);
   Embedding embedding(const std::string& module, int64_t rows, int64_t width);
   /// The same for the tokens' embedding, of which an adapter may train some rows.
   Embedding token_embedding(const std::string& module, int64_t rows, int64_t width);
@@ -87,6 +87,11 @@ class ModelBuilder {
   Model finish() &&;
 
  private:
+  /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.
+  Linear expert(const ExpertNames& names, int64_t index, ExpertPart part);
+  /// The gates and ups, or the downs, of a family that has only stacks.
+  Linear stack(const ExpertNames& names, ExpertPart part);
+  std::optional<Adapter> adapt_experts(const ExpertNames& names, ExpertPart part);
   Linear linear_from(const std::string& module, LinearShape shape, const std::string& source, WeightUse use);
   Weight base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
                      const std::string& source_module, WeightUse use = WeightUse::other);

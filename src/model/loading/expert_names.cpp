@@ -15,8 +15,12 @@ constexpr const char* fused_mixture = "mlp";
 ExpertNames::ExpertNames(const DecoderConfig& config, int64_t layer)
     : mixture_(std::get<MixtureConfig>(config.layers[layer].feed_forward)),
       width_(config.width),
-      block_(fmt::format("{}.{}.{}.", config.names.layers, layer, mixture_.module)),
-      fused_block_(fmt::format("{}.{}.{}.", config.names.layers, layer, fused_mixture)) {}
+      block_(fmt::format("{}.{}.", config.names.layers, layer)),
+      fused_block_(block_) {
+  if (mixture_.module.empty()) return;
+  block_ += mixture_.module + ".";
+  fused_block_ += fmt::format("{}.", fused_mixture);
+}
 
 std::string ExpertNames::module(int64_t expert, ExpertPart part) const {
   return fmt::format("{}experts.{}.{}", block_, expert, ending(part));
@@ -36,7 +40,7 @@ std::vector<ExpertNames> expert_names(const DecoderConfig& config) {
 
 std::string in_other_version(const DecoderConfig& config, std::string name) {
   const auto sparse = std::ranges::find_if(config.layers, &LayerConfig::mixture);
-  if (sparse == config.layers.end()) return name;
+  if (sparse == config.layers.end() || sparse->mixture()->module.empty()) return name;
   const std::string old_word = fmt::format(".{}.", sparse->mixture()->module);
   const std::string new_word = fmt::format(".{}.", fused_mixture);
   for (const auto& [from, to] : {std::pair{old_word, new_word}, std::pair{new_word, old_word}}) {

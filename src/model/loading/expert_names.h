@@ -15,7 +15,7 @@ constexpr std::array expert_parts = {ExpertPart::gate, ExpertPart::up, ExpertPar
 
 /// Where one expert's matrix lies in its fused parameter.
 struct FusedPlace {
-  /// Of the whole parameter.
+  /// Of the whole parameter: experts, outputs and inputs.
   std::vector<int64_t> shape;
   /// Which of the expert's rows it has.
   int64_t first_output = 0;
@@ -26,25 +26,26 @@ struct FusedPlace {
 ///
 /// Version 4 has a module for each matrix. Most checkpoints have that layout and both versions load it, so Burnish
 /// saves it. Version 5 fuses them into two parameters: the gates with the ups, experts by 2F by D, and the downs,
-/// experts by D by F.
+/// experts by D by F. Later families have only such stacks, and Burnish keeps and saves them whole.
 class ExpertNames {
  public:
   ExpertNames(const DecoderConfig& config, int64_t layer);
 
-  [[nodiscard]] std::string router() const { return block_ + "gate"; }
+  [[nodiscard]] std::string router() const { return block_ + mixture_.router_module; }
   [[nodiscard]] std::string module(int64_t expert, ExpertPart part) const;
   /// The last part of that name.
   [[nodiscard]] const std::string& ending(ExpertPart part) const {
     return mixture_.expert.at(static_cast<size_t>(part));
   }
 
-  [[nodiscard]] std::string fused_router() const { return fused_block_ + "gate"; }
+  [[nodiscard]] std::string fused_router() const { return fused_block_ + mixture_.router_module; }
   /// The module that holds both parameters.
   [[nodiscard]] std::string fused_experts() const { return fused_block_ + "experts"; }
   [[nodiscard]] std::string fused_parameter(ExpertPart part) const;
 
   [[nodiscard]] int64_t experts() const { return mixture_.experts; }
   [[nodiscard]] bool had_modules() const { return mixture_.had_modules; }
+  [[nodiscard]] MixtureConfig::Storage storage() const { return mixture_.storage; }
   [[nodiscard]] int64_t choices() const { return mixture_.router.choices; }
   [[nodiscard]] FusedPlace fused_place(ExpertPart part) const;
 

@@ -39,6 +39,8 @@ struct AttentionInputs {
   Tensor dropout_keys_T;
   /// Of the spans. Kernels that need it make it when it is null.
   const SpanIndex* index = nullptr;
+  /// Whether the caller reads the log-sums, so that they must be tokens by heads.
+  bool shows_log_sums = false;
 };
 
 struct Attended {

@@ -1,15 +1,41 @@
 #include "ops/kernels/matrix.h"
 
+#include "core/error.h"
+
 namespace burnish {
 
 Tensor Quantized::dense() const {
   const int64_t count = rows * columns;
   Tensor units = codes;
-  if (levels.defined()) {
-    if (levels.numel() == 16) units = at::stack({codes.bitwise_right_shift(4), codes.bitwise_and(15)}, 1).flatten();
-    units = levels.index_select(0, units.narrow(0, 0, count).to(at::kInt));
-  }
-  return (units * scales.repeat_interleave(block).narrow(0, 0, count)).view({rows, columns});
+  if (has_four_bits()) units = at::stack({codes.bitwise_right_shift(4), codes.bitwise_and(15)}, 1).flatten();
+  if (levels.defined()) units = levels.index_select(0, units.narrow(0, 0, count).to(at::kInt));
+  const Tensor numbers = scale_levels.defined() ? scale_levels.index_select(0, scales.to(at::kInt)) : scales;
+  const auto for_each_element = [&](int64_t which) {
+    return numbers.view({-1, has_zeros ? 2 : 1}).select(1, which).repeat_interleave(block).narrow(0, 0, count);
+  };
+  if (has_zeros) units = units - for_each_element(1);
+  return (units * for_each_element(0)).view({rows, columns});
+}
+
+Quantized Quantized::some_rows(int64_t first, int64_t count) const {
+  const int64_t begin = first * columns;
+  const int64_t end = begin + count * columns;
+  require(begin % block == 0, "a part of a quantised matrix starts at a block");
+  const int64_t per_byte = has_four_bits() ? 2 : 1;
+  const int64_t per_block = has_zeros ? 2 : 1;
+  Quantized part = *this;
+  part.rows = count;
+  part.codes = codes.slice(0, begin / per_byte, (end + per_byte - 1) / per_byte);
+  part.scales = scales.slice(0, begin / block * per_block, (end + block - 1) / block * per_block);
+  return part;
+}
+
+Tensor fp8_levels() { return at::arange(256, at::kInt).to(at::kByte).view(at::kFloat8_e4m3fn).to(at::kFloat); }
+
+Matrix Matrix::slice(const ExpertSlice& slice, bool transposed) const {
+  if (!quantized_) return slice.of(tensor_, transposed);
+  const int64_t first = quantized_->rows / slice.experts * slice.expert + slice.first_output;
+  return {quantized_->some_rows(first, slice.outputs), transposed};
 }
 
 int64_t Matrix::size(int64_t axis) const {

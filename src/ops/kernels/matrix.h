@@ -7,18 +7,42 @@
 
 namespace burnish {
 
-/// A matrix as codes and scales. Element i, counted along the rows, is level(code i) * scales[i / block].
+/// A matrix as codes and scales. Element i, counted along the rows, is (level(code i) - zero) * scale, with the scale
+/// and the zero of block i / block.
 struct Quantized {
   /// With 16 levels, two to a byte and the first in its high bits. With 256, one to a byte.
   Tensor codes;
-  /// Undefined for int8 codes, which are their own levels.
+  /// Undefined for int8 codes, which are their own levels. A factor of a product that has 256 has those of FP8's E4M3.
   Tensor levels;
+  /// Floats, or with `scale_levels` bytes that choose among those.
   Tensor scales;
   int64_t block = 64;
   int64_t rows = 0;
   int64_t columns = 0;
+  Tensor scale_levels;
+  /// Whether each scale is followed by its block's zero, which is otherwise 0.
+  bool has_zeros = false;
 
+  [[nodiscard]] bool has_four_bits() const { return levels.defined() && levels.numel() == 16; }
   [[nodiscard]] Tensor dense() const;
+  /// A view, which must start at a block.
+  [[nodiscard]] Quantized some_rows(int64_t first, int64_t count) const;
+};
+
+/// The values of the 256 codes of E4M3.
+Tensor fp8_levels();
+
+/// Some outputs of one expert, in a tensor that has those of all of a layer's experts.
+struct ExpertSlice {
+  int64_t expert = 0;
+  int64_t experts = 1;
+  int64_t first_output = 0;
+  int64_t outputs = 0;
+
+  /// The tensor is experts by outputs, and then inputs if it has any. `transposed` puts the inputs before the outputs.
+  [[nodiscard]] Tensor of(const Tensor& stack, bool transposed) const {
+    return stack.select(0, expert).narrow(transposed ? 1 : 0, first_output, outputs);
+  }
 };
 
 /// What a weight's value is: a tensor, or a quantised matrix, which only products can read.
@@ -31,6 +55,9 @@ class Matrix {
   [[nodiscard]] bool defined() const { return tensor_.defined() || quantized_; }
   [[nodiscard]] int64_t size(int64_t axis) const;
   [[nodiscard]] Matrix t() const { return quantized_ ? Matrix(*quantized_, !transposed_) : tensor_.t(); }
+
+  /// Of a stack. A quantised one has its experts' outputs one after another.
+  [[nodiscard]] Matrix slice(const ExpertSlice& slice, bool transposed) const;
 
   /// As it is stored.
   [[nodiscard]] double bytes() const;

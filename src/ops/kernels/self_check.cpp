@@ -44,7 +44,24 @@ class Trial {
                             columns,
                             rows,
                             columns};
-      for (const Matrix& b : {Matrix(four, true), Matrix(four, false), Matrix(eight, true)}) {
+      const int64_t blocks = rows * columns / 16 + 1;
+      Quantized by_bytes = four;
+      by_bytes.block = 16;
+      by_bytes.scales = integers(256, {blocks}, at::kByte);
+      by_bytes.scale_levels = floats({256});
+      Quantized with_zeros = four;
+      with_zeros.scales = floats({2 * blocks});
+      with_zeros.has_zeros = true;
+      // Codes 127 and 255 are NaN.
+      const Tensor signs = integers(2, {rows * columns}, at::kByte);
+      const Quantized fp8{integers(127, {rows * columns}, at::kByte).add(signs, 128),
+                          fp8_levels().to(device_),
+                          floats({blocks}) / 64,
+                          16,
+                          rows,
+                          columns};
+      for (const Matrix& b : {Matrix(four, true), Matrix(four, false), Matrix(eight, true), Matrix(by_bytes, true),
+                              Matrix(with_zeros, false), Matrix(fp8, true), Matrix(fp8, false)}) {
         kernels_.multiply(results.emplace_back(activations({13, b.size(1)})), {{activations({13, b.size(0)}), b}},
                           Into::overwrite);
       }

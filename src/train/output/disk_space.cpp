@@ -43,7 +43,8 @@ DiskSpace::DiskSpace(const Job& job, const StepPlan& steps, int64_t done)
   int64_t state = 0;
   for (const ModelSpec* model : models) {
     const DType saved = model->saved_dtype(options.runtime.named_dtype);
-    for (const StoredTensor& tensor : model->saved_towers()) result += model->tuning.trains ? tensor.info.bytes() : 0;
+    for (const WeightSource& tower : model->saved_towers())
+      result += model->tuning.trains ? tower.tensor.info.bytes() : 0;
     for (const Parameter& parameter : model->model.parameters) {
       const WeightSpec& spec = parameter.weight.spec();
       if (model->tuning.trains && model->saves(spec)) result += bytes_of(spec.shape, saved);

@@ -18,18 +18,19 @@ using Case = CaseSpace::Case;
 bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
 
 /// These differ from a Llama only within their layers, so a method of each kind will do.
-const std::set<std::string> variants = {"gemma2",    "gemma3",      "gemma3_vision", "phi3",         "phi4",
-                                        "smollm3",   "olmo2",       "olmo3",         "granite",      "ministral3",
-                                        "qwen2_moe", "qwen3_5",     "qwen3_5_moe",   "qwen3_next",   "lfm2",
-                                        "gemma4",    "deepseek_v3", "glm4_moe",      "glm4_moe_lite"};
+const std::set<std::string> variants = {
+    "gemma2", "gemma3",  "gemma3_vision", "phi3",      "phi4",          "smollm3",     "olmo2",
+    "olmo3",  "granite", "ministral3",    "qwen2_moe", "qwen3_5",       "qwen3_5_moe", "qwen3_next",
+    "lfm2",   "gemma4",  "deepseek_v3",   "glm4_moe",  "glm4_moe_lite", "gemma4_moe",  "gpt_oss"};
 
 const CaseSpace axes(
     {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
      {"reference", {"held", "precomputed"}},
-     {"family", {"llama2",      "llama3",     "mistral", "qwen2",   "qwen3",         "gpt2",      "mixtral",
-                 "qwen3_moe",   "bart",       "gemma2",  "gemma3",  "gemma3_vision", "phi3",      "phi4",
-                 "smollm3",     "olmo2",      "olmo3",   "granite", "ministral3",    "qwen2_moe", "qwen3_5",
-                 "qwen3_5_moe", "qwen3_next", "lfm2",    "gemma4",  "deepseek_v3",   "glm4_moe",  "glm4_moe_lite"}},
+     {"family",
+      {"llama2", "llama3",      "mistral",    "qwen2",         "qwen3",      "gpt2",        "mixtral",    "qwen3_moe",
+       "bart",   "gemma2",      "gemma3",     "gemma3_vision", "phi3",       "phi4",        "smollm3",    "olmo2",
+       "olmo3",  "granite",     "ministral3", "qwen2_moe",     "qwen3_5",    "qwen3_5_moe", "qwen3_next", "lfm2",
+       "gemma4", "deepseek_v3", "glm4_moe",   "glm4_moe_lite", "gemma4_moe", "gpt_oss"}},
      {"sampler", {"roomy", "tight"}},
      {"tuning", {"full", "lora", "4-bit", "8-bit"}},
      {"optim", {"sgd", "adamw", "paged_adamw_8bit", "adafactor"}},
@@ -58,7 +59,8 @@ const CaseSpace axes(
       // Their heads have no width of their own, or no module of their own to draw anew.
       const bool keeps_heads = family == "gpt2" || family == "bart" || family.starts_with("phi") ||
                                family == "gemma3_vision" || family == "qwen3_5_moe" || family == "lfm2" ||
-                               family == "gemma4" || family == "deepseek_v3" || family == "glm4_moe_lite";
+                               family.starts_with("gemma4") || family == "gpt_oss" || family == "deepseek_v3" ||
+                               family == "glm4_moe_lite";
       if (keeps_heads && self.value(choice, "head_width") != "own") return false;
       // The gradient of a key's bias is zero but for rounding, and Adafactor makes full steps of that.
       const bool follows_noise = (family == "gpt2" || family == "bart") && self.value(choice, "tuning") == "full" &&
@@ -184,6 +186,7 @@ Words layout_of(const Case& choice, const TempFolder& folder) {
 struct Difference {
   double metrics = 0;
   double weights = 0;
+  std::string worst_weight;
 };
 
 /// The other optimizers magnify the rounding of small gradients; tests/store gives them identical ones. In 16 bits,
@@ -220,7 +223,9 @@ Difference difference(const Path& actual, const Path& expected, const Case& choi
   const Weights weights = read_weights(actual, stem);
   for (const auto& [name, narrow] : read_weights(expected, stem)) {
     const Tensor value = narrow.to(at::kDouble);
+    const double before = most.weights;
     raise(most.weights, ((weights.at(name) - value).abs().max() / value.abs().max().clamp_min(1e-30)).item<double>());
+    if (most.weights > before) most.worst_weight = name;
   }
   return most;
 }
@@ -239,7 +244,7 @@ void check(const Case& choice) {
   const Difference found = difference(folder / "out", folder / "baseline", choice);
   const Difference bound = bound_for(choice);
   EXPECT_LE(found.metrics, bound.metrics);
-  EXPECT_LE(found.weights, bound.weights);
+  EXPECT_LE(found.weights, bound.weights) << found.worst_weight;
   std::cout << fmt::format("{:.1e} {:.1e}  {}\n", found.metrics, found.weights, axes.describe(choice)) << std::flush;
 }
 

@@ -24,15 +24,15 @@ class Golden : public ::testing::TestWithParam<std::tuple<std::string, std::stri
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Families, Golden,
-                         ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2",
-                                                              "mixtral", "qwen3_moe", "bart", "gemma2", "gemma3",
-                                                              "gemma3_vision", "phi3", "phi4", "smollm3", "olmo2",
-                                                              "olmo3", "granite", "ministral3", "qwen2_moe", "qwen3_5",
-                                                              "qwen3_5_moe", "qwen3_next", "lfm2", "gemma4",
-                                                              "deepseek_v3", "glm4_moe", "glm4_moe_lite"),
-                                            ::testing::Values("full", "lora")),
-                         [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
+INSTANTIATE_TEST_SUITE_P(
+    Families, Golden,
+    ::testing::Combine(::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
+                                         "qwen3_moe", "bart", "gemma2", "gemma3", "gemma3_vision", "phi3", "phi4",
+                                         "smollm3", "olmo2", "olmo3", "granite", "ministral3", "qwen2_moe", "qwen3_5",
+                                         "qwen3_5_moe", "qwen3_next", "lfm2", "gemma4", "gemma4_moe", "gpt_oss",
+                                         "deepseek_v3", "glm4_moe", "glm4_moe_lite"),
+                       ::testing::Values("full", "lora")),
+    [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
 TEST_P(Golden, LossGradientNormAndWeightsMatch) {
   const std::string stem = is_lora ? "adapter_model" : "model";

@@ -103,7 +103,18 @@ def clipped(title: str, reaches: tuple[str, ...] = CLIPS, **options: Any) -> Cas
 
 
 # Their layers are of other kinds than a Llama's.
-OTHER_LAYERS = ("qwen2_moe", "qwen3_5", "qwen3_next", "lfm2", "gemma4", "deepseek_v3", "glm4_moe", "glm4_moe_lite")
+OTHER_LAYERS = (
+    "qwen2_moe",
+    "qwen3_5",
+    "qwen3_next",
+    "lfm2",
+    "gemma4",
+    "gemma4_moe",
+    "gpt_oss",
+    "deepseek_v3",
+    "glm4_moe",
+    "glm4_moe_lite",
+)
 
 GROUPS = {
     "GRPO's rewards": [

@@ -26,10 +26,14 @@ simd::Matrix matrix_of(const Matrix& x) {
   if (!quantized) return matrix_of(x.dense());
   const simd::Matrix view{.data = quantized->codes.const_data_ptr(),
                           .row_stride = quantized->columns,
-                          .element = quantized->levels.defined() ? simd::Element::four_bits : simd::Element::int8,
+                          .element = quantized->has_four_bits()    ? simd::Element::four_bits
+                                     : quantized->levels.defined() ? simd::Element::fp8
+                                                                   : simd::Element::int8,
                           .levels = floats(quantized->levels),
-                          .scales = floats(quantized->scales),
-                          .block = quantized->block};
+                          .scales = quantized->scales.const_data_ptr(),
+                          .block = quantized->block,
+                          .scale_levels = floats(quantized->scale_levels),
+                          .has_zeros = quantized->has_zeros};
   return x.transposed() ? view.transposed() : view;
 }
 

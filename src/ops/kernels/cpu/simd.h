@@ -11,10 +11,11 @@
 
 namespace burnish::simd {
 
-enum class Element { f32, bf16, f16, int8, four_bits };
+enum class Element { f32, bf16, f16, int8, fp8, four_bits };
 
 constexpr int64_t element_bits(Element element) {
-  return element == Element::f32 ? 32 : element == Element::int8 ? 8 : element == Element::four_bits ? 4 : 16;
+  if (element == Element::int8 || element == Element::fp8) return 8;
+  return element == Element::f32 ? 32 : element == Element::four_bits ? 4 : 16;
 }
 
 /// A view of a matrix. One of its strides is 1. Strides and the offset count elements.
@@ -24,11 +25,13 @@ struct Matrix {
   int64_t column_stride = 1;
   Element element = Element::f32;
   int64_t offset = 0;
-  /// For the quantised kinds, as in `Quantized`. A block of 4-bit codes is a power of two, and at least 32; one of
-  /// int8 codes is a row as stored.
+  /// For the quantised kinds, as in `Quantized`. A block of int8 codes is a row as stored. Any other is a power of two,
+  /// and at least 16.
   const float* levels = nullptr;
-  const float* scales = nullptr;
+  const void* scales = nullptr;
   int64_t block = 0;
+  const float* scale_levels = nullptr;
+  bool has_zeros = false;
 
   [[nodiscard]] Matrix transposed() const {
     Matrix view = *this;

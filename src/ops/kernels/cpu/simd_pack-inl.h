@@ -60,18 +60,48 @@ struct FloatReader {
 struct Int8Reader {
   const Matrix& matrix;
   const int8_t* codes = static_cast<const int8_t*>(matrix.data);
+  const float* all_scales = static_cast<const float*>(matrix.scales);
 
   HWY_INLINE void prefetch(int64_t at) const { hwy::Prefetch(codes + at); }
 
   HWY_INLINE Vector operator()(int64_t at, int64_t count) const {
     const auto units = hn::PromoteTo(integers, hn::LoadN(hn::Rebind<int8_t, Floats>(), codes + at, count));
     // A vector lies within one stored row, unless the matrix is a single column and is read down it.
-    const Vector scales = matrix.block == 1 ? hn::LoadN(floats, matrix.scales + at, count)
-                                            : hn::Set(floats, matrix.scales[at / matrix.block]);
+    const Vector scales =
+        matrix.block == 1 ? hn::LoadN(floats, all_scales + at, count) : hn::Set(floats, all_scales[at / matrix.block]);
     return hn::ConvertTo(floats, units) * scales;
   }
 };
 
+struct Fp8Reader {
+  const Matrix& matrix;
+  const int8_t* codes = static_cast<const int8_t*>(matrix.data);
+  const float* scales = static_cast<const float*>(matrix.scales);
+  int block_bits = std::countr_zero(static_cast<uint64_t>(matrix.block));
+
+  HWY_INLINE void prefetch(int64_t at) const { hwy::Prefetch(codes + at); }
+
+  HWY_INLINE Vector operator()(int64_t at, int64_t count) const {
+    if (count != lanes || at % lanes != 0) return one_by_one(at, count);
+    // With its sign at the top and its other bits a place lower, a code is the fp16 number that is 256 times smaller.
+    const hn::Rebind<int16_t, Floats> shorts;
+    const auto wide = hn::PromoteTo(shorts, hn::LoadU(hn::Rebind<int8_t, Floats>(), codes + at));
+    const auto bits = hn::AndNot(hn::Set(shorts, 0x4000), hn::ShiftLeft<7>(wide));
+    return hn::PromoteTo(floats, hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits)) *
+           hn::Set(floats, 256 * scales[at >> block_bits]);
+  }
+
+  [[nodiscard]] HWY_NOINLINE Vector one_by_one(int64_t at, int64_t count) const {
+    std::array<float, lanes> values{};
+    for (int64_t i = at; i < at + count; ++i)
+      values[i - at] = matrix.levels[static_cast<uint8_t>(codes[i])] * scales[i >> block_bits];
+    return hn::LoadU(floats, values.data());
+  }
+};
+
+enum class Scales { floats, bytes, with_zeros };
+
+template <Scales kind>
 struct FourBitReader {
   const Matrix& matrix;
   const uint8_t* codes = static_cast<const uint8_t*>(matrix.data);
@@ -89,10 +119,21 @@ struct FourBitReader {
           hn::PromoteTo(integers, hn::ZeroExtendVector(bytes, hn::LoadU(hn::Half<decltype(bytes)>(), codes + at / 2)));
       const auto twice = hn::TableLookupLanes(pairs, hn::IndicesFromVec(integers, hn::ShiftRight<1>(lane)));
       const auto code = hn::OddEven(twice & hn::Set(integers, 15), hn::ShiftRight<4>(twice));
-      return level_of(code) * hn::Set(floats, matrix.scales[at >> block_bits]);
+      const Vector level = level_of(code);
+      return (kind == Scales::with_zeros ? level - hn::Set(floats, zero_at(at)) : level) *
+             hn::Set(floats, scale_at(at));
     }
 #endif
     return one_by_one(at, count);
+  }
+
+  [[nodiscard]] HWY_INLINE float scale_at(int64_t at) const {
+    if (kind == Scales::bytes) return matrix.scale_levels[static_cast<const uint8_t*>(matrix.scales)[at >> block_bits]];
+    return static_cast<const float*>(matrix.scales)[(at >> block_bits) * (kind == Scales::with_zeros ? 2 : 1)];
+  }
+
+  [[nodiscard]] HWY_INLINE float zero_at(int64_t at) const {
+    return kind == Scales::with_zeros ? static_cast<const float*>(matrix.scales)[(at >> block_bits) * 2 + 1] : 0;
   }
 
   [[nodiscard]] HWY_INLINE Vector level_of(hn::Vec<decltype(integers)> code) const {
@@ -108,7 +149,7 @@ struct FourBitReader {
     std::array<float, lanes> values{};
     for (int64_t i = at; i < at + count; ++i) {
       const int code = i % 2 == 0 ? codes[i / 2] >> 4 : codes[i / 2] & 15;
-      values[i - at] = matrix.levels[code] * matrix.scales[i >> block_bits];
+      values[i - at] = (matrix.levels[code] - zero_at(i)) * scale_at(i);
     }
     return hn::LoadU(floats, values.data());
   }
@@ -268,8 +309,12 @@ HWY_INLINE void with_reader(const Matrix& matrix, const Work& work) {
       return work(FloatReader<hwy::float16_t>(matrix));
     case Element::int8:
       return work(Int8Reader{matrix});
+    case Element::fp8:
+      return work(Fp8Reader{matrix});
     case Element::four_bits:
-      return work(FourBitReader{matrix});
+      if (matrix.has_zeros) return work(FourBitReader<Scales::with_zeros>{matrix});
+      if (matrix.scale_levels != nullptr) return work(FourBitReader<Scales::bytes>{matrix});
+      return work(FourBitReader<Scales::floats>{matrix});
   }
 }
 

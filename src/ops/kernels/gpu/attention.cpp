@@ -24,7 +24,7 @@ class Call {
   /// Flash attention's own dropout would not draw our masks, and libtorch's has no soft cap.
   [[nodiscard]] bool suits_flash(const Backend& backend) const {
     return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2)) && !inputs_.dropout_keys_T.defined() &&
-           inputs_.settings.soft_cap == 0;
+           inputs_.settings.soft_cap == 0 && !inputs_.shows_log_sums;
   }
 
   [[nodiscard]] bool is_paged() const {

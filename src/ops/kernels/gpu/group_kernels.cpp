@@ -24,10 +24,13 @@ void stack_some(const Backend& backend, const Tensor& out_EOI, std::span<const M
     values.push_back(packed ? packed->codes : matrices[i].dense().to(out_EOI.dtype()).contiguous());
     kernel.sources[i].values = elements(values.back());
     if (!packed) continue;
-    require(!packed->levels.defined() || packed->levels.numel() == 16, "a weight has 4-bit or int8 codes");
-    kernel.sources[i].levels = elements<float>(packed->levels);
-    kernel.sources[i].scales = elements<float>(packed->scales);
-    kernel.sources[i].block = static_cast<uint32_t>(packed->block);
+    kernel.sources[i] = {.values = kernel.sources[i].values,
+                         .levels = elements<float>(packed->levels),
+                         .scales = elements(packed->scales),
+                         .scale_levels = elements<float>(packed->scale_levels),
+                         .block = static_cast<uint32_t>(packed->block),
+                         .has_four_bits = packed->has_four_bits(),
+                         .has_zeros = packed->has_zeros};
     width = std::gcd(width, packed->block);
   }
   const Format format = format_with_room(out_EOI, width, {}, values);

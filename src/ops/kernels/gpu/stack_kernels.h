@@ -13,13 +13,16 @@ struct Stack {
   static constexpr Rows rows = Rows::any_width;
   static constexpr size_t most_matrices = 64;
 
+  /// As in Quantized.
   struct Source {
     const void* values;
-    /// 16 of them for 4-bit codes, and else null.
     const float* levels;
     /// Null unless the values are codes.
-    const float* scales;
+    const void* scales;
+    const float* scale_levels;
     uint32_t block;
+    bool has_four_bits;
+    bool has_zeros;
   };
 
   void* out;
@@ -39,28 +42,40 @@ struct Stack {
           team, packs, [&](int i) { return P::load(source.values, first + i); },
           [&](int i, const P& pack) { target[i] = pack; });
     }
-    const auto scale_of = [&](int i) { return source.scales[(first + i) / source.block]; };
-    if (source.levels == nullptr) {
+    const auto* const numbers = static_cast<const float*>(source.scales);
+    const auto scale_of = [&](int i) {
+      const uint32_t block = (first + i) / source.block;
+      if (source.scale_levels == nullptr) return numbers[source.has_zeros ? 2 * block : block];
+      return source.scale_levels[static_cast<const uint8_t*>(source.scales)[block]];
+    };
+    if (!source.has_four_bits) {
       for (int i = team.member(); i < packs; i += team.size()) {
         const int8_t* codes = static_cast<const int8_t*>(source.values) + int64_t{first + i} * P::size;
         const float scale = scale_of(i);
-        target[i] = P::of([&](int j) { return static_cast<float>(codes[j]) * scale; });
+        target[i] = P::of([&](int j) {
+          return (source.levels == nullptr ? static_cast<float>(codes[j])
+                                           : source.levels[static_cast<uint8_t>(codes[j])]) *
+                 scale;
+        });
       }
       return;
     }
     struct Codes {
       uint32_t word;
       float scale;
+      float zero;
     };
+    const auto zero_of = [&](int i) { return source.has_zeros ? numbers[(first + i) / source.block * 2 + 1] : 0.0F; };
     // A byte has its first code in the high bits.
     const auto word_at = [&](uint32_t i) -> uint32_t {
       if constexpr (P::size > 1) return static_cast<const uint32_t*>(source.values)[i];
       return static_cast<const uint8_t*>(source.values)[i / 2] << 4 * (i % 2);
     };
     for_share(
-        team, packs, [&](int i) { return Codes{word_at(first + i), scale_of(i)}; },
+        team, packs, [&](int i) { return Codes{word_at(first + i), scale_of(i), zero_of(i)}; },
         [&](int i, const Codes& codes) {
-          target[i] = P::of([&](int j) { return source.levels[codes.word >> 4 * (j ^ 1) & 15] * codes.scale; });
+          target[i] =
+              P::of([&](int j) { return (source.levels[codes.word >> 4 * (j ^ 1) & 15] - codes.zero) * codes.scale; });
         });
   }
 };

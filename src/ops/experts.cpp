@@ -194,8 +194,8 @@ bool is_trained(const Expert& expert) { return expert.gate.trained() || expert.u
 Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const Tensor& x_TD, const Tensor& chosen_TC,
                    const Tensor& shares_TC, const ExpertGating& gating) {
   const GroupKernels* const stacking = pass.kernels.for_groups(x_TD.scalar_type());
-  if (stacking != nullptr && x_TD.size(0) > 0 && gating.is_swiglu() && can_stack(experts))
-    return mix_stacked_experts(pass, *stacking, experts, x_TD, chosen_TC, shares_TC);
+  if (stacking != nullptr && x_TD.size(0) > 0 && can_stack(experts))
+    return mix_stacked_experts(pass, *stacking, experts, x_TD, chosen_TC, shares_TC, gating.activation);
 
   const int64_t choices = chosen_TC.size(1);
   const Tensor& keys_T = pass.layout.dropout_keys_T;

@@ -20,8 +20,6 @@ struct ExpertGating {
   /// gpt-oss has gate * sigmoid(gain * gate) * (up + 1). Its gates are cut at this from above, and its ups both ways.
   double limit = 0;
   double gain = 1;
-
-  [[nodiscard]] bool is_swiglu() const { return activation == Activation::silu && limit == 0; }
 };
 
 /// For each token, the sum of its chosen experts' outputs, each times its share. A token's choices must differ.

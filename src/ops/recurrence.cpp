@@ -19,14 +19,27 @@ int64_t tokens_of(std::span<const SegmentNode> segments) {
   return segments.empty() ? 0 : segments.back().run.row + segments.back().run.length;
 }
 
-}  // namespace
-
-ChunkIndex::ChunkIndex(std::span<const SegmentNode> segments, at::Device device) {
-  constexpr int64_t most_length = 64;
+/// The power of two that holds the longest segment, up to 64, or half of that if less is then wasted on padding.
+int64_t chunk_length(std::span<const SegmentNode> segments) {
+  int64_t longest = 1;
   for (const SegmentNode& segment : segments) {
     require(segment.run.length > 0, "a segment of a recurrent model has tokens");
-    length = std::max(length, static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(segment.run.length, most_length))));
+    longest = std::max(longest, segment.run.length);
   }
+  const auto cost = [&](int64_t length) {
+    // A chunk's state takes about as much as this many tokens.
+    constexpr int64_t for_state = 16;
+    int64_t chunks = 0;
+    for (const SegmentNode& segment : segments) chunks += (segment.run.length + length - 1) / length;
+    return chunks * (length + for_state);
+  };
+  const auto whole = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(longest, 64)));
+  return whole > 1 && cost(whole / 2) < cost(whole) ? whole / 2 : whole;
+}
+
+}  // namespace
+
+ChunkIndex::ChunkIndex(std::span<const SegmentNode> segments, at::Device device) : length(chunk_length(segments)) {
   struct Level {
     std::vector<Run> chunks;
     std::vector<int64_t> parents;

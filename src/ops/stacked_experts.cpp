@@ -154,8 +154,9 @@ class StackedProjection {
 class StackedMixture {
  public:
   StackedMixture(const Pass& pass, const GroupKernels& kernels, const std::vector<Expert>& experts, Tensor x_TD,
-                 const Tensor& chosen_TC, const Tensor& shares_TC)
+                 const Tensor& chosen_TC, const Tensor& shares_TC, Activation activation)
       : kernels_(kernels),
+        activation_(activation),
         sorting_(chosen_TC, std::ssize(experts), pass.layout.dropout_keys_T),
         gate_up_(pass.kernels, kernels, experts, {&Expert::gate, &Expert::up}, sorting_),
         down_(pass.kernels, kernels, experts, {&Expert::down}, sorting_),
@@ -175,7 +176,8 @@ class StackedMixture {
     Tensor grad_MF =
         down_.backward(gathered(down_.new_output_gradient(x_TD_), grad_TD), [&] { return hidden(); }, true);
     Tensor grad_MW = gate_up_.new_output_gradient(x_TD_);
-    const Tensor grad_shares_M = kernels_.swiglu_backward(grad_MW, std::exchange(grad_MF, {}), wide_MW_, shares_M_);
+    const Tensor grad_shares_M =
+        kernels_.glu_backward(grad_MW, std::exchange(grad_MF, {}), wide_MW_, shares_M_, activation_);
     const Tensor grad_MD = gate_up_.backward(grad_MW, [&] { return input(); }, input_wanted);
     return {input_wanted ? summed(grad_MD) : Tensor(),
             grad_shares_M.index_select(0, sorting_.rows_TC.flatten()).view_as(sorting_.rows_TC)};
@@ -197,11 +199,12 @@ class StackedMixture {
 
   [[nodiscard]] Tensor hidden() const {
     Tensor hidden_MF = down_.new_input(x_TD_);
-    kernels_.swiglu(hidden_MF, wide_MW_, shares_M_);
+    kernels_.glu(hidden_MF, wide_MW_, shares_M_, activation_);
     return hidden_MF;
   }
 
   const GroupKernels& kernels_;
+  Activation activation_;
   Sorting sorting_;
   StackedProjection gate_up_;
   StackedProjection down_;
@@ -213,6 +216,8 @@ class StackedMixture {
 }  // namespace
 
 bool can_stack(const std::vector<Expert>& experts) {
+  // gpt-oss's have biases, and a gate of another kind.
+  if (!experts[0].up.weight) return false;
   const auto is_frozen = [](const Expert& expert) {
     return !expert.gate.weight.trained() && !expert.up.weight.trained() && !expert.down.weight.trained();
   };
@@ -225,8 +230,9 @@ bool can_stack(const std::vector<Expert>& experts) {
 }
 
 Tensor mix_stacked_experts(const Pass& pass, const GroupKernels& kernels, const std::vector<Expert>& experts,
-                           const Tensor& x_TD, const Tensor& chosen_TC, const Tensor& shares_TC) {
-  StackedMixture mixture(pass, kernels, experts, detached(x_TD), chosen_TC, detached(shares_TC));
+                           const Tensor& x_TD, const Tensor& chosen_TC, const Tensor& shares_TC,
+                           Activation activation) {
+  StackedMixture mixture(pass, kernels, experts, detached(x_TD), chosen_TC, detached(shares_TC), activation);
   const Tensor y_TD = mixture.forward();
   return record(
       y_TD, {x_TD, shares_TC}, mixture.is_trained(),

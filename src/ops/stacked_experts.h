@@ -11,6 +11,6 @@ bool can_stack(const std::vector<Expert>& experts);
 /// As mix_experts, for at least one token. Its launches do not grow with the experts, and it never waits for the
 /// device.
 Tensor mix_stacked_experts(const Pass& pass, const GroupKernels& kernels, const std::vector<Expert>& experts,
-                           const Tensor& x_TD, const Tensor& chosen_TC, const Tensor& shares_TC);
+                           const Tensor& x_TD, const Tensor& chosen_TC, const Tensor& shares_TC, Activation activation);
 
 }  // namespace burnish

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "ops/kernels/matrix.h"
+#include "ops/kernels/settings.h"
 
 namespace burnish {
 
@@ -23,11 +24,12 @@ class GroupKernels {
   /// For each group, the transpose of its rows of `a_MO` times its rows of `b_MI`.
   [[nodiscard]] virtual Tensor multiply_across(const Tensor& a_MO, const Tensor& b_MI, const Tensor& ends_E) const = 0;
 
-  /// silu(gate) * up * share, where a row of `wide_MW` has its gates and then its ups.
-  virtual void swiglu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M) const = 0;
+  /// activation(gate) * up * share, where a row of `wide_MW` has its gates and then its ups.
+  virtual void glu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M,
+                   Activation activation) const = 0;
   /// Writes the gradient of `wide_MW`, and returns that of the shares.
-  [[nodiscard]] virtual Tensor swiglu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
-                                               const Tensor& shares_M) const = 0;
+  [[nodiscard]] virtual Tensor glu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
+                                            const Tensor& shares_M, Activation activation) const = 0;
 };
 
 const GroupKernels& plain_group_kernels();

@@ -105,9 +105,10 @@ class Trial {
     const Tensor given_MO = activations({301, 144});
     const Tensor shares_M = activations({301});
     const Tensor hidden_MF = with_room(72);
-    groups.swiglu(hidden_MF, given_MO, shares_M);
+    groups.glu(hidden_MF, given_MO, shares_M, Activation::gelu_tanh);
     const Tensor grad_MO = with_room(144);
-    const Tensor grad_shares_M = groups.swiglu_backward(grad_MO, activations({301, 72}), given_MO, shares_M);
+    const Tensor grad_shares_M =
+        groups.glu_backward(grad_MO, activations({301, 72}), given_MO, shares_M, Activation::gelu_tanh);
     return {stack_EOI,
             x_MI,
             wide_MO,

@@ -60,6 +60,11 @@ C10_HOST_DEVICE inline float opening(float x, GateCurve curve) {
   return sigmoid(x * (curve.linear + curve.cubic * x * x));
 }
 
+/// The derivative of x * opening(x).
+C10_HOST_DEVICE inline float slope_of_gate(float x, float open, GateCurve curve) {
+  return open * (1 + x * (curve.linear + 3 * curve.cubic * x * x) * (1 - open));
+}
+
 struct Glu {
   void* y;
   const void* gates;
@@ -88,10 +93,7 @@ struct GluBackward {
     const P gate = P::load(gates, i);
     const P up = P::load(ups, i);
     const auto open = P::Floats::of([&](int j) { return opening(gate[j], curve); });
-    P::of([&](int j) {
-      const float steepness = curve.linear + 3 * curve.cubic * gate[j] * gate[j];
-      return grad[j] * up[j] * open[j] * (1 + gate[j] * steepness * (1 - open[j]));
-    }).store(grad_gates, i);
+    P::of([&](int j) { return grad[j] * up[j] * slope_of_gate(gate[j], open[j], curve); }).store(grad_gates, i);
     P::of([&](int j) { return grad[j] * gate[j] * open[j]; }).store(grad_ups, i);
   }
 };

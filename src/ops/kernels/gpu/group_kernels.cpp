@@ -69,27 +69,30 @@ Tensor GpuGroupKernels::multiply_across(const Tensor& a_MO, const Tensor& b_MI, 
   return backend_.multiply_groups(a_MO.t(), b_MI, ends_E);
 }
 
-void GpuGroupKernels::swiglu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M) const {
+void GpuGroupKernels::glu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M,
+                          Activation activation) const {
   const Format format = format_with_room(out_MF, out_MF.size(1), {wide_MW, shares_M});
-  backend_.for_each(SharedSwiglu{.out = out_MF.data_ptr(),
-                                 .stride = out_MF.stride(0) / format.pack,
-                                 .wide = elements(wide_MW),
-                                 .shares = elements(shares_M),
-                                 .packs = static_cast<uint32_t>(out_MF.size(1) / format.pack)},
+  backend_.for_each(SharedGlu{.out = out_MF.data_ptr(),
+                              .stride = out_MF.stride(0) / format.pack,
+                              .wide = elements(wide_MW),
+                              .shares = elements(shares_M),
+                              .packs = static_cast<uint32_t>(out_MF.size(1) / format.pack),
+                              .curve = GateCurve::of(activation)},
                     format, out_MF.numel() / format.pack);
 }
 
-Tensor GpuGroupKernels::swiglu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
-                                        const Tensor& shares_M) const {
+Tensor GpuGroupKernels::glu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
+                                     const Tensor& shares_M, Activation activation) const {
   Tensor grad_shares_M = at::empty_like(shares_M);
   const Format format = format_with_room(grad_wide_MW, grad_MF.size(1), {grad_MF, wide_MW, shares_M});
-  const SharedSwigluBackward kernel{.grad_wide = grad_wide_MW.data_ptr(),
-                                    .stride = grad_wide_MW.stride(0) / format.pack,
-                                    .grad_shares = elements(grad_shares_M),
-                                    .grads = elements(grad_MF),
-                                    .wide = elements(wide_MW),
-                                    .shares = elements(shares_M),
-                                    .packs = static_cast<int>(grad_MF.size(1) / format.pack)};
+  const SharedGluBackward kernel{.grad_wide = grad_wide_MW.data_ptr(),
+                                 .stride = grad_wide_MW.stride(0) / format.pack,
+                                 .grad_shares = elements(grad_shares_M),
+                                 .grads = elements(grad_MF),
+                                 .wide = elements(wide_MW),
+                                 .shares = elements(shares_M),
+                                 .packs = static_cast<int>(grad_MF.size(1) / format.pack),
+                                 .curve = GateCurve::of(activation)};
   backend_.for_rows(kernel, format, grad_MF.size(0), kernel.packs);
   return grad_shares_M;
 }

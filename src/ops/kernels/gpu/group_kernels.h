@@ -15,9 +15,9 @@ class GpuGroupKernels final : public GroupKernels {
   void sum_rows(const Tensor& out_ND, const Tensor& x_TD, const Tensor& rows_NC) const override;
   [[nodiscard]] Tensor multiply(const Tensor& x_MI, const Tensor& stack_EIO, const Tensor& ends_E) const override;
   [[nodiscard]] Tensor multiply_across(const Tensor& a_MO, const Tensor& b_MI, const Tensor& ends_E) const override;
-  void swiglu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M) const override;
-  [[nodiscard]] Tensor swiglu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
-                                       const Tensor& shares_M) const override;
+  void glu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M, Activation activation) const override;
+  [[nodiscard]] Tensor glu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
+                                    const Tensor& shares_M, Activation activation) const override;
 
  private:
   const Backend& backend_;

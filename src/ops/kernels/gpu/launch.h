@@ -12,9 +12,9 @@
 
 namespace burnish::gpu {
 
-using ElementKernel = std::variant<Rotate, Glu, GluBackward, SharedSwiglu, Drop, GainGradient, MergePages>;
+using ElementKernel = std::variant<Rotate, Glu, GluBackward, SharedGlu, Drop, GainGradient, MergePages>;
 using RowKernel =
     std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares, AttendToPage<2>,
-                 AttendToPage<4>, Stack, SumRows, SharedSwigluBackward, Softmax, SoftmaxBackward>;
+                 AttendToPage<4>, Stack, SumRows, SharedGluBackward, Softmax, SoftmaxBackward>;
 
 }  // namespace burnish::gpu

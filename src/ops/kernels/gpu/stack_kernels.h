@@ -110,13 +110,14 @@ struct SumRows {
   }
 };
 
-/// SwiGLU of a row that has its gates and then its ups, times its share.
-struct SharedSwiglu {
+/// The gated units of a row that has its gates and then its ups, times its share.
+struct SharedGlu {
   void* out;
   int64_t stride;
   const void* wide;
   const void* shares;
   uint32_t packs;
+  GateCurve curve;
 
   template <class P>
   C10_HOST_DEVICE void operator()(P /*type*/, uint32_t index) const {
@@ -124,11 +125,13 @@ struct SharedSwiglu {
     const P gate = P::load(wide, index + row * packs);
     const P up = P::load(wide, index + (row + 1) * packs);
     const float share = P::Single::load(shares, row)[0];
-    P::of([&](int j) { return gate[j] * sigmoid(gate[j]) * up[j] * share; }).store(out, row * stride + index % packs);
+    P::of([&](int j) {
+      return gate[j] * opening(gate[j], curve) * up[j] * share;
+    }).store(out, row * stride + index % packs);
   }
 };
 
-struct SharedSwigluBackward {
+struct SharedGluBackward {
   static constexpr Rows rows = Rows::any_width;
 
   void* grad_wide;
@@ -138,6 +141,7 @@ struct SharedSwigluBackward {
   const void* wide;
   const void* shares;
   int packs;
+  GateCurve curve;
 
   template <class P, class Team>
   C10_HOST_DEVICE void operator()(P /*type*/, const Team& team, uint32_t row) const {
@@ -148,10 +152,10 @@ struct SharedSwigluBackward {
       const P grad = P::load(grads, start + i);
       const P gate = P::load(wide, 2 * start + i);
       const P up = P::load(wide, 2 * start + packs + i);
-      const auto open = P::Floats::of([&](int j) { return sigmoid(gate[j]); });
+      const auto open = P::Floats::of([&](int j) { return opening(gate[j], curve); });
       P::each([&](int j) { own += grad[j] * gate[j] * open[j] * up[j]; });
       P::of([&](int j) {
-        return share * grad[j] * up[j] * open[j] * (1 + gate[j] * (1 - open[j]));
+        return share * grad[j] * up[j] * slope_of_gate(gate[j], open[j], curve);
       }).store(grad_wide, row * stride + i);
       P::of([&](int j) { return share * grad[j] * gate[j] * open[j]; }).store(grad_wide, row * stride + packs + i);
     }

@@ -35,18 +35,18 @@ class PlainGroupKernels final : public GroupKernels {
     return at::stack(groups).to(a_MO.dtype());
   }
 
-  void swiglu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M) const override {
+  void glu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M, Activation activation) const override {
     const std::vector<Tensor> halves = gates_and_ups(wide_MW);
-    out_MF.copy_(plain_kernels().glu(halves[0], halves[1], Activation::silu) * shares_M.unsqueeze(1));
+    out_MF.copy_(plain_kernels().glu(halves[0], halves[1], activation) * shares_M.unsqueeze(1));
   }
 
-  [[nodiscard]] Tensor swiglu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
-                                       const Tensor& shares_M) const override {
+  [[nodiscard]] Tensor glu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
+                                    const Tensor& shares_M, Activation activation) const override {
     const std::vector<Tensor> halves = gates_and_ups(wide_MW);
-    const auto [grad_gate, grad_up] = plain_kernels().glu_backward(grad_MF.to(at::kFloat) * shares_M.unsqueeze(1),
-                                                                   halves[0], halves[1], Activation::silu);
+    const auto [grad_gate, grad_up] =
+        plain_kernels().glu_backward(grad_MF.to(at::kFloat) * shares_M.unsqueeze(1), halves[0], halves[1], activation);
     grad_wide_MW.copy_(at::cat({grad_gate, grad_up}, 1));
-    return (plain_kernels().glu(halves[0], halves[1], Activation::silu) * grad_MF).sum(1).to(shares_M.dtype());
+    return (plain_kernels().glu(halves[0], halves[1], activation) * grad_MF).sum(1).to(shares_M.dtype());
   }
 };
 

@@ -30,7 +30,9 @@ Routing::Routing(const Tensor& logits_TE, const RouterConfig& router, const Tens
   } else {
     probabilities_TE = logits_TE.softmax(1, at::kFloat);
     std::tie(shares_TC, chosen_TC) = probabilities_TE.topk(router.choices, 1);
-    if (router.renormalised) shares_TC = shares_TC / shares_TC.sum(1, true);
+    // Dividing by their sum would leave rounding errors in the gradient of every other expert. Adafactor makes full
+    // steps of those.
+    if (router.renormalised) shares_TC = logits_TE.gather(1, chosen_TC).softmax(1, at::kFloat);
   }
   shares_TC = (router.scale == 1 ? shares_TC : shares_TC * router.scale).to(logits_TE.dtype());
 }

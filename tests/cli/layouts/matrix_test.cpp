@@ -111,6 +111,20 @@ Path model_of(const Case& choice, const Path& folder) {
   return folder;
 }
 
+/// As they are drawn, the layers of the delta rule drown the residual stream. One unit in the last place of the learning
+/// rate then moves the result by a third of the bound, in one layout, so that a comparison of two would show nothing.
+Path with_damped_delta_rule(const Path& model) {
+  Weights weights = read_weights(model, "model");
+  if (std::ranges::none_of(weights, [](const auto& weight) { return weight.first.ends_with("A_log"); })) return model;
+  for (auto& [name, weight] : weights) {
+    if (name.ends_with("embed_tokens.weight")) weight = weight * 4;
+    if (name.ends_with("linear_attn.out_proj.weight")) weight = weight / 4;
+  }
+  std::filesystem::remove(model / "model.safetensors");
+  write_weights(model, "model", weights);
+  return model;
+}
+
 /// What decides the result.
 Words job_of(const Case& choice, const TempFolder& folder) {
   const auto is = [&](const char* axis, const char* value) { return axes.value(choice, axis) == value; };
@@ -135,7 +149,7 @@ Words job_of(const Case& choice, const TempFolder& folder) {
   // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
   const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
   Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
-              tiny_at(model_of(choice, folder / "model")) +
+              tiny_at(with_damped_delta_rule(model_of(choice, folder / "model"))) +
               Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
   if (is_online(method[0])) {
     const Path judge = folder / "judge";

@@ -111,18 +111,29 @@ Path model_of(const Case& choice, const Path& folder) {
   return folder;
 }
 
-/// As they are drawn, the layers of the delta rule drown the residual stream. One unit in the last place of the learning
-/// rate then moves the result by a third of the bound, in one layout, so that a comparison of two would show nothing.
-Path with_damped_delta_rule(const Path& model) {
+/// As they are drawn, the delta rule and Gemma 4's branches drown the residual stream. One unit in the last place of
+/// the learning rate then moves the result by a third of the bound, in one layout, so comparing two would show nothing.
+Path with_damped_branches(const std::string& family, const Path& model) {
+  const bool is_hybrid = family.starts_with("qwen3_5") || family == "qwen3_next";
+  if (!is_hybrid && !family.starts_with("gemma4")) return model;
   Weights weights = read_weights(model, "model");
-  if (std::ranges::none_of(weights, [](const auto& weight) { return weight.first.ends_with("A_log"); })) return model;
   for (auto& [name, weight] : weights) {
-    if (name.ends_with("embed_tokens.weight")) weight = weight * 4;
-    if (name.ends_with("linear_attn.out_proj.weight")) weight = weight / 4;
+    if (is_hybrid && name.ends_with("embed_tokens.weight")) weight = weight * 4;
+    if (name.find(is_hybrid ? "linear_attn.out_proj" : ".post_") != std::string::npos) weight = weight / 4;
   }
   std::filesystem::remove(model / "model.safetensors");
   write_weights(model, "model", weights);
   return model;
+}
+
+/// From the second step on, 16-bit activations may sample another token, and two runs cannot be compared. A 16-bit
+/// weight that rounds the other way can likewise send a token to another expert.
+bool takes_one_step(const Case& choice) {
+  const std::string& family = axes.value(choice, "family");
+  const bool routes = family.find("moe") != std::string::npos || family == "qwen3_next" || family == "deepseek_v3" ||
+                      family == "gpt_oss";
+  return axes.value(choice, "activations") == "narrow" ||
+         (routes && variants.contains(family) && axes.value(choice, "dtype") != "float32");
 }
 
 /// What decides the result.
@@ -149,7 +160,7 @@ Words job_of(const Case& choice, const TempFolder& folder) {
   // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
   const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
   Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
-              tiny_at(with_damped_delta_rule(model_of(choice, folder / "model"))) +
+              tiny_at(with_damped_branches(axes.value(choice, "family"), model_of(choice, folder / "model"))) +
               Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
   if (is_online(method[0])) {
     const Path judge = folder / "judge";
@@ -161,8 +172,8 @@ Words job_of(const Case& choice, const TempFolder& folder) {
     job = job + Words{"--value_model_name_or_path", folder / "model"};
   for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, axes.value(choice, axis)};
   if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
-  // From the second step on, 16-bit activations may sample another token, and two runs cannot be compared.
-  if (is("activations", "narrow")) job = job + Words{"--kernels", "gpu", "--max_steps", "1"};
+  if (is("activations", "narrow")) job = job + Words{"--kernels", "gpu"};
+  if (takes_one_step(choice)) job = job + Words{"--max_steps", "1"};
   if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
   if (is("tuning", "8-bit")) job = job + Words{"--load_in_8bit"};
   if (is("tuning", "full")) return job;
@@ -221,7 +232,7 @@ Difference difference(const Path& actual, const Path& expected, const Case& choi
   };
   const std::vector<Json> lines = logged(actual, "step");
   const std::vector<Json> wanted = logged(expected, "step");
-  EXPECT_EQ(wanted.size(), axes.value(choice, "activations") == "narrow" ? 2 : 4);
+  EXPECT_EQ(wanted.size(), takes_one_step(choice) ? 2 : 4);
   const bool samples = is_online(axes.value(choice, "method"));
   for (size_t i = 0; i < wanted.size(); ++i) {
     for (const char* key : {"loss", "grad_norm", "aux_loss", "eval_loss", "num_tokens"}) {

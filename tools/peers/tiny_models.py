@@ -117,6 +117,8 @@ QWEN_VISION = {
 }
 # These norms store their gain less 1.
 HYBRID_SCALES = {"layernorm.weight": 0.3, "model.norm.weight": 0.3, "_norm.weight": 0.3}
+# Otherwise the delta rule drowns the residual stream, and three steps magnify any rounding thirty times.
+HYBRID_SCALES |= {"embed_tokens.weight": 4.0, "linear_attn.out_proj.weight": 0.25}
 # Layers 3 and 4 use the keys and values of layers 2 and 1, so other layers' keys pass through those between.
 GEMMA4: dict[str, Any] = LLAMA | {
     "num_hidden_layers": 5,

@@ -111,15 +111,13 @@ Path model_of(const Case& choice, const Path& folder) {
   return folder;
 }
 
-/// As they are drawn, the delta rule and Gemma 4's branches drown the residual stream. One unit in the last place of
-/// the learning rate then moves the result by a third of the bound, in one layout, so comparing two would show nothing.
+/// As they are drawn, Gemma 4's branches drown the residual stream, and magnify rounding so much that a sampler in 16
+/// bits draws other tokens in the first step.
 Path with_damped_branches(const std::string& family, const Path& model) {
-  const bool is_hybrid = family.starts_with("qwen3_5") || family == "qwen3_next";
-  if (!is_hybrid && !family.starts_with("gemma4")) return model;
+  if (!family.starts_with("gemma4")) return model;
   Weights weights = read_weights(model, "model");
   for (auto& [name, weight] : weights) {
-    if (is_hybrid && name.ends_with("embed_tokens.weight")) weight = weight * 4;
-    if (name.find(is_hybrid ? "linear_attn.out_proj" : ".post_") != std::string::npos) weight = weight / 4;
+    if (name.find(".post_") != std::string::npos) weight = weight / 4;
   }
   std::filesystem::remove(model / "model.safetensors");
   write_weights(model, "model", weights);

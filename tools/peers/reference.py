@@ -124,7 +124,8 @@ def balance_loss(model: Any, example: Example) -> Any:
 def train(model: Any, examples: list[Example], job: dict[str, Any]) -> list[dict[str, float]]:
     """SGD at a constant rate over the rows in order. Returns each step's loss and gradient norm."""
     trained = [weight for name, weight in model.named_parameters() if weight.requires_grad and not is_in_tower(name)]
-    decaying = {id(model.get_parameter(name)) for name in transformers.Trainer.get_decay_parameter_names(None, model)}
+    names = set(transformers.Trainer.get_decay_parameter_names(None, model))
+    decaying = {id(weight) for name, weight in model.named_parameters() if name in names}
     groups = [
         {
             "params": [weight for weight in trained if id(weight) in decaying],

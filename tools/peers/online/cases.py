@@ -164,7 +164,7 @@ GROUPS = {
         kept(replace(clipped("mixtral"), family="mixtral")),
         replace(clipped("mistral", beta=0.1), family="mistral"),
         *(
-            replace(clipped(family, beta=0.1), family=family, lora=lora)
+            replace(clipped(family, beta=0.1, epsilon=0.05), family=family, lora=lora)
             for family in OTHER_LAYERS
             for lora in (False, True)
         ),

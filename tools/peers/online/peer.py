@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
+from trl.trainer.utils import add_fused_lm_head
 
 from peers import reference, trl_trainers
 from peers.online import ppo
@@ -34,13 +35,30 @@ def result_weights(output: Path) -> dict[str, Any]:
     return {name: value for name, value in weights.items() if not UNMOVED.search(name)}
 
 
+def keep_padding_out(model: Any) -> None:
+    """LFM2 zeroes its padding and then adds a bias, so the convolution of a padded row starts from other values."""
+    for name, module in model.named_modules():
+        if name.endswith(".conv.in_proj"):
+            module.register_forward_hook(lambda _, inputs, output: output * inputs[0].any(-1, keepdim=True))
+
+
 def train_in_trl(method: str, model: Any, tokenizer: Any, job: dict[str, Any], rollouts: Rows, output: Path) -> Rows:
     settings = {name: value for name, value in job.items() if not isinstance(value, Path)} | {"shuffle_dataset": False}
     rewards = [reward_function(name, rollouts) for name in settings.pop("reward_funcs", ["main"])]
     rows = [rollout["row"] for rollout in rollouts[::GROUP]]
+    # TRL's own reference would not load at these odd widths, and it cannot copy every adapter of experts.
+    has_experts = any(".experts." in name for name, _ in model.named_parameters())
+    beta = settings.pop("beta", 0.0) if has_experts else 0.0
     trainer = trl_trainers.make_trainer(
         method, model, settings, output, rows, processing_class=tokenizer, reward_funcs=rewards
     )
+    if beta:
+        adapter = job.get("adapter_name_or_path")
+        start = reference.load(job["model_name_or_path"], adapter)
+        trainer.beta, trainer.ref_model = beta, start.get_base_model() if adapter else start
+        add_fused_lm_head(trainer.ref_model, temperature=trainer.temperature)
+    for each in filter(None, (model, trainer.ref_model)):
+        keep_padding_out(each)
     completions = [[rollout["completion_ids"] for rollout in batch] for batch in batches(rollouts)]
     # GRPO's sampler would also return log-probs and a mask, if it were vLLM.
     drawn = [(ids, None, None) if method == "grpo" else ids for ids in completions]

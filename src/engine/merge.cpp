@@ -33,7 +33,7 @@ MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quanti
   const auto read = [&](const Weight& weight) {
     return read_weight(*model_spec.weights.source_of(weight), weight.spec(), dtype, quantization).to(at::kFloat);
   };
-  // A layer's experts come one after another and may share their adapter's matrices, so those are read once.
+  // The members of a stack come one after another and may share their adapter's matrices, so those are read once.
   std::map<std::string, Tensor> factors;
   const auto factor = [&](const Weight& weight) {
     Tensor& value = factors[weight.spec().name];

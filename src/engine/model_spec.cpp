@@ -88,15 +88,25 @@ Model build_model(const ModelFiles& files, const DecoderConfig& config, const Tu
   }
 }
 
+/// Calls `use` with the name in the base's checkpoint, and the source, of each tensor that files have of a parameter.
+void for_sources(const ModelSpec& model_spec, const Parameter& parameter,
+                 const std::function<void(const std::string&, const WeightSource&)>& use) {
+  const WeightSource* source = model_spec.weights.source_of(parameter.weight);
+  if (source == nullptr || model_spec.weights.are_assumed()) return;
+  if (source->members.empty()) return use(parameter.source, *source);
+  for (size_t i = 0; i < source->members.size(); ++i) use(parameter.weight.spec().members[i], source->members[i]);
+}
+
 std::string fingerprint_weights(const ModelSpec& model_spec, bool trained) {
   // A sum does not depend on the order in which the model declares its weights.
   uint64_t sum = 0;
   for (const Parameter& parameter : model_spec.model.parameters) {
-    const WeightSource* source = model_spec.weights.source_of(parameter.weight);
-    if (parameter.weight.trained() != trained || source == nullptr || model_spec.weights.are_assumed()) continue;
-    std::string start(std::min<int64_t>(source->tensor.info.bytes(), 256), ' ');
-    source->tensor.read(0, std::as_writable_bytes(std::span(start)));
-    sum += RandomKey(0).with(parameter.source).with(start).bits();
+    if (parameter.weight.trained() != trained) continue;
+    for_sources(model_spec, parameter, [&](const std::string& name, const WeightSource& source) {
+      std::string start(std::min<int64_t>(source.tensor.info.bytes(), 256), ' ');
+      source.tensor.read(0, std::as_writable_bytes(std::span(start)));
+      sum += RandomKey(0).with(name).with(start).bits();
+    });
   }
   return fmt::format("{:016x}", sum);
 }
@@ -178,9 +188,8 @@ std::string ModelSpec::fingerprint() const {
 
 std::string ModelSpec::digest() const {
   std::vector<const WeightSource*> sources;
-  for (const Parameter& parameter : model.parameters) {
-    if (const WeightSource* source = weights.source_of(parameter.weight)) sources.push_back(source);
-  }
+  for (const Parameter& parameter : model.parameters)
+    for_sources(*this, parameter, [&](const std::string&, const WeightSource& source) { sources.push_back(&source); });
   return digest_of(fingerprint(), sources);
 }
 

@@ -187,7 +187,8 @@ std::map<std::string, WeightSource> assumed_sources(const DecoderConfig& config,
     source.tensor.info.dtype = dtype;
     const bool only_stacks = config.quantized.kind == SavedFormat::Kind::mxfp4;
     const bool only_matrices = config.quantized.kind == SavedFormat::Kind::bitsandbytes;
-    if (spec.use != WeightUse::other && (spec.shape.size() == 3 ? !only_matrices : !only_stacks))
+    if (spec.use != WeightUse::other &&
+        (spec.shape.size() == 3 && spec.members.empty() ? !only_matrices : !only_stacks))
       source.format = config.quantized;
   }
   return sources;
@@ -212,10 +213,20 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
     value_head.emplace(own, value_head_stem);
   }
   const std::map<std::string, WeightSource> fused = take_fused_experts(base, config);
+  const auto take_from_base = [&](const std::string& source, const WeightSpec& spec) {
+    return fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), spec);
+  };
   std::map<std::string, StoredTensor> originals;
   const std::array tables = {config.names.embedding + ".weight", config.names.head + ".weight"};
   for (const auto& [weight, start, source, deviation, rows] : model.parameters) {
     const std::string& name = weight.spec().name;
+    if (const WeightSpec& spec = weight.spec(); !spec.members.empty()) {
+      std::vector<WeightSource> members;
+      for (size_t i = 0; i < spec.members.size(); ++i)
+        members.push_back(sources_[spec.members[i]] = take_from_base(spec.members[i], spec.member(i)));
+      sources_[name] = WeightSource::of_stack(std::move(members));
+      continue;
+    }
     if (!rows.empty() && tuning.has_new_token_rows) {
       sources_[name] = {.tensor = originals.at(source), .rows = rows};
       continue;
@@ -223,7 +234,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
     const bool is_table = std::ranges::count(tables, source) > 0;
     if (start == Parameter::Start::checkpoint && rows.empty()) {
       const WeightSpec saved = is_table ? WeightSpec{.shape = {config.saved_vocabulary, config.width}} : weight.spec();
-      sources_[name] = fused.contains(source) ? fused.at(source) : base.take(name_in(base, config, source), saved);
+      sources_[name] = take_from_base(source, saved);
       originals[source] = sources_[name].tensor;
     }
     if (value_head && is_in_value_head(name)) sources_[name] = value_head->take(name, weight.spec());

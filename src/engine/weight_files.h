@@ -22,7 +22,7 @@ class WeightFiles {
   /// Whether there are no files, which a plan can do without. Its sources then have only the config's type.
   [[nodiscard]] bool are_assumed() const { return are_assumed_; }
 
-  /// Null for a matrix of a new adapter, and for a new head.
+  /// Also of a stack's member. Null for a matrix of a new adapter, and for a new head.
   [[nodiscard]] const WeightSource* source_of(const Weight& weight) const;
 
   /// The name under which a weight of the base is saved, which follows the checkpoint's own spelling.

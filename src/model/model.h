@@ -105,6 +105,7 @@ struct Parameter {
 };
 
 /// A tensor of the model as transformers has it, and what stands for it here. Tied tensors have the same weight.
+/// That of a stack's member only names it, and is never leased.
 struct ModelTensor {
   std::string name;
   Weight weight;

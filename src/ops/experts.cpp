@@ -8,6 +8,7 @@
 #include <c10/core/GradMode.h>
 
 #include "ops/autograd.h"
+#include "ops/kernels/gated_units.h"
 #include "ops/kernels/trace.h"
 #include "ops/stacked_experts.h"
 
@@ -36,52 +37,11 @@ std::vector<Tensor> sort_by_expert(const Tensor& chosen_TC, int64_t experts) {
 
 /// The tokens that chose one expert.
 struct Group {
-  const Expert* expert = nullptr;
+  Expert expert;
   Tensor places_M;
   /// No token is here twice, so adding at these rows is deterministic on any device.
   Tensor tokens_M;
   Tensor shares_M1;
-};
-
-/// One expert's gates and ups as they were projected, and what lies between them and its hidden units.
-class GatedUnits {
- public:
-  /// `up_MF` is undefined if the other has both.
-  GatedUnits(const ExpertGating& gating, const Tensor& gate_MF, const Tensor& up_MF)
-      : gating_(gating),
-        is_interleaved_(!up_MF.defined()),
-        gate_MF_(is_interleaved_ ? gate_MF.slice(1, 0, {}, 2) : gate_MF),
-        up_MF_(is_interleaved_ ? gate_MF.slice(1, 1, {}, 2) : up_MF) {}
-
-  [[nodiscard]] Tensor forward(const Kernels& kernels) const {
-    const auto [gate_MF, up_MF] = as_plain_glu();
-    return kernels.glu(gate_MF, up_MF, gating_.activation);
-  }
-
-  /// The gradients of the two that it was made from.
-  [[nodiscard]] std::pair<Tensor, Tensor> backward(const Kernels& kernels, const Tensor& grad_MF) const {
-    const auto [gate_MF, up_MF] = as_plain_glu();
-    auto [grad_gate_MF, grad_up_MF] = kernels.glu_backward(grad_MF, gate_MF, up_MF, gating_.activation);
-    if (gating_.limit > 0) {
-      grad_gate_MF.mul_(gating_.gain).masked_fill_(gate_MF_ > gating_.limit, 0);
-      grad_up_MF.div_(gating_.gain).masked_fill_(up_MF_.abs() > gating_.limit, 0);
-    }
-    if (is_interleaved_) return {at::stack({grad_gate_MF, grad_up_MF}, 2).flatten(1), {}};
-    return {grad_gate_MF, grad_up_MF};
-  }
-
- private:
-  /// x sigmoid(gain x) is SiLU(gain x) / gain, so the usual kernel serves.
-  [[nodiscard]] std::pair<Tensor, Tensor> as_plain_glu() const {
-    const auto& [activation, limit, gain] = gating_;
-    if (limit == 0) return {gate_MF_.contiguous(), up_MF_.contiguous()};
-    return {gate_MF_.clamp_max(limit).mul_(gain), up_MF_.clamp(-limit, limit).add_(1).div_(gain)};
-  }
-
-  ExpertGating gating_;
-  bool is_interleaved_;
-  Tensor gate_MF_;
-  Tensor up_MF_;
 };
 
 /// A tensor for each group of a bundle.
@@ -99,15 +59,15 @@ class Bundle {
     for (size_t i = 0; i < groups.size(); ++i) {
       const Tensor x_MD = x_TD.index_select(0, groups[i].tokens_M);
       if (keys_T.defined()) keys_M[i] = keys_T.index_select(0, groups[i].tokens_M);
-      kept_.gate.emplace_back(kernels_, groups[i].expert->gate, x_MD, keys_M[i]);
-      if (has_ups()) kept_.up.emplace_back(kernels_, groups[i].expert->up, x_MD, keys_M[i]);
+      kept_.gate.emplace_back(kernels_, groups[i].expert.gate, x_MD, keys_M[i]);
+      if (has_ups()) kept_.up.emplace_back(kernels_, groups[i].expert.up, x_MD, keys_M[i]);
     }
     const Each gate_MF = multiply([&](size_t i) { return kept_.gate[i].start_forward(); });
     const Each up_MF =
         has_ups() ? multiply([&](size_t i) { return kept_.up[i].start_forward(); }) : Each(groups.size());
     for (size_t i = 0; i < groups.size(); ++i) {
       const Tensor hidden_MF = kept_.units.emplace_back(gating_, gate_MF[i], up_MF[i]).forward(kernels_);
-      kept_.down.emplace_back(kernels_, groups[i].expert->down, hidden_MF, keys_M[i]);
+      kept_.down.emplace_back(kernels_, groups[i].expert.down, hidden_MF, keys_M[i]);
     }
     Each terms_MD = kept_.y_MD = multiply([&](size_t i) { return kept_.down[i].start_forward(); });
     for (size_t i = 0; i < groups.size(); ++i) terms_MD[i] = terms_MD[i] * groups[i].shares_M1;
@@ -142,7 +102,7 @@ class Bundle {
   std::vector<Group> groups;
 
  private:
-  [[nodiscard]] bool has_ups() const { return static_cast<bool>(groups[0].expert->up.weight); }
+  [[nodiscard]] bool has_ups() const { return static_cast<bool>(groups[0].expert.up.weight); }
 
   /// Nothing when no product is wanted.
   Each multiply(const std::function<Multiplication(size_t)>& start) const {
@@ -187,30 +147,40 @@ std::vector<Tensor> backward(const Kernels& kernels, const std::vector<Bundle>& 
   return {grad_x_TD, grad_shares_TC};
 }
 
-bool is_trained(const Expert& expert) { return expert.gate.trained() || expert.up.trained() || expert.down.trained(); }
-
 }  // namespace
 
-Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const Tensor& x_TD, const Tensor& chosen_TC,
+Expert Experts::operator[](int64_t index) const {
+  const int64_t wide = down.inputs();
+  const Linear own_down = down.slice({index, count(), 0, down.outputs()});
+  if (gate_up.transposed) return {gate_up.slice({index, count(), 0, 2 * wide}), {}, own_down};
+  Expert expert{gate_up.slice({index, count(), 0, wide}), gate_up.slice({index, count(), wide, wide}), own_down};
+  for (size_t part = 0; Linear* linear : {&expert.gate, &expert.up, &expert.down}) {
+    if (!own_adapters.empty() && !linear->adapter) linear->adapter = own_adapters[index][part];
+    ++part;
+  }
+  return expert;
+}
+
+Tensor mix_experts(const Pass& pass, const Experts& experts, const Tensor& x_TD, const Tensor& chosen_TC,
                    const Tensor& shares_TC, const ExpertGating& gating) {
   const GroupKernels* const stacking = pass.kernels.for_groups(x_TD.scalar_type());
-  if (stacking != nullptr && x_TD.size(0) > 0 && can_stack(experts))
-    return mix_stacked_experts(pass, *stacking, experts, x_TD, chosen_TC, shares_TC, gating.activation);
+  if (stacking != nullptr && x_TD.size(0) > 0 && can_stack(experts, x_TD.scalar_type()))
+    return mix_stacked_experts(pass, *stacking, experts, x_TD, chosen_TC, shares_TC, gating);
 
   const int64_t choices = chosen_TC.size(1);
   const Tensor& keys_T = pass.layout.dropout_keys_T;
   const Tensor input_TD = detached(x_TD);
   const Tensor shares = detached(shares_TC).flatten();
-  const std::vector<Tensor> places = sort_by_expert(chosen_TC, std::ssize(experts));
+  const std::vector<Tensor> places = sort_by_expert(chosen_TC, experts.count());
 
   std::vector<Group> groups;
-  for (size_t i = 0; i < experts.size(); ++i) {
+  for (int64_t i = 0; i < experts.count(); ++i) {
     if (places[i].numel() == 0) continue;
     groups.push_back(
-        {&experts[i], places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
+        {experts[i], places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
   }
 
-  const size_t together = pass.kernels.experts_at_once(c10::multiply_integers(experts[0].gate.weight.spec().shape));
+  const size_t together = pass.kernels.experts_at_once(experts.down.inputs() * experts.down.outputs());
   std::vector<Bundle> bundles;
   for (size_t first = 0; first < groups.size(); first += together) {
     bundles.emplace_back(pass.kernels, gating,
@@ -221,7 +191,7 @@ Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const T
   const bool keeps_graph = c10::GradMode::is_enabled();
   sum_over_bundles(pass.kernels, bundles, y_TD,
                    [&](size_t i) { return bundles[i].forward(input_TD, keys_T, keeps_graph); });
-  return record(y_TD, {x_TD, shares_TC}, std::ranges::any_of(experts, is_trained),
+  return record(y_TD, {x_TD, shares_TC}, experts.trained(),
                 [&pass, bundles = std::move(bundles), choices, wanted = x_TD.requires_grad()](const Tensor& grad_TD) {
                   return backward(pass.kernels, bundles, grad_TD, choices, wanted);
                 });

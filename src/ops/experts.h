@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "ops/linear.h"
@@ -13,20 +14,24 @@ struct Expert {
   Linear down;
 };
 
-/// How an expert's gates and ups make its hidden units: activation(gate) * up, unless there is a limit.
-struct ExpertGating {
-  /// SiLU, or the tanh form of GELU.
-  Activation activation = Activation::silu;
-  /// gpt-oss has gate * sigmoid(gain * gate) * (up + 1). Its gates are cut at this from above, and its ups both ways.
-  double limit = 0;
-  double gain = 1;
+/// A layer's experts, as two stacks. An expert's outputs of the first are its gates and then its ups. Where the stacks
+/// are transposed, as in gpt-oss, they are gates and ups by turns.
+struct Experts {
+  Linear gate_up;
+  Linear down;
+  /// An adapter from transformers 4 has a module for each matrix: these are of each expert's gate, up and down.
+  std::vector<std::array<std::optional<Adapter>, 3>> own_adapters;
+
+  [[nodiscard]] int64_t count() const { return down.weight.spec().shape[0]; }
+  [[nodiscard]] bool trained() const { return gate_up.trained() || down.trained() || !own_adapters.empty(); }
+  [[nodiscard]] Expert operator[](int64_t index) const;
 };
 
 /// For each token, the sum of its chosen experts' outputs, each times its share. A token's choices must differ.
 ///
 /// Tokens are sorted by expert, so each matrix is in one product. An expert that nobody chose does not run, and adds
 /// nothing to its gradients. A token's result and its dropout masks do not depend on the other tokens.
-Tensor mix_experts(const Pass& pass, const std::vector<Expert>& experts, const Tensor& x_TD, const Tensor& chosen_TC,
+Tensor mix_experts(const Pass& pass, const Experts& experts, const Tensor& x_TD, const Tensor& chosen_TC,
                    const Tensor& shares_TC, const ExpertGating& gating = {});
 
 }  // namespace burnish

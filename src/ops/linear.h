@@ -33,7 +33,8 @@ struct Linear {
   std::optional<Adapter> adapter;
 
   [[nodiscard]] bool trained() const { return weight.trained() || bias.trained() || adapter; }
-  [[nodiscard]] int64_t outputs() const { return weight.spec().shape[transposed ? 1 : 0]; }
+  [[nodiscard]] int64_t outputs() const { return weight.spec().shape.end()[transposed ? -1 : -2]; }
+  [[nodiscard]] int64_t inputs() const { return weight.spec().shape.end()[transposed ? -2 : -1]; }
   /// One expert's layer, of one whose weights are stacks.
   [[nodiscard]] Linear slice(const ExpertSlice& part) const;
 };

@@ -7,6 +7,7 @@
 
 #include "ops/autograd.h"
 #include "ops/kernels/group_kernels.h"
+#include "ops/pointwise.h"
 
 namespace burnish {
 namespace {
@@ -21,6 +22,7 @@ struct Sorting {
   Sorting(const Tensor& chosen_TC, int64_t experts, const Tensor& keys_T) {
     const auto [sorted_M, order_M] = chosen_TC.flatten().to(at::kShort).sort(std::optional(true), 0);
     places_M = order_M;
+    experts_M = sorted_M;
     tokens_M1 = places_M.div(chosen_TC.size(1), "floor").unsqueeze(1);
     rows_TC = places_M.to(at::kInt).argsort().view_as(chosen_TC);
     ends_E = at::searchsorted(sorted_M, at::arange(experts, sorted_M.options()), /*out_int32=*/true, /*right=*/true);
@@ -31,28 +33,34 @@ struct Sorting {
   Tensor places_M;
   Tensor rows_TC;
   Tensor tokens_M1;
+  Tensor experts_M;
   Tensor ends_E;
   /// Of dropout, if any.
   Tensor keys_M;
 };
 
-/// One use of the same linear layers of all experts: their gates and ups, or their downs.
+/// Whether products can read the stack where it lies.
+bool is_ready(const Linear& stack, DType dtype) {
+  const Matrix matrix = stack.weight.matrix();
+  return !matrix.quantized() && matrix.dense().dtype() == dtype;
+}
+
+/// One use of a stack: the gates and ups of all experts, or their downs. It leaves out a bias.
 ///
-/// An adapter's term is not a product of its own, which would take two more passes over the result. Its factors are put
-/// beside those of the base: x W' + low B' is (x | low) (W | B)'.
+/// Where the stack has to be widened first, an adapter's term is not a product of its own, which would take two more
+/// passes over the result. Its factors are put beside those of the base: x W' + low B' is (x | low) (W | B)'.
 class StackedProjection {
  public:
-  StackedProjection(const Kernels& kernels, const GroupKernels& groups, const std::vector<Expert>& experts,
-                    std::vector<Linear Expert::*> parts, Sorting sorting)
-      : kernels_(kernels),
+  StackedProjection(const Pass& pass, const GroupKernels& groups, const Linear& stack, Sorting sorting, DType dtype)
+      : kernels_(pass.kernels),
         groups_(groups),
-        experts_(experts),
-        parts_(std::move(parts)),
+        stack_(stack),
+        adapter_(stack.adapter),
         sorting_(std::move(sorting)),
-        adapter_((experts[0].*parts_[0]).adapter),
-        count_(std::ssize(experts)),
-        inputs_((experts[0].*parts_[0]).weight.spec().shape[1]),
-        outputs_((experts[0].*parts_[0]).outputs() * std::ssize(parts_)),
+        is_ready_(is_ready(stack, dtype)),
+        count_(stack.weight.spec().shape[0]),
+        inputs_(stack.inputs()),
+        outputs_(stack.outputs()),
         rank_(adapter_ ? adapter_->down.spec().shape[0] / count_ : 0),
         spare_(rounded_up(rank_, granule)) {}
 
@@ -60,43 +68,52 @@ class StackedProjection {
   [[nodiscard]] Tensor new_input(const Tensor& like) const { return with_room(inputs_, like); }
   [[nodiscard]] Tensor new_output_gradient(const Tensor& like) const { return with_room(outputs_, like); }
 
-  [[nodiscard]] bool is_trained() const { return adapter_ && adapter_->up.trained(); }
-
   Tensor forward(const Tensor& x_MI) {
+    if (adapter_) low_MR_ = multiply(dropped(x_MI), downs_ERI().to(x_MI.dtype()).mT()).mul_(adapter_->scale);
+    if (is_ready_) {
+      Tensor y_MO = multiply(x_MI, base_EOI().mT());
+      return adapter_ ? y_MO.add_(multiply(low_MR_, ups_EOR().to(x_MI.dtype()).contiguous().mT())) : y_MO;
+    }
     const Tensor stack_EOI = at::empty({count_, outputs_, rounded_up(inputs_ + spare_, line)}, x_MI.options())
                                  .narrow(2, 0, inputs_ + spare_);
-    stack_bases(stack_EOI);
-    if (adapter_) {
-      stack_EOI.slice(2, inputs_).copy_(ups_EOR());
-      low_MR_ = multiply(dropped(x_MI), downs_ERI().to(x_MI.dtype()).mT()).mul_(adapter_->scale);
-    }
+    widen_into(stack_EOI);
+    if (adapter_) stack_EOI.slice(2, inputs_).copy_(ups_EOR());
     return multiply(joined(x_MI, low_MR_), stack_EOI.mT());
   }
 
-  /// Adds the adapter's gradients, for which it takes the input again. Returns that of the input, if it is wanted.
+  /// Adds the weights' gradients, for which it takes the input again. Returns that of the input, if it is wanted.
   [[nodiscard]] Tensor backward(const Tensor& grad_MO, const std::function<Tensor()>& input, bool input_wanted) const {
     const Tensor grad_MR =
         adapter_ ? multiply(grad_MO, ups_EOR().to(grad_MO.dtype()).contiguous()).mul_(adapter_->scale) : Tensor();
-    if (is_trained()) {
-      const auto across = [&](const Tensor& a_MR, const Tensor& b_MN) {
-        return groups_.multiply_across(a_MR, b_MN, sorting_.ends_E).narrow(1, 0, rank_);
-      };
-      adapter_->up.gradient().view({outputs_, rank_, count_}).add_(across(low_MR_, grad_MO).permute({2, 1, 0}));
-      adapter_->down.gradient().view({count_, rank_, inputs_}).add_(across(grad_MR, dropped(input())));
+    if (stack_.weight.trained())
+      stack_.weight.gradient().add_(stack_.transposed ? across(input(), grad_MO) : across(grad_MO, input()));
+    if (adapter_ && adapter_->up.trained()) {
+      const auto thin = [&](const Tensor& a_MR, const Tensor& b_MN) { return across(a_MR, b_MN).narrow(1, 0, rank_); };
+      adapter_->up.gradient().view({outputs_, rank_, count_}).add_(thin(low_MR_, grad_MO).permute({2, 1, 0}));
+      adapter_->down.gradient().view({count_, rank_, inputs_}).add_(thin(grad_MR, dropped(input())));
     }
     if (!input_wanted) return {};
 
-    const Tensor stack_EOI = at::empty({count_, outputs_ + spare_, inputs_}, grad_MO.options());
-    stack_bases(stack_EOI);
+    const Tensor stack_EOI =
+        is_ready_ ? base_EOI() : at::empty({count_, outputs_ + spare_, inputs_}, grad_MO.options());
+    if (!is_ready_) widen_into(stack_EOI);
     if (!adapter_) return multiply(grad_MO, stack_EOI);
-    const Tensor adapters_ERI = stack_EOI.slice(1, outputs_).copy_(downs_ERI());
-    if (!drops()) return multiply(joined(grad_MO, grad_MR), stack_EOI);
-    return multiply(grad_MO, stack_EOI.narrow(1, 0, outputs_)).add_(dropped(multiply(grad_MR, adapters_ERI)));
+    if (is_ready_ || drops()) {
+      return multiply(grad_MO, stack_EOI.narrow(1, 0, outputs_))
+          .add_(dropped(multiply(grad_MR, downs_ERI().to(grad_MO.dtype()))));
+    }
+    stack_EOI.slice(1, outputs_).copy_(downs_ERI());
+    return multiply(joined(grad_MO, grad_MR), stack_EOI);
+  }
+
+  [[nodiscard]] Tensor across(const Tensor& a_MO, const Tensor& b_MI) const {
+    return groups_.multiply_across(a_MO, b_MI, sorting_.ends_E);
   }
 
  private:
   [[nodiscard]] Tensor with_room(int64_t width, const Tensor& like) const {
-    return at::empty({sorting_.places_M.size(0), rounded_up(width + spare_, line)}, like.options()).narrow(1, 0, width);
+    const int64_t room = is_ready_ ? width : rounded_up(width + spare_, line);
+    return at::empty({sorting_.places_M.size(0), room}, like.options()).narrow(1, 0, width);
   }
 
   /// `x_MN`, which has that room, with the optional `thin_MR` in it.
@@ -107,14 +124,14 @@ class StackedProjection {
     return both;
   }
 
-  void stack_bases(const Tensor& stack_EOI) const {
-    const int64_t height = outputs_ / std::ssize(parts_);
-    for (int64_t i = 0; i < std::ssize(parts_); ++i) {
-      std::vector<Matrix> matrices;
-      matrices.reserve(experts_.size());
-      for (const Expert& expert : experts_) matrices.push_back((expert.*parts_[i]).weight.matrix());
-      groups_.stack(stack_EOI.narrow(1, i * height, height).narrow(2, 0, inputs_), matrices);
-    }
+  [[nodiscard]] Tensor base_EOI() const {
+    return stack_.transposed ? stack_.weight.value().mT() : stack_.weight.value();
+  }
+
+  void widen_into(const Tensor& stack_EOI) const {
+    const std::optional<Quantized> packed = stack_.weight.matrix().quantized();
+    const Tensor base = stack_EOI.narrow(1, 0, outputs_).narrow(2, 0, inputs_);
+    packed ? groups_.widen(base, {&*packed, 1}, sorting_.ends_E) : void(base.copy_(base_EOI()));
   }
 
   /// The adapter's two matrices for each expert, with zeros up to a rank of `spare_`.
@@ -138,11 +155,10 @@ class StackedProjection {
 
   const Kernels& kernels_;
   const GroupKernels& groups_;
-  const std::vector<Expert>& experts_;
-  std::vector<Linear Expert::*> parts_;
+  const Linear& stack_;
+  const std::optional<Adapter>& adapter_;
   Sorting sorting_;
-  /// All parts of all experts have slices of this one.
-  std::optional<Adapter> adapter_;
+  bool is_ready_;
   int64_t count_;
   int64_t inputs_;
   int64_t outputs_;
@@ -153,20 +169,20 @@ class StackedProjection {
 
 class StackedMixture {
  public:
-  StackedMixture(const Pass& pass, const GroupKernels& kernels, const std::vector<Expert>& experts, Tensor x_TD,
-                 const Tensor& chosen_TC, const Tensor& shares_TC, Activation activation)
+  StackedMixture(const Pass& pass, const GroupKernels& kernels, const Experts& experts, Tensor x_TD,
+                 const Tensor& chosen_TC, const Tensor& shares_TC, const ExpertGating& gating)
       : kernels_(kernels),
-        activation_(activation),
-        sorting_(chosen_TC, std::ssize(experts), pass.layout.dropout_keys_T),
-        gate_up_(pass.kernels, kernels, experts, {&Expert::gate, &Expert::up}, sorting_),
-        down_(pass.kernels, kernels, experts, {&Expert::down}, sorting_),
+        gating_{gating, experts.gate_up.transposed},
+        bias_(experts.gate_up.bias),
+        sorting_(chosen_TC, experts.count(), pass.layout.dropout_keys_T),
+        gate_up_(pass, kernels, experts.gate_up, sorting_, x_TD.scalar_type()),
+        down_(pass, kernels, experts.down, sorting_, x_TD.scalar_type()),
         x_TD_(std::move(x_TD)),
         shares_M_(shares_TC.flatten().index_select(0, sorting_.places_M)) {}
 
-  [[nodiscard]] bool is_trained() const { return gate_up_.is_trained() || down_.is_trained(); }
-
   Tensor forward() {
     wide_MW_ = gate_up_.forward(input());
+    if (bias_) wide_MW_.add_(bias_.value().index_select(0, sorting_.experts_M.to(at::kInt)));
     const Tensor terms_MD = down_.forward(hidden());
     return summed(terms_MD);
   }
@@ -177,7 +193,10 @@ class StackedMixture {
         down_.backward(gathered(down_.new_output_gradient(x_TD_), grad_TD), [&] { return hidden(); }, true);
     Tensor grad_MW = gate_up_.new_output_gradient(x_TD_);
     const Tensor grad_shares_M =
-        kernels_.glu_backward(grad_MW, std::exchange(grad_MF, {}), wide_MW_, shares_M_, activation_);
+        kernels_.glu_backward(grad_MW, std::exchange(grad_MF, {}), wide_MW_, shares_M_, gating_);
+    if (bias_.trained())
+      bias_.gradient().add_(
+          gate_up_.across(at::ones({grad_MW.size(0), granule}, grad_MW.options()), grad_MW).select(1, 0));
     const Tensor grad_MD = gate_up_.backward(grad_MW, [&] { return input(); }, input_wanted);
     return {input_wanted ? summed(grad_MD) : Tensor(),
             grad_shares_M.index_select(0, sorting_.rows_TC.flatten()).view_as(sorting_.rows_TC)};
@@ -199,12 +218,13 @@ class StackedMixture {
 
   [[nodiscard]] Tensor hidden() const {
     Tensor hidden_MF = down_.new_input(x_TD_);
-    kernels_.glu(hidden_MF, wide_MW_, shares_M_, activation_);
+    kernels_.glu(hidden_MF, wide_MW_, shares_M_, gating_);
     return hidden_MF;
   }
 
   const GroupKernels& kernels_;
-  Activation activation_;
+  RowGating gating_;
+  Weight bias_;
   Sorting sorting_;
   StackedProjection gate_up_;
   StackedProjection down_;
@@ -215,28 +235,27 @@ class StackedMixture {
 
 }  // namespace
 
-bool can_stack(const std::vector<Expert>& experts) {
-  // gpt-oss's have biases, and a gate of another kind.
-  if (!experts[0].up.weight) return false;
-  const auto is_frozen = [](const Expert& expert) {
-    return !expert.gate.weight.trained() && !expert.up.weight.trained() && !expert.down.weight.trained();
-  };
-  const int64_t hidden = experts[0].up.outputs();
-  const int64_t width = experts[0].down.outputs();
+bool can_stack(const Experts& experts, DType dtype) {
   // libtorch prepares each group in a thread of one block.
-  constexpr size_t too_many_groups = 1024;
-  return experts.size() < too_many_groups && width * hidden <= 1 << 23 && width % granule == 0 &&
-         hidden % granule == 0 && std::ranges::all_of(experts, is_frozen);
+  constexpr int64_t too_many_groups = 1024;
+  // The experts of a larger stack each keep a GPU busy, and a copy of it would take over 4 GiB.
+  constexpr int64_t most_copied = int64_t{1} << 31;
+  const Linear& gate_up = experts.gate_up;
+  const bool copies = gate_up.weight.trained() || !is_ready(gate_up, dtype) || !is_ready(experts.down, dtype);
+  return experts.own_adapters.empty() && experts.count() < too_many_groups && experts.down.inputs() % granule == 0 &&
+         experts.down.outputs() % granule == 0 && (!copies || gate_up.weight.spec().size() <= most_copied);
 }
 
-Tensor mix_stacked_experts(const Pass& pass, const GroupKernels& kernels, const std::vector<Expert>& experts,
-                           const Tensor& x_TD, const Tensor& chosen_TC, const Tensor& shares_TC,
-                           Activation activation) {
-  StackedMixture mixture(pass, kernels, experts, detached(x_TD), chosen_TC, detached(shares_TC), activation);
-  const Tensor y_TD = mixture.forward();
-  return record(
-      y_TD, {x_TD, shares_TC}, mixture.is_trained(),
+Tensor mix_stacked_experts(const Pass& pass, const GroupKernels& kernels, const Experts& experts, const Tensor& x_TD,
+                           const Tensor& chosen_TC, const Tensor& shares_TC, const ExpertGating& gating) {
+  StackedMixture mixture(pass, kernels, experts, detached(x_TD), chosen_TC, detached(shares_TC), gating);
+  const Tensor output_TD = mixture.forward();
+  Tensor y_TD = record(
+      output_TD, {x_TD, shares_TC}, experts.trained(),
       [mixture, wanted = x_TD.requires_grad()](const Tensor& grad_TD) { return mixture.backward(grad_TD, wanted); });
+  if (!experts.down.bias) return y_TD;
+  const Tensor shares_TE = at::zeros({x_TD.size(0), experts.count()}, x_TD.options()).scatter(1, chosen_TC, shares_TC);
+  return at::addmm(y_TD, shares_TE, value_of(experts.down.bias).to(x_TD.dtype()));
 }
 
 }  // namespace burnish

@@ -9,8 +9,8 @@ namespace burnish {
 Weight::Weight(WeightSpec spec) : slot_(std::make_shared<Slot>(Slot{.spec = std::move(spec)})) {}
 
 Weight Weight::slice(const ExpertSlice& slice) const {
-  WeightSpec part = spec();
-  part.shape.erase(part.shape.begin());
+  const WeightSpec& whole = spec();
+  WeightSpec part{whole.name, {whole.shape.begin() + 1, whole.shape.end()}, whole.trained, whole.use};
   part.shape[part.use == WeightUse::transposed_linear ? 1 : 0] = slice.outputs;
   Weight handle(std::move(part));
   handle.slot_->stack = slot_;

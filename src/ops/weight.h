@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include <c10/util/accumulate.h>
+
 #include "ops/kernels/matrix.h"
 
 namespace burnish {
@@ -23,6 +25,14 @@ struct WeightSpec {
   bool decays = shape.size() > 1;
   /// A frozen tensor that is kept and saved in fp32, whatever the job's type.
   bool is_exact = false;
+  /// Of a stack whose files have each matrix as a tensor of its own: their names, in the order that they lie in it.
+  /// Each is quantised and optimised by itself, as it would be in a model that had no stacks.
+  std::vector<std::string> members;
+
+  [[nodiscard]] int64_t size() const { return c10::multiply_integers(shape); }
+  [[nodiscard]] WeightSpec member(size_t index) const {
+    return {members[index], {size() / std::ssize(members) / shape.back(), shape.back()}, trained, use, decays};
+  }
 };
 
 /// A handle to a weight. Blocks and graphs hold handles, never tensors: a handle has a value only while the weight

@@ -4,32 +4,40 @@
 
 namespace burnish {
 
+namespace {
+
+int64_t bytes_in(const std::vector<int64_t>& shape, DType type) {
+  return c10::multiply_integers(shape) * static_cast<int64_t>(c10::elementSize(type));
+}
+
+WeightBytes packed_sizes(const WeightSpec& spec, const WeightSource& source, const Quantization& quantization) {
+  if (source.format && source.format.kind != SavedFormat::Kind::bitsandbytes)
+    return {.value = packed_bytes(source.format, spec)};
+  const Quantization saved{.four_bits = true, .nested = source.parts.contains("nested_absmax")};
+  const Quantization& used = source.format ? saved : quantization;
+  WeightBytes sizes{
+      .value = used.bytes_for(spec),
+      .expanded = used.four_bits && used.nested ? bytes_in(spec.shape, at::kFloat) / used.block(spec) : 0};
+  if (source.parts.empty()) return sizes;
+  // Its blocks may have any size.
+  sizes.value = source.tensor.info.bytes();
+  for (const auto& [name, part] : source.parts) sizes.value += part.info.bytes();
+  sizes.value *= std::max<int64_t>(std::ssize(spec.members), 1);
+  return sizes;
+}
+
+}  // namespace
+
 WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, DType dtype,
                             const Quantization& quantization, const Optimizer& optimizer) {
-  const auto bytes = [](const std::vector<int64_t>& shape, DType type) {
-    return c10::multiply_integers(shape) * static_cast<int64_t>(c10::elementSize(type));
-  };
   if (spec.trained) {
-    WeightBytes sizes{.value = bytes(spec.shape, dtype), .gradient = bytes(spec.shape, at::kFloat)};
-    for (const StatePart& part : optimizer.state_of(spec)) sizes.state += bytes(part.shape, part.dtype);
+    WeightBytes sizes{.value = bytes_in(spec.shape, dtype), .gradient = bytes_in(spec.shape, at::kFloat)};
+    for (const StatePart& part : optimizer.state_of(spec)) sizes.state += bytes_in(part.shape, part.dtype);
     return sizes;
   }
-  if (source == nullptr) return {.value = bytes(spec.shape, dtype)};
-  if (!source->is_packed(spec, quantization)) {
-    return {.value = bytes(spec.shape, frozen_dtype(spec, source->format ? dtype : dtype_of(source->tensor), dtype))};
-  }
-  const bool is_bitsandbytes = source->format.kind == SavedFormat::Kind::bitsandbytes;
-  if (source->format && !is_bitsandbytes) return {.value = packed_bytes(source->format, spec)};
-  const Quantization four_bits{.four_bits = true};
-  const auto scale_bytes = [&] { return bytes(spec.shape, at::kFloat) / four_bits.block(spec); };
-  if (source->parts.empty()) {
-    const Quantization& used = is_bitsandbytes ? four_bits : quantization;
-    return {.value = used.bytes_for(spec), .expanded = used.four_bits && used.nested ? scale_bytes() : 0};
-  }
-  WeightBytes sizes{.value = source->tensor.info.bytes()};
-  for (const auto& [name, part] : source->parts) sizes.value += part.info.bytes();
-  if (source->parts.contains("nested_absmax")) sizes.expanded = scale_bytes();
-  return sizes;
+  if (source == nullptr) return {.value = bytes_in(spec.shape, dtype)};
+  if (source->is_packed(spec, quantization)) return packed_sizes(spec, *source, quantization);
+  return {.value = bytes_in(spec.shape, frozen_dtype(spec, source->format ? dtype : dtype_of(source->tensor), dtype))};
 }
 
 WeightBytes& WeightBytes::operator+=(const WeightBytes& other) {

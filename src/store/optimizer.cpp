@@ -13,7 +13,20 @@ using Kind = Optimizer::Kind;
 
 Kind kind_for(const Optimizer& optimizer, const WeightSpec& spec) {
   const Kind kind = optimizer.algorithm();
-  return kind == Kind::adamw_8bit && !adamw_8bit::applies_to(spec) ? Kind::adamw : kind;
+  if (kind != Kind::adamw_8bit) return kind;
+  return adamw_8bit::applies_to(spec.members.empty() ? spec : spec.member(0)) ? kind : Kind::adamw;
+}
+
+void apply_by_member(const Optimizer& optimizer, const Kernels& kernels, const Shard& shard, const Update& update) {
+  const WeightSpec member = shard.spec.member(0);
+  const int64_t count = shard.weight.numel() / member.size();
+  for (int64_t i = 0; i < count; ++i) {
+    const auto own = [&](const Tensor& x) { return x.view({count, -1}).select(0, i); };
+    std::vector<Tensor> state(shard.state.size());
+    std::ranges::transform(shard.state, state.begin(), own);
+    const Shard whole{member, own(shard.weight), own(shard.gradient), state, [](const Tensor&) {}};
+    optimizer.apply(kernels, {&whole, 1}, update);
+  }
 }
 
 }  // namespace
@@ -45,7 +58,19 @@ std::string Optimizer::name() const {
   return algorithm() == Kind::sgd ? "sgd" : "adafactor";
 }
 
+bool Optimizer::goes_by_member(const WeightSpec& spec) const {
+  return !spec.members.empty() && (algorithm() == Kind::adafactor || kind_for(*this, spec) == Kind::adamw_8bit);
+}
+
 std::vector<StatePart> Optimizer::state_of(const WeightSpec& spec) const {
+  if (!spec.members.empty()) {
+    std::vector<StatePart> parts = state_of(spec.member(0));
+    for (StatePart& part : parts) {
+      part.shape.insert(part.shape.begin(), std::ssize(spec.members));
+      part.covers = 1;
+    }
+    return parts;
+  }
   switch (kind_for(*this, spec)) {
     case Kind::adamw:
       return {{"exp_avg", spec.shape}, {"exp_avg_sq", spec.shape}};
@@ -60,6 +85,7 @@ std::vector<StatePart> Optimizer::state_of(const WeightSpec& spec) const {
 }
 
 int64_t Optimizer::granule(const WeightSpec& spec) const {
+  if (goes_by_member(spec)) return spec.member(0).size();
   if (algorithm() == Kind::adafactor) return adafactor::granule(spec);
   int64_t granule = 1;
   for (const StatePart& part : state_of(spec)) granule = std::lcm(granule, std::max<int64_t>(part.covers, 1));
@@ -84,6 +110,10 @@ void Optimizer::apply(const Kernels& kernels, std::span<const Shard> shards, con
   std::vector<AdamWShard> together;
   for (const Shard& shard : shards) {
     const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
+    if (goes_by_member(spec)) {
+      apply_by_member(*this, kernels, shard, update);
+      continue;
+    }
     const double decay = spec.decays ? weight_decay : 0;
     switch (kind_for(*this, spec)) {
       case Kind::adamw:

@@ -65,6 +65,9 @@ struct Optimizer {
   /// The name of its algorithm, which a resume must not change.
   [[nodiscard]] std::string name() const;
 
+  /// Whether its rule must see each member of this stack whole and by itself. A shard then holds whole members.
+  [[nodiscard]] bool goes_by_member(const WeightSpec& spec) const;
+  /// Each part has the states of a stack's members one after another.
   [[nodiscard]] std::vector<StatePart> state_of(const WeightSpec& spec) const;
   /// Shards of this weight start at multiples of this many elements, so that each part of the state divides with them.
   [[nodiscard]] int64_t granule(const WeightSpec& spec) const;

@@ -105,6 +105,23 @@ Quantized quantize_run(const ReadRun& read, Range run, const Quantization& quant
   return whole;
 }
 
+/// Those that each member of a stack has for itself.
+std::vector<Tensor*> own_tensors(PackedWeight& packed) {
+  std::vector all = {&packed.matrix.codes, &packed.matrix.scales, &packed.matrix.scale_levels};
+  if (auto& nested = packed.nested)
+    all.insert(all.end(), {&nested->centred.codes, &nested->centred.scales, &nested->means});
+  std::erase_if(all, [](const Tensor* x) { return !x->defined(); });
+  return all;
+}
+
+bool have_one_form(const PackedWeight& one, const PackedWeight& other) {
+  const auto agree = [](const Quantized& a, const Quantized& b) {
+    // As bits, since two of FP8's levels are NaN.
+    return a.block == b.block && (!a.levels.defined() || a.levels.view(at::kInt).equal(b.levels.view(at::kInt)));
+  };
+  return agree(one.matrix, other.matrix) && (!one.nested || agree(one.nested->centred, other.nested->centred));
+}
+
 }  // namespace
 
 Tensor dynamic_levels(bool with_sign) {
@@ -136,7 +153,7 @@ std::string Quantization::name() const {
 int64_t Quantization::block(const WeightSpec& spec) const {
   if (eight_bits) return outputs_and_inputs(spec).second;
   // Gates and ups are the halves of one matrix.
-  if (spec.shape.size() == 3 && spec.shape[1] * spec.shape[2] % (2 * weights_per_block) != 0) {
+  if (spec.shape.size() == 3 && spec.members.empty() && spec.shape[1] * spec.shape[2] % (2 * weights_per_block) != 0) {
     throw InputError(
         fmt::format(
             "load_in_4bit needs experts whose matrices have a multiple of {} weights, but those of {} are {} by {}.",
@@ -160,12 +177,49 @@ std::pair<int64_t, int64_t> outputs_and_inputs(const WeightSpec& spec) {
 
 Matrix PackedWeight::view() const {
   Quantized expanded = matrix;
-  if (nested) expanded.scales = nested->centred.dense().flatten().add_(nested->mean);
+  if (nested)
+    expanded.scales = nested->centred.dense().view({matrix.members, -1}).add_(nested->means.unsqueeze(1)).flatten();
   return {expanded, transposed};
 }
 
 Partition partition_codes(const Quantized& matrix, const Group& group) {
-  return Partition(matrix.rows * matrix.columns, matrix.block, group).coarser(matrix.has_four_bits() ? 2 : 1);
+  const int64_t per_byte = matrix.has_four_bits() ? 2 : 1;
+  const int64_t each = matrix.rows / matrix.members * matrix.columns;
+  return Partition(matrix.members * ((each + per_byte - 1) / per_byte * per_byte), matrix.block, group)
+      .coarser(per_byte);
+}
+
+PackedWeight stack_members(const WeightSpec& spec, const std::function<PackedWeight(size_t)>& read,
+                           const Group& group) {
+  const auto count = std::ssize(spec.members);
+  const Partition readers(count, 1, group);
+  // A rank that has none to read still needs their form.
+  const int64_t first = std::min(readers.own().begin, count - 1);
+  const PackedWeight form = read(first);
+  PackedWeight stack = form;
+  const std::vector<Tensor*> wholes = own_tensors(stack);
+  for (Tensor* whole : wholes) *whole = at::empty({count, whole->numel()}, whole->options());
+  for (int64_t i = first; i < readers.own().end; ++i) {
+    PackedWeight member = i == first ? form : read(i);
+    if (!have_one_form(member, form)) {
+      throw InputError(
+          fmt::format("{} is quantised with other settings than {}.", spec.members[i], spec.members[first]),
+          "Use a checkpoint in which a layer's experts are alike.");
+    }
+    const std::vector<Tensor*> parts = own_tensors(member);
+    for (size_t j = 0; j < parts.size(); ++j) (*wholes[j])[i].copy_(*parts[j]);
+  }
+  for (Tensor* whole : wholes) {
+    group.all_gather(readers.split(*whole)).wait();
+    *whole = whole->flatten();
+  }
+  for (Quantized* part : {&stack.matrix, stack.nested ? &stack.nested->centred : nullptr}) {
+    if (part == nullptr) continue;
+    part->rows *= count;
+    part->members = count;
+  }
+  if (group.size() > 1) stack.matrix.codes = partition_codes(stack.matrix, group).own().of(stack.matrix.codes).clone();
+  return stack;
 }
 
 PackedWeight quantize(const WeightSpec& spec, const ReadRun& read, const Quantization& quantization,
@@ -188,7 +242,7 @@ PackedWeight quantize(const WeightSpec& spec, const ReadRun& read, const Quantiz
     const Tensor scales = std::exchange(packed.matrix.scales, {});
     // Summed in fp64, the mean does not depend on the number of threads.
     const auto mean = scales.mean(at::kDouble).item<float>();
-    packed.nested = {to_nearest_levels<256, scales_per_block>(scales - mean, dynamic_levels(true)), mean};
+    packed.nested = {to_nearest_levels<256, scales_per_block>(scales - mean, dynamic_levels(true)), at::tensor({mean})};
   }
   return packed;
 }

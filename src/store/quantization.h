@@ -35,7 +35,8 @@ struct PackedWeight {
   /// Double quantisation (Dettmers et al., 2023): the scales less their mean, quantised in turn.
   struct NestedScales {
     Quantized centred;
-    float mean = 0;
+    /// One for each member.
+    Tensor means;
   };
 
   /// Outputs by inputs. Its scales are undefined when they are nested.
@@ -56,6 +57,10 @@ std::pair<int64_t, int64_t> outputs_and_inputs(const WeightSpec& spec);
 
 /// How the codes of a matrix are divided among ranks: by whole blocks.
 Partition partition_codes(const Quantized& matrix, const Group& group);
+
+/// Puts the members of a stack together. Each rank of the group reads its share of them, and gets its own run of the
+/// codes, with all the scales. Throws InputError unless they are quantised alike.
+PackedWeight stack_members(const WeightSpec& spec, const std::function<PackedWeight(size_t)>& read, const Group& group);
 
 /// Quantises a linear weight, of which `read` gives elements in the order of outputs by inputs. The ranks of a group
 /// each read and code their own blocks, and get only those codes, with all the scales. The numbers do not depend on

@@ -119,7 +119,7 @@ class SavedCodes {
                                  .block = block,
                                  .rows = 1,
                                  .columns = scales},
-                     .mean = static_cast<float>(field<double>(state, "nested_offset"))};
+                     .means = at::tensor({static_cast<float>(field<double>(state, "nested_offset"))})};
     return packed;
   }
 

@@ -5,6 +5,16 @@
 
 namespace burnish {
 
+Tensor read_members(Range range, int64_t each, DType dtype, const std::function<Tensor(size_t, Range)>& read) {
+  if (range.end <= each) return read(0, range).to(dtype);
+  Tensor run = at::empty({range.size()}, dtype);
+  for (int64_t i = range.begin / each; i * each < range.end; ++i) {
+    const Range part = range.within({i * each, (i + 1) * each});
+    part.counted_from(range.begin).of(run).copy_(read(i, part.counted_from(i * each)));
+  }
+  return run;
+}
+
 Partition::Partition(int64_t count, int64_t granule, Group group) : group_(std::move(group)), cuts_{0} {
   const int64_t granules = (count + granule - 1) / granule;
   for (int rank = 1; rank <= group_.size(); ++rank) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -15,10 +16,18 @@ struct Range {
 
   [[nodiscard]] int64_t size() const { return end - begin; }
   [[nodiscard]] Tensor of(const Tensor& flat) const { return flat.narrow(0, begin, size()); }
+  /// What it has of `other`, which may be nothing.
+  [[nodiscard]] Range within(Range other) const {
+    return {std::clamp(begin, other.begin, other.end), std::clamp(end, other.begin, other.end)};
+  }
+  [[nodiscard]] Range counted_from(int64_t start) const { return {begin - start, end - start}; }
 };
 
 /// Gives those elements of a tensor, flat and on the host. They are the caller's to keep.
 using ReadRun = std::function<Tensor(Range)>;
+
+/// A run of a tensor that is made of members with this many elements each, of which `read` gives runs.
+Tensor read_members(Range range, int64_t each, DType dtype, const std::function<Tensor(size_t, Range)>& read);
 
 /// A flat tensor cut into one run for each rank of a group. Runs may be empty.
 class Partition {

@@ -24,7 +24,7 @@ StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype,
     : weight(std::move(handle)), device(placement.device), stages(std::move(holders)) {
   const WeightSpec& spec = weight.spec();
   const Group& replicas = placement.ranks.replicas;
-  const Partition partition(c10::multiply_integers(spec.shape), spec.trained ? optimizer.granule(spec) : 1, replicas);
+  const Partition partition(spec.size(), spec.trained ? optimizer.granule(spec) : 1, replicas);
   value = {partition, !placement.shards_values(), on(placement.value_home(), dtype)};
   if (!spec.trained) return;
 
@@ -33,8 +33,11 @@ StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype,
   gradient = {partition, !placement.shards_gradients(), on(home, at::kFloat)};
   for (const StatePart& part : optimizer.state_of(spec)) {
     const bool divides = part.covers > 0;
-    state.push_back({divides ? partition.coarser(part.covers) : Partition(c10::multiply_integers(part.shape)),
-                     master.whole || !divides, on(home, part.dtype)});
+    const int64_t count = c10::multiply_integers(part.shape);
+    const Partition cuts = optimizer.goes_by_member(spec) ? Partition(count, count / part.shape[0], replicas)
+                           : divides                      ? partition.coarser(part.covers)
+                                                          : Partition(count);
+    state.push_back({cuts, master.whole || !divides, on(home, part.dtype)});
   }
 }
 
@@ -75,6 +78,7 @@ void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement
   if (packed_weight.nested) {
     to_device(packed_weight.nested->centred.levels);
     to_device(packed_weight.nested->centred.scales);
+    to_device(packed_weight.nested->means);
   }
   packed = std::move(packed_weight);
 }

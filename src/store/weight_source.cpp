@@ -1,6 +1,7 @@
 #include "store/weight_source.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -56,9 +57,11 @@ Tensor widened(const PackedWeight& packed, const WeightSpec& spec) {
   const Matrix whole = packed.view();
   if (spec.shape.size() == 2) return whole.dense();
   Tensor stack = at::empty(spec.shape, at::kFloat);
-  const int64_t experts = spec.shape[0];
-  for (int64_t i = 0; i < experts; ++i)
-    stack[i].copy_(whole.slice({i, experts, 0, packed.matrix.rows / experts}, packed.transposed).dense());
+  const int64_t count = std::max(spec.shape[0], packed.matrix.members);
+  for (int64_t i = 0; i < count; ++i) {
+    const Tensor part = whole.slice({i, count, 0, packed.matrix.rows / count}, packed.transposed).dense();
+    stack.view({count, part.size(0), part.size(1)})[i].copy_(part);
+  }
   return stack;
 }
 
@@ -72,11 +75,27 @@ WeightSource WeightSource::find(const TensorFiles& files, const std::string& nam
   return source;
 }
 
+WeightSource WeightSource::of_stack(std::vector<WeightSource> members) {
+  WeightSource stack = members[0];
+  for (const WeightSource& member : members) {
+    stack.is_mixed =
+        stack.is_mixed || !std::ranges::equal(std::views::keys(member.parts), std::views::keys(stack.parts));
+    if (member.tensor.info.dtype != stack.tensor.info.dtype) stack.tensor.info.dtype = "F32";
+  }
+  if (stack.is_mixed) stack = {.tensor = {.info = {.dtype = "F32"}}, .is_mixed = true};
+  stack.members = std::move(members);
+  return stack;
+}
+
 bool WeightSource::is_packed(const WeightSpec& spec, const Quantization& quantization) const {
-  return !spec.trained && spec.use != WeightUse::other && (quantization || format);
+  return !spec.trained && !is_mixed && spec.use != WeightUse::other && (quantization || format);
 }
 
 Tensor read_dense(const WeightSource& source, const WeightSpec& spec, Range range) {
+  if (!source.members.empty()) {
+    return read_members(range, spec.member(0).size(), source.format ? at::kFloat : dtype_of(source.tensor),
+                        [&](size_t i, Range part) { return read_dense(source.members[i], spec.member(i), part); });
+  }
   const bool is_past_table = source.parts.empty() && range.end > c10::multiply_integers(source.tensor.info.shape);
   if (!source.rows.empty() || is_past_table) return read_table_rows(source, range);
   if (source.parts.empty()) return read_run(source.tensor, range, dtype_of(source.tensor));
@@ -85,6 +104,10 @@ Tensor read_dense(const WeightSource& source, const WeightSpec& spec, Range rang
 
 PackedWeight read_packed(const WeightSource& source, const WeightSpec& spec, DType dtype,
                          const Quantization& quantization, const Group& group) {
+  if (!source.members.empty()) {
+    return stack_members(
+        spec, [&](size_t i) { return read_packed(source.members[i], spec.member(i), dtype, quantization); }, group);
+  }
   if (source.parts.empty()) {
     const auto read = [&](Range range) {
       if (spec.use == WeightUse::linear) return read_dense(source, spec, range).to(dtype);
@@ -102,7 +125,7 @@ PackedWeight read_packed(const WeightSource& source, const WeightSpec& spec, DTy
 
 Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype, const Quantization& quantization) {
   if (source.is_packed(spec, quantization)) return widened(read_packed(source, spec, dtype, quantization), spec);
-  return read_dense(source, spec, {0, c10::multiply_integers(spec.shape)}).view(spec.shape);
+  return read_dense(source, spec, {0, spec.size()}).view(spec.shape);
 }
 
 DType frozen_dtype(const WeightSpec& spec, DType saved, DType dtype) {

@@ -19,6 +19,12 @@ struct WeightSource {
   std::vector<int64_t> rows;
   /// Of this weight.
   SavedFormat format;
+  /// Of a stack that has members. The other fields then only say what form they have.
+  std::vector<WeightSource> members;
+  /// Whether those were saved in different forms, so that the stack has to be dense.
+  bool is_mixed = false;
+
+  static WeightSource of_stack(std::vector<WeightSource> members);
 
   /// Throws InputError when it is missing, or is dense and has another shape or is no float.
   static WeightSource find(const TensorFiles& files, const std::string& name, const WeightSpec& spec,

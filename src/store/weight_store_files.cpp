@@ -11,24 +11,30 @@ namespace {
 
 std::string state_name(const std::string& state, const std::string& weight) { return state + "/" + weight; }
 
-/// Brings a tensor of that stage to one rank. The other ranks get nothing.
-/// Only its holders know how a frozen weight is kept, so it travels in `dtype`.
-Tensor collect(const Sharded& tensor, DType dtype, int stage, int writer, const Ranks& ranks) {
-  const int me = ranks.all.rank();
-  const int senders = tensor.whole ? 1 : ranks.replicas.size();
-  if (me != writer) {
-    if (me >= ranks.at(stage, 0) && me < ranks.at(stage, senders)) ranks.all.send(tensor.held.to(dtype), writer).wait();
-    return {};
-  }
-  if (tensor.whole && me == ranks.at(stage, 0)) return tensor.held;
+/// The tensors that stand for a weight in files, which have equal shares of it and of its state.
+std::vector<WeightSpec> saved_as(const WeightSpec& spec) {
+  if (spec.members.empty()) return {spec};
+  std::vector<WeightSpec> members(spec.members.size());
+  for (size_t i = 0; i < members.size(); ++i) members[i] = spec.member(i);
+  return members;
+}
 
-  Tensor all = at::empty({tensor.partition.all().size()}, dtype);
-  for (int replica = 0; replica < senders; ++replica) {
-    const Tensor run = tensor.whole ? all : tensor.partition.of(replica).of(all);
-    if (ranks.at(stage, replica) == me) {
-      run.copy_(tensor.held);
+/// Brings some elements of a tensor of that stage to one rank. The other ranks get nothing.
+/// Only its holders know how a frozen weight is kept, so it travels in `dtype`.
+Tensor collect(const Sharded& tensor, Range wanted, DType dtype, int stage, int writer, const Ranks& ranks) {
+  const int me = ranks.all.rank();
+  if (me == writer && tensor.whole && me == ranks.at(stage, 0)) return tensor.run(wanted);
+  Tensor all = me == writer ? at::empty({wanted.size()}, dtype) : Tensor();
+  for (int replica = 0; replica < (tensor.whole ? 1 : ranks.replicas.size()); ++replica) {
+    const Range run = tensor.whole ? wanted : tensor.partition.of(replica).within(wanted);
+    const int sender = ranks.at(stage, replica);
+    if (run.size() == 0 || (me != writer && me != sender)) continue;
+    if (me != writer) {
+      ranks.all.send(tensor.run(run).to(dtype), writer).wait();
+    } else if (const Tensor place = run.counted_from(wanted.begin).of(all); me == sender) {
+      place.copy_(tensor.run(run));
     } else {
-      ranks.all.receive(run, ranks.at(stage, replica)).wait();
+      ranks.all.receive(place, sender).wait();
     }
   }
   return all;
@@ -36,10 +42,11 @@ Tensor collect(const Sharded& tensor, DType dtype, int stage, int writer, const 
 
 }  // namespace
 
-TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor, DType dtype,
-                                  int stage) const {
-  const auto make = [this, &tensor, dtype, stage, shape](int writer) {
-    const Tensor flat = collect(tensor, dtype, stage, writer, placement_.ranks);
+TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor, int64_t member,
+                                  DType dtype, int stage) const {
+  const auto make = [this, &tensor, member, dtype, stage, shape](int writer) {
+    const int64_t each = c10::multiply_integers(shape);
+    const Tensor flat = collect(tensor, {member * each, (member + 1) * each}, dtype, stage, writer, placement_.ranks);
     return flat.defined() ? flat.view(shape) : flat;
   };
   return {std::move(name), std::move(shape), dtype, make};
@@ -59,8 +66,10 @@ void WeightStore::save_weights(const Path& folder, const std::string& stem, DTyp
   for (const auto& [name, stored] : weights_) {
     if (!chosen(stored.weight.spec())) continue;
     const Sharded& tensor = stored.weight.trained() && saved != dtype_ ? stored.master : stored.value;
-    tensors.push_back(to_save(spelling(name), stored.weight.spec().shape, tensor,
-                              stored.weight.spec().is_exact ? at::kFloat : saved, stored.stages[0]));
+    for (int64_t i = 0; const WeightSpec& spec : saved_as(stored.weight.spec())) {
+      tensors.push_back(
+          to_save(spelling(spec.name), spec.shape, tensor, i++, spec.is_exact ? at::kFloat : saved, stored.stages[0]));
+    }
   }
   save(folder, stem, tensors, /*shard_each=*/false);
 }
@@ -69,15 +78,15 @@ void WeightStore::save_state(const Path& folder, const std::string& stem, DType 
   std::vector<TensorToSave> tensors;
   for (const auto& [name, stored] : weights_) {
     if (!stored.weight.trained()) continue;
-    const WeightSpec& spec = stored.weight.spec();
     const int stage = stored.stages[0];
-    if (saved != at::kFloat)
-      tensors.push_back(to_save(state_name("master", name), spec.shape, stored.master, at::kFloat, stage));
-    const std::vector<StatePart> parts = optimizer_.state_of(spec);
-    for (size_t i = 0; i < parts.size(); ++i) {
-      require(!holds(stored) || stored.state[i].held.defined(), "state is saved after an update");
-      tensors.push_back(
-          to_save(state_name(parts[i].name, name), parts[i].shape, stored.state[i], parts[i].dtype, stage));
+    for (int64_t member = 0; const WeightSpec& spec : saved_as(stored.weight.spec())) {
+      const auto add = [&](const StatePart& part, const Sharded& tensor) {
+        require(!holds(stored) || tensor.held.defined(), "state is saved after an update");
+        tensors.push_back(to_save(state_name(part.name, spec.name), part.shape, tensor, member, part.dtype, stage));
+      };
+      if (saved != at::kFloat) add({"master", spec.shape}, stored.master);
+      for (size_t i = 0; const StatePart& part : optimizer_.state_of(spec)) add(part, stored.state[i++]);
+      ++member;
     }
   }
   save(folder, stem, tensors, /*shard_each=*/true);
@@ -85,20 +94,25 @@ void WeightStore::save_state(const Path& folder, const std::string& stem, DType 
 
 void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles& state, const Spelling& spelling) {
   for (StoredWeight* stored : trained()) {
-    const WeightSpec& spec = stored->weight.spec();
-    const auto has_it = [&](const TensorFiles& files) { return files.find(spelling(spec.name)) != nullptr; };
-    const auto found = std::ranges::find_if(weights, has_it);
-    const TensorFiles& files = found == weights.end() ? weights[0] : *found;
-    const StoredTensor& saved_value = files.at(spelling(spec.name), spec.shape);
-    const StoredTensor& master =
-        dtype_of(saved_value) == at::kFloat ? saved_value : state.at(state_name("master", spec.name), spec.shape);
-    stored->assign([&](Range range) { return read_run(master, range, dtype_of(master)); });
+    const std::vector<WeightSpec> members = saved_as(stored->weight.spec());
+    const auto read_master = [&](size_t member, Range range) {
+      const WeightSpec& spec = members[member];
+      const auto has_it = [&](const TensorFiles& files) { return files.find(spelling(spec.name)) != nullptr; };
+      const auto found = std::ranges::find_if(weights, has_it);
+      const StoredTensor& value = (found == weights.end() ? weights[0] : *found).at(spelling(spec.name), spec.shape);
+      const StoredTensor& master =
+          dtype_of(value) == at::kFloat ? value : state.at(state_name("master", spec.name), spec.shape);
+      return read_run(master, range, dtype_of(master));
+    };
+    stored->assign([&](Range range) { return read_members(range, members[0].size(), at::kFloat, read_master); });
 
-    const std::vector<StatePart> parts = optimizer_.state_of(spec);
-    for (size_t i = 0; i < parts.size(); ++i) {
-      Sharded& part = stored->state[i];
-      const StoredTensor& saved = state.at(state_name(parts[i].name, spec.name), parts[i].shape);
-      part.held = read_run(saved, part.held_range(), parts[i].dtype).to(part.options);
+    for (size_t i = 0; const StatePart& part : optimizer_.state_of(members[0])) {
+      const auto read = [&](size_t member, Range range) {
+        return read_run(state.at(state_name(part.name, members[member].name), part.shape), range, part.dtype);
+      };
+      Sharded& tensor = stored->state[i++];
+      tensor.held =
+          read_members(tensor.held_range(), c10::multiply_integers(part.shape), part.dtype, read).to(tensor.options);
     }
   }
 }

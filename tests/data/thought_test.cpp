@@ -1,5 +1,8 @@
 #include "data/answers/thought.h"
 
+#include <gmock/gmock.h>
+
+#include "text/chat/channels.h"
 #include "tiny_model.h"
 
 namespace burnish::answers {
@@ -42,6 +45,28 @@ TEST_P(Thoughts, APromptThatClosesOrMentionsOneOpensNone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Tags, Thoughts, ::testing::Bool());
+
+TEST(Channels, SeparateReasoningFromTheAnswerAndOnlyEverGrow) {
+  const testing::TempFolder folder;
+  testing::TinyTokenizer().write(folder.path());
+  const std::vector<NewToken> tags = {{"<|start|>"}, {"<|channel|>"}, {"<|message|>"}, {"<|end|>"}, {"<|constrain|>"}};
+  const Tokenizer tokenizer = Tokenizer::load(folder.path(), tags);
+  const auto ids = [&](const std::string& text) { return tokenizer.encode(text, Specials::without); };
+  const std::vector<TokenId> tokens =
+      ids("<|channel|>analysis<|message|>3+4<|end|><|start|>assistant<|channel|>final<|message|>7");
+  EXPECT_THAT(*chat::read_channels(tokenizer, tokens), ::testing::FieldsAre("3+4", "7", "<think>3+4</think>\n7"));
+  EXPECT_EQ(after_thoughts(with_thought_tags("", {}, tokens, tokenizer)), "\n7");
+  for (size_t length = 0; length < tokens.size(); ++length) {
+    EXPECT_THAT(
+        "<think>3+4</think>\n7",
+        ::testing::StartsWith(chat::read_channels(tokenizer, std::span(tokens).first(length))->with_thought_tags));
+  }
+  for (const char* header :
+       {"<|channel|>commentary to=functions.add <|constrain|>json", " to=functions.add<|channel|>analysis"})
+    EXPECT_EQ(chat::read_channels(tokenizer, ids(header + std::string("<|message|>{}")))->content,
+              "to=functions.add {}");
+  EXPECT_FALSE(chat::read_channels(tokenizer, ids("plain text")));
+}
 
 TEST(ThoughtFormat, IsOneFinishedThoughtAtTheStart) {
   EXPECT_TRUE(has_one_leading_thought("<think>\na\n</think>\n7"));

@@ -46,7 +46,7 @@ INSTANTIATE_TEST_SUITE_P(Engine, OnDevice,
                          ::testing::Combine(::testing::ValuesIn(testing::accelerators()),
                                             ::testing::Values("llama3", "mistral", "qwen3", "gpt2", "mixtral", "bart",
                                                               "gemma2", "phi3", "ministral3", "qwen3_5", "lfm2",
-                                                              "gemma4", "deepseek_v3")),
+                                                              "gemma4", "deepseek_v3", "gpt_oss", "gemma4_moe")),
                          [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
 TEST_P(OnDevice, GradientsAreThoseOfTheCpu) {

@@ -47,7 +47,9 @@ class Groups : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Engine, Groups,
                          ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
                                            "qwen3_moe", "gemma2", "ministral3", "qwen3_5", "qwen3_next", "lfm2",
-                                           "gemma4", "deepseek_v3"),
+                                           "gemma4", "deepseek_v3", "qwen3_5_moe", "qwen2_moe", "gemma4_moe", "gpt_oss",
+                                           "glm4_moe", "glm4_moe_lite", "gemma3", "smollm3", "olmo2", "olmo3",
+                                           "granite", "phi4"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Groups, GiveWhatSeparateRowsGive) {
@@ -62,6 +64,20 @@ TEST_P(Groups, GiveWhatSeparateRowsGive) {
     EXPECT_EQ(apart.find("aux_loss").has_value(), tiny.policy.config().balance_weight > 0);
     for (const auto& [name, value] : apart) EXPECT_NEAR(together.find(name).value_or(0), value, 1e-6 * value) << name;
   }
+}
+
+TEST_P(Groups, ChangingOneRowChangesNoOther) {
+  TinyPolicy tiny(GetParam(), true);
+  const auto log_probs = [&](uint64_t seed) {
+    const std::vector<Example> rows = {random_example(1, 33, 32), random_example(seed, 21, 20),
+                                       random_example(3, 70, 69)};
+    return Engine(tiny.policy, {}, 1 << 30).score({pointers_to(rows)})[Score::log_prob].split_with_sizes({32, 20, 69});
+  };
+  const std::vector<Tensor> before = log_probs(5);
+  const std::vector<Tensor> after = log_probs(6);
+  EXPECT_TRUE(close(after[0], before[0], 1e-6));
+  EXPECT_FALSE(close(after[1], before[1]));
+  EXPECT_TRUE(close(after[2], before[2], 1e-6));
 }
 
 TEST(Engine, UnderLongRopeARowDependsOnItsOwnLengthAlone) {

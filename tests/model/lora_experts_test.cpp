@@ -77,7 +77,7 @@ TEST(LoraOnExperts, ARouterToSaveTakesItsBiasAlong) {
 
 TEST(LoraOnExperts, ABlockLeasesASharedAdapterOnce) {
   // Two norms, attention, the router, five experts, and one pair of matrices.
-  EXPECT_EQ(Adapted("mixtral", {.targets = {"w1", "w3"}}).model.blocks[1]->weights.size(), 2 + 4 + 1 + 5 * 3 + 2);
+  EXPECT_EQ(Adapted("mixtral", {.targets = {"w1", "w3"}}).model.blocks[1]->weights.size(), 2 + 4 + 1 + 2 + 2);
 }
 
 TEST(LoraOnExperts, WhatPeftCannotLoadIsRefused) {

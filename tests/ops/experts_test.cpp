@@ -32,15 +32,9 @@ Layout rows_of(const std::vector<int64_t>& lengths, at::Device device = at::kCPU
 /// Trained experts, whose gates and ups share an adapter in PEFT's fused form.
 struct Layer {
   explicit Layer(at::Device where = at::kCPU) : device(where) {
-    const Weight down = bound_weight(lora_a);
-    const Weight up = bound_weight(lora_b);
-    for (int64_t i = 0; i < expert_count; ++i) {
-      const auto adapted = [&](int64_t first) {
-        return Linear{.weight = bound_weight(gates_and_ups[i].narrow(0, first, wide)),
-                      .adapter = Adapter{down, up, 0.7, dropout, ExpertSlice{i, expert_count, first, wide}}};
-      };
-      experts.push_back({adapted(0), adapted(wide), {.weight = bound_weight(downs[i])}});
-    }
+    experts = {{.weight = bound_weight(gates_and_ups),
+                .adapter = Adapter{bound_weight(lora_a), bound_weight(lora_b), 0.7, dropout}},
+               {.weight = bound_weight(downs)}};
     // An expert that nobody chooses.
     logits.detach().select(1, idle).fill_(-20);
   }
@@ -74,7 +68,7 @@ struct Layer {
   Tensor lora_b = leaf({2 * wide, adapter_rank* expert_count}, 4);
   Tensor x = leaf({all_tokens, stream_width}, 5);
   Tensor logits = leaf({all_tokens, expert_count}, 6);
-  std::vector<Expert> experts;
+  Experts experts;
 };
 
 TEST(Experts, ValuesAndGradientsAreThoseOfRunningEveryExpertOnEveryToken) {
@@ -98,7 +92,7 @@ TEST(Experts, ValuesAndGradientsAreThoseOfRunningEveryExpertOnEveryToken) {
     EXPECT_TRUE(close(layer.experts[0].up.adapter->down.gradient().cpu(), twin.lora_a.grad()));
     EXPECT_TRUE(close(layer.experts[0].up.adapter->up.gradient().cpu(), twin.lora_b.grad()));
     for (int64_t i = 0; i < expert_count; ++i) {
-      const auto& [gate, up, down] = layer.experts[i];
+      const auto [gate, up, down] = layer.experts[i];
       EXPECT_TRUE(close(at::cat({gate.weight.gradient(), up.weight.gradient()}).cpu(), twin.gates_and_ups.grad()[i]));
       EXPECT_TRUE(close(down.weight.gradient().cpu(), twin.downs.grad()[i]));
       EXPECT_EQ(down.weight.gradient().any().item<bool>(), i != idle);

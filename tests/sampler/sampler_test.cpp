@@ -94,7 +94,7 @@ class SampledFamily : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Sampler, SampledFamily,
                          ::testing::Values("llama2", "llama3", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
                                            "qwen3_moe", "bart", "gemma2", "phi3", "ministral3", "qwen3_5", "lfm2",
-                                           "gemma4", "deepseek_v3"),
+                                           "gemma4", "deepseek_v3", "gpt_oss", "glm4_moe_lite"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(SampledFamily, HasTheTrainersLogProbs) {

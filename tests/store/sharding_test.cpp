@@ -180,5 +180,79 @@ TEST(Sharding, AQuantisedWeightHasTheSameValuesAndEachRankAShareOfIt) {
   }
 }
 
+/// Five matrices, whose size is a multiple of no block.
+WeightSpec stack_spec(bool trained) {
+  return {.name = "stack",
+          .shape = {5, 71, 67},
+          .trained = trained,
+          .use = WeightUse::linear,
+          .members = {"a", "b", "c", "d", "e"}};
+}
+
+TEST_P(EachOptimizer, AStackTrainsSavesAndResumesAsItsMembersWould) {
+  const WeightSpec spec = stack_spec(true);
+  const auto train = [&](const std::vector<Weight>& weights, const Placement& placement, const Path& from,
+                         const Path& to) {
+    WeightStore store(cpu_kernels(), at::kBFloat16, {.kind = GetParam(), .weight_decay = 0.1}, placement);
+    const auto share_of = [&](int64_t seed, int64_t i) {
+      // Each member has a scale of its own.
+      const Tensor all = numbers(spec.shape, seed) * at::arange(1, 6).view({5, 1, 1});
+      return all.view({std::ssize(weights), -1})[i].view(weights[i].spec().shape);
+    };
+    for (int64_t i = 0; i < std::ssize(weights); ++i) store.create(weights[i], share_of(0, i));
+    if (!from.empty()) store.restore(std::array{TensorFiles(from, "model")}, {from, "optimizer"});
+    const int64_t number = from.empty() ? 1 : 2;
+    LeaseSchedule(store, {{weights, Purpose::backward}}).next([&] {
+      for (int64_t i = 0; i < std::ssize(weights) && placement.ranks.leads(); ++i)
+        weights[i].gradient().add_(share_of(number, i));
+    });
+    store.settle_gradients();
+    store.update({0.01, number});
+    store.save_weights(to, "model", at::kBFloat16);
+    store.save_state(to, "optimizer", at::kBFloat16);
+  };
+  std::vector<Weight> members;
+  for (size_t i = 0; i < spec.members.size(); ++i) members.emplace_back(spec.member(i));
+  const testing::TempFolder first, second;
+  train(members, {}, {}, first.path());
+  train(members, {}, first.path(), second.path());
+  for (const int zero_stage : {0, 1, 3}) {
+    const testing::TempFolder stacked;
+    on_ranks(3, [&](const World& world) {
+      train({Weight(spec)}, {.zero_stage = zero_stage, .ranks = replicas_of(world)}, first.path(), stacked.path());
+    });
+    EXPECT_TRUE(saved_in(stacked.path()) == saved_in(second.path())) << "stage " << zero_stage;
+  }
+}
+
+TEST(Sharding, AStackIsQuantisedAsItsMembersWouldBe) {
+  const testing::TempFolder folder;
+  const WeightSpec spec = stack_spec(false);
+  std::vector<TensorToSave> saved;
+  for (const std::string& name : spec.members)
+    saved.push_back({name, {71, 67}, at::kBFloat16, [&](int) { return numbers({71, 67}, name[0]) * (name[0] - 96); }});
+  save_tensors(folder.path(), "model", saved);
+  const TensorFiles files(folder.path(), "model");
+
+  for (const Quantization& quantization : {Quantization(), {.four_bits = true, .nested = true}, {.eight_bits = true}}) {
+    std::vector<WeightSource> sources;
+    std::vector<Tensor> expected;
+    for (size_t i = 0; i < spec.members.size(); ++i) {
+      sources.push_back(WeightSource::find(files, spec.members[i], spec.member(i)));
+      expected.push_back(read_weight(sources[i], spec.member(i), at::kFloat, quantization));
+    }
+    // One rank has no member to read.
+    on_ranks(6, [&](const World& world) {
+      WeightStore store(cpu_kernels(), at::kFloat, {}, {.zero_stage = 3, .ranks = replicas_of(world)});
+      const Weight weight(spec);
+      store.load(weight, WeightSource::of_stack(sources), quantization);
+      LeaseSchedule(store, {{{&weight, 1}}}).next([&] {
+        EXPECT_TRUE(weight.value().flatten().equal(at::cat(expected).flatten()));
+        EXPECT_TRUE(weight.slice({3, 5, 0, 71}).value().equal(expected[3]));
+      });
+    });
+  }
+}
+
 }  // namespace
 }  // namespace burnish

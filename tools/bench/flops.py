@@ -42,13 +42,14 @@ def mixer_matrices(config: dict[str, Any], layer_type: str) -> list[tuple[int, i
 
 
 def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str, Any]]) -> int:
-    """The products of a Llama, a Mixtral or a Qwen3.5: forward, and the gradients of inputs and trained weights."""
+    """The products of a Llama, a Qwen3-MoE or a Qwen3.5: forward, and the gradients of inputs and trained weights."""
     method, lora_r = workload.method, workload.lora_r
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
     layer_types = config.get("layer_types") or ["full_attention"] * layers
     # Inputs, outputs and the adapter's rank of each matrix that a token passes.
     matrices = [(*shape, lora_r) for layer_type in layer_types for shape in mixer_matrices(config, layer_type)]
-    if experts := config.get("num_local_experts"):
+    if experts := config.get("num_local_experts") or config.get("num_experts"):
+        wide = config["moe_intermediate_size"]
         # PEFT adapts an expert's gate and up as one matrix, at twice the rank.
         expert = [(width, 2 * wide, 2 * lora_r), (wide, width, lora_r)]
         matrices += [(width, experts, lora_r), *expert * config["num_experts_per_tok"]] * layers

@@ -7,7 +7,13 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 SETTINGS: dict[str, dict[str, Any]] = {
-    "mixtral": {"num_hidden_layers": 8, "num_attention_heads": 8, "num_local_experts": 8, "num_experts_per_tok": 2},
+    "qwen3_moe": {
+        "num_hidden_layers": 8,
+        "num_attention_heads": 8,
+        "num_experts": 64,
+        "num_experts_per_tok": 8,
+        "moe_intermediate_size": 256,
+    },
     # Heads have their published widths, and are half as many as in the model of twice this width.
     "qwen3_5_text": {
         "num_hidden_layers": 12,

@@ -63,7 +63,7 @@ def goals_of(name: str, job: Job, timings: Timings, of_peak: float) -> list[str]
         other, most = workload.within
         cost = mine.seconds / timings.ours[other].seconds
         return [verdict(f"{most}x the time of `{other}`", cost <= most) + f", at {cost:.2f}x"]
-    if workload.model_type == "mixtral":
+    if workload.model_type == "qwen3_moe":
         return [verdict(f"{PEAK_GOAL:.0%} of the peak", of_peak >= PEAK_GOAL)]
     share = LORA_MEMORY_GOAL if workload.lora_r else FULL_MEMORY_GOAL
     goal = workload.goal or job.method.goal

@@ -64,7 +64,7 @@ WORKLOADS = {
     "grpo-lora": Workload(16, "grpo"),
     "decode": Workload(0, "generate"),
     "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.05)),
-    "moe-lora": Workload(16, model_type="mixtral"),
+    "moe-lora": Workload(16, model_type="qwen3_moe"),
     "hybrid-lora": Workload(16, model_type="qwen3_5_text", goal=4.0),
     "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.1)),
 }

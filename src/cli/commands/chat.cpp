@@ -29,7 +29,7 @@ class ChatCommand final : public Command {
   void run(const Invocation& call) override;
 
  private:
-  std::string answer(const Example& prompt, size_t turn, const Invocation& call);
+  Json answer(const Example& prompt, size_t turn, const Invocation& call);
 
   Generator generator_;
   std::string system_prompt_;
@@ -77,11 +77,11 @@ void ChatCommand::run(const Invocation& call) {
       call.console.warn("the conversation cannot take this turn: " + error.problem() + "\n/clear starts anew.");
       continue;
     }
-    messages.push_back({{"role", "assistant"}, {"content", answer(*prompt, turn++, call)}});
+    messages.push_back(answer(*prompt, turn++, call));
   }
 }
 
-std::string ChatCommand::answer(const Example& prompt, size_t turn, const Invocation& call) {
+Json ChatCommand::answer(const Example& prompt, size_t turn, const Invocation& call) {
   size_t shown = 0;
   const auto show = [&](const std::string& text) {
     const std::string fresh = text.substr(std::min(std::exchange(shown, std::max(shown, text.size())), text.size()));
@@ -93,10 +93,9 @@ std::string ChatCommand::answer(const Example& prompt, size_t turn, const Invoca
   };
   const Example* const only = &prompt;
   const Completion completion = generator_.complete({&only, 1}, {.first_prompt = turn, .watch = watch})[0];
-  std::string text = generator_.text_of(completion);
-  if (!call.json) show(text);
+  if (!call.json) show(generator_.text_of(completion));
   call.console.result(call.json ? generator_.json_of(completion) : "");
-  return text;
+  return generator_.message_of(completion);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "report/progress.h"
+#include "text/chat/channels.h"
 #include "train/output/model_record.h"
 #include "train/planning/planning.h"
 
@@ -83,11 +84,23 @@ std::vector<Completion> Generator::complete(Examples prompts, SamplerSettings se
 }
 
 std::string Generator::text_of(const Completion& completion) const {
-  return formatter_->tokenizer().decode(sampling_.without_stop(completion.tokens), Specials::without);
+  const std::span<const TokenId> tokens = sampling_.without_stop(completion.tokens);
+  const auto reply = chat::read_channels(formatter_->tokenizer(), tokens);
+  return reply ? reply->with_thought_tags : formatter_->tokenizer().decode(tokens, Specials::without);
+}
+
+Json Generator::message_of(const Completion& completion) const {
+  const auto reply = chat::read_channels(formatter_->tokenizer(), sampling_.without_stop(completion.tokens));
+  Json message = {{"role", "assistant"}, {"content", reply ? reply->content : text_of(completion)}};
+  if (reply && !reply->reasoning.empty()) message["thinking"] = reply->reasoning;
+  return message;
 }
 
 std::string Generator::json_of(const Completion& completion) const {
-  return to_line({{"completion", text_of(completion)}, {"completion_ids", completion.tokens}});
+  const Json message = message_of(completion);
+  Json line = {{"completion", message["content"]}, {"completion_ids", completion.tokens}};
+  if (message.contains("thinking")) line["thinking"] = message["thinking"];
+  return to_line(line);
 }
 
 }  // namespace burnish

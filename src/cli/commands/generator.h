@@ -27,7 +27,10 @@ class Generator {
   void load(int64_t longest_prompt, const Invocation& call);
   std::vector<Completion> complete(Examples prompts, SamplerSettings settings);
 
+  /// For a person to read.
   [[nodiscard]] std::string text_of(const Completion& completion) const;
+  /// The assistant's turn that it makes.
+  [[nodiscard]] Json message_of(const Completion& completion) const;
   /// The line that --json gives it.
   [[nodiscard]] std::string json_of(const Completion& completion) const;
 

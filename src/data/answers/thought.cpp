@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/strings.h"
+#include "text/chat/channels.h"
 
 namespace burnish::answers {
 namespace {
@@ -31,6 +32,7 @@ std::vector<TokenId> special_tags(const Tokenizer& tokenizer) {
 
 std::string with_thought_tags(std::string text, std::span<const TokenId> prompt, std::span<const TokenId> completion,
                               const Tokenizer& tokenizer) {
+  if (const auto reply = chat::read_channels(tokenizer, completion)) return reply->with_thought_tags;
   if (const std::vector<TokenId> tags = special_tags(tokenizer); !tags.empty()) {
     // A stop token that is not special is in the tokens, but no part of the text.
     const size_t whole = tokenizer.decode(completion, Specials::without).size();

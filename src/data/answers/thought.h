@@ -9,7 +9,8 @@
 namespace burnish::answers {
 
 /// A completion's text as the rewards that know of thoughts read it. It starts with <think> if the prompt ends with
-/// one, and it keeps both tags even where they are special tokens. `text` is the completion without special tokens.
+/// one, and it keeps both tags even where they are special tokens. An analysis channel gets those tags too.
+/// `text` is the completion without special tokens.
 std::string with_thought_tags(std::string text, std::span<const TokenId> prompt, std::span<const TokenId> completion,
                               const Tokenizer& tokenizer);
 

@@ -47,7 +47,8 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
   for (const Parameter& parameter : model.parameters) {
     const WeightSpec& spec = parameter.weight.spec();
     parameters.push_back(sizes.at(&spec));
-    largest_weight = std::max(largest_weight, static_cast<double>(c10::multiply_integers(spec.shape)));
+    largest_weight =
+        std::max(largest_weight, static_cast<double>((spec.members.empty() ? spec : spec.member(0)).size()));
   }
   for (const auto& block : model.blocks) {
     HeldBlock& held = blocks.emplace_back(

@@ -20,8 +20,8 @@ bool is_in(const std::string& weight, const std::string& module) {
 /// The names that the model's layers have for their parts, or those of the modules outside the layers.
 std::set<std::string> module_names(const Model& model, const std::string& layers, bool within) {
   std::set<std::string> names;
-  for (const Parameter& parameter : model.parameters) {
-    const std::string& name = parameter.weight.spec().name;
+  for (const ModelTensor& tensor : model.tensors) {
+    const std::string& name = tensor.weight.spec().name;
     if (name.starts_with(layers) != within) continue;
     const size_t end = within ? name.find('.', name.find('.', layers.size()) + 1) : name.rfind('.');
     const size_t begin = name.rfind('.', end - 1) + 1;
@@ -58,11 +58,11 @@ void FreezeOptions::check(const Model& model, const DecoderConfig& config) const
   const std::string prefix = config.names.layers + ".";
   for (const bool within : {true, false}) {
     for (const std::string& module : within ? modules : extra_modules) {
-      const auto matches = [&](const Parameter& parameter) {
-        const std::string& name = parameter.weight.spec().name;
+      const auto matches = [&](const ModelTensor& tensor) {
+        const std::string& name = tensor.weight.spec().name;
         return name.starts_with(prefix) == within && is_in(name, module);
       };
-      if (std::ranges::any_of(model.parameters, matches)) continue;
+      if (std::ranges::any_of(model.tensors, matches)) continue;
       throw InputError(fmt::format("{} has {}, which matches no module of this model.",
                                    within ? "freeze_trainable_modules" : "freeze_extra_modules", in_quotes(module)),
                        fmt::format("Choose from: {}.", fmt::join(module_names(model, prefix, within), ", ")));

@@ -258,7 +258,7 @@ void LoraConfig::check_names(const std::vector<std::string>& adaptable, const st
 void LoraConfig::check_parameters(const std::vector<std::string>& adaptable) const {
   const auto endings_of = [](const std::vector<std::string>& names) {
     std::set<std::string> endings;
-    for (const std::string& name : names) endings.insert(name.substr(name.rfind('.', name.rfind('.') - 1) + 1));
+    for (const std::string& name : names) endings.insert(lora_names::parameter_ending(name));
     return endings;
   };
   for (const std::string& name : names_at(json_, "target_parameters")) {

@@ -85,9 +85,7 @@ void target_fused_experts(Json& lora, const LinearModules& modules) {
     if (kind.size() < modules.mixtures.size()) {
       parameters.insert(kind.begin(), kind.end());
     } else {
-      // One ending stands for all layers.
-      const std::string& name = kind[0];
-      parameters.insert(name.substr(name.rfind('.', name.rfind('.') - 1) + 1));
+      parameters.insert(lora_names::parameter_ending(kind[0]));
     }
   }
   if (!parameters.empty()) lora["target_parameters"] = parameters;

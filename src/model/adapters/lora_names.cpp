@@ -27,6 +27,8 @@ bool lies_in(const std::string& module, const std::string& name) {
   return ("." + module + ".").find("." + name + ".") != std::string::npos;
 }
 
+std::string parameter_ending(const std::string& name) { return name.substr(name.rfind('.', name.rfind('.') - 1) + 1); }
+
 std::vector<std::string> names_at(const Json& json, const char* key) {
   if (!has(json, key)) return {};
   const Json& names = json[key];

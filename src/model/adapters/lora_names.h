@@ -14,6 +14,9 @@ bool matches_pattern(const std::string& module, const std::string& pattern);
 bool ends_in(const std::string& module, const std::string& name);
 bool lies_in(const std::string& module, const std::string& name);
 
+/// The last two parts of a parameter's name, which stand for it in all layers.
+std::string parameter_ending(const std::string& name);
+
 /// Empty when the key is missing or null. Throws InputError when it is no list of names.
 std::vector<std::string> names_at(const Json& json, const char* key);
 

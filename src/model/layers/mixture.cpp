@@ -100,7 +100,7 @@ class ExpertMixture final : public FeedForward {
   Router router_;
   Surrounding around_experts_;
   Surrounding around_shared_;
-  std::vector<Expert> experts_;
+  Experts experts_;
   std::unique_ptr<FeedForward> shared_;
   std::optional<Linear> shared_gate_;
 };

@@ -140,31 +140,18 @@ Linear ModelBuilder::router(const ExpertNames& names, LinearShape shape) {
   return result;
 }
 
-std::vector<Expert> ModelBuilder::experts(const ExpertNames& names) {
-  using Storage = MixtureConfig::Storage;
+Experts ModelBuilder::experts(const ExpertNames& names) {
   for (const ExpertPart part : expert_parts) {
     const FusedPlace place = names.fused_place(part);
     pending_work_ += names.choices() * place.outputs * place.shape[2];
     adaptable_parameters_.push_back(names.fused_parameter(part));
   }
-  std::vector<Expert> all;
-  if (names.storage() == Storage::modules) {
-    for (int64_t i = 0; i < names.experts(); ++i)
-      all.push_back(
-          {expert(names, i, ExpertPart::gate), expert(names, i, ExpertPart::up), expert(names, i, ExpertPart::down)});
-    return all;
-  }
-  const Linear inputs = stack(names, ExpertPart::gate);
-  const Linear downs = stack(names, ExpertPart::down);
-  const int64_t wide = names.fused_place(ExpertPart::gate).outputs;
-  const int64_t count = names.experts();
-  for (int64_t i = 0; i < count; ++i) {
-    const Linear down = downs.slice({i, count, 0, names.fused_place(ExpertPart::down).outputs});
-    all.push_back(names.storage() == Storage::interleaved_stacks
-                      ? Expert{inputs.slice({i, count, 0, 2 * wide}), {}, down}
-                      : Expert{inputs.slice({i, count, 0, wide}), inputs.slice({i, count, wide, wide}), down});
-  }
-  return all;
+  if (names.storage() != MixtureConfig::Storage::modules)
+    return {stack(names, ExpertPart::gate), stack(names, ExpertPart::down)};
+  Experts experts;
+  experts.gate_up = stack_of_modules(names, {ExpertPart::gate, ExpertPart::up}, experts);
+  experts.down = stack_of_modules(names, {ExpertPart::down}, experts);
+  return experts;
 }
 
 std::optional<Adapter> ModelBuilder::adapt_experts(const ExpertNames& names, ExpertPart part) {
@@ -194,18 +181,41 @@ Linear ModelBuilder::stack(const ExpertNames& names, ExpertPart part) {
   return result;
 }
 
-Linear ModelBuilder::expert(const ExpertNames& names, int64_t index, ExpertPart part) {
-  const std::string module = names.module(index, part);
-  refuse_whole_experts(trains_whole(module) || trains_whole(names.fused_experts()), module);
-  const FusedPlace place = names.fused_place(part);
-  const LinearShape shape{.inputs = place.shape[2], .outputs = place.outputs};
-  if (!parameter_shape(names.fused_parameter(part)) && names.had_modules())
-    return linear_from(module, shape, module, WeightUse::linear);
-  Linear result{.weight = base_weight(module, ".weight", {shape.outputs, shape.inputs}, module, WeightUse::linear),
-                .adapter = adapt_experts(names, part)};
-  if (result.adapter) result.adapter->slice = {index, names.experts(), place.first_output, place.outputs};
-  model_.tensors.back().adapter = result.adapter;
-  return result;
+Linear ModelBuilder::stack_of_modules(const ExpertNames& names, const std::vector<ExpertPart>& parts,
+                                      Experts& experts) {
+  const auto is_trained = [&](const std::string& module) {
+    return tuning_.trains && !tuning_.lora && !(tuning_.is_frozen && tuning_.is_frozen(module + ".weight"));
+  };
+  WeightSpec spec{.name = names.fused_parameter(parts[0]),
+                  .shape = names.fused_place(parts[0]).shape,
+                  .trained = is_trained(names.module(0, parts[0])),
+                  .use = WeightUse::linear};
+  const std::optional<Adapter> fused = adapt_experts(names, parts[0]);
+  for (int64_t i = 0; i < names.experts(); ++i) {
+    for (const ExpertPart part : parts) {
+      const std::string module = names.module(i, part);
+      refuse_whole_experts(trains_whole(module) || trains_whole(names.fused_experts()), module);
+      if (is_trained(module) != spec.trained) {
+        throw InputError(fmt::format("freeze_trainable_modules trains only one of {} and {}, but they are one weight.",
+                                     names.module(0, parts[0]), module),
+                         "Train the gates and ups of all of a layer's experts, or of none.");
+      }
+      const FusedPlace place = names.fused_place(part);
+      spec.members.push_back(module + ".weight");
+      modules_.push_back(module);
+      const Weight member({spec.members.back(), {place.outputs, place.shape[2]}, spec.trained, WeightUse::linear});
+      model_.tensors.push_back({spec.members.back(), member, fused});
+      if (fused) {
+        model_.tensors.back().adapter->slice = {i, names.experts(), place.first_output, place.outputs};
+      } else if (auto own =
+                     names.had_modules() ? adapt(module, {place.shape[2], place.outputs}, false) : std::nullopt) {
+        experts.own_adapters.resize(names.experts());
+        experts.own_adapters[i][static_cast<size_t>(part)] = std::move(own);
+      }
+    }
+  }
+  const std::string name = spec.name;
+  return {.weight = declare(Start::checkpoint, name, std::move(spec)), .adapter = fused};
 }
 
 Embedding ModelBuilder::embedding(const std::string& module, int64_t rows, int64_t width) {

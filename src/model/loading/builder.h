@@ -12,6 +12,7 @@
 #include "model/loading/expert_names.h"
 #include "model/model.h"
 #include "ops/embedding.h"
+#include "ops/experts.h"
 #include "ops/pointwise.h"
 #include "ops/recurrent.h"
 
@@ -67,7 +68,7 @@ class ModelBuilder {
   /// A router is never quantised.
   Linear router(const ExpertNames& names, LinearShape shape);
   /// Those of one layer.
-  std::vector<Expert> experts(const ExpertNames& names);
+  Experts experts(const ExpertNames& names);
   Embedding embedding(const std::string& module, int64_t rows, int64_t width);
   /// The same for the tokens' embedding, of which an adapter may train some rows.
   Embedding token_embedding(const std::string& module, int64_t rows, int64_t width);
@@ -87,10 +88,10 @@ class ModelBuilder {
   Model finish() &&;
 
  private:
-  /// One matrix of one expert. It is a weight of its own, whatever the layout of the checkpoint and of the adapter.
-  Linear expert(const ExpertNames& names, int64_t index, ExpertPart part);
   /// The gates and ups, or the downs, of a family that has only stacks.
   Linear stack(const ExpertNames& names, ExpertPart part);
+  /// The same of a family whose files have each matrix by itself. Adds their own adapters, if any, to `experts`.
+  Linear stack_of_modules(const ExpertNames& names, const std::vector<ExpertPart>& parts, Experts& experts);
   std::optional<Adapter> adapt_experts(const ExpertNames& names, ExpertPart part);
   Linear linear_from(const std::string& module, LinearShape shape, const std::string& source, WeightUse use);
   Weight base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,

@@ -5,22 +5,35 @@
 namespace burnish {
 
 Tensor Quantized::dense() const {
-  const int64_t count = rows * columns;
+  const int64_t count = rows / members * columns;
+  const auto by_member = [&](const Tensor& x) { return x.view({members, -1}); };
   Tensor units = codes;
   if (has_four_bits()) units = at::stack({codes.bitwise_right_shift(4), codes.bitwise_and(15)}, 1).flatten();
-  if (levels.defined()) units = levels.index_select(0, units.narrow(0, 0, count).to(at::kInt));
-  const Tensor numbers = scale_levels.defined() ? scale_levels.index_select(0, scales.to(at::kInt)) : scales;
+  if (levels.defined()) units = levels.index_select(0, units.to(at::kInt));
+  units = by_member(units).narrow(1, 0, count);
+  const Tensor numbers =
+      scale_levels.defined() ? by_member(scale_levels).gather(1, by_member(scales).to(at::kLong)) : by_member(scales);
   const auto for_each_element = [&](int64_t which) {
-    return numbers.view({-1, has_zeros ? 2 : 1}).select(1, which).repeat_interleave(block).narrow(0, 0, count);
+    return numbers.slice(1, which, {}, has_zeros ? 2 : 1).repeat_interleave(block, 1).narrow(1, 0, count);
   };
   if (has_zeros) units = units - for_each_element(1);
-  return (units * for_each_element(0)).view({rows, columns});
+  return (units * for_each_element(0)).reshape({rows, columns});
 }
 
 Quantized Quantized::some_rows(int64_t first, int64_t count) const {
+  if (members > 1) {
+    const int64_t height = rows / members;
+    Quantized member = *this;
+    for (Tensor* x : {&member.codes, &member.scales, &member.scale_levels}) {
+      if (x->defined()) *x = x->view({members, -1}).select(0, first / height);
+    }
+    member.rows = height;
+    member.members = 1;
+    return member.some_rows(first % height, count);
+  }
   const int64_t begin = first * columns;
   const int64_t end = begin + count * columns;
-  require(begin % block == 0, "a part of a quantised matrix starts at a block");
+  require(begin % block == 0 && first + count <= rows, "a part of a quantised matrix starts at one of its blocks");
   const int64_t per_byte = has_four_bits() ? 2 : 1;
   const int64_t per_block = has_zeros ? 2 : 1;
   Quantized part = *this;

@@ -22,10 +22,13 @@ struct Quantized {
   Tensor scale_levels;
   /// Whether each scale is followed by its block's zero, which is otherwise 0.
   bool has_zeros = false;
+  /// Its rows are those of this many matrices, each quantised by itself. They have equal shares of the codes, of the
+  /// scales and of the scales' levels.
+  int64_t members = 1;
 
   [[nodiscard]] bool has_four_bits() const { return levels.defined() && levels.numel() == 16; }
   [[nodiscard]] Tensor dense() const;
-  /// A view, which must start at a block.
+  /// A view, which must start at a block and stay within a member.
   [[nodiscard]] Quantized some_rows(int64_t first, int64_t count) const;
 };
 

@@ -94,30 +94,34 @@ class Trial {
     const Tensor ends_E = at::tensor({1, 1, 38, 301}, at::kInt).to(device_);
     const auto with_room = [&](int64_t width) { return activations({301, width + 24}).narrow(1, 0, width); };
     const Tensor stack_EOI = activations({4, 152, 96}).slice(1, 0, 144).slice(2, 0, 72);
-    groups.stack(stack_EOI, std::array<Matrix, 4>{activations({144, 72}), Matrix(four_bits(144, 72), false),
-                                                  floats({144, 72}), Matrix(four_bits(144, 72), false)});
+    Quantized packed = four_bits(4 * 144, 72);
+    packed.members = 8;
+    packed.scales = integers(256, {8 * (72 * 72 / 64)}, at::kByte);
+    packed.scale_levels = floats({8 * 256});
+    groups.widen(stack_EOI, {&packed, 1}, ends_E);
+    stack_EOI[1].zero_();
     const Tensor x_MI = with_room(72);
     groups.sum_rows(x_MI, activations({50, 72}), integers(50, {301, 1}, at::kLong));
     const Tensor wide_MO = groups.multiply(x_MI, stack_EOI.mT(), ends_E);
     const Tensor sums_TO = activations({50, 144});
     groups.sum_rows(sums_TO, wide_MO, integers(301, {50, 6}, at::kLong));
 
-    const Tensor given_MO = activations({301, 144});
-    const Tensor shares_M = activations({301});
-    const Tensor hidden_MF = with_room(72);
-    groups.glu(hidden_MF, given_MO, shares_M, Activation::gelu_tanh);
-    const Tensor grad_MO = with_room(144);
-    const Tensor grad_shares_M =
-        groups.glu_backward(grad_MO, activations({301, 72}), given_MO, shares_M, Activation::gelu_tanh);
-    return {stack_EOI,
-            x_MI,
-            wide_MO,
-            sums_TO,
-            hidden_MF,
-            grad_MO,
-            grad_shares_M,
-            groups.multiply(grad_MO, stack_EOI, ends_E),
-            groups.multiply_across(activations({301, 8}), grad_MO, ends_E)};
+    const Tensor grad_MO = activations({301, 144});
+    Results results = {stack_EOI,
+                       x_MI,
+                       wide_MO,
+                       sums_TO,
+                       groups.multiply(grad_MO, stack_EOI, ends_E),
+                       groups.multiply_across(activations({301, 8}), grad_MO, ends_E),
+                       groups.multiply_across(grad_MO, x_MI, ends_E)};
+    for (const RowGating& gating : {RowGating{{Activation::gelu_tanh}}, {{.limit = 1.5, .gain = 1.7}, true}}) {
+      const Tensor given_MO = activations({301, 144});
+      const Tensor shares_M = activations({301});
+      groups.glu(results.emplace_back(with_room(72)), given_MO, shares_M, gating);
+      const Tensor slopes_MO = results.emplace_back(with_room(144));
+      results.push_back(groups.glu_backward(slopes_MO, activations({301, 72}), given_MO, shares_M, gating));
+    }
+    return results;
   }
 
   Results norms() {

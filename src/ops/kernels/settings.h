@@ -34,6 +34,15 @@ struct GateCurve {
   }
 };
 
+/// How an expert's gates and ups make its hidden units: activation(gate) * up, unless there is a limit.
+struct ExpertGating {
+  /// SiLU, or the tanh form of GELU.
+  Activation activation = Activation::silu;
+  /// gpt-oss has gate * sigmoid(gain * gate) * (up + 1). Its gates are cut at this from above, and its ups both ways.
+  double limit = 0;
+  double gain = 1;
+};
+
 struct Dropout {
   double rate = 0;
   /// Tells this place's masks from all others'.

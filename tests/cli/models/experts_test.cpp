@@ -143,6 +143,15 @@ TEST_F(Mixtures, ExpertsAreQuantisedAndRoutersAreNot) {
   }
 }
 
+TEST_F(Mixtures, GatesAndUpsAreFrozenTogether) {
+  const Words job = tiny("mixtral") + Words{"--freeze_trainable_layers", "1", "--freeze_trainable_modules"};
+  for (const auto& [name, value] : read_weights(train(job + Words{"w2"}), "model")) {
+    const bool is_chosen = name.starts_with("model.layers.1.") && name.ends_with(".w2.weight");
+    EXPECT_NE(value.equal(original.at(name).to(at::kFloat)), is_chosen) << name;
+  }
+  EXPECT_TRUE(failed(attempt(job + Words{"w1"}), 2, {"experts.0.w3", "one weight"}));
+}
+
 TEST_F(Mixtures, TargetParametersNeedAnAdapter) {
   const Words job = tiny("mixtral") + Words{"--lora_target_parameters", "mlp.experts.down_proj"};
   EXPECT_TRUE(failed(attempt(job), 2, {"lora_target_parameters", "use_peft"}));

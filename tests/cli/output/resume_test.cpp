@@ -187,5 +187,16 @@ TEST_F(Resume, ReadsEveryFormatVersion) {
   }
 }
 
+TEST_F(Resume, ReadsExpertsThatWereWeightsOfTheirOwn) {
+  const Path stored = source_path("tests/checkpoints/experts");
+  for (const std::string job : {"full", "lora"}) {
+    const Words options = Words{"sft", stored / (job + ".yaml")} + tiny_at(stored / "model");
+    run_ok(options + Words{"--output_dir", folder / job});
+    run_ok(options + Words{"--output_dir", folder / (job + "-resumed"), "--resume_from_checkpoint",
+                           stored / job / "checkpoint-3"});
+    EXPECT_TRUE(same_run(folder / (job + "-resumed"), folder / job, 1e-4));
+  }
+}
+
 }  // namespace
 }  // namespace burnish::testing

@@ -15,6 +15,6 @@ namespace burnish::gpu {
 using ElementKernel = std::variant<Rotate, Glu, GluBackward, SharedGlu, Drop, GainGradient, MergePages>;
 using RowKernel =
     std::variant<Normalize, NormalizeBackward, ScoreLogits, DrawToken, AdamW, SumOfSquares, AttendToPage<2>,
-                 AttendToPage<4>, Stack, SumRows, SharedGluBackward, Softmax, SoftmaxBackward>;
+                 AttendToPage<4>, Widen, SumRows, SharedGluBackward, Softmax, SoftmaxBackward>;
 
 }  // namespace burnish::gpu

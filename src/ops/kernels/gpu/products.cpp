@@ -11,10 +11,10 @@ namespace {
 constexpr int64_t thin_depth = 256;
 
 /// Quantised matrices of one shape, as they are stored, whether or not the products transpose them.
-Tensor widened(const Backend& backend, std::span<const Matrix> all, DType dtype) {
-  const Quantized& first = *all[0].quantized();
+Tensor widened(const Backend& backend, std::span<const Quantized> all, DType dtype) {
+  const Quantized& first = all[0];
   Tensor stack = at::empty({std::ssize(all), first.rows, first.columns}, first.codes.options().dtype(dtype));
-  GpuGroupKernels(backend).stack(stack, all);
+  GpuGroupKernels(backend).widen(stack, all, {});
   return stack;
 }
 
@@ -72,9 +72,9 @@ Gemm::Operand as_transpose(const Tensor& x) {
 /// Steps that go with each other, and write to no common memory.
 void run_together(const Backend& backend, std::span<const Step> steps) {
   const DType dtype = steps[0].dtype();
-  std::vector<Matrix> codes;
+  std::vector<Quantized> codes;
   for (const Step& step : steps) {
-    if (step.product.b.quantized()) codes.emplace_back(*step.product.b.quantized(), false);
+    if (step.product.b.quantized()) codes.push_back(*step.product.b.quantized());
   }
   const Tensor stack = codes.empty() ? Tensor() : widened(backend, codes, dtype);
   std::vector<Gemm> gemms;

@@ -1,6 +1,6 @@
 #include "ops/kernels/group_kernels.h"
 
-#include "ops/kernels/kernels.h"
+#include "ops/kernels/gated_units.h"
 
 namespace burnish {
 namespace {
@@ -10,12 +10,17 @@ std::vector<Tensor> groups_of(const Tensor& x_MD, const Tensor& ends_E) {
   return x_MD.to(at::kFloat).tensor_split(ends_E.cpu().to(at::kLong).slice(0, 0, -1));
 }
 
-std::vector<Tensor> gates_and_ups(const Tensor& wide_MW) { return wide_MW.to(at::kFloat).chunk(2, 1); }
+GatedUnits units_of(const Tensor& wide_MW, const RowGating& gating) {
+  const Tensor floats_MW = wide_MW.to(at::kFloat);
+  const std::vector<Tensor> halves = gating.is_interleaved ? std::vector{floats_MW, Tensor()} : floats_MW.chunk(2, 1);
+  return {gating.units, halves[0], halves[1]};
+}
 
 class PlainGroupKernels final : public GroupKernels {
  public:
-  void stack(const Tensor& out_EOI, std::span<const Matrix> matrices) const override {
-    for (int64_t i = 0; i < std::ssize(matrices); ++i) out_EOI[i].copy_(matrices[i].dense());
+  void widen(const Tensor& out_EOI, std::span<const Quantized> sources, const Tensor& /*ends_E*/) const override {
+    for (size_t i = 0; const Tensor& some : out_EOI.chunk(std::ssize(sources)))
+      some.copy_(sources[i++].dense().view(some.sizes()));
   }
 
   void sum_rows(const Tensor& out_ND, const Tensor& x_TD, const Tensor& rows_NC) const override {
@@ -35,18 +40,17 @@ class PlainGroupKernels final : public GroupKernels {
     return at::stack(groups).to(a_MO.dtype());
   }
 
-  void glu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M, Activation activation) const override {
-    const std::vector<Tensor> halves = gates_and_ups(wide_MW);
-    out_MF.copy_(plain_kernels().glu(halves[0], halves[1], activation) * shares_M.unsqueeze(1));
+  void glu(const Tensor& out_MF, const Tensor& wide_MW, const Tensor& shares_M,
+           const RowGating& gating) const override {
+    out_MF.copy_(units_of(wide_MW, gating).forward(plain_kernels()) * shares_M.unsqueeze(1));
   }
 
   [[nodiscard]] Tensor glu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
-                                    const Tensor& shares_M, Activation activation) const override {
-    const std::vector<Tensor> halves = gates_and_ups(wide_MW);
-    const auto [grad_gate, grad_up] =
-        plain_kernels().glu_backward(grad_MF.to(at::kFloat) * shares_M.unsqueeze(1), halves[0], halves[1], activation);
-    grad_wide_MW.copy_(at::cat({grad_gate, grad_up}, 1));
-    return (plain_kernels().glu(halves[0], halves[1], activation) * grad_MF).sum(1).to(shares_M.dtype());
+                                    const Tensor& shares_M, const RowGating& gating) const override {
+    const GatedUnits units = units_of(wide_MW, gating);
+    const auto [grad_gate, grad_up] = units.backward(plain_kernels(), grad_MF.to(at::kFloat) * shares_M.unsqueeze(1));
+    grad_wide_MW.copy_(grad_up.defined() ? at::cat({grad_gate, grad_up}, 1) : grad_gate);
+    return (units.forward(plain_kernels()) * grad_MF).sum(1).to(shares_M.dtype());
   }
 };
 

@@ -93,12 +93,14 @@ void Group::post_receive(Pending& pending, const at::Tensor& into, int from) con
 }
 
 Pending Group::send(const at::Tensor& x, int to) const {
+  if (is_linked(x) && x.numel() > 0) return pending_on(link_->send(x, to));
   Pending pending;
   post_send(pending, x, to);
   return pending;
 }
 
 Pending Group::receive(const at::Tensor& into, int from) const {
+  if (is_linked(into) && into.numel() > 0) return pending_on(link_->receive(into, from));
   Pending pending;
   post_receive(pending, into, from);
   return pending;
@@ -138,6 +140,8 @@ Pending Group::reduce_scatter(const std::vector<at::Tensor>& parts) const {
   }
   return pending;
 }
+
+void Group::together(const std::function<void()>& work) const { link_ ? link_->together(work) : work(); }
 
 void Group::all_reduce(const at::Tensor& x) const {
   if (size() == 1) return;
@@ -203,6 +207,19 @@ bool Group::adopt(std::shared_ptr<DeviceLink> link, at::Device device) {
   link_ = std::move(link);
   linked_device_ = device;
   if (!round_trip(device, 1 << 16)) link_.reset();
+  return link_ != nullptr;
+}
+
+bool Group::adopt_one_way(std::shared_ptr<DeviceLink> link, at::Device device, int step) {
+  link_ = std::move(link);
+  linked_device_ = device;
+  const auto is_rank = [&](int other) { return other >= 0 && other < size(); };
+  // Each rank adds 1 and passes it on.
+  const at::Tensor x = at::zeros({1 << 16}, device);
+  if (is_rank(rank_ - step)) receive(x, rank_ - step).wait();
+  x.add_(1);
+  if (is_rank(rank_ + step)) send(x, rank_ + step).wait();
+  if (!all_agree(x.eq(step > 0 ? rank_ + 1 : size() - rank_).all().item<bool>())) link_.reset();
   return link_ != nullptr;
 }
 

@@ -69,6 +69,9 @@ class Group {
   /// Adds the other ranks' `parts[rank()]` to this rank's, in a fixed order, by `wait`. Other parts are unchanged.
   [[nodiscard]] Pending reduce_scatter(const std::vector<at::Tensor>& parts) const;
 
+  /// The gathers and reductions that `work` starts are one launch on a device's link. It may wait for none of them.
+  void together(const std::function<void()>& work) const;
+
   /// Sums in place, to the same bits on every rank. For small tensors: each rank receives all the others'.
   void all_reduce(const at::Tensor& x) const;
 
@@ -89,6 +92,12 @@ class Group {
   /// From now on, gathers and reductions of tensors on that device take the link, unless a round trip through it goes
   /// wrong. Returns whether they do. All ranks must call it.
   bool adopt(std::shared_ptr<DeviceLink> link, at::Device device);
+  /// The same for a group that only sends from each rank to those on one side of it. `step` is 1 or -1.
+  bool adopt_one_way(std::shared_ptr<DeviceLink> link, at::Device device, int step);
+  /// Where a tensor of that device must be to be sent without a copy.
+  [[nodiscard]] at::Device carries_on(at::Device device) const {
+    return link_ && device == linked_device_ ? device : at::kCPU;
+  }
 
  private:
   friend class World;
@@ -120,6 +129,9 @@ class DeviceLink {
 
   virtual std::function<void()> all_gather(const std::vector<at::Tensor>& parts) = 0;
   virtual std::function<void()> reduce_scatter(const std::vector<at::Tensor>& parts) = 0;
+  virtual std::function<void()> send(const at::Tensor& x, int to) = 0;
+  virtual std::function<void()> receive(const at::Tensor& into, int from) = 0;
+  virtual void together(const std::function<void()>& work) = 0;
 };
 
 }  // namespace burnish

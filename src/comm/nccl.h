@@ -38,6 +38,8 @@ class Nccl {
   virtual void broadcast(void* data, size_t bytes, int root) = 0;
   virtual void reduce_scatter(const float* all, float* own, size_t count_each) = 0;
   virtual void reduce(float* data, size_t count, int root) = 0;
+  virtual void send(const void* data, size_t bytes, int peer) = 0;
+  virtual void receive(void* data, size_t bytes, int peer) = 0;
 };
 
 constexpr const char* nccl_remedy =

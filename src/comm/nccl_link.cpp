@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
 #include "comm/nccl.h"
@@ -43,7 +44,7 @@ class NcclLink final : public DeviceLink {
     const std::string id = shared_id(*nccl_, group);
     const auto give_up = [rank = rank_, wait_policy](const std::string& failure) {
       wait_policy.give_up(
-          fmt::format("NCCL has failed on replica {}: {}.\n{} If a rank is only slow, raise --ddp_timeout.", rank,
+          fmt::format("NCCL has failed on its rank {}: {}.\n{} If a rank is only slow, raise --ddp_timeout.", rank,
                       failure, nccl_remedy));
     };
     watchdog_.emplace(wait_policy.timeout, [this] { return nccl_->async_error(); }, give_up);
@@ -53,7 +54,7 @@ class NcclLink final : public DeviceLink {
   }
 
   std::function<void()> all_gather(const std::vector<at::Tensor>& parts) override {
-    return post(parts, [&] {
+    return post(parts, [this, parts] {
       if (are_even(parts))
         return nccl_->all_gather(parts[rank_].const_data_ptr(), parts[0].data_ptr(), parts[0].nbytes());
       for (int root = 0; root < std::ssize(parts); ++root) {
@@ -64,8 +65,8 @@ class NcclLink final : public DeviceLink {
 
   std::function<void()> reduce_scatter(const std::vector<at::Tensor>& parts) override {
     require(parts[0].dtype() == at::kFloat, "sums over devices are in fp32");
-    const auto data = [&](int rank) { return parts[rank].data_ptr<float>(); };
-    return post(parts, [&] {
+    return post(parts, [this, parts] {
+      const auto data = [&](int rank) { return parts[rank].data_ptr<float>(); };
       if (are_even(parts)) return nccl_->reduce_scatter(data(0), data(rank_), parts[0].numel());
       for (int root = 0; root < std::ssize(parts); ++root) {
         if (parts[root].numel() > 0) nccl_->reduce(data(root), parts[root].numel(), root);
@@ -73,18 +74,47 @@ class NcclLink final : public DeviceLink {
     });
   }
 
- private:
-  /// The result holds the tensors, so the allocator need not know of NCCL's stream.
-  std::function<void()> post(const std::vector<at::Tensor>& parts, const std::function<void()>& calls) {
+  std::function<void()> send(const at::Tensor& x, int to) override {
+    return post({x}, [this, x, to] { nccl_->send(x.const_data_ptr(), x.nbytes(), to); });
+  }
+
+  std::function<void()> receive(const at::Tensor& into, int from) override {
+    return post({into}, [this, into, from] { nccl_->receive(into.data_ptr(), into.nbytes(), from); });
+  }
+
+  void together(const std::function<void()>& work) override {
+    if (batch_) return work();
+    batch_ = std::make_shared<Batch>();
+    const auto close = c10::make_scope_exit([&] { batch_.reset(); });
+    work();
+    if (batch_->calls.empty()) return;
     nccl_->follow();
     nccl_->group_start();
-    calls();
+    for (const auto& call : std::exchange(batch_->calls, {})) call();
     nccl_->group_end();
     Nccl::Mark done = nccl_->mark();
     watchdog_->watch(std::move(done.has_ended));
-    return [join = std::move(done.join), parts] { join(); };
+    batch_->join = std::move(done.join);
   }
 
+ private:
+  /// The calls of one launch.
+  struct Batch {
+    std::vector<std::function<void()>> calls;
+    std::function<void()> join;
+  };
+
+  /// The result holds the tensors, so the allocator need not know of NCCL's stream.
+  std::function<void()> post(const std::vector<at::Tensor>& parts, std::function<void()> calls) {
+    std::shared_ptr<Batch> own;
+    together([&] { (own = batch_)->calls.push_back(std::move(calls)); });
+    return [own, parts] {
+      require(own->calls.empty(), "a transfer is launched before it is waited for");
+      if (const auto join = std::exchange(own->join, {})) join();
+    };
+  }
+
+  std::shared_ptr<Batch> batch_;
   int rank_;
   std::atomic<bool> has_started_ = false;
   std::unique_ptr<Nccl> nccl_;

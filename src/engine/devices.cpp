@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -29,19 +30,49 @@ int gpu_of(const RuntimeOptions& runtime, int local_rank) {
                    "Number them from 0, among those that CUDA_VISIBLE_DEVICES shows.");
 }
 
-/// Returns why that could not be done, the same on all of them; or else nothing.
-std::string link_by_nccl(Group& replicas, at::Device device) {
+/// `adopt` hands the link to the group. Returns why that could not be done, the same on all its ranks; or else nothing.
+std::string link_by_nccl(const Group& group, const std::function<bool(std::shared_ptr<DeviceLink>)>& adopt) {
   std::shared_ptr<DeviceLink> link;
   std::string own_fault;
   try {
-    link = connect_nccl(load_nccl(), replicas, replicas.wait_policy());
+    link = connect_nccl(load_nccl(), group, group.wait_policy());
   } catch (const Error& error) {
     own_fault = error.what();
   }
-  for (const std::string& fault : replicas.all_gather_text(own_fault)) {
+  for (const std::string& fault : group.all_gather_text(own_fault)) {
     if (!fault.empty()) return fault;
   }
-  return replicas.adopt(link, device) ? "" : "a round trip through NCCL gave wrong numbers.";
+  return adopt(link) ? "" : "a test exchange through NCCL gave wrong numbers.";
+}
+
+/// Both directions are linked, or neither.
+std::string link_stages(Ranks& ranks, at::Device device) {
+  std::array ways = {ranks.stages, ranks.stages};
+  for (int step = 1; Group& way : ways) {
+    std::string fault = link_by_nccl(way, [&](auto link) { return way.adopt_one_way(std::move(link), device, step); });
+    if (!fault.empty()) return fault;
+    step = -step;
+  }
+  ranks.onward = ways[0];
+  ranks.back = ways[1];
+  return "";
+}
+
+KernelShapes shapes_of(const DecoderConfig& config) {
+  KernelShapes shapes{.width = config.width, .vocabulary = config.vocabulary};
+  for (const LayerConfig& layer : config.layers) {
+    if (const auto* usual = std::get_if<AttentionConfig>(&layer.mixer))
+      shapes.attention.insert(
+          {usual->heads, usual->kv_heads, usual->head_width, usual->soft_cap, !usual->names.sinks.empty()});
+    if (const auto* latent = std::get_if<LatentAttentionConfig>(&layer.mixer)) {
+      shapes.attention.insert(
+          {latent->heads, latent->heads, std::max(latent->own_width + latent->turned_width, latent->value_width)});
+      shapes.attention.insert({latent->heads, 1, latent->kv_rank + latent->turned_width});
+    }
+    if (const auto* delta = std::get_if<DeltaNetConfig>(&layer.mixer)) shapes.delta = delta->shape;
+    if (const MixtureConfig* mixture = layer.mixture()) shapes.experts = mixture->experts;
+  }
+  return shapes;
 }
 
 }  // namespace
@@ -108,8 +139,8 @@ std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime) 
 }
 
 std::vector<KernelCheck> vet_kernels(RuntimeOptions& runtime, std::shared_ptr<const Kernels> fast, const Group& ranks,
-                                     const Warn& warn) {
-  std::vector<KernelCheck> checks = check_kernels(*fast, runtime.device(), runtime.activation_dtype());
+                                     const Warn& warn, const KernelShapes* shapes) {
+  std::vector<KernelCheck> checks = check_kernels(*fast, runtime.device(), runtime.activation_dtype(), shapes);
   std::bitset<kernel_parts> trusted;
   for (size_t i = 0; i < checks.size(); ++i) {
     // Replicas that updated their weights by different kernels would drift apart.
@@ -134,14 +165,24 @@ void start_device(RuntimeOptions& runtime, const World& world, const Warn& warn)
   if (needs_check) vet_kernels(runtime, unchecked_kernels(runtime), world.all(), warn);
 }
 
+void vet_for_model(RuntimeOptions& runtime, const DecoderConfig& config, const Group& ranks, const Warn& warn) {
+  if (!runtime.vetted) return;
+  const KernelShapes shapes = shapes_of(config);
+  vet_kernels(runtime, runtime.vetted, ranks, warn, &shapes);
+}
+
 Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtime, const Warn& warn) {
   const int replicas = world.all().size() / stages;
   Ranks ranks{world.all(), world.split(world.all().rank() / replicas), world.split(world.all().rank() % replicas)};
-  if (!runtime.device().is_cuda() || replicas == 1 || runtime.backend == "gloo") return ranks;
+  if (!runtime.device().is_cuda() || world.all().size() == 1 || runtime.backend == "gloo") return ranks;
   // As our own sockets do, NCCL's stay on loopback unless there are other machines.
   if (world.ranks_on_this_machine() == world.all().size()) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
-  if (const std::string fault = link_by_nccl(ranks.replicas, runtime.device()); !fault.empty())
-    warn(fault + "\nSo the GPUs exchange their tensors through the host, which is slower.");
+  const auto adopt = [&](auto link) { return ranks.replicas.adopt(std::move(link), runtime.device()); };
+  const std::set faults = {replicas > 1 ? link_by_nccl(ranks.replicas, adopt) : "",
+                           stages > 1 ? link_stages(ranks, runtime.device()) : ""};
+  for (const std::string& fault : faults) {
+    if (!fault.empty()) warn(fault + "\nSo the GPUs exchange their tensors through the host, which is slower.");
+  }
   return ranks;
 }
 

@@ -6,6 +6,7 @@
 
 #include "comm/world.h"
 #include "engine/runtime.h"
+#include "model/config.h"
 #include "ops/kernels/self_check.h"
 #include "store/placement.h"
 
@@ -38,7 +39,7 @@ void claim_device(RuntimeOptions& runtime, const World& world);
 /// Compares `fast` with the plain kernels, and has the runtime use just those parts that pass on every rank.
 /// Returns the first rank's fault for each part that does not.
 std::vector<KernelCheck> vet_kernels(RuntimeOptions& runtime, std::shared_ptr<const Kernels> fast, const Group& ranks,
-                                     const Warn& warn);
+                                     const Warn& warn, const KernelShapes* shapes = nullptr);
 
 /// The runtime's kernels, before any check.
 std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime);
@@ -46,7 +47,10 @@ std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime);
 /// What a job does first: it claims its device and, if it computes as a GPU does, vets the kernels.
 void start_device(RuntimeOptions& runtime, const World& world, const Warn& warn);
 
-/// The ranks of a world, in this many pipeline stages. The GPUs of replicas are linked.
+/// Once the model is known: vets those kernels again, at its shapes.
+void vet_for_model(RuntimeOptions& runtime, const DecoderConfig& config, const Group& ranks, const Warn& warn);
+
+/// The ranks of a world, in this many pipeline stages. Their GPUs are linked.
 Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtime = {.device_name = "cpu"},
                     const Warn& warn = {});
 

@@ -3,16 +3,22 @@
 #include <utility>
 
 #include "core/error.h"
+#include "ops/transfers.h"
 
 namespace burnish {
 namespace {
 
-/// A header holds the number of tensors and then, for each, its type or -1, its number of axes, and their sizes.
+/// A header holds the number of tensors and then, for each, its type or -1, its number of axes, and their sizes. It
+/// always goes from host to host, which know it without waiting for their devices.
 constexpr size_t header_size = 64;
 
 }  // namespace
 
-PipelineLink::PipelineLink(Group stages, int neighbour) : stages_(std::move(stages)), neighbour_(neighbour) {}
+PipelineLink::PipelineLink(Group outgoing, Group incoming, int neighbour, at::Device device)
+    : outgoing_(std::move(outgoing)),
+      incoming_(std::move(incoming)),
+      neighbour_(neighbour),
+      home_(outgoing_.carries_on(device)) {}
 
 void PipelineLink::send(const std::vector<Tensor>& tensors) {
   std::vector<int64_t> header = {std::ssize(tensors)};
@@ -26,15 +32,15 @@ void PipelineLink::send(const std::vector<Tensor>& tensors) {
   header.resize(header_size);
 
   flush();
-  sending_.push_back(stages_.send(at::tensor(header, at::kLong), neighbour_));
+  sending_.push_back(outgoing_.send(at::tensor(header, at::kLong), neighbour_));
   for (const Tensor& x : tensors) {
-    if (x.defined()) sending_.push_back(stages_.send(x.detach().contiguous(), neighbour_));
+    if (x.defined()) sending_.push_back(outgoing_.send(x.detach().contiguous(), neighbour_));
   }
 }
 
-std::vector<Tensor> PipelineLink::receive() const {
+std::vector<Tensor> PipelineLink::receive(const std::function<void()>& make_room) const {
   const Tensor header = at::empty({header_size}, at::kLong);
-  stages_.receive(header, neighbour_).wait();
+  incoming_.receive(header, neighbour_).wait();
   const auto* word = header.const_data_ptr<int64_t>();
   std::vector<Tensor> tensors(*word++);
   for (Tensor& x : tensors) {
@@ -42,8 +48,12 @@ std::vector<Tensor> PipelineLink::receive() const {
     if (type < 0) continue;
     const at::IntArrayRef shape(word + 1, *word);
     word = shape.end();
-    x = at::empty(shape, static_cast<DType>(type));
-    stages_.receive(x, neighbour_).wait();
+    const auto allocate = [&] { x = at::empty(shape, at::TensorOptions(home_).dtype(static_cast<DType>(type))); };
+    if (!completes(allocate)) {
+      make_room();
+      allocate();
+    }
+    incoming_.receive(x, neighbour_).wait();
   }
   return tensors;
 }

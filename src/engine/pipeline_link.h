@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "comm/group.h"
@@ -7,21 +8,28 @@
 
 namespace burnish {
 
-/// A stage's link to one of its neighbours in the pipeline. It carries host tensors of any shape, and undefined ones.
+/// A stage's link to one of its neighbours in the pipeline. It carries tensors of any shape, and undefined ones.
 class PipelineLink {
  public:
-  PipelineLink(Group stages, int neighbour);
+  /// The two groups are the stages, for each direction. Blocks run on `device`.
+  PipelineLink(Group outgoing, Group incoming, int neighbour, at::Device device);
+
+  /// Where its tensors are: on that device if the stages' devices are linked, and else on the host.
+  [[nodiscard]] at::Device home() const { return home_; }
 
   /// Waits only until the neighbour has taken the message before. That bounds the memory in flight, and under 1F1B
   /// it cannot block for good.
   void send(const std::vector<Tensor>& tensors);
-  [[nodiscard]] std::vector<Tensor> receive() const;
+  /// A message cannot be refused. Where there is no memory for it, this calls `make_room` and tries once more.
+  [[nodiscard]] std::vector<Tensor> receive(const std::function<void()>& make_room) const;
   /// Waits until the neighbour has taken everything.
   void flush();
 
  private:
-  Group stages_;
+  Group outgoing_;
+  Group incoming_;
   int neighbour_;
+  at::Device home_;
   std::vector<Pending> sending_;
 };
 

@@ -38,8 +38,8 @@ class Stage {
         group(policy.placement().ranks.stages),
         first(policy.stages().first_block(group.rank())),
         end(policy.stages().end_block(group.rank())),
-        before(group, group.rank() - 1),
-        after(group, group.rank() + 1),
+        before(policy.placement().ranks.back, policy.placement().ranks.onward, group.rank() - 1, device),
+        after(policy.placement().ranks.onward, policy.placement().ranks.back, group.rank() + 1, device),
         make_room_(std::move(make_room)) {}
 
   [[nodiscard]] bool is_last() const { return end == blocks.size(); }
@@ -69,14 +69,15 @@ class Stage {
 
   /// A message with no tensors says that its sender is starved.
   void receive(const PipelineLink& from) {
-    const std::vector<Tensor> message = from.receive();
+    const std::vector<Tensor> message = from.receive([this] { starve(); });
     if (message.empty()) starve();
     attempt([&] { carried = as_leaves(Activations::from_list(message), device, false); });
   }
 
   void send(PipelineLink& to) {
     std::vector<Tensor> message;
-    attempt([&] { message = as_leaves(std::exchange(carried, {}), at::kCPU, false).list(); });
+    const auto packed = [](const Tensor& x) { return x.contiguous(); };
+    attempt([&] { message = as_leaves(std::exchange(carried, {}), to.home(), false).map(packed).list(); });
     to.send(message);
   }
 

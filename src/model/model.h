@@ -120,6 +120,8 @@ struct Model {
   /// Each weight once, under the name that it is saved by.
   std::vector<Parameter> parameters;
   std::vector<ModelTensor> tensors;
+  /// The layers and stacks whose weights are no one else's, so that a sampler may fold their adapters into them.
+  std::vector<Linear> linears;
   /// The weight of the routers' balance loss; 0 when there is none.
   double balance_weight = 0;
   /// Whether a pass with dropout keys draws anything from them.

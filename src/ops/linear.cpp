@@ -4,19 +4,20 @@
 #include <utility>
 
 #include "ops/autograd.h"
+#include "ops/fused_adapters.h"
 
 namespace burnish {
 namespace {
 
-/// The gradient of the input that all of them read.
+/// The gradient of the input that all of them read, added to the optional `start_TI`.
 Tensor backward_of_each(const Kernels& kernels, const std::vector<Projection>& projections,
-                        const std::vector<Tensor>& grads, bool input_wanted) {
-  Multiplication sum;
+                        const std::vector<Tensor>& grads, const Tensor& start_TI, bool input_wanted) {
+  Multiplication sum{.out = start_TI, .into = start_TI.defined() ? Into::add : Into::overwrite};
   for (size_t i = 0; i < projections.size(); ++i) {
     const auto [out, products, into] = projections[i].start_backward(grads[i], input_wanted);
     if (into == Into::add && sum.into == Into::add) {
       sum.out.add_(out);
-    } else if (into == Into::add || i == 0) {
+    } else if (into == Into::add || !sum.out.defined()) {
       sum.out = out;
       sum.into = into;
     }
@@ -24,6 +25,20 @@ Tensor backward_of_each(const Kernels& kernels, const std::vector<Projection>& p
   }
   if (input_wanted) kernels.multiply(sum.out, sum.products, sum.into);
   return sum.out;
+}
+
+/// Cuts fp32 numbers to a narrower type's digits, each up or down with the odds that keep its mean. Rounding to the
+/// nearest would take a weight back to its base whenever an update is below half of its last place, as early ones are.
+Tensor dithered(const Tensor& x, DType dtype) {
+  if (dtype == at::kFloat) return x;
+  const int64_t places = dtype == at::kHalf ? 1 << 13 : 1 << 16;
+  // Multiples of the golden ratio spread evenly over any stretch.
+  const int64_t golden = dtype == at::kHalf ? 5063 : 40'503;
+  const Tensor noise = at::arange(x.numel(), x.options().dtype(at::kInt))
+                           .bitwise_and_(places - 1)
+                           .mul_(golden - places)
+                           .bitwise_and_(places - 1);
+  return x.view(at::kInt).add_(noise.view_as(x)).bitwise_and_(-places).view(at::kFloat);
 }
 
 }  // namespace
@@ -39,9 +54,13 @@ Tensor Adapter::part_of_up(const Tensor& whole) const {
       .select(2, slice->expert);
 }
 
+Linear Linear::as_leased() const {
+  return adapter && weight.holds_adapter() ? Linear{weight, bias, transposed} : *this;
+}
+
 Linear Linear::slice(const ExpertSlice& part) const {
-  Linear result{weight.slice(part), bias ? bias.slice(part) : Weight(), transposed, adapter};
-  if (adapter) result.adapter->slice = part;
+  Linear result = Linear{weight.slice(part), bias ? bias.slice(part) : Weight(), transposed, adapter}.as_leased();
+  if (result.adapter) result.adapter->slice = part;
   return result;
 }
 
@@ -134,28 +153,51 @@ Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI) {
   return project_each(pass, {&linear, 1}, x_TI)[0];
 }
 
-Tensor folded_matrix(const Pass& pass, const Linear& linear) {
-  Tensor matrix_OI = linear.weight.value().to(pass.dtype);
-  if (!linear.adapter) return matrix_OI;
-  const Adapter& adapter = *linear.adapter;
-  return at::addmm(matrix_OI, adapter.up.value().to(pass.dtype), adapter.down.value().to(pass.dtype), 1, adapter.scale);
+Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype) {
+  const auto [weight, bias, transposed, adapter] = linear.as_leased();
+  const Matrix base = weight.matrix();
+  std::vector<int64_t> shape = weight.spec().shape;
+  if (transposed) std::swap(shape.end()[-2], shape.back());
+  Tensor folded = base.quantized()
+                      ? kernels.widen(*base.quantized(), dtype).view(shape)
+                      : (transposed ? base.dense().mT() : base.dense()).to(dtype, false, /*copy=*/adapter.has_value());
+  if (!adapter) return folded;
+  const Tensor stack_EOI = shape.size() == 3 ? folded : folded.unsqueeze(0);
+  const int64_t count = stack_EOI.size(0);
+  const Tensor ups_EOR = adapter->up.value().to(at::kFloat).view({linear.outputs(), -1, count}).permute({2, 0, 1});
+  const Tensor downs_ERI = adapter->down.value().to(at::kFloat).view({count, -1, linear.inputs()});
+  // A piece at a time, since the sum is in fp32.
+  constexpr int64_t piece = int64_t{1} << 24;
+  const int64_t rows = std::clamp<int64_t>(piece / count / linear.inputs(), 1, linear.outputs());
+  for (int64_t first = 0; first < linear.outputs(); first += rows) {
+    const Tensor part_EOI = stack_EOI.slice(1, first, first + rows);
+    const Tensor sum_EOI =
+        part_EOI.to(at::kFloat).baddbmm(ups_EOR.slice(1, first, first + rows), downs_ERI, 1, adapter->scale);
+    part_EOI.copy_(dithered(sum_EOI, dtype));
+  }
+  return folded;
 }
 
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI) {
-  std::vector<Projection> projections =
-      Projection::of_each(pass.kernels, linears, detached(x_TI), pass.layout.dropout_keys_T);
+  const Tensor input_TI = detached(x_TI);
+  std::vector<Linear> rest(linears.size());
+  std::ranges::transform(linears, rest.begin(), &Linear::as_leased);
+  FusedAdapters adapters(pass, rest, input_TI);
+  std::vector<Projection> projections = Projection::of_each(pass.kernels, rest, input_TI, pass.layout.dropout_keys_T);
   std::vector<Multiplication> products;
   std::vector<Tensor> outputs;
   outputs.reserve(projections.size());
   for (const Projection& projection : projections)
     outputs.push_back(products.emplace_back(projection.start_forward()).out);
+  adapters.forward(products);
   pass.kernels.multiply_siblings(products);
 
-  return record_each(
-      std::move(outputs), {x_TI}, std::ranges::any_of(linears, &Linear::trained),
-      [&pass, projections = std::move(projections), wanted = x_TI.requires_grad()](const std::vector<Tensor>& grads) {
-        return std::vector{backward_of_each(pass.kernels, projections, grads, wanted)};
-      });
+  return record_each(std::move(outputs), {x_TI}, std::ranges::any_of(linears, &Linear::trained),
+                     [&pass, adapters = std::move(adapters), projections = std::move(projections),
+                      wanted = x_TI.requires_grad()](const std::vector<Tensor>& grads) {
+                       return std::vector{backward_of_each(pass.kernels, projections, grads,
+                                                           adapters.backward(grads, wanted), wanted)};
+                     });
 }
 
 }  // namespace burnish

@@ -35,6 +35,8 @@ struct Linear {
   [[nodiscard]] bool trained() const { return weight.trained() || bias.trained() || adapter; }
   [[nodiscard]] int64_t outputs() const { return weight.spec().shape.end()[transposed ? -1 : -2]; }
   [[nodiscard]] int64_t inputs() const { return weight.spec().shape.end()[transposed ? -2 : -1]; }
+  /// Itself, but without an adapter that its leased weight already holds.
+  [[nodiscard]] Linear as_leased() const;
   /// One expert's layer, of one whose weights are stacks.
   [[nodiscard]] Linear slice(const ExpertSlice& part) const;
 };
@@ -44,8 +46,9 @@ Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI);
 /// The same for layers that read one input. Their products run together, and the input's gradient is a single sum.
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI);
 
-/// The layer's matrix with its adapter folded in, outputs by inputs, for a pass without gradients or dropout.
-Tensor folded_matrix(const Pass& pass, const Linear& linear);
+/// The layer's matrix or stack, dense and with its adapter folded in, for passes without gradients or dropout. It is
+/// outputs by inputs.
+Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype);
 
 /// One use of a linear layer, outside autograd, for ops that run it a tile at a time.
 class Projection {

@@ -55,7 +55,7 @@ class StackedProjection {
       : kernels_(pass.kernels),
         groups_(groups),
         stack_(stack),
-        adapter_(stack.adapter),
+        adapter_(stack.as_leased().adapter),
         sorting_(std::move(sorting)),
         is_ready_(is_ready(stack, dtype)),
         count_(stack.weight.spec().shape[0]),
@@ -156,7 +156,7 @@ class StackedProjection {
   const Kernels& kernels_;
   const GroupKernels& groups_;
   const Linear& stack_;
-  const std::optional<Adapter>& adapter_;
+  std::optional<Adapter> adapter_;
   Sorting sorting_;
   bool is_ready_;
   int64_t count_;

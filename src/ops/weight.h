@@ -57,6 +57,7 @@ class Weight {
   [[nodiscard]] Tensor value() const { return matrix().dense(); }
   /// The same as it is stored, for products.
   [[nodiscard]] Matrix matrix() const;
+  [[nodiscard]] bool holds_adapter() const { return (slot_->stack ? slot_->stack : slot_)->value.holds_adapter; }
   /// The fp32 tensor to which backward passes add; undefined when the weight is not trained.
   [[nodiscard]] Tensor gradient() const;
 

@@ -129,10 +129,11 @@ Forecaster::CallCost Forecaster::sampling(const PlannedCall& planned, const Stag
   const double at_once = static_cast<double>(std::min<size_t>(sequences, room.schedule.running)) * room.useful_share;
   const double waves = std::ceil(static_cast<double>(sequences) / std::max(at_once, 1.0));
   const double stages = ranks_.stages.size();
+  const PassKind kind = room.folds ? PassKind::sample_folded : PassKind::sample;
   const double round = (2 * stages - 1) * time.decoding(std::ceil(static_cast<double>(sequences) / waves / stages),
-                                                        context / new_tokens, !room.gathers);
+                                                        context / new_tokens, kind, !room.gathers);
   return {room.memory, (room.gathers ? time.gathering() : 0) +
-                           stages * passes * time.scoring(starts.divided(passes), PassKind::sample, !room.gathers) +
+                           stages * passes * time.scoring(starts.divided(passes), kind, !room.gathers) +
                            waves * new_tokens / static_cast<double>(sequences) * round};
 }
 

@@ -138,6 +138,7 @@ Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
           .bus = transfer_share * gpu.bus * 1e9,
           .host_bandwidth = 25e9,
           .latency = launch_latency,
+          .least_kernel = 3e-6,
           .overlaps = true,
           .origin = fmt::format("an estimate from the published figures of the {}: {:.0f}% of {:g} TFLOP/s in "
                                 "products, and {:.0f}% of {:g} GB/s in memory, of {:g} GB/s between GPUs and of "

@@ -47,6 +47,8 @@ struct Hardware {
   double few_rows_penalty = 2.5;
   /// The seconds that it takes to start an op, however small that is.
   double latency = 0;
+  /// Those that a GPU itself takes for the smallest kernel, even in a graph.
+  double least_kernel = 0;
   /// Whether transfers and the starts of ops go on beside the arithmetic.
   bool overlaps = false;
   /// Where the figures come from, as a sentence.

@@ -5,7 +5,7 @@
 namespace burnish {
 namespace {
 
-/// The host draws from the logits, on a few cores.
+/// Where the host draws from the logits, on a few cores.
 constexpr double seconds_per_logit = 5e-10;
 
 double pairs_in(const Work::Attention& attention, const BatchShape& shape) {
@@ -28,14 +28,17 @@ double StageTime::multiplying(const Work::Product& product) const {
   return std::max(arithmetic * (across ? 1.3 : 1), traffic);
 }
 
-double StageTime::running(const Work& work, const BatchShape& shape, double transfers) const {
+double StageTime::running(const Work& work, const BatchShape& shape, double transfers, bool in_graph) const {
   // Each tensor is written once and read once.
   double arithmetic = 2 * work.bytes / hardware_.bandwidth + 2 * work.recurrent / hardware_.attention;
   for (const Work::Product& product : work.products) arithmetic += multiplying(product);
   for (const Work::Attention& attention : work.attention)
     arithmetic += 2 * attention.per_pair * pairs_in(attention, shape) / hardware_.attention;
-  const double starts = work.tensors * hardware_.latency;
-  return hardware_.overlaps ? std::max({arithmetic, starts, transfers}) : arithmetic + starts + transfers;
+  if (!hardware_.overlaps) return arithmetic + work.tensors * hardware_.latency + transfers;
+  arithmetic += work.launches * hardware_.least_kernel;
+  const double starts = work.launches * hardware_.latency;
+  // A host that has waited for the device is no longer ahead of it.
+  return std::max(work.waits ? arithmetic + starts : std::max(arithmetic, in_graph ? 0 : starts), transfers);
 }
 
 double StageTime::fetching(const WeightBytes& weights) const {
@@ -55,10 +58,10 @@ double StageTime::handing_in(const WeightBytes& weights) const {
   return bytes * scattered / hardware_.link + to_host * (1 / hardware_.bus + 3 / hardware_.host_bandwidth) + own_copy;
 }
 
-/// Between stages, tensors go through the host.
 double StageTime::between_stages(const BlockTracer::Costs& costs) const {
   constexpr double socket_rate = 2e9;
-  return stage_.placement().ranks.stages.size() > 1 ? costs[model_.blocks.size() - 1].input / socket_rate : 0;
+  const double rate = model_.device.is_cuda() ? hardware_.link : socket_rate;
+  return stage_.placement().ranks.stages.size() > 1 ? costs[model_.blocks.size() - 1].input / rate : 0;
 }
 
 double StageTime::scoring(const BatchShape& shape, PassKind pass_kind, bool leases) const {
@@ -88,9 +91,9 @@ double StageTime::training(const BatchShape& shape, size_t recomputed, Objective
   return seconds;
 }
 
-double StageTime::decoding(double sequences, double context, bool leases) const {
-  // Flash attention gathers the pages first.
-  const double reads = model_.arithmetic == Arithmetic::cpu ? 1 : 3;
+double StageTime::decoding(double sequences, double context, PassKind pass_kind, bool leases) const {
+  // The plain formula gathers the pages first.
+  const double reads = model_.arithmetic == Arithmetic::plain ? 3 : 1;
   double cache = 0;
   for (const KvKind kind : model_.kv_kinds) {
     // A side input's rows are counted in the context.
@@ -99,9 +102,17 @@ double StageTime::decoding(double sequences, double context, bool leases) const 
     cache +=
         reads * sequences * (kind.is_recurrent ? 2 : seen) * stage_.cached_bytes_per_row(kind) / hardware_.bandwidth;
   }
-  const double drawing = sequences * model_.vocabulary * seconds_per_logit;
-  return scoring({.tokens = sequences, .scored = sequences, .pairs = sequences * context}, PassKind::sample, leases) +
-         cache + drawing;
+  const bool on_device = model_.arithmetic == Arithmetic::gpu && hardware_.overlaps;
+  // There, logits are widened and then read about three times.
+  const double drawing = sequences * model_.vocabulary * (on_device ? 18 / hardware_.bandwidth : seconds_per_logit);
+  const BatchShape shape{.tokens = sequences, .scored = sequences, .pairs = sequences * context};
+  const BlockTracer::Costs costs = model_.traced(shape, pass_kind);
+  const Placement& placement = stage_.placement();
+  const bool in_graph = on_device && placement.ranks.stages.size() == 1 && !(leases && placement.copies_values());
+  double seconds = between_stages(costs) + cache + drawing;
+  for (size_t i = stage_.first(); const ModelCost::HeldBlock& block : stage_.blocks())
+    seconds += running(costs[i++].forward, shape, leases ? fetching(block.weights) : 0, in_graph);
+  return seconds;
 }
 
 double StageTime::gathering() const {

@@ -18,7 +18,7 @@ class StageTime {
   [[nodiscard]] double training(const BatchShape& shape, size_t recomputed, Objective::Form form,
                                 bool offloads_activations) const;
   /// For one token of each of these sequences, which attend to `context` tokens on average.
-  [[nodiscard]] double decoding(double sequences, double context, bool leases) const;
+  [[nodiscard]] double decoding(double sequences, double context, PassKind pass_kind, bool leases) const;
   /// To lease all its weights at once.
   [[nodiscard]] double gathering() const;
   /// For all that happens once in an update of these weights, the exchange of whole gradients included.
@@ -26,8 +26,9 @@ class StageTime {
 
  private:
   [[nodiscard]] double multiplying(const Work::Product& product) const;
-  /// For one pass of a block, beside these seconds of transfers.
-  [[nodiscard]] double running(const Work& work, const BatchShape& shape, double transfers) const;
+  /// For one pass of a block, beside these seconds of transfers. In a graph, the host starts no kernel.
+  [[nodiscard]] double running(const Work& work, const BatchShape& shape, double transfers,
+                               bool in_graph = false) const;
   [[nodiscard]] double fetching(const WeightBytes& weights) const;
   [[nodiscard]] double handing_in(const WeightBytes& weights) const;
   [[nodiscard]] double between_stages(const BlockTracer::Costs& costs) const;

@@ -77,6 +77,11 @@ void ModelCard::write(const Path& folder) const {
                       is_adapter ? "PEFT" : "transformers",
                       is_reward_model ? "score --model_name_or_path . --dataset_name answers.jsonl"
                                       : "generate --model_name_or_path . --prompt \"Why is the sky blue?\"");
+  if (needs_multimodal_class) {
+    text +=
+        "\nLoad the base with `AutoModelForImageTextToText`, and then call `PeftModel.from_pretrained`. A class for "
+        "text alone has other names for the layers, and PEFT would leave the adapter out with only a warning.\n";
+  }
   if (vocabulary > 0) {
     text += fmt::format(
         "\nThe adapter adds tokens. `AutoPeftModel` classes make room for them; before `PeftModel.from_pretrained`, "

@@ -21,6 +21,8 @@ struct ModelCard {
   std::vector<int32_t> stop_tokens;
   /// For an adapter that has more tokens than its base: how many.
   int64_t vocabulary = 0;
+  /// For an adapter whose base also reads images: it has the names of that class.
+  bool needs_multimodal_class = false;
   /// The last step, and its metrics.
   Json results = Json::object();
 

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "engine/walk.h"
-#include "ops/kernels/gpu/device.h"
 #include "ops/transfers.h"
 
 namespace burnish {
@@ -75,8 +74,7 @@ Tensor DecodingGraphs::logits_of(const LayoutBuilder& step) {
     keys.index->pages_SP3.copy_(tables.at(kind), /*non_blocking=*/true);
   }
   if (!graph.replay) {
-    const auto work = [this, &graph] { run(graph); };
-    graph.replay = device.is_cuda() ? gpu::capture(work) : work;
+    graph.replay = policy_.kernels().capture(device, [this, &graph] { run(graph); });
     if (!graph.logits_SV.defined()) return {};
   }
   graph.replay();

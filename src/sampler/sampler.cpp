@@ -7,6 +7,7 @@
 #include "engine/walk.h"
 #include "ops/transfers.h"
 #include "sampler/decoding_graphs.h"
+#include "sampler/folding.h"
 #include "sampler/scheduler.h"
 #include "store/gathered.h"
 
@@ -57,8 +58,10 @@ class Sampler {
                              policy_.config().position_limit(), settings_.limits);
     std::optional<Gathered> gathered;
     if (room.gathers) gathered.emplace(policy_.store(), own_weights(policy_));
+    if (room.folds) fold_gathered_weights(policy_);
     // All stages must schedule alike.
     Scheduler::Limits limits = room.schedule;
+    limits.running = ranks_.stages.least(limits.running);
     std::optional<KvCache> cache(std::in_place);
     for (Pool& pool : limits.pools) {
       pool.pages = ranks_.stages.least(pool.pages);

@@ -7,6 +7,9 @@
 namespace burnish {
 namespace {
 
+constexpr int64_t usual_running = 64;
+constexpr int64_t most_on_a_gpu = 1024;
+
 /// Prompts start while the other sequences decode.
 BatchShape largest_pass(Examples prompts, const Sampling& sampling, double running, const Scheduler::Limits& limits) {
   int64_t tokens = 0, side = 0, longest = 0, longest_side = 0;
@@ -66,21 +69,30 @@ int64_t most_new_tokens(const Example& prompt, const Sampling& sampling, std::op
 
 SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
                              std::optional<int64_t> position_limit, const SamplerLimits& limits)
-    : schedule{.running = std::max<int64_t>(sampling.most_running >> limits.halvings, 1),
-               .new_tokens = std::max<int64_t>(limits.pass_tokens >> limits.halvings, 1)} {
+    : schedule{.new_tokens = std::max<int64_t>(limits.pass_tokens >> limits.halvings, 1)} {
   const Group& replicas = stage.placement().ranks.replicas;
   const auto first_of = [&](size_t replica) {
     return first_completion_of(replica, replicas.size(), prompts.size() * samples);
   };
-  const auto at_once = static_cast<double>(std::min<size_t>(schedule.running, first_of(1)));
-  const BatchShape pass = largest_pass(prompts, sampling, at_once, schedule);
   const auto free_bytes = static_cast<double>(limits.free_bytes >> limits.halvings);
+  const auto pass_with = [&](int64_t running) {
+    return largest_pass(prompts, sampling, static_cast<double>(std::min<size_t>(running, first_of(1))), schedule);
+  };
+  int64_t running = sampling.most_running.value_or(usual_running);
+  // A GPU's step takes hardly longer with more sequences. Its passes may take a quarter of the memory.
+  while (!sampling.most_running && !stage.model().device.is_cpu() && std::cmp_less(running, first_of(1)) &&
+         running < most_on_a_gpu && 4 * stage.decoding(pass_with(2 * running), false).device.total() <= free_bytes)
+    running *= 2;
+  schedule.running = std::max<int64_t>(running >> limits.halvings, 1);
+  const BatchShape pass = pass_with(schedule.running);
 
   // Gathered weights may take half of what the passes leave, and the cache has the rest.
   memory = stage.decoding(pass, /*leases=*/false);
   gathers = sampling.gathers && 2 * stage.gathered_bytes() <= free_bytes - memory.device.total();
+  const double folded = stage.folded_bytes();
+  folds = gathers && folded > 0 && 2 * (stage.gathered_bytes() + folded) <= free_bytes - memory.device.total();
   if (gathers) {
-    memory.device.buffers += stage.gathered_bytes();
+    memory.device.buffers += stage.gathered_bytes() + (folds ? folded : 0);
   } else {
     memory = stage.decoding(pass, /*leases=*/true);
   }

@@ -37,6 +37,8 @@ struct SamplerMemory {
   double useful_share = 1;
   /// Whether the weights stay leased for the whole call.
   bool gathers = false;
+  /// Whether they are then made dense, with their adapters folded in. Only a GPU gains by that.
+  bool folds = false;
   Footprint memory;
 };
 

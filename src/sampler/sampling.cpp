@@ -62,7 +62,10 @@ void Sampling::declare(OptionTable& table) {
       .option("repetition_penalty", repetition_penalty,
               "Above 1, tokens that the sequence already has are less likely.")
       .above(0);
-  table.option("max_num_seqs", most_running, "The most sequences that a replica decodes at once.")
+  table
+      .option("max_num_seqs", most_running,
+              "The most sequences that a replica decodes at once. When unset, 64 on a CPU, and on a GPU as many as "
+              "fit, up to 1024.")
       .at_least(1)
       .at_most(1 << 20);
   declare_bytes(table, "kv_cache_memory", cache_bytes, "The most that a rank takes for keys and values, such as 8GiB.");

@@ -29,7 +29,7 @@ struct Sampling {
   std::function<bool(std::span<const TokenId> completion)> ends;
   /// The most sequences that a replica decodes at once, and the most memory for their keys and values. These and the
   /// next change no result.
-  int64_t most_running = 64;
+  std::optional<int64_t> most_running;
   std::optional<int64_t> cache_bytes;
   /// Whether sharded or offloaded weights may stay whole on the device for a whole call.
   bool gathers = true;

@@ -13,7 +13,9 @@ Gathered::Gathered(WeightStore& store, std::span<const Weight> weights) {
   if (!replicas.all_agree(completes(make_room))) return;
 
   std::vector<Pending> transfers;
-  for (size_t i = 0; i < weights.size(); ++i) store.at(weights[i]).send(parcels[i], transfers);
+  replicas.together([&] {
+    for (size_t i = 0; i < weights.size(); ++i) store.at(weights[i]).send(parcels[i], transfers);
+  });
   for (Pending& transfer : transfers) transfer.wait();
 
   std::vector<Matrix> values;

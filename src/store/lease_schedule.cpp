@@ -41,7 +41,9 @@ LeaseSchedule::Delivery LeaseSchedule::fetch(size_t index) const {
   }
   if (!store_.placement().copies_values()) return delivery;
   delivery.copied = uploads_.run([&] {
-    for (const Loan& loan : delivery.loans) loan.stored->send(loan.value, delivery.transfers);
+    store_.placement().ranks.replicas.together([&] {
+      for (const Loan& loan : delivery.loans) loan.stored->send(loan.value, delivery.transfers);
+    });
   });
   return delivery;
 }
@@ -51,7 +53,7 @@ void LeaseSchedule::bind(Loan& loan) const {
   if (leases_[next_].purpose == Purpose::backward && stored->weight.trained() && !gradient.defined()) {
     const Sharded& sum = stored->gradient;
     gradient = store_.placement().copies_gradients()
-                   ? at::zeros({sum.partition.all().size()}, sum.options.device(stored->device))
+                   ? at::empty({sum.partition.all().size()}, sum.options.device(stored->device))
                    : sum.held;
   }
   stored->weight.bind(stored->open(value), gradient.defined() ? gradient.view(stored->weight.spec().shape) : gradient);
@@ -68,13 +70,20 @@ void LeaseSchedule::next(const std::function<void()>& work) {
       for (const Loan& loan : now.loans) loan.stored->weight.unbind();
     });
     for (Loan& loan : now.loans) insist_on([&] { bind(loan); });
+    std::vector<Tensor> fresh;
+    for (const Loan& loan : now.loans) {
+      if (loan.gradient.defined() && store_.placement().copies_gradients()) fresh.push_back(loan.gradient);
+    }
+    if (!fresh.empty()) at::_foreach_zero_(fresh);
     work();
   }
 
   advance_gradients();
-  for (const Loan& loan : now.loans) {
-    if (loan.gradient.defined()) hand_in(loan);
-  }
+  store_.placement().ranks.replicas.together([&] {
+    for (const Loan& loan : now.loans) {
+      if (loan.gradient.defined()) hand_in(loan);
+    }
+  });
   if (++next_ < leases_.size()) return;
   while (!reducing_.empty() || !downloading_.empty()) advance_gradients();
 }
@@ -109,6 +118,9 @@ void LeaseSchedule::advance_gradients() {
     sum->held.add_(landing);
     if (completes_sum) reduce(*sum, sum->held);
   }
+  std::vector<Tensor> sums;
+  std::vector<Tensor> terms;
+  std::vector<Tensor> spent;
   for (Reduction& reduction : reductions) {
     reduction.transfer.wait();
     Sharded& sum = *reduction.sum;
@@ -116,15 +128,17 @@ void LeaseSchedule::advance_gradients() {
     const Range own = sum.partition.own();
     if (sum.whole) {
       // What was sent is now counted elsewhere, so a second schedule of the same step can add on.
-      sent.slice(0, 0, own.begin).zero_();
-      sent.slice(0, own.end).zero_();
+      spent.insert(spent.end(), {sent.slice(0, 0, own.begin), sent.slice(0, own.end)});
     } else if (sum.held.device() == sent.device()) {
-      sum.held.add_(own.of(sent));
+      sums.push_back(sum.held);
+      terms.push_back(own.of(sent));
     } else {
       // A view would hold the other ranks' runs too.
       insist_on([&] { download(sum, own.of(sent).clone(), false); });
     }
   }
+  if (!sums.empty()) at::_foreach_add_(sums, terms);
+  if (!spent.empty()) at::_foreach_zero_(spent);
 }
 
 }  // namespace burnish

@@ -12,6 +12,10 @@ struct Ranks {
   Group replicas;
   /// Those that run the same rows as this one, through other blocks.
   Group stages;
+  /// Those again, for tensors that go to a later stage, and to an earlier one. On GPUs each has a link and a stream of
+  /// its own, so that a send which waits for its receiver holds up nothing that comes the other way.
+  Group onward = stages;
+  Group back = stages;
 
   /// Ranks that do not exist, to plan for.
   static Ranks assumed(int count, int stage_count) {

@@ -212,6 +212,9 @@ class SavedCodes {
     if (!source_.parts.contains(".g_idx")) return;
     const Tensor saved = all_bytes(part(".g_idx"), "I32", {columns_}).view(at::kInt);
     if (saved.equal(at::arange(columns_, at::kInt).div(group_inputs(), "floor"))) return;
+    if (const auto count = saved.max().item<int64_t>() + 1; count != groups())
+      throw InputError(fmt::format("it has {} groups of inputs, but \"group_size\" implies {}.", count, groups()),
+                       belong_together);
     throw InputError("its inputs were grouped by their activations (\"desc_act\"), which Burnish does not support.",
                      "Use a checkpoint that was quantised without that, or the dense model with --load_in_4bit.");
   }

@@ -11,30 +11,36 @@ namespace burnish {
 namespace {
 
 /// Gives each holder of a tied weight the sum of their gradients. They add in one order, so their copies stay equal.
-void sum_over_stages(const Tensor& gradient, const std::vector<int>& holders, const Group& stages) {
+void sum_over_stages(const Tensor& gradient, const std::vector<int>& holders, const Ranks& ranks) {
+  const int own = ranks.stages.rank();
   std::vector<Tensor> terms;
   std::vector<Pending> transfers;
   for (const int stage : holders) {
-    terms.push_back(stage == stages.rank() ? gradient : at::empty_like(gradient));
-    if (stage == stages.rank()) continue;
-    transfers.push_back(stages.send(gradient, stage));
-    transfers.push_back(stages.receive(terms.back(), stage));
+    const Tensor& term = terms.emplace_back(stage == own ? gradient : at::empty_like(gradient));
+    if (stage == own) continue;
+    // Both start with the same direction, since NCCL's first transfer between two ranks blocks until both are in it.
+    transfers.push_back(stage > own ? ranks.onward.send(gradient, stage) : ranks.onward.receive(term, stage));
+    transfers.push_back(stage > own ? ranks.back.receive(term, stage) : ranks.back.send(gradient, stage));
   }
   for (Pending& transfer : transfers) transfer.wait();
   for (size_t i = 1; i < terms.size(); ++i) terms[0].add_(terms[i]);
   gradient.copy_(terms[0]);
 }
 
-/// Starts filling in the other ranks' runs of a whole tensor, and then finishes the transfer before. So one is always
-/// under way while the next tensor is worked on.
-void exchange_runs(const Sharded& tensor, Pending& under_way) {
-  Pending before = std::exchange(under_way, tensor.partition.group().all_gather(tensor.partition.split(tensor.held)));
-  before.wait();
+/// Starts filling in the other ranks' runs of whole tensors, and then finishes the transfers before. So some are always
+/// under way while the next tensors are worked on.
+void exchange_runs(const Group& replicas, const std::vector<const Sharded*>& tensors, std::vector<Pending>& under_way) {
+  std::vector<Pending> before = std::exchange(under_way, {});
+  replicas.together([&] {
+    for (const Sharded* tensor : tensors)
+      under_way.push_back(replicas.all_gather(tensor->partition.split(tensor->held)));
+  });
+  for (Pending& transfer : before) transfer.wait();
 }
 
-/// Takes from the front of `rest` as many weights as keep a GPU busy for longer than their launches take.
+/// Takes from the front of `rest` as many weights as keep a GPU busy for far longer than their launches take.
 std::span<StoredWeight* const> take_batch(std::span<StoredWeight* const>& rest) {
-  constexpr int64_t enough_elements = 1 << 24;
+  constexpr int64_t enough_elements = 1 << 26;
   size_t count = 0;
   for (int64_t elements = 0; count < rest.size() && elements < enough_elements; ++count)
     elements += rest[count]->master.partition.all().size();
@@ -95,15 +101,20 @@ bool WeightStore::borrow(const Weight& weight, const WeightStore& lender, const 
 double WeightStore::settle_gradients() {
   const Ranks& ranks = placement_.ranks;
   std::vector<Tensor> counted;
-  Pending sharing;
-  for (StoredWeight* stored : trained()) {
-    Sharded& gradient = stored->gradient;
-    gradient.materialize();
-    if (stored->stages.size() > 1) sum_over_stages(gradient.own(), stored->stages, ranks.stages);
-    if (stored->stages[0] == ranks.stages.rank()) counted.push_back(gradient.own());
-    if (stored->master.whole) exchange_runs(gradient, sharing);
+  std::vector<Pending> sharing;
+  const std::vector<StoredWeight*> all = trained();
+  for (std::span rest(all); !rest.empty();) {
+    std::vector<const Sharded*> shared;
+    for (StoredWeight* stored : take_batch(rest)) {
+      Sharded& gradient = stored->gradient;
+      gradient.materialize();
+      if (stored->stages.size() > 1) sum_over_stages(gradient.own(), stored->stages, ranks);
+      if (stored->stages[0] == ranks.stages.rank()) counted.push_back(gradient.own());
+      if (stored->master.whole) shared.push_back(&gradient);
+    }
+    exchange_runs(ranks.replicas, shared, sharing);
   }
-  sharing.wait();
+  exchange_runs(ranks.replicas, {}, sharing);
   Tensor sum = at::zeros({1}, at::TensorOptions(placement_.optimizer_home()).dtype(at::kDouble));
   if (!counted.empty()) sum += kernels_.sum_of_squares_of_all(counted);
   ranks.all.all_reduce(sum);
@@ -115,7 +126,7 @@ void WeightStore::update(const Update& update) {
     if (placement_.shards_state()) placement_.ranks.replicas.all_reduce(x);
   };
   const std::vector<StoredWeight*> all = trained();
-  Pending sharing;
+  std::vector<Pending> sharing;
   for (std::span rest(all); !rest.empty();) {
     const std::span<StoredWeight* const> batch = take_batch(rest);
     std::deque<std::vector<Tensor>> states;
@@ -136,11 +147,13 @@ void WeightStore::update(const Update& update) {
     optimizer_.apply(kernels_, shards, update);
     at::_foreach_zero_(gradients);
     if (!values.empty()) at::_foreach_copy_(values, masters);
+    std::vector<const Sharded*> shared;
     for (const StoredWeight* stored : batch) {
-      if (stored->value.whole && !stored->master.whole) exchange_runs(stored->value, sharing);
+      if (stored->value.whole && !stored->master.whole) shared.push_back(&stored->value);
     }
+    exchange_runs(placement_.ranks.replicas, shared, sharing);
   }
-  sharing.wait();
+  exchange_runs(placement_.ranks.replicas, {}, sharing);
 }
 
 void WeightStore::clear_gradients() {

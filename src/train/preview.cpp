@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "data/examples/prompts.h"
+#include "text/chat/channels.h"
 
 namespace burnish {
 
@@ -26,7 +27,7 @@ std::optional<std::string> Preview::show(std::string_view when, Policy& policy, 
   if (question_.empty()) return std::nullopt;
   const Example* const only = &prompt_;
   const Completion completion = complete(policy, {&only, 1}, sampling_, RandomKey(0), {.limits = {.free_bytes = 0}})[0];
-  std::string answer = tokenizer_.decode(sampling_.without_stop(completion.tokens), Specials::without);
+  std::string answer = chat::readable_reply(tokenizer_, sampling_.without_stop(completion.tokens));
   console.note(fmt::format("\n{} training\n> {}\n{}\n", when, question_, answer));
   return answer;
 }

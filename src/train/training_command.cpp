@@ -175,6 +175,7 @@ void TrainingCommand::run(const Invocation& call) {
   options_.settle(call, files.adapter.has_value());
   ModelSpec model_spec(files, &options_.tuning, traits_.head);
   for (const std::string& note : model_spec.model.notes) console.warn(note);
+  vet_for_model(options_.runtime, model_spec.config, call.world.all(), call.warner());
   quantize_as_trained(files, call);
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, model_spec, call);
   const bool reads_rows = !assumed || (method_->row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));

@@ -31,11 +31,30 @@ struct CountingLink final : DeviceLink {
     group.reduce_scatter(parts).wait();
     return [] {};
   }
+  std::function<void()> send(const at::Tensor& x, int to) override {
+    group.send(x, to).wait();
+    return [] {};
+  }
+  std::function<void()> receive(const at::Tensor& into, int from) override {
+    group.receive(into, from).wait();
+    return [this, into] { loses ? into.zero_() : into; };
+  }
+  void together(const std::function<void()>& work) override { work(); }
 
   Group group;
   bool loses;
   int calls = 0;
 };
+
+TEST(Link, OfOneWayIsTakenOnlyIfEveryMessageArrives) {
+  for (const bool breaks : {false, true}) {
+    on_ranks(3, [&](const World& world) {
+      Group group = world.all();
+      const auto link = std::make_shared<CountingLink>(group, breaks && group.rank() == 1);
+      EXPECT_EQ(group.adopt_one_way(link, at::kCPU, 1), !breaks);
+    });
+  }
+}
 
 TEST(Link, IsTakenOnlyIfItWorksOnEveryRank) {
   for (const bool breaks : {false, true}) {

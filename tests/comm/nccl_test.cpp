@@ -38,6 +38,9 @@ struct Fabric {
   std::atomic<bool> is_broken = false;
   /// The names of rank 0's collectives.
   std::vector<std::string> names;
+  int launches = 0;
+  /// Each rank can be sent one message.
+  std::array<std::promise<std::string>, linked_ranks> mail;
 };
 
 /// A result reaches its tensor only when the stream is joined.
@@ -70,8 +73,20 @@ class StandIn final : public Nccl {
   }
   void reduce(float* data, size_t count, int root) override { post("reduce", count * sizeof(float), root, data, data); }
 
+  void send(const void* data, size_t bytes, int peer) override {
+    pass(Stage::grouping, Stage::grouping);
+    fabric_.mail[peer].set_value({static_cast<const char*>(data), bytes});
+  }
+  void receive(void* data, size_t bytes, int /*peer*/) override {
+    pass(Stage::grouping, Stage::grouping);
+    EXPECT_EQ(results_.emplace_back(static_cast<char*>(data), fabric_.mail[rank_].get_future().get()).second.size(),
+              bytes);
+  }
+
   void group_end() override {
     pass(Stage::grouping, Stage::launched);
+    if (rank_ == 0) ++fabric_.launches;
+    if (fabric_.posted[rank_].empty()) return;
     fabric_.meeting.arrive_and_wait();
     for (size_t i = 0; i < fabric_.posted[rank_].size(); ++i) run(i);
     fabric_.meeting.arrive_and_wait();
@@ -153,6 +168,28 @@ TEST_F(NcclLinks, GatherAndSumEvenAndUnevenParts) {
   };
   EXPECT_THAT(on_links(work), ::testing::Each(""));
   EXPECT_THAT(fabric.names, ElementsAre("reduce_scatter", "all_gather", "reduce", "reduce", "broadcast", "broadcast"));
+}
+
+TEST_F(NcclLinks, StartSeveralCollectivesAsOne) {
+  const auto work = [](DeviceLink& link, int rank) {
+    const at::Tensor all = at::full({5, linked_ranks}, rank, at::kFloat);
+    std::vector<std::function<void()>> waits;
+    link.together([&] {
+      for (const at::Tensor& row : all.unbind()) waits.push_back(link.all_gather(row.split(1)));
+    });
+    for (const auto& wait : waits) wait();
+    EXPECT_TRUE(all.equal(at::arange(linked_ranks, at::kFloat).expand_as(all)));
+  };
+  EXPECT_THAT(on_links(work), ::testing::Each(""));
+  EXPECT_EQ(fabric.launches, 1);
+}
+
+TEST_F(NcclLinks, PassATensorAlongThePipeline) {
+  on_ranks(linked_ranks, [&](const World& world) {
+    Group stages = world.all();
+    EXPECT_TRUE(stages.adopt_one_way(connect_nccl(std::make_unique<StandIn>(fabric), stages, {}), at::kCPU, -1));
+  });
+  EXPECT_THROW(fabric.mail[0].set_value(""), std::future_error) << "the first rank was sent a message";
 }
 
 TEST_F(NcclLinks, GiveTheJobUpOnAStall) {

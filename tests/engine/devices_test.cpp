@@ -83,7 +83,8 @@ TEST_P(OnDevice, SamplesAreThoseOfTheCpu) {
                         .stop_tokens = {5, 6, 7, 8},
                         .most_running = 5};
   for (const Sampling& sampling : {plain, ragged}) {
-    const auto sample = [&](const RuntimeOptions& runtime) {
+    const auto sample = [&](RuntimeOptions runtime) {
+      runtime.quantization.four_bits = sampling.top_k > 0;
       TinyPolicy tiny(family, true, runtime);
       std::vector<TokenId> tokens;
       std::vector<float> log_probs;
@@ -145,6 +146,27 @@ TEST_P(Nccl, GivesUpWhenATransferStalls) {
   std::future<std::string> message = said.get_future();
   ASSERT_EQ(message.wait_for(std::chrono::seconds(0)), std::future_status::ready);
   EXPECT_THAT(message.get(), ::testing::HasSubstr("has not ended within 3 s"));
+}
+
+TEST(Devices, AKernelThatIsWrongOnlyAtTheModelsShapeIsReplaced) {
+  class WrongAtOneWidth final : public testing::ForwardingBackend {
+   public:
+    [[nodiscard]] std::pair<Tensor, Tensor> flash(const gpu::Flash& call) const override {
+      const auto [out_THK, log_sums] = ForwardingBackend::flash(call);
+      return {call.q_THK.size(2) == 8 ? out_THK * 1.1 : out_THK, log_sums};
+    }
+  };
+  const WrongAtOneWidth backend;
+  RuntimeOptions runtime{.device_name = "cpu", .named_kernels = Arithmetic::gpu};
+  std::vector<std::string> warnings;
+  const Warn warn = [&](const std::string& text) { warnings.push_back(text); };
+  vet_kernels(runtime, gpu::kernels_for(backend), {}, warn);
+  EXPECT_THAT(warnings, ::testing::IsEmpty());
+  TinyPolicy on_cpu("qwen3", false, {.device_name = "cpu"});
+  vet_for_model(runtime, on_cpu.policy.config(), {}, warn);
+  EXPECT_THAT(warnings, ::testing::ElementsAre(::testing::HasSubstr("attention failed")));
+  const std::vector<Example> examples = examples_for(on_cpu.policy);
+  EXPECT_TRUE(close(TinyPolicy("qwen3", false, runtime).gradients(examples), on_cpu.gradients(examples), 1e-4));
 }
 
 TEST(Devices, AKernelThatIsWrongOnOneRankIsReplacedOnAll) {

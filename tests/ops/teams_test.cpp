@@ -40,9 +40,9 @@ class TeamBackend final : public testing::ForwardingBackend {
  public:
   void for_rows(const gpu::RowKernel& kernel, gpu::Format format, int64_t rows, int packs) const override {
     const auto run = [&]<class Kernel>(const Kernel& one) {
-      // As on a GPU, a row that is held in registers has a member for each pack.
+      // As on a GPU, a row that is held in registers has a member for each pack, up to a warp.
       const int needed = static_cast<int>(std::bit_ceil(static_cast<unsigned>(packs)));
-      const int size = Kernel::rows == gpu::Rows::held ? std::max(8, needed) : 8;
+      const int size = Kernel::rows == gpu::Rows::held ? std::clamp(needed, 8, gpu::most_held_packs) : 8;
       std::vector<float> values(size);
       std::barrier<> meeting(size);
       const auto work = [&](int member) {

@@ -5,9 +5,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ops/kernels/adapter_kernels.h"
 #include "ops/kernels/gpu/backend.h"
 #include "ops/kernels/gpu/device.h"
 #include "ops/kernels/gpu/kernels.h"
+#include "ops/kernels/group_kernels.h"
 #include "ops/kernels/sim/device.h"
 
 namespace burnish {
@@ -23,6 +25,9 @@ class Rates {
   nlohmann::ordered_json measure() && {
     streaming();
     products();
+    adapters();
+    experts();
+    recurrent();
     attention();
     decoding();
     return std::move(report_);
@@ -86,6 +91,77 @@ class Rates {
     computes("product on NF4", operations, product(y_TF, {{x_TD, Matrix(packed, true)}}));
   }
 
+  /// Three of rank 16 on one input. The rates above for an adapter's products are those of cuBLAS.
+  void adapters() {
+    const AdapterKernels* const fused = kernels_->for_adapters(at::kBFloat16);
+    if (fused == nullptr) return;
+    const Tensor x_TD = random({tokens_, width_});
+    const Tensor keys_T = at::arange(tokens_).to(device_);
+    for (const double rate : {0.0, 0.05}) {
+      std::vector<LowRank> all;
+      std::vector<Multiplication> sums;
+      std::vector<Tensor> grads_TD;
+      for (int i = 0; i < 3; ++i) {
+        all.push_back({random({16, width_}),
+                       random({width_, 16}),
+                       2,
+                       {rate},
+                       random({16, width_}, at::kFloat),
+                       random({width_, 16}, at::kFloat)});
+        sums.push_back({grads_TD.emplace_back(random({tokens_, width_}))});
+      }
+      std::vector<Tensor> lows_TR;
+      moves(rate > 0 ? "three adapters with dropout" : "three adapters", 4, x_TD,
+            [&] { lows_TR = fused->forward(x_TD, keys_T, all, sums); });
+      moves(rate > 0 ? "three adapters with dropout, backward" : "three adapters, backward", 5, x_TD,
+            [&] { std::ignore = fused->backward(x_TD, keys_T, all, lows_TR, grads_TD, true); });
+    }
+  }
+
+  void experts() {
+    const GroupKernels* const groups = kernels_->for_groups(at::kBFloat16);
+    if (groups == nullptr) return;
+    const int64_t count = 128 / divisor_;
+    const Tensor stack_EOI = random({count, 1536, width_ / 2});
+    const Quantized packed{.codes = at::randint(256, {stack_EOI.numel() / 2}, at::kByte).to(device_),
+                           .levels = random({16}, at::kFloat),
+                           .scales = random({stack_EOI.numel() / 64}, at::kFloat),
+                           .rows = count * 1536,
+                           .columns = width_ / 2,
+                           .members = 2 * count};
+    moves("widening a stack", 1, stack_EOI, [&] { groups->widen(stack_EOI, {&packed, 1}, {}); });
+    const Tensor x_MI = random({8 * tokens_, width_ / 2});
+    const Tensor ends_E = (at::arange(1, count + 1, at::kInt) * (8 * tokens_ / count)).to(device_);
+    Tensor wide_MO;
+    computes("grouped product", 2.0 * 1536 * static_cast<double>(x_MI.numel()),
+             [&] { wide_MO = groups->multiply(x_MI, stack_EOI.mT(), ends_E); });
+    const Tensor hidden_MF = random({8 * tokens_, 768}), shares_M = random({8 * tokens_});
+    moves("experts' gates", 3, hidden_MF, [&] { groups->glu(hidden_MF, wide_MO, shares_M, {}); });
+  }
+
+  void recurrent() {
+    const Recurrence row({{{0, tokens_, 0}}}, {}, {}, device_);
+    const Convolution inputs{
+        random({tokens_, width_}), row.history().narrow(0, 0, tokens_), random({4, width_}, at::kFloat), {}, true};
+    moves("convolution", 2, inputs.x_LC, [&] { std::ignore = kernels_->convolve(inputs); });
+    moves("convolution backward", 3, inputs.x_LC,
+          [&] { std::ignore = kernels_->convolve_backward(inputs.x_LC, inputs); });
+
+    const int64_t sequences = 64 / divisor_;
+    std::vector<SegmentNode> tokens;
+    std::vector<int64_t> rows;
+    for (int64_t i = 0; i < sequences; ++i) tokens.push_back({{rows.emplace_back(i), 1, 9}});
+    const Recurrence step(tokens, rows, rows, device_);
+    const Tensor rates_SH = random({sequences, 32}, at::kFloat).sigmoid();
+    const DeltaRule rule{{16, head_width, 32, head_width},
+                         random({sequences, 64 * head_width}),
+                         -rates_SH,
+                         rates_SH,
+                         &step,
+                         random({sequences, 32, head_width, head_width}, at::kFloat)};
+    moves("delta rule in decoding", 2, rule.states_LHKU, [&] { std::ignore = kernels_->delta_rule(rule); });
+  }
+
   void attention() {
     const int64_t length = 2048 / divisor_;
     std::vector<AttentionSpan> spans;
@@ -112,6 +188,10 @@ class Rates {
     const SpanIndex index(spans, device_);
     const AttentionInputs inputs = attention_over(spans, index, sequences, sequences * context);
     moves("decoding attention", 2, inputs.k_LGK, [&] { std::ignore = kernels_->attend(inputs); });
+    AttentionInputs latent = inputs;
+    latent.q_THK = random({sequences, 16, 576});
+    latent.k_LGK = latent.v_LGK = random({sequences * context, 1, 576});
+    moves("decoding latent attention", 1, latent.k_LGK, [&] { std::ignore = kernels_->attend(latent); });
   }
 
   [[nodiscard]] AttentionInputs attention_over(std::span<const AttentionSpan> spans, const SpanIndex& index,

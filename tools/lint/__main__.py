@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from common.paths import ROOT
-from lint import folder_rules, tidy
+from lint import folder_rules, kernels, tidy
 
 BUILD = ROOT / "build"
 
@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", action="store_true", help="rewrite the sources instead of checking them")
     parser.add_argument("--cache", type=Path, default=BUILD / "lint", help="where passed checks are remembered")
-    parser.add_argument("--cuda", type=Path, help="only compile and tidy the folders `cuda`, in this build folder")
+    parser.add_argument("--cuda", type=Path, help="only compile and check the folders `cuda`, in this build folder")
     parser.add_argument("paths", nargs="*", type=Path, help="run clang-tidy only on the sources under these")
     arguments = parser.parse_args()
 
@@ -47,7 +47,10 @@ def main() -> None:
         }
     elif arguments.cuda:
         sources = {file for file in cpp_files() if file.parent.name in ("cuda", "gpu_check")}
-        results = {"clang-tidy": tidy.passes(arguments.cuda, sources, arguments.cache)}
+        results = {
+            "clang-tidy": tidy.passes(arguments.cuda, sources, arguments.cache),
+            "compiled kernels": kernels.passes(arguments.cuda),
+        }
     else:
         results = {
             "clang-format": succeeds("clang-format", "--dry-run", "--Werror", *cpp_files()),

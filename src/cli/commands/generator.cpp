@@ -40,6 +40,7 @@ void Generator::prepare(const Invocation& call, PromptForm& form) {
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   config_ = model_spec_.emplace(files, nullptr).config;
+  vet_for_model(runtime_, config_, call.world.all(), call.warner());
   const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
     format_.declare(table);
     runtime_.quantization.declare(table);
@@ -84,9 +85,7 @@ std::vector<Completion> Generator::complete(Examples prompts, SamplerSettings se
 }
 
 std::string Generator::text_of(const Completion& completion) const {
-  const std::span<const TokenId> tokens = sampling_.without_stop(completion.tokens);
-  const auto reply = chat::read_channels(formatter_->tokenizer(), tokens);
-  return reply ? reply->with_thought_tags : formatter_->tokenizer().decode(tokens, Specials::without);
+  return chat::readable_reply(formatter_->tokenizer(), sampling_.without_stop(completion.tokens));
 }
 
 Json Generator::message_of(const Completion& completion) const {

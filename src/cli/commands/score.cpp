@@ -63,6 +63,7 @@ void ScoreRows::run(const Invocation& call) {
   }
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   ModelSpec model_spec(files, nullptr, Head::score);
+  vet_for_model(runtime_, model_spec.config, call.world.all(), call.warner());
   use_as_trained(files, call, [&](OptionTable& table) {
     format_.declare(table);
     runtime_.quantization.declare(table);

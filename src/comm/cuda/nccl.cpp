@@ -76,6 +76,12 @@ class Library final : public Nccl {
   void reduce(float* data, size_t count, int root) override {
     check(ncclReduce(data, data, count, ncclFloat, ncclSum, root, communicator_, stream_));
   }
+  void send(const void* data, size_t bytes, int peer) override {
+    check(ncclSend(data, bytes, ncclUint8, peer, communicator_, stream_));
+  }
+  void receive(void* data, size_t bytes, int peer) override {
+    check(ncclRecv(data, bytes, ncclUint8, peer, communicator_, stream_));
+  }
 
  private:
   std::atomic<ncclComm_t> communicator_ = nullptr;

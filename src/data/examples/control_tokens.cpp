@@ -89,8 +89,10 @@ std::vector<TokenId> find_ends_of_turn(const ChatTemplate& chat_template, const 
   if (earlier.empty() || earlier[0] == last[0]) return {last[0]};
   // In gpt-oss, the token that ends an earlier answer also ends a thought, after which the model must go on.
   const std::vector<TokenId> within = tokens_between(thought_sample(chat_template), sample_thought, sample_answer);
-  if (std::ranges::count(within, earlier[0]) > 0) return {last[0]};
-  return {last[0], earlier[0]};
+  if (std::ranges::count(within, earlier[0]) == 0) return {last[0], earlier[0]};
+  // It ends a turn that calls a tool with yet another.
+  const std::optional<TokenId> call = tokenizer.id_of("<|call|>");
+  return call ? std::vector{last[0], *call} : std::vector{last[0]};
 }
 
 std::string find_answer_header(const ChatTemplate& chat_template) {

@@ -99,11 +99,18 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
     // Only the first block takes no input.
     const size_t kind = kinds_.empty() ? 0 : seen.try_emplace(signature_of(*block, sizes), kinds_.size()).first->second;
     if (kind == kinds_.size()) {
-      kinds_.push_back({block.get()});
+      Kind& own = kinds_.emplace_back(Kind{block.get()});
       for (const Weight& weight : block->weights) {
         const WeightSpec& spec = weight.spec();
-        kinds_.back().weights.emplace_back(stand_in(spec, sizes.at(&spec), runtime.dtype()),
-                                           spec.trained ? without_values(spec.shape, at::kFloat) : Tensor());
+        own.weights.emplace_back(stand_in(spec, sizes.at(&spec), runtime.dtype()),
+                                 spec.trained ? without_values(spec.shape, at::kFloat) : Tensor());
+        Matrix& folded = own.folded.emplace_back(own.weights.back()).first;
+        const std::vector<Linear>& linears = model_spec.model.linears;
+        const auto linear = std::ranges::find(linears, weight, &Linear::weight);
+        if (linear == linears.end() || !(linear->adapter || folded.quantized())) continue;
+        folded = without_values(spec.shape, activations_);
+        folded.holds_adapter = true;
+        own.folded_elements += static_cast<double>(spec.size());
       }
       for (const CachedState& state : block->state()) has_side_input_ = has_side_input_ || state.kind.of_side_input;
     }
@@ -165,7 +172,7 @@ Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
   }
   for (int64_t i = 0; i < scored; ++i) builder.score(0, 0, 0);
   Layout layout = builder.build(at::kMeta);
-  if (pass_kind == PassKind::sample) layout.targets_N.reset();
+  if (pass_kind == PassKind::sample || pass_kind == PassKind::sample_folded) layout.targets_N.reset();
   layout.keys.insert_or_assign({}, KeyMap(std::move(spans), at::kMeta));
   return layout;
 }
@@ -179,9 +186,9 @@ std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_ki
   const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
   std::vector<BlockCost> costs;
   Activations carried;
-  for (const auto& [block, stand_ins] : kinds_) {
+  for (const auto& [block, stand_ins, folded, folded_elements] : kinds_) {
     // An engine asks in the middle of a step, when some weights may be leased.
-    std::vector<std::pair<Matrix, Tensor>> bound = stand_ins;
+    std::vector<std::pair<Matrix, Tensor>> bound = pass_kind == PassKind::sample_folded ? folded : stand_ins;
     const auto swap_weights = [&] {
       for (size_t i = 0; i < bound.size(); ++i) bound[i] = block->weights[i].bind(bound[i].first, bound[i].second);
     };

@@ -19,7 +19,7 @@ class Backend;
 }
 
 /// What a block is run for. A linear loss has its gradient before the forward pass.
-enum class PassKind { score, sample, train, train_linear };
+enum class PassKind { score, sample, sample_folded, train, train_linear };
 
 /// What one block takes for one micro-batch. Memory is in bytes on the device, less the weights.
 struct BlockCost {
@@ -54,11 +54,17 @@ class BlockTracer {
   /// It remembers its recent answers.
   [[nodiscard]] Costs operator()(const BatchShape& shape, PassKind pass_kind) const;
 
+  /// Of the block's weights that are quantised or have an adapter.
+  [[nodiscard]] double folded_elements(size_t block) const { return kinds_[kind_of_[block]].folded_elements; }
+
  private:
   struct Kind {
     const Block* block;
     /// What stands in for the value and the gradient of each of its weights.
     std::vector<std::pair<Matrix, Tensor>> weights;
+    /// The same once a sampler has folded them.
+    std::vector<std::pair<Matrix, Tensor>> folded;
+    double folded_elements = 0;
   };
   /// A BatchShape in whole numbers, with the length of a usual sequence, as so many `times` a smaller one.
   struct Counts {

@@ -97,6 +97,12 @@ double StageCost::gathered_bytes() const {
   return bytes;
 }
 
+double StageCost::folded_bytes() const {
+  double elements = 0;
+  for (size_t i = first_; i < end_; ++i) elements += model_.traced.folded_elements(i);
+  return model_.arithmetic == Arithmetic::gpu ? elements * model_.number : 0;
+}
+
 double StageCost::cached_bytes_per_row(KvKind kind) const {
   bool has_shared = false;
   double bytes = 0;

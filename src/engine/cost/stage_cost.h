@@ -33,6 +33,8 @@ class StageCost {
 
   /// What its weights take when all are leased at once.
   [[nodiscard]] double gathered_bytes() const;
+  /// What they take besides when a sampler folds them; 0 where it would not.
+  [[nodiscard]] double folded_bytes() const;
   [[nodiscard]] double cached_bytes_per_row(KvKind kind) const;
 
  private:

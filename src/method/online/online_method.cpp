@@ -7,6 +7,7 @@
 
 #include "core/strings.h"
 #include "objective/statistics.h"
+#include "text/chat/channels.h"
 
 namespace burnish {
 namespace {
@@ -189,7 +190,8 @@ void OnlineMethod::note_rollouts() {
     const int64_t index = i * count / logged;
     const Trajectory& trajectory = trajectories_[index];
     samples_.push_back({{"prompt", row_of(trajectory)["prompt"]},
-                        {"completion", trajectory.text},
+                        {"completion", chat::readable_reply(job_->formatter.tokenizer(),
+                                                            online_.sampling.without_stop(trajectory.completion()))},
                         {"completion_ids", trajectory.completion()}});
     samples_.back().update(new_rewards_->fields_of(index));
   }

@@ -238,14 +238,17 @@ void LoraConfig::drop_tokens(const std::string& head) {
   if (json_[tokens_key].empty()) json_.erase(tokens_key);
 }
 
-void LoraConfig::check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const {
-  const auto check = [](const char* option, const std::string& name, const std::vector<std::string>& modules,
-                        bool (*matches)(const std::string&, const std::string&)) {
+void LoraConfig::check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all,
+                             bool has_parameters) const {
+  const char* const others =
+      has_parameters ? " Routers and fused experts go in --lora_target_parameters, as experts.down_proj." : "";
+  const auto check = [&](const char* option, const std::string& name, const std::vector<std::string>& modules,
+                         bool (*matches)(const std::string&, const std::string&)) {
     if (std::ranges::any_of(modules, [&](const auto& module) { return matches(module, name); })) return;
     std::set<std::string> endings;
     for (const std::string& module : modules) endings.insert(module.substr(module.rfind('.') + 1));
     throw InputError(fmt::format("{} has {}, which matches no module of this model.", option, in_quotes(name)),
-                     fmt::format("Choose from: {}.", fmt::join(endings, ", ")));
+                     fmt::format("Choose from: {}.{}", fmt::join(endings, ", "), others));
   };
   if (const Json& targets = json_["target_modules"]; targets.is_string()) {
     check("lora_target_modules", targets.get<std::string>(), adaptable, matches_pattern);

@@ -70,7 +70,9 @@ class LoraConfig {
   void drop_tokens(const std::string& head);
 
   /// Throws InputError when one of the targets or modules to save matches none of the model's modules.
-  void check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all) const;
+  /// With `has_parameters`, the remedy also points to the option for routers and experts.
+  void check_names(const std::vector<std::string>& adaptable, const std::vector<std::string>& all,
+                   bool has_parameters) const;
   /// The same for its target parameters.
   void check_parameters(const std::vector<std::string>& adaptable) const;
 

@@ -76,7 +76,7 @@ class LatentAttention final : public Mixer {
   /// The matrices that would expand the latent vectors go to the queries' side and the output's. All heads then attend
   /// to those vectors themselves, and a cache needs nothing else.
   [[nodiscard]] Tensor absorbed(const Pass& pass, const Parts& parts) const {
-    const auto up = folded_matrix(pass, kv_up_)
+    const auto up = folded_matrix(pass.kernels, kv_up_, pass.dtype)
                         .unflatten(0, {config_.heads, -1})
                         .split_with_sizes({config_.own_width, config_.value_width}, 1);
     const auto by_head = [](const Tensor& x_THI, const Tensor& matrices_HIO) {

@@ -91,7 +91,8 @@ Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, 
 
 Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
   pending_work_ += shape.inputs * shape.outputs;
-  return linear_from(module, shape, module, shape.transposed ? WeightUse::transposed_linear : WeightUse::linear);
+  const WeightUse use = shape.transposed ? WeightUse::transposed_linear : WeightUse::linear;
+  return model_.linears.emplace_back(linear_from(module, shape, module, use));
 }
 
 Linear ModelBuilder::head(const std::string& module, LinearShape shape, const std::string& source) {
@@ -146,11 +147,14 @@ Experts ModelBuilder::experts(const ExpertNames& names) {
     pending_work_ += names.choices() * place.outputs * place.shape[2];
     adaptable_parameters_.push_back(names.fused_parameter(part));
   }
-  if (names.storage() != MixtureConfig::Storage::modules)
-    return {stack(names, ExpertPart::gate), stack(names, ExpertPart::down)};
   Experts experts;
-  experts.gate_up = stack_of_modules(names, {ExpertPart::gate, ExpertPart::up}, experts);
-  experts.down = stack_of_modules(names, {ExpertPart::down}, experts);
+  if (names.storage() == MixtureConfig::Storage::modules) {
+    experts.gate_up = stack_of_modules(names, {ExpertPart::gate, ExpertPart::up}, experts);
+    experts.down = stack_of_modules(names, {ExpertPart::down}, experts);
+  } else {
+    experts = {stack(names, ExpertPart::gate), stack(names, ExpertPart::down)};
+  }
+  model_.linears.insert(model_.linears.end(), {experts.gate_up, experts.down});
   return experts;
 }
 
@@ -284,7 +288,7 @@ void ModelBuilder::add(std::unique_ptr<Block> block) {
 }
 
 Model ModelBuilder::finish() && {
-  if (tuning_.check_names) tuning_.lora->check_names(adaptable_, modules_);
+  if (tuning_.check_names) tuning_.lora->check_names(adaptable_, modules_, !adaptable_parameters_.empty());
   if (tuning_.lora) tuning_.lora->check_parameters(adaptable_parameters_);
   return std::move(model_);
 }

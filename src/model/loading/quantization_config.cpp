@@ -15,10 +15,10 @@ namespace {
 using SavedKind = SavedFormat::Kind;
 
 [[noreturn]] void refuse_format(const std::string& what) {
-  throw InputError(
-      fmt::format("\"quantization_config\" is {}, which Burnish does not support.", what),
-      "It reads MXFP4, NVFP4, FP8 in blocks, and the 4 bits of GPTQ, AWQ and bitsandbytes. Use one of those, "
-      "or the dense model with --load_in_4bit or --load_in_8bit.");
+  throw InputError(fmt::format("\"quantization_config\" is {}, which Burnish does not support.", what),
+                   "It reads the quant_method mxfp4 and fp8; gptq, awq and bitsandbytes in 4 bits; and modelopt and "
+                   "compressed-tensors in NVFP4. Use one of those, "
+                   "or the dense model with --load_in_4bit or --load_in_8bit.");
 }
 
 /// The settings of one method.

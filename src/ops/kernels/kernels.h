@@ -82,6 +82,7 @@ struct AdamWShard {
   bool decays = true;
 };
 
+class AdapterKernels;
 class GroupKernels;
 
 /// The arithmetic of the engine, with no autograd in it. Plain formulas in ATen run on any device, and have fast twins
@@ -107,6 +108,11 @@ class Kernels {
 
   /// Null unless this device can run all of a layer's experts at once in this type, with no word from the host.
   [[nodiscard]] virtual const GroupKernels* for_groups(DType /*dtype*/) const { return nullptr; }
+
+  /// Null unless this device gains by kernels of their own for adapters in this type.
+  [[nodiscard]] virtual const AdapterKernels* for_adapters(DType /*dtype*/) const { return nullptr; }
+
+  [[nodiscard]] virtual Tensor widen(const Quantized& packed, DType dtype) const { return packed.dense().to(dtype); }
 
   /// As multiply_each, for a few layers that read one input. Each fills a GPU alone, but a CPU's threads meet once for
   /// all.
@@ -155,6 +161,11 @@ class Kernels {
                                                            const Attended& attended) const = 0;
   /// Whether attention of lone queries takes all it knows of the spans from the index's tensor of pages.
   [[nodiscard]] virtual bool decodes_from_index(int64_t /*head_width*/) const { return false; }
+  /// Returns what does `work` again, from the same tensors and into the same. A GPU records it as a graph, and only
+  /// then runs it.
+  [[nodiscard]] virtual std::function<void()> capture(at::Device /*device*/, std::function<void()> work) const {
+    return work;
+  }
 
   [[nodiscard]] virtual Tensor convolve(const Convolution& inputs) const;
   [[nodiscard]] virtual ConvolutionGradients convolve_backward(const Tensor& grad_TC, const Convolution& inputs) const;

@@ -71,6 +71,9 @@ class Matrix {
   /// Whether it is the transpose of `quantized`.
   [[nodiscard]] bool transposed() const { return transposed_; }
 
+  /// Whether its layer's adapter is folded into it.
+  bool holds_adapter = false;
+
  private:
   Tensor tensor_;
   std::optional<Quantized> quantized_;

@@ -2,6 +2,8 @@
 
 #include <bitset>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,17 +17,39 @@ enum class KernelPart {
   quantized_products,
   grouped_products,
   stacked_experts,
+  adapters,
   norms,
   rotation,
   glu,
   dropout,
   attention,
+  recurrent,
+  graphs,
   scores,
   draws,
   adamw,
   sum_of_squares
 };
 constexpr size_t kernel_parts = static_cast<size_t>(KernelPart::sum_of_squares) + 1;
+
+/// The sizes of a model that decide which variant of a kernel runs.
+struct KernelShapes {
+  struct Heads {
+    int64_t count = 0;
+    int64_t kv_count = 0;
+    int64_t width = 0;
+    double soft_cap = 0;
+    bool shows_log_sums = false;
+
+    auto operator<=>(const Heads&) const = default;
+  };
+
+  int64_t width = 0;
+  int64_t vocabulary = 0;
+  std::set<Heads> attention;
+  std::optional<DeltaShape> delta;
+  int64_t experts = 0;
+};
 
 struct KernelCheck {
   std::string name;
@@ -37,7 +61,9 @@ struct KernelCheck {
 
 /// Runs each part of `fast` and of the plain kernels on small inputs of this type, and compares them. The result is in
 /// the order of KernelPart. Throws Error when a kernel has left the device unusable.
-std::vector<KernelCheck> check_kernels(const Kernels& fast, at::Device device, DType dtype);
+/// With `shapes`, it runs just what those bear on, at those sizes.
+std::vector<KernelCheck> check_kernels(const Kernels& fast, at::Device device, DType dtype,
+                                       const KernelShapes* shapes = nullptr);
 
 /// `fast`, with the plain twins of the parts that are not trusted.
 std::shared_ptr<const Kernels> with_twins(std::shared_ptr<const Kernels> fast, std::bitset<kernel_parts> trusted);

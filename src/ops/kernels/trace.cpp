@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/record_function.h>
 #include <torch/library.h>
 
 namespace burnish {
@@ -88,9 +89,39 @@ class Trace::Allocator final : public c10::Allocator {
   torch::Library shapes_;
 };
 
+/// An op is a launch if it works in place, or fills a tensor that it has made.
+struct Trace::OpObserver : at::ObserverContext {
+  static std::unique_ptr<at::ObserverContext> start(const at::RecordFunction& op) {
+    // Autograd's nodes come here too.
+    if (current_ == nullptr || !std::string_view(op.name()).starts_with("aten::")) return nullptr;
+    auto observer = std::make_unique<OpObserver>();
+    observer->tensors_before = current_->work.tensors;
+    ++current_->depth_;
+    return observer;
+  }
+
+  static void end(const at::RecordFunction& op, at::ObserverContext* context) {
+    if (context == nullptr || --current_->depth_ > 0) return;
+    const std::string_view name = op.name();
+    const bool has_made = current_->work.tensors > static_cast<OpObserver*>(context)->tensors_before;
+    if (name.ends_with('_') ? name != "aten::requires_grad_" : has_made && !name.starts_with("aten::empty"))
+      current_->work.launches += 1;
+  }
+
+  double tensors_before = 0;
+};
+
 Trace::Trace(at::Device device) : device(device) {
   static Allocator allocator;
   current_ = this;
+  if (device.is_cpu()) return;
+  observer_ = at::addThreadLocalCallback(
+      at::RecordFunctionCallback(OpObserver::start, OpObserver::end).scopes({at::RecordScope::FUNCTION}));
+}
+
+Trace::~Trace() {
+  if (observer_) at::removeCallback(*observer_);
+  current_ = nullptr;
 }
 
 void Trace::count_product(const Tensor& out, const Tensor& left, double right_bytes, bool adds) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -34,9 +35,11 @@ struct Work {
   std::vector<Attention> attention;
   /// The multiply-adds of recurrent layers, which come in small products as attention's do.
   double recurrent = 0;
-  /// The tensors that they made, each by about one kernel, and the bytes of those.
+  /// The tensors that they made, and the bytes of those.
   double tensors = 0;
   double bytes = 0;
+  /// The kernels that a GPU starts for them, with one for each of ATen's ops. Only counted for a device.
+  double launches = 0;
   /// Whether the host had to wait for a result, and whether they used GroupKernels.
   bool waits = false;
   bool has_groups = false;
@@ -51,7 +54,7 @@ class Trace {
   explicit Trace(at::Device device);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
-  ~Trace() { current_ = nullptr; }
+  ~Trace();
 
   /// Null outside of a trace.
   static Trace* current() { return current_; }
@@ -80,11 +83,15 @@ class Trace {
 
  private:
   class Allocator;
+  struct OpObserver;
 
   static inline thread_local Trace* current_ = nullptr;
   /// A tensor may outlive the trace.
   std::shared_ptr<int64_t> bytes_ = std::make_shared<int64_t>();
   int64_t peak_ = 0;
+  std::optional<uint64_t> observer_;
+  /// How many of ATen's ops are running, one inside the other.
+  int depth_ = 0;
 };
 
 }  // namespace burnish

@@ -36,6 +36,14 @@ class MixedKernels final : public Kernels {
     return of(stacked_experts).for_groups(dtype);
   }
 
+  [[nodiscard]] const AdapterKernels* for_adapters(DType dtype) const override {
+    return of(adapters).for_adapters(dtype);
+  }
+
+  [[nodiscard]] Tensor widen(const Quantized& packed, DType dtype) const override {
+    return of(quantized_products).widen(packed, dtype);
+  }
+
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                  NormSettings settings) const override {
     return of(norms).normalize(x, gain, bias, settings);
@@ -68,6 +76,27 @@ class MixedKernels final : public Kernels {
   [[nodiscard]] AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs,
                                                    const Attended& attended) const override {
     return of(attention).attend_backward(grad_THK, inputs, attended);
+  }
+
+  /// A twin of these might upload something, which no graph can.
+  [[nodiscard]] bool decodes_from_index(int64_t head_width) const override {
+    return trusts(graphs) && trusts(attention) && trusts(recurrent) && fast_->decodes_from_index(head_width);
+  }
+
+  [[nodiscard]] std::function<void()> capture(at::Device device, std::function<void()> work) const override {
+    return of(graphs).capture(device, std::move(work));
+  }
+
+  [[nodiscard]] Tensor convolve(const Convolution& inputs) const override { return of(recurrent).convolve(inputs); }
+
+  [[nodiscard]] ConvolutionGradients convolve_backward(const Tensor& grad_TC,
+                                                       const Convolution& inputs) const override {
+    return of(recurrent).convolve_backward(grad_TC, inputs);
+  }
+
+  /// The plain one goes token by token, which is too slow to train with.
+  [[nodiscard]] Tensor delta_rule(const DeltaRule& inputs) const override {
+    return trusts(recurrent) ? fast_->delta_rule(inputs) : Kernels::delta_rule(inputs);
   }
 
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {

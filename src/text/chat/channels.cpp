@@ -45,4 +45,9 @@ std::optional<ChannelReply> read_channels(const Tokenizer& tokenizer, std::span<
   return reply;
 }
 
+std::string readable_reply(const Tokenizer& tokenizer, std::span<const TokenId> tokens) {
+  const auto reply = read_channels(tokenizer, tokens);
+  return reply ? reply->with_thought_tags : tokenizer.decode(tokens, Specials::without);
+}
+
 }  // namespace burnish::chat

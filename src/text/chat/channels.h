@@ -20,4 +20,7 @@ struct ChannelReply {
 /// Nothing unless these tokens, which follow the header's role, have a channel or may still get one.
 std::optional<ChannelReply> read_channels(const Tokenizer& tokenizer, std::span<const TokenId> tokens);
 
+/// A reply of any model, for a person to read.
+std::string readable_reply(const Tokenizer& tokenizer, std::span<const TokenId> tokens);
+
 }  // namespace burnish::chat

@@ -69,6 +69,8 @@ Watcher::Watcher(const Job& job, const char* main_metric, const StepPlan& steps,
            .is_reward_model = job.model_spec.tuning.head != Head::tokens && !job.is_online,
            .datasets = datasets_in(resolved_.all)};
   if (const ModelSpec& model = job.model_spec; card_.is_adapter) {
+    card_.needs_multimodal_class =
+        !card_.is_reward_model && model.config.names.layers.find("language_model") != std::string::npos;
     if (model.config.vocabulary != model.config.saved_vocabulary) card_.vocabulary = model.config.vocabulary;
     const std::vector<TokenId> stops = model.stop_tokens(job.formatter.stop_tokens());
     if (!card_.is_reward_model && stops != model.base_stop_tokens()) card_.stop_tokens = stops;

@@ -147,7 +147,7 @@ TEST_F(PlannedRuns, TakeWhatWasPlannedOfTheSimulatedDevice) {
 TEST(Doctor, ChecksKernelsDevicesAndAnExchange) {
   for (const std::string device : {"cpu", "sim"}) {
     const Json report = run_ok({"doctor", "--device", device, "--num_processes", "2", "--json"}).lines().at(0);
-    EXPECT_EQ(report["kernels"].size(), 13);
+    EXPECT_EQ(report["kernels"].size(), 16);
     for (const Json& check : report["kernels"]) EXPECT_EQ(check["ok"], true) << check;
     EXPECT_GT(report["devices"].at(1)["matmul_flops"], 1e8);
     EXPECT_EQ(report["collective"]["ok"], true);

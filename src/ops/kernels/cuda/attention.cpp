@@ -9,8 +9,8 @@ namespace {
 namespace flash {
 
 bool takes(const Flash& call) {
-  return call.q_THK.dtype() != at::kFloat && call.q_THK.size(2) <= 192 &&
-         at::cuda::getCurrentDeviceProperties()->major >= 8;
+  return suits_flash_2(call.q_THK.scalar_type(), call.q_THK.size(2),
+                       10 * at::cuda::getCurrentDeviceProperties()->major);
 }
 
 /// A causal window reaches no key after the query's own.
@@ -21,7 +21,8 @@ std::pair<Tensor, Tensor> forward(const Flash& call) {
       call.q_THK, call.k_LGK, call.v_LGK, call.query_starts, call.key_starts, call.most_queries, call.most_keys,
       /*dropout_p=*/0.0, call.causal,
       /*return_debug_mask=*/false, std::optional(call.scale), call.reach, reach_ahead(call));
-  return {std::get<0>(results).contiguous(), std::get<1>(results)};
+  // Its log-sums are heads by tokens.
+  return {std::get<0>(results).contiguous(), std::get<1>(results).t()};
 }
 
 std::array<Tensor, 3> backward(const Flash& call, const Tensor& grad_THK, const Tensor& out_THK,
@@ -29,8 +30,8 @@ std::array<Tensor, 3> backward(const Flash& call, const Tensor& grad_THK, const 
   // The state of its dropout, which is off.
   const at::TensorOptions words = grad_THK.options().dtype(at::kUInt64);
   const auto [dq, dk, dv] =
-      at::_flash_attention_backward(grad_THK, call.q_THK, call.k_LGK, call.v_LGK, out_THK, log_sums, call.query_starts,
-                                    call.key_starts, call.most_queries, call.most_keys,
+      at::_flash_attention_backward(grad_THK, call.q_THK, call.k_LGK, call.v_LGK, out_THK, log_sums.t().contiguous(),
+                                    call.query_starts, call.key_starts, call.most_queries, call.most_keys,
                                     /*dropout_p=*/0.0, call.causal, at::empty({2}, words), at::empty({}, words),
                                     std::optional(call.scale), call.reach, reach_ahead(call));
   return {dq, dk, dv};

@@ -94,6 +94,12 @@ class CudaBackend final : public Backend {
     if (rows > 0) C10_CUDA_CHECK(launch(kernel, format, as_index(rows), packs, c10::cuda::getCurrentCUDAStream()));
   }
 
+  [[nodiscard]] bool has_tiles(DType dtype) const override { return suits_tiles(dtype, capability()); }
+
+  void for_tiles(const ThinProducts& kernel, Element element) const override {
+    C10_CUDA_CHECK(launch(kernel, element, as_index(kernel.blocks()), c10::cuda::getCurrentCUDAStream()));
+  }
+
   void multiply(std::span<const Gemm> gemms) const override {
     if (gemms.size() > 1 && std::ranges::all_of(gemms, can_be_grouped) && multiply_grouped(gemms)) return;
     for (const Gemm& gemm : gemms) multiply_one(gemm);
@@ -105,8 +111,8 @@ class CudaBackend final : public Backend {
     return at::_grouped_mm(a, b, ends_E);
   }
 
-  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width) const override {
-    return suits_flash(dtype, head_width, capability());
+  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width, bool shows_log_sums) const override {
+    return (shows_log_sums ? suits_flash_2 : suits_flash)(dtype, head_width, capability());
   }
 
   [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override { return fused_attention(call); }

@@ -96,7 +96,13 @@ std::function<void()> capture(const std::function<void()>& work) {
   at::cuda::getCurrentCUDABlasHandle();
   auto graph = std::make_shared<at::cuda::CUDAGraph>();
   graph->capture_begin(first ? first->pool() : c10::MempoolId_t(), cudaStreamCaptureModeThreadLocal);
-  work();
+  try {
+    work();
+  } catch (...) {
+    // Until its recording has ended, the stream would take no other work.
+    graph->capture_end();
+    throw;
+  }
   graph->capture_end();
   if (!first) first = graph;
   return [graph] { graph->replay(); };

@@ -1,4 +1,4 @@
-// The only code that nvcc compiles for the GPU, with the kernels of ops/kernels/gpu that it instantiates.
+// Starts the element kernels and the row kernels of ops/kernels/gpu, which nvcc compiles for the GPU here.
 
 #include <algorithm>
 
@@ -9,7 +9,13 @@ namespace {
 
 constexpr int warp = 32;
 constexpr int usual_threads = 128;
-constexpr int most_threads = 512;
+/// A block of 512 leaves each thread 128 registers, which is too few for a norm's backward pass.
+template <class Kernel>
+constexpr int most_threads = Kernel::rows == Rows::wide ? 512 : 256;
+
+/// With 0, ptxas trades registers for more blocks. That suits rows that are held, and makes some others spill.
+template <class Kernel>
+constexpr int least_blocks = Kernel::rows == Rows::held ? 0 : 1;
 
 /// Neighbouring threads of one warp, which need no shared memory and no barrier.
 template <int lanes>
@@ -72,14 +78,15 @@ __global__ void each_pack(const Kernel kernel, uint32_t packs) {
 }
 
 template <class Kernel, class P, int lanes>
-__global__ void __launch_bounds__(usual_threads) each_short_row(const __grid_constant__ Kernel kernel, uint32_t rows) {
+__global__ void __launch_bounds__(usual_threads, least_blocks<Kernel>)
+    each_short_row(const __grid_constant__ Kernel kernel, uint32_t rows) {
   const uint32_t row = blockIdx.x * (usual_threads / lanes) + threadIdx.x / lanes;
   if (row < rows) kernel(P(), Lanes<lanes>{static_cast<int>(threadIdx.x)}, row);
 }
 
 template <class Kernel, class P>
-__global__ void __launch_bounds__(most_threads) each_long_row(const __grid_constant__ Kernel kernel) {
-  __shared__ float by_warp[most_threads / warp];
+__global__ void __launch_bounds__(most_threads<Kernel>, 1) each_long_row(const __grid_constant__ Kernel kernel) {
+  __shared__ float by_warp[most_threads<Kernel> / warp];
   kernel(P(), Block{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x), by_warp}, blockIdx.x);
 }
 
@@ -108,11 +115,11 @@ struct LaunchRows {
   void operator()(P /*type*/) const {
     if constexpr (Kernel::rows == Rows::held) {
       // Arrays without full packs are rare, and get no kernels for speed alone.
-      if constexpr (P::size > 1) {
+      if constexpr (P::size > 1 && Kernel::depth == 1) {
         if (packs <= 8) return on_lanes<P, 8>();
         if (packs <= 16) return on_lanes<P, 16>();
       }
-      on_lanes<P, most_held_packs>();
+      on_lanes<P, warp>();
     } else {
       if constexpr (Kernel::rows == Rows::any_width) {
         if (packs <= 8 * loads_in_flight) return on_lanes<P, 8>();
@@ -121,7 +128,7 @@ struct LaunchRows {
       }
       // A few rows, as in decoding, are done soonest with a thread for each pack.
       const int each = rows < 512 ? 1 : loads_in_flight;
-      const uint32_t threads = std::min<uint32_t>(ceil_div(packs, each * warp) * warp, most_threads);
+      const uint32_t threads = std::min<uint32_t>(ceil_div(packs, each * warp) * warp, most_threads<Kernel>);
       each_long_row<Kernel, P><<<rows, threads, 0, stream>>>(kernel);
     }
   }

@@ -23,8 +23,8 @@ class Call {
 
   /// Flash attention's own dropout would not draw our masks, and libtorch's has no soft cap.
   [[nodiscard]] bool suits_flash(const Backend& backend) const {
-    return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2)) && !inputs_.dropout_keys_T.defined() &&
-           inputs_.settings.soft_cap == 0 && !inputs_.shows_log_sums;
+    return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2), inputs_.shows_log_sums) &&
+           !inputs_.dropout_keys_T.defined() && inputs_.settings.soft_cap == 0;
   }
 
   [[nodiscard]] bool is_paged() const {
@@ -39,7 +39,7 @@ class Call {
     const int64_t pages = pages_SP3.size(0) * pages_SP3.size(1);
     const Format format = format_for(width, {q_SHK, inputs_.k_LGK, inputs_.v_LGK});
     const auto packs = static_cast<int>(width / format.pack);
-    require(packs <= most_held_packs, "queries, keys and values are aligned");
+    require(packs <= widest_head_depth * most_held_packs, "queries, keys and values are aligned");
     const Tensor outs = floats_beside(q_SHK, {pages, heads, width});
     const Tensor log_sums = floats_beside(q_SHK, {pages, heads});
     const PageResults results{elements<float>(outs), elements<float>(log_sums),
@@ -47,22 +47,29 @@ class Call {
                               static_cast<uint32_t>(width)};
 
     const auto kv_heads = static_cast<uint32_t>(inputs_.k_LGK.size(1));
-    const auto run = [&]<int together>(std::integral_constant<int, together>) {
+    const auto run = [&]<int together, int depth>(std::type_identity<AttendToPage<together, depth>>) {
       const uint32_t turns = (results.heads / kv_heads + together - 1) / together;
       backend.for_rows(
-          AttendToPage<together>{.results = results,
-                                 .q = elements(q_SHK),
-                                 .k = elements(inputs_.k_LGK),
-                                 .v = elements(inputs_.v_LGK),
-                                 .table = elements<KeyPage>(pages_SP3),
-                                 .kv_heads = kv_heads,
-                                 .turns = turns,
-                                 .scale_to_bits = static_cast<float>(inputs_.settings.scale * std::numbers::log2e),
-                                 .cap_in_bits = static_cast<float>(inputs_.settings.soft_cap * std::numbers::log2e),
-                                 .visibility = inputs_.settings.visibility},
+          AttendToPage<together, depth>{
+              .results = results,
+              .q = elements(q_SHK),
+              .k = elements(inputs_.k_LGK),
+              .v = elements(inputs_.v_LGK),
+              .table = elements<KeyPage>(pages_SP3),
+              .kv_heads = kv_heads,
+              .turns = turns,
+              .scale_to_bits = static_cast<float>(inputs_.settings.scale * std::numbers::log2e),
+              .cap_in_bits = static_cast<float>(inputs_.settings.soft_cap * std::numbers::log2e),
+              .visibility = inputs_.settings.visibility},
           format, pages * kv_heads * turns, packs);
     };
-    results.heads / kv_heads <= 2 ? run(std::integral_constant<int, 2>()) : run(std::integral_constant<int, 4>());
+    if (packs > most_held_packs) {
+      run(std::type_identity<AttendToPage<2, widest_head_depth>>());
+    } else if (results.heads / kv_heads <= 2) {
+      run(std::type_identity<AttendToPage<2>>());
+    } else {
+      run(std::type_identity<AttendToPage<4>>());
+    }
 
     Attended attended{at::empty_like(q_SHK), floats_beside(q_SHK, {q_SHK.size(0), heads})};
     backend.for_each(MergePages{results, elements(attended.out_THK), elements<float>(attended.log_sums)}, format,
@@ -116,7 +123,7 @@ class Call {
 }  // namespace
 
 bool reads_pages(int64_t head_width) {
-  return head_width / (head_width % full_pack == 0 ? full_pack : 1) <= most_held_packs;
+  return head_width / (head_width % full_pack == 0 ? full_pack : 1) <= widest_head_depth * most_held_packs;
 }
 
 Attended attend(const Backend& backend, const AttentionInputs& inputs) {

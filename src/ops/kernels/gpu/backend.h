@@ -49,6 +49,16 @@ inline bool suits_flash(DType dtype, int64_t head_width, int capability) {
   return head_width % 8 == 0 && (dtype != at::kBFloat16 || capability >= 80);
 }
 
+/// Whether that is FlashAttention-2, whose log-sums are laid out by token.
+inline bool suits_flash_2(DType dtype, int64_t head_width, int capability) {
+  return head_width % 8 == 0 && head_width <= 192 && dtype != at::kFloat && capability >= 80;
+}
+
+/// Whether tensor cores multiply this type.
+inline bool suits_tiles(DType dtype, int capability) {
+  return dtype == at::kHalf || (dtype == at::kBFloat16 && capability >= 80);
+}
+
 /// Whether libtorch has a grouped product that takes the sizes of its groups from the device.
 inline bool suits_groups(DType dtype, int capability) {
   return dtype == at::kBFloat16 && (capability / 10 == 9 || capability / 10 == 10);
@@ -63,6 +73,9 @@ class Backend {
   /// A row has `packs`.
   virtual void for_rows(const RowKernel& kernel, Format format, int64_t rows, int packs) const = 0;
 
+  [[nodiscard]] virtual bool has_tiles(DType dtype) const = 0;
+  virtual void for_tiles(const ThinProducts& kernel, Element element) const = 0;
+
   /// They are independent, and all have the same types.
   virtual void multiply(std::span<const Gemm> gemms) const = 0;
 
@@ -70,8 +83,8 @@ class Backend {
   /// As at::_grouped_mm: the groups are rows of `a` where `b` is a stack, and else stretches of the shared dimension.
   [[nodiscard]] virtual Tensor multiply_groups(const Tensor& a, const Tensor& b, const Tensor& ends_E) const = 0;
 
-  [[nodiscard]] virtual bool has_flash(DType dtype, int64_t head_width) const = 0;
-  /// The output, and the log of each softmax's denominator, in any order.
+  [[nodiscard]] virtual bool has_flash(DType dtype, int64_t head_width, bool shows_log_sums) const = 0;
+  /// The output, and the log of each softmax's denominator: tokens by heads if it `shows_log_sums`.
   [[nodiscard]] virtual std::pair<Tensor, Tensor> flash(const Flash& call) const = 0;
   /// The gradients of the queries, keys and values.
   [[nodiscard]] virtual std::array<Tensor, 3> flash_backward(const Flash& call, const Tensor& grad_THK,

@@ -98,25 +98,36 @@ struct GluBackward {
   }
 };
 
+/// Dropout of a matrix with a key for each row.
+struct DropMask {
+  /// Null where nothing is dropped.
+  const int64_t* keys = nullptr;
+  uint32_t site = 0;
+  uint32_t threshold = 0;
+  float factor = 1;
+
+  /// For that pack of that row.
+  template <class P>
+  C10_HOST_DEVICE P applied(const P& given, uint32_t row, uint32_t pack) const {
+    if (keys == nullptr) return given;
+    const uint32_t key = dropout_hash::row_key(static_cast<uint32_t>(keys[row]), site);
+    const auto is_kept = [&](int j) {
+      return dropout_hash::mix(key ^ (pack * P::size + j) * dropout_hash::stride) >= threshold;
+    };
+    return P::of([&](int j) { return given[j] * (is_kept(j) ? factor : 0); });
+  }
+};
+
 struct Drop {
   void* y;
   const void* x;
-  const int64_t* keys;
   /// Of a row.
   uint32_t packs;
-  uint32_t site;
-  uint32_t threshold;
-  float factor;
+  DropMask mask;
 
   template <class P>
   C10_HOST_DEVICE void operator()(P /*type*/, uint32_t i) const {
-    const P input = P::load(x, i);
-    const uint32_t key = dropout_hash::row_key(static_cast<uint32_t>(keys[i / packs]), site);
-    const uint32_t column = i % packs * P::size;
-    const auto is_kept = [&](int j) {
-      return dropout_hash::mix(key ^ (column + j) * dropout_hash::stride) >= threshold;
-    };
-    P::of([&](int j) { return input[j] * (is_kept(j) ? factor : 0); }).store(y, i);
+    mask.applied(P::load(x, i), i / packs, i % packs).store(y, i);
   }
 };
 

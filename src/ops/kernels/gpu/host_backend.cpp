@@ -3,8 +3,10 @@
 
 #include "core/error.h"
 #include "ops/kernels/gpu/backend.h"
+#include "ops/kernels/gpu/host_block.h"
 #include "ops/kernels/group_kernels.h"
 #include "ops/kernels/plain/attention.h"
+#include "ops/kernels/sim/counts.h"
 #include "ops/kernels/sim/streams.h"
 
 namespace burnish::gpu {
@@ -73,6 +75,7 @@ struct Stretches {
 class HostBackend final : public Backend {
  public:
   void for_each(const ElementKernel& kernel, Format format, int64_t packs) const override {
+    const sim::Launch launch;
     const auto run = [&](const auto& one) {
       with_pack(format,
                 [&](auto type) { for_indices(packs, grain, [&](int64_t i) { one(type, static_cast<uint32_t>(i)); }); });
@@ -81,6 +84,7 @@ class HostBackend final : public Backend {
   }
 
   void for_rows(const RowKernel& kernel, Format format, int64_t rows, int packs) const override {
+    const sim::Launch launch;
     const auto run = [&](const auto& one) {
       with_pack(format, [&](auto type) {
         for_indices(rows, 1 + grain / packs, [&](int64_t row) { one(type, Solo(), static_cast<uint32_t>(row)); });
@@ -89,7 +93,18 @@ class HostBackend final : public Backend {
     std::visit(run, kernel);
   }
 
+  [[nodiscard]] bool has_tiles(DType /*dtype*/) const override { return true; }
+
+  void for_tiles(const ThinProducts& kernel, Element element) const override {
+    const sim::Launch launch;
+    with_pack({element, full_pack}, [&]<class P>(P type) {
+      if constexpr (P::size == full_pack)
+        for_indices(kernel.blocks(), 8, [&](int64_t i) { kernel(type, HostBlock<P>(), static_cast<uint32_t>(i)); });
+    });
+  }
+
   void multiply(std::span<const Gemm> gemms) const override {
+    const sim::Launch launch;
     for (const auto& [m, n, k, a, b, c, adds] : gemms) {
       const DType type = a.tensor.scalar_type();
       require(b.tensor.dtype() == type && (c.tensor.dtype() == type || c.tensor.dtype() == at::kFloat) && !c.transposed,
@@ -107,23 +122,26 @@ class HostBackend final : public Backend {
   [[nodiscard]] Tensor multiply_groups(const Tensor& a, const Tensor& b, const Tensor& ends_E) const override {
     require(is_aligned_matrix(a) && is_aligned_matrix(b) && a.dtype() == b.dtype() && ends_E.dtype() == at::kInt,
             "libtorch takes this grouped product");
+    const sim::Launch launch;
     const GroupKernels& plain = plain_group_kernels();
     return (b.dim() == 3 ? plain.multiply(on_host(a), on_host(b), on_host(ends_E))
                          : plain.multiply_across(on_host(a).t(), on_host(b), on_host(ends_E)))
         .to(a.device());
   }
 
-  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width) const override {
+  [[nodiscard]] bool has_flash(DType dtype, int64_t head_width, bool /*shows_log_sums*/) const override {
     return suits_flash(dtype, head_width, host_capability);
   }
 
   [[nodiscard]] std::pair<Tensor, Tensor> flash(const Flash& call) const override {
+    const sim::Launch launch;
     const Attended attended = plain::attend(Stretches(call).inputs);
     return {attended.out_THK.to(call.q_THK.device()), attended.log_sums.to(call.q_THK.device())};
   }
 
   [[nodiscard]] std::array<Tensor, 3> flash_backward(const Flash& call, const Tensor& grad_THK, const Tensor& out_THK,
                                                      const Tensor& log_sums) const override {
+    const sim::Launch launch;
     const auto [dq, dk, dv] =
         plain::attend_backward(on_host(grad_THK), Stretches(call).inputs, {on_host(out_THK), on_host(log_sums)});
     const at::Device device = grad_THK.device();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/kernels/gpu/adapter_kernels.h"
+#include "ops/kernels/gpu/device.h"
 #include "ops/kernels/gpu/group_kernels.h"
 #include "ops/kernels/gpu/support.h"
 
@@ -45,7 +47,7 @@ NormShape shape_of(const Tensor& x, NormSettings settings, Format format) {
 
 class GpuKernels final : public Kernels {
  public:
-  explicit GpuKernels(const Backend& backend) : backend_(backend), groups_(backend) {}
+  explicit GpuKernels(const Backend& backend) : backend_(backend), groups_(backend), adapters_(backend) {}
 
   void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
     for (int64_t i = 0; i < count; ++i) work(i);
@@ -64,6 +66,14 @@ class GpuKernels final : public Kernels {
 
   [[nodiscard]] const GroupKernels* for_groups(DType dtype) const override {
     return backend_.has_groups(dtype) ? &groups_ : nullptr;
+  }
+
+  [[nodiscard]] const AdapterKernels* for_adapters(DType dtype) const override {
+    return backend_.has_tiles(dtype) ? &adapters_ : nullptr;
+  }
+
+  [[nodiscard]] Tensor widen(const Quantized& packed, DType dtype) const override {
+    return widened(backend_, {&packed, 1}, dtype)[0];
   }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
@@ -127,14 +137,9 @@ class GpuKernels final : public Kernels {
   [[nodiscard]] Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout dropout) const override {
     Tensor y = at::empty_like(x_TD);
     const Format format = format_for(x_TD.size(1), {x_TD});
-    backend_.for_each(Drop{.y = elements(y),
-                           .x = elements(x_TD),
-                           .keys = elements<int64_t>(keys_T),
-                           .packs = static_cast<uint32_t>(x_TD.size(1) / format.pack),
-                           .site = dropout.site,
-                           .threshold = dropout_hash::threshold(dropout.rate),
-                           .factor = static_cast<float>(1 / (1 - dropout.rate))},
-                      format, y.numel() / format.pack);
+    const auto packs = static_cast<uint32_t>(x_TD.size(1) / format.pack);
+    backend_.for_each(Drop{elements(y), elements(x_TD), packs, mask_for(keys_T, dropout)}, format,
+                      y.numel() / format.pack);
     return y;
   }
 
@@ -146,6 +151,22 @@ class GpuKernels final : public Kernels {
   }
 
   [[nodiscard]] bool decodes_from_index(int64_t head_width) const override { return reads_pages(head_width); }
+
+  [[nodiscard]] std::function<void()> capture(at::Device device, std::function<void()> work) const override {
+    return device.is_cuda() ? gpu::capture(work) : work;
+  }
+
+  [[nodiscard]] Tensor convolve(const Convolution& inputs) const override { return gpu::convolve(backend_, inputs); }
+
+  [[nodiscard]] ConvolutionGradients convolve_backward(const Tensor& grad_TC,
+                                                       const Convolution& inputs) const override {
+    return gpu::convolve_backward(backend_, grad_TC, inputs);
+  }
+
+  [[nodiscard]] Tensor delta_rule(const DeltaRule& inputs) const override {
+    const bool decodes = inputs.states_LHKU.defined() && inputs.qkv_TC.size(0) == inputs.recurrence->to_S.size(0);
+    return decodes ? delta_step(backend_, inputs) : Kernels::delta_rule(inputs);
+  }
 
   TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const override {
     const auto column = [&] { return floats_beside(logits_NV, {logits_NV.size(0)}); };
@@ -252,6 +273,7 @@ class GpuKernels final : public Kernels {
 
   const Backend& backend_;
   GpuGroupKernels groups_;
+  GpuAdapterKernels adapters_;
 };
 
 }  // namespace

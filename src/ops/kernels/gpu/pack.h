@@ -23,6 +23,7 @@ constexpr int full_pack = 8;
 template <class T, int count>
 struct alignas(count == 1 ? sizeof(T) : 16) Pack {
   static constexpr int size = count;
+  using Value = T;
   using Floats = Pack<float, count>;
   using Single = Pack<T, 1>;
 

@@ -23,10 +23,17 @@ struct PageResults {
   uint32_t width;
 };
 
+/// Enough for the 576 channels of latent attention.
+constexpr int widest_head_depth = 3;
+
 /// A team attends to one page with `together` heads that have the same keys, so that it reads those once.
-template <int together>
+/// For wide heads, its members hold `times` as many packs as they usually do.
+template <int together, int times = 1>
 struct AttendToPage {
   static constexpr Rows rows = Rows::held;
+  static constexpr int depth = times;
+  /// The keys that are loaded at once. Registers hold only so many packs.
+  static constexpr int in_flight = depth == 1 ? loads_in_flight : 1;
 
   PageResults results;
   const void* q;
@@ -53,6 +60,7 @@ struct AttendToPage {
   template <class P, class Team>
   C10_HOST_DEVICE void operator()(P /*type*/, const Team& team, uint32_t row) const {
     using Floats = typename P::Floats;
+    constexpr int held = depth * Team::held;
     const uint32_t page_index = row / turns / kv_heads;
     const uint32_t kv_head = row / turns % kv_heads;
     const uint32_t group = results.heads / kv_heads;
@@ -63,13 +71,17 @@ struct AttendToPage {
     const int packs = static_cast<int>(results.width) / P::size;
     const auto pack_of = [&](int i) { return least(team.member() + i * team.size(), packs - 1); };
     const auto for_held = [&](const auto& work) {
-      for (int i = 0; i < Team::held && i < packs; ++i) work(i, team.member() + i * team.size() < packs);
+      BURNISH_UNROLL
+      for (int i = 0; i < held; ++i) {
+        if (Team::held > 1 && i >= packs) break;
+        work(i, team.member() + i * team.size() < packs);
+      }
     };
 
     const KeyPage page = table[page_index];
     const int first = visibility.causal ? static_cast<int>(-least<int64_t>(0, visibility.window - 1 - page.lead)) : 0;
     const int end = visibility.causal ? least(page.length, page.lead + 1) : page.length;
-    Softmax<Floats, Team::held> heads[together];
+    Softmax<Floats, held> heads[together];
     BURNISH_UNROLL
     for (int h = 0; h < together; ++h) {
       heads[h].most = -INFINITY;
@@ -82,11 +94,11 @@ struct AttendToPage {
       });
     }
 
-    for (int next = first; next < end; next += loads_in_flight) {
-      P keys[loads_in_flight][Team::held];
-      P values[loads_in_flight][Team::held];
+    for (int next = first; next < end; next += in_flight) {
+      P keys[in_flight][held];
+      P values[in_flight][held];
       BURNISH_UNROLL
-      for (int t = 0; t < loads_in_flight; ++t) {
+      for (int t = 0; t < in_flight; ++t) {
         const int64_t start = (int64_t{page.row + least(next + t, end - 1)} * kv_heads + kv_head) * packs;
         for_held([&](int i, bool) {
           keys[t][i] = P::load(k, start + pack_of(i));
@@ -114,10 +126,10 @@ struct AttendToPage {
   C10_HOST_DEVICE void attend(const Team& team, const ForHeld& for_held, const Packs& keys, const Packs& values,
                               int count, Head& head) const {
     using Floats = std::remove_reference_t<decltype(head.out[0])>;
-    float weights[loads_in_flight];
+    float weights[in_flight];
     float most = head.most;
     BURNISH_UNROLL
-    for (int t = 0; t < loads_in_flight; ++t) {
+    for (int t = 0; t < in_flight; ++t) {
       float product = 0;
       for_held([&](int i, bool) { Floats::each([&](int j) { product += head.query[i][j] * keys[t][i][j]; }); });
       const float sum = team.sum(product);
@@ -130,7 +142,7 @@ struct AttendToPage {
     head.sum *= fade;
     for_held([&](int i, bool) { Floats::each([&](int j) { head.out[i].values[j] *= fade; }); });
     BURNISH_UNROLL
-    for (int t = 0; t < loads_in_flight; ++t) {
+    for (int t = 0; t < in_flight; ++t) {
       const float weight = exp2f(weights[t] - most);
       head.sum += weight;
       for_held([&](int i, bool) { Floats::each([&](int j) { head.out[i].values[j] += weight * values[t][i][j]; }); });

@@ -10,16 +10,8 @@ namespace {
 /// A product of no more depth than this is bound by memory, as an adapter's is.
 constexpr int64_t thin_depth = 256;
 
-/// Quantised matrices of one shape, as they are stored, whether or not the products transpose them.
-Tensor widened(const Backend& backend, std::span<const Quantized> all, DType dtype) {
-  const Quantized& first = all[0];
-  Tensor stack = at::empty({std::ssize(all), first.rows, first.columns}, first.codes.options().dtype(dtype));
-  GpuGroupKernels(backend).widen(stack, all, {});
-  return stack;
-}
-
 bool are_alike(const Quantized& one, const Quantized& other) {
-  return one.rows == other.rows && one.columns == other.columns;
+  return one.rows == other.rows && one.columns == other.columns && one.members == other.members;
 }
 
 /// One term of one sum.
@@ -94,6 +86,13 @@ void run_together(const Backend& backend, std::span<const Step> steps) {
 }
 
 }  // namespace
+
+Tensor widened(const Backend& backend, std::span<const Quantized> all, DType dtype) {
+  const Quantized& first = all[0];
+  Tensor stack = at::empty({std::ssize(all), first.rows, first.columns}, first.codes.options().dtype(dtype));
+  GpuGroupKernels(backend).widen(stack, all, {});
+  return stack;
+}
 
 void multiply_each(const Backend& backend, std::span<const Multiplication> all) {
   // The first terms of all go together, and then the second ones.

@@ -12,10 +12,7 @@ Format format_for(int64_t width, at::TensorList arrays, at::TensorList others) {
   const auto is_aligned = [](const Tensor& x) { return reinterpret_cast<uintptr_t>(elements(x)) % 16 == 0; };
   const bool divides =
       width % full_pack == 0 && std::ranges::all_of(arrays, is_aligned) && std::ranges::all_of(others, is_aligned);
-  return {type == at::kFloat  ? Element::f32
-          : type == at::kHalf ? Element::f16
-                              : Element::bf16,
-          divides ? full_pack : 1};
+  return {element_of(type), divides ? full_pack : 1};
 }
 
 }  // namespace burnish::gpu

@@ -24,6 +24,16 @@ T* elements(const Tensor& x) {
 /// arrays and the `others`, which may have any type, are aligned. Undefined tensors do not count.
 Format format_for(int64_t width, at::TensorList arrays, at::TensorList others = {});
 
+inline Element element_of(DType type) {
+  return type == at::kFloat ? Element::f32 : type == at::kHalf ? Element::f16 : Element::bf16;
+}
+
+/// The keys are optional.
+inline DropMask mask_for(const Tensor& keys_T, Dropout dropout) {
+  return {dropout.rate > 0 ? elements<int64_t>(keys_T) : nullptr, dropout.site, dropout_hash::threshold(dropout.rate),
+          static_cast<float>(1 / (1 - dropout.rate))};
+}
+
 inline Tensor floats_beside(const Tensor& x, at::IntArrayRef shape) {
   return at::empty(shape, x.options().dtype(at::kFloat));
 }
@@ -38,6 +48,8 @@ Tensor table_on(at::Device device, std::span<const T> entries) {
 
 // The parts of the GPU's kernels that have files of their own. Each is as its namesake in Kernels.
 
+/// Matrices of one shape, as they are stored, whether or not products transpose them.
+Tensor widened(const Backend& backend, std::span<const Quantized> all, DType dtype);
 void multiply_each(const Backend& backend, std::span<const Multiplication> all);
 
 Attended attend(const Backend& backend, const AttentionInputs& inputs);
@@ -48,6 +60,11 @@ Attended attend_in_tiles(const Backend& backend, const AttentionInputs& inputs);
 AttentionGradients attend_in_tiles_backward(const Backend& backend, const Tensor& grad_THK,
                                             const AttentionInputs& inputs, const Attended& attended);
 bool reads_pages(int64_t head_width);
+
+Tensor convolve(const Backend& backend, const Convolution& inputs);
+ConvolutionGradients convolve_backward(const Backend& backend, const Tensor& grad_TC, const Convolution& inputs);
+/// The delta rule for one token of each sequence, from and to a cache.
+Tensor delta_step(const Backend& backend, const DeltaRule& inputs);
 
 void adamw_each(const Backend& backend, std::span<const AdamWShard> all, const AdamWStep& step);
 Tensor sum_of_squares_of_all(const Backend& backend, std::span<const Tensor> all);

@@ -12,7 +12,7 @@ namespace burnish::gpu {
 
 /// What a row kernel declares as its `rows`, so that it is compiled only for the teams that it needs.
 enum class Rows {
-  /// At most `most_held_packs` wide, and held in registers: each member has `Team::held` packs at most.
+  /// Held in registers. It has at most `most_held_packs`, and each member `Team::held`, times the kernel's `depth`.
   held,
   any_width,
   /// Of thousands of elements.

@@ -1,6 +1,6 @@
-// Attention that flash attention cannot do: with a soft cap, with our dropout, or with heads of an odd width. Scores
-// exist a few tiles at a time, in the type of the activations, as in transformers' eager attention. The tiles of many
-// sequences go through one grouped product and one kernel, and a tile has only the keys that its queries see.
+// Attention that flash attention cannot do: with a soft cap, our dropout, heads of an odd width, or sinks in fp32.
+// Scores exist a few tiles at a time, in the type of the activations, as in transformers' eager attention. The tiles of
+// many sequences go through one grouped product and one kernel, and a tile has only the keys that its queries see.
 
 #include <algorithm>
 

@@ -29,7 +29,11 @@ class PlainGroupKernels final : public GroupKernels {
 
   [[nodiscard]] Tensor multiply(const Tensor& x_MI, const Tensor& stack_EIO, const Tensor& ends_E) const override {
     std::vector<Tensor> groups = groups_of(x_MI, ends_E);
-    for (int64_t i = 0; i < std::ssize(groups); ++i) groups[i] = groups[i].mm(stack_EIO[i].to(at::kFloat));
+    // The matrix of an empty group need not have been written.
+    for (int64_t i = 0; Tensor& rows : groups) {
+      const Tensor matrix_IO = stack_EIO[i++];
+      rows = rows.size(0) == 0 ? rows.new_empty({0, matrix_IO.size(1)}) : rows.mm(matrix_IO.to(at::kFloat));
+    }
     return at::cat(groups).to(x_MI.dtype());
   }
 

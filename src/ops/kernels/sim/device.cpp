@@ -8,6 +8,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <torch/library.h>
 
+#include "ops/kernels/sim/counts.h"
 #include "ops/kernels/sim/host_call.h"
 #include "ops/kernels/sim/memory.h"
 #include "ops/kernels/sim/streams.h"
@@ -36,11 +37,32 @@ Tensor empty_strided(at::IntArrayRef shape, at::IntArrayRef strides, std::option
                                            c10::dtype_or_default(dtype));
 }
 
+// CUDA has one kernel for each of these, where the CPU has a loop. A copy to or from the host is still one by one.
+
+void zero_each(at::TensorList all) {
+  const Launch launch;
+  for (const Tensor& x : all) x.zero_();
+}
+
+void add_each(at::TensorList sums, at::TensorList terms, const at::Scalar& factor) {
+  const Launch launch;
+  for (size_t i = 0; i < sums.size(); ++i) sums[i].add_(terms[i], factor);
+}
+
+void copy_each(at::TensorList to, at::TensorList from, bool non_blocking) {
+  std::optional<Launch> launch;
+  if (to[0].device() == from[0].device()) launch.emplace();
+  for (size_t i = 0; i < to.size(); ++i) to[i].copy_(from[i], non_blocking);
+}
+
 /// The device has a kernel wherever the CPU has one, and other ops decompose into those, as they do on CUDA.
 /// A dispatcher fallback would not do: ATen's generic kernels outrank it, and their errors name no op.
 void register_kernels(torch::Library& library) {
   library.impl("empty.memory_format", empty);
   library.impl("empty_strided", empty_strided);
+  library.impl("_foreach_zero_", zero_each);
+  library.impl("_foreach_add_.List", add_each);
+  library.impl("_foreach_copy_", copy_each);
 
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {

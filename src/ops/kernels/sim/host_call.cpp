@@ -1,5 +1,7 @@
 #include "ops/kernels/sim/host_call.h"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <span>
 #include <utility>
@@ -10,6 +12,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "ops/kernels/sim/counts.h"
 #include "ops/kernels/sim/memory.h"
 #include "ops/kernels/sim/streams.h"
 #include "ops/tensor.h"
@@ -127,6 +130,19 @@ std::optional<Crossing> crossing_in(const c10::FunctionSchema& schema, std::span
   return Crossing{from.is_cpu() ? from : to, from.is_cpu(), !arguments[2].toBool()};
 }
 
+/// Whether the host needs its result, or the size of that.
+bool waits(const c10::FunctionSchema& schema) {
+  constexpr std::array<std::string_view, 7> names = {"aten::_local_scalar_dense", "aten::equal",    "aten::nonzero",
+                                                     "aten::masked_select",       "aten::_unique2", "aten::bincount",
+                                                     "aten::repeat_interleave"};
+  return std::ranges::count(names, schema.name()) > 0;
+}
+
+bool launches(const c10::FunctionSchema& schema) {
+  return schema.name() != "aten::resize_" && schema.name() != "aten::set_" &&
+         std::ranges::none_of(schema.arguments(), is_viewed);
+}
+
 void check_device(const c10::FunctionSchema& schema, const c10::Argument& argument, const Tensor& x) {
   if (x.device() == label || schema.name() == "aten::copy_") return;
   if (x.is_cpu() && x.dim() == 0 && !is_written(argument)) return;
@@ -158,14 +174,21 @@ void call_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
   // Autograd has already seen this op, with the real arguments.
   const at::AutoDispatchBelowADInplaceOrView unrecorded;
-  if (crossing ? crossing->blocks : schema.name() == "aten::_local_scalar_dense") wait_for_stream();
+  if (crossing ? crossing->blocks : waits(schema)) wait_for_stream();
+  if (crossing) count_transfer(crossing->host);
+  std::optional<Launch> launch;
+  if (launches(schema)) launch.emplace();
   if (crossing && !crossing->blocks && crossing->is_upload) begin_upload(crossing->host);
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   if (crossing && !crossing->blocks && !crossing->is_upload) begin_download(crossing->host);
 
   aliases.write_back();
   for (c10::IValue& value : std::span(*stack).last(schema.returns().size())) {
-    replace_tensors(value, [&](const Tensor& x) { return aliases.on_device(x); });
+    replace_tensors(value, [&](const Tensor& x) {
+      Tensor result = aliases.on_device(x);
+      if (launch) count_use(result);
+      return result;
+    });
   }
 }
 

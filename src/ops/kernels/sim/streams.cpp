@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "ops/kernels/sim/counts.h"
 #include "ops/kernels/sim/memory.h"
 
 namespace burnish::sim {
@@ -82,6 +83,7 @@ struct Timeline {
   }
 
   void host_learns(const Clock& clock) {
+    count_synchronisation();
     host.learn(clock);
     bool has_changed = false;
     std::erase_if(uploads, [&](const Upload& upload) {
@@ -152,6 +154,7 @@ const c10::impl::DeviceGuardImplInterface* device_guard() {
 
 void touch(const Tensor& x, Access access) {
   if (!x.defined() || !x.is_privateuseone()) return;
+  count_use(x);
   Timeline& line = timeline();
   const Tick tick = line.launch();
   std::erase_if(line.uses, [&](const Timeline::Use& use) {

@@ -49,7 +49,7 @@ foreach(file IN LISTS python_tests)
   add_test(NAME python.${name} COMMAND Python::Interpreter -B -W error -m unittest ${name}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(python.${name} PROPERTIES
-    ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/python;BURNISH_PROGRAM=$<TARGET_FILE:burnish>;CUDA_VISIBLE_DEVICES=")
+    ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/python;BURNISH_PROGRAM=$<TARGET_FILE:burnish>;CUDA_VISIBLE_DEVICES=;BURNISH_NO_BF16=1")
 endforeach()
 # Ranks, signals and kills are tested on the real program.
 add_dependencies(cli_test burnish)

@@ -17,9 +17,14 @@ namespace burnish {
 void RuntimeOptions::declare(OptionTable& table) {
   declare_dtype(table, named_dtype,
                 "The type in which weights are kept. auto is float32 on a CPU, and bfloat16 on a GPU that has it, or "
-                "else float16. Results are saved in float32, but a whole model in a type that is named here.");
+                "else float16. Naming float32 also makes a CPU's arithmetic exact; see matmul_dtype. Results are saved "
+                "in float32, but a whole model in a type that is named here.");
   table.option("bf16", bf16, "Keep weights in bfloat16, unless dtype is given.");
   table.option("fp16", fp16, "Keep weights in float16, unless dtype is given.");
+  table.choice("matmul_dtype", named_matmul_dtype,
+               {{"auto", std::nullopt}, {"float32", at::kFloat}, {"bfloat16", at::kBFloat16}},
+               "The type in which a CPU multiplies; sums stay in float32. auto is bfloat16 if the processor has it, "
+               "unless dtype is float32 or float16. A resume keeps its checkpoint's.");
   quantization.declare(table);
   declare_device(table);
   table.option("full_determinism", deterministic,
@@ -42,6 +47,8 @@ void RuntimeOptions::declare_device(OptionTable& table) {
 
 void RuntimeOptions::check() const {
   if (bf16 && fp16) throw InputError("bf16 and fp16 are both on.", "Choose one.");
+  if (named_matmul_dtype && arithmetic() != Arithmetic::cpu && *named_matmul_dtype != activation_dtype())
+    throw InputError("matmul_dtype applies only to the fast kernels of a CPU.", "Leave it out, and set dtype.");
 }
 
 at::Device RuntimeOptions::device() const {
@@ -63,8 +70,15 @@ Arithmetic RuntimeOptions::arithmetic() const {
   return named_kernels.value_or(device().is_cpu() ? Arithmetic::cpu : Arithmetic::gpu);
 }
 
+bool RuntimeOptions::multiplies_in_bf16() const {
+  if (arithmetic() != Arithmetic::cpu) return false;
+  if (named_matmul_dtype) return named_matmul_dtype == at::kBFloat16;
+  return cpu_has_bf16() && (dtype() == at::kBFloat16 || (dtype() == at::kFloat && !named_dtype));
+}
+
 const Kernels& RuntimeOptions::kernels() const {
   if (vetted) return *vetted;
+  if (multiplies_in_bf16()) return cpu_bf16_kernels();
   if (arithmetic() != Arithmetic::gpu) return arithmetic() == Arithmetic::cpu ? cpu_kernels() : plain_kernels();
   require(!device().is_cuda(), "no kernel runs on a GPU before it is checked");
   static const std::shared_ptr<const Kernels> on_host = gpu::kernels_for(gpu::host_backend());
@@ -72,7 +86,8 @@ const Kernels& RuntimeOptions::kernels() const {
 }
 
 const Kernels& RuntimeOptions::kernels_on(at::Device where) const {
-  return where == device() || arithmetic() == Arithmetic::plain ? kernels() : cpu_kernels();
+  const bool is_own = arithmetic() == Arithmetic::plain || (arithmetic() == Arithmetic::gpu && where == device());
+  return is_own ? kernels() : cpu_kernels();
 }
 
 void declare_dtype(OptionTable& table, std::optional<DType>& dtype, std::string help) {

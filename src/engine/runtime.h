@@ -23,6 +23,8 @@ struct RuntimeOptions {
   std::optional<DType> named_dtype;
   bool bf16 = false;
   bool fp16 = false;
+  /// Of a CPU's products.
+  std::optional<DType> named_matmul_dtype;
   std::string device_name = "auto";
   std::optional<Arithmetic> named_kernels;
   Quantization quantization;
@@ -52,13 +54,14 @@ struct RuntimeOptions {
   [[nodiscard]] DType activation_dtype() const;
   [[nodiscard]] at::Device device() const;
   [[nodiscard]] Arithmetic arithmetic() const;
-  /// Whether a sampler's log-probs are those of a whole pass. A GPU decodes with other kernels, which round
-  /// differently.
+  /// Whether the CPU's kernels round the factors of their products to bf16.
+  [[nodiscard]] bool multiplies_in_bf16() const;
+  /// Whether a sampler's log-probs are those of a whole pass. In 16 bits, decoding rounds differently.
   [[nodiscard]] bool samples_as_it_scores() const {
-    return arithmetic() != Arithmetic::gpu && activation_dtype() == at::kFloat;
+    return arithmetic() != Arithmetic::gpu && activation_dtype() == at::kFloat && !multiplies_in_bf16();
   }
   [[nodiscard]] const Kernels& kernels() const;
-  /// Those for the device, or for the host beside it.
+  /// Those for an optimizer on the device, or on the host beside it.
   [[nodiscard]] const Kernels& kernels_on(at::Device where) const;
 };
 

@@ -7,7 +7,9 @@ namespace burnish {
 namespace {
 
 /// Stores new keys or values, and returns all of that layer's.
-Tensor extended(Tensor& cached_LGK, int64_t capacity, const Tensor& rows_T, const Tensor& x_TGK) {
+Tensor extended(const Pass& pass, Tensor& cached_LGK, KvKind kind, const Tensor& rows_T, const Tensor& new_TGK) {
+  const Tensor x_TGK = new_TGK.to(pass.kernels.cache_dtype(new_TGK.scalar_type()));
+  const int64_t capacity = pass.cache->rows.at(kind);
   if (!cached_LGK.defined()) cached_LGK = at::empty({capacity, x_TGK.size(1), x_TGK.size(2)}, x_TGK.options());
   return cached_LGK.index_copy_(0, rows_T, x_TGK);
 }
@@ -46,9 +48,8 @@ Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& setting
                          .shows_log_sums = sinks_H.defined()};
   if (pass.cache != nullptr) {
     auto& [k_LGK, v_LGK] = pass.cache->layers[{kind, layer}];
-    inputs.k_LGK = extended(k_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.k_LGK);
-    inputs.v_LGK =
-        qkv[2].is_same(qkv[1]) ? k_LGK : extended(v_LGK, pass.cache->rows.at(kind), keys.cache_rows_L, inputs.v_LGK);
+    inputs.k_LGK = extended(pass, k_LGK, kind, keys.cache_rows_L, inputs.k_LGK);
+    inputs.v_LGK = qkv[2].is_same(qkv[1]) ? k_LGK : extended(pass, v_LGK, kind, keys.cache_rows_L, inputs.v_LGK);
   }
   count_attention(inputs, 2);
   Attended attended = pass.kernels.attend(inputs);

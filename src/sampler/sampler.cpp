@@ -67,6 +67,11 @@ class Sampler {
       pool.pages = ranks_.stages.least(pool.pages);
       cache->rows[pool.kind] = pool.rows();
     }
+    const std::vector<KvKind>& kinds = policy_.cost().kv_kinds;
+    // Under LongRoPE the keys depend on a sequence's length, and a side input changes them all.
+    KeptCache* const kept =
+        sequences_.size() == 1 && !short_context_ && !policy_.config().encoder ? settings_.kept : nullptr;
+    if (kept != nullptr) kept->offer(*sequences_[0].prefix, kinds);
     Scheduler scheduler(sequences_, limits);
 
     // Where each lease takes all replicas, one that is done still takes part in the all-gathers.
@@ -75,15 +80,22 @@ class Sampler {
     std::optional<DecodingGraphs> graphs;
     if (weights_stay && DecodingGraphs::suit(policy_)) graphs.emplace(policy_, *cache);
     const auto only_decodes = [](const Scheduler::Piece& piece) { return piece.draws && piece.tokens.size() == 1; };
-    while (true) {
+    for (bool is_first = true;; is_first = false) {
       const std::vector<Scheduler::Piece> round = cache ? scheduler.next_round() : std::vector<Scheduler::Piece>();
       if (in_lockstep ? ranks_.replicas.all_agree(round.empty()) : round.empty()) break;
-      if (graphs && std::ranges::all_of(round, only_decodes)) {
+      if (kept != nullptr && is_first && !on_all_stages([&] { kept->give(*sequences_[0].prefix, kinds, *cache); })) {
+        cache.reset();
+        // The other replicas may be waiting for this round's leases.
+        run_round({}, cache);
+      } else if (graphs && std::ranges::all_of(round, only_decodes)) {
         if (!decode(round, *graphs)) cache.reset();
       } else {
         run_round(round, cache);
       }
       if (short_context_) restart_long_sequences(round, scheduler);
+      if (kept != nullptr && cache && !round.empty() && sequences_[0].done &&
+          !on_all_stages([&] { kept->take(sequences_[0], kinds, *cache); }))
+        *kept = {};
     }
     if (!ranks_.all.all_agree(cache.has_value())) return std::nullopt;
     share_completions();
@@ -92,6 +104,11 @@ class Sampler {
 
  private:
   [[nodiscard]] const Example& prompt_of(size_t index) const { return *prompts_[index / settings_.samples]; }
+
+  /// Whether each stage had the memory for it.
+  [[nodiscard]] bool on_all_stages(const std::function<void()>& work) const {
+    return ranks_.stages.all_agree(completes(work));
+  }
 
   /// Under LongRoPE, a sequence that outgrows the original context has other keys for all of its tokens.
   void restart_long_sequences(std::span<const Scheduler::Piece> round, Scheduler& scheduler) {

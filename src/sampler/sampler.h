@@ -5,6 +5,7 @@
 
 #include "engine/batch.h"
 #include "engine/policy.h"
+#include "sampler/kept_cache.h"
 #include "sampler/sampler_memory.h"
 #include "sampler/sampling.h"
 
@@ -29,6 +30,8 @@ struct SamplerSettings {
   std::function<void()> on_retry;
   /// Is told of each token that this replica draws, with the index of its completion.
   std::function<void(size_t index, const Completion& so_far)> watch;
+  /// Optional, for a call with one completion. Its prompt starts from what this has, and it leaves its own cache there.
+  KeptCache* kept = nullptr;
 };
 
 /// Continues each prompt, by continuous batching over a paged cache, and returns the completions prompt by prompt.

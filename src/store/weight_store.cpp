@@ -56,6 +56,7 @@ StoredWeight* WeightStore::add(const Weight& weight, std::vector<int> stages) {
   const auto [entry, is_new] =
       weights_.emplace(weight.spec().name, StoredWeight(weight, std::move(stages), dtype_, optimizer_, placement_));
   require(is_new, "weights have distinct names");
+  by_handle_[&weight.spec()] = &entry->second;
   return holds(entry->second) ? &entry->second : nullptr;
 }
 
@@ -94,7 +95,9 @@ bool WeightStore::borrow(const Weight& weight, const WeightStore& lender, const 
   const StoredWeight& lent = lender.weights_.at(weight.spec().name);
   require(!weight.trained() && !lent.weight.trained(), "only frozen weights are shared");
   if (lent.stages != stages) return false;
-  weights_.emplace(weight.spec().name, lent).first->second.weight = weight;
+  StoredWeight& own = weights_.emplace(weight.spec().name, lent).first->second;
+  own.weight = weight;
+  by_handle_[&weight.spec()] = &own;
   return true;
 }
 

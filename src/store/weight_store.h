@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "store/stored_weight.h"
@@ -48,7 +49,7 @@ class WeightStore {
   void restore(std::span<const TensorFiles> weights, const TensorFiles& state,
                const Spelling& spelling = std::identity());
 
-  [[nodiscard]] StoredWeight& at(const Weight& weight) { return weights_.at(weight.spec().name); }
+  [[nodiscard]] StoredWeight& at(const Weight& weight) { return *by_handle_.at(&weight.spec()); }
   [[nodiscard]] const Optimizer& optimizer() const { return optimizer_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
 
@@ -68,6 +69,8 @@ class WeightStore {
   Optimizer optimizer_;
   Placement placement_;
   std::map<std::string, StoredWeight> weights_;
+  /// Decoding looks up every weight for every token.
+  std::unordered_map<const WeightSpec*, StoredWeight*> by_handle_;
 };
 
 }  // namespace burnish

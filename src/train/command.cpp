@@ -20,6 +20,16 @@ void start_device(RuntimeOptions& runtime, const Invocation& call) {
   if (!runtime.device().is_privateuseone()) call.warn_without_effect({"sim_memory"}, "device is not sim");
 }
 
+void note_arithmetic(const RuntimeOptions& runtime, const Invocation& call) {
+  if (!runtime.multiplies_in_bf16()) return;
+  if (!cpu_has_bf16())
+    return call.console.warn(
+        "products are in bfloat16, which this processor lacks, so they are slower than in float32.");
+  call.console.note(runtime.named_matmul_dtype
+                        ? "Products are in bfloat16, with sums in float32."
+                        : "Products are in bfloat16, with sums in float32. --dtype float32 is exact, and slower.");
+}
+
 Quantization settle_quantization(const Quantization& asked, const ModelSpec& model_spec, const Invocation& call) {
   asked.check();
   const SavedFormat& saved_so = model_spec.config.quantized;

@@ -59,6 +59,8 @@ class Command {
 
 /// Starts a command's device, and reports the options that are for another.
 void start_device(RuntimeOptions& runtime, const Invocation& call);
+/// Says so if a CPU multiplies in bf16.
+void note_arithmetic(const RuntimeOptions& runtime, const Invocation& call);
 
 /// Checks the quantisation options against the model, and reports those that have no effect. Returns what to apply,
 /// which is nothing for a checkpoint that is quantised already.

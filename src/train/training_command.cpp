@@ -180,6 +180,8 @@ void TrainingCommand::run(const Invocation& call) {
   options_.runtime.quantization = settle_quantization(options_.runtime.quantization, model_spec, call);
   const bool reads_rows = !assumed || (method_->row_source().splits.names_rows() && holds_tokenizer(files.tokenizer));
   const Origin origin = mode_ == Mode::train ? find_origin(options_, call.world.all()) : Origin{options_.format.now};
+  keep_arithmetic(origin, options_.runtime);
+  if (!assumed) note_arithmetic(options_.runtime, call);
   const Formatter formatter = reads_rows ? formatter_for(files, origin) : Formatter();
   const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
   require(!is_open_loop || traits_.is_online, "only an online method has an open loop");

@@ -125,6 +125,45 @@ TEST_P(SampledFamily, HasTheTrainersLogProbs) {
   }
 }
 
+TEST_P(SampledFamily, GoesOnFromAKeptCacheAsFromItsStart) {
+  for (const RuntimeOptions& runtime : {RuntimeOptions(), {.device_name = "sim"}}) {
+    TinyPolicy tiny(GetParam(), true, runtime);
+    const bool can_keep = !tiny.policy.config().encoder && !tiny.policy.config().short_context();
+    KeptCache kept;
+    Example prompt = prompts_for(tiny.policy, {70})[0];
+    // The second prompt is what the cache has and one more token, and the last changes an earlier one.
+    for (int turn = 0; turn < 4; ++turn) {
+      const auto answer = [&](KeptCache* from) {
+        return complete(tiny.policy, std::array{&std::as_const(prompt)}, {.max_new_tokens = 9, .temperature = 1},
+                        RandomKey(turn), {.kept = from})[0];
+      };
+      const Completion expected = answer(nullptr);
+      const Completion actual = answer(&kept);
+      ASSERT_EQ(actual.tokens, expected.tokens) << turn;
+      EXPECT_TRUE(testing::close(at::tensor(actual.log_probs), at::tensor(expected.log_probs), 1e-4)) << turn;
+      if (can_keep && (turn == 1 || turn == 2)) EXPECT_EQ(kept.reused(), turn == 1 ? 78 : 87);
+      prompt.tokens.insert(prompt.tokens.end(), actual.tokens.begin(), actual.tokens.end());
+      if (turn > 0) prompt.tokens.insert(prompt.tokens.end(), {5, 6, 7});
+      if (turn == 2) prompt.tokens[prompt.tokens.size() - 6] = 52 - prompt.tokens[prompt.tokens.size() - 6];
+    }
+  }
+}
+
+TEST_P(SampledFamily, InBf16HasNearlyTheLogProbsOfFp32) {
+  const auto first_log_probs = [&](DType dtype) {
+    TinyPolicy tiny(GetParam(), true, {.named_matmul_dtype = dtype});
+    const std::vector<Example> prompts = prompts_for(tiny.policy, std::vector<int64_t>(9, 70));
+    std::vector<float> all;
+    for (const Completion& drawn : complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = 2}, RandomKey(1)))
+      all.insert(all.end(), drawn.log_probs.begin(), drawn.log_probs.end());
+    return at::tensor(all);
+  };
+  // The median, since a near-tie may give another token or expert.
+  const auto error = (first_log_probs(at::kBFloat16) - first_log_probs(at::kFloat)).abs().median().item<double>();
+  EXPECT_GT(error, 0);
+  EXPECT_LT(error, 0.05);
+}
+
 TEST_P(SampledFamily, DrawsTheSameHoweverLittleRoomThereIs) {
   TinyPolicy tiny(GetParam());
   const std::vector<Example> prompts = prompts_for(tiny.policy, {3, 130, 1, 64, 65});

@@ -1,4 +1,4 @@
-"""Times Burnish's whole process beside the peer's loop at its fastest batch size: one step, or one batch of text."""
+"""Times a warm step of Burnish beside one of TRL at its best, and generation beside llama.cpp."""
 
 import argparse
 import sys
@@ -8,9 +8,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from bench import growth, large_data, sharded_memory
+from bench import growth, large_data, llama_cpp, rounding, sharded_memory
 from bench.table import MISSED, NOT_SAME, compare
-from bench.timing import take_turns
+from bench.timing import peaks_here, take_turns
 from bench.workloads import METHODS, THREADS, WORKLOADS, prepare
 from common.paths import SAMPLES
 
@@ -32,12 +32,9 @@ def main() -> None:
     parser.add_argument(
         "workloads",
         nargs="*",
-        help=f"any of: {', '.join(WORKLOADS)}; all by default; or growth, sharded-memory or large-data",
+        help=f"any of: {', '.join(WORKLOADS)}; all by default; or growth, rounding, sharded-memory or large-data",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
-    parser.add_argument(
-        "--short-search", action="store_true", help="try no larger batch of the peer's after one that was slower"
-    )
     for option, (kind, file) in SOURCES.items():
         parser.add_argument(
             f"--{option}", type=Path, default=SAMPLES / "datasets" / file, help=f"{kind}, as JSON Lines"
@@ -49,6 +46,8 @@ def main() -> None:
         sys.exit(not large_data.run(find_model(arguments.model), arguments.rows))
     if arguments.workloads == ["growth"]:
         sys.exit(not growth.run(find_model(arguments.model), arguments.rows))
+    if arguments.workloads == ["rounding"]:
+        sys.exit(not rounding.run(find_model(arguments.model), arguments.rows, arguments.pairs))
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     names = arguments.workloads or list(WORKLOADS)
@@ -62,12 +61,13 @@ def main() -> None:
     model = find_model(arguments.model)
     with tempfile.TemporaryDirectory() as scratch:
         jobs = {name: prepare(WORKLOADS[name], model, sources[name], Path(scratch)) for name in timed}
-        timings = take_turns(jobs, names, arguments.short_search)
-        table = [compare(name, jobs[name], timings) for name in names]
+        peaks = peaks_here()
+        ours, theirs = take_turns(jobs, peaks)
+        table = [compare(name, jobs[name], ours, theirs.get(name), peaks) for name in names]
 
-    peers = f"TRL {version('trl')}, PyTorch {version('torch')}"
-    peaks = f"FMA peak {timings.peaks.gflops:.0f} GFLOP/s, bandwidth {timings.peaks.gigabytes:.0f} GB/s"
-    print(f"\n{THREADS} cores, {peaks}; {peers}\n")
+    peers = f"TRL {version('trl')}, PyTorch {version('torch')}, llama-cpp-python {llama_cpp.VERSION}"
+    rates = f"{peaks.gflops:.0f} GFLOP/s in {'bf16' if peaks.in_bf16 else 'fp32'}, {peaks.gigabytes:.0f} GB/s"
+    print(f"\n{THREADS} cores, {rates}; {peers}\n")
     for cells in [table[0].keys(), ["---"] * len(table[0]), *(row.values() for row in table)]:
         print(f"| {' | '.join(cells)} |")
     sys.exit(any(MISSED in row["Goal"] or row["Same work"].startswith(NOT_SAME) for row in table))

@@ -58,9 +58,14 @@ def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str
     base = sum(inputs * outputs for inputs, outputs, _ in matrices)
     adapter = sum(rank * (inputs + outputs) for inputs, outputs, rank in matrices)
     computed = [span for row in rows for span in spans(method, row)]
+    scored = sum(predictions(method, row) for row in rows)
+    if method == "generate":
+        reads_prompts = workload.part == "prompts"
+        computed = [span for span in computed if (span[0] == 0) == reads_prompts]
+        scored = len(rows) if reads_prompts else scored
     tokens = sum(end - begin for begin, end in computed)
     # Multiply-adds of one forward pass.
-    dense = tokens * base + sum(predictions(method, row) for row in rows) * width * config["vocab_size"]
+    dense = tokens * base + scored * width * config["vocab_size"]
     queries = mixer_matrices(config, "full_attention")[1][0]
     attention = layer_types.count("full_attention") * queries * sum(end**2 - begin**2 for begin, end in computed)
     if recurrent := layer_types.count("linear_attention"):
@@ -73,8 +78,10 @@ def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str
     return int(2 * (sampling if method == "generate" else sampling + policy + reference))
 
 
-def decoding_bytes(config: dict[str, Any], method: Method, rows: list[dict[str, Any]], weight_bytes: int) -> int:
-    """Each token takes a pass over the weights and over the fp32 keys and values. Samples share their prompt's."""
+def decoding_bytes(
+    config: dict[str, Any], method: Method, rows: list[dict[str, Any]], weight_bytes: float, number: int
+) -> int:
+    """Each token takes a pass over the weights and over the keys and values, of `number` bytes each. Samples share their prompt's."""
     keys = config["hidden_size"] * config["num_key_value_heads"] // config["num_attention_heads"]
     cached = sum(len(row["input_ids"]) + method.samples * drawn for row in rows for drawn in range(method.new_tokens))
-    return int(method.new_tokens * weight_bytes + cached * config["num_hidden_layers"] * 2 * keys * 4)
+    return int(method.new_tokens * weight_bytes + cached * config["num_hidden_layers"] * 2 * keys * number)

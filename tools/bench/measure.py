@@ -1,7 +1,6 @@
 """Runs a command, and measures it from outside."""
 
 import json
-import math
 import os
 import signal
 import subprocess
@@ -31,7 +30,7 @@ class Measurement:
 
 
 class KilledError(Exception):
-    """The command was ended for want of memory, or at its time limit."""
+    """The command was ended for want of memory."""
 
 
 def memory_is_short() -> bool:
@@ -39,26 +38,26 @@ def memory_is_short() -> bool:
     return sizes["MemAvailable:"] < sizes["MemTotal:"] * RESERVE
 
 
-def guard(process: int, deadline: float, ended: threading.Event) -> None:
+def guard(process: int, ended: threading.Event) -> None:
     """Without swap, a machine thrashes for minutes before its kernel ends anything, and may then pick the wrong one."""
     while not ended.wait(0.1):
-        if memory_is_short() or time.perf_counter() > deadline:
+        if memory_is_short():
             os.kill(process, signal.SIGKILL)
             return
 
 
-def measure(*command: str | Path, limit: float = math.inf) -> Measurement:
+def measure(*command: str | Path, environment: dict[str, str] | None = None) -> Measurement:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=environment)
         ended = threading.Event()
-        threading.Thread(target=guard, args=(process.pid, start + limit, ended), daemon=True).start()
+        threading.Thread(target=guard, args=(process.pid, ended), daemon=True).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode == -signal.SIGKILL:
-            raise KilledError(f"takes over {limit:.0f} s" if seconds > limit else "runs out of memory")
+            raise KilledError("runs out of memory")
         if process.returncode != 0:
             errors.seek(0)
             sys.exit(f"{command[0]} ended with {process.returncode}:\n{errors.read().decode(errors='replace')}")

@@ -1,4 +1,4 @@
-"""One run of TRL, in a process of its own so that its peak memory can be read. Prints its time and loss as JSON."""
+"""One run of TRL, in a process of its own so that its peak memory can be read. Prints its times and first loss as JSON."""
 
 import json
 import sys
@@ -10,32 +10,31 @@ import torch
 import transformers
 from peft import LoraConfig, PeftModel
 
-from bench.peer_decode import asked, tokenizer_of
 from bench.reward_function import even_tokens
-from bench.workloads import METHODS
+from bench.workloads import METHODS, REPEATS
 from common.json_lines import read_rows
 from peers.trl_trainers import make_trainer
 
 
 class Timer(transformers.TrainerCallback):
-    """The training loop alone: no imports, loading, tokenising or saving."""
+    """Each step's seconds. It gives up after a warm step that is clearly slower than those of another batch size."""
 
-    seconds = 0.0
+    def __init__(self, to_beat: float) -> None:
+        self.to_beat, self.start = to_beat, 0.0
+        self.steps: list[float] = []
 
-    def on_train_begin(self, *_: Any, **__: Any) -> None:
-        self.seconds -= time.perf_counter()
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self.start = time.perf_counter()
 
-    def on_train_end(self, *_: Any, **__: Any) -> None:
-        self.seconds += time.perf_counter()
+    def on_step_end(self, _arguments: Any, _state: Any, control: Any, **__: Any) -> None:
+        self.steps.append(round(time.perf_counter() - self.start, 3))
+        if len(self.steps) > 1 and min(self.steps) > 1.1 * self.to_beat:
+            control.should_training_stop = True
 
 
 def load(job: dict[str, Any]) -> tuple[Any, Any]:
     """The model, and the config of the adapter that the trainer is to add."""
-    loading: dict[str, Any] = {"dtype": torch.float32}
-    if job["four_bits"]:
-        loading["quantization_config"] = transformers.BitsAndBytesConfig(
-            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=torch.float32
-        )
+    loading: dict[str, Any] = {"dtype": torch.bfloat16 if job["bf16"] and job["lora_r"] else torch.float32}
     if job["method"] == "reward":
         base = transformers.AutoModelForSequenceClassification.from_pretrained(job["model"], num_labels=1, **loading)
         return PeftModel.from_pretrained(base, job["adapter"], is_trainable=True), None
@@ -50,22 +49,26 @@ def main() -> None:
     settings = {
         "per_device_train_batch_size": job["batch"],
         "gradient_accumulation_steps": method.batch // job["batch"],
-        "max_steps": 1,
+        "max_steps": REPEATS,
+        "bf16": job["bf16"],
         "logging_steps": 1,
     }
     model, lora = load(job)
-    timer = Timer()
-    arguments = {"peft_config": lora, "callbacks": [timer], "processing_class": tokenizer_of(job["model"])}
+    timer = Timer(job["to_beat"])
+    # `AutoTokenizer` would drop SmolLM2's splitting of digits, and so give other ids.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(job["model"])
+    arguments = {"peft_config": lora, "callbacks": [timer], "processing_class": tokenizer}
     if method.samples:
         # TRL samples all of a step's completions at once, whatever the batch of its passes.
         settings |= {"num_generations": method.samples, "max_completion_length": method.new_tokens}
         settings["generation_kwargs"] = {"min_new_tokens": method.new_tokens}
-        rows, arguments["reward_funcs"] = [{"prompt": asked(row)} for row in rows], even_tokens
+        rows = [{"prompt": [{"role": "user", "content": row["question"]}]} for row in rows]
+        arguments["reward_funcs"] = even_tokens
     else:
         settings["max_length"] = job["max_length"]
     trainer = make_trainer(job["method"], model, settings, Path(job["output"]), rows, **arguments)
     trainer.train()
-    print(json.dumps(trainer.state.log_history[0] | {"seconds": timer.seconds}))
+    print(json.dumps(trainer.state.log_history[0] | {"steps": timer.steps}))
 
 
 if __name__ == "__main__":

@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 MAX_LENGTH = 1024
+PROMPT_TOKENS = 96
+# The time is that of the fastest of so many steps on the same rows. A first step mostly measures page faults.
+REPEATS = 3
 THREADS = len(os.sched_getaffinity(0))
 
 
@@ -16,9 +19,6 @@ class Method:
     # The option of `./dev bench` that names its file, and how many rows are taken from it.
     source: str
     rows: int
-    # How many times as fast as the peer it should be.
-    goal: float
-    peer_batches: tuple[int, ...] = (1, 2, 8)
     # The completions of each row, and the exact length of each. 0 where nothing is sampled.
     samples: int = 0
     new_tokens: int = 0
@@ -29,12 +29,11 @@ class Method:
 
 
 METHODS = {
-    "sft": Method("rows", 16, 2.2),
-    "dpo": Method("pairs", 8, 2.7),
-    "reward": Method("pairs", 8, 2.6),
-    "grpo": Method("questions", 2, 4.0, samples=8, new_tokens=64),
-    # A decoding step reads every weight whatever its batch, so smaller ones are only slower.
-    "generate": Method("questions", 16, 5.0, peer_batches=(8, 16), samples=1, new_tokens=128),
+    "sft": Method("rows", 16),
+    "dpo": Method("pairs", 8),
+    "reward": Method("pairs", 8),
+    "grpo": Method("questions", 2, samples=8, new_tokens=64),
+    "generate": Method("questions", 16, samples=1, new_tokens=128),
 }
 
 
@@ -43,12 +42,16 @@ class Workload:
     # 0 for full weights.
     lora_r: int
     method: str = "sft"
-    four_bits: bool = False
+    # Of a frozen weight.
+    bits: int = 16
     # The type of a random model to train, in place of the one that is named.
     model_type: str | None = None
     ranks: int = 1
-    # In place of its method's.
-    goal: float | None = None
+    # How many times as fast as the peer it must be, and should be.
+    bars: tuple[float, ...] = ()
+    # Of generation: how many prompts, and which of its two parts is timed.
+    sequences: int = 0
+    part: str = "decode"
     # For a workload that is held to our own figures: another one, and how many times its time this one may take.
     within: tuple[str, float] | None = None
 
@@ -57,15 +60,19 @@ class Workload:
 
 
 WORKLOADS = {
-    "sft-lora": Workload(16),
-    "sft-full": Workload(0),
-    "dpo-lora": Workload(16, "dpo"),
-    "reward-lora": Workload(16, "reward"),
-    "grpo-lora": Workload(16, "grpo"),
-    "decode": Workload(0, "generate"),
-    "qlora": Workload(16, four_bits=True, within=("sft-lora", 1.05)),
+    "sft-lora": Workload(16, bars=(3.3, 4.2)),
+    "sft-full": Workload(0, bars=(2.7, 3.4)),
+    "dpo-lora": Workload(16, "dpo", bars=(3.5, 4.5)),
+    "reward-lora": Workload(16, "reward", bars=(3.3, 4.2)),
+    "grpo-lora": Workload(16, "grpo", bars=(6.0, 8.0)),
+    "prompts": Workload(0, "generate", sequences=16, part="prompts", bars=(1.0, 1.3)),
+    "decode": Workload(0, "generate", sequences=16, bars=(1.5, 2.0)),
+    "decode-one": Workload(0, "generate", sequences=1, bars=(1.0, 1.3)),
+    "decode-one-8-bit": Workload(0, "generate", bits=8, sequences=1, within=("decode-one", 1.0)),
+    "decode-one-4-bit": Workload(0, "generate", bits=4, sequences=1, within=("decode-one", 1.0)),
+    "qlora": Workload(16, bits=4, within=("sft-lora", 1.05)),
     "moe-lora": Workload(16, model_type="qwen3_moe"),
-    "hybrid-lora": Workload(16, model_type="qwen3_5_text", goal=4.0),
+    "hybrid-lora": Workload(16, model_type="qwen3_5_text", bars=(4.0,)),
     "two-ranks": Workload(0, ranks=2, within=("sft-full", 1.1)),
 }
 
@@ -81,9 +88,6 @@ class Job:
     @property
     def method(self) -> Method:
         return METHODS[self.workload.method]
-
-    def for_peer(self) -> "Job":
-        return replace(self, workload=replace(self.workload, ranks=1, within=None))
 
     def inputs(self) -> dict[str, Any]:
         files = {"model_name_or_path": self.model, "dataset_name": self.rows}

@@ -34,6 +34,7 @@ class ChatCommand final : public Command {
   Generator generator_;
   std::string system_prompt_;
   PromptForm form_;
+  KeptCache kept_;
 };
 
 void ChatCommand::declare(OptionTable& table) {
@@ -92,7 +93,8 @@ Json ChatCommand::answer(const Example& prompt, size_t turn, const Invocation& c
     if (const std::string text = generator_.text_of(so_far); !call.json && !text.ends_with("\ufffd")) show(text);
   };
   const Example* const only = &prompt;
-  const Completion completion = generator_.complete({&only, 1}, {.first_prompt = turn, .watch = watch})[0];
+  const Completion completion =
+      generator_.complete({&only, 1}, {.first_prompt = turn, .watch = watch, .kept = &kept_})[0];
   if (!call.json) show(generator_.text_of(completion));
   call.console.result(call.json ? generator_.json_of(completion) : "");
   return generator_.message_of(completion);

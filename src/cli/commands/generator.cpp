@@ -35,6 +35,7 @@ void Generator::declare(OptionTable& table, const std::function<void()>& declare
 void Generator::prepare(const Invocation& call, PromptForm& form) {
   runtime_.check();
   start_device(runtime_, call);
+  note_arithmetic(runtime_, call);
   if (sampling_.temperature == 0 && (sampling_.top_k > 0 || sampling_.top_p < 1 || sampling_.min_p > 0)) {
     call.console.warn("top_k, top_p and min_p have no effect, since temperature is 0.");
   }

@@ -58,6 +58,7 @@ void ScoreRows::declare(OptionTable& table) {
 void ScoreRows::run(const Invocation& call) {
   runtime_.check();
   start_device(runtime_, call);
+  note_arithmetic(runtime_, call);
   if (data_.ignores_split()) {
     call.warn_without_effect({"dataset_train_split"}, "dataset_name is one file");
   }

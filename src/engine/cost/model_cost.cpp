@@ -41,6 +41,7 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
       arithmetic(runtime.arithmetic()),
       activations(runtime.activation_dtype()),
       number(static_cast<double>(c10::elementSize(activations))),
+      cached_number(runtime.multiplies_in_bf16() ? 2 : number),
       vocabulary(static_cast<double>(model_spec.config.vocabulary)),
       traced(model_spec, runtime, sizes) {
   const Model& model = model_spec.model;

@@ -35,6 +35,8 @@ struct ModelCost {
   DType activations;
   /// The bytes of one of them.
   double number;
+  /// Those of a cached key or value.
+  double cached_number;
   double vocabulary;
   BlockTracer traced;
 

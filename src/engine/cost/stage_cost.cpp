@@ -109,7 +109,8 @@ double StageCost::cached_bytes_per_row(KvKind kind) const {
   for (const ModelCost::HeldBlock& block : blocks()) {
     for (const auto& [its_kind, numbers, floats, is_shared] : block.state) {
       if (its_kind != kind || (is_shared && std::exchange(has_shared, true))) continue;
-      bytes += static_cast<double>(numbers) * model_.number + static_cast<double>(4 * floats);
+      bytes += static_cast<double>(numbers) * (kind.is_recurrent ? model_.number : model_.cached_number) +
+               static_cast<double>(4 * floats);
     }
   }
   return bytes;

@@ -159,6 +159,8 @@ class Kernels {
   [[nodiscard]] virtual Attended attend(const AttentionInputs& inputs) const = 0;
   [[nodiscard]] virtual AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs,
                                                            const Attended& attended) const = 0;
+  /// The type in which `attend` reads a sampler's cache best, for activations of this type.
+  [[nodiscard]] virtual DType cache_dtype(DType dtype) const { return dtype; }
   /// Whether attention of lone queries takes all it knows of the spans from the index's tensor of pages.
   [[nodiscard]] virtual bool decodes_from_index(int64_t /*head_width*/) const { return false; }
   /// Returns what does `work` again, from the same tensors and into the same. A GPU records it as a graph, and only
@@ -203,5 +205,10 @@ const Kernels& plain_kernels();
 
 /// For fp32 activations on the CPU. Results do not depend on the number of threads, nor a row's on the other rows.
 const Kernels& cpu_kernels();
+/// The same, but products and attention round their factors to bf16. Sums stay in fp32, and their order depends on
+/// whether a product has few rows.
+const Kernels& cpu_bf16_kernels();
+/// Whether this processor multiplies in bf16. The variable BURNISH_NO_BF16 hides that it does.
+bool cpu_has_bf16();
 
 }  // namespace burnish

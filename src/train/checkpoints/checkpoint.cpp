@@ -31,7 +31,8 @@ void RunState::write(const Path& checkpoint) const {
                                       {"started", started},
                                       {"layout", layout.value()},
                                       {"best", best},
-                                      {"evaluation_rows", evaluation_rows}});
+                                      {"evaluation_rows", evaluation_rows},
+                                      {"multiplies_in_bf16", multiplies_in_bf16}});
 }
 
 RunState RunState::read(const Path& checkpoint) {
@@ -62,7 +63,8 @@ RunState RunState::read(const Path& checkpoint) {
                    .layout = json.at("layout").get<SavedLayout>(),
                    .best = json.at("best"),
                    .evaluation_rows = field<std::string>(json, "evaluation_rows", ""),
-                   .first_format_version = field(json, "first_format_version", field<int64_t>(json, "format_version"))};
+                   .first_format_version = field(json, "first_format_version", field<int64_t>(json, "format_version")),
+                   .multiplies_in_bf16 = field(json, "multiplies_in_bf16", false)};
     if (state.first_format_version < 2 || state.step < 1 || state.rows_per_step < 1 || !state.identity.is_object()) {
       throw InputError("it is damaged.", "Resume from another checkpoint.");
     }

@@ -59,6 +59,8 @@ struct RunState {
   std::string evaluation_rows;
   /// That of the job's first checkpoints, whose release decided how its rows are tokenised.
   int64_t first_format_version = checkpoint_format_version;
+  /// Whether a CPU's products were in bf16. A file that does not say is of a job in fp32.
+  bool multiplies_in_bf16 = false;
 
   void write(const Path& checkpoint) const;
   static RunState read(const Path& checkpoint);

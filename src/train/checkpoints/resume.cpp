@@ -169,8 +169,10 @@ Origin find_origin(const TrainingOptions& options, const Group& ranks) {
     for (const Path& checkpoint : checkpoints) {
       try {
         const RunState state = RunState::read(checkpoint);
-        return {
-            {"started", state.started}, {"checkpoint", checkpoint.string()}, {"version", state.first_format_version}};
+        return {{"started", state.started},
+                {"checkpoint", checkpoint.string()},
+                {"version", state.first_format_version},
+                {"bf16", state.multiplies_in_bf16}};
       } catch (const InputError&) {
         continue;  // `find_start` says what is wrong with it.
       }
@@ -180,14 +182,29 @@ Origin find_origin(const TrainingOptions& options, const Group& ranks) {
   if (!found.contains("checkpoint")) return {found["started"].get<std::time_t>()};
   const Path checkpoint = found["checkpoint"].get<std::string>();
   require_on_all_machines(checkpoint, ranks);
-  return {found["started"].get<std::time_t>(), checkpoint, found["version"] == 2};
+  return {found["started"].get<std::time_t>(), checkpoint, found["version"] == 2, found["bf16"].get<bool>()};
+}
+
+void keep_arithmetic(const Origin& origin, RuntimeOptions& runtime) {
+  if (!origin.checkpoint || runtime.arithmetic() != Arithmetic::cpu) return;
+  const DType was = origin.multiplies_in_bf16 ? at::kBFloat16 : at::kFloat;
+  const bool is_named = runtime.named_matmul_dtype || runtime.named_dtype == at::kFloat;
+  if (is_named && runtime.multiplies_in_bf16() != origin.multiplies_in_bf16) {
+    throw InputError(
+        fmt::format("{} was trained with products in {}, and a resume keeps that.", origin.checkpoint->string(),
+                    dtype_name(was)),
+        fmt::format("Pass --matmul_dtype {}. To start a new job from its weights, name it as --model_name_or_path.",
+                    dtype_name(was)));
+  }
+  runtime.named_matmul_dtype = was;
 }
 
 Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
   const TrainingOptions& options = job.options;
   Console& console = job.call.console;
   const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
-                       .identity = identity_of_job(job.identity(), options, job.model_spec, job.data.train)};
+                       .identity = identity_of_job(job.identity(), options, job.model_spec, job.data.train),
+                       .multiplies_in_bf16 = options.runtime.multiplies_in_bf16()};
   const std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
   if (!start) return {.state = fresh};
 

@@ -34,7 +34,7 @@ Path cache_file(const OtherModel& reference, const Job& job) {
   Digest name(Digest::Kind::sha256);
   name.add(to_line({version(), reference.spec.digest(), dtype_name(runtime.dtype()), runtime.quantization.name(),
                     c10::DeviceTypeName(runtime.device().type()), runtime.arithmetic(),
-                    dtype_name(runtime.activation_dtype()), data.train.fingerprint(),
+                    dtype_name(runtime.activation_dtype()), runtime.multiplies_in_bf16(), data.train.fingerprint(),
                     data.eval ? data.eval->fingerprint() : ""}));
   const Path folder =
       reference.cache_folder.empty() ? user_cache_folder() / "burnish/references" : Path(reference.cache_folder);

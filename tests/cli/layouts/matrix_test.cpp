@@ -45,7 +45,7 @@ const CaseSpace axes(
      {"micro_batch_tokens", {"1024", "40"}},
      {"device", {"cpu", "sim"}},
      {"head_width", {"own", "64", "128", "256"}},
-     {"activations", {"float32", "narrow"}}},
+     {"activations", {"float32", "narrow", "bf16 products"}}},
     [](const CaseSpace& self, const Case& choice) {
       const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
       const std::string& family = self.value(choice, "family");
@@ -55,6 +55,9 @@ const CaseSpace axes(
         return false;
       if (self.value(choice, "activations") == "narrow" &&
           (self.value(choice, "dtype") == "float32" || self.value(choice, "optim") != "sgd"))
+        return false;
+      if (self.value(choice, "activations") == "bf16 products" &&
+          (self.value(choice, "device") != "cpu" || self.value(choice, "optim") != "sgd"))
         return false;
       // Their heads have no width of their own, or no module of their own to draw anew.
       const bool keeps_heads = family == "gpt2" || family == "bart" || family.starts_with("phi") ||
@@ -130,7 +133,7 @@ bool takes_one_step(const Case& choice) {
   const std::string& family = axes.value(choice, "family");
   const bool routes = family.find("moe") != std::string::npos || family == "qwen3_next" || family == "deepseek_v3" ||
                       family == "gpt_oss";
-  return axes.value(choice, "activations") == "narrow" ||
+  return axes.value(choice, "activations") != "float32" ||
          (routes && variants.contains(family) && axes.value(choice, "dtype") != "float32");
 }
 
@@ -171,6 +174,7 @@ Words job_of(const Case& choice, const TempFolder& folder) {
   for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, axes.value(choice, axis)};
   if (is("family", "mixtral") || is("family", "qwen3_moe")) job = job + Words{"--router_aux_loss_coef", "0.1"};
   if (is("activations", "narrow")) job = job + Words{"--kernels", "gpu"};
+  if (is("activations", "bf16 products")) job = job + Words{"--matmul_dtype", "bfloat16"};
   if (takes_one_step(choice)) job = job + Words{"--max_steps", "1"};
   if (is("tuning", "4-bit")) job = job + Words{"--load_in_4bit", "--use_bnb_nested_quant"};
   if (is("tuning", "8-bit")) job = job + Words{"--load_in_8bit"};
@@ -216,6 +220,7 @@ struct Difference {
 /// masters that differ in their last place may round to neighbouring values.
 Difference bound_for(const Case& choice) {
   const std::string& dtype = axes.value(choice, "dtype");
+  if (axes.value(choice, "activations") == "bf16 products") return {0x1p-7, 0x1p-5};
   if (dtype == "float32") return {1e-5, axes.value(choice, "optim") == "sgd" ? 1e-5 : 2e-4};
   // Their gradients are rounded by how a step is cut.
   if (axes.value(choice, "activations") == "narrow")

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "cli/support/process.h"
+#include "ops/kernels/kernels.h"
 
 namespace burnish::testing {
 namespace {
@@ -185,6 +186,31 @@ TEST_F(Resume, ReadsEveryFormatVersion) {
     // The files were written on one kind of processor, and others round differently.
     EXPECT_TRUE(same_run(folder / version, folder / "whole", 1e-4));
   }
+}
+
+TEST_F(Resume, KeepsTheArithmeticOfItsCheckpoint) {
+  const Words job =
+      Words{"sft", source_path("tests/checkpoints/job.yaml")} + tiny_at(source_path("tests/checkpoints/model"));
+  const auto into = [&](const char* name) { return job + Words{"--output_dir", folder / name}; };
+  run_ok(into("exact"));
+  EXPECT_THAT(run_ok(into("rounded") + Words{"--matmul_dtype", "bfloat16"}).err,
+              ::testing::HasSubstr("are in bfloat16"));
+  EXPECT_FALSE(same_run(folder / "rounded", folder / "exact", 1e-5));
+  const Words from_rounded = {"--resume_from_checkpoint", folder / "rounded/checkpoint-3"};
+  run_ok(into("resumed") + from_rounded);
+  EXPECT_TRUE(same_run(folder / "resumed", folder / "rounded"));
+  EXPECT_TRUE(
+      failed(run(into("refused") + from_rounded + Words{"--dtype", "float32"}), 2, {"--matmul_dtype bfloat16"}));
+
+  // With the processor's own default.
+  ::unsetenv("BURNISH_NO_BF16");
+  const bool has_bf16 = cpu_has_bf16();
+  run_ok(into("usual"));
+  run_ok(into("named") + Words{"--dtype", "float32"});
+  run_ok(into("old") + Words{"--resume_from_checkpoint", folder / "exact/checkpoint-3"});
+  ::setenv("BURNISH_NO_BF16", "1", /*overwrite=*/1);
+  EXPECT_TRUE(same_run(folder / "usual", folder / (has_bf16 ? "rounded" : "exact")));
+  for (const char* name : {"named", "old"}) EXPECT_TRUE(same_run(folder / name, folder / "exact")) << name;
 }
 
 TEST_F(Resume, ReadsExpertsThatWereWeightsOfTheirOwn) {

@@ -20,6 +20,12 @@ simd::Head head_of(const Tensor& x, int64_t head) {
   return {floats(x) + head * width, x.size(1) * width};
 }
 
+simd::KeyHead key_head_of(const Tensor& x_LGK, int64_t head) {
+  require(x_LGK.is_contiguous(), "keys and values are contiguous");
+  return {static_cast<const char*>(x_LGK.const_data_ptr()) + head * x_LGK.size(2) * x_LGK.element_size(),
+          x_LGK.size(1) * x_LGK.size(2), x_LGK.dtype() == at::kFloat ? simd::Element::f32 : simd::Element::bf16};
+}
+
 /// Few enough queries for a tile, and the keys of their span.
 struct Piece {
   Run queries;
@@ -34,7 +40,8 @@ void append_pieces(std::vector<Piece>& pieces, const AttentionSpan& span) {
 }
 
 /// It holds until this thread asks for the next.
-simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs& inputs, const Attended& attended) {
+simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs& inputs, const Attended& attended,
+                        bool in_bf16) {
   thread_local std::array<simd::RowDropout, tile_queries> dropouts;
   const size_t dropping = inputs.dropout_keys_T.defined() ? piece.queries.length : 0;
   for (size_t i = 0; i < dropping; ++i) {
@@ -49,16 +56,17 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
           .cap = static_cast<float>(inputs.settings.soft_cap / inputs.settings.scale),
           .visibility = inputs.settings.visibility,
           .q = head_of(inputs.q_THK, head),
-          .k = head_of(inputs.k_LGK, group),
-          .v = head_of(inputs.v_LGK, group),
+          .k = key_head_of(inputs.k_LGK, group),
+          .v = key_head_of(inputs.v_LGK, group),
           .out = head_of(attended.out_THK, head),
           .log_sums = head_of(attended.log_sums, head),
-          .dropouts = std::span(dropouts).first(dropping)};
+          .dropouts = std::span(dropouts).first(dropping),
+          .in_bf16 = in_bf16};
 }
 
 }  // namespace
 
-Attended attend(const AttentionInputs& inputs) {
+Attended attend(const AttentionInputs& inputs, bool in_bf16) {
   const int64_t heads = inputs.q_THK.size(1);
   Attended result{at::empty_like(inputs.q_THK), at::empty({inputs.q_THK.size(0), heads}, inputs.q_THK.options())};
   std::vector<Piece> pieces;
@@ -68,17 +76,20 @@ Attended attend(const AttentionInputs& inputs) {
   // all heads of each.
   const int64_t groups = inputs.k_LGK.size(1);
   const bool decodes = std::ssize(pieces) == inputs.q_THK.size(0) && !inputs.dropout_keys_T.defined();
-  const int64_t parts = !decodes ? heads : std::ssize(pieces) < int64_t{4} * at::get_num_threads() ? groups : 1;
+  const int64_t enough = int64_t{4} * at::get_num_threads();
+  const int64_t parts = !decodes || std::ssize(pieces) * groups < enough ? heads
+                        : std::ssize(pieces) < enough                    ? groups
+                                                                         : 1;
   run_tasks(std::ssize(pieces) * parts, [&](int64_t task) {
-    const simd::QueryTile tile = tile_of(pieces[task / parts], task % parts * (heads / parts), inputs, result);
-    if (decodes) return simd::attend_alone(tile, groups / parts, heads / groups);
-    const bool is_alone = tile.queries.length == 1 && tile.dropouts.empty();
-    is_alone ? simd::attend_alone(tile, 1, 1) : simd::attention().forward(tile);
+    const simd::QueryTile tile = tile_of(pieces[task / parts], task % parts * (heads / parts), inputs, result, in_bf16);
+    if (tile.queries.length > 1 || !tile.dropouts.empty()) return simd::attention().forward(tile);
+    simd::attend_alone(tile, std::max<int64_t>(groups / parts, 1), std::min(heads / groups, heads / parts));
   });
   return result;
 }
 
-AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs, const Attended& attended) {
+AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs, const Attended& attended,
+                                   bool in_bf16) {
   // Spans that share keys add to the same rows, so they form one task. Each head has gradients of its own for its
   // keys, which are summed afterwards: that needs no lock, and fixes the order of the sum.
   std::map<int64_t, std::vector<Piece>> by_first_key;
@@ -97,7 +108,7 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
     const simd::HeadGradients gradients{head_of(grad_THK, head), head_of(dq_THK, head), head_of(dk_LHK, head),
                                         head_of(dv_LHK, head)};
     for (const Piece& piece : families[task / heads]) {
-      simd::attention().backward(tile_of(piece, head, inputs, attended), gradients);
+      simd::attention().backward(tile_of(piece, head, inputs, attended, in_bf16), gradients);
     }
   });
 

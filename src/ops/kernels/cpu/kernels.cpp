@@ -1,6 +1,7 @@
 #include "ops/kernels/kernels.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "ops/kernels/cpu/attention.h"
@@ -40,6 +41,8 @@ Tensor gain_of(const Tensor& stored, NormSettings settings) {
 
 class CpuKernels final : public Kernels {
  public:
+  explicit CpuKernels(cpu::Multiplier multiplier) : multiplier_(multiplier) {}
+
   void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
     // A job that has a core to itself meets no barrier and keeps its cache, but few jobs would leave cores idle.
     if (count >= int64_t{3} * at::get_num_threads() && Trace::current() == nullptr) return cpu::run_tasks(count, work);
@@ -48,10 +51,10 @@ class CpuKernels final : public Kernels {
 
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
     const Multiplication only{out, products, into};
-    cpu::multiply({&only, 1});
+    cpu::multiply({&only, 1}, multiplier_);
   }
 
-  void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all); }
+  void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all, multiplier_); }
 
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                  NormSettings settings) const override {
@@ -83,7 +86,8 @@ class CpuKernels final : public Kernels {
       }
     });
     if (parts.defined())
-      multiply(gain_gradient.unsqueeze(0), {{at::ones({1, parts.size(0)}, x.options()), parts}}, Into::add);
+      cpu_kernels().multiply(gain_gradient.unsqueeze(0), {{at::ones({1, parts.size(0)}, x.options()), parts}},
+                             Into::add);
     return dx;
   }
 
@@ -132,12 +136,14 @@ class CpuKernels final : public Kernels {
     return y;
   }
 
-  [[nodiscard]] Attended attend(const AttentionInputs& inputs) const override { return cpu::attend(inputs); }
+  [[nodiscard]] Attended attend(const AttentionInputs& inputs) const override { return cpu::attend(inputs, in_bf16()); }
 
   [[nodiscard]] AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs,
                                                    const Attended& attended) const override {
-    return cpu::attend_backward(grad_THK, inputs, attended);
+    return cpu::attend_backward(grad_THK, inputs, attended, in_bf16());
   }
+
+  [[nodiscard]] DType cache_dtype(DType dtype) const override { return in_bf16() ? at::kBFloat16 : dtype; }
 
   [[nodiscard]] Tensor convolve(const Convolution& inputs) const override { return cpu::convolve(inputs); }
 
@@ -186,13 +192,25 @@ class CpuKernels final : public Kernels {
     });
     return at::scalar_tensor(std::accumulate(parts.begin(), parts.end(), 0.0), at::kDouble);
   }
+
+ private:
+  [[nodiscard]] bool in_bf16() const { return multiplier_ != cpu::Multiplier::fp32; }
+
+  cpu::Multiplier multiplier_;
 };
 
 }  // namespace
 
 const Kernels& cpu_kernels() {
-  static const CpuKernels kernels;
+  static const CpuKernels kernels(cpu::Multiplier::fp32);
   return kernels;
 }
+
+const Kernels& cpu_bf16_kernels() {
+  static const CpuKernels kernels(cpu::bf16_multiplier());
+  return kernels;
+}
+
+bool cpu_has_bf16() { return simd::has_bf16_instruction() && std::getenv("BURNISH_NO_BF16") == nullptr; }
 
 }  // namespace burnish

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/native/CPUBlas.h>
+
 #include "ops/kernels/cpu/shares.h"
 #include "ops/kernels/cpu/support.h"
 
@@ -37,10 +39,20 @@ simd::Matrix matrix_of(const Matrix& x) {
   return x.transposed() ? view.transposed() : view;
 }
 
+/// libtorch has oneDNN's small product, which uses AMX where there is that.
+void library_tile(const simd::Target& out, const float* left, int64_t left_stride, const float* panel,
+                  int64_t panel_stride, int64_t depth) {
+  at::native::cpublas::brgemm(out.rows, out.columns, 2 * depth, 2 * left_stride, panel_stride, out.row_stride, out.add,
+                              reinterpret_cast<const at::BFloat16*>(left), reinterpret_cast<const at::BFloat16*>(panel),
+                              out.data);
+}
+
 /// A multiplication, cut into units of equal cost. Any run of them can be done by itself.
 class Job {
  public:
-  Job(const Multiplication& multiplication, int64_t threads) {
+  Job(const Multiplication& multiplication, Multiplier multiplier, int64_t threads)
+      : kernel_(multiplier == Multiplier::fp32 ? simd::matmul() : simd::bf16_matmul()),
+        by_library_(multiplier == Multiplier::bf16_library) {
     const auto& [out, products, into] = multiplication;
     require(out.is_cpu() && (out.stride(1) == 1 || out.size(1) == 1), "a product goes into contiguous rows");
     out_ = {out.data_ptr<float>(), out.stride(0), out.size(0), out.size(1), into == Into::add};
@@ -98,10 +110,13 @@ class Job {
     for (simd::Term& term : part) term = {term.a.from(top, 0), term.b.from(0, left), term.depth};
     const simd::Target target{out_.data + top * out_.row_stride + left, out_.row_stride, bottom - top,
                               std::min(right, out_.columns) - left, out_.add};
-    (streams_ ? kernel_.multiply_few_rows : kernel_.multiply)(target, part);
+    if (streams_ || !by_library_) return (streams_ ? kernel_.multiply_few_rows : kernel_.multiply)(target, part);
+    simd::multiply_bf16_by(library_tile, target, part);
+    at::native::cpublas::brgemm_release();
   }
 
-  const simd::Matmul& kernel_ = simd::matmul();
+  const simd::Matmul& kernel_;
+  bool by_library_;
   simd::Target out_;
   std::vector<simd::Term> terms_;
   int64_t depth_ = 0;
@@ -111,7 +126,13 @@ class Job {
 
 }  // namespace
 
-void multiply(std::span<const Multiplication> all) {
+Multiplier bf16_multiplier() {
+  // That is true just where oneDNN has AMX.
+  static const bool has_amx = at::native::cpublas::could_pack(at::kBFloat16);
+  return has_amx ? Multiplier::bf16_library : Multiplier::bf16;
+}
+
+void multiply(std::span<const Multiplication> all, Multiplier multiplier) {
   if (Trace* const trace = Trace::current()) {
     for (const auto& [out, products, into] : all) {
       for (const auto& [a, b] : products) trace->count_product(out, a, b.bytes(), into == Into::add);
@@ -123,7 +144,7 @@ void multiply(std::span<const Multiplication> all) {
   int64_t cost = 0;
   for (const Multiplication& one : all) {
     if (one.out.numel() == 0) continue;
-    if (Job job(one, threads); job.cost() > 0) {
+    if (Job job(one, multiplier, threads); job.cost() > 0) {
       cost += job.cost();
       jobs.push_back(std::move(job));
     } else if (one.into == Into::overwrite) {

@@ -4,7 +4,13 @@
 
 namespace burnish::cpu {
 
-/// They write to no common memory.
-void multiply(std::span<const Multiplication> all);
+/// What multiplies: our tile in fp32, ours in bf16, or oneDNN's in bf16.
+enum class Multiplier { fp32, bf16, bf16_library };
+
+/// The faster of the two for bf16 on this processor.
+Multiplier bf16_multiplier();
+
+/// As Kernels::multiply_each.
+void multiply(std::span<const Multiplication> all, Multiplier multiplier = Multiplier::fp32);
 
 }  // namespace burnish::cpu

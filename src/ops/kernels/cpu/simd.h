@@ -81,6 +81,19 @@ struct Matmul {
 
 const Matmul& matmul();
 
+/// The same with both factors rounded to bf16, and sums in fp32. Few rows are summed in an order of their own.
+const Matmul& bf16_matmul();
+/// Whether this processor does that itself. Elsewhere it is emulated, and slower than fp32.
+bool has_bf16_instruction();
+
+/// Multiplies at most `library_rows` rows of bf16 by a panel in which each 32-bit word has two numbers of one column.
+/// Strides and the depth count such words.
+using LibraryTile = void (*)(const Target& out, const float* left, int64_t left_stride, const float* panel,
+                             int64_t panel_stride, int64_t depth);
+constexpr int64_t library_rows = 32;
+/// As bf16_matmul().multiply, with that in place of its own register tile.
+void multiply_bf16_by(LibraryTile library, const Target& out, std::span<const Term> terms);
+
 /// The dropout of one row.
 struct RowDropout {
   uint32_t key = 0;

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <limits>
 
+#define BURNISH_SIMD_BF16
 #include "ops/kernels/cpu/simd_targets.h"
 
 // clang-format off
@@ -46,16 +47,34 @@ std::array<float*, count> own_buffers(int64_t width) {
   return buffers;
 }
 
-template <Left left>
-void multiply(const Target& out, const Strip& a, const float* b) {
+template <Word word, Left left>
+void multiply_words(const Target& out, const Strip& a, const float* b) {
   const Strips strips = {a};
   for (int64_t column = 0; column < out.columns; column += tile_columns) {
     for (int64_t row = 0; row < out.rows; row += tile_rows) {
       const Target part{out.data + row * out.row_stride + column, out.row_stride, out.rows - row,
                         std::min(tile_columns, out.columns - column), out.add};
-      multiply_fitted_tile<left, pitch>({strips, row, b + column, part});
+      multiply_fitted_tile<word, left, pitch>({strips, row, b + column, part});
     }
   }
+}
+
+/// Rounding both factors takes a few percent of the time that their product does.
+template <Left left, class Stored>
+void multiply_in_bf16(const Target& out, const KeyHead& a, int64_t elements, const float* b) {
+  using Reader = FloatReader<float>;
+  thread_local hwy::AlignedVector<float> memory;
+  const int64_t depth = pairs_in(elements);
+  const int64_t stride = hwy::RoundUpTo(left == Left::rows ? depth : out.rows, lanes);
+  memory.resize(std::max<size_t>(memory.size(), depth * pitch + stride * (left == Left::rows ? out.rows : depth)));
+  float* const right = memory.data();
+  float* const rounded = right + depth * pitch;
+  copy_lines(PairLines<Reader, false>{Reader({b}), 0, pitch, elements, out.columns}, {right, pitch, tile_columns},
+             Cached::yes);
+  copy_lines(PairLines<FloatReader<Stored>, left == Left::rows>{FloatReader<Stored>({a.data}), 0, a.stride, elements,
+                                                                out.rows},
+             {rounded, stride, tile_columns}, Cached::yes);
+  multiply_words<Word::pair, left>(out, {rounded, stride, depth}, right);
 }
 
 /// Some keys, and the queries from `begin` to `end`, in whole vectors, among which are all that see any of them.
@@ -118,9 +137,9 @@ class Queries {
   }
 
   /// The dot products of the keys' rows of `head` with the queries' that were packed across.
-  void score(Scores& to, const KeyTile& at, const Head& head, const float* across) const {
-    multiply<Left::rows>({to.data() + at.begin, pitch, at.keys.length, at.end - at.begin},
-                         {head.row(at.keys.row), head.stride, tile_.width}, across + at.begin);
+  void score(Scores& to, const KeyTile& at, const KeyHead& head, const float* across) const {
+    multiply<Left::rows>({to.data() + at.begin, pitch, at.keys.length, at.end - at.begin}, head.from(at.keys.row),
+                         tile_.width, across + at.begin);
   }
 
   void cap(Scores& scores, const KeyTile& at) const {
@@ -157,9 +176,9 @@ class Queries {
   }
 
   /// Adds the keys' rows of `head`, so weighted, to each query's sum, which lies across.
-  void add_to_queries(float* across, const KeyTile& at, const Head& head, const Scores& weights) const {
-    multiply<Left::columns>({across + at.begin, pitch, tile_.width, at.end - at.begin, true},
-                            {head.row(at.keys.row), head.stride, at.keys.length}, weights.data() + at.begin);
+  void add_to_queries(float* across, const KeyTile& at, const KeyHead& head, const Scores& weights) const {
+    multiply<Left::columns>({across + at.begin, pitch, tile_.width, at.end - at.begin, true}, head.from(at.keys.row),
+                            at.keys.length, weights.data() + at.begin);
   }
 
   /// Adds the queries' rows that were packed along, so weighted, to each key's row of `sums`.
@@ -167,18 +186,25 @@ class Queries {
     for (int64_t done = 0; done < tile_.width; done += pitch) {
       multiply<Left::rows>(
           {sums.row(at.keys.row) + done, sums.stride, at.keys.length, std::min(pitch, tile_.width - done), true},
-          {weights.data() + at.begin, pitch, std::min(at.end, count_) - at.begin}, along + (done + at.begin) * pitch);
+          {weights.data() + at.begin, pitch}, std::min(at.end, count_) - at.begin, along + (done + at.begin) * pitch);
     }
   }
 
   /// Asks for the part of a head's row that falls to the vector of queries at `column`. The rows lie far apart, and the
   /// processor does not see them coming.
-  HWY_INLINE void request(const Head& head, int64_t row, int64_t column) const {
+  HWY_INLINE void request(const KeyHead& head, int64_t row, int64_t column) const {
     if (column % 16 != 0) return;
-    for (int64_t i = column; i < tile_.width; i += pitch) request_line(head.row(row) + i);
+    for (int64_t i = column; i < tile_.width; i += pitch) request_line(head.address(row, i));
   }
 
  private:
+  template <Left left>
+  void multiply(const Target& out, const KeyHead& a, int64_t depth, const float* b) const {
+    if (a.element == Element::bf16) return multiply_in_bf16<left, hwy::bfloat16_t>(out, a, depth, b);
+    if (tile_.in_bf16) return multiply_in_bf16<left, float>(out, a, depth, b);
+    multiply_words<Word::single, left>(out, {static_cast<const float*>(a.data), a.stride, depth}, b);
+  }
+
   const QueryTile& tile_;
   int64_t count_;
   /// The positions that each query sees. The spare lanes repeat the last query.

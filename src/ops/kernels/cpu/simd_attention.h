@@ -16,6 +16,18 @@ struct Head {
   [[nodiscard]] float* row(int64_t index) const { return data + index * stride; }
 };
 
+/// The same of keys or values, which a cache may have in bf16.
+struct KeyHead {
+  const void* data = nullptr;
+  int64_t stride = 0;
+  Element element = Element::f32;
+
+  [[nodiscard]] const char* address(int64_t row, int64_t column = 0) const {
+    return static_cast<const char*>(data) + (row * stride + column) * element_bits(element) / 8;
+  }
+  [[nodiscard]] KeyHead from(int64_t row) const { return {address(row), stride, element}; }
+};
+
 constexpr int64_t tile_queries = 64;
 
 /// Up to `tile_queries` queries of one head, and all the keys of their span.
@@ -28,13 +40,15 @@ struct QueryTile {
   float cap = 0;
   Visibility visibility;
   Head q;
-  Head k;
-  Head v;
+  KeyHead k;
+  KeyHead v;
   Head out;
   /// One for each query: the log of its softmax's denominator.
   Head log_sums;
   /// That of each query. Empty when nothing is dropped.
   std::span<const RowDropout> dropouts;
+  /// Whether its products round their factors. Those of a lone query never do.
+  bool in_bf16 = false;
 };
 
 /// That of the queries is written. Those of the keys and values are added to.

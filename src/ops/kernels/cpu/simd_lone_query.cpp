@@ -33,23 +33,28 @@ void find_blocks(const QueryTile& tile, std::vector<Run>& blocks) {
   }
 }
 
+template <class Stored>
+HWY_INLINE Vector load_row(const Stored* at, int64_t count = lanes) {
+  return FloatReader<Stored>({at})(0, count);
+}
+
 /// Lane i is the dot product of `x` with row i of `count` that lie `stride` apart.
-HWY_INLINE Vector dots(const float* x, const float* rows, int64_t stride, int64_t count, int64_t width) {
+template <class Stored>
+HWY_INLINE Vector dots(const float* x, const Stored* rows, int64_t stride, int64_t count, int64_t width) {
   Vector sums[lanes];
   HWY_UNROLL(16)
   for (Vector& sum : sums) sum = all(0);
   const auto add = [&](const auto& load) HWY_ATTR __attribute__((always_inline)) {
     const Vector part = load(x);
-    const float* row = rows;
+    const Stored* row = rows;
     HWY_UNROLL(16)
     for (int64_t i = 0; i < lanes; ++i, row = opaque(row + stride)) {
       if (i < count) sums[i] = hn::MulAdd(part, load(row), sums[i]);
     }
   };
   int64_t done = 0;
-  for (; done + lanes <= width; done += lanes)
-    add([&](const float* at) HWY_ATTR { return hn::LoadU(floats, at + done); });
-  if (done < width) add([&](const float* at) HWY_ATTR { return hn::LoadN(floats, at + done, width - done); });
+  for (; done + lanes <= width; done += lanes) add([&](const auto* at) HWY_ATTR { return load_row(at + done); });
+  if (done < width) add([&](const auto* at) HWY_ATTR { return load_row(at + done, width - done); });
 
   // Each round adds neighbouring lanes, and so packs two vectors into one.
   HWY_UNROLL(4)
@@ -64,7 +69,8 @@ HWY_INLINE Vector dots(const float* x, const float* rows, int64_t stride, int64_
 }
 
 /// Adds such rows to `y`, each times its weight.
-HWY_INLINE void add_rows(float* y, const float* weights, const float* rows, int64_t stride, int64_t count,
+template <class Stored>
+HWY_INLINE void add_rows(float* y, const float* weights, const Stored* rows, int64_t stride, int64_t count,
                          int64_t width) {
   // Several sums at once hide the latency of each.
   constexpr int64_t together = 4;
@@ -72,33 +78,34 @@ HWY_INLINE void add_rows(float* y, const float* weights, const float* rows, int6
   for (; done + together * lanes <= width; done += together * lanes) {
     Vector sums[together];
     for (int64_t v = 0; v < together; ++v) sums[v] = hn::LoadU(floats, y + done + v * lanes);
-    const float* row = rows + done;
+    const Stored* row = rows + done;
     for (int64_t i = 0; i < count; ++i, row = opaque(row + stride)) {
-      for (int64_t v = 0; v < together; ++v)
-        sums[v] = hn::MulAdd(all(weights[i]), hn::LoadU(floats, row + v * lanes), sums[v]);
+      for (int64_t v = 0; v < together; ++v) sums[v] = hn::MulAdd(all(weights[i]), load_row(row + v * lanes), sums[v]);
     }
     for (int64_t v = 0; v < together; ++v) hn::StoreU(sums[v], floats, y + done + v * lanes);
   }
   for (; done < width; done += lanes) {
     Vector sum = hn::LoadN(floats, y + done, width - done);
     for (int64_t i = 0; i < count; ++i) {
-      sum = hn::MulAdd(all(weights[i]), hn::LoadN(floats, rows + i * stride + done, width - done), sum);
+      sum = hn::MulAdd(all(weights[i]), load_row(rows + i * stride + done, width - done), sum);
     }
     hn::StoreN(sum, floats, y + done, width - done);
   }
 }
 
-/// Asks for one of so many parts of a block, whose rows have `width` floats that matter.
-HWY_INLINE void request_part(const Head& cache, const Run& block, int64_t width, int64_t part, int64_t parts) {
-  constexpr int64_t line = 16;
+/// Asks for one of so many parts of a block, whose rows have `width` elements that matter.
+HWY_INLINE void request_part(const KeyHead& cache, const Run& block, int64_t width, int64_t part, int64_t parts) {
+  const int64_t line = 512 / element_bits(cache.element);
   for (int64_t i = part; i < block.length; i += parts) {
-    for (int64_t at = 0; at < width; at += line) request_line(cache.row(block.row + i) + at);
+    for (int64_t at = 0; at < width; at += line) request_line(cache.address(block.row + i, at));
   }
 }
 
-}  // namespace
-
-void attend_alone_in_blocks(const QueryTile& tile, int64_t groups, int64_t sharing) {
+template <class Stored>
+void attend_to_stored(const QueryTile& tile, int64_t groups, int64_t sharing) {
+  const auto stored = [](const KeyHead& head, int64_t row, int64_t column) {
+    return static_cast<const Stored*>(head.data) + row * head.stride + column;
+  };
   thread_local std::vector<Run> own_blocks;
   thread_local std::vector<float> own_weights;
   find_blocks(tile, own_blocks);
@@ -118,7 +125,7 @@ void attend_alone_in_blocks(const QueryTile& tile, int64_t groups, int64_t shari
     for (int64_t group = 0, head = 0; group < groups; ++group) {
       for (; head < (group + 1) * sharing; ++head) {
         request_part(is_last ? tile.v : tile.k, blocks[is_last ? 0 : i + 1], groups * width, head, heads);
-        const float* const keys = tile.k.row(row) + group * width;
+        const Stored* const keys = stored(tile.k, row, group * width);
         const Vector scores = length == lanes ? dots(q + head * width, keys, tile.k.stride, lanes, width)
                                               : dots(q + head * width, keys, tile.k.stride, length, width);
         hn::StoreU(tile.cap == 0 ? scores : softly_capped(scores, tile.cap), floats, weights + head * room + place);
@@ -140,12 +147,18 @@ void attend_alone_in_blocks(const QueryTile& tile, int64_t groups, int64_t shari
     for (int64_t group = 0, head = 0; group < groups; ++group) {
       for (; head < (group + 1) * sharing; ++head) {
         if (i + 1 < blocks.size()) request_part(tile.v, blocks[i + 1], groups * width, head, heads);
-        add_rows(out + head * width, weights + head * room + place, tile.v.row(row) + group * width, tile.v.stride,
+        add_rows(out + head * width, weights + head * room + place, stored(tile.v, row, group * width), tile.v.stride,
                  length, width);
       }
     }
   }
   for (int64_t head = 0; head < heads; ++head) rows().scale(out + head * width, width, 1 / weights[head * room + seen]);
+}
+
+}  // namespace
+
+void attend_alone_in_blocks(const QueryTile& tile, int64_t groups, int64_t sharing) {
+  (tile.k.element == Element::f32 ? attend_to_stored<float> : attend_to_stored<hwy::bfloat16_t>)(tile, groups, sharing);
 }
 
 }  // namespace burnish::simd::HWY_NAMESPACE

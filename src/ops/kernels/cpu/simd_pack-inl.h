@@ -61,14 +61,17 @@ struct Int8Reader {
   const Matrix& matrix;
   const int8_t* codes = static_cast<const int8_t*>(matrix.data);
   const float* all_scales = static_cast<const float*>(matrix.scales);
+  /// The row that was read last. A division for each vector would take longer than all the rest.
+  mutable int64_t row = 0;
 
   HWY_INLINE void prefetch(int64_t at) const { hwy::Prefetch(codes + at); }
 
   HWY_INLINE Vector operator()(int64_t at, int64_t count) const {
     const auto units = hn::PromoteTo(integers, hn::LoadN(hn::Rebind<int8_t, Floats>(), codes + at, count));
     // A vector lies within one stored row, unless the matrix is a single column and is read down it.
+    if (static_cast<uint64_t>(at - row * matrix.block) >= static_cast<uint64_t>(matrix.block)) row = at / matrix.block;
     const Vector scales =
-        matrix.block == 1 ? hn::LoadN(floats, all_scales + at, count) : hn::Set(floats, all_scales[at / matrix.block]);
+        matrix.block == 1 ? hn::LoadN(floats, all_scales + at, count) : hn::Set(floats, all_scales[row]);
     return hn::ConvertTo(floats, units) * scales;
   }
 };
@@ -155,7 +158,7 @@ struct FourBitReader {
   }
 };
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 /// These shuffle cheaply only within blocks of four lanes, so the blocks are exchanged last.
 HWY_INLINE void transpose(Vector (&square)[lanes]) {
   Vector quarters[lanes];
@@ -331,11 +334,11 @@ constexpr int64_t thin_depth = 64;
 
 /// Cuts a sum of products into slices of depth, and calls `visit` with each and with the thin term that may follow it.
 /// A slice is summed from zero and then added to the result, so this alone decides the rounding.
-template <class Visit>
+template <int64_t most_depth = slice_depth, class Visit>
 HWY_INLINE void for_each_slice(std::span<const Term> terms, const Visit& visit) {
   for (size_t i = 0; i < terms.size(); ++i) {
     const Term& term = terms[i];
-    const int64_t slices = std::max<int64_t>(1, hwy::DivCeil(term.depth, slice_depth));
+    const int64_t slices = std::max<int64_t>(1, hwy::DivCeil(term.depth, most_depth));
     const int64_t depth = hwy::DivCeil(hwy::DivCeil(term.depth, slices), 32) * 32;
     for (int64_t done = 0; done < term.depth; done += depth) {
       std::array<Term, 2> slice;

@@ -9,7 +9,7 @@
 
 #include <array>
 
-#include "ops/kernels/cpu/simd_pack-inl.h"
+#include "ops/kernels/cpu/simd_pairs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
@@ -17,7 +17,10 @@ namespace burnish::simd::HWY_NAMESPACE {
 /// Which of a left-hand side's lines are contiguous.
 enum class Left { rows, columns };
 
-/// A left-hand side as the tile reads it: fp32, in contiguous lines that lie `stride` apart.
+/// What a word of a factor is: a float, or a pair of bf16.
+enum class Word { single, pair };
+
+/// A left-hand side as the tile reads it: words, in contiguous lines that lie `stride` apart.
 struct Strip {
   const float* data = nullptr;
   int64_t stride = 0;
@@ -56,7 +59,7 @@ struct Tile {
 };
 
 /// The rows of the right-hand side lie `right_stride` apart.
-template <Left form, int64_t right_stride, int rows, int vectors>
+template <Word word, Left form, int64_t right_stride, int rows, int vectors>
 void multiply_tile(const Tile& tile) {
   const Target& out = tile.out;
   Vector sums[rows][vectors];
@@ -91,7 +94,10 @@ void multiply_tile(const Tile& tile) {
       for (int row = 0; row < rows; ++row) {
         const Vector left = hn::Set(floats, form == Left::rows ? a[row % pointers][k] : a[0][row]);
         HWY_UNROLL(4)
-        for (int v = 0; v < vectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
+        for (int v = 0; v < vectors; ++v) {
+          sums[row][v] = word == Word::pair ? add_pair_products(left, right[v], sums[row][v])
+                                            : hn::MulAdd(left, right[v], sums[row][v]);
+        }
       }
       if (form == Left::columns) a[0] += stride;
       b += right_stride;
@@ -123,16 +129,17 @@ void multiply_tile(const Tile& tile) {
 }
 
 /// Picks the tile that has just the rows and vectors that are left.
-template <Left form = Left::rows, int64_t right_stride = tile_columns, int rows = tile_rows, int vectors = tile_vectors>
+template <Word word = Word::single, Left form = Left::rows, int64_t right_stride = tile_columns, int rows = tile_rows,
+          int vectors = tile_vectors>
 HWY_INLINE void multiply_fitted_tile(const Tile& tile) {
   if constexpr (rows > 1 && vectors == tile_vectors) {
-    if (tile.out.rows < rows) return multiply_fitted_tile<form, right_stride, rows - 1, vectors>(tile);
+    if (tile.out.rows < rows) return multiply_fitted_tile<word, form, right_stride, rows - 1, vectors>(tile);
   }
   if constexpr (vectors > 1) {
     if (tile.out.columns <= (vectors - 1) * lanes)
-      return multiply_fitted_tile<form, right_stride, rows, vectors - 1>(tile);
+      return multiply_fitted_tile<word, form, right_stride, rows, vectors - 1>(tile);
   }
-  multiply_tile<form, right_stride, rows, vectors>(tile);
+  multiply_tile<word, form, right_stride, rows, vectors>(tile);
 }
 
 }  // namespace burnish::simd::HWY_NAMESPACE

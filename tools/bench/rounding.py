@@ -1,0 +1,91 @@
+"""Shows what products in bf16 cost in accuracy, on a real model: in one step's gradients, and over 100 steps."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bench.workloads import WORKLOADS
+from common.json_lines import read_rows
+from common.program import burnish, logged
+
+STEPS, HELD_OUT, LOSS_BOUND = 100, 16, 0.01
+MAX_LENGTH = 256
+
+
+def saved(path: Path, rows: list[dict[str, Any]]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def gradients_hold(model: Path, chats: list[dict[str, Any]], folder: Path) -> bool:
+    """Ours against those of PyTorch with bf16=True, each as its distance from PyTorch's in fp32."""
+    import torch
+    from safetensors.torch import load_file
+    from transformers import AutoModelForCausalLM
+
+    inputs = {
+        "model_name_or_path": model,
+        "dataset_name": saved(folder / "few.jsonl", chats[:4]),
+        "max_length": MAX_LENGTH,
+    }
+    examples = burnish("inspect sft", inputs)
+    peer = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    targets = sum(sum(row["loss_mask"][1:]) for row in examples)
+
+    def gradients(in_bf16: bool) -> dict[str, Any]:
+        peer.zero_grad()
+        for row in examples:
+            ids = torch.tensor([row["input_ids"]])
+            labels = ids.masked_fill(torch.tensor([row["loss_mask"]]) == 0, -100)
+            with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
+                loss = peer(ids, labels=labels, num_items_in_batch=targets).loss
+            loss.backward()
+        return {name: weight.grad.clone() for name, weight in peer.named_parameters()}
+
+    exact, theirs = gradients(False), gradients(True)
+    # One step of SGD gives the gradient, and at this rate it keeps its digits beside the weight.
+    rate = 1024
+    step = {"optim": "sgd", "learning_rate": rate, "lr_scheduler_type": "constant", "max_grad_norm": 0, "max_steps": 1}
+    step |= {"per_device_train_batch_size": 4, "save_strategy": "no", "matmul_dtype": "bfloat16"}
+    burnish("sft", inputs | step | {"output_dir": folder / "step"})
+    after = load_file(folder / "step/model.safetensors")
+    ratios = sorted(
+        (((weight - after[name]) / rate - exact[name]).norm() / (theirs[name] - exact[name]).norm()).item()
+        for name, weight in peer.named_parameters()
+    )
+    spread = f"{ratios[0]:.2f} at least, {ratios[len(ratios) // 2]:.2f} in the median, {ratios[-1]:.2f} at most"
+    print(f"The error of our gradient, over that of PyTorch's, for {len(ratios)} tensors: {spread}", flush=True)
+    return bool(ratios[-1] <= 1)
+
+
+def loss_holds(method: str, model: Path, rows: list[dict[str, Any]], folder: Path) -> bool:
+    job = {"model_name_or_path": model, "max_length": MAX_LENGTH, "max_steps": STEPS, "save_strategy": "no"}
+    job |= {"dataset_name": saved(folder / "train.jsonl", rows[HELD_OUT:]), "per_device_train_batch_size": 1}
+    job |= {
+        "eval_dataset_name": saved(folder / "test.jsonl", rows[:HELD_OUT]),
+        "eval_strategy": "steps",
+        "eval_steps": STEPS,
+    }
+    job |= WORKLOADS["sft-lora"].lora_options() | {"learning_rate": 1e-4, "eval_on_start": True}
+    losses = {}
+    for dtype in ("float32", "bfloat16"):
+        burnish(method, job | {"matmul_dtype": dtype, "output_dir": folder / method / dtype})
+        losses[dtype] = [line["eval_loss"] for line in logged(folder / method / dtype, "eval_loss")]
+    (start, exact), rounded = losses["float32"], losses["bfloat16"][-1]
+    print(f"{method}: the held-out loss goes from {start:.5f} to {exact:.5f} in fp32, and to {rounded:.5f} in bf16")
+    return bool(abs(rounded / exact - 1) <= LOSS_BOUND)
+
+
+def run(model: Path, chats: Path, pairs: Path) -> bool:
+    def spread_out(path: Path) -> list[dict[str, Any]]:
+        rows = read_rows(path)
+        return [rows[i * 97 % len(rows)] for i in range(min(len(rows), 4 * STEPS))]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        results = [gradients_hold(model, spread_out(chats), folder)]
+        results += [
+            loss_holds(method, model, spread_out(rows), folder) for method, rows in (("sft", chats), ("dpo", pairs))
+        ]
+    return all(results)

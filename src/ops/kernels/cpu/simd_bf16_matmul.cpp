@@ -112,6 +112,8 @@ template <int rows, class Reader>
 HWY_NOINLINE void add_dots(const Target& out, const float* left, int64_t left_stride, const PairLines<Reader, true> b,
                            int64_t ahead) {
   constexpr int64_t at_once = 2;
+  const Reader read = b.read;
+  const int64_t whole = b.whole_length();
   for (int64_t column = 0; column < out.columns; ++column) {
     Vector sums[rows][at_once];
     for (auto& of_row : sums) std::fill_n(of_row, at_once, hn::Zero(floats));
@@ -122,13 +124,15 @@ HWY_NOINLINE void add_dots(const Target& out, const float* left, int64_t left_st
             add_pair_products(weights, hn::Load(floats, left + row * left_stride + word), sums[row][turn]);
     };
     int64_t word = 0;
-    for (; word + at_once * lanes <= b.whole_length(); word += at_once * lanes) {
+    // A line that starts in the middle of a vector is rare, and would cost every reader a test in each turn.
+    const int64_t start = b.offset + column * b.stride;
+    for (const int64_t end = start % lanes == 0 ? whole : 0; word + at_once * lanes <= end; word += at_once * lanes) {
       HWY_UNROLL(2)
       for (int64_t turn = 0; turn < at_once; ++turn) {
-        b.read.prefetch(b.offset + column * b.stride + 2 * (word + turn * lanes) + ahead);
-        if constexpr (std::is_same_v<Reader, FloatReader<float>>)
-          b.read.prefetch(b.offset + column * b.stride + 2 * (word + turn * lanes) + ahead + lanes);
-        add(b.template load<true>(column, word + turn * lanes), word + turn * lanes, turn);
+        const int64_t at = (start + 2 * (word + turn * lanes)) & (INT64_MAX - (lanes - 1));
+        read.prefetch((at + ahead) & INT64_MAX);
+        if constexpr (std::is_same_v<Reader, FloatReader<float>>) read.prefetch(at + ahead + lanes);
+        add(pairs_along(read, at, 2 * lanes), word + turn * lanes, turn);
       }
     }
     for (; word < b.length(); word += lanes) add(b.template load<false>(column, word), word, 0);

@@ -56,8 +56,9 @@ HWY_INLINE Vector pairs_along(const FourBitReader<kind>& read, int64_t at, int64
   const Words codes = (hn::ShiftRight<4>(bytes) | hn::ShiftLeft<16>(bytes)) & hn::Set(words, 0x000F000F);
   const Words second_table = hn::IfThenZeroElse(hn::FirstN(words, lanes / 2), hn::Set(words, 0x00100010));
   const hn::RebindToUnsigned<decltype(halves)> bits;
-  return hn::BitCast(floats, hn::TableLookupLanes(hn::BitCast(bits, hn::OrderedDemote2To(halves, table(at), table(at + lanes))),
-                                                  hn::IndicesFromVec(bits, hn::BitCast(bits, codes | second_table))));
+  return hn::BitCast(floats,
+                     hn::TableLookupLanes(hn::BitCast(bits, hn::OrderedDemote2To(halves, table(at), table(at + lanes))),
+                                          hn::IndicesFromVec(bits, hn::BitCast(bits, codes | second_table))));
 }
 #endif
 

@@ -1,0 +1,31 @@
+# The CPU's kernels and their tests alone, for `./dev arm` to build for 64-bit Arm.
+cmake_minimum_required(VERSION 3.25...3.29)
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+project(burnish VERSION 0 LANGUAGES CXX)
+
+set(CMAKE_CXX_FLAGS "-O2 -Wno-psabi")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(BURNISH_JOIN ON)
+cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+set(PROJECT_SOURCE_DIR ${root})
+include(${root}/cmake/Folders.cmake)
+include(${root}/cmake/Torch.cmake)
+add_subdirectory(${root}/src/core core)
+add_subdirectory(${root}/src/ops ops)
+
+set(GOOGLETEST /usr/src/googletest CACHE PATH "GoogleTest's sources, as Debian's package googletest has them")
+add_library(googletest OBJECT ${GOOGLETEST}/googletest/src/gtest-all.cc ${GOOGLETEST}/googlemock/src/gmock-all.cc)
+foreach(part googletest googlemock)
+  target_include_directories(googletest PUBLIC ${GOOGLETEST}/${part}/include PRIVATE ${GOOGLETEST}/${part})
+endforeach()
+target_compile_options(googletest PUBLIC -O0)
+
+set(tests ops/kernels_test.cpp ops/bf16_test.cpp ops/recurrent_test.cpp support/main.cpp)
+list(TRANSFORM tests PREPEND ${root}/tests/)
+add_executable(kernels_test ${tests})
+set_target_properties(kernels_test PROPERTIES UNITY_BUILD ON)
+target_include_directories(kernels_test PRIVATE ${root}/tests)
+target_link_libraries(kernels_test PRIVATE burnish_ops hwy::hwy googletest)

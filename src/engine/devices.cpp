@@ -140,7 +140,8 @@ std::shared_ptr<const Kernels> unchecked_kernels(const RuntimeOptions& runtime) 
 
 std::vector<KernelCheck> vet_kernels(RuntimeOptions& runtime, std::shared_ptr<const Kernels> fast, const Group& ranks,
                                      const Warn& warn, const KernelShapes* shapes) {
-  std::vector<KernelCheck> checks = check_kernels(*fast, runtime.device(), runtime.activation_dtype(), shapes);
+  std::vector<KernelCheck> checks = check_kernels(*fast, runtime.device(), runtime.activation_dtype(), shapes,
+                                                  runtime.multiplies_in_bf16() ? at::kBFloat16 : at::kFloat);
   std::bitset<kernel_parts> trusted;
   for (size_t i = 0; i < checks.size(); ++i) {
     // Replicas that updated their weights by different kernels would drift apart.

@@ -47,8 +47,11 @@ void RuntimeOptions::declare_device(OptionTable& table) {
 
 void RuntimeOptions::check() const {
   if (bf16 && fp16) throw InputError("bf16 and fp16 are both on.", "Choose one.");
-  if (named_matmul_dtype && arithmetic() != Arithmetic::cpu && *named_matmul_dtype != activation_dtype())
-    throw InputError("matmul_dtype applies only to the fast kernels of a CPU.", "Leave it out, and set dtype.");
+  if (named_matmul_dtype && arithmetic() != Arithmetic::cpu && *named_matmul_dtype != activation_dtype()) {
+    throw InputError(fmt::format("matmul_dtype is {}, but this device and these kernels multiply in {}.",
+                                 dtype_name(*named_matmul_dtype), dtype_name(activation_dtype())),
+                     "Leave it out. It chooses for a CPU's fast kernels, while a GPU multiplies in dtype.");
+  }
 }
 
 at::Device RuntimeOptions::device() const {

@@ -222,6 +222,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
     const std::string& name = weight.spec().name;
     if (const WeightSpec& spec = weight.spec(); !spec.members.empty()) {
       std::vector<WeightSource> members;
+      members.reserve(spec.members.size());
       for (size_t i = 0; i < spec.members.size(); ++i)
         members.push_back(sources_[spec.members[i]] = take_from_base(spec.members[i], spec.member(i)));
       sources_[name] = WeightSource::of_stack(std::move(members));

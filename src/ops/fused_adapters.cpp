@@ -19,6 +19,7 @@ FusedAdapters::FusedAdapters(const Pass& pass, std::span<Linear> linears, const 
 void FusedAdapters::forward(std::span<Multiplication> sums) {
   if (adapters_.empty()) return;
   std::vector<Multiplication> own;
+  own.reserve(adapters_.size());
   for (const auto& [layer, adapter] : adapters_)
     own.push_back({sums[layer].out, {}, std::exchange(sums[layer].into, Into::add)});
   lows_TR_ = kernels_->forward(x_TI_, keys_T_, leased(false), own);

@@ -53,6 +53,7 @@ PlanAssumptions TrainingCommand::assume_device() {
           ? GpuModel::first_here().value_or(GpuModel::usual(options_.placement.device_memory.value_or(0)))
           : *std::ranges::find(GpuModel::all(), planned_gpu_, &GpuModel::name);
   runtime.capability = model.capability;
+  runtime.check();
   check_dtype(runtime);
   return {model};
 }

@@ -138,8 +138,8 @@ TEST(Launches_sim, OfADenseLayer) {
 
   const sim::Counts step = layer.decoding();
   expect_within(step, 18, "decoding");
-  constexpr int64_t weights = 2 * 1024 * (2 * 2048 + 2 * 1024 + 3 * 3072);
-  constexpr int64_t cache = 2 * 200 * 2 * 1024;
+  constexpr int64_t weights = int64_t{2} * 1024 * (2 * 2048 + 2 * 1024 + 3 * 3072);
+  constexpr int64_t cache = int64_t{2} * 200 * 2 * 1024;
   // Writing a row of the cache counts as using all of it.
   EXPECT_LT(step.device_bytes, (weights + 2 * cache) * 1.02);
 }

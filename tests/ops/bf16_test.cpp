@@ -3,6 +3,7 @@
 
 #include <ATen/Parallel.h>
 #include <hwy/targets.h>
+#include <sys/auxv.h>
 
 #include "ops/kernels/cpu/matmul.h"
 #include "support/tensors.h"
@@ -10,12 +11,20 @@
 namespace burnish {
 namespace {
 
+int64_t supported_sets() {
+#ifdef __aarch64__
+  // A Highway that was built against an old C library does not look for this bit, HWCAP2_BF16.
+  if ((getauxval(AT_HWCAP2) & (1U << 14U)) != 0) return hwy::SupportedTargets() | HWY_NEON_BF16;
+#endif
+  return hwy::SupportedTargets();
+}
+
 /// 0 stands for oneDNN's tile.
 std::vector<int64_t> bf16_ways() {
   std::vector<int64_t> sets;
   for (const int64_t set :
        {HWY_AVX3_SPR, HWY_AVX3_ZEN4, HWY_AVX3, HWY_AVX2, HWY_NEON_BF16, HWY_NEON, HWY_STATIC_TARGET}) {
-    if ((hwy::SupportedTargets() & set) != 0 && std::ranges::count(sets, set) == 0) sets.push_back(set);
+    if ((supported_sets() & set) != 0 && std::ranges::count(sets, set) == 0) sets.push_back(set);
   }
   if ((hwy::SupportedTargets() & (HWY_AVX3_SPR | HWY_AVX3_ZEN4)) != 0) sets.push_back(0);
   return sets;
@@ -27,7 +36,7 @@ class InBf16 : public ::testing::TestWithParam<int64_t> {
     at::manual_seed(0);
     at::set_num_threads(3);
     // Kernels that have no form for that set take the next best.
-    hwy::SetSupportedTargetsForTest(GetParam() == 0 ? 0 : hwy::SupportedTargets() & -GetParam());
+    hwy::SetSupportedTargetsForTest(GetParam() == 0 ? 0 : supported_sets() & -GetParam());
   }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 

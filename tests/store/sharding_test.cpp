@@ -212,6 +212,7 @@ TEST_P(EachOptimizer, AStackTrainsSavesAndResumesAsItsMembersWould) {
     store.save_state(to, "optimizer", at::kBFloat16);
   };
   std::vector<Weight> members;
+  members.reserve(spec.members.size());
   for (size_t i = 0; i < spec.members.size(); ++i) members.emplace_back(spec.member(i));
   const testing::TempFolder first, second;
   train(members, {}, {}, first.path());
@@ -229,6 +230,7 @@ TEST(Sharding, AStackIsQuantisedAsItsMembersWouldBe) {
   const testing::TempFolder folder;
   const WeightSpec spec = stack_spec(false);
   std::vector<TensorToSave> saved;
+  saved.reserve(spec.members.size());
   for (const std::string& name : spec.members)
     saved.push_back({name, {71, 67}, at::kBFloat16, [&](int) { return numbers({71, 67}, name[0]) * (name[0] - 96); }});
   save_tensors(folder.path(), "model", saved);

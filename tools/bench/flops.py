@@ -81,7 +81,7 @@ def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str
 def decoding_bytes(
     config: dict[str, Any], method: Method, rows: list[dict[str, Any]], weight_bytes: float, number: int
 ) -> int:
-    """Each token takes a pass over the weights and over the keys and values, of `number` bytes each. Samples share their prompt's."""
+    """Each token reads the weights, and keys and values of `number` bytes. Samples share those of their prompt."""
     keys = config["hidden_size"] * config["num_key_value_heads"] // config["num_attention_heads"]
     cached = sum(len(row["input_ids"]) + method.samples * drawn for row in rows for drawn in range(method.new_tokens))
     return int(method.new_tokens * weight_bytes + cached * config["num_hidden_layers"] * 2 * keys * number)

@@ -1,4 +1,4 @@
-"""One run of TRL, in a process of its own so that its peak memory can be read. Prints its times and first loss as JSON."""
+"""One run of TRL, in a process of its own so that its peak memory can be read. Prints its report as JSON."""
 
 import json
 import sys

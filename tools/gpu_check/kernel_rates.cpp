@@ -150,6 +150,8 @@ class Rates {
     const int64_t sequences = 64 / divisor_;
     std::vector<SegmentNode> tokens;
     std::vector<int64_t> rows;
+    tokens.reserve(sequences);
+    rows.reserve(sequences);
     for (int64_t i = 0; i < sequences; ++i) tokens.push_back({{rows.emplace_back(i), 1, 9}});
     const Recurrence step(tokens, rows, rows, device_);
     const Tensor rates_SH = random({sequences, 32}, at::kFloat).sigmoid();

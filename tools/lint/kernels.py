@@ -9,12 +9,14 @@ from pathlib import Path
 
 ARCHITECTURE = "90"
 # In a mangled name, a Pack of eight elements.
-FULL_PACK = re.compile(r"Pack.*Li8E")
+FULL_PACK = re.compile(r"4PackI(f|N3c10\d+[A-Za-z]+(16)?E)Li8E")
 WIDE_LOAD, WIDE_STORE = (
     re.compile(rf"\b{verb}(\.global)?(\.nc)?\.(v4\.[bfsu]32|v2\.[bfsu]64)") for verb in ("ld", "st")
 )
 # These reduce what they read to a few numbers.
 NARROW_RESULTS = ("SumOfSquares",)
+# These make the 16 bytes that they store from 4 or 8 bytes of codes.
+NARROW_SOURCES = ("Widen",)
 
 
 def spills(report: str) -> list[str]:
@@ -36,7 +38,7 @@ def narrow_accesses(ptx: str) -> list[str]:
     found = []
     for text in kernels:
         name = text.partition("(")[0]
-        if not WIDE_LOAD.search(text):
+        if not WIDE_LOAD.search(text) and not any(word in name for word in NARROW_SOURCES):
             found.append(f"{name} loads no 16 bytes at once")
         if not WIDE_STORE.search(text) and not any(word in name for word in NARROW_RESULTS):
             found.append(f"{name} stores no 16 bytes at once")
@@ -49,10 +51,9 @@ def findings(command: str, source: str, build: Path) -> list[str]:
     nvcc = Path(words[0])
     with tempfile.TemporaryDirectory() as scratch:
         ptx = Path(scratch, "kernels.ptx")
-        subprocess.run(
-            [nvcc, *flags, f"-arch=compute_{ARCHITECTURE}", "-ptx", source, "-o", ptx], cwd=build, check=True
-        )
-        assemble = [nvcc.with_name("ptxas"), "-v", f"-arch=sm_{ARCHITECTURE}", ptx, "-o", ptx.with_suffix(".cubin")]
+        translate = [str(nvcc), *flags, f"-arch=compute_{ARCHITECTURE}", "-ptx", source, "-o", str(ptx)]
+        subprocess.run(translate, cwd=build, check=True)
+        assemble = [str(nvcc.with_name("ptxas")), "-v", f"-arch=sm_{ARCHITECTURE}", str(ptx), "-o", f"{ptx}.cubin"]
         report = subprocess.run(assemble, check=True, capture_output=True, text=True).stderr
         return spills(report) + narrow_accesses(ptx.read_text())
 

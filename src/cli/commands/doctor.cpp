@@ -78,13 +78,14 @@ void Doctor::run(const Invocation& call) {
   const Group& all = call.world.all();
   claim_device(runtime_, call.world);
   if (!runtime_.device().is_cuda()) call.warn_without_effect({"gpu_ids", "ddp_backend"}, "device is not cuda");
-  if (runtime_.activation_dtype() != runtime_.dtype())
+  const DType products = runtime_.multiplies_in_bf16() ? at::kBFloat16 : runtime_.activation_dtype();
+  if (products == at::kFloat && runtime_.dtype() != products)
     call.warn_without_effect({"dtype"}, "this device computes in float32");
   Json report = {{"version", version()},
                  {"libtorch", TORCH_VERSION},
                  {"cuda_build", gpu_support().is_built},
                  {"gpus", gpu_support().count},
-                 {"dtype", dtype_name(runtime_.activation_dtype())}};
+                 {"dtype", dtype_name(products)}};
 
   int64_t faults = 0;
   for (const KernelCheck& check :

@@ -61,9 +61,10 @@ struct KernelCheck {
 
 /// Runs each part of `fast` and of the plain kernels on small inputs of this type, and compares them. The result is in
 /// the order of KernelPart. Throws Error when a kernel has left the device unusable.
-/// With `shapes`, it runs just what those bear on, at those sizes.
+/// With `shapes`, it runs just what those bear on, at those sizes. `factors` is what `fast` rounds those of its
+/// products to.
 std::vector<KernelCheck> check_kernels(const Kernels& fast, at::Device device, DType dtype,
-                                       const KernelShapes* shapes = nullptr);
+                                       const KernelShapes* shapes = nullptr, DType factors = at::kFloat);
 
 /// `fast`, with the plain twins of the parts that are not trusted.
 std::shared_ptr<const Kernels> with_twins(std::shared_ptr<const Kernels> fast, std::bitset<kernel_parts> trusted);

@@ -102,10 +102,10 @@ class Trial {
     const Tensor ends_E = at::tensor({1, 1, 38, 301}, at::kInt).to(device_);
     const auto with_room = [&](int64_t width) { return activations({301, width + 24}).narrow(1, 0, width); };
     const Tensor stack_EOI = activations({4, 152, 96}).slice(1, 0, 144).slice(2, 0, 72);
-    Quantized packed = four_bits(4 * 144, 72);
+    Quantized packed = four_bits(int64_t{4} * 144, 72);
     packed.members = 8;
-    packed.scales = integers(256, {8 * (72 * 72 / 64)}, at::kByte);
-    packed.scale_levels = floats({8 * 256});
+    packed.scales = integers(256, {packed.members * (72 * 72 / 64)}, at::kByte);
+    packed.scale_levels = floats({packed.members * 256});
     groups.widen(stack_EOI, {&packed, 1}, ends_E);
     stack_EOI[1].zero_();
     const Tensor x_MI = with_room(72);

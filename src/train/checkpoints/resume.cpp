@@ -190,11 +190,11 @@ void keep_arithmetic(const Origin& origin, RuntimeOptions& runtime) {
   const DType was = origin.multiplies_in_bf16 ? at::kBFloat16 : at::kFloat;
   const bool is_named = runtime.named_matmul_dtype || runtime.named_dtype == at::kFloat;
   if (is_named && runtime.multiplies_in_bf16() != origin.multiplies_in_bf16) {
-    throw InputError(
-        fmt::format("{} was trained with products in {}, and a resume keeps that.", origin.checkpoint->string(),
-                    dtype_name(was)),
-        fmt::format("Pass --matmul_dtype {}. To start a new job from its weights, name it as --model_name_or_path.",
-                    dtype_name(was)));
+    throw InputError(fmt::format("{} was trained with products in {}, and a resume keeps that.",
+                                 origin.checkpoint->string(), dtype_name(was)),
+                     fmt::format("Leave out the option that changes it, or pass --matmul_dtype {}. To start a new job "
+                                 "from its weights, name it as --model_name_or_path.",
+                                 dtype_name(was)));
   }
   runtime.named_matmul_dtype = was;
 }
@@ -205,10 +205,10 @@ Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
   const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
                        .identity = identity_of_job(job.identity(), options, job.model_spec, job.data.train),
                        .multiplies_in_bf16 = options.runtime.multiplies_in_bf16()};
-  const std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
+  std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);
   if (!start) return {.state = fresh};
 
-  const auto& [saved, checkpoint] = *start;
+  auto& [saved, checkpoint] = *start;
   Json identity = saved.identity;
   identity.emplace(freeze_key, nullptr);
   for (const auto& [name, value] : identity.items()) {
@@ -228,6 +228,9 @@ Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
     console.warn(fmt::format("the checkpoint's global batch of {} is kept; these options would give {}.",
                              counted(saved.rows_per_step, "row"), fresh.rows_per_step));
   }
+  if (saved.multiplies_in_bf16 && !fresh.multiplies_in_bf16 && options.runtime.activation_dtype() == at::kFloat)
+    console.warn("the checkpoint's products were in bfloat16, but this device and these kernels multiply in float32.");
+  saved.multiplies_in_bf16 = fresh.multiplies_in_bf16;
   return *start;
 }
 

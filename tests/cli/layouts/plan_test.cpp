@@ -153,6 +153,10 @@ TEST(Doctor, ChecksKernelsDevicesAndAnExchange) {
     EXPECT_EQ(report["collective"]["ok"], true);
   }
   EXPECT_THAT(run_ok({"doctor", "--num_processes", "1"}).out, HasSubstr("attention             ok"));
+  // With the processor's own arithmetic.
+  ::unsetenv("BURNISH_NO_BF16");
+  EXPECT_THAT(run_ok({"doctor", "--num_processes", "1"}).out, HasSubstr("attention             ok"));
+  ::setenv("BURNISH_NO_BF16", "1", /*overwrite=*/1);
 }
 
 }  // namespace

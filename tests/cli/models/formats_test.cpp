@@ -80,8 +80,21 @@ TEST_F(BrokenFormats, AreRefusedByName) {
   EXPECT_TRUE(failed(attempt("mxfp4", Json::object(), {}), 2, {"saved in MXFP4", "--use_peft"}));
   EXPECT_TRUE(failed(attempt("fp8", Json::object(), {"--use_peft", "--load_in_4bit"}), 2, {"load_in_4bit", "FP8"}));
   EXPECT_TRUE(failed(attempt("fp8", {{"weight_block_size", {128, 128}}}), 2, {"weight_scale_inv", "must have 1"}));
-  EXPECT_TRUE(failed(attempt("gptq", {{"group_size", 16}}), 2, {"desc_act"}));
+  EXPECT_TRUE(failed(attempt("gptq", {{"group_size", 16}}), 2, {"1 groups of inputs", "implies 2"}));
   EXPECT_TRUE(failed(attempt("awq", {{"quant_method", "gptq"}}), 2, {"qweight", "must be I32 of shape"}));
+}
+
+TEST_F(BrokenFormats, InputsInAnotherOrderAreRefusedThoughTheConfigIsSilent) {
+  const Path model = folder / "model";
+  std::filesystem::copy(golden_path("formats/gptq/model"), model);
+  std::string bytes = read_file(model / "model.safetensors");
+  // Where the first group of a g_idx ends and the second begins.
+  const size_t border = bytes.rfind(std::string(8, '\0') + std::string("\1\0\0\0\1\0\0\0", 8));
+  ASSERT_NE(border, std::string::npos);
+  std::swap(bytes[border + 4], bytes[border + 8]);
+  folder.write("model/model.safetensors", bytes);
+  EXPECT_TRUE(
+      failed(run(Words{"sft", "--use_peft", "--output_dir", folder / "out"} + tiny_at(model)), 2, {"desc_act"}));
 }
 
 }  // namespace

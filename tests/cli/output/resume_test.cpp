@@ -202,6 +202,9 @@ TEST_F(Resume, KeepsTheArithmeticOfItsCheckpoint) {
   EXPECT_TRUE(
       failed(run(into("refused") + from_rounded + Words{"--dtype", "float32"}), 2, {"--matmul_dtype bfloat16"}));
 
+  EXPECT_THAT(run_ok(into("plain") + from_rounded + Words{"--kernels", "plain"}).err,
+              ::testing::HasSubstr("these kernels multiply in float32"));
+
   // With the processor's own default.
   ::unsetenv("BURNISH_NO_BF16");
   const bool has_bf16 = cpu_has_bf16();

@@ -145,7 +145,7 @@ HWY_NOINLINE void add_dots(const Target& out, const float* left, int64_t left_st
 constexpr int64_t most_dots = 4;
 
 void add_by_dots(const Target& out, const Term& term) {
-  const int64_t stride = hwy::RoundUpTo(pairs_in(term.depth), lanes);
+  const int64_t stride = hwy::DivCeil(pairs_in(term.depth), lanes) * lanes;
   float* const left = own_words<0>(most_dots * stride);
   pack_words(term.a.transposed(), term.depth, out.rows, {left, stride, tile_columns}, PairRows::by_column, Cached::yes);
   with_reader(term.b, [&]<class Reader>(const Reader& read) HWY_ATTR {
@@ -193,7 +193,7 @@ HWY_INLINE void dot_lines(Vector* results, const char* lines, int64_t line_bytes
 /// Each of up to `lanes` rows has a lane, so it is the weight whose words are broadcast.
 void add_by_lanes(const Target& out, const Term& term) {
   const int64_t depth = pairs_in(term.depth);
-  const int64_t stride = hwy::RoundUpTo(depth, lanes);
+  const int64_t stride = hwy::DivCeil(depth, lanes) * lanes;
   const int64_t parts = hwy::DivCeil(out.rows, lanes);
   float* const right = own_words<0>(parts * depth * lanes);
   for (int64_t part = 0; part < parts; ++part) {

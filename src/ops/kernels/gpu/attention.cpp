@@ -39,7 +39,7 @@ class Call {
     const int64_t pages = pages_SP3.size(0) * pages_SP3.size(1);
     const Format format = format_for(width, {q_SHK, inputs_.k_LGK, inputs_.v_LGK});
     const auto packs = static_cast<int>(width / format.pack);
-    require(packs <= widest_head_depth * most_held_packs, "queries, keys and values are aligned");
+    require(packs <= int64_t{widest_head_depth} * most_held_packs, "queries, keys and values are aligned");
     const Tensor outs = floats_beside(q_SHK, {pages, heads, width});
     const Tensor log_sums = floats_beside(q_SHK, {pages, heads});
     const PageResults results{elements<float>(outs), elements<float>(log_sums),
@@ -123,7 +123,7 @@ class Call {
 }  // namespace
 
 bool reads_pages(int64_t head_width) {
-  return head_width / (head_width % full_pack == 0 ? full_pack : 1) <= widest_head_depth * most_held_packs;
+  return head_width / (head_width % full_pack == 0 ? full_pack : 1) <= int64_t{widest_head_depth} * most_held_packs;
 }
 
 Attended attend(const Backend& backend, const AttentionInputs& inputs) {

@@ -140,8 +140,8 @@ struct GatedRow {
   template <class P>
   C10_HOST_DEVICE Pair<P> load(const void* rows, int64_t start, uint32_t i) const {
     if (!is_interleaved) return {P::load(rows, start + i), P::load(rows, start + packs + i)};
-    const P low = P::load(rows, start + 2 * i);
-    const P high = P::load(rows, start + 2 * i + 1);
+    const P low = P::load(rows, start + 2 * int64_t{i});
+    const P high = P::load(rows, start + 2 * int64_t{i} + 1);
     const auto at = [&](int j) { return j < P::size ? low[j % P::size] : high[j % P::size]; };
     return {P::of([&](int j) { return at(2 * j); }), P::of([&](int j) { return at(2 * j + 1); })};
   }
@@ -153,8 +153,8 @@ struct GatedRow {
       return pair.up.store(rows, start + packs + i);
     }
     const auto at = [&](int j) { return j % 2 == 0 ? pair.gate[j / 2] : pair.up[j / 2]; };
-    P::of(at).store(rows, start + 2 * i);
-    P::of([&](int j) { return at(P::size + j); }).store(rows, start + 2 * i + 1);
+    P::of(at).store(rows, start + 2 * int64_t{i});
+    P::of([&](int j) { return at(P::size + j); }).store(rows, start + 2 * int64_t{i} + 1);
   }
 
   // Unlike fminf and fmaxf, these keep a NaN.

@@ -236,7 +236,7 @@ struct Expansion {
       const int row = top + own_row;
       const int pack = left / full_pack + lane % in_a_row;
       if (row >= terms[0].low.rows || pack >= packs) continue;
-      const float* const own = sums + own_row * sums_pitch + lane % in_a_row * full_pack;
+      const float* const own = &sums[own_row * sums_pitch + lane % in_a_row * full_pack];
       const Floats term = mask.applied(Floats::of([&](int j) { return own[j]; }), row, pack);
       const int64_t place = int64_t{row} * packs + pack;
       const P before = keeps ? P::load(out, place) : P::of([](int) { return 0.0F; });

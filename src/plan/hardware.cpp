@@ -175,7 +175,8 @@ Hardware Hardware::measure(const RuntimeOptions& runtime, bool spans_machines, i
   // A model's products are less square than the one measured, and its threads wait for each other in between.
   constexpr double usual_share = 0.9;
   const double products = usual_share * measure_products(runtime) / sharers;
-  found.attention *= products / found.products;
+  // Softmax and the delta rule stay in fp32, so those layers gain only a part of what products gain from bf16.
+  found.attention *= products / found.products * (runtime.multiplies_in_bf16() ? 0.65 : 1);
   found.products = products;
   found.bandwidth = measure_bandwidth(runtime.device()) / sharers;
   if (!runtime.device().is_cuda()) found.host_bandwidth = found.bandwidth;

@@ -25,7 +25,8 @@ double StageTime::multiplying(const Work::Product& product) const {
   if (rows <= 32 && !across) return hardware_.few_rows_penalty * (arithmetic + traffic);
   // An adapter's products are too thin to reach the rate of large ones, and their factors are still in the cache.
   if (std::min({rows, columns, depth}) <= 64) return 2 * arithmetic;
-  return std::max(arithmetic * (across ? 1.3 : 1), traffic);
+  // A core packs the factors and then multiplies them, so the two do not overlap.
+  return arithmetic * (across ? 1.3 : 1) + traffic;
 }
 
 double StageTime::running(const Work& work, const BatchShape& shape, double transfers, bool in_graph) const {

@@ -50,10 +50,18 @@ def gradients_hold(model: Path, chats: list[dict[str, Any]], folder: Path) -> bo
     step |= {"per_device_train_batch_size": 4, "save_strategy": "no", "matmul_dtype": "bfloat16"}
     burnish("sft", inputs | step | {"output_dir": folder / "step"})
     after = load_file(folder / "step/model.safetensors")
-    ratios = sorted(
-        (((weight - after[name]) / rate - exact[name]).norm() / (theirs[name] - exact[name]).norm()).item()
+    errors = {
+        name: [
+            ((found - exact[name]).norm() / exact[name].norm()).item()
+            for found in ((weight - after[name]) / rate, theirs[name])
+        ]
         for name, weight in peer.named_parameters()
-    )
+    }
+    for name, (ours, peers) in errors.items():
+        if ours > 1.5 * peers:
+            print(f"{name}: our error is {ours:.2%}, and PyTorch's {peers:.2%}")
+    ratios = sorted(ours / peers for ours, peers in errors.values())
+    print(f"{sum(ratio > 1 for ratio in ratios)} tensors are further from fp32 than PyTorch's")
     spread = f"{ratios[0]:.2f} at least, {ratios[len(ratios) // 2]:.2f} in the median, {ratios[-1]:.2f} at most"
     print(f"The error of our gradient, over that of PyTorch's, for {len(ratios)} tensors: {spread}", flush=True)
     return bool(ratios[-1] <= 1)

@@ -134,7 +134,9 @@ class Program:
             with self._stopping_on_interrupt():
                 if request is not None:
                     self._send(json.dumps(request))
-                self._drain()
+                while self._next_answer() is not None:
+                    continue
+                self._wait()
             if (status := self._child.returncode) == 0:
                 with self._results.open(encoding="utf-8") as results:
                     return [json.loads(line) for line in results]
@@ -148,8 +150,9 @@ class Program:
         if not self.is_running:
             return
         try:
-            self._child.send_signal(signal.SIGINT)
-            self._drain()
+            # An interrupt may have lost a request, for whose answer the program would wait. So hang up on it.
+            self._socket.shutdown(socket.SHUT_RDWR)
+            self._wait()
         finally:
             self._finalizer()
 
@@ -161,9 +164,7 @@ class Program:
             self.stop()
             raise
 
-    def _drain(self) -> None:
-        while self._next_answer() is not None:
-            continue
+    def _wait(self) -> None:
         self._child.wait()
         self._messages.join()
 
@@ -176,12 +177,9 @@ class Program:
         """Calls the reward functions that are asked for meanwhile. None when the program has ended."""
         with contextlib.suppress(ConnectionResetError):
             for line in self._lines:
-                try:
-                    message: Json = json.loads(line)
-                except ValueError:
-                    # An interrupt has cut a request in two.
-                    self._send(json.dumps({"error": "was interrupted."}))
-                    continue
+                if not line.endswith(b"\n"):
+                    break
+                message: Json = json.loads(line)
                 if "reward" not in message:
                     return message
                 self._call_reward(message)

@@ -1,7 +1,9 @@
 import contextlib
+import faulthandler
 import io
 import json
 import shutil
+import sys
 import tempfile
 import time
 import unittest
@@ -42,6 +44,9 @@ def processes_naming(word):
 
 class Jobs(unittest.TestCase):
     def setUp(self):
+        # CTest would end a test that hangs without saying where.
+        faulthandler.dump_traceback_later(200, file=sys.__stderr__)
+        self.addCleanup(faulthandler.cancel_dump_traceback_later)
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.out = self.folder / "out"
         self.said = self.enterContext(contextlib.redirect_stderr(io.StringIO()))

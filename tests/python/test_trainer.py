@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import json
 import os
 import signal
@@ -89,6 +91,27 @@ class OpenLoop(Jobs):
                 self.assertAlmostEqual(many, one, 4)
 
 
+class InterruptAt:
+    """Raises KeyboardInterrupt at one of the lines that the package runs between the rewards of two steps."""
+
+    def __init__(self, line):
+        self.lines_left, self.step, self.has_come = line, 0, False
+
+    def reward(self, completions, trainer_state):
+        self.step = trainer_state.global_step
+        return by_length(completions)
+
+    def trace(self, frame, event, _):
+        if frame.f_globals["__name__"] != "burnish._process":
+            return None
+        if event == "line" and self.step == 1:
+            self.lines_left -= 1
+            if self.lines_left < 0:
+                self.has_come = True
+                raise KeyboardInterrupt
+        return self.trace
+
+
 class Signals(Jobs):
     def test_no_process_is_left_behind(self):
         job = repr(
@@ -108,13 +131,40 @@ class Signals(Jobs):
                 with subprocess.Popen(
                     [sys.executable, "-c", start + script], stderr=subprocess.DEVNULL, env=self.environment()
                 ) as user:
-                    self.assertTrue(eventually(lambda log=log: log.exists() and log.read_text().count("\n") > 2))
-                    user.send_signal(number)
-                    self.assertEqual(user.wait(60), -number)
+                    try:
+                        self.assertTrue(eventually(lambda log=log: log.exists() and log.read_text().count("\n") > 2))
+                        user.send_signal(number)
+                        self.assertEqual(user.wait(60), -number)
+                    finally:
+                        user.kill()
                 self.assertTrue(
                     eventually(lambda: not processes_naming(self.folder), 0 if number == signal.SIGINT else 30)
                 )
                 self.assertTrue(list(self.out.glob("checkpoint-*")), (script, number))
+
+    def test_ctrl_c_may_come_at_any_line(self):
+        """Between reading a request and answering it, for instance, while the program waits."""
+        job = SHORT | {"output_dir": self.out, "overwrite_output_dir": True, "save_steps": 0, "max_steps": 4}
+        self.addCleanup(sys.settrace, sys.gettrace())
+        for line in itertools.count():
+            interrupt = InterruptAt(line)
+            sys.settrace(interrupt.trace)
+            with contextlib.suppress(KeyboardInterrupt):
+                burnish.rloo(self.base, ["a", "b"], reward_funcs=interrupt.reward, **job)
+            sys.settrace(None)
+            if not interrupt.has_come:
+                break
+            self.assertEqual(processes_naming(self.folder), [], line)
+            self.assertTrue(list(self.out.glob("checkpoint-*")), line)
+        self.assertGreater(line, 5)
+
+    def test_half_a_request_loses_no_step(self):
+        job = SHORT | {"output_dir": self.out, "reward_funcs": "length", "save_steps": 0}
+        with self.assertRaises(KeyboardInterrupt), burnish.Trainer("rloo", self.base, **job) as trainer:
+            trainer.step(trainer.generate(ROWS))
+            trainer._program._socket.sendall(b'{"generate": [')
+            raise KeyboardInterrupt
+        self.assertTrue((self.out / "checkpoint-1").exists())
 
     def environment(self):
         """A killed script cannot remove its scratch files."""

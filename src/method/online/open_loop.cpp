@@ -53,7 +53,8 @@ class OpenLoop {
       trainer_.stop_if_signalled(signals);
       Json request = from_leader(ranks_, [&] {
         const std::optional<std::string> line = channel_.receive(200);
-        return line ? parse_json(*line, "a request") : Json();
+        // A driver that hangs up may leave half a line.
+        return line && !channel_.has_ended() ? parse_json(*line, "a request") : Json();
       });
       if (!request.is_null()) return request;
     }

@@ -59,22 +59,30 @@ void multiply_words(const Target& out, const Strip& a, const float* b) {
   }
 }
 
-/// Rounding both factors takes a few percent of the time that their product does.
-template <Left left, class Stored>
-void multiply_in_bf16(const Target& out, const KeyHead& a, int64_t elements, const float* b) {
+/// Rounds each two rows of a buffer to one of words. `to` may be `from`.
+void round_to_pairs(const float* from, int64_t rows, int64_t columns, float* to) {
   using Reader = FloatReader<float>;
-  thread_local hwy::AlignedVector<float> memory;
+  copy_lines(PairLines<Reader, false>{Reader({from}), 0, pitch, rows, columns}, {to, pitch, tile_columns}, Cached::yes);
+}
+
+/// Rounds the left-hand side. The other is in pairs already.
+template <Left left, class Stored>
+void multiply_in_bf16(const Target& out, const KeyHead& a, int64_t elements, const float* pairs) {
+  thread_local hwy::AlignedVector<float> rounded;
   const int64_t depth = pairs_in(elements);
   const int64_t stride = hwy::RoundUpTo(left == Left::rows ? depth : out.rows, lanes);
-  memory.resize(std::max<size_t>(memory.size(), depth * pitch + stride * (left == Left::rows ? out.rows : depth)));
-  float* const right = memory.data();
-  float* const rounded = right + depth * pitch;
-  copy_lines(PairLines<Reader, false>{Reader({b}), 0, pitch, elements, out.columns}, {right, pitch, tile_columns},
-             Cached::yes);
+  rounded.resize(std::max<size_t>(rounded.size(), stride * (left == Left::rows ? out.rows : depth)));
   copy_lines(PairLines<FloatReader<Stored>, left == Left::rows>{FloatReader<Stored>({a.data}), 0, a.stride, elements,
                                                                 out.rows},
-             {rounded, stride, tile_columns}, Cached::yes);
-  multiply_words<Word::pair, left>(out, {rounded, stride, depth}, right);
+             {rounded.data(), stride, tile_columns}, Cached::yes);
+  multiply_words<Word::pair, left>(out, {rounded.data(), stride, depth}, pairs);
+}
+
+template <Left left>
+void multiply(Word word, const Target& out, const KeyHead& a, int64_t depth, const float* b) {
+  if (a.element == Element::bf16) return multiply_in_bf16<left, hwy::bfloat16_t>(out, a, depth, b);
+  if (word == Word::pair) return multiply_in_bf16<left, float>(out, a, depth, b);
+  multiply_words<Word::single, left>(out, {static_cast<const float*>(a.data), a.stride, depth}, b);
 }
 
 /// Some keys, and the queries from `begin` to `end`, in whole vectors, among which are all that see any of them.
@@ -99,6 +107,11 @@ class Queries {
 
   [[nodiscard]] int64_t columns() const { return hwy::DivCeil(count_, lanes) * lanes; }
   [[nodiscard]] bool drops() const { return !tile_.dropouts.empty(); }
+  [[nodiscard]] Word word() const {
+    return tile_.in_bf16 || tile_.v.element == Element::bf16 ? Word::pair : Word::single;
+  }
+  /// The exponential magnifies an error in a score, so queries and keys are rounded only for a cache in bf16.
+  [[nodiscard]] Word score_word() const { return tile_.k.element == Element::bf16 ? Word::pair : Word::single; }
 
   template <class Visit>
   HWY_INLINE void for_each_key_tile(const Visit& visit) const {
@@ -117,8 +130,9 @@ class Queries {
   }
 
   /// The queries' rows of `from`, as width by queries.
-  void pack_across(const Head& from, float* to) const {
+  void pack_across(const Head& from, float* to, Word as) const {
     pack({from.row(tile_.queries.row), 1, from.stride}, tile_.width, count_, {to, pitch, tile_columns}, Cached::yes);
+    if (as == Word::pair) round_to_pairs(to, tile_.width, columns(), to);
   }
 
   /// The other way.
@@ -131,14 +145,16 @@ class Queries {
   /// As queries by width, in squares of `pitch`.
   void pack_along(const Head& from, float* to) const {
     for (int64_t done = 0; done < tile_.width; done += pitch) {
-      pack({from.row(tile_.queries.row) + done, from.stride}, count_, std::min(pitch, tile_.width - done),
-           {to + done * pitch, pitch, tile_columns});
+      const int64_t width = std::min(pitch, tile_.width - done);
+      float* const square = to + done * pitch;
+      pack({from.row(tile_.queries.row) + done, from.stride}, count_, width, {square, pitch, tile_columns});
+      if (word() == Word::pair) round_to_pairs(square, count_, width, square);
     }
   }
 
   /// The dot products of the keys' rows of `head` with the queries' that were packed across.
-  void score(Scores& to, const KeyTile& at, const KeyHead& head, const float* across) const {
-    multiply<Left::rows>({to.data() + at.begin, pitch, at.keys.length, at.end - at.begin}, head.from(at.keys.row),
+  void score(Scores& to, const KeyTile& at, const KeyHead& head, const float* across, Word as) const {
+    multiply<Left::rows>(as, {to.data() + at.begin, pitch, at.keys.length, at.end - at.begin}, head.from(at.keys.row),
                          tile_.width, across + at.begin);
   }
 
@@ -177,16 +193,21 @@ class Queries {
 
   /// Adds the keys' rows of `head`, so weighted, to each query's sum, which lies across.
   void add_to_queries(float* across, const KeyTile& at, const KeyHead& head, const Scores& weights) const {
-    multiply<Left::columns>({across + at.begin, pitch, tile_.width, at.end - at.begin, true}, head.from(at.keys.row),
-                            at.keys.length, weights.data() + at.begin);
+    Scores pairs;
+    const bool rounds = word() == Word::pair;
+    if (rounds) round_to_pairs(weights.data() + at.begin, at.keys.length, at.end - at.begin, pairs.data() + at.begin);
+    multiply<Left::columns>(word(), {across + at.begin, pitch, tile_.width, at.end - at.begin, true},
+                            head.from(at.keys.row), at.keys.length, (rounds ? pairs : weights).data() + at.begin);
   }
 
   /// Adds the queries' rows that were packed along, so weighted, to each key's row of `sums`.
   void add_to_keys(const Head& sums, const KeyTile& at, const float* along, const Scores& weights) const {
+    const int64_t first = word() == Word::pair ? at.begin / 2 : at.begin;
     for (int64_t done = 0; done < tile_.width; done += pitch) {
       multiply<Left::rows>(
+          word(),
           {sums.row(at.keys.row) + done, sums.stride, at.keys.length, std::min(pitch, tile_.width - done), true},
-          {weights.data() + at.begin, pitch}, std::min(at.end, count_) - at.begin, along + (done + at.begin) * pitch);
+          {weights.data() + at.begin, pitch}, std::min(at.end, count_) - at.begin, along + (done + first) * pitch);
     }
   }
 
@@ -198,13 +219,6 @@ class Queries {
   }
 
  private:
-  template <Left left>
-  void multiply(const Target& out, const KeyHead& a, int64_t depth, const float* b) const {
-    if (a.element == Element::bf16) return multiply_in_bf16<left, hwy::bfloat16_t>(out, a, depth, b);
-    if (tile_.in_bf16) return multiply_in_bf16<left, float>(out, a, depth, b);
-    multiply_words<Word::single, left>(out, {static_cast<const float*>(a.data), a.stride, depth}, b);
-  }
-
   const QueryTile& tile_;
   int64_t count_;
   /// The positions that each query sees. The spare lanes repeat the last query.
@@ -232,7 +246,7 @@ void forward(const QueryTile& tile) {
   const auto buffers = own_buffers<2>(tile.width);
   float* const q_across = buffers[0];
   float* const out_across = buffers[1];
-  queries.pack_across(tile.q, q_across);
+  queries.pack_across(tile.q, q_across, queries.score_word());
   std::fill_n(out_across, tile.width * pitch, 0.0F);
   Scores weights;
   PerQuery<float> sums{};
@@ -241,7 +255,7 @@ void forward(const QueryTile& tile) {
   maxima.fill(std::numeric_limits<float>::lowest());
 
   queries.for_each_key_tile([&](const KeyTile& at) HWY_ATTR {
-    queries.score(weights, at, tile.k, q_across);
+    queries.score(weights, at, tile.k, q_across, queries.score_word());
     queries.cap(weights, at);
     queries.hide_unseen(weights, at);
     const Vector scale = all(tile.scale);
@@ -283,9 +297,9 @@ void backward(const QueryTile& tile, const HeadGradients& gradients) {
   float* const grad_along = buffers[3];
   float* const dq_across = buffers[4];
   queries.pack_along(tile.q, q_along);
-  queries.pack_across(tile.q, q_across);
+  queries.pack_across(tile.q, q_across, queries.score_word());
   queries.pack_along(gradients.out, grad_along);
-  queries.pack_across(gradients.out, grad_across);
+  queries.pack_across(gradients.out, grad_across, queries.word());
   std::fill_n(dq_across, tile.width * pitch, 0.0F);
   Scores weights;
   Scores slopes;
@@ -298,10 +312,10 @@ void backward(const QueryTile& tile, const HeadGradients& gradients) {
   }
 
   queries.for_each_key_tile([&](const KeyTile& at) HWY_ATTR {
-    queries.score(weights, at, tile.k, q_across);
+    queries.score(weights, at, tile.k, q_across, queries.score_word());
     queries.cap(weights, at);
     queries.hide_unseen(weights, at);
-    queries.score(slopes, at, tile.v, grad_across);
+    queries.score(slopes, at, tile.v, grad_across, queries.word());
     queries.drop(slopes, at);
     const bool caps = tile.cap != 0;
     const Vector per_cap = all(caps ? 1 / tile.cap : 0);

@@ -47,7 +47,7 @@ struct QueryTile {
   Head log_sums;
   /// That of each query. Empty when nothing is dropped.
   std::span<const RowDropout> dropouts;
-  /// Whether its products round their factors. Those of a lone query never do.
+  /// Whether its products, other than the scores, round their factors. Those of a lone query never do.
   bool in_bf16 = false;
 };
 

@@ -1,6 +1,7 @@
 """Shows what products in bf16 cost in accuracy, on a real model: in one step's gradients, and over 100 steps."""
 
 import json
+import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from bench.workloads import WORKLOADS
 from common.json_lines import read_rows
 from common.program import burnish, logged
 
-STEPS, HELD_OUT, LOSS_BOUND = 100, 16, 0.01
+CHATS, TEXTS = 4, 48
+STEPS, HELD_OUT, LOSS_BOUND = 100, 100, 0.01
 MAX_LENGTH = 256
 
 
@@ -18,19 +20,17 @@ def saved(path: Path, rows: list[dict[str, Any]]) -> Path:
     return path
 
 
-def gradients_hold(model: Path, chats: list[dict[str, Any]], folder: Path) -> bool:
-    """Ours against those of PyTorch with bf16=True, each as its distance from PyTorch's in fp32."""
+def gradient_errors(model: Path, peer: Any, rows: list[dict[str, Any]], folder: Path) -> dict[str, list[float]]:
+    """For each tensor, the relative distances from PyTorch's fp32 gradient: of ours, and of PyTorch's with bf16=True."""
     import torch
     from safetensors.torch import load_file
-    from transformers import AutoModelForCausalLM
 
     inputs = {
         "model_name_or_path": model,
-        "dataset_name": saved(folder / "few.jsonl", chats[:4]),
+        "dataset_name": saved(folder / "few.jsonl", rows),
         "max_length": MAX_LENGTH,
     }
     examples = burnish("inspect sft", inputs)
-    peer = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
     targets = sum(sum(row["loss_mask"][1:]) for row in examples)
 
     def gradients(in_bf16: bool) -> dict[str, Any]:
@@ -47,24 +47,48 @@ def gradients_hold(model: Path, chats: list[dict[str, Any]], folder: Path) -> bo
     # One step of SGD gives the gradient, and at this rate it keeps its digits beside the weight.
     rate = 1024
     step = {"optim": "sgd", "learning_rate": rate, "lr_scheduler_type": "constant", "max_grad_norm": 0, "max_steps": 1}
-    step |= {"per_device_train_batch_size": 4, "save_strategy": "no", "matmul_dtype": "bfloat16"}
-    burnish("sft", inputs | step | {"output_dir": folder / "step"})
+    step |= {"per_device_train_batch_size": len(rows), "save_strategy": "no", "matmul_dtype": "bfloat16"}
+    burnish("sft", inputs | step | {"output_dir": folder / "step", "overwrite_output_dir": True})
     after = load_file(folder / "step/model.safetensors")
-    errors = {
+    return {
         name: [
             ((found - exact[name]).norm() / exact[name].norm()).item()
             for found in ((weight - after[name]) / rate, theirs[name])
         ]
         for name, weight in peer.named_parameters()
     }
-    for name, (ours, peers) in errors.items():
-        if ours > 1.5 * peers:
-            print(f"{name}: our error is {ours:.2%}, and PyTorch's {peers:.2%}")
-    ratios = sorted(ours / peers for ours, peers in errors.values())
-    print(f"{sum(ratio > 1 for ratio in ratios)} tensors are further from fp32 than PyTorch's")
-    spread = f"{ratios[0]:.2f} at least, {ratios[len(ratios) // 2]:.2f} in the median, {ratios[-1]:.2f} at most"
-    print(f"The error of our gradient, over that of PyTorch's, for {len(ratios)} tensors: {spread}", flush=True)
-    return bool(ratios[-1] <= 1)
+
+
+def ratios_of(batches: list[dict[str, list[float]]]) -> dict[str, float]:
+    """Our mean error in each tensor, over PyTorch's."""
+    return {
+        name: sum(batch[name][0] for batch in batches) / sum(batch[name][1] for batch in batches) for name in batches[0]
+    }
+
+
+def described(ratios: dict[str, float]) -> str:
+    worst = max(ratios, key=ratios.__getitem__)
+    further = sum(ratio > 1 for ratio in ratios.values())
+    return (
+        f"{statistics.median(ratios.values()):.2f} in the median, above 1 in {further} of {len(ratios)} tensors, "
+        f"and {ratios[worst]:.2f} at most, in {worst}"
+    )
+
+
+def gradients_hold(model: Path, chats: list[dict[str, Any]], folder: Path) -> bool:
+    """A row's first tokens make most of the error, in either tool. Chats all begin with the same ones, so any number of
+    them is one draw of that error, and a tensor's own error shows only over texts that begin differently."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    peer = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    print("The error of our gradient, over that of PyTorch's:")
+    of_chats = ratios_of([gradient_errors(model, peer, chats[:CHATS], folder)])
+    print(f"  {CHATS} chats: {described(of_chats)}", flush=True)
+    texts = [{"text": "\n".join(message["content"] for message in chat["messages"])} for chat in chats[-TEXTS:]]
+    of_texts = ratios_of([gradient_errors(model, peer, [text], folder) for text in texts])
+    print(f"  {TEXTS} texts, one at a time: {described(of_texts)}", flush=True)
+    return statistics.median(of_chats.values()) <= 1 and max(of_texts.values()) <= 1
 
 
 def loss_holds(method: str, model: Path, rows: list[dict[str, Any]], folder: Path) -> bool:

@@ -56,6 +56,8 @@ struct RuntimeOptions {
   [[nodiscard]] Arithmetic arithmetic() const;
   /// Whether the CPU's kernels round the factors of their products to bf16.
   [[nodiscard]] bool multiplies_in_bf16() const;
+  /// What products round their factors to.
+  [[nodiscard]] DType factor_dtype() const { return multiplies_in_bf16() ? at::kBFloat16 : activation_dtype(); }
   /// Whether a sampler's log-probs are those of a whole pass. In 16 bits, decoding rounds differently.
   [[nodiscard]] bool samples_as_it_scores() const {
     return arithmetic() != Arithmetic::gpu && activation_dtype() == at::kFloat && !multiplies_in_bf16();

@@ -54,20 +54,21 @@ class Bundle {
       : groups(some.begin(), some.end()), kernels_(kernels), gating_(gating) {}
 
   /// Each expert's output, times its shares.
-  Each forward(const Tensor& x_TD, const Tensor& keys_T, bool keeps_graph) {
+  /// The input is a factor of activations of `dtype`.
+  Each forward(const Tensor& x_TD, DType dtype, const Tensor& keys_T, bool keeps_graph) {
     Each keys_M(groups.size());
     for (size_t i = 0; i < groups.size(); ++i) {
       const Tensor x_MD = x_TD.index_select(0, groups[i].tokens_M);
       if (keys_T.defined()) keys_M[i] = keys_T.index_select(0, groups[i].tokens_M);
-      kept_.gate.emplace_back(kernels_, groups[i].expert.gate, x_MD, keys_M[i]);
-      if (has_ups()) kept_.up.emplace_back(kernels_, groups[i].expert.up, x_MD, keys_M[i]);
+      kept_.gate.emplace_back(kernels_, groups[i].expert.gate, x_MD, dtype, keys_M[i]);
+      if (has_ups()) kept_.up.emplace_back(kernels_, groups[i].expert.up, x_MD, dtype, keys_M[i]);
     }
     const Each gate_MF = multiply([&](size_t i) { return kept_.gate[i].start_forward(); });
     const Each up_MF =
         has_ups() ? multiply([&](size_t i) { return kept_.up[i].start_forward(); }) : Each(groups.size());
     for (size_t i = 0; i < groups.size(); ++i) {
       const Tensor hidden_MF = kept_.units.emplace_back(gating_, gate_MF[i], up_MF[i]).forward(kernels_);
-      kept_.down.emplace_back(kernels_, groups[i].expert.down, hidden_MF, keys_M[i]);
+      kept_.down.emplace_back(kernels_, groups[i].expert.down, hidden_MF, dtype, keys_M[i]);
     }
     Each terms_MD = kept_.y_MD = multiply([&](size_t i) { return kept_.down[i].start_forward(); });
     for (size_t i = 0; i < groups.size(); ++i) terms_MD[i] = terms_MD[i] * groups[i].shares_M1;
@@ -189,8 +190,9 @@ Tensor mix_experts(const Pass& pass, const Experts& experts, const Tensor& x_TD,
 
   const Tensor y_TD = at::zeros_like(input_TD);
   const bool keeps_graph = c10::GradMode::is_enabled();
+  const Tensor factor_TD = pass.kernels.as_factor(input_TD);
   sum_over_bundles(pass.kernels, bundles, y_TD,
-                   [&](size_t i) { return bundles[i].forward(input_TD, keys_T, keeps_graph); });
+                   [&](size_t i) { return bundles[i].forward(factor_TD, x_TD.scalar_type(), keys_T, keeps_graph); });
   return record(y_TD, {x_TD, shares_TC}, experts.trained(),
                 [&pass, bundles = std::move(bundles), choices, wanted = x_TD.requires_grad()](const Tensor& grad_TD) {
                   return backward(pass.kernels, bundles, grad_TD, choices, wanted);

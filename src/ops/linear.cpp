@@ -3,29 +3,67 @@
 #include <algorithm>
 #include <utility>
 
+#include <c10/core/GradMode.h>
+
 #include "ops/autograd.h"
 #include "ops/fused_adapters.h"
 
 namespace burnish {
 namespace {
 
-/// The gradient of the input that all of them read, added to the optional `start_TI`.
-Tensor backward_of_each(const Kernels& kernels, const std::vector<Projection>& projections,
-                        const std::vector<Tensor>& grads, const Tensor& start_TI, bool input_wanted) {
-  Multiplication sum{.out = start_TI, .into = start_TI.defined() ? Into::add : Into::overwrite};
-  for (size_t i = 0; i < projections.size(); ++i) {
-    const auto [out, products, into] = projections[i].start_backward(grads[i], input_wanted);
-    if (into == Into::add && sum.into == Into::add) {
-      sum.out.add_(out);
-    } else if (into == Into::add || !sum.out.defined()) {
-      sum.out = out;
-      sum.into = into;
-    }
-    sum.products.insert(sum.products.end(), products.begin(), products.end());
+/// One use of some layers that read one input, outside autograd.
+class Siblings {
+ public:
+  /// The input may be a factor of activations of `dtype`.
+  Siblings(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI, DType dtype)
+      : Siblings(pass, leased(linears), x_TI, dtype) {}
+
+  std::vector<Tensor> forward() {
+    std::vector<Multiplication> products;
+    std::vector<Tensor> outputs;
+    outputs.reserve(projections_.size());
+    for (const Projection& projection : projections_)
+      outputs.push_back(products.emplace_back(projection.start_forward()).out);
+    adapters_.forward(products);
+    kernels_.multiply_siblings(products);
+    return outputs;
   }
-  if (input_wanted) kernels.multiply(sum.out, sum.products, sum.into);
-  return sum.out;
-}
+
+  /// The input's gradient is a single sum.
+  [[nodiscard]] Tensor backward(const std::vector<Tensor>& grads, bool input_wanted) const {
+    const Tensor start_TI = adapters_.backward(grads, input_wanted);
+    Multiplication sum{.out = start_TI, .into = start_TI.defined() ? Into::add : Into::overwrite};
+    for (size_t i = 0; i < projections_.size(); ++i) {
+      const auto [out, products, into] = projections_[i].start_backward(grads[i], input_wanted);
+      if (into == Into::add && sum.into == Into::add) {
+        sum.out.add_(out);
+      } else if (into == Into::add || !sum.out.defined()) {
+        sum.out = out;
+        sum.into = into;
+      }
+      sum.products.insert(sum.products.end(), products.begin(), products.end());
+    }
+    if (input_wanted) kernels_.multiply(sum.out, sum.products, sum.into);
+    return sum.out;
+  }
+
+ private:
+  static std::vector<Linear> leased(std::span<const Linear> linears) {
+    std::vector<Linear> each(linears.size());
+    std::ranges::transform(linears, each.begin(), &Linear::as_leased);
+    return each;
+  }
+
+  /// The fused adapters are taken out of `rest`.
+  Siblings(const Pass& pass, std::vector<Linear>&& rest, const Tensor& x_TI, DType dtype)
+      : kernels_(pass.kernels),
+        adapters_(pass, rest, x_TI),
+        projections_(Projection::of_each(kernels_, rest, x_TI, dtype, pass.layout.dropout_keys_T)) {}
+
+  const Kernels& kernels_;
+  FusedAdapters adapters_;
+  std::vector<Projection> projections_;
+};
 
 /// Cuts fp32 numbers to a narrower type's digits, each up or down with the odds that keep its mean. Rounding to the
 /// nearest would take a weight back to its base whenever an update is below half of its last place, as early ones are.
@@ -64,20 +102,23 @@ Linear Linear::slice(const ExpertSlice& part) const {
   return result;
 }
 
-Projection::Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, const Tensor& dropout_keys_T)
-    : Projection(std::move(of_each(kernels, {&linear, 1}, x_TI, dropout_keys_T)[0])) {}
+Projection::Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, DType dtype,
+                       const Tensor& dropout_keys_T)
+    : Projection(std::move(of_each(kernels, {&linear, 1}, x_TI, dtype, dropout_keys_T)[0])) {}
 
 std::vector<Projection> Projection::of_each(const Kernels& kernels, std::span<const Linear> linears, const Tensor& x_TI,
-                                            const Tensor& dropout_keys_T) {
+                                            DType dtype, const Tensor& dropout_keys_T) {
+  const Tensor factor_TI = kernels.as_factor(x_TI);
   std::vector<Projection> each;
   each.reserve(linears.size());
   std::vector<Multiplication> downs;
   for (const Linear& linear : linears) {
     Projection& one = each.emplace_back(Projection(kernels, linear));
-    one.x_TI_ = x_TI;
+    one.x_TI_ = factor_TI;
+    one.dtype_ = dtype;
     one.dropout_keys_T_ = dropout_keys_T;
     if (linear.adapter)
-      one.low_TR_ = downs.emplace_back(one.into_new({{one.dropped(x_TI), one.adapter_down().t()}})).out;
+      one.low_TR_ = downs.emplace_back(one.into_new({{one.dropped(factor_TI), one.adapter_down().t()}})).out;
   }
   kernels.multiply_siblings(downs);
   for (const Projection& one : each) {
@@ -97,8 +138,10 @@ Multiplication Projection::start_forward() const {
   return rest;
 }
 
-Multiplication Projection::start_backward(const Tensor& grad_TO, bool input_wanted) const {
+Multiplication Projection::start_backward(Tensor grad_TO, bool input_wanted) const {
   const auto& [weight, bias, transposed, adapter] = linear_;
+  // Several products read it.
+  if (linear_.trained()) grad_TO = kernels_.as_factor(grad_TO);
   if (weight.trained()) {
     kernels_.multiply(weight.gradient(), {transposed ? Product{x_TI_.t(), grad_TO} : Product{grad_TO.t(), x_TI_}},
                       Into::add);
@@ -127,7 +170,7 @@ Multiplication Projection::start_backward(const Tensor& grad_TO, bool input_want
 }
 
 Multiplication Projection::into_new(std::vector<Product> products) const {
-  return {at::empty({x_TI_.size(0), products[0].b.size(1)}, x_TI_.options()), std::move(products)};
+  return {at::empty({x_TI_.size(0), products[0].b.size(1)}, x_TI_.options().dtype(dtype_)), std::move(products)};
 }
 
 Tensor Projection::finish(const Multiplication& rest) const {
@@ -179,25 +222,39 @@ Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype) 
 }
 
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI) {
-  const Tensor input_TI = detached(x_TI);
-  std::vector<Linear> rest(linears.size());
-  std::ranges::transform(linears, rest.begin(), &Linear::as_leased);
-  FusedAdapters adapters(pass, rest, input_TI);
-  std::vector<Projection> projections = Projection::of_each(pass.kernels, rest, input_TI, pass.layout.dropout_keys_T);
-  std::vector<Multiplication> products;
-  std::vector<Tensor> outputs;
-  outputs.reserve(projections.size());
-  for (const Projection& projection : projections)
-    outputs.push_back(products.emplace_back(projection.start_forward()).out);
-  adapters.forward(products);
-  pass.kernels.multiply_siblings(products);
-
+  Siblings layers(pass, linears, detached(x_TI), x_TI.scalar_type());
+  std::vector<Tensor> outputs = layers.forward();
   return record_each(std::move(outputs), {x_TI}, std::ranges::any_of(linears, &Linear::trained),
-                     [&pass, adapters = std::move(adapters), projections = std::move(projections),
-                      wanted = x_TI.requires_grad()](const std::vector<Tensor>& grads) {
-                       return std::vector{backward_of_each(pass.kernels, projections, grads,
-                                                           adapters.backward(grads, wanted), wanted)};
+                     [layers = std::move(layers), wanted = x_TI.requires_grad()](const std::vector<Tensor>& grads) {
+                       return std::vector{layers.backward(grads, wanted)};
                      });
+}
+
+Tensor project_gated(const Pass& pass, std::span<const Linear, 2> gate_and_up, Activation activation,
+                     const Linear& down, const Tensor& x_TI) {
+  const bool input_wanted = x_TI.requires_grad();
+  const bool hidden_wanted =
+      c10::GradMode::is_enabled() && (input_wanted || std::ranges::any_of(gate_and_up, &Linear::trained));
+  std::optional<Siblings> first(std::in_place, pass, gate_and_up, detached(x_TI), x_TI.scalar_type());
+  std::vector<Tensor> wide_TF = first->forward();
+  Gated gated = pass.kernels.glu_as_factors(wide_TF[0], wide_TF[1], activation, hidden_wanted);
+  wide_TF.clear();
+  if (!hidden_wanted) first.reset();
+  std::optional<Siblings> last(std::in_place, pass, std::span(&down, 1), std::exchange(gated.hidden, {}),
+                               x_TI.scalar_type());
+  const Tensor y_TO = last->forward()[0];
+  // Each step lets go of what it kept before the next one makes more.
+  auto backward = [&pass, activation, input_wanted, first = std::move(first), gated = std::move(gated),
+                   last = std::move(last)](const Tensor& grad_TO) mutable {
+    Tensor grad_TF = last->backward({grad_TO}, first.has_value());
+    last.reset();
+    if (!first) return std::vector<Tensor>();
+    const auto [grad_gate_TF, grad_up_TF] = pass.kernels.glu_backward(grad_TF, gated.gate, gated.up, activation);
+    grad_TF.reset();
+    gated = {};
+    return std::vector{first->backward({grad_gate_TF, grad_up_TF}, input_wanted)};
+  };
+  return record(y_TO, {x_TI}, hidden_wanted || down.trained(), std::move(backward));
 }
 
 }  // namespace burnish

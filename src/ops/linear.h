@@ -35,6 +35,8 @@ struct Linear {
   [[nodiscard]] bool trained() const { return weight.trained() || bias.trained() || adapter; }
   [[nodiscard]] int64_t outputs() const { return weight.spec().shape.end()[transposed ? -1 : -2]; }
   [[nodiscard]] int64_t inputs() const { return weight.spec().shape.end()[transposed ? -2 : -1]; }
+  /// Whether folded_matrix would save work, where the weight has this value.
+  [[nodiscard]] bool gains_by_folding(const Matrix& value) const { return adapter || value.quantized(); }
   /// Itself, but without an adapter that its leased weight already holds.
   [[nodiscard]] Linear as_leased() const;
   /// One expert's layer, of one whose weights are stacks.
@@ -46,6 +48,11 @@ Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI);
 /// The same for layers that read one input. Their products run together, and the input's gradient is a single sum.
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI);
 
+/// down(activation(gate(x)) * up(x)), for SiLU and the tanh form of GELU. As one op, it has what lies between its
+/// products only as their factors.
+Tensor project_gated(const Pass& pass, std::span<const Linear, 2> gate_and_up, Activation activation,
+                     const Linear& down, const Tensor& x_TI);
+
 /// The layer's matrix or stack, dense and with its adapter folded in, for passes without gradients or dropout. It is
 /// outputs by inputs.
 Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype);
@@ -53,11 +60,12 @@ Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype);
 /// One use of a linear layer, outside autograd, for ops that run it a tile at a time.
 class Projection {
  public:
-  /// The dropout keys are those of the rows of `x_TI`.
-  Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, const Tensor& dropout_keys_T);
+  /// The input may be a factor of activations of `dtype`. The dropout keys are those of its rows.
+  Projection(const Kernels& kernels, const Linear& linear, const Tensor& x_TI, DType dtype,
+             const Tensor& dropout_keys_T);
   /// One for each of some layers that read one input.
   static std::vector<Projection> of_each(const Kernels& kernels, std::span<const Linear> linears, const Tensor& x_TI,
-                                         const Tensor& dropout_keys_T);
+                                         DType dtype, const Tensor& dropout_keys_T);
 
   [[nodiscard]] Tensor forward() const { return finish(start_forward()); }
   /// Adds the gradients of the trained weights, and returns that of the input if it is wanted.
@@ -68,7 +76,7 @@ class Projection {
   /// The same two, less their large product, which is left for Kernels::multiply_each. The result is its `out`, which
   /// is undefined for a gradient that is not wanted.
   [[nodiscard]] Multiplication start_forward() const;
-  [[nodiscard]] Multiplication start_backward(const Tensor& grad_TO, bool input_wanted) const;
+  [[nodiscard]] Multiplication start_backward(Tensor grad_TO, bool input_wanted) const;
 
  private:
   Projection(const Kernels& kernels, Linear linear) : kernels_(kernels), linear_(std::move(linear)) {}
@@ -84,7 +92,9 @@ class Projection {
 
   const Kernels& kernels_;
   Linear linear_;
+  /// As a factor.
   Tensor x_TI_;
+  DType dtype_ = at::kFloat;
   Tensor dropout_keys_T_;
   /// The adapter's scaled hidden state.
   Tensor low_TR_;

@@ -13,8 +13,9 @@ class HeadProjection {
  public:
   HeadProjection(const Kernels& kernels, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
                  const Tensor& dropout_keys_N)
-      : whole_(kernels, head, hidden_ND, dropout_keys_N), runs_(token_rows.runs) {
-    if (token_rows) own_.emplace(kernels, Linear{.weight = token_rows.weight}, hidden_ND, Tensor());
+      : whole_(kernels, head, hidden_ND, hidden_ND.scalar_type(), dropout_keys_N), runs_(token_rows.runs) {
+    if (token_rows)
+      own_.emplace(kernels, Linear{.weight = token_rows.weight}, hidden_ND, hidden_ND.scalar_type(), Tensor());
   }
 
   [[nodiscard]] Tensor forward() const {

@@ -10,7 +10,7 @@ void fold_gathered_weights(Policy& policy) {
   WeightStore& store = policy.store();
   for (const Linear& linear : policy.model().linears) {
     Matrix& gathered = store.at(linear.weight).gathered;
-    if (!gathered.defined() || !(linear.adapter || gathered.quantized())) continue;
+    if (!gathered.defined() || !linear.gains_by_folding(gathered)) continue;
     std::vector weights = {linear.weight};
     if (linear.adapter) weights.insert(weights.end(), {linear.adapter->down, linear.adapter->up});
     for (const Weight& weight : weights) weight.bind(store.at(weight).gathered, {});

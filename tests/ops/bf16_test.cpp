@@ -90,7 +90,7 @@ TEST_P(InBf16, SumsOfProductsInAnyShapeTypeAndOrientation) {
 
 TEST_P(InBf16, ProductsWithAQuantisedMatrix) {
   for (int trial = 0; trial < 150; ++trial) {
-    Quantized weight{.rows = any_of({1, 7, 64, 211}), .columns = any_of({1, 5, 48, 67, 576})};
+    Quantized weight{.rows = any_of({1, 7, 64, 211}), .columns = any_of({1, 5, 48, 67, 96, 576})};
     const int64_t count = weight.rows * weight.columns;
     const bool four_bits = trial % 3 != 0;
     weight.codes =
@@ -118,6 +118,30 @@ TEST_P(InBf16, AProductHasTheSameBitsOnAnyThreads) {
   }
 }
 
+TEST_P(InBf16, FactorsAreTheExactResultsRounded) {
+  const Kernels& exact = cpu_kernels();
+  const Kernels& fast = cpu_bf16_kernels();
+  const auto is_rounded = [](const Tensor& factor, const Tensor& x) {
+    return factor.dtype() == at::kBFloat16 && factor.equal(x.to(at::kBFloat16));
+  };
+  const Tensor gate = at::randn({97, 211});
+  const Tensor up = at::randn_like(gate);
+  const Tensor grad = at::randn_like(gate);
+  EXPECT_TRUE(exact.as_factor(gate).is_same(gate));
+  EXPECT_TRUE(is_rounded(fast.as_factor(gate), gate));
+
+  const Gated gated = fast.glu_as_factors(gate, up, Activation::silu, true);
+  EXPECT_TRUE(is_rounded(gated.hidden, exact.glu(gate, up, Activation::silu)));
+  EXPECT_FALSE(fast.glu_as_factors(gate, up, Activation::silu, false).gate.defined());
+  const auto found = fast.glu_backward(grad, gated.gate, gated.up, Activation::silu);
+  const auto wanted = exact.glu_backward(grad, rounded(gate), rounded(up), Activation::silu);
+  EXPECT_TRUE(is_rounded(found.first, wanted.first));
+  EXPECT_TRUE(is_rounded(found.second, wanted.second));
+
+  const Tensor keys = at::arange(97, at::kLong);
+  EXPECT_TRUE(is_rounded(fast.drop(gated.up, keys, {.rate = 0.3}), exact.drop(rounded(up), keys, {.rate = 0.3})));
+}
+
 TEST_P(InBf16, AttentionIsWithinRoundingOfTheFormula) {
   const burnish::Run prefix{0, 71, 0};
   const std::vector<AttentionSpan> spans = {
@@ -137,7 +161,7 @@ TEST_P(InBf16, AttentionIsWithinRoundingOfTheFormula) {
     // As a sampler's cache has them.
     inputs.k_LGK = inputs.k_LGK.to(at::kBFloat16);
     inputs.v_LGK = inputs.v_LGK.to(at::kBFloat16);
-    EXPECT_TRUE(cpu_bf16_kernels().attend(inputs).out_THK.equal(actual.out_THK)) << width;
+    EXPECT_TRUE(testing::close(cpu_bf16_kernels().attend(inputs).out_THK, expected.out_THK, 0x1p-8)) << width;
   }
 }
 

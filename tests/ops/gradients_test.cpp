@@ -91,6 +91,25 @@ TEST_P(Gradients, LayersThatReadOneInputWithAndWithoutAdaptersAndDropout) {
   }
 }
 
+TEST_P(Gradients, AGatedMlpOfWhichOnlyThePartsAfterSomePointAreTrained) {
+  for (const int frozen : {0, 1, 2}) {
+    const Tensor x = at::randn({token_count, 19}).requires_grad_(frozen == 0);
+    const Tensor twin = copy_of(x);
+    const Tensor gate = leaf({23, 19});
+    const Tensor up = leaf({23, 19});
+    const Tensor down = leaf({17, 23});
+    const std::array first = {Linear{bound_weight(gate, frozen < 2)}, Linear{bound_weight(up, frozen < 2)}};
+    const Linear last{bound_weight(down)};
+
+    backward_both(project_gated(pass, first, Activation::silu, last, x),
+                  (at::silu(twin.mm(gate.t())) * twin.mm(up.t())).mm(down.t()));
+    EXPECT_TRUE(close(last.weight.gradient(), down.grad()));
+    EXPECT_TRUE(frozen >= 1 || close(x.grad(), twin.grad()));
+    EXPECT_TRUE(frozen >= 2 || close(first[0].weight.gradient(), gate.grad()));
+    EXPECT_TRUE(frozen >= 2 || close(first[1].weight.gradient(), up.grad()));
+  }
+}
+
 TEST_P(Gradients, EmbeddingWithRepeatsAndAFixedRow) {
   const Tensor table = leaf({7, 5});
   const Tensor ids = at::randint(7, {token_count}, at::kLong);

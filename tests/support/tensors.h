@@ -20,9 +20,9 @@ inline ::testing::AssertionResult close(const Tensor& actual, const Tensor& expe
 }
 
 /// A trained weight that is leased for good, with a gradient of zeros.
-inline Weight bound_weight(const Tensor& value) {
-  Weight weight({.name = "weight", .shape = value.sizes().vec(), .trained = true});
-  weight.bind(value.detach(), at::zeros_like(value));
+inline Weight bound_weight(const Tensor& value, bool trained = true) {
+  Weight weight({.name = "weight", .shape = value.sizes().vec(), .trained = trained});
+  weight.bind(value.detach(), trained ? at::zeros_like(value) : Tensor());
   return weight;
 }
 

@@ -78,7 +78,7 @@ void Doctor::run(const Invocation& call) {
   const Group& all = call.world.all();
   claim_device(runtime_, call.world);
   if (!runtime_.device().is_cuda()) call.warn_without_effect({"gpu_ids", "ddp_backend"}, "device is not cuda");
-  const DType products = runtime_.multiplies_in_bf16() ? at::kBFloat16 : runtime_.activation_dtype();
+  const DType products = runtime_.factor_dtype();
   if (products == at::kFloat && runtime_.dtype() != products)
     call.warn_without_effect({"dtype"}, "this device computes in float32");
   Json report = {{"version", version()},

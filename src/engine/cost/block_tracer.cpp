@@ -88,9 +88,10 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
       activations_(runtime.activation_dtype()),
       backend_(gpu::tracing_backend(device_.is_cuda() ? std::optional(runtime.capability) : std::nullopt)),
       gpu_kernels_(gpu::kernels_for(*backend_)),
-      kernels_(runtime.arithmetic() == Arithmetic::gpu   ? gpu_kernels_.get()
-               : runtime.arithmetic() == Arithmetic::cpu ? &cpu_kernels()
-                                                         : &plain_kernels()),
+      kernels_(runtime.arithmetic() == Arithmetic::gpu     ? gpu_kernels_.get()
+               : runtime.arithmetic() == Arithmetic::plain ? &plain_kernels()
+               : runtime.multiplies_in_bf16()              ? &cpu_bf16_kernels()
+                                                           : &cpu_kernels()),
       drops_(model_spec.model.drops),
       is_long_(model_spec.config.short_context() ? std::optional(false) : std::nullopt) {
   const Trace gives_addresses(device_);
@@ -107,7 +108,7 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
         Matrix& folded = own.folded.emplace_back(own.weights.back()).first;
         const std::vector<Linear>& linears = model_spec.model.linears;
         const auto linear = std::ranges::find(linears, weight, &Linear::weight);
-        if (linear == linears.end() || !(linear->adapter || folded.quantized())) continue;
+        if (linear == linears.end() || !linear->gains_by_folding(folded)) continue;
         folded = without_values(spec.shape, activations_);
         folded.holds_adapter = true;
         own.folded_elements += static_cast<double>(spec.size());

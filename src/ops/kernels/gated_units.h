@@ -16,9 +16,15 @@ class GatedUnits {
         gate_MF_(is_interleaved_ ? gate_MF.slice(1, 0, {}, 2) : gate_MF),
         up_MF_(is_interleaved_ ? gate_MF.slice(1, 1, {}, 2) : up_MF) {}
 
-  [[nodiscard]] Tensor forward(const Kernels& kernels) const {
+  /// The hidden units, as a factor.
+  [[nodiscard]] Tensor forward(const Kernels& kernels) {
     const auto [gate_MF, up_MF] = as_plain_glu();
-    return kernels.glu(gate_MF, up_MF, gating_.activation);
+    // Rounding could move a number across the limit, where its slope changes.
+    if (gating_.limit > 0) return kernels.glu(gate_MF, up_MF, gating_.activation);
+    Gated gated = kernels.glu_as_factors(gate_MF, up_MF, gating_.activation, /*for_backward=*/true);
+    gate_MF_ = std::move(gated.gate);
+    up_MF_ = std::move(gated.up);
+    return gated.hidden;
   }
 
   /// The gradients of the two that it was made from.

@@ -25,6 +25,11 @@ Tensor Kernels::normalize_rotate_backward(const Tensor& grad_THK, const Tensor& 
   return normalize_backward(rotate(grad_THK, rotation.cos_TJ, -rotation.sin_TJ), x_THK, gain, settings, {});
 }
 
+Gated Kernels::glu_as_factors(const Tensor& gate, const Tensor& up, Activation activation, bool for_backward) const {
+  const Tensor hidden = glu(gate, up, activation);
+  return for_backward ? Gated{hidden, gate, up} : Gated{hidden};
+}
+
 void Kernels::adamw_each(std::span<const AdamWShard> all, const AdamWStep& step) const {
   AdamWStep without_decay = step;
   without_decay.weight_decay = 0;

@@ -72,6 +72,13 @@ struct Residual {
   Tensor normal;
 };
 
+/// A GLU's result, with the gate and the up that its backward pass needs.
+struct Gated {
+  Tensor hidden;
+  Tensor gate;
+  Tensor up;
+};
+
 /// Flat fp32 tensors of one size.
 struct AdamWShard {
   Tensor weight;
@@ -105,6 +112,9 @@ class Kernels {
   }
   /// How many experts, whose matrices have this many elements, should go through that together.
   [[nodiscard]] virtual int64_t experts_at_once(int64_t /*elements*/) const { return 1; }
+
+  /// `x` in the type that products round it to. It is for a tensor that only they and `drop` will read.
+  [[nodiscard]] virtual Tensor as_factor(const Tensor& x) const { return x; }
 
   /// Null unless this device can run all of a layer's experts at once in this type, with no word from the host.
   [[nodiscard]] virtual const GroupKernels* for_groups(DType /*dtype*/) const { return nullptr; }
@@ -148,7 +158,10 @@ class Kernels {
 
   /// activation(gate) * up, for SiLU and the tanh form of GELU.
   [[nodiscard]] virtual Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const = 0;
-  /// The gradients of `gate` and `up`.
+  /// The same between two products, with all three tensors as factors. Without `for_backward`, it has only the result.
+  [[nodiscard]] virtual Gated glu_as_factors(const Tensor& gate, const Tensor& up, Activation activation,
+                                             bool for_backward) const;
+  /// The gradients of `gate` and `up`, in their type.
   [[nodiscard]] virtual std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
                                                                Activation activation) const = 0;
 
@@ -205,8 +218,8 @@ const Kernels& plain_kernels();
 
 /// For fp32 activations on the CPU. Results do not depend on the number of threads, nor a row's on the other rows.
 const Kernels& cpu_kernels();
-/// The same, but products and attention round their factors to bf16. Sums stay in fp32, and their order depends on
-/// whether a product has few rows.
+/// The same, but products round their factors to bf16, all but attention's scores. Sums stay in fp32, and their order
+/// depends on whether a product has few rows.
 const Kernels& cpu_bf16_kernels();
 /// Whether this processor multiplies in bf16. The variable BURNISH_NO_BF16 hides that it does.
 bool cpu_has_bf16();

@@ -39,6 +39,19 @@ Tensor gain_of(const Tensor& stored, NormSettings settings) {
   return settings.gain_offset == 0 ? wide(stored) : wide(stored) + settings.gain_offset;
 }
 
+simd::Bf16* halves(const Tensor& x) {
+  require(x.is_contiguous() && x.dtype() == at::kBFloat16, "a factor is contiguous, and in bf16");
+  return static_cast<simd::Bf16*>(x.data_ptr());
+}
+
+/// Calls `work` with the loops for the type of a factor, and with the function that gives such a tensor's elements.
+template <class Work>
+void with_loops_for(const Tensor& factor, const Work& work) {
+  factor.dtype() == at::kFloat ? work(simd::rows().exact, floats) : work(simd::rows().rounded, halves);
+}
+
+Tensor empty_factor(const Tensor& like) { return at::empty(like.sizes(), like.options().dtype(at::kBFloat16)); }
+
 class CpuKernels final : public Kernels {
  public:
   explicit CpuKernels(cpu::Multiplier multiplier) : multiplier_(multiplier) {}
@@ -56,21 +69,44 @@ class CpuKernels final : public Kernels {
 
   void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all, multiplier_); }
 
+  [[nodiscard]] Tensor as_factor(const Tensor& x) const override {
+    // A product reads few rows just once.
+    if (!in_bf16() || x.dtype() != at::kFloat || !x.is_contiguous() || x.size(0) <= simd::few_rows) return x;
+    Tensor y = empty_factor(x);
+    for_pieces(x.numel(), [to = halves(y), from = floats(x)](int64_t at, int64_t count) {
+      simd::rows().rounded.round(to + at, from + at, count);
+    });
+    return y;
+  }
+
   [[nodiscard]] Tensor normalize(const Tensor& x, const Tensor& gain, const Tensor& bias,
                                  NormSettings settings) const override {
+    return add_normalize(x, {}, gain, bias, settings).normal;
+  }
+
+  [[nodiscard]] Residual add_normalize(const Tensor& x, const Tensor& delta, const Tensor& gain, const Tensor& bias,
+                                       NormSettings settings) const override {
     const int64_t n = x.size(-1);
     const Tensor wide_gain = gain_of(gain, settings);
     const Tensor wide_bias = wide(bias);
-    Tensor y = at::empty_like(x);
+    Residual result{delta.defined() ? at::empty_like(x) : x, at::empty_like(x)};
     for_rows(x.numel() / n, n,
-             [=, to = floats(y), from = floats(x), gains = floats(wide_gain), biases = floats(wide_bias)](int64_t row) {
-               simd::rows().normalize(to + row * n, from + row * n, gains, biases, n, settings);
+             [=, sums = floats(result.sum), to = floats(result.normal), from = floats(x), deltas = floats(delta),
+              gains = floats(wide_gain), biases = floats(wide_bias)](int64_t row) {
+               const int64_t at = row * n;
+               if (deltas != nullptr) simd::rows().add(sums + at, from + at, deltas + at, n);
+               simd::rows().normalize(to + at, sums + at, gains, biases, n, settings);
              });
-    return y;
+    return result;
   }
 
   [[nodiscard]] Tensor normalize_backward(const Tensor& grad, const Tensor& x, const Tensor& gain,
                                           NormSettings settings, const Tensor& gain_gradient) const override {
+    return add_normalize_backward({.normal = grad}, x, gain, settings, gain_gradient);
+  }
+
+  [[nodiscard]] Tensor add_normalize_backward(const Residual& grad, const Tensor& x, const Tensor& gain,
+                                              NormSettings settings, const Tensor& gain_gradient) const override {
     // Each run of rows sums its own part of the gain's gradient, so the order of the sum is fixed.
     constexpr int64_t run = 32;
     const int64_t n = x.size(-1);
@@ -78,13 +114,16 @@ class CpuKernels final : public Kernels {
     const Tensor wide_gain = gain_of(gain, settings);
     const Tensor parts = gain_gradient.defined() ? at::zeros({ceil_div(rows, run), n}, x.options()) : Tensor();
     Tensor dx = at::empty_like(x);
-    for_rows(ceil_div(rows, run), run * n, [&, to = floats(dx), grads = floats(grad), from = floats(x)](int64_t i) {
-      float* part = parts.defined() ? floats(parts) + i * n : nullptr;
-      const float* gains = floats(wide_gain);
-      for (int64_t at = i * run * n; at < std::min(rows, (i + 1) * run) * n; at += n) {
-        simd::rows().normalize_backward(to + at, part, grads + at, from + at, gains, n, settings);
-      }
-    });
+    for_rows(ceil_div(rows, run), run * n,
+             [&, to = floats(dx), grads = floats(grad.normal), from = floats(x)](int64_t i) {
+               float* part = parts.defined() ? floats(parts) + i * n : nullptr;
+               const float* gains = floats(wide_gain);
+               const float* stream = floats(grad.sum);
+               for (int64_t at = i * run * n; at < std::min(rows, (i + 1) * run) * n; at += n) {
+                 simd::rows().normalize_backward(to + at, part, grads + at, from + at, gains, n, settings);
+                 if (stream != nullptr) simd::rows().add(to + at, to + at, stream + at, n);
+               }
+             });
     if (parts.defined())
       cpu_kernels().multiply(gain_gradient.unsqueeze(0), {{at::ones({1, parts.size(0)}, x.options()), parts}},
                              Into::add);
@@ -110,18 +149,35 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] Tensor glu(const Tensor& gate, const Tensor& up, Activation activation) const override {
     Tensor y = at::empty_like(gate);
     for_pieces(y.numel(), [&](int64_t at, int64_t count) {
-      simd::rows().glu(floats(y) + at, floats(gate) + at, floats(up) + at, count, GateCurve::of(activation));
+      simd::rows().exact.glu(floats(y) + at, floats(gate) + at, floats(up) + at, count, GateCurve::of(activation));
     });
     return y;
+  }
+
+  [[nodiscard]] Gated glu_as_factors(const Tensor& gate, const Tensor& up, Activation activation,
+                                     bool for_backward) const override {
+    if (!in_bf16()) return Kernels::glu_as_factors(gate, up, activation, for_backward);
+    Gated result{empty_factor(gate), for_backward ? empty_factor(gate) : Tensor(),
+                 for_backward ? empty_factor(up) : Tensor()};
+    for_pieces(gate.numel(), [&](int64_t at, int64_t count) {
+      const auto& loops = simd::rows().rounded;
+      loops.glu(halves(result.hidden) + at, floats(gate) + at, floats(up) + at, count, GateCurve::of(activation));
+      if (!for_backward) return;
+      loops.round(halves(result.gate) + at, floats(gate) + at, count);
+      loops.round(halves(result.up) + at, floats(up) + at, count);
+    });
+    return result;
   }
 
   [[nodiscard]] std::pair<Tensor, Tensor> glu_backward(const Tensor& grad, const Tensor& gate, const Tensor& up,
                                                        Activation activation) const override {
     Tensor dgate = at::empty_like(gate);
     Tensor dup = at::empty_like(up);
-    for_pieces(gate.numel(), [&](int64_t at, int64_t count) {
-      simd::rows().glu_backward(floats(dgate) + at, floats(dup) + at, floats(grad) + at, floats(gate) + at,
-                                floats(up) + at, count, GateCurve::of(activation));
+    with_loops_for(gate, [&](const auto& loops, const auto& data) {
+      for_pieces(gate.numel(), [&](int64_t at, int64_t count) {
+        loops.glu_backward(data(dgate) + at, data(dup) + at, floats(grad) + at, data(gate) + at, data(up) + at, count,
+                           GateCurve::of(activation));
+      });
     });
     return {dgate, dup};
   }
@@ -129,10 +185,12 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] Tensor drop(const Tensor& x_TD, const Tensor& keys_T, Dropout dropout) const override {
     const int64_t n = x_TD.size(1);
     Tensor y = at::empty_like(x_TD);
-    for_rows(x_TD.size(0), n,
-             [=, to = floats(y), from = floats(x_TD), keys = keys_T.const_data_ptr<int64_t>()](int64_t row) {
-               simd::rows().drop(to + row * n, from + row * n, n, cpu::row_dropout(dropout, keys[row]));
-             });
+    with_loops_for(x_TD, [&](const auto& loops, const auto& data) {
+      for_rows(x_TD.size(0), n,
+               [&, to = data(y), from = data(x_TD), keys = keys_T.const_data_ptr<int64_t>()](int64_t row) {
+                 loops.drop(to + row * n, from + row * n, n, cpu::row_dropout(dropout, keys[row]));
+               });
+    });
     return y;
   }
 

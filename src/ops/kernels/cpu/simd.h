@@ -109,6 +109,19 @@ struct RowScore {
   float collision;
 };
 
+/// The bits of a bf16 number.
+enum class Bf16 : uint16_t {};
+
+/// The loops on what is kept as a product's factor. They round as they store.
+template <class Stored>
+struct FactorRows {
+  void (*round)(Stored* y, const float* x, int64_t n);
+  void (*glu)(Stored* y, const float* gate, const float* up, int64_t n, GateCurve curve);
+  void (*glu_backward)(Stored* dgate, Stored* dup, const float* grad, const Stored* gate, const Stored* up, int64_t n,
+                       GateCurve curve);
+  void (*drop)(Stored* y, const Stored* x, int64_t n, RowDropout dropout);
+};
+
 /// Loops over one contiguous row of `n` floats. A null pointer stands for an absent optional tensor.
 struct Rows {
   void (*normalize)(float* y, const float* x, const float* gain, const float* bias, int64_t n, NormSettings settings);
@@ -116,10 +129,9 @@ struct Rows {
                              int64_t n, NormSettings settings);
   /// `x` and `y` have 2 * `n` elements.
   void (*rotate)(float* y, const float* x, const float* cos, const float* sin, int64_t n);
-  void (*glu)(float* y, const float* gate, const float* up, int64_t n, GateCurve curve);
-  void (*glu_backward)(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n,
-                       GateCurve curve);
-  void (*drop)(float* y, const float* x, int64_t n, RowDropout dropout);
+  FactorRows<float> exact;
+  FactorRows<Bf16> rounded;
+  void (*add)(float* y, const float* a, const float* b, int64_t n);
   void (*scale)(float* x, int64_t n, float factor);
   float (*dot)(const float* x, const float* y, int64_t n);
   float (*maximum)(const float* x, int64_t n);

@@ -58,13 +58,29 @@ const char* address_of(const Matrix& x) {
   return static_cast<const char*>(x.data) + x.offset * element_bits(x.element) / 8;
 }
 
-/// Some rows of a slice's left-hand sides, one after the other in each line.
-void pack_left(const std::array<Term, 2>& terms, int64_t top, int64_t rows, float* to, Cached cached) {
-  for (const Term& term : terms) {
-    pack_words(term.a.from(top, 0).transposed(), term.depth, rows, {to, line_words, tile_columns}, PairRows::by_column,
-               cached);
-    to += pairs_in(term.depth);
+/// Whether its rows are lines of words already.
+bool lies_in_words(const Term& term) {
+  const Matrix& a = term.a;
+  return a.element == Element::bf16 && a.column_stride == 1 && a.row_stride % 2 == 0 && term.depth % 2 == 0 &&
+         reinterpret_cast<uintptr_t>(address_of(a)) % sizeof(float) == 0;
+}
+
+/// Some rows of a slice's left-hand sides. Those that are packed lie one after the other in each line of `spare`.
+Strips left_of(const std::array<Term, 2>& terms, int64_t top, int64_t rows, float* spare, bool packs_all,
+               Cached cached) {
+  Strips strips;
+  for (size_t i = 0; i < terms.size() && terms[i].depth > 0; ++i) {
+    const Matrix a = terms[i].a.from(top, 0);
+    const int64_t depth = pairs_in(terms[i].depth);
+    if (!packs_all && lies_in_words(terms[i])) {
+      strips[i] = {reinterpret_cast<const float*>(address_of(a)), a.row_stride / 2, depth};
+    } else {
+      pack_words(a.transposed(), terms[i].depth, rows, {spare, line_words, tile_columns}, PairRows::by_column, cached);
+      strips[i] = {spare, line_words, depth};
+      spare += depth;
+    }
   }
+  return strips;
 }
 
 /// One block of columns by one slice of depth, for all rows. `library` is optional.
@@ -82,10 +98,10 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Library
   const int64_t height = library != nullptr ? library_rows : tile_rows;
   const int64_t packed_rows = is_by_strip || library != nullptr ? height : block_rows;
   const int64_t bytes = element_bits(a.element) / 8;
-  const Strips strips = {Strip{scratch.left.data(), line_words, depth}};
   for (int64_t top = 0; top < out.rows; top += packed_rows) {
     const int64_t rows = std::min(packed_rows, out.rows - top);
-    pack_left(terms, top, rows, scratch.left.data(), is_by_strip ? Cached::yes : Cached::no);
+    const Strips strips =
+        left_of(terms, top, rows, scratch.left.data(), library != nullptr, is_by_strip ? Cached::yes : Cached::no);
     Lookahead ahead;
     if (is_by_strip)
       ahead = {address_of(a.from(top + tile_rows, 0)), a.row_stride * bytes, 2 * Lookahead::period * bytes};
@@ -107,12 +123,81 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Library
 /// The lines of a weight follow each other, so this many bytes ahead is what comes next.
 constexpr int64_t stream_ahead = 4096;
 
+/// Of a stored element.
+template <class Reader>
+constexpr int64_t bytes_at_least = 1;
+template <class Stored>
+constexpr int64_t bytes_at_least<FloatReader<Stored>> = sizeof(Stored);
+
+/// Reads one line of a weight, two vectors of words at a time.
+template <class Reader>
+struct LineReader {
+  Reader read;
+
+  /// Whether it can read that line. One that starts in the middle of a vector would cost a test in each turn.
+  HWY_INLINE bool begin(int64_t start, int64_t /*depth*/) { return start % lanes == 0; }
+
+  HWY_INLINE void operator()(int64_t at, Vector& first, Vector& second) const {
+    at &= INT64_MAX - (lanes - 1);
+    first = pairs_along(read, at, 2 * lanes);
+    second = pairs_along(read, at + 2 * lanes, 2 * lanes);
+  }
+};
+
+/// A line has one scale.
+template <>
+struct LineReader<Int8Reader> {
+  Int8Reader read;
+  Vector scale = all(0);
+
+  HWY_INLINE bool begin(int64_t start, int64_t depth) {
+    scale = all(read.all_scales[start / read.matrix.block]);
+    return depth <= read.matrix.block;
+  }
+
+  HWY_INLINE void operator()(int64_t at, Vector& first, Vector& second) const {
+    const auto part = [&](int64_t i) HWY_ATTR {
+      const auto codes = hn::LoadU(hn::Rebind<int8_t, Floats>(), read.codes + at + i * lanes);
+      return hn::ConvertTo(floats, hn::PromoteTo(integers, codes)) * scale;
+    };
+    first = hn::BitCast(floats, hn::OrderedDemote2To(halves, part(0), part(1)));
+    second = hn::BitCast(floats, hn::OrderedDemote2To(halves, part(2), part(3)));
+  }
+};
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// The usual blocks of 64 or more give both vectors one table.
+template <Scales kind>
+struct LineReader<FourBitReader<kind>> {
+  FourBitReader<kind> read;
+  bool shares_table = false;
+
+  HWY_INLINE bool begin(int64_t start, int64_t /*depth*/) {
+    shares_table = (start | read.matrix.block) % (4 * lanes) == 0;
+    return start % lanes == 0;
+  }
+
+  HWY_INLINE void operator()(int64_t at, Vector& first, Vector& second) const {
+    at &= INT64_MAX - (lanes - 1);
+    if (shares_table) {
+      const Vector levels = levels_at(read, at);
+      const auto tables = hn::OrderedDemote2To(halves, levels, levels);
+      first = look_up_pairs(read.codes + at / 2, tables);
+      second = look_up_pairs(read.codes + at / 2 + lanes, tables);
+    } else {
+      first = pairs_along(read, at, 2 * lanes);
+      second = pairs_along(read, at + 2 * lanes, 2 * lanes);
+    }
+  }
+};
+#endif
+
 /// Adds the dot products of some rows of words with each column of `b`, in the order of memory.
 template <int rows, class Reader>
 HWY_NOINLINE void add_dots(const Target& out, const float* left, int64_t left_stride, const PairLines<Reader, true> b,
                            int64_t ahead) {
   constexpr int64_t at_once = 2;
-  const Reader read = b.read;
+  LineReader<Reader> line{b.read};
   const int64_t whole = b.whole_length();
   for (int64_t column = 0; column < out.columns; ++column) {
     Vector sums[rows][at_once];
@@ -124,16 +209,19 @@ HWY_NOINLINE void add_dots(const Target& out, const float* left, int64_t left_st
             add_pair_products(weights, hn::Load(floats, left + row * left_stride + word), sums[row][turn]);
     };
     int64_t word = 0;
-    // A line that starts in the middle of a vector is rare, and would cost every reader a test in each turn.
     const int64_t start = b.offset + column * b.stride;
-    for (const int64_t end = start % lanes == 0 ? whole : 0; word + at_once * lanes <= end; word += at_once * lanes) {
-      HWY_UNROLL(2)
-      for (int64_t turn = 0; turn < at_once; ++turn) {
-        const int64_t at = (start + 2 * (word + turn * lanes)) & (INT64_MAX - (lanes - 1));
-        read.prefetch((at + ahead) & INT64_MAX);
-        if constexpr (std::is_same_v<Reader, FloatReader<float>>) read.prefetch(at + ahead + lanes);
-        add(pairs_along(read, at, 2 * lanes), word + turn * lanes, turn);
-      }
+    for (const int64_t end = line.begin(start, b.depth) ? whole : 0; word + at_once * lanes <= end;
+         word += at_once * lanes) {
+      const int64_t at = start + 2 * word;
+      // One request for each line of the cache.
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < 2 * at_once * lanes; i += 64 / bytes_at_least<Reader>)
+        line.read.prefetch((at + ahead + i) & INT64_MAX);
+      Vector first;
+      Vector second;
+      line(at, first, second);
+      add(first, word, 0);
+      add(second, word + lanes, 1);
     }
     for (; word < b.length(); word += lanes) add(b.template load<false>(column, word), word, 0);
     for (int row = 0; row < rows; ++row)

@@ -44,21 +44,29 @@ HWY_INLINE Vector pairs_along(const Reader& read, int64_t at, int64_t count) {
 }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-/// A byte of 4-bit codes is a word. It is the 16 levels that are scaled and rounded, and the codes choose among those.
+/// The 16 levels of the block that has this element, scaled.
+template <Scales kind>
+HWY_INLINE Vector levels_at(const FourBitReader<kind>& read, int64_t at) {
+  const Vector levels = hn::LoadU(floats, read.matrix.levels);
+  return (kind == Scales::with_zeros ? levels - all(read.zero_at(at)) : levels) * all(read.scale_at(at));
+}
+
+/// A byte of 4-bit codes is a word. It is the levels that are rounded, and the codes choose among those: the first
+/// half of them in the first half of `tables`.
+HWY_INLINE Vector look_up_pairs(const uint8_t* bytes, hn::Vec<decltype(halves)> tables) {
+  const Words wide = hn::PromoteTo(words, hn::LoadU(hn::Rebind<uint8_t, Floats>(), bytes));
+  const Words codes = (hn::ShiftRight<4>(wide) | hn::ShiftLeft<16>(wide)) & hn::Set(words, 0x000F000F);
+  const Words second_table = hn::IfThenZeroElse(hn::FirstN(words, lanes / 2), hn::Set(words, 0x00100010));
+  const hn::RebindToUnsigned<decltype(halves)> bits;
+  return hn::BitCast(floats, hn::TableLookupLanes(hn::BitCast(bits, tables),
+                                                  hn::IndicesFromVec(bits, hn::BitCast(bits, codes | second_table))));
+}
+
 template <Scales kind>
 HWY_INLINE Vector pairs_along(const FourBitReader<kind>& read, int64_t at, int64_t count) {
   if (HWY_UNLIKELY(count != 2 * lanes || at % lanes != 0)) return pairs_along<FourBitReader<kind>>(read, at, count);
-  const auto table = [&](int64_t from) HWY_ATTR {
-    const Vector levels = hn::LoadU(floats, read.matrix.levels);
-    return (kind == Scales::with_zeros ? levels - all(read.zero_at(from)) : levels) * all(read.scale_at(from));
-  };
-  const Words bytes = hn::PromoteTo(words, hn::LoadU(hn::Rebind<uint8_t, Floats>(), read.codes + at / 2));
-  const Words codes = (hn::ShiftRight<4>(bytes) | hn::ShiftLeft<16>(bytes)) & hn::Set(words, 0x000F000F);
-  const Words second_table = hn::IfThenZeroElse(hn::FirstN(words, lanes / 2), hn::Set(words, 0x00100010));
-  const hn::RebindToUnsigned<decltype(halves)> bits;
-  return hn::BitCast(floats,
-                     hn::TableLookupLanes(hn::BitCast(bits, hn::OrderedDemote2To(halves, table(at), table(at + lanes))),
-                                          hn::IndicesFromVec(bits, hn::BitCast(bits, codes | second_table))));
+  return look_up_pairs(read.codes + at / 2,
+                       hn::OrderedDemote2To(halves, levels_at(read, at), levels_at(read, at + lanes)));
 }
 #endif
 

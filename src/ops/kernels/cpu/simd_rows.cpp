@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "ops/kernels/cpu/simd.h"
+
+#define BURNISH_SIMD_BF16
 #include "ops/kernels/cpu/simd_targets.h"
 
 // clang-format off
@@ -18,6 +20,8 @@ HWY_BEFORE_NAMESPACE();
 namespace burnish::simd::HWY_NAMESPACE {
 namespace {
 
+constexpr hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+
 /// One vector's worth of a row. Past the row's end, loads give zeros and stores do nothing.
 template <bool whole>
 struct Chunk {
@@ -29,6 +33,14 @@ struct Chunk {
   }
   HWY_INLINE void store(float* row, Vector x) const {
     whole ? hn::StoreU(x, floats, row + offset) : hn::StoreN(x, floats, row + offset, count);
+  }
+  HWY_INLINE Vector load(const Bf16* row) const {
+    const auto* const from = reinterpret_cast<const hwy::bfloat16_t*>(row + offset);
+    return hn::PromoteTo(floats, whole ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count));
+  }
+  HWY_INLINE void store(Bf16* row, Vector x) const {
+    auto* const to = reinterpret_cast<hwy::bfloat16_t*>(row + offset);
+    whole ? hn::StoreU(hn::DemoteTo(narrow, x), narrow, to) : hn::StoreN(hn::DemoteTo(narrow, x), narrow, to, count);
   }
   [[nodiscard]] HWY_INLINE Vector inside_or(Vector x, Vector outside) const {
     return whole ? x : hn::IfThenElse(hn::FirstN(floats, count), x, outside);
@@ -103,11 +115,13 @@ HWY_INLINE Vector opening(Vector x, GateCurve curve) {
   return sigmoid(x * hn::MulAdd(x * all(curve.cubic), x, all(curve.linear)));
 }
 
-void glu(float* y, const float* gate, const float* up, int64_t n, GateCurve curve) {
+template <class Stored>
+void glu(Stored* y, const float* gate, const float* up, int64_t n, GateCurve curve) {
   for_chunks(n, [&](auto at) HWY_ATTR { at.store(y, at.load(gate) * opening(at.load(gate), curve) * at.load(up)); });
 }
 
-void glu_backward(float* dgate, float* dup, const float* grad, const float* gate, const float* up, int64_t n,
+template <class Stored>
+void glu_backward(Stored* dgate, Stored* dup, const float* grad, const Stored* gate, const Stored* up, int64_t n,
                   GateCurve curve) {
   for_chunks(n, [&](auto at) HWY_ATTR {
     const Vector x = at.load(gate);
@@ -119,12 +133,25 @@ void glu_backward(float* dgate, float* dup, const float* grad, const float* gate
   });
 }
 
-void drop(float* y, const float* x, int64_t n, RowDropout dropout) {
+template <class Stored>
+void drop(Stored* y, const Stored* x, int64_t n, RowDropout dropout) {
   for_chunks(n, [&](auto at) HWY_ATTR {
     const auto columns = hn::Iota(words, static_cast<uint32_t>(at.offset));
     const auto zeroed = dropped(hn::Set(words, dropout.key), columns, dropout.threshold);
     at.store(y, hn::IfThenZeroElse(zeroed, at.load(x) * all(dropout.factor)));
   });
+}
+
+template <class Stored>
+void copy_rounded(Stored* y, const float* x, int64_t n) {
+  for_chunks(n, [&](auto at) HWY_ATTR { at.store(y, at.load(x)); });
+}
+
+template <class Stored>
+constexpr FactorRows<Stored> factor_rows{copy_rounded<Stored>, glu<Stored>, glu_backward<Stored>, drop<Stored>};
+
+void add(float* y, const float* a, const float* b, int64_t n) {
+  for_chunks(n, [&](auto at) HWY_ATTR { at.store(y, at.load(a) + at.load(b)); });
 }
 
 void scale(float* x, int64_t n, float factor) {
@@ -213,9 +240,9 @@ const Rows* rows_table() {
   static constexpr Rows table{.normalize = normalize,
                               .normalize_backward = normalize_backward,
                               .rotate = rotate,
-                              .glu = glu,
-                              .glu_backward = glu_backward,
-                              .drop = drop,
+                              .exact = factor_rows<float>,
+                              .rounded = factor_rows<Bf16>,
+                              .add = add,
                               .scale = scale,
                               .dot = dot,
                               .maximum = maximum,

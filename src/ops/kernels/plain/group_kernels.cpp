@@ -51,7 +51,7 @@ class PlainGroupKernels final : public GroupKernels {
 
   [[nodiscard]] Tensor glu_backward(const Tensor& grad_wide_MW, const Tensor& grad_MF, const Tensor& wide_MW,
                                     const Tensor& shares_M, const RowGating& gating) const override {
-    const GatedUnits units = units_of(wide_MW, gating);
+    GatedUnits units = units_of(wide_MW, gating);
     const auto [grad_gate, grad_up] = units.backward(plain_kernels(), grad_MF.to(at::kFloat) * shares_M.unsqueeze(1));
     grad_wide_MW.copy_(grad_up.defined() ? at::cat({grad_gate, grad_up}, 1) : grad_gate);
     return (units.forward(plain_kernels()) * grad_MF).sum(1).to(shares_M.dtype());

@@ -17,8 +17,6 @@ RandomKey RandomKey::with(std::string_view label) const {
   return key;
 }
 
-double RandomKey::uniform(uint64_t counter) const { return static_cast<double>(bits(counter) >> 11) * 0x1p-53; }
-
 double RandomKey::normal(uint64_t counter) const {
   const double radius = std::sqrt(-2 * std::log(1 - uniform(2 * counter)));
   return radius * std::cos(2 * std::numbers::pi * uniform(2 * counter + 1));

@@ -22,7 +22,9 @@ class RandomKey {
     return mix(state_ + (counter + 1) * golden_ratio);
   }
   /// Uniform in [0, 1).
-  [[nodiscard]] double uniform(uint64_t counter = 0) const;
+  [[nodiscard]] double uniform(uint64_t counter = 0) const {
+    return static_cast<double>(bits(counter) >> 11) * 0x1p-53;
+  }
   /// Standard normal.
   [[nodiscard]] double normal(uint64_t counter = 0) const;
   /// The numbers 0 to size - 1 in random order.

@@ -118,18 +118,18 @@ std::vector<Projection> Projection::of_each(const Kernels& kernels, std::span<co
     one.dtype_ = dtype;
     one.dropout_keys_T_ = dropout_keys_T;
     if (linear.adapter)
-      one.low_TR_ = downs.emplace_back(one.into_new({{one.dropped(factor_TI), one.adapter_down().t()}})).out;
+      one.low_TR_ = downs.emplace_back(one.into_new({{one.dropped(factor_TI), Matrix(one.adapter_down()).t()}})).out;
   }
   kernels.multiply_siblings(downs);
   for (const Projection& one : each) {
-    if (one.linear_.adapter) one.low_TR_.mul_(one.linear_.adapter->scale);
+    if (one.linear_.adapter) kernels.scale(one.low_TR_, one.linear_.adapter->scale);
   }
   return each;
 }
 
 Multiplication Projection::start_forward() const {
   std::vector<Product> products = {{x_TI_, outputs_by_inputs().t()}};
-  if (linear_.adapter) products.push_back({low_TR_, adapter_up().t()});
+  if (linear_.adapter) products.push_back({low_TR_, Matrix(adapter_up()).t()});
   Multiplication rest = into_new(std::move(products));
   if (linear_.bias) {
     rest.out.copy_(linear_.bias.value());
@@ -154,7 +154,8 @@ Multiplication Projection::start_backward(Tensor grad_TO, bool input_wanted) con
   const Product through_base{grad_TO, outputs_by_inputs()};
   if (!adapter) return input_wanted ? into_new({through_base}) : Multiplication();
 
-  const Tensor grad_TR = product({{grad_TO, adapter_up()}}).mul_(adapter->scale);
+  const Tensor grad_TR = product({{grad_TO, adapter_up()}});
+  kernels_.scale(grad_TR, adapter->scale);
   if (adapter->up.trained()) {
     // Taken this way round, the product transposes the thin factor and not the wide one.
     const Tensor grad_RO = at::empty({low_TR_.size(1), grad_TO.size(1)}, adapter->up.gradient().options());

@@ -113,6 +113,8 @@ class Kernels {
   /// How many experts, whose matrices have this many elements, should go through that together.
   [[nodiscard]] virtual int64_t experts_at_once(int64_t /*elements*/) const { return 1; }
 
+  virtual void scale(const Tensor& x, double factor) const { x.mul_(factor); }
+
   /// `x` in the type that products round it to. It is for a tensor that only they and `drop` will read.
   [[nodiscard]] virtual Tensor as_factor(const Tensor& x) const { return x; }
 

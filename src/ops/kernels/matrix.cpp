@@ -46,13 +46,13 @@ Quantized Quantized::some_rows(int64_t first, int64_t count) const {
 Tensor fp8_levels() { return at::arange(256, at::kInt).to(at::kByte).view(at::kFloat8_e4m3fn).to(at::kFloat); }
 
 Matrix Matrix::slice(const ExpertSlice& slice, bool transposed) const {
-  if (!quantized_) return slice.of(tensor_, transposed);
+  if (!quantized_) return slice.of(dense(), transposed);
   const int64_t first = quantized_->rows / slice.experts * slice.expert + slice.first_output;
   return {quantized_->some_rows(first, slice.outputs), transposed};
 }
 
 int64_t Matrix::size(int64_t axis) const {
-  if (!quantized_) return tensor_.size(axis);
+  if (!quantized_) return tensor_.size(transposed_ ? 1 - axis : axis);
   return (axis == 0) != transposed_ ? quantized_->rows : quantized_->columns;
 }
 
@@ -61,7 +61,7 @@ double Matrix::bytes() const {
 }
 
 Tensor Matrix::dense() const {
-  if (!quantized_) return tensor_;
+  if (!quantized_) return transposed_ ? tensor_.t() : tensor_;
   return transposed_ ? quantized_->dense().t() : quantized_->dense();
 }
 

@@ -57,7 +57,12 @@ class Matrix {
 
   [[nodiscard]] bool defined() const { return tensor_.defined() || quantized_; }
   [[nodiscard]] int64_t size(int64_t axis) const;
-  [[nodiscard]] Matrix t() const { return quantized_ ? Matrix(*quantized_, !transposed_) : tensor_.t(); }
+  /// It makes no view, which would take longer than a small product does.
+  [[nodiscard]] Matrix t() && {
+    transposed_ = !transposed_;
+    return std::move(*this);
+  }
+  [[nodiscard]] Matrix t() const& { return Matrix(*this).t(); }
 
   /// Of a stack. A quantised one has its experts' outputs one after another.
   [[nodiscard]] Matrix slice(const ExpertSlice& slice, bool transposed) const;
@@ -68,7 +73,9 @@ class Matrix {
   [[nodiscard]] Tensor dense() const;
 
   [[nodiscard]] const std::optional<Quantized>& quantized() const { return quantized_; }
-  /// Whether it is the transpose of `quantized`.
+  /// Undefined when it is quantised.
+  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+  /// Whether it is the transpose of the one of those that it has.
   [[nodiscard]] bool transposed() const { return transposed_; }
 
   /// Whether its layer's adapter is folded into it.

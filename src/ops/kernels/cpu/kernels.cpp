@@ -69,6 +69,12 @@ class CpuKernels final : public Kernels {
 
   void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all, multiplier_); }
 
+  void scale(const Tensor& x, double factor) const override {
+    for_pieces(x.numel(), [=, data = floats(x)](int64_t at, int64_t count) {
+      simd::rows().scale(data + at, count, static_cast<float>(factor));
+    });
+  }
+
   [[nodiscard]] Tensor as_factor(const Tensor& x) const override {
     // A product reads few rows just once.
     if (!in_bf16() || x.dtype() != at::kFloat || !x.is_contiguous() || x.size(0) <= simd::few_rows) return x;

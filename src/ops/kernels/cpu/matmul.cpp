@@ -25,7 +25,7 @@ simd::Matrix matrix_of(const Tensor& x) {
 
 simd::Matrix matrix_of(const Matrix& x) {
   const auto& quantized = x.quantized();
-  if (!quantized) return matrix_of(x.dense());
+  if (!quantized) return x.transposed() ? matrix_of(x.tensor()).transposed() : matrix_of(x.tensor());
   const simd::Matrix view{.data = quantized->codes.const_data_ptr(),
                           .row_stride = quantized->columns,
                           .element = quantized->has_four_bits()    ? simd::Element::four_bits
@@ -87,7 +87,7 @@ class Job {
 
  private:
   /// With few rows, a unit is this many of the result's columns.
-  static constexpr int64_t stream_columns = 32;
+  static constexpr int64_t stream_columns = 16;
 
   [[nodiscard]] int64_t tiles_across() const { return ceil_div(out_.columns, kernel_.tile_columns); }
   [[nodiscard]] int64_t strips() const { return ceil_div(out_.rows, kernel_.tile_rows); }

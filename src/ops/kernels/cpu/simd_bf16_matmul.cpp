@@ -229,7 +229,7 @@ HWY_NOINLINE void add_dots(const Target& out, const float* left, int64_t left_st
   }
 }
 
-/// Up to this many rows would leave most lanes of `add_by_lanes` idle.
+/// Up to this many rows would leave most lanes of `multiply_by_lanes` idle.
 constexpr int64_t most_dots = 4;
 
 void add_by_dots(const Target& out, const Term& term) {
@@ -245,7 +245,7 @@ void add_by_dots(const Target& out, const Term& term) {
 
 constexpr int64_t group_lines = std::min<int64_t>(8, lanes);
 
-/// For each of some lines of words, which need not be aligned, its dot products with the vectors of `right`.
+/// For each of some lines of words, which need not be aligned, adds its dot products with the vectors of `right`.
 HWY_INLINE void dot_lines(Vector* results, const char* lines, int64_t line_bytes, const float* right, int64_t depth,
                           const char* upcoming, int64_t upcoming_bytes) {
   // Two sums for each line hide the latency of a product.
@@ -253,7 +253,8 @@ HWY_INLINE void dot_lines(Vector* results, const char* lines, int64_t line_bytes
   const char* line[group_lines];
   HWY_UNROLL(8)
   for (int64_t i = 0; i < group_lines; ++i) {
-    sums[i][0] = sums[i][1] = hn::Zero(floats);
+    sums[i][0] = results[i];
+    sums[i][1] = hn::Zero(floats);
     line[i] = opaque(lines + i * line_bytes);
   }
   const auto step = [&](int64_t word, int64_t turn) HWY_ATTR __attribute__((always_inline)) {
@@ -279,46 +280,58 @@ HWY_INLINE void dot_lines(Vector* results, const char* lines, int64_t line_bytes
 }
 
 /// Each of up to `lanes` rows has a lane, so it is the weight whose words are broadcast.
-void add_by_lanes(const Target& out, const Term& term) {
-  const int64_t depth = pairs_in(term.depth);
-  const int64_t stride = hwy::DivCeil(depth, lanes) * lanes;
+void multiply_by_lanes(const Target& out, std::span<const Term> terms) {
+  constexpr int64_t most_parts = few_rows / lanes;
   const int64_t parts = hwy::DivCeil(out.rows, lanes);
-  float* const right = own_words<0>(parts * depth * lanes);
-  for (int64_t part = 0; part < parts; ++part) {
-    pack_words(term.a.from(part * lanes, 0).transposed(), term.depth, std::min(lanes, out.rows - part * lanes),
-               {right + part * depth * lanes, lanes, 0}, PairRows::by_depth, Cached::yes);
+  int64_t words = 0;
+  for (const Term& term : terms) words += pairs_in(term.depth);
+  float* const all_rows = own_words<0>(parts * words * lanes);
+  float* const spare = own_words<1>(lanes * hwy::RoundUpTo(words, lanes));
+  for (float* to = all_rows; const Term& term : terms) {
+    for (int64_t part = 0; part < parts; ++part, to += pairs_in(term.depth) * lanes) {
+      pack_words(term.a.from(part * lanes, 0).transposed(), term.depth, std::min(lanes, out.rows - part * lanes),
+                 {to, lanes, 0}, PairRows::by_depth, Cached::yes);
+    }
   }
-  float* const spare = own_words<1>(lanes * stride);
-  const int64_t stored_bytes = term.b.column_stride * element_bits(term.b.element) / 8;
   for (int64_t column = 0; column < out.columns; column += lanes) {
     const int64_t columns = std::min(lanes, out.columns - column);
-    const Matrix b = term.b.from(0, column);
-    const bool is_in_place = b.element == Element::bf16 && term.depth % 2 == 0 && columns == lanes;
-    if (!is_in_place)
-      pack_words(b, term.depth, columns, {spare, stride, tile_columns}, PairRows::by_column, Cached::yes);
-    const char* const lines = is_in_place ? address_of(b) : reinterpret_cast<const char*>(spare);
-    const int64_t line_bytes = is_in_place ? stored_bytes : stride * 4;
-    for (int64_t part = 0; part < parts; ++part) {
-      Vector square[lanes];
-      HWY_UNROLL(2)
-      for (int64_t i = 0; i < lanes; i += group_lines) {
-        dot_lines(square + i, lines + i * line_bytes, line_bytes, right + part * depth * lanes, depth,
-                  address_of(b.from(0, lanes + i)), group_lines * stored_bytes);
+    Vector squares[most_parts][lanes];
+    for (int64_t part = 0; part < parts; ++part) std::fill_n(squares[part], lanes, hn::Zero(floats));
+    for (const float* right = all_rows; const Term& term : terms) {
+      const int64_t depth = pairs_in(term.depth);
+      const int64_t stride = hwy::DivCeil(depth, lanes) * lanes;
+      const Matrix b = term.b.from(0, column);
+      const int64_t stored_bytes = b.column_stride * element_bits(b.element) / 8;
+      const bool is_in_place = b.element == Element::bf16 && term.depth % 2 == 0 && columns == lanes;
+      if (!is_in_place)
+        pack_words(b, term.depth, columns, {spare, stride, tile_columns}, PairRows::by_column, Cached::yes);
+      const char* const lines = is_in_place ? address_of(b) : reinterpret_cast<const char*>(spare);
+      const int64_t line_bytes = is_in_place ? stored_bytes : stride * 4;
+      for (int64_t part = 0; part < parts; ++part, right += depth * lanes) {
+        HWY_UNROLL(2)
+        for (int64_t i = 0; i < lanes; i += group_lines) {
+          dot_lines(squares[part] + i, lines + i * line_bytes, line_bytes, right, depth,
+                    address_of(b.from(0, lanes + i)), group_lines * stored_bytes);
+        }
       }
-      transpose(square);
+    }
+    for (int64_t part = 0; part < parts; ++part) {
+      transpose(squares[part]);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) {
+        if (part * lanes + i >= out.rows) continue;
         float* const to = out.data + (part * lanes + i) * out.row_stride + column;
-        if (part * lanes + i < out.rows) hn::StoreN(square[i] + hn::LoadN(floats, to, columns), floats, to, columns);
+        hn::StoreN(out.add ? squares[part][i] + hn::LoadN(floats, to, columns) : squares[part][i], floats, to, columns);
       }
     }
   }
 }
 
 void multiply_few_rows(const Target& out, std::span<const Term> terms) {
+  if (out.rows > most_dots) return multiply_by_lanes(out, terms);
   for (int64_t row = 0; row < out.rows && !out.add; ++row)
     std::fill_n(out.data + row * out.row_stride, out.columns, 0.0F);
-  for (const Term& term : terms) (out.rows <= most_dots ? add_by_dots : add_by_lanes)(out, term);
+  for (const Term& term : terms) add_by_dots(out, term);
 }
 
 }  // namespace

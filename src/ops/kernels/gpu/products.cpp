@@ -72,7 +72,7 @@ void run_together(const Backend& backend, std::span<const Step> steps) {
   std::vector<Gemm> gemms;
   for (const auto& [out, product, adds] : steps) {
     const auto& [a, b] = product;
-    const Tensor dense = codes.empty() ? b.dense().to(dtype) : stack[std::ssize(gemms)];
+    const Tensor dense = codes.empty() ? b.tensor().to(dtype) : stack[std::ssize(gemms)];
     // Column-major, out = a b is out' = b' a'.
     gemms.push_back({.m = out.size(1),
                      .n = out.size(0),

@@ -6,12 +6,15 @@
 #include <ATen/Parallel.h>
 
 #include "core/example.h"
+#include "ops/kernels/cpu/simd.h"
 #include "ops/kernels/kernels.h"
 
 namespace burnish {
 namespace {
 
-std::span<float> elements(const Tensor& x_V) { return {x_V.data_ptr<float>(), static_cast<size_t>(x_V.numel())}; }
+std::span<const float> row_of(const Tensor& x_SV, int64_t row) {
+  return {x_SV.const_data_ptr<float>() + row * x_SV.stride(0), static_cast<size_t>(x_SV.size(1))};
+}
 
 /// The least weight that top_k, then top_p, then min_p let pass, where the greatest is 1.
 float least_kept(std::span<const float> weights, const DrawSettings& settings) {
@@ -52,24 +55,38 @@ TokenId race(std::span<const float> weights, float least, RandomKey key) {
   return winner;
 }
 
-Choice draw_one(const Tensor& logits_V, const Tensor& drawn_V, RandomKey key, const DrawSettings& settings) {
-  const double sharpness = settings.sharpness();
-  const auto weights_of = [&](const Tensor& x_V, float most) { return (x_V - most).mul_(sharpness).exp_(); };
-  const auto most = logits_V.max().item<float>();
-  if (!std::isfinite(most)) return {0, NAN};
-  const Tensor weights_V = weights_of(logits_V, most);
+/// Makes the greatest 1, and returns their sum.
+double fill_weights(std::vector<float>& weights, std::span<const float> logits, float most, double sharpness) {
+  weights.resize(logits.size());
+  // One running fp32 sum over a whole vocabulary would drop its long tail of small terms.
+  constexpr int64_t stretch = 1024;
+  double sum = 0;
+  for (int64_t done = 0; done < std::ssize(logits); done += stretch) {
+    const int64_t count = std::min(stretch, std::ssize(logits) - done);
+    std::ranges::transform(logits.subspan(done, count), weights.begin() + done, [most](float x) { return x - most; });
+    sum += simd::rows().exponentiate(weights.data() + done, count, static_cast<float>(sharpness), 0);
+  }
+  return sum;
+}
 
-  const bool is_plain = drawn_V.is_same(logits_V);
-  const float most_drawn = is_plain ? most : drawn_V.max().item<float>();
+Choice draw_one(std::span<const float> logits, std::span<const float> drawn, RandomKey key,
+                const DrawSettings& settings) {
+  thread_local std::vector<float> weights;
+  const double sharpness = settings.sharpness();
+  const float most = simd::rows().maximum(logits.data(), std::ssize(logits));
+  const double sum = fill_weights(weights, logits, most, sharpness);
+  if (!std::isfinite(most) || !std::isfinite(sum)) return {0, NAN};
+
+  const bool is_plain = drawn.data() == logits.data();
+  const float most_drawn = is_plain ? most : simd::rows().maximum(drawn.data(), std::ssize(drawn));
   TokenId token = 0;
   if (settings.temperature == 0) {
-    token = static_cast<TokenId>(std::ranges::find(elements(drawn_V), most_drawn) - elements(drawn_V).begin());
+    token = static_cast<TokenId>(std::ranges::find(drawn, most_drawn) - drawn.begin());
   } else {
-    const Tensor drawn_weights_V = is_plain ? weights_V : weights_of(drawn_V, most_drawn);
-    token = race(elements(drawn_weights_V), least_kept(elements(drawn_weights_V), settings), key);
+    if (!is_plain) fill_weights(weights, drawn, most_drawn, sharpness);
+    token = race(weights, least_kept(weights, settings), key);
   }
-  return {token, static_cast<float>((elements(logits_V)[token] - most) * sharpness -
-                                    std::log(weights_V.sum().item<double>()))};
+  return {token, static_cast<float>((logits[token] - most) * sharpness - std::log(sum))};
 }
 
 }  // namespace
@@ -77,13 +94,11 @@ Choice draw_one(const Tensor& logits_V, const Tensor& drawn_V, RandomKey key, co
 std::vector<Choice> Kernels::draw(const Tensor& logits_SV, const Tensor& adjusted_SV, std::span<const RandomKey> keys,
                                   const DrawSettings& settings) const {
   const Tensor given_SV = logits_SV.cpu().to(at::kFloat);
-  const Tensor drawn_SV = adjusted_SV.defined() ? adjusted_SV.cpu() : Tensor();
+  const Tensor drawn_SV = adjusted_SV.defined() ? adjusted_SV.cpu() : given_SV;
   std::vector<Choice> choices(keys.size());
   at::parallel_for(0, std::ssize(keys), 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const Tensor logits_V = given_SV[i];
-      choices[i] = draw_one(logits_V, drawn_SV.defined() ? drawn_SV[i] : logits_V, keys[i], settings);
-    }
+    for (int64_t i = begin; i < end; ++i)
+      choices[i] = draw_one(row_of(given_SV, i), row_of(drawn_SV, i), keys[i], settings);
   });
   return choices;
 }

@@ -2,6 +2,7 @@
 
 from ._commands import (
     chat,
+    distill,
     doctor,
     dpo,
     evaluate,
@@ -30,6 +31,7 @@ __all__ = [
     "Trainer",
     "__version__",
     "chat",
+    "distill",
     "doctor",
     "dpo",
     "evaluate",

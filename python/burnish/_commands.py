@@ -53,6 +53,11 @@ def rloo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Js
     return run("rloo", model, dataset, options)[0]
 
 
+def distill(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
+    """Distillation from `teacher_model_name_or_path`. Returns `output_dir`, `step` and the last metrics."""
+    return run("distill", model, dataset, options)[0]
+
+
 def train(config: str | os.PathLike[str] | None = None, **keys: Any) -> Json:
     """A job in LLaMA-Factory's keys, which override the file's. Returns `output_dir`, `step` and the last metrics."""
     return Program("train", ({} if config is None else {"config": config}) | keys).finish()[0]

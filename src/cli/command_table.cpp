@@ -66,6 +66,9 @@ std::vector<CommandEntry> make_entries() {
   add_method(
       all, make_rloo, "rloo", "The same with REINFORCE, and a baseline that leaves each completion out.",
       "--model_name_or_path MODEL --reward_funcs rewards.py:score --dataset_name prompts.jsonl --output_dir out");
+  add_method(
+      all, make_distill, "distill", "Teach a model the distributions of another, on its own completions.",
+      "--model_name_or_path SMALL --teacher_model_name_or_path LARGE --dataset_name prompts.jsonl --output_dir out");
   add_factory_job(all);
   add(all, make_generate, "generate", "Continue a prompt, or each row of a file.",
       "--model_name_or_path out --prompt \"Why is the sky blue?\"", /*uses_ranks=*/true);

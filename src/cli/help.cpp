@@ -185,6 +185,7 @@ std::vector<std::string> usual_options(const CommandEntry& entry) {
       {"ppo", method("reward_model_path reward_funcs response_length kl_coef")},
       {"grpo", method("reward_funcs num_generations max_completion_length beta")},
       {"rloo", method("reward_funcs num_generations max_completion_length beta")},
+      {"distill", method("teacher_model_name_or_path beta lmbda max_completion_length")},
       {"train",
        "stage finetuning_type dataset dataset_dir cutoff_len lora_rank lora_target quantization_bit learning_rate "
        "pref_loss"},

@@ -31,12 +31,18 @@ std::optional<std::string> help_topic(Arguments arguments) {
   return std::nullopt;
 }
 
+bool names_command(Arguments words, const std::string& name) {
+  const std::string written = fmt::to_string(fmt::join(words, " "));
+  // That is TRL's name for it.
+  return written == name || (name.ends_with("distill") && written == name + "ation");
+}
+
 /// Finds the command, and takes its words off the arguments.
 const CommandEntry& take_command(Arguments& arguments) {
   std::vector<std::string> names;
   for (const CommandEntry& entry : commands()) {
     const size_t words = 1 + std::ranges::count(entry.name, ' ');
-    if (arguments.size() >= words && fmt::to_string(fmt::join(arguments.first(words), " ")) == entry.name) {
+    if (arguments.size() >= words && names_command(arguments.first(words), entry.name)) {
       arguments = arguments.subspan(words);
       return entry;
     }

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/strings.h"
-#include "engine/walk.h"
+#include "engine/teacher.h"
 #include "ops/transfers.h"
 
 namespace burnish {
@@ -53,9 +53,8 @@ Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
 }
 
 Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
-  return insist_on(batch, /*trains=*/false, dropout_key.has_value(), [&](const Batch& grouped, ReplicaBatch& own) {
-    const auto make_pass = [&](size_t i) { return pass_for(grouped, own[i], dropout_key); };
-    return walk_forward(policy_, {own.size(), make_pass}, [&](size_t, const Activations& output) { own.keep(output); });
+  return insist_on(batch, /*trains=*/false, dropout_key, [&](const Batch&, ReplicaBatch& own, const Passes& passes) {
+    return walk_forward(policy_, passes, [&](size_t, const Activations& output) { own.keep(output); });
   });
 }
 
@@ -63,32 +62,37 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
   const double scale = loss_scale_.factor();
   const Group& stages = policy_.placement().ranks.stages;
   const bool knows_gradient = objective.form == Objective::Form::linear && stages.rank() + 1 == stages.size();
-  return insist_on(batch, /*trains=*/true, dropout_key.has_value(), [&](const Batch& grouped, ReplicaBatch& own) {
-    const auto make_pass = [&](size_t i) {
-      std::optional<Pass> pass = pass_for(grouped, own[i], dropout_key);
-      if (pass && knows_gradient) {
-        pass->known_gradient_N = upload(gradient_of_linear(objective, own, i) * scale, policy_.placement().device);
-      }
-      return pass;
-    };
-    const auto take_loss = [&](size_t i, const Activations& output) {
-      own.keep(output);
-      const Tensor loss = objective.loss(own.scores(i, output.scores_NX), own.counts());
-      if (!output.balance_S.defined()) return loss * scale;
-      return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
-             scale;
-    };
-    const auto recomputed = [&](size_t i) { return recomputed_blocks(SegmentTree(grouped, own[i]).shape()); };
-    return walk_forward_backward(policy_, {own.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
-  });
+  return insist_on(
+      batch, /*trains=*/true, dropout_key, [&](const Batch& grouped, ReplicaBatch& own, const Passes& passes) {
+        const auto make_pass = [&](size_t i) {
+          std::optional<Pass> pass = passes.make(i);
+          if (pass && knows_gradient) {
+            pass->known_gradient_N = upload(gradient_of_linear(objective, own, i) * scale, policy_.placement().device);
+          }
+          return pass;
+        };
+        const auto take_loss = [&](size_t i, const Activations& output) {
+          own.keep(output);
+          const Tensor loss = objective.loss(own.scores(i, output.scores_NX), own.counts());
+          if (!output.balance_S.defined()) return loss * scale;
+          return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
+                 scale;
+        };
+        const auto recomputed = [&](size_t i) { return recomputed_blocks(SegmentTree(grouped, own[i]).shape()); };
+        return walk_forward_backward(policy_, {own.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
+      });
 }
 
-Report Engine::insist_on(const Batch& batch, bool trains, bool has_dropout_key, const Walk& walk) {
+Report Engine::insist_on(const Batch& batch, bool trains, std::optional<RandomKey> dropout_key, const Walk& walk) {
   const Ranks& ranks = policy_.placement().ranks;
   while (true) {
-    const Batch grouped = regrouped(batch, policy_.cost().workload, has_dropout_key, micro_batch_tokens_, ranks);
+    const Batch grouped =
+        regrouped(batch, policy_.cost().workload, dropout_key.has_value(), micro_batch_tokens_, ranks);
     ReplicaBatch own(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
-    if (ranks.all.all_agree(walk(grouped, own))) {
+    const Passes passes{own.size(), [&](size_t i) { return pass_for(policy_, grouped, own[i], dropout_key); }};
+    const auto run = [&](const Passes& given) { return walk(grouped, own, given); };
+    const std::optional<double> beta = policy_.tuning().beta;
+    if (ranks.all.all_agree(beta ? walk_with_teacher(*teacher_, *beta, grouped, own, passes, run) : run(passes))) {
       has_gradients_ = has_gradients_ || trains;
       return own.gather();
     }
@@ -126,15 +130,6 @@ Metrics Engine::metrics_of(const Report& report, const Batch& batch, const Objec
   return metrics;
 }
 
-std::optional<Pass> Engine::pass_for(const Batch& batch, const MicroBatch& chosen,
-                                     std::optional<RandomKey> dropout_key) const {
-  if (chosen.empty()) return std::nullopt;
-  return Pass{.kernels = policy_.kernels(),
-              .layout = SegmentTree(batch, chosen, dropout_key).lay_out(policy_.placement().device),
-              .dtype = policy_.cost().activations,
-              .temperature = batch.temperature};
-}
-
 double Engine::step(const std::vector<Engine*>& engines, double learning_rate, int64_t number) {
   double norm = 0;
   for (Engine* engine : engines)
@@ -154,8 +149,9 @@ double Engine::step(const std::vector<Engine*>& engines, double learning_rate, i
 
 size_t Engine::recomputed_blocks(const BatchShape& shape) const {
   const StageCost stage = policy_.stage_cost();
+  const double taken = teacher_ != nullptr ? teacher_->stage_cost().teaching(0).device.total() : 0;
   const auto count_for = [&](const BatchShape& some) {
-    return stage.recomputed(some, options_, static_cast<double>(free_bytes_));
+    return stage.recomputed(some, options_, static_cast<double>(free_bytes_) - taken);
   };
   // A new shape takes a trace. Few rounded ones come up, so a job with memory to spare soon needs none.
   return count_for(shape.rounded_up()) == 0 ? 0 : count_for(shape);

@@ -6,6 +6,7 @@
 #include "engine/loss_scale.h"
 #include "engine/policy.h"
 #include "engine/replica_batch.h"
+#include "engine/walk.h"
 #include "ops/loss.h"
 
 namespace burnish {
@@ -18,6 +19,9 @@ class Engine {
   /// recomputed or with smaller micro-batches, and so are all later ones.
   Engine(Policy& policy, const EngineOptions& options, int64_t free_bytes, Warn warn = [](const std::string&) {});
   Engine(Policy& policy, const ExecutionPlan& plan) : Engine(policy, plan.engine, plan.free_bytes, plan.warn) {}
+
+  /// A model whose Tuning has a `beta` needs this before any verb. The teacher is placed as it is, and outlives it.
+  void learn_from(Policy& teacher) { teacher_ = &teacher; }
 
   /// Adds the gradient of the objective over one step's examples. Returns "loss" and the objective's metrics.
   Metrics forward_backward(const Batch& batch, const Objective& objective,
@@ -47,17 +51,16 @@ class Engine {
 
  private:
   /// Takes the rank's share of the batch, and returns whether memory sufficed.
-  using Walk = std::function<bool(const Batch&, ReplicaBatch&)>;
+  using Walk = std::function<bool(const Batch&, ReplicaBatch&, const Passes&)>;
 
   Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
   Report differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key);
-  Report insist_on(const Batch& batch, bool trains, bool has_dropout_key, const Walk& walk);
+  Report insist_on(const Batch& batch, bool trains, std::optional<RandomKey> dropout_key, const Walk& walk);
   void retreat(const ReplicaBatch& failed, bool trains);
   [[nodiscard]] Metrics metrics_of(const Report& report, const Batch& batch, const Objective& objective) const;
-  [[nodiscard]] std::optional<Pass> pass_for(const Batch& batch, const MicroBatch& chosen,
-                                             std::optional<RandomKey> dropout_key) const;
 
   Policy& policy_;
+  Policy* teacher_ = nullptr;
   EngineOptions options_;
   int64_t micro_batch_tokens_;
   int64_t free_bytes_;

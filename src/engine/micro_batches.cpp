@@ -46,12 +46,16 @@ std::optional<std::vector<Pile>> fill(const std::vector<Pile>& heaviest_first, s
 
 }  // namespace
 
-Batch regrouped(Batch batch, const Workload& workload, bool has_dropout_key, int64_t max_tokens, const Ranks& ranks) {
+Batch as_run_by(const Workload& workload, Batch batch, bool has_dropout_key) {
   batch.extent = workload.extent;
   batch.drops = has_dropout_key && workload.drops;
   batch.short_context = workload.short_context;
-  if (batch.by_prompt) batch.group_ends = group_by_prompt(batch.examples, max_tokens, ranks.all.size());
   return batch;
+}
+
+Batch regrouped(Batch batch, const Workload& workload, bool has_dropout_key, int64_t max_tokens, const Ranks& ranks) {
+  if (batch.by_prompt) batch.group_ends = group_by_prompt(batch.examples, max_tokens, ranks.all.size());
+  return as_run_by(workload, std::move(batch), has_dropout_key);
 }
 
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups) {

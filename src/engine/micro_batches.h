@@ -42,8 +42,9 @@ struct MicroBatching {
 /// `max_tokens` and twice the longest example, and so that there are `least_groups`.
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups);
 
-/// The batch as this model runs it, in passes that are given a dropout key or not. It has those groups, if it asks for
-/// them.
+/// The batch as this model runs it, in passes that are given a dropout key or not.
+Batch as_run_by(const Workload& workload, Batch batch, bool has_dropout_key);
+/// The same with those groups, if it asks for them.
 Batch regrouped(Batch batch, const Workload& workload, bool has_dropout_key, int64_t max_tokens, const Ranks& ranks);
 
 /// Cuts a batch into micro-batches of at most `max_tokens`, and deals them to the replicas; a longer group goes

@@ -54,6 +54,7 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
   if (training != nullptr) {
     tuning.balance_weight = training->balance_weight;
     tuning.value_head = training->value_head;
+    tuning.beta = training->beta;
   }
   const LinearModules modules = config.encoder ? encoder_decoder_modules(config) : linear_modules(config);
   if (files.adapter) {

@@ -24,6 +24,8 @@ struct TuningOptions {
   /// For a job that only evaluates: it has the same loss, but trains and adds no weight.
   bool frozen = false;
   bool value_head = false;
+  /// See Tuning.
+  std::optional<double> beta;
   /// Those whose rows an adapter is to train.
   std::vector<int64_t> tokens;
 

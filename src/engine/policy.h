@@ -20,6 +20,7 @@ class Policy {
          const std::optional<ExecutionPlan>& plan = std::nullopt, const Policy* lender = nullptr);
 
   [[nodiscard]] const DecoderConfig& config() const { return model_spec_.config; }
+  [[nodiscard]] const Tuning& tuning() const { return model_spec_.tuning; }
   [[nodiscard]] const Model& model() const { return model_spec_.model; }
   [[nodiscard]] const Kernels& kernels() const { return kernels_; }
   [[nodiscard]] DType dtype() const { return dtype_; }

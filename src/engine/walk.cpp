@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
@@ -233,36 +234,63 @@ class TrainingWalk {
   LeaseSchedule lease_schedule_;
 };
 
-}  // namespace
-
-bool walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,
-                  const std::function<void()>& make_room) {
+/// Through so many of the model's first blocks.
+bool walk_blocks(Policy& policy, const Passes& passes, size_t blocks,
+                 const std::function<void(size_t, const Pass&, const Activations&)>& take,
+                 const std::function<void()>& make_room) {
   const c10::NoGradGuard no_graph;
+  // Decoding is mostly small ops, which spend much of their time in autograd's layers.
+  const at::AutoDispatchBelowADInplaceOrView plain_dispatch;
   Stage stage(policy, make_room);
+  const size_t end = std::min(stage.end, blocks);
   std::vector<Lease> leases;
   for (size_t index = 0; index < passes.count; ++index) {
-    for (size_t i = stage.first; i < stage.end; ++i) leases.push_back({stage.blocks[i]->weights});
+    for (size_t i = stage.first; i < end; ++i) leases.push_back({stage.blocks[i]->weights});
   }
   LeaseSchedule lease_schedule(policy.store(), std::move(leases), [&] { stage.starve(); });
   for (size_t index = 0; index < passes.count; ++index) {
     std::optional<Pass> pass;
     if (!stage.begin(passes, index, pass)) {
-      lease_schedule.idle(stage.end - stage.first);
+      lease_schedule.idle(end - stage.first);
       continue;
     }
     if (stage.first > 0) stage.receive(stage.before);
-    for (size_t i = stage.first; i < stage.end; ++i) {
+    for (size_t i = stage.first; i < end; ++i) {
       lease_schedule.next(
           [&] { stage.attempt([&] { stage.carried = stage.blocks[i]->forward(*pass, stage.carried); }); });
     }
     if (stage.is_last()) {
-      stage.attempt([&] { take(index, std::exchange(stage.carried, {})); });
+      stage.attempt([&] { take(index, *pass, std::exchange(stage.carried, {})); });
     } else {
       stage.send(stage.after);
     }
   }
   stage.after.flush();
   return !stage.is_starved();
+}
+
+}  // namespace
+
+std::optional<Pass> pass_for(const Policy& policy, const Batch& batch, const MicroBatch& chosen,
+                             std::optional<RandomKey> dropout_key) {
+  if (chosen.empty()) return std::nullopt;
+  return Pass{.kernels = policy.kernels(),
+              .layout = SegmentTree(batch, chosen, dropout_key).lay_out(policy.placement().device),
+              .dtype = policy.cost().activations,
+              .temperature = batch.temperature};
+}
+
+bool walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,
+                  const std::function<void()>& make_room) {
+  const auto take_output = [&](size_t index, const Pass&, const Activations& output) { take(index, output); };
+  return walk_blocks(policy, passes, policy.model().blocks.size(), take_output, make_room);
+}
+
+bool walk_to_head(Policy& policy, const Passes& passes, const std::function<void(size_t, const Tensor&)>& take) {
+  const auto take_scored = [&](size_t index, const Pass& pass, const Activations& output) {
+    take(index, output.hidden_TD.index_select(0, pass.layout.scored_N));
+  };
+  return walk_blocks(policy, passes, policy.model().blocks.size() - 1, take_scored, [] {});
 }
 
 bool walk_forward_backward(Policy& policy, const Passes& passes, const Recomputation& recomputation,

@@ -14,6 +14,10 @@ struct Passes {
   std::function<std::optional<Pass>(size_t index)> make;
 };
 
+/// That of some groups of a batch; none if there are none.
+std::optional<Pass> pass_for(const Policy& policy, const Batch& batch, const MicroBatch& chosen,
+                             std::optional<RandomKey> dropout_key);
+
 /// What a stage keeps of a micro-batch until its backward pass.
 struct Recomputation {
   /// How many of its first blocks keep only their input and run again, for the micro-batch of this index.
@@ -30,6 +34,10 @@ struct Recomputation {
 [[nodiscard]] bool walk_forward(
     Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,
     const std::function<void()>& make_room = [] {});
+
+/// The same, less the last block. `take` gets the hidden states at the scored positions.
+[[nodiscard]] bool walk_to_head(Policy& policy, const Passes& passes,
+                                const std::function<void(size_t, const Tensor& hidden_ND)>& take);
 
 /// Also takes `loss` of that output, on the host, and differentiates the blocks in reverse, one at a time.
 /// The gradients are added in the store. They are of no use if it returns false on any rank.

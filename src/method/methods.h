@@ -15,5 +15,6 @@ std::unique_ptr<Method> make_kto();
 std::unique_ptr<Method> make_ppo();
 std::unique_ptr<Method> make_grpo();
 std::unique_ptr<Method> make_rloo();
+std::unique_ptr<Method> make_distill();
 
 }  // namespace burnish

@@ -18,6 +18,12 @@ Objective negative_log_likelihood() {
   return {loss, token_metrics, Objective::Form::linear};
 }
 
+Objective mean_divergence() {
+  Objective objective = negative_log_likelihood();
+  objective.metrics = [](const Scores& scores) { return Metrics{{"entropy", average(scores[Score::entropy])}}; };
+  return objective;
+}
+
 Objective dynamic_fine_tuning() {
   const auto loss = [](const Scores& scores, const StepCounts& step) {
     const Tensor log_probs_N = scores[Score::log_prob];

@@ -48,8 +48,20 @@ struct Scored {
 };
 
 /// How many logits exist at once, unless that would be fewer than 64 rows of them. A GPU needs more to keep busy.
-int64_t tile_logits_on(at::Device device) {
-  return int64_t{1} << ((device.is_meta() ? Trace::current()->device : device).is_cuda() ? 27 : 24);
+/// There, a lesson takes several tiles in fp32.
+int64_t tile_logits_on(at::Device device, bool has_lesson) {
+  const bool is_gpu = (device.is_meta() ? Trace::current()->device : device).is_cuda();
+  return int64_t{1} << (!is_gpu ? 24 : has_lesson ? 25 : 27);
+}
+
+/// As Kernels::score. The forward divergence from a teacher who is sure of the target is minus its log-prob.
+TokenScores score_by_lesson(const Pass& pass, const Tensor& logits_NV, int64_t begin, const Tensor& grad_N) {
+  const Tensor teacher_NV = pass.lesson->logits(begin, begin + logits_NV.size(0));
+  if (pass.temperature != 1) teacher_NV.div_(pass.temperature);
+  const auto [divergence_N, entropy_N] =
+      pass.kernels.diverge(logits_NV, teacher_NV, pass.lesson->beta, grad_N.defined() ? -grad_N : grad_N);
+  const Tensor none_N = at::zeros_like(entropy_N);
+  return {-divergence_N, entropy_N, none_N, none_N, none_N};
 }
 
 /// Given the gradient of the log-probs, it also differentiates each tile.
@@ -76,7 +88,9 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
     // Scoring overwrites the logits, and the cap's slope needs the tanh.
     const Tensor logits_NV = soft_cap == 0 ? raw_NV : raw_NV.div_(soft_cap).tanh_() * soft_cap;
     if (pass.temperature != 1) logits_NV.div_(pass.temperature);
-    const TokenScores scores = pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
+    const TokenScores scores = pass.lesson
+                                   ? score_by_lesson(pass, logits_NV, count * tile / tiles, part(tempered_grad_N))
+                                   : pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
     for (const auto field : {&TokenScores::log_probs_N, &TokenScores::entropy_N, &TokenScores::top_tokens_N,
                              &TokenScores::mean_logits_N, &TokenScores::collisions_N}) {
       part(result.scores.*field).copy_(scores.*field);
@@ -100,7 +114,7 @@ Tensor logits_of(const Pass& pass, const Linear& head, const TokenRows& token_ro
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND, std::optional<int64_t> tile,
                           const TokenRows& token_rows, double soft_cap) {
   const bool is_trained = head.trained() || token_rows.weight.trained();
-  const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device()));
+  const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device(), pass.lesson.has_value()));
   const Tensor hidden = detached(hidden_ND);
   // Through a frozen head, a row's gradient is a multiple of that for a unit gradient, which can be had now.
   const bool takes_unit = !pass.known_gradient_N.defined() && !is_trained && hidden_ND.requires_grad();

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "ops/kernels/kernels.h"
 #include "ops/layout.h"
@@ -18,6 +20,15 @@ struct KvCache {
   std::map<std::pair<KvKind, int64_t>, std::pair<Tensor, Tensor>> layers;
 };
 
+/// A teacher's distributions, which the head is scored by in place of the targets.
+struct Lesson {
+  /// Of some of the scored positions, from `begin` to `end`.
+  std::function<Tensor(int64_t begin, int64_t end)> logits;
+  /// 0 is the divergence KL(teacher, student), and 1 the reverse. Between them it is the generalised Jensen-Shannon
+  /// divergence (Agarwal et al., 2024), from a mixture in which the teacher has this share.
+  double beta = 1;
+};
+
 /// All that a block knows besides its weights and its input. It must outlive the graphs that are recorded under it.
 struct Pass {
   const Kernels& kernels;
@@ -31,6 +42,7 @@ struct Pass {
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then
   /// differentiates each tile of logits while it has it, and computes none twice.
   Tensor known_gradient_N;
+  std::optional<Lesson> lesson;
   /// What the blocks of a side input run under. They use no cache.
   std::shared_ptr<const Pass> side = side_pass();
   mutable RotationMemo rotations = {};

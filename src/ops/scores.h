@@ -6,6 +6,7 @@ namespace burnish {
 
 /// What a head reports for a scored position: the columns of its table. Only the first two carry a gradient.
 enum class Score {
+  /// Under a Lesson, minus the divergence. Beside that, only the entropy is then reported.
   log_prob,
   /// The output of a scalar head.
   value,

@@ -103,6 +103,15 @@ Forecaster::CallCost Forecaster::walking(const PlannedCall& planned, const Dealt
           static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), &ModelCost::HeldBlock::is_layer))};
 }
 
+Forecaster::CallCost Forecaster::learning(const PlannedCall& planned, const Dealt& micro_batches,
+                                          const StageCost& student, const StageCost& teacher, const Hardware& hardware,
+                                          double free_bytes) const {
+  const Footprint held = teacher.teaching(micro_batches.mean.scored * micro_batches.rounds);
+  const CallCost first = walking({.verb = PlannedCall::Verb::score}, micro_batches, teacher, hardware, free_bytes);
+  const CallCost then = walking(planned, micro_batches, student, hardware, free_bytes - held.device.total());
+  return {fuller(first.memory, then.memory + held), first.seconds + then.seconds, then.recomputed_layers};
+}
+
 /// As if every completion ran to its limit.
 Forecaster::CallCost Forecaster::sampling(const PlannedCall& planned, const StageCost& stage, const Hardware& hardware,
                                           const SamplerLimits& limits) const {
@@ -142,6 +151,7 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
   const bool is_in_host = !placement.device.is_cuda();
   const std::vector<Dealt>& micro_batches = dealt(micro_batch_tokens);
   const Footprint overhead{.device = {.buffers = budget.context}, .host = {.buffers = budget.process}};
+  const size_t teacher = std::ranges::find_if(profile_.models, &PlannedModel::teaches) - profile_.models.begin();
   Forecast forecast;
   // The slowest stage sets the pace.
   std::vector<double> seconds(profile_.calls.size());
@@ -171,6 +181,8 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
       CallCost outlay =
           planned.verb == PlannedCall::Verb::sample
               ? sampling(planned, cost, hardware, {static_cast<int64_t>(stage.free_bytes), micro_batch_tokens})
+          : teacher < costs.size()
+              ? learning(planned, micro_batches[i], cost, costs[teacher], hardware, stage.free_bytes)
               : walking(planned, micro_batches[i], cost, hardware, stage.free_bytes);
       if (planned.verb == PlannedCall::Verb::train)
         outlay.seconds += StageTime(cost, hardware).updating(models_[planned.model].weights[index], profile_.optimizer);

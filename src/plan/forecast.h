@@ -76,6 +76,9 @@ class Forecaster {
   [[nodiscard]] Footprint resident_beside(size_t model, int stage, const Placement& placement) const;
   [[nodiscard]] CallCost walking(const PlannedCall& planned, const Dealt& micro_batches, const StageCost& stage,
                                  const Hardware& hardware, double free_bytes) const;
+  /// The same for a student, with its teacher's share.
+  [[nodiscard]] CallCost learning(const PlannedCall& planned, const Dealt& micro_batches, const StageCost& student,
+                                  const StageCost& teacher, const Hardware& hardware, double free_bytes) const;
   [[nodiscard]] CallCost sampling(const PlannedCall& planned, const StageCost& stage, const Hardware& hardware,
                                   const SamplerLimits& limits) const;
 

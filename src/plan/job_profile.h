@@ -21,6 +21,8 @@ struct PlannedModel {
   /// Whether it could run before the others are loaded and then be dropped, and whether it does.
   bool can_run_first = false;
   bool runs_first = false;
+  /// Whether it runs beside each of the policy's walks.
+  bool teaches = false;
 };
 
 /// One call of an engine's verb, as a job will make it.

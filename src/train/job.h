@@ -21,7 +21,7 @@ enum class ModelId : size_t { policy };
 /// A model that a method needs beside the policy.
 struct OtherModel {
   /// A value model is trained and saved along with the policy. The others are frozen.
-  enum class Role { reference, reward, value };
+  enum class Role { reference, reward, value, teacher };
 
   Role role;
   ModelSpec spec;

@@ -20,6 +20,7 @@ LoadedModels::LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache ref
     loaded = std::make_unique<Loaded>(std::move(other.spec), job.options,
                                       is_value ? key.with("value model") : RandomKey(0), plan, &policy());
     if (is_value) value_model_ = loaded.get();
+    if (other.role == OtherModel::Role::teacher) engine(ModelId::policy).learn_from(loaded->model);
   }
 }
 

@@ -70,7 +70,7 @@ Splits TrainingCommand::assume_data(const DecoderConfig& config, PlanAssumptions
 void TrainingCommand::check_model(const ModelFiles& files) const {
   if (!decoder_start_in(files.base) || traits_.takes_encoder) return;
   throw InputError(fmt::format("{} is an encoder-decoder, which this method cannot train.", files.base_name),
-                   "Use it with sft, ppo, grpo or rloo.");
+                   "Use it with sft, ppo, grpo, rloo or distill.");
 }
 
 Formatter TrainingCommand::formatter_for(const ModelFiles& files, const Origin& origin) {

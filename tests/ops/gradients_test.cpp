@@ -175,6 +175,22 @@ TEST_P(Gradients, TiledLogProbsWithTheGradientKnownBeforeOrAfter) {
   }
 }
 
+TEST_P(Gradients, ALessonIsTakenTileByTileUnderACapAndATemperature) {
+  const Tensor weight = leaf({11, 19});
+  const Tensor teacher = at::randn({token_count, 11});
+  const Linear head{bound_weight(weight)};
+  const Tensor x = leaf({token_count, 19});
+  const Tensor twin = copy_of(x);
+  pass.temperature = 0.7;
+  pass.lesson = {[&](int64_t begin, int64_t end) { return teacher.slice(0, begin, end).clone(); }, 1};
+
+  const Tensor own = ((twin.mm(weight.t()) / 3).tanh() * 3 / 0.7).log_softmax(1);
+  backward_both(score_targets(pass, head, x, 1, {}, 3).log_probs_N,
+                (own.exp() * ((teacher / 0.7).log_softmax(1) - own)).sum(1));
+  EXPECT_TRUE(close(x.grad(), twin.grad()));
+  EXPECT_TRUE(close(head.weight.gradient(), weight.grad()));
+}
+
 TEST_P(Gradients, AFrozenHeadNeedsItsWeightOnlyInTheForwardPass) {
   const Tensor weight = at::randn({11, 19});
   const Linear head{.weight = Weight({.name = "head", .shape = {11, 19}})};

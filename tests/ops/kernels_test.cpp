@@ -271,6 +271,37 @@ TEST_P(Twins, ScoresOfLogitsAndTheirGradient) {
   EXPECT_TRUE(close(actual_logits, expected_logits));
 }
 
+TEST_P(Twins, DivergencesAndTheirGradientsAreThoseOfTheFormula) {
+  for (const double beta : {0.0, 0.3, 1.0}) {
+    // The first row has shares that underflow in both, and the second agrees with its teacher.
+    const Tensor logits = at::randn({5, 2311}) * 3;
+    const Tensor teacher = at::randn_like(logits) * 3;
+    logits[0].mul_(6);
+    teacher[0].mul_(6);
+    teacher[1].copy_(logits[1] + 7);
+    const Tensor grad = at::randn({5});
+
+    const Tensor leaf = logits.to(at::kDouble).requires_grad_();
+    const Tensor own = leaf.log_softmax(1);
+    const Tensor taught = teacher.to(at::kDouble).log_softmax(1);
+    const auto kl = [](const Tensor& a, const Tensor& b) { return (a.exp() * (a - b)).sum(1); };
+    const Tensor mixed = ((1 - beta) * own.exp() + beta * taught.exp()).log();
+    const Tensor expected = beta == 0   ? kl(taught, own)
+                            : beta == 1 ? kl(own, taught)
+                                        : beta * kl(taught, mixed) + (1 - beta) * kl(own, mixed);
+    expected.backward(grad.to(at::kDouble));
+    for (const Kernels* kernels : {&fast, &plain}) {
+      const Tensor slopes = logits.clone();
+      const auto [divergence, entropy] = kernels->diverge(slopes, teacher.clone(), beta, grad);
+      EXPECT_TRUE(close(divergence, expected.to(at::kFloat))) << beta;
+      EXPECT_LT(std::abs(divergence[1].item<float>()), 1e-5) << beta;
+      EXPECT_TRUE(close(entropy, -(own.exp() * own).sum(1).to(at::kFloat))) << beta;
+      EXPECT_TRUE(close(slopes, leaf.grad().to(at::kFloat))) << beta;
+      EXPECT_TRUE(kernels->diverge(logits.clone(), teacher.clone(), beta, {}).divergence_N.equal(divergence)) << beta;
+    }
+  }
+}
+
 TEST_P(Twins, OneNaNAmongTheLogitsIsNotHidden) {
   const Tensor logits = at::randn({1, 101});
   logits[0][50] = NAN;

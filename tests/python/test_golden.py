@@ -60,7 +60,16 @@ def reward_function(name, rollouts):
     return look_up
 
 
+def distill(options, rollouts, output):
+    rows = [rollout["row"] | {"completion": rollout["completion"]} for rollout in rollouts]
+    with contextlib.redirect_stderr(io.StringIO()):
+        burnish.distill(dataset=rows, lmbda=0, shuffle_dataset=False, output_dir=output, save_strategy="no", **options)
+
+
 def train(method, options, rollouts, output):
+    if method == "distill":
+        distill(options, rollouts, output)
+        return
     functions = [reward_function(name, rollouts) for name in options.get("reward_funcs", [])]
     size = options["per_device_train_batch_size"] * options.get("steps_per_generation", 1)
     options = options | {"output_dir": output, "save_strategy": "no", "reward_funcs": functions}
@@ -105,6 +114,9 @@ class OnlineGolden(unittest.TestCase):
 
     def test_rloo_matches_trl(self):
         self.replay("rloo")
+
+    def test_distillation_matches_trl(self):
+        self.replay("distill")
 
     def test_ppo_matches_its_formulas(self):
         self.replay("ppo")

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def main() -> None:
         help=f"any of: {', '.join(WORKLOADS)}; all by default; or growth, rounding, sharded-memory or large-data",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama's folder or hub name")
+    parser.add_argument("--teacher", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="the same, for distillation")
     for option, (kind, file) in SOURCES.items():
         parser.add_argument(
             f"--{option}", type=Path, default=SAMPLES / "datasets" / file, help=f"{kind}, as JSON Lines"
@@ -61,6 +63,8 @@ def main() -> None:
     model = find_model(arguments.model)
     with tempfile.TemporaryDirectory() as scratch:
         jobs = {name: prepare(WORKLOADS[name], model, sources[name], Path(scratch)) for name in timed}
+        if "distill-lora" in jobs:
+            jobs["distill-lora"] = replace(jobs["distill-lora"], teacher=find_model(arguments.teacher))
         peaks = peaks_here()
         ours, theirs = take_turns(jobs, peaks)
         table = [compare(name, jobs[name], ours, theirs.get(name), peaks) for name in names]

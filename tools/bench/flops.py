@@ -41,7 +41,7 @@ def mixer_matrices(config: dict[str, Any], layer_type: str) -> list[tuple[int, i
     ]
 
 
-def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str, Any]]) -> int:
+def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str, Any]], teaches: bool = False) -> int:
     """The products of a Llama, a Qwen3-MoE or a Qwen3.5: forward, and the gradients of inputs and trained weights."""
     method, lora_r = workload.method, workload.lora_r
     width, wide, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
@@ -72,6 +72,8 @@ def needed_flops(config: dict[str, Any], workload: Workload, rows: list[dict[str
         # A token reads its heads' states twice, and writes them once.
         states = config["linear_num_value_heads"] * config["linear_key_head_dim"] * config["linear_value_head_dim"]
         attention += 3 * recurrent * states * tokens
+    if teaches:
+        return int(2 * (dense + attention))
     policy = (2 * dense + 3 * tokens * adapter if lora_r else 3 * dense) + 3 * attention
     reference = dense + attention if method == "dpo" else 0
     sampling = dense + tokens * adapter + attention if METHODS[method].samples else 0

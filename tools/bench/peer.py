@@ -60,12 +60,16 @@ def main() -> None:
     arguments = {"peft_config": lora, "callbacks": [timer], "processing_class": tokenizer}
     if method.samples:
         # TRL samples all of a step's completions at once, whatever the batch of its passes.
-        settings |= {"num_generations": method.samples, "max_completion_length": method.new_tokens}
+        settings["max_completion_length"] = method.new_tokens
         settings["generation_kwargs"] = {"min_new_tokens": method.new_tokens}
         rows = [{"prompt": [{"role": "user", "content": row["question"]}]} for row in rows]
-        arguments["reward_funcs"] = even_tokens
     else:
         settings["max_length"] = job["max_length"]
+    if job["method"] == "grpo":
+        settings["num_generations"], arguments["reward_funcs"] = method.samples, even_tokens
+    if job["teacher"]:
+        dtype = torch.bfloat16 if job["bf16"] else torch.float32
+        arguments["teacher_model"] = transformers.AutoModelForCausalLM.from_pretrained(job["teacher"], dtype=dtype)
     trainer = make_trainer(job["method"], model, settings, Path(job["output"]), rows, **arguments)
     trainer.train()
     print(json.dumps(trainer.state.log_history[0] | {"steps": timer.steps}))

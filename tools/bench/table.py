@@ -15,7 +15,7 @@ PEAK_GOAL = 0.7
 LORA_MEMORY_GOAL, FULL_MEMORY_GOAL = 0.5, 0.8
 # What both tools must agree on, where the method logs it. DPO's first loss is ln 2 whatever the rows.
 SAME_WORK = ("loss", "num_tokens", "logps/chosen", "logps/rejected")
-# The tools draw different completions, so GRPO's losses cannot be compared.
+# The tools draw different completions, so their losses cannot be compared.
 SAME_ROLLOUTS = ("num_tokens", "completions/min_length", "completions/max_length")
 # For a loss or a log-prob. Counts must be equal.
 FP32_BOUND, BF16_BOUND = 1e-4, 2e-2
@@ -39,6 +39,9 @@ def floor_of(job: Job, peaks: Peaks) -> float:
     else:
         rows = burnish(f"inspect {workload.method}", job.inputs())
     arithmetic = needed_flops(config, workload, rows) / peaks.gflops / 1e9
+    if job.teacher:
+        teacher = json.loads((job.teacher / "config.json").read_text())
+        arithmetic += needed_flops(teacher, workload, rows, teaches=True) / peaks.gflops / 1e9
     if workload.part == "prompts":
         return arithmetic
     weights = sum(file.stat().st_size for file in job.model.glob("*.safetensors"))

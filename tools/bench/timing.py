@@ -47,9 +47,10 @@ def training_options(job: Job) -> dict[str, Any]:
         options |= workload.lora_options()
     if workload.bits == 4:
         options["load_in_4bit"] = True
+    if job.method.samples:
+        options |= {"min_new_tokens": job.method.new_tokens, "max_new_tokens": job.method.new_tokens}
     if workload.method == "grpo":
         options |= {"num_generations": job.method.samples}
-        options |= {"min_new_tokens": job.method.new_tokens, "max_new_tokens": job.method.new_tokens}
         options |= {"reward_funcs": f"{reward_function.__file__}:even_tokens", "reward_python": sys.executable}
     return options
 
@@ -70,6 +71,7 @@ def ours(job: Job) -> Measurement:
 
 def trl_at_its_best(name: str, job: Job, in_bf16: bool) -> Measurement:
     files = {"model": job.model, "adapter": job.adapter, "rows": job.rows, "output": job.rows.parent / "peer"}
+    files["teacher"] = job.teacher
     settings = asdict(job.workload) | files | {"max_length": MAX_LENGTH, "threads": THREADS, "bf16": in_bf16}
     runs: list[Measurement] = []
     for batch in PEER_BATCHES:

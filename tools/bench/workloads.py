@@ -33,6 +33,7 @@ METHODS = {
     "dpo": Method("pairs", 8),
     "reward": Method("pairs", 8),
     "grpo": Method("questions", 2, samples=8, new_tokens=64),
+    "distill": Method("questions", 16, samples=1, new_tokens=64),
     "generate": Method("questions", 16, samples=1, new_tokens=128),
 }
 
@@ -65,6 +66,7 @@ WORKLOADS = {
     "dpo-lora": Workload(16, "dpo", bars=(3.5, 4.5)),
     "reward-lora": Workload(16, "reward", bars=(3.3, 4.2)),
     "grpo-lora": Workload(16, "grpo", bars=(6.0, 8.0)),
+    "distill-lora": Workload(16, "distill", bars=(3.0,)),
     "prompts": Workload(0, "generate", sequences=16, part="prompts", bars=(1.0, 1.3)),
     "decode": Workload(0, "generate", sequences=16, bars=(1.5, 2.0)),
     "decode-one": Workload(0, "generate", sequences=1, bars=(1.0, 1.3)),
@@ -84,6 +86,7 @@ class Job:
     rows: Path
     # A reward model's loss depends on its random head, so both tools load the same one.
     adapter: Path | None = None
+    teacher: Path | None = None
 
     @property
     def method(self) -> Method:
@@ -91,6 +94,7 @@ class Job:
 
     def inputs(self) -> dict[str, Any]:
         files = {"model_name_or_path": self.model, "dataset_name": self.rows}
+        files |= {"teacher_model_name_or_path": self.teacher} if self.teacher else {}
         return files | ({} if self.method.samples else {"max_length": MAX_LENGTH})
 
 

@@ -1,4 +1,4 @@
-"""What TRL's GRPO and RLOO, and PPO's formulas, give on fixed rollouts: the logged lines, and digests of the updates.
+"""What TRL's online trainers and PPO's formulas give on fixed rollouts: the logged lines, and digests of the updates.
 
 The jobs start from the set `models`. `./dev parity online` runs these and more, and compares whole tensors.
 """

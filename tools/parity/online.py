@@ -1,4 +1,4 @@
-"""SGD runs of `grpo`, `rloo` and `ppo` on fixed rollouts against TRL's trainers and PPO's formulas."""
+"""SGD runs of `grpo`, `rloo`, `distill` and `ppo` on fixed rollouts against TRL's trainers and PPO's formulas."""
 
 import contextlib
 import io
@@ -50,6 +50,12 @@ def train(method: Any, job: dict[str, Any], rollouts: Rows, output: Path) -> Non
             trainer.step(given, None if functions else [rollout["rewards"]["main"] for rollout in batch])
 
 
+def distill(job: dict[str, Any], rollouts: Rows, output: Path) -> None:
+    rows = [rollout["row"] | {"completion": rollout["completion"]} for rollout in rollouts]
+    with contextlib.redirect_stderr(io.StringIO()):
+        burnish.distill(dataset=rows, lmbda=0, shuffle_dataset=False, output_dir=output, save_strategy="no", **job)
+
+
 def check_loads(job: dict[str, Any], output: Path) -> None:
     """Loading fails on a key that is missing or unexpected. An adapter's keys are those of PEFT's own, as compared."""
     base = job["model_name_or_path"] if "adapter_name_or_path" in job else None
@@ -72,7 +78,10 @@ def compare(case: Case, scratch: Path, earlier: dict[str, str]) -> dict[str, flo
     job, rollouts, output = write_inputs(case, scratch), read_rows(write_rollouts(case, scratch)), scratch / case.name
     theirs = peer.run(case.method, job, rollouts)
     check_tests_something(case, theirs.steps, earlier)
-    train(case.method, job, rollouts, output)
+    if case.method == "distill":
+        distill(job, rollouts, output)
+    else:
+        train(case.method, job, rollouts, output)
     check_loads(job, output)
     errors = metric_errors(case.method, logged(output), theirs.steps)
     return {

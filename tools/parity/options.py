@@ -23,6 +23,7 @@ CONFIGS = {
     "kto": [trl.KTOConfig],
     "grpo": [trl.GRPOConfig, GRPOScriptArguments],
     "rloo": [trl.RLOOConfig, RLOOScriptArguments],
+    "distill": [trl.DistillationConfig],
     "ppo": [transformers.TrainingArguments],
 }
 

@@ -10,7 +10,15 @@ import datasets
 import trl
 from transformers import PrinterCallback
 
-NAMES = {"sft": "SFT", "reward": "Reward", "dpo": "DPO", "kto": "KTO", "grpo": "GRPO", "rloo": "RLOO"}
+NAMES = {
+    "sft": "SFT",
+    "reward": "Reward",
+    "dpo": "DPO",
+    "kto": "KTO",
+    "grpo": "GRPO",
+    "rloo": "RLOO",
+    "distill": "Distillation",
+}
 SETTINGS = {
     "use_cpu": True,
     "bf16": False,

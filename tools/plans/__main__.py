@@ -49,7 +49,8 @@ def options_for(job: Job, device: str, folder: Path) -> dict[str, Any]:
         "save_strategy": "no",
     }
     if job.samples:
-        options |= {"reward_funcs": "length", "max_new_tokens": size.letters, "min_new_tokens": size.letters}
+        options |= {"max_new_tokens": size.letters, "min_new_tokens": size.letters}
+        options |= {"teacher_model_name_or_path": model} if job.method == "distill" else {"reward_funcs": "length"}
     return options | job.options
 
 

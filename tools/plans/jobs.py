@@ -12,7 +12,7 @@ class Job:
 
     @property
     def samples(self) -> bool:
-        return self.method in ("ppo", "grpo", "rloo")
+        return self.method in ("ppo", "grpo", "rloo", "distill")
 
     @property
     def columns(self) -> list[str]:
@@ -62,5 +62,7 @@ JOBS = {
     "kto-lora-pipeline": Job("kto", LORA | PIPELINE),
     "grpo-lora": Job("grpo", LORA | {"num_generations": 4}),
     "rloo-zero-3": Job("rloo", sharded(3) | {"num_generations": 4}),
+    "distill-lora": Job("distill", LORA),
+    "distill-zero-3": Job("distill", sharded(3) | {"beta": 0.5}),
     "ppo": Job("ppo", {"num_ppo_epochs": 2}),
 }

@@ -1,10 +1,12 @@
 #include "data/examples/prompts.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "data/examples/sft_example.h"
 #include "data/forms/chat_forms.h"
 #include "data/forms/exchange.h"
 #include "data/forms/row_fields.h"
@@ -46,12 +48,52 @@ void add_variables(Json& row, const PromptForm& form) {
   row["chat_template_kwargs"] = std::move(variables);
 }
 
-Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& formatter) {
+/// The row as supervised tuning reads it, with only its completion or its last turn for targets.
+Example answered(Json row, const PromptForm& form, const Formatter& formatter) {
+  std::string record = to_line(row);
+  const bool has_completion = has(row, "completion");
+  const auto key = conversation_key(row);
+  if (!has_completion && !(key && conversation_field(row, *key).messages.back().is_assistant())) {
+    throw InputError("lmbda is below 1, but the row has no answer.",
+                     R"(Give it "prompt" and "completion", or "messages" that end with the assistant's turn.)");
+  }
+  if (key || holds_messages(row, "prompt") || needs_chat(row)) add_variables(row, form);
+  Row examples = make_sft_example(row, 0, {.assistant_only_loss = !has_completion}, formatter).examples;
+  if (examples.empty() || examples.back().target_count() == 0)
+    throw InputError("its answer is empty, or is labelled as a bad one.", "Remove the row, or pass --skip_bad_rows.");
+  Example example = std::move(examples.back());
+  example.branches_off = false;
+  example.record = std::move(record);
+  std::vector<uint8_t>& is_target = example.is_target;
+  if (!has_completion)
+    std::fill(std::find(std::find(is_target.rbegin(), is_target.rend(), 1), is_target.rend(), 0), is_target.rend(), 0);
+  return example;
+}
+
+/// Holds an answer to the limits of a sampled one. Returns whether that cut its end.
+bool limit_answer(Example& example, const PromptDataOptions& options) {
+  int64_t start = std::ranges::find(example.is_target, 1) - example.is_target.begin();
+  if (!example.side_input.empty()) {
+    options.shorten(example);
+  } else if (const int64_t excess = start - options.max_prompt_length.value_or(start); excess > 0) {
+    example.tokens.erase(example.tokens.begin(), example.tokens.begin() + excess);
+    example.is_target.erase(example.is_target.begin(), example.is_target.begin() + excess);
+    start -= excess;
+  }
+  const int64_t length = example.length();
+  const int64_t end = std::min({length, start + *options.answer_length, options.max_length.value_or(length)});
+  example.tokens.resize(end);
+  example.is_target.resize(end);
+  return end < length;
+}
+
+Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& formatter, bool with_answers = false) {
   form.check();
   rows.convert(
       [&](const Json& row, int64_t line) {
         Row made = {make_prompt(row, form, formatter)};
-        made[0].line = line;
+        if (with_answers) made.push_back(answered(row, form, formatter));
+        for (Example& example : made) example.line = line;
         return made;
       },
       [&](const Row& row) { rows.add(row); });
@@ -59,14 +101,19 @@ Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& f
 }
 
 Dataset read_prompts(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
-  Dataset data = read_prompts(rows, options.form, formatter);
+  Dataset data = read_prompts(rows, options.form, formatter, options.answer_length.has_value());
   RowTally shortened;
   RowTally dropped;
+  RowTally cut;
   data.rows = data.rows.filtered([&](Row& row) {
     Example& prompt = row[0];
     if (options.shorten(prompt)) shortened.add(prompt.line);
-    if (!options.fits(prompt)) dropped.add(prompt.line);
-    return options.fits(prompt);
+    const bool is_cut = row.size() > 1 && limit_answer(row[1], options);
+    const bool fits = options.fits(prompt) && (row.size() == 1 || row[1].target_count() > 0);
+    if (!fits) dropped.add(prompt.line);
+    if (fits && is_cut) cut.add(prompt.line);
+    row.erase(row.begin(), row.end() - 1);
+    return fits;
   });
   if (data.rows.empty()) {
     throw InputError(fmt::format("{}: no prompt leaves room for a completion within max_length {}.", data.source,
@@ -76,6 +123,11 @@ Dataset read_prompts(RowStream& rows, const PromptDataOptions& options, const Fo
   if (shortened) {
     data.notes.push_back(fmt::format("Cut the start off the prompt of {}, to max_prompt_length {}.",
                                      shortened.describe(data.origins), *options.max_prompt_length));
+  }
+  if (cut) {
+    data.notes.push_back(fmt::format("Cut the end off the answer of {}, to max_completion_length {}{}.",
+                                     cut.describe(data.origins), *options.answer_length,
+                                     options.max_length ? " or to max_length" : ""));
   }
   if (dropped) {
     data.notes.push_back(fmt::format("Dropped {} with no room for a completion within max_length {}.",
@@ -155,7 +207,8 @@ bool PromptDataOptions::fits(const Example& prompt) const {
 }
 
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
-  const RowPreparation preparation{.settings = settings_of("prompts", options),
+  const std::string kind = options.answer_length ? fmt::format("answers of {}", *options.answer_length) : "prompts";
+  const RowPreparation preparation{.settings = settings_of(kind, options),
                                    .columns = {options.form.text_column, options.form.question_column},
                                    .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};
   return load_splits(options.splits, preparation, formatter, request);

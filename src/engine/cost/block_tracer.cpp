@@ -94,6 +94,12 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
                                                            : &cpu_kernels()),
       drops_(model_spec.model.drops),
       is_long_(model_spec.config.short_context() ? std::optional(false) : std::nullopt) {
+  if (const std::optional<double> beta = model_spec.tuning.beta) {
+    const auto logits = [vocabulary = model_spec.config.vocabulary, dtype = activations_](int64_t begin, int64_t end) {
+      return without_values({end - begin, vocabulary}, dtype);
+    };
+    lesson_ = {logits, *beta};
+  }
   const Trace gives_addresses(device_);
   std::map<decltype(signature_of(*model_spec.model.blocks[0], sizes)), size_t> seen;
   for (const auto& block : model_spec.model.blocks) {
@@ -180,7 +186,7 @@ Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
 
 std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_kind) const {
   std::optional<Trace> of_pass(std::in_place, device_);
-  Pass pass{.kernels = *kernels_, .layout = layout_of(counts, pass_kind), .dtype = activations_};
+  Pass pass{.kernels = *kernels_, .layout = layout_of(counts, pass_kind), .dtype = activations_, .lesson = lesson_};
   if (pass_kind == PassKind::train_linear) pass.known_gradient_N = without_values({counts.scored}, at::kFloat);
   const double pass_bytes = of_pass->bytes();
   of_pass.reset();

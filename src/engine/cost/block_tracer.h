@@ -84,6 +84,7 @@ class BlockTracer {
   std::shared_ptr<const Kernels> gpu_kernels_;
   const Kernels* kernels_;
   bool drops_;
+  std::optional<Lesson> lesson_;
   bool has_side_input_ = false;
   std::optional<bool> is_long_;
   mutable std::map<std::pair<Counts, PassKind>, std::shared_ptr<const std::vector<BlockCost>>> known_;

@@ -43,6 +43,7 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
       number(static_cast<double>(c10::elementSize(activations))),
       cached_number(runtime.multiplies_in_bf16() ? 2 : number),
       vocabulary(static_cast<double>(model_spec.config.vocabulary)),
+      width(static_cast<double>(model_spec.config.width)),
       traced(model_spec, runtime, sizes) {
   const Model& model = model_spec.model;
   for (const Parameter& parameter : model.parameters) {

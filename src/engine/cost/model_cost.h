@@ -38,6 +38,7 @@ struct ModelCost {
   /// Those of a cached key or value.
   double cached_number;
   double vocabulary;
+  double width;
   BlockTracer traced;
 
  private:

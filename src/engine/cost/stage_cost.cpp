@@ -90,6 +90,13 @@ size_t StageCost::recomputed(const BatchShape& shape, const EngineOptions& optio
   return std::ranges::partition_point(counts, exceeds) - counts.begin();
 }
 
+Footprint StageCost::teaching(double scored) const {
+  if (end_ < model_.blocks.size()) return {};
+  Footprint held = leased_bytes(model_.blocks.back().weights, {}, nullptr, placement_);
+  (model_.device.is_cpu() ? held.device : held.host).activations = scored * model_.width * model_.number;
+  return held;
+}
+
 double StageCost::gathered_bytes() const {
   double bytes = 0;
   for (const ModelCost::HeldBlock& block : blocks())

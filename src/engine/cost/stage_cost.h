@@ -31,6 +31,9 @@ class StageCost {
   /// As many as the options say, or else as few as leave training within `free_bytes` of the device.
   [[nodiscard]] size_t recomputed(const BatchShape& shape, const EngineOptions& options, double free_bytes) const;
 
+  /// What a teacher holds while its student runs a batch with so many scored positions. See walk_with_teacher.
+  [[nodiscard]] Footprint teaching(double scored) const;
+
   /// What its weights take when all are leased at once.
   [[nodiscard]] double gathered_bytes() const;
   /// What they take besides when a sampler folds them; 0 where it would not.

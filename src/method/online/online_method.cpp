@@ -12,7 +12,7 @@
 namespace burnish {
 namespace {
 
-Metrics length_metrics(Trajectories rollouts) {
+Metrics lengths_of(Trajectories rollouts) {
   std::vector<double> all;
   std::vector<double> ended;
   for (const Trajectory& rollout : rollouts) {
@@ -87,14 +87,18 @@ Method::RowSource OnlineMethod::row_source() const {
   return {data.splits, data.max_prompt_length.value_or(beside)};
 }
 
-void OnlineMethod::prepare_rollouts(Job& job, bool needs_reference, int64_t group_size, int64_t evaluation_group_size) {
+void OnlineMethod::prepare_sampling(Job& job) {
   job_ = &job;
-  group_size_ = group_size;
-  evaluation_group_size_ = evaluation_group_size;
-  rewards_ = std::make_shared<Rewards>(online_.rewards, online_.sampling.max_new_tokens, job);
   if (!job.assumed) online_.stops.apply(job.model_spec, job.formatter, online_.sampling);
   online_.sampling.max_length = online_.data.max_length;
   fit_into(job.model_spec.config);
+}
+
+void OnlineMethod::prepare_rollouts(Job& job, bool needs_reference, int64_t group_size, int64_t evaluation_group_size) {
+  group_size_ = group_size;
+  evaluation_group_size_ = evaluation_group_size;
+  rewards_ = std::make_shared<Rewards>(online_.rewards, online_.sampling.max_new_tokens, job);
+  prepare_sampling(job);
   if (needs_reference) {
     reference_ = add_reference(online_.reference, job);
     fit_into(job.reference()->spec.config);
@@ -183,6 +187,11 @@ void OnlineMethod::note_rollouts() {
     job_->call.console.warn(
         "every reward is None for some completions. They count as neither better nor worse than the others.");
   }
+  note_completions();
+  idle_cause_ = idle_cause_of(trajectories_, totals_S, group_size_);
+}
+
+void OnlineMethod::note_completions() {
   const int64_t count = std::ssize(trajectories_);
   const int64_t logged = online_.logs_all ? count : std::min(count, online_.samples_shown.value_or(4));
   samples_.clear();
@@ -193,10 +202,11 @@ void OnlineMethod::note_rollouts() {
                         {"completion", chat::readable_reply(job_->formatter.tokenizer(),
                                                             online_.sampling.without_stop(trajectory.completion()))},
                         {"completion_ids", trajectory.completion()}});
-    samples_.back().update(new_rewards_->fields_of(index));
+    if (new_rewards_) samples_.back().update(new_rewards_->fields_of(index));
   }
-  idle_cause_ = idle_cause_of(trajectories_, totals_S, group_size_);
 }
+
+Metrics OnlineMethod::length_metrics() const { return lengths_of(trajectories_); }
 
 Scores OnlineMethod::score(Executor& run, ModelId model) const {
   return run.score(batch_of(examples_of(trajectories_)), model);
@@ -241,7 +251,7 @@ StepResult OnlineMethod::end_step(const Metrics& metrics) {
   --steps_left_;
   StepResult result{.metrics = metrics, .idle_cause = idle_cause_};
   if (const std::optional<RewardTable> rewards = std::exchange(new_rewards_, {})) {
-    result.metrics = with_logged(metrics + rewards->metrics() + length_metrics(trajectories_), rewards->logged);
+    result.metrics = with_logged(metrics + rewards->metrics() + length_metrics(), rewards->logged);
     for (const Trajectory& trajectory : trajectories_) result.tokens += trajectory.example.total_length();
   }
   return result;
@@ -253,9 +263,10 @@ std::vector<Json> OnlineMethod::take_samples() {
     const Json& sample = samples_[i * samples_.size() / shown];
     const Json& prompt =
         sample["prompt"].is_string() ? sample["prompt"] : sample["prompt"].back().value("content", Json());
-    job_->call.console.note(fmt::format("> {}\n{}\n  reward {}\n",
+    const std::string reward = sample.contains("reward") ? fmt::format("  reward {}\n", to_line(sample["reward"])) : "";
+    job_->call.console.note(fmt::format("> {}\n{}\n{}",
                                         prompt.is_string() ? prompt.get<std::string>() : to_line(prompt),
-                                        sample["completion"].get<std::string>(), to_line(sample["reward"])));
+                                        sample["completion"].get<std::string>(), reward));
   }
   return std::exchange(samples_, {});
 }

@@ -9,11 +9,11 @@
 
 namespace burnish {
 
-/// What the methods share that sample their own examples: the prompts, the rollouts with their rewards, and their log.
+/// What the methods share that sample their own examples: the prompts, the rollouts with any rewards, and their log.
 class OnlineMethod : public Method {
  public:
   [[nodiscard]] RowSource row_source() const final;
-  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const final {
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const override {
     return load_prompt_data(online_.data, formatter, request);
   }
   std::vector<Json> take_samples() final;
@@ -42,7 +42,8 @@ class OnlineMethod : public Method {
 
  protected:
   [[nodiscard]] static Traits online_traits(double learning_rate, const char* main_metric);
-  /// Settles the sampling, and adds the reward models and the reference to the job.
+  void prepare_sampling(Job& job);
+  /// Does that, and adds the reward models and the reference to the job.
   void prepare_rollouts(Job& job, bool needs_reference, int64_t group_size, int64_t evaluation_group_size);
   /// Keeps completions within the positions of a model that has to read them.
   void fit_into(const DecoderConfig& config);
@@ -58,8 +59,14 @@ class OnlineMethod : public Method {
   /// One of that many parts of the trajectories, which a key shuffles first.
   [[nodiscard]] std::vector<Trajectory> mini_batch(const Executor& run, int64_t index, int64_t parts,
                                                    std::optional<RandomKey> key = std::nullopt) const;
+  [[nodiscard]] Batch batch_of(Examples examples) const {
+    return {.examples = examples, .temperature = online_.sampling.temperature, .by_prompt = true};
+  }
   Metrics forward_backward(Executor& run, Trajectories part, const Objective& objective,
                            ModelId model = ModelId::policy) const;
+  /// Keeps some of `trajectories_` for the log of completions.
+  void note_completions();
+  [[nodiscard]] Metrics length_metrics() const;
   /// Adds what there is to report of new rollouts to the step's metrics.
   StepResult end_step(const Metrics& metrics);
 
@@ -73,9 +80,6 @@ class OnlineMethod : public Method {
   std::optional<RewardTable> new_rewards_;
 
  private:
-  [[nodiscard]] Batch batch_of(Examples examples) const {
-    return {.examples = examples, .temperature = online_.sampling.temperature, .by_prompt = true};
-  }
   [[nodiscard]] std::string text_of(const Trajectory& trajectory) const;
   void note_rollouts();
 

@@ -14,6 +14,8 @@ struct OnlineOptions {
   StopOptions stops;
   RewardOptions rewards;
   ReferenceOptions reference;
+  /// Without, it has no reference either.
+  bool has_rewards = true;
   bool shuffles = true;
   bool logs_all = false;
   std::optional<int64_t> samples_shown;

@@ -32,6 +32,8 @@ struct Tuning {
   Head head = Head::tokens;
   /// Whether a head that predicts tokens also estimates their values.
   bool value_head = false;
+  /// For a model that learns from a teacher. See Lesson.
+  std::optional<double> beta;
   /// Whether the adapter's file must have a score head.
   bool adapter_has_score = false;
   /// For an embedding or a head that the adapter has resized, the name of its table in the adapter's file.

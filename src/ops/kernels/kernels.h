@@ -66,6 +66,12 @@ struct TokenScores {
   Tensor collisions_N;
 };
 
+/// Of a student's distribution at each position, in fp32.
+struct Divergences {
+  Tensor divergence_N;
+  Tensor entropy_N;
+};
+
 /// The residual stream after an addition, and its norm; or the gradients of those.
 struct Residual {
   Tensor sum;
@@ -195,6 +201,11 @@ class Kernels {
   /// Scores a tile of logits, and uses it as scratch space. Given the optional gradient of the log-probs, it leaves
   /// the gradient of the logits there.
   virtual TokenScores score(const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) const = 0;
+
+  /// Compares a tile of logits with a teacher's, and uses both as scratch space. See Lesson for `beta`. Given the
+  /// optional gradient of the divergences, it leaves that of the first logits there.
+  [[nodiscard]] virtual Divergences diverge(const Tensor& logits_NV, const Tensor& teacher_NV, double beta,
+                                            const Tensor& grad_N) const;
 
   /// Draws a token from each row, with that row's key. Each token has an exponential clock of its own, and the first to
   /// ring wins. So rounding in the logits changes the choice only at a near-tie, where a running sum over the

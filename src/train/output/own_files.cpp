@@ -80,7 +80,8 @@ void OwnFiles::adopt_unlisted() {
   const Json record = read_run_record(folder_);
   if (record.empty()) return;
   names_ = {MetricsLog::file_name, trainer_state_name};
-  if (const Json& method = member(record, "method"); method == "grpo" || method == "rloo" || method == "ppo")
+  const Json& method = member(record, "method");
+  if (method == "grpo" || method == "rloo" || method == "ppo" || method == "distill")
     names_.insert(completion_log_name);
   for (const Path subfolder : {"", value_model_folder, "additional_chat_templates"}) {
     std::error_code missing;

@@ -143,7 +143,8 @@ JobProfile profile_of(const Job& job, const Method& method, StepPlan* steps, int
   const TrainingOptions& options = job.options;
   JobProfile profile{options.runtime, options.placement, options.optimizer, options.engine, {{&job.model_spec}}};
   for (const OtherModel& other : job.other_models)
-    profile.models.push_back({&other.spec, &other == job.reference() && !job.is_online, other.is_precomputed});
+    profile.models.push_back({&other.spec, &other == job.reference() && !job.is_online, other.is_precomputed,
+                              other.role == OtherModel::Role::teacher});
 
   Profiler profiler(method, profile);
   if (steps == nullptr) {

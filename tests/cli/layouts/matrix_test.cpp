@@ -16,7 +16,9 @@ namespace {
 
 using Case = CaseSpace::Case;
 
-bool is_online(const std::string& method) { return method.starts_with("ppo") || method == "grpo" || method == "rloo"; }
+bool is_online(const std::string& method) {
+  return method.starts_with("ppo") || method == "grpo" || method == "rloo" || method == "distill";
+}
 
 /// These differ from a Llama only within their layers, so a method of each kind will do.
 const std::set<std::string> variants = {
@@ -25,7 +27,7 @@ const std::set<std::string> variants = {
     "lfm2",   "gemma4",  "deepseek_v3",   "glm4_moe",  "glm4_moe_lite", "gemma4_moe",  "gpt_oss"};
 
 const CaseSpace axes(
-    {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo"}},
+    {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo", "distill"}},
      {"reference", {"held", "precomputed"}},
      {"family",
       {"llama2", "llama3",      "mistral",    "qwen2",         "qwen3",      "gpt2",        "mixtral",    "qwen3_moe",
@@ -128,6 +130,17 @@ Path with_damped_branches(const std::string& family, const Path& model) {
   return model;
 }
 
+/// Of another depth and width than most students, or else an encoder-decoder with other weights.
+Path teacher_of(const Case& choice, const Path& folder) {
+  const bool is_bart = axes.value(choice, "family") == "bart";
+  changed_model(is_bart ? "bart" : "gemma2", Json::object(), folder);
+  Weights weights = read_weights(folder, "model");
+  for (auto& [name, weight] : weights) weight = weight.roll(1, -1);
+  std::filesystem::remove(folder / "model.safetensors");
+  write_weights(folder, "model", weights);
+  return folder;
+}
+
 /// From the second step on, 16-bit activations may sample another token, and two runs cannot be compared. A 16-bit
 /// weight that rounds the other way can likewise send a token to another expert.
 bool takes_one_step(const Case& choice) {
@@ -157,18 +170,22 @@ Words job_of(const Case& choice, const TempFolder& folder) {
        {"ppo", "--ppo_epochs", "1", "--num_mini_batches", "2", "--adap_kl_ctrl", "--missing_eos_penalty", "0.3"}},
       {"ppo with a value model", {"ppo", "--ppo_epochs", "2", "--whiten_rewards"}},
       {"grpo", {"grpo", "--num_generations", "4", "--num_iterations", "2", "--beta", "0.1", "--loss_type", "cispo"}},
-      {"rloo", {"rloo", "--num_generations", "3", "--mask_truncated_completions"}}};
+      {"rloo", {"rloo", "--num_generations", "3", "--mask_truncated_completions"}},
+      {"distill", {"distill", "--beta", "0.4", "--lmbda", "0.7", "--temperature", "0.8", "--ignore_fields", "label"}}};
   const Words& method = methods.at(axes.value(choice, "method"));
   // After one is held out, an epoch is a full step and then a step of two rows, which leaves some ranks idle.
   const auto rows = method[0] == "reward" || method[0] == "dpo" ? random_pairs : random_completions;
   Words job = Words{method[0], file, "--disable_dropout", "false"} + Words(method.begin() + 1, method.end()) +
               tiny_at(with_damped_branches(axes.value(choice, "family"), model_of(choice, folder / "model"))) +
               Words{"--dataset_name", folder.write("rows.jsonl", rows(rows_per_step + 3))};
-  if (is_online(method[0])) {
+  if (is_online(method[0])) job = job + Words{"--max_new_tokens", "10", "--stop_token_ids", "6,7,8,9,10"};
+  if (method[0] == "distill") {
+    job = job + Words{"--teacher_model_name_or_path", teacher_of(choice, folder / "teacher")};
+  } else if (is_online(method[0])) {
     const Path judge = folder / "judge";
     for (const char* part : {"preferences/qwen3_reward", "models/tokenizer"})
       std::filesystem::copy(golden_path(part), judge);
-    job = job + Words{"--reward_funcs", "length", judge, "--max_new_tokens", "10", "--stop_token_ids", "6,7,8,9,10"};
+    job = job + Words{"--reward_funcs", "length", judge};
   }
   if (is("method", "ppo with a value model") && !is("family", "bart"))
     job = job + Words{"--value_model_name_or_path", folder / "model"};

@@ -105,6 +105,16 @@ TEST_F(Plans, CoverEveryMethod) {
   }
 }
 
+TEST_F(Plans, CountATeachersWeightsUnlessTheyAreTheStudents) {
+  const Words with_teacher = job + Words{"--teacher_model_name_or_path", model};
+  const auto held = [&](const std::string& method, const Words& words) {
+    return part(plan_of(method, words + Words{"--offload_params", "false"}), "weights");
+  };
+  const Words grpo = job + Words{"--reward_funcs", "length"};
+  EXPECT_EQ(held("distill", with_teacher + Words{"--use_peft"}), held("grpo", grpo + Words{"--use_peft"}));
+  EXPECT_GT(held("distill", with_teacher), 1.4 * held("grpo", grpo));
+}
+
 TEST_F(Plans, WithoutRowsOrStepsCountOneCheckpoint) {
   EXPECT_THAT(run_ok(Words{"plan", "sft", "--use_peft"} + job).out, ::testing::HasSubstr("and 1 checkpoint of"));
 }

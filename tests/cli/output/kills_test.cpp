@@ -17,16 +17,21 @@ namespace {
 using ::testing::HasSubstr;
 
 struct Kills : OnlineJobs {
-  /// One of eight jobs: four methods, on one rank or on two.
+  static constexpr uint64_t methods = 5;
+
+  /// One of ten jobs: five methods, on one rank or on two.
   Words job_of(uint64_t kind) {
-    const std::string method = std::array{"sft", "dpo", "ppo", "grpo"}[kind % 4];
-    const Path base = model(std::array{"gpt2", "llama3", "qwen3", "mixtral"}[kind % 4]);
+    const std::string method = std::array{"sft", "dpo", "ppo", "grpo", "distill"}[kind % methods];
+    const Path base = model(std::array{"gpt2", "llama3", "qwen3", "mixtral", "qwen2"}[kind % methods]);
     Words words = method == "sft" || method == "dpo" ? job(method, base) : online(method, base);
     if (method == "dpo") words = words + Words{"--dataset_name", folder.write("pairs.jsonl", random_pairs(10))};
     if (method == "grpo") words = words + Words{"--num_iterations", "2", "--use_peft"};
-    if (kind >= 4)
-      words = words + Words{"--num_processes", "2", kind % 2 == 0 ? "--zero_stage" : "--pipeline_stages",
-                            kind % 2 == 0 ? "3" : "2"};
+    if (method == "distill")
+      words =
+          words + Words{"--teacher_model_name_or_path", model("mistral"), "--lmbda", "0.7", "--ignore_fields", "label"};
+    const bool shards = kind % methods % 2 == 0;
+    if (kind >= methods)
+      words = words + Words{"--num_processes", "2", shards ? "--zero_stage" : "--pipeline_stages", shards ? "3" : "2"};
     return words + Words{"--optim",         "adamw", "--learning_rate", "0.003", "--max_steps",        "12",
                          "--logging_steps", "2",     "--save_steps",    "1",     "--save_total_limit", "2",
                          "--val_size",      "2",     "--eval_steps",    "5"};
@@ -53,7 +58,7 @@ struct Kills : OnlineJobs {
 
   /// Kills each of the jobs this often, up to twice in one run.
   void kill_each(int times, uint64_t seed) {
-    for (uint64_t kind = 0; kind < 8; ++kind) {
+    for (uint64_t kind = 0; kind < 2 * methods; ++kind) {
       const Words words = job_of(kind);
       const Path whole = folder / fmt::format("whole-{}", kind);
       Process uninterrupted(words + Words{"--output_dir", whole});
@@ -70,10 +75,10 @@ struct Kills : OnlineJobs {
         const Outcome last_try = Process(words + Words{"--resume_from_checkpoint", "true"}).finish();
         ASSERT_EQ(last_try.status, 0) << last_try.err;
         EXPECT_TRUE(same_run(folder / "out", whole)) << "job " << kind << ", trial " << trial;
-        if (kind % 4 >= 2) EXPECT_EQ(completions(folder / "out"), completions(whole));
+        if (kind % methods >= 2) EXPECT_EQ(completions(folder / "out"), completions(whole));
       }
     }
-    std::cout << fmt::format("{} kills, {} of them during a save\n", 8 * times, in_saves);
+    std::cout << fmt::format("{} kills, {} of them during a save\n", 2 * methods * times, in_saves);
   }
 
   int in_saves = 0;
@@ -82,7 +87,7 @@ struct Kills : OnlineJobs {
 TEST_F(Kills, EachJobResumesToTheSameBits) { kill_each(1, 0); }
 
 // ./dev kills runs this one.
-TEST_F(Kills, DISABLED_TwoHundred) { kill_each(25, 1); }
+TEST_F(Kills, DISABLED_Hundreds) { kill_each(25, 1); }
 
 struct Restarts : SftJobs {
   [[nodiscard]] Words job(const std::string& name, const std::string& ranks) const {

@@ -10,10 +10,11 @@ struct OnlineJobs : PreferenceJobs {
   OnlineJobs() { rows = folder.write("prompts.jsonl", random_completions(10)); }
 
   [[nodiscard]] Words online(const std::string& command, const Path& model) const {
-    return job(command, model) +
-           Words{"--reward_funcs",   "length", "--max_steps",      "3",          "--batch_size",    "8",
-                 "--max_new_tokens", "12",     "--stop_token_ids", "6,7,8,9,10", "--learning_rate", "0.05"} +
-           (command.ends_with("ppo") ? Words() : Words{"--num_generations", "4"});
+    const bool has_rewards = !command.ends_with("distill");
+    return job(command, model) + (has_rewards ? Words{"--reward_funcs", "length"} : Words()) +
+           Words{"--max_steps",      "3",          "--batch_size",    "8",   "--max_new_tokens", "12",
+                 "--stop_token_ids", "6,7,8,9,10", "--learning_rate", "0.05"} +
+           (command.ends_with("ppo") || !has_rewards ? Words() : Words{"--num_generations", "4"});
   }
 
   /// Returns the output folder.

@@ -61,10 +61,11 @@ def write_inputs(case: Case, folder: Path) -> dict[str, Any]:
             tiny_models.write_adapter(tiny, model, values, reward=True)
         elif not values.exists():
             tiny_models.write_reward_model(model, values)
-    if case.method != "ppo":
+    if case.method in ("grpo", "rloo"):
         job["num_generations"] = rollouts.GROUP
     # TRL takes the balance loss over a batch, and Burnish over each row.
-    balance = {"router_aux_loss_coef": 0.0} if "router_aux_loss_coef" in tiny.config else {}
+    has_balance = "router_aux_loss_coef" in tiny.config and case.method != "distill"
+    balance = {"router_aux_loss_coef": 0.0} if has_balance else {}
     steps = rollouts.BATCHES * case.options.get("num_iterations", 1) * case.options.get("steps_per_generation", 1)
     return job | JOB | balance | {"max_steps": steps} | case.options
 
@@ -83,6 +84,10 @@ def rloo(title: str, **options: Any) -> Case:
 
 def ppo(title: str, **options: Any) -> Case:
     return Case("ppo", title, {"num_ppo_epochs": 2} | options)
+
+
+def distill(title: str, teacher: str = "mistral", **options: Any) -> Case:
+    return Case("distill", title, {"teacher_model_name_or_path": MODELS / teacher / "model"} | options)
 
 
 CLIPS = ("clip_ratio/low_mean", "clip_ratio/high_mean")
@@ -178,6 +183,19 @@ GROUPS = {
         kept(replace(rloo("thrice", num_iterations=3, learning_rate=0.02, epsilon_high=0.3), reaches=CLIPS)),
         replace(rloo("parts", **PARTS, num_iterations=2, learning_rate=0.02), reaches=CLIPS),
         kept(replace(rloo("twice", num_iterations=2, learning_rate=0.02), lora=True, reaches=CLIPS)),
+    ],
+    "Distillation": [
+        kept(distill("reverse", max_grad_norm=10.0)),
+        kept(distill("forward", beta=0.0)),
+        distill("even", beta=0.5),
+        kept(replace(distill("mixed", beta=0.2, temperature=0.7), lora=True)),
+        kept(distill("capped_teacher", "gemma2", temperature=1.3)),
+        distill("scaled_teacher", "granite", beta=0.0),
+        distill("mixture_as_teacher", "qwen3_moe", beta=0.8),
+        *(
+            replace(distill(family, beta=0.7), family=family)
+            for family in ("gemma2", "granite", "gpt2", "mixtral", "qwen3_5")
+        ),
     ],
     "PPO": [
         ppo("once", num_ppo_epochs=1, max_grad_norm=10.0),

@@ -73,6 +73,34 @@ def train_in_trl(method: str, model: Any, tokenizer: Any, job: dict[str, Any], r
     return [{key: value for key, value in line.items() if not key.startswith(left_out)} for line in lines]
 
 
+def count_positions_from_the_start(model: Any) -> None:
+    """TRL's distillation pads on the left and passes no positions, which shifts those that GPT-2 has learnt."""
+
+    def with_positions(_: Any, words: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return words, keywords | {"position_ids": (keywords["attention_mask"].cumsum(1) - 1).clamp(min=0)}
+
+    if model.config.model_type == "gpt2":
+        model.base_model.register_forward_pre_hook(with_positions, with_kwargs=True)
+
+
+def distill_in_trl(model: Any, tokenizer: Any, job: dict[str, Any], rollouts: Rows, output: Path) -> Rows:
+    """The completions are TRL's samples, and Burnish's fixed answers, of whose lengths it logs nothing."""
+    settings = {name: value for name, value in job.items() if not isinstance(value, Path)}
+    settings |= {"shuffle_dataset": False, "disable_dropout": True}
+    teacher = reference.load(job["teacher_model_name_or_path"], None)
+    count_positions_from_the_start(model)
+    rows = [rollout["row"] for rollout in rollouts]
+    trainer = trl_trainers.make_trainer(
+        "distill", model, settings, output, rows, processing_class=tokenizer, teacher_model=teacher
+    )
+    drawn = [[rollout["completion_ids"] for rollout in batch] for batch in batches(rollouts)]
+    with mock.patch.object(trainer, "_generate_single_turn", side_effect=drawn):
+        trainer.train()
+    left_out = (*NOT_COMPARED, "completions/")
+    lines = trl_trainers.history(trainer)
+    return [{key: value for key, value in line.items() if not key.startswith(left_out)} for line in lines]
+
+
 def run(method: str, job: dict[str, Any], rollouts: Rows) -> Run:
     torch.set_num_threads(1)
     base, adapter = job["model_name_or_path"], job.get("adapter_name_or_path")
@@ -82,6 +110,8 @@ def run(method: str, job: dict[str, Any], rollouts: Rows) -> Run:
         output = Path(scratch)
         if method == "ppo":
             steps = ppo.train(model, tokenizer, job, rollouts, output)
+        elif method == "distill":
+            steps = distill_in_trl(model, tokenizer, job, rollouts, output)
         else:
             steps = train_in_trl(method, model, tokenizer, job, rollouts, output)
         model.save_pretrained(output)

@@ -15,7 +15,7 @@ LETTER_IDS = range(len(tiny_models.SPECIALS), len(tiny_models.SPECIALS) + len(ti
 
 
 def draw(chats: bool) -> Rows:
-    """Each has `row`, `completion_ids` and `rewards`: `main` always applies, and `rare` and `wide` may be None."""
+    """Each has `row`, `completion`, its ids and `rewards`: `main` always applies, and `rare` and `wide` may be None."""
     chance = random.Random(0)
     rollouts = []
     for at in range(BATCHES * BATCH):
@@ -30,7 +30,8 @@ def draw(chats: bool) -> Rows:
             "wide": None if at % 7 == 4 else round(chance.gauss(2, 3), 2),
         }
         row = {"prompt": turn("user", prompt) if chats else prompt}
-        rollouts.append({"row": row, "completion_ids": ids, "rewards": rewards})
+        text = "".join(tiny_models.LETTERS[LETTER_IDS.index(token)] for token in ids if token != EOS)
+        rollouts.append({"row": row, "completion": text, "completion_ids": ids, "rewards": rewards})
     return rollouts
 
 

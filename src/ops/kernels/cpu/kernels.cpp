@@ -241,6 +241,20 @@ class CpuKernels final : public Kernels {
     return scores;
   }
 
+  [[nodiscard]] Divergences diverge(const Tensor& logits_NV, const Tensor& teacher_NV, double beta,
+                                    const Tensor& grad_N) const override {
+    const int64_t rows = logits_NV.size(0);
+    const int64_t n = logits_NV.size(1);
+    Divergences found{at::empty({rows}, logits_NV.options()), at::empty({rows}, logits_NV.options())};
+    for_rows(rows, n, [&, grads = floats(grad_N)](int64_t row) {
+      const auto result = simd::rows().diverge(floats(logits_NV) + row * n, floats(teacher_NV) + row * n, n, beta,
+                                               grads != nullptr ? grads + row : nullptr);
+      floats(found.divergence_N)[row] = result.divergence;
+      floats(found.entropy_N)[row] = result.entropy;
+    });
+    return found;
+  }
+
   void adamw(const Tensor& weight, const Tensor& gradient, const Tensor& mean, const Tensor& variance,
              const AdamWStep& step) const override {
     for_pieces(weight.numel(), [&](int64_t at, int64_t count) {

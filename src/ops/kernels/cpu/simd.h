@@ -109,6 +109,11 @@ struct RowScore {
   float collision;
 };
 
+struct RowDivergence {
+  float divergence;
+  float entropy;
+};
+
 /// The bits of a bf16 number.
 enum class Bf16 : uint16_t {};
 
@@ -139,6 +144,8 @@ struct Rows {
   float (*exponentiate)(float* x, int64_t n, float scale, float shift);
   /// As Kernels::score.
   RowScore (*score)(float* logits, int64_t n, int64_t target, const float* grad);
+  /// As Kernels::diverge.
+  RowDivergence (*diverge)(float* logits, float* teacher, int64_t n, double beta, const float* grad);
   void (*adamw)(float* weight, const float* gradient, float* mean, float* variance, int64_t n, const AdamWStep& step);
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -13,6 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 #include <hwy/contrib/algo/find-inl.h>
+#include <hwy/contrib/math/math-inl.h>
 #include "ops/kernels/cpu/simd_math-inl.h"
 // clang-format on
 
@@ -176,13 +178,14 @@ float exponentiate(float* x, int64_t n, float scale, float shift) {
   });
 }
 
+/// One running fp32 sum over a whole vocabulary would drop its long tail of small terms.
+constexpr int64_t stretch = 1024;
+
 RowScore score(float* logits, int64_t n, int64_t target, const float* grad) {
   const float most = maximum(logits, n);
   const auto top_token = static_cast<int64_t>(hn::Find(floats, most, logits, n));
   const float target_logit = logits[target] - most;
 
-  // One running fp32 sum over a whole vocabulary would drop its long tail of small terms.
-  constexpr int64_t stretch = 1024;
   double sum = 0;
   double weighted_sum = 0;
   double logit_sum = 0;
@@ -214,6 +217,71 @@ RowScore score(float* logits, int64_t n, int64_t target, const float* grad) {
           .top_token = top_token,
           .mean_logit = static_cast<float>(logit_sum / static_cast<double>(n)),
           .collision = static_cast<float>(std::log(square_sum / (sum * sum)))};
+}
+
+/// The sums of the terms that `summands` gives for each chunk of a vocabulary.
+template <size_t count, class Summands>
+HWY_INLINE std::array<double, count> sum_vocabulary(int64_t n, const Summands& summands) {
+  std::array<double, count> totals{};
+  for (int64_t done = 0; done < n; done += stretch) {
+    Vector sums[count];
+    std::fill_n(sums, count, all(0));
+    for_chunks(std::min(stretch, n - done), [&](auto at) HWY_ATTR {
+      at.offset += done;
+      Vector terms[count];
+      summands(at, terms);
+      for (size_t i = 0; i < count; ++i) sums[i] += at.inside_or(terms[i], all(0));
+    });
+    for (size_t i = 0; i < count; ++i) totals[i] += hn::ReduceSum(floats, sums[i]);
+  }
+  return totals;
+}
+
+/// Maps a row's logits to log-probs. The greatest logit comes off first, so that the likeliest keep their digits.
+struct LogSoftmax {
+  Vector most;
+  Vector log_sum;
+
+  HWY_INLINE LogSoftmax(const float* logits, int64_t n) : most(all(maximum(logits, n))) {
+    const auto weight = [&](auto at, Vector* terms) HWY_ATTR { terms[0] = decay(at.load(logits) - most); };
+    log_sum = all(std::log(sum_vocabulary<1>(n, weight)[0]));
+  }
+
+  HWY_INLINE Vector operator()(Vector logit) const { return logit - most - log_sum; }
+};
+
+RowDivergence diverge(float* logits, float* teacher, int64_t n, double beta, const float* grad) {
+  const LogSoftmax of_own(logits, n);
+  const LogSoftmax of_taught(teacher, n);
+  const bool mixes = beta > 0 && beta < 1;
+  const Vector own_weight = all(mixes ? std::log1p(-beta) : 0);
+  const Vector taught_weight = all(mixes ? std::log(beta) : 0);
+  // Each side's divergence from a third distribution: the student, the teacher, or their mixture.
+  const auto [own_part, taught_part, negentropy] = sum_vocabulary<3>(n, [&](auto at, Vector* terms) HWY_ATTR {
+    const Vector own = of_own(at.load(logits));
+    const Vector taught = of_taught(at.load(teacher));
+    Vector third = beta == 0 ? own : taught;
+    if (mixes) {
+      const Vector a = own + own_weight;
+      const Vector b = taught + taught_weight;
+      third = hn::Max(a, b) + hn::Log1p(floats, decay(hn::Neg(hn::Abs(a - b))));
+    }
+    const Vector share = decay(own);
+    const Vector taught_share = decay(taught);
+    terms[0] = share * (own - third);
+    terms[1] = taught_share * (taught - third);
+    terms[2] = share * own;
+    at.store(logits, share);
+    at.store(teacher, beta == 0 ? share - taught_share : terms[0]);
+  });
+  const double weight = mixes ? 1 - beta : 1;
+  if (grad != nullptr) {
+    const Vector mean = all(own_part);
+    const Vector factor = all(*grad * weight);
+    for_chunks(n, [&](auto at)
+                      HWY_ATTR { at.store(logits, hn::NegMulAdd(at.load(logits), mean, at.load(teacher)) * factor); });
+  }
+  return {static_cast<float>(weight * own_part + (mixes ? beta : 1) * taught_part), static_cast<float>(-negentropy)};
 }
 
 void adamw(float* weight, const float* gradient, float* mean, float* variance, int64_t n, const AdamWStep& step) {
@@ -248,6 +316,7 @@ const Rows* rows_table() {
                               .maximum = maximum,
                               .exponentiate = exponentiate,
                               .score = score,
+                              .diverge = diverge,
                               .adamw = adamw};
   return &table;
 }

@@ -1,0 +1,105 @@
+#include <fmt/format.h>
+
+#include "core/strings.h"
+#include "method/methods.h"
+#include "method/online/online_method.h"
+#include "objective/likelihood.h"
+
+namespace burnish {
+namespace {
+
+/// On-policy distillation (Agarwal et al., 2024): move towards a teacher's distribution at each token that the student
+/// draws.
+class Distill final : public OnlineMethod {
+ public:
+  [[nodiscard]] std::unique_ptr<Method> clone() const override { return std::make_unique<Distill>(*this); }
+  [[nodiscard]] Traits traits() const override { return online_traits(1e-6, "loss"); }
+
+  [[nodiscard]] Splits load_data(const Formatter& formatter, const DataRequest& request) const override {
+    PromptDataOptions data = online_.data;
+    if (sampled_share_ < 1) data.answer_length = online_.sampling.max_new_tokens;
+    return load_prompt_data(data, formatter, request);
+  }
+
+  void declare(OptionTable& table) override {
+    table.section("Teacher");
+    table.option("teacher_model_name_or_path", teacher_.name, "A model or an adapter, with the student's vocabulary.")
+        .alias("teacher_model");
+    table.option("teacher_model_revision", teacher_.revision, "Its branch, tag or commit on the hub.");
+    table.refuse("teacher_model_init_kwargs", {"{}"}, "The teacher has the job's dtype and quantisation.");
+    table.section("Loss");
+    table.option("beta", beta_, "0 is the forward KL divergence, 1 the reverse, and anything between a mixture.")
+        .at_least(0)
+        .at_most(1);
+    table.option("lmbda", sampled_share_, "The share of rows that are sampled. The others bring their own answers.")
+        .at_least(0)
+        .at_most(1);
+    table.refuse("seq_kd", {"false"}, "Write the teacher's answers with `burnish generate`, and pass --lmbda 0.");
+    table.without_effect("max_tool_calling_iterations");
+    online_.has_rewards = false;
+    online_.sampling = {.max_new_tokens = 512, .temperature = 1};
+    online_.declare(table, "max_completion_length");
+  }
+
+  void check(const Invocation& call, TrainingOptions& options) override {
+    if (teacher_.name.empty() || teacher_.name.starts_with('{')) {
+      throw InputError(teacher_.name.empty() ? "there is no teacher." : "a job can have only one teacher.",
+                       "Name its folder or hub name with --teacher_model_name_or_path.");
+    }
+    online_.settle(call, options);
+    options.tuning.beta = beta_;
+    // TRL adds no balance loss here.
+    if (!options.tuning.balance_weight) options.tuning.balance_weight = 0;
+  }
+
+  Json prepare(Job& job) override {
+    prepare_sampling(job);
+    ModelSpec teacher(find_companion(teacher_, job), nullptr);
+    check_reads_alike(teacher, "the teacher", job);
+    if (const int64_t own = job.model_spec.config.vocabulary; teacher.config.vocabulary != own) {
+      throw InputError(fmt::format("the teacher {} has logits for {}, but the student for {}.", teacher.files.base_name,
+                                   counted(teacher.config.vocabulary, "token"), with_commas(own)),
+                       "Use a teacher with the student's vocab_size.");
+    }
+    fit_into(teacher.config);
+    Json identity = {{"method", "distill"}, {"teacher", teacher.fingerprint()}, {"beta", beta_}};
+    job.add({OtherModel::Role::teacher, std::move(teacher)});
+    return identity;
+  }
+
+  StepResult step(Executor& run, Examples rows) override {
+    const RandomKey key = sampling_key(run);
+    std::vector<Example> prompts;
+    std::vector<const Example*> examples;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i]->target_count() == 0) {
+        prompts.push_back(*rows[i]);
+      } else if (key.with("source").uniform(i) < sampled_share_) {
+        prompts.emplace_back(prompt_of(Json::parse(rows[i]->record))).line = rows[i]->line;
+      } else {
+        examples.push_back(rows[i]);
+      }
+    }
+    Metrics of_samples;
+    if (!prompts.empty()) {
+      trajectories_ = sample(run, pointers_to(prompts), 1, key);
+      if (const StepContext context = run.context(); context.trains && !context.is_dry_run) note_completions();
+      of_samples = length_metrics();
+      std::ranges::copy(examples_of(trajectories_), std::back_inserter(examples));
+    }
+    const Metrics metrics = run.forward_backward(batch_of(examples), mean_divergence());
+    run.step();
+    return {metrics + of_samples, tokens_in(examples)};
+  }
+
+ private:
+  ModelOptions teacher_;
+  double beta_ = 1;
+  double sampled_share_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> make_distill() { return std::make_unique<Distill>(); }
+
+}  // namespace burnish

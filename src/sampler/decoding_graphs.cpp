@@ -46,7 +46,7 @@ Tensor DecodingGraphs::logits_of(const LayoutBuilder& step) {
 
   const auto found = graphs_.find(given.segments.size());
   if (found == graphs_.end()) {
-    Pass pass{.kernels = policy_.kernels(),
+    Pass pass{.kernels = policy_.kernels().for_sampling(),
               .layout = step.build(device),
               .dtype = policy_.cost().activations,
               .cache = &cache_};

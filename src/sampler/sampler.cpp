@@ -175,7 +175,7 @@ class Sampler {
       if (first_in(pass) == first_in(pass + 1)) return std::nullopt;
       LayoutBuilder builder;
       for (const Scheduler::Piece& piece : std::span(first_in(pass), first_in(pass + 1))) lay_out(piece, builder);
-      return Pass{.kernels = policy_.kernels(),
+      return Pass{.kernels = policy_.kernels().for_sampling(),
                   .layout = builder.build(policy_.placement().device),
                   .dtype = policy_.cost().activations,
                   .cache = &*cache};

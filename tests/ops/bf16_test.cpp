@@ -118,6 +118,17 @@ TEST_P(InBf16, AProductHasTheSameBitsOnAnyThreads) {
   }
 }
 
+TEST_P(InBf16, OutsideASamplerARowHasTheSameBitsAmongAnyOthers) {
+  const Tensor weight = at::randn({449, 811}).to(at::kBFloat16);
+  const Tensor x = at::randn({101, 811});
+  const auto product = [&](int64_t rows) {
+    Tensor out = at::empty({rows, 449});
+    cpu_bf16_kernels().multiply(out, {{x.narrow(0, 0, rows), weight.t()}}, Into::overwrite);
+    return out;
+  };
+  for (const int64_t rows : {1, 13, 32}) EXPECT_TRUE(product(rows).equal(product(101).narrow(0, 0, rows))) << rows;
+}
+
 TEST_P(InBf16, FactorsAreTheExactResultsRounded) {
   const Kernels& exact = cpu_kernels();
   const Kernels& fast = cpu_bf16_kernels();

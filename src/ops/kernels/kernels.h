@@ -105,6 +105,9 @@ class Kernels {
  public:
   virtual ~Kernels() = default;
 
+  /// These, or ones that are faster on few rows, and whose rounding may depend on how many there are.
+  [[nodiscard]] virtual const Kernels& for_sampling() const { return *this; }
+
   /// Calls `work(i)` for each of some jobs that write to no common memory, perhaps several at once. List the longest
   /// first.
   virtual void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const = 0;
@@ -231,8 +234,7 @@ const Kernels& plain_kernels();
 
 /// For fp32 activations on the CPU. Results do not depend on the number of threads, nor a row's on the other rows.
 const Kernels& cpu_kernels();
-/// The same, but products round their factors to bf16, all but attention's scores. Sums stay in fp32, and their order
-/// depends on whether a product has few rows.
+/// The same, but products round their factors to bf16, all but attention's scores. Sums stay in fp32.
 const Kernels& cpu_bf16_kernels();
 /// Whether this processor multiplies in bf16. The variable BURNISH_NO_BF16 hides that it does.
 bool cpu_has_bf16();

@@ -231,6 +231,7 @@ Words layout_of(const Case& choice, const TempFolder& folder) {
 struct Difference {
   double metrics = 0;
   double weights = 0;
+  std::string worst_metric;
   std::string worst_weight;
 };
 
@@ -255,14 +256,20 @@ Difference difference(const Path& actual, const Path& expected, const Case& choi
   const std::vector<Json> wanted = logged(expected, "step");
   EXPECT_EQ(wanted.size(), takes_one_step(choice) ? 2 : 4);
   const bool samples = is_online(axes.value(choice, "method"));
+  // An online loss is a sum of terms near 1 that mostly cancel. CISPO's are log-probs, as large as the entropy, and in
+  // bf16 their advantages have the rounding of a reward model, which depends on whether a prompt runs once or apart.
+  const bool has_log_probs =
+      axes.value(choice, "method") == "grpo" && axes.value(choice, "activations") == "bf16 products";
+  const double term = has_log_probs ? wanted[0].at("entropy").get<double>() : 1.0;
   for (size_t i = 0; i < wanted.size(); ++i) {
     for (const char* key : {"loss", "grad_norm", "aux_loss", "eval_loss", "num_tokens"}) {
       if (!wanted[i].contains(key)) continue;
-      // An online loss is a sum of terms near 1 that mostly cancel.
       const double expected_value = wanted[i][key];
       const double scale =
-          std::max(std::abs(expected_value), samples && std::string_view(key).ends_with("loss") ? 1.0 : 0.0);
+          std::max(std::abs(expected_value), samples && std::string_view(key).ends_with("loss") ? term : 0.0);
+      const double before = most.metrics;
       raise(most.metrics, std::abs(lines.at(i).at(key).get<double>() - expected_value) / scale);
+      if (most.metrics > before) most.worst_metric = key;
     }
   }
   const std::string stem = TensorFiles::exist(expected, "model") ? "model" : "adapter_model";
@@ -305,7 +312,7 @@ void check(const Case& choice, const Words& other_seed = {}) {
   }
   const Difference found = difference(folder / "out", folder / "baseline", choice);
   const Difference bound = bound_for(choice);
-  EXPECT_LE(found.metrics, bound.metrics);
+  EXPECT_LE(found.metrics, bound.metrics) << found.worst_metric;
   EXPECT_LE(found.weights, bound.weights) << found.worst_weight;
   std::cout << fmt::format("{:.1e} {:.1e}  {}\n", found.metrics, found.weights, axes.describe(choice)) << std::flush;
 }

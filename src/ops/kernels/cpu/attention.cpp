@@ -75,14 +75,16 @@ Attended attend(const AttentionInputs& inputs, bool in_bf16) {
   // Decoding waits for memory, which gives a cache's whole rows the fastest. So with enough sequences, one thread takes
   // all heads of each.
   const int64_t groups = inputs.k_LGK.size(1);
-  const bool decodes = std::ssize(pieces) == inputs.q_THK.size(0) && !inputs.dropout_keys_T.defined();
+  // A lone query's weights are not rounded, so in bf16 only a sampler's, which read its cache, are taken alone.
+  const bool takes_alone = !inputs.dropout_keys_T.defined() && (!in_bf16 || inputs.k_LGK.dtype() == at::kBFloat16);
+  const bool decodes = std::ssize(pieces) == inputs.q_THK.size(0) && takes_alone;
   const int64_t enough = int64_t{4} * at::get_num_threads();
   const int64_t parts = !decodes || std::ssize(pieces) * groups < enough ? heads
                         : std::ssize(pieces) < enough                    ? groups
                                                                          : 1;
   run_tasks(std::ssize(pieces) * parts, [&](int64_t task) {
     const simd::QueryTile tile = tile_of(pieces[task / parts], task % parts * (heads / parts), inputs, result, in_bf16);
-    if (tile.queries.length > 1 || !tile.dropouts.empty()) return simd::attention().forward(tile);
+    if (tile.queries.length > 1 || !takes_alone) return simd::attention().forward(tile);
     simd::attend_alone(tile, std::max<int64_t>(groups / parts, 1), std::min(heads / groups, heads / parts));
   });
   return result;

@@ -54,7 +54,12 @@ Tensor empty_factor(const Tensor& like) { return at::empty(like.sizes(), like.op
 
 class CpuKernels final : public Kernels {
  public:
-  explicit CpuKernels(cpu::Multiplier multiplier) : multiplier_(multiplier) {}
+  CpuKernels(cpu::Multiplier multiplier, cpu::FewRows few_rows) : multiplier_(multiplier), few_rows_(few_rows) {}
+
+  [[nodiscard]] const Kernels& for_sampling() const override {
+    static const CpuKernels streaming(cpu::bf16_multiplier(), cpu::FewRows::stream);
+    return in_bf16() ? streaming : *this;
+  }
 
   void run_jobs(int64_t count, const std::function<void(int64_t)>& work) const override {
     // A job that has a core to itself meets no barrier and keeps its cache, but few jobs would leave cores idle.
@@ -64,10 +69,12 @@ class CpuKernels final : public Kernels {
 
   void multiply(const Tensor& out, const std::vector<Product>& products, Into into) const override {
     const Multiplication only{out, products, into};
-    cpu::multiply({&only, 1}, multiplier_);
+    cpu::multiply({&only, 1}, multiplier_, few_rows_);
   }
 
-  void multiply_siblings(std::span<const Multiplication> all) const override { cpu::multiply(all, multiplier_); }
+  void multiply_siblings(std::span<const Multiplication> all) const override {
+    cpu::multiply(all, multiplier_, few_rows_);
+  }
 
   void scale(const Tensor& x, double factor) const override {
     for_pieces(x.numel(), [=, data = floats(x)](int64_t at, int64_t count) {
@@ -76,8 +83,8 @@ class CpuKernels final : public Kernels {
   }
 
   [[nodiscard]] Tensor as_factor(const Tensor& x) const override {
-    // A product reads few rows just once.
-    if (!in_bf16() || x.dtype() != at::kFloat || !x.is_contiguous() || x.size(0) <= simd::few_rows) return x;
+    const bool is_read_once = few_rows_ == cpu::FewRows::stream && x.size(0) <= simd::few_rows;
+    if (!in_bf16() || x.dtype() != at::kFloat || !x.is_contiguous() || is_read_once) return x;
     Tensor y = empty_factor(x);
     for_pieces(x.numel(), [to = halves(y), from = floats(x)](int64_t at, int64_t count) {
       simd::rows().rounded.round(to + at, from + at, count);
@@ -275,17 +282,18 @@ class CpuKernels final : public Kernels {
   [[nodiscard]] bool in_bf16() const { return multiplier_ != cpu::Multiplier::fp32; }
 
   cpu::Multiplier multiplier_;
+  cpu::FewRows few_rows_;
 };
 
 }  // namespace
 
 const Kernels& cpu_kernels() {
-  static const CpuKernels kernels(cpu::Multiplier::fp32);
+  static const CpuKernels kernels(cpu::Multiplier::fp32, cpu::FewRows::stream);
   return kernels;
 }
 
 const Kernels& cpu_bf16_kernels() {
-  static const CpuKernels kernels(cpu::bf16_multiplier());
+  static const CpuKernels kernels(cpu::bf16_multiplier(), cpu::FewRows::tile);
   return kernels;
 }
 

@@ -50,7 +50,7 @@ void library_tile(const simd::Target& out, const float* left, int64_t left_strid
 /// A multiplication, cut into units of equal cost. Any run of them can be done by itself.
 class Job {
  public:
-  Job(const Multiplication& multiplication, Multiplier multiplier, int64_t threads)
+  Job(const Multiplication& multiplication, Multiplier multiplier, FewRows few_rows, int64_t threads)
       : kernel_(multiplier == Multiplier::fp32 ? simd::matmul() : simd::bf16_matmul()),
         by_library_(multiplier == Multiplier::bf16_library) {
     const auto& [out, products, into] = multiplication;
@@ -62,7 +62,7 @@ class Job {
       if (a.size(1) > 0) terms_.push_back({matrix_of(a), matrix_of(b), a.size(1)});
       depth_ += a.size(1);
     }
-    streams_ = out_.rows <= simd::few_rows &&
+    streams_ = few_rows == FewRows::stream && out_.rows <= simd::few_rows &&
                std::ranges::all_of(terms_, [](const simd::Term& term) { return term.b.row_stride == 1; });
     // With many threads the blocks narrow, which keeps each thread's part near square.
     const double side = std::sqrt(static_cast<double>(out_.rows * out_.columns) / static_cast<double>(threads));
@@ -132,7 +132,7 @@ Multiplier bf16_multiplier() {
   return has_amx ? Multiplier::bf16_library : Multiplier::bf16;
 }
 
-void multiply(std::span<const Multiplication> all, Multiplier multiplier) {
+void multiply(std::span<const Multiplication> all, Multiplier multiplier, FewRows few_rows) {
   if (Trace* const trace = Trace::current()) {
     for (const auto& [out, products, into] : all) {
       for (const auto& [a, b] : products) trace->count_product(out, a, b.bytes(), into == Into::add);
@@ -144,7 +144,7 @@ void multiply(std::span<const Multiplication> all, Multiplier multiplier) {
   int64_t cost = 0;
   for (const Multiplication& one : all) {
     if (one.out.numel() == 0) continue;
-    if (Job job(one, multiplier, threads); job.cost() > 0) {
+    if (Job job(one, multiplier, few_rows, threads); job.cost() > 0) {
       cost += job.cost();
       jobs.push_back(std::move(job));
     } else if (one.into == Into::overwrite) {

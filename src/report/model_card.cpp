@@ -73,6 +73,7 @@ void ModelCard::write(const Path& folder) const {
   text += fmt::format("\n# {}\n\n{} {}, trained with `burnish {}` (Burnish {}){}{}.\n", as_code(name),
                       is_adapter ? "A LoRA adapter for" : "A fine-tuned", shown(base), method, version(),
                       sources.empty() ? "" : " on ", fmt::join(sources, ", "));
+  if (!teacher.empty()) text += fmt::format("Its teacher was {}.\n", shown(teacher));
   text += fmt::format("\n## Use\n\n{} loads this folder as it is. So does Burnish:\n\n```\nburnish {}\n```\n",
                       is_adapter ? "PEFT" : "transformers",
                       is_reward_model ? "score --model_name_or_path . --dataset_name answers.jsonl"

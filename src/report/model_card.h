@@ -17,6 +17,8 @@ struct ModelCard {
   bool is_adapter = false;
   bool is_reward_model = false;
   std::vector<std::string> datasets;
+  /// Named as the base is, if it had one.
+  std::string teacher;
   /// For an adapter whose base stops on fewer tokens: those to stop on.
   std::vector<int32_t> stop_tokens;
   /// For an adapter that has more tokens than its base: how many.

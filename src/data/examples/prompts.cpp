@@ -48,6 +48,30 @@ void add_variables(Json& row, const PromptForm& form) {
   row["chat_template_kwargs"] = std::move(variables);
 }
 
+/// With no reward to read the rest of a row, a chat goes before a `prompt` that only repeats its question, and a column
+/// that belongs in the prompt is refused.
+Json for_prompt_alone(Json row, const PromptForm& form) {
+  const auto key = conversation_key(row);
+  if (key && has(row, "prompt") && !has(row, "completion") && !holds_messages(row, "prompt")) row.erase("prompt");
+  // Thoughts are a part of the answer.
+  refuse_lost_parts(
+      row, unread_columns(row, {"prompt", key.value_or("prompt"), form.text_column, form.question_column, "reasoning",
+                                "reasoning_content", "thinking", "thought", "chain_of_thought"}));
+  return row;
+}
+
+/// Moves a text or a question into `prompt`, where supervised tuning looks for it.
+void name_prompt(Json& row, const PromptForm& form, const Formatter& formatter) {
+  const bool is_text = form.text_column != "text";
+  const bool is_named = is_text || form.question_column != "question";
+  if (!is_named && (has(row, "prompt") || conversation_key(row))) return;
+  const std::string& column = is_text || (!is_named && row.contains("text")) ? form.text_column : form.question_column;
+  const bool is_chat = std::holds_alternative<Conversation>(prompt_of(row, form, formatter));
+  const std::string text = text_field(row, column);
+  row.erase(column);
+  row["prompt"] = is_chat ? Json::array({{{"role", "user"}, {"content", text}}}) : Json(text);
+}
+
 /// The row as supervised tuning reads it, with only its completion or its last turn for targets.
 Example answered(Json row, const PromptForm& form, const Formatter& formatter) {
   std::string record = to_line(row);
@@ -55,8 +79,10 @@ Example answered(Json row, const PromptForm& form, const Formatter& formatter) {
   const auto key = conversation_key(row);
   if (!has_completion && !(key && conversation_field(row, *key).messages.back().is_assistant())) {
     throw InputError("lmbda is below 1, but the row has no answer.",
-                     R"(Give it "prompt" and "completion", or "messages" that end with the assistant's turn.)");
+                     R"(Give it a "completion", or "messages" that end with the assistant's turn. )"
+                     "--dataset_columns completion=COLUMN takes it from another column.");
   }
+  if (has_completion) name_prompt(row, form, formatter);
   if (key || holds_messages(row, "prompt") || needs_chat(row)) add_variables(row, form);
   Row examples = make_sft_example(row, 0, {.assistant_only_loss = !has_completion}, formatter).examples;
   if (examples.empty() || examples.back().target_count() == 0)
@@ -87,12 +113,14 @@ bool limit_answer(Example& example, const PromptDataOptions& options) {
   return end < length;
 }
 
-Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& formatter, bool with_answers = false) {
+Dataset convert_rows(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
+  const PromptForm& form = options.form;
   form.check();
   rows.convert(
-      [&](const Json& row, int64_t line) {
+      [&](const Json& given, int64_t line) {
+        const Json row = options.has_rewards ? given : for_prompt_alone(given, form);
         Row made = {make_prompt(row, form, formatter)};
-        if (with_answers) made.push_back(answered(row, form, formatter));
+        if (options.answer_length) made.push_back(answered(row, form, formatter));
         for (Example& example : made) example.line = line;
         return made;
       },
@@ -101,7 +129,7 @@ Dataset read_prompts(RowStream& rows, const PromptForm& form, const Formatter& f
 }
 
 Dataset read_prompts(RowStream& rows, const PromptDataOptions& options, const Formatter& formatter) {
-  Dataset data = read_prompts(rows, options.form, formatter, options.answer_length.has_value());
+  Dataset data = convert_rows(rows, options, formatter);
   RowTally shortened;
   RowTally dropped;
   RowTally cut;
@@ -174,7 +202,7 @@ Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter
 Dataset load_prompts(SplitInput input, const Formatter& formatter, const PromptForm& form) {
   input.columns.named = {form.text_column, form.question_column};
   RowStream rows(std::move(input));
-  return read_prompts(rows, form, formatter);
+  return convert_rows(rows, {.form = form}, formatter);
 }
 
 Example encode_question(const std::string& question, const Formatter& formatter, const PromptForm& form) {
@@ -207,7 +235,8 @@ bool PromptDataOptions::fits(const Example& prompt) const {
 }
 
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
-  const std::string kind = options.answer_length ? fmt::format("answers of {}", *options.answer_length) : "prompts";
+  const std::string kind =
+      options.has_rewards ? "prompts" : fmt::format("prompts with answers of {}", options.answer_length.value_or(0));
   const RowPreparation preparation{.settings = settings_of(kind, options),
                                    .columns = {options.form.text_column, options.form.question_column},
                                    .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};

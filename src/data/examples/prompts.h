@@ -38,6 +38,8 @@ struct PromptDataOptions {
   PromptForm form;
   std::optional<int64_t> max_length;
   std::optional<int64_t> max_prompt_length;
+  /// No option: whether rewards get a row's other columns. Otherwise, rows are read as supervised tuning reads them.
+  bool has_rewards = true;
   /// No option. With it, an example goes on with the row's own answer, of at most so many tokens. Its record is then
   /// the row as it was given, for make_prompt.
   std::optional<int64_t> answer_length;

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "core/strings.h"
@@ -34,9 +37,9 @@ class Distill final : public OnlineMethod {
     table.option("lmbda", sampled_share_, "The share of rows that are sampled. The others bring their own answers.")
         .at_least(0)
         .at_most(1);
-    table.refuse("seq_kd", {"false"}, "Write the teacher's answers with `burnish generate`, and pass --lmbda 0.");
+    table.refuse("seq_kd", {"false"}, "Give each row the teacher's answer as its completion, and pass --lmbda 0.");
     table.without_effect("max_tool_calling_iterations");
-    online_.has_rewards = false;
+    online_.data.has_rewards = false;
     online_.sampling = {.max_new_tokens = 512, .temperature = 1};
     online_.declare(table, "max_completion_length");
   }
@@ -47,6 +50,11 @@ class Distill final : public OnlineMethod {
                        "Name its folder or hub name with --teacher_model_name_or_path.");
     }
     online_.settle(call, options);
+    if (sampled_share_ == 0) {
+      call.warn_without_effect({"top_k", "top_p", "min_p", "repetition_penalty", "min_new_tokens", "stop_strings",
+                                "stop_token_ids", "log_completions", "num_completions_to_print"},
+                               "lmbda is 0");
+    }
     options.tuning.beta = beta_;
     // TRL adds no balance loss here.
     if (!options.tuning.balance_weight) options.tuning.balance_weight = 0;
@@ -62,7 +70,13 @@ class Distill final : public OnlineMethod {
                        "Use a teacher with the student's vocab_size.");
     }
     fit_into(teacher.config);
-    Json identity = {{"method", "distill"}, {"teacher", teacher.fingerprint()}, {"beta", beta_}};
+    job.call.console.note(fmt::format("The teacher is {}.", teacher_.name));
+    warn_of_short_teacher(teacher.config, job);
+    Json identity = {{"method", "distill"},
+                     {"teacher", teacher.fingerprint()},
+                     {"beta", beta_},
+                     {"lmbda", sampled_share_},
+                     {"temperature", online_.sampling.temperature}};
     job.add({OtherModel::Role::teacher, std::move(teacher)});
     return identity;
   }
@@ -89,10 +103,23 @@ class Distill final : public OnlineMethod {
     }
     const Metrics metrics = run.forward_backward(batch_of(examples), mean_divergence());
     run.step();
-    return {metrics + of_samples, tokens_in(examples)};
+    const bool agrees = std::abs(*metrics.find("loss")) < 1e-7;
+    return {metrics + of_samples, tokens_in(examples),
+            agrees ? "The student has the teacher's distributions already. Check that they are two models." : ""};
   }
 
  private:
+  void warn_of_short_teacher(const DecoderConfig& teacher, const Job& job) const {
+    const std::optional<int64_t> limit = teacher.position_limit();
+    if (!limit || sampled_share_ == 0 || online_.data.max_length.value_or(*limit + 2) <= *limit + 1) return;
+    int64_t longest = 0;
+    for_each_example(job.data,
+                     [&](const Example& row) { longest = std::max(longest, row.length() - row.target_count()); });
+    if (longest + online_.sampling.max_new_tokens <= *limit + 1) return;
+    job.call.console.warn(fmt::format("the teacher has {}, so some completions may end before max_completion_length.",
+                                      counted(*limit, "position")));
+  }
+
   ModelOptions teacher_;
   double beta_ = 1;
   double sampled_share_ = 1;

@@ -63,7 +63,7 @@ void settle_open_loop(const Invocation& call, TrainingOptions& options) {
 }  // namespace
 
 void OnlineOptions::declare(OptionTable& table, const std::string& length_name) {
-  if (has_rewards) rewards.declare(table);
+  if (data.has_rewards) rewards.declare(table);
   table.section("Sampling");
   Option& length = table.option(length_name, sampling.max_new_tokens, "The most tokens of a completion.")
                        .at_least(1)
@@ -80,9 +80,9 @@ void OnlineOptions::declare(OptionTable& table, const std::string& length_name) 
   for (const char* name : other_samplers_options) table.without_effect(name);
   table.refuse("generation_kwargs", {"{}"}, "Pass temperature, top_k, min_new_tokens and the like by themselves.");
   table.refuse("vllm_structured_outputs_regex", {},
-               has_rewards ? "Reward the form instead, with --reward_funcs format." : "Leave it out.");
+               data.has_rewards ? "Reward the form instead, with --reward_funcs format." : "Leave it out.");
   table.refuse("log_completions_hub_repo", {}, "They are in completions.jsonl.");
-  if (has_rewards) reference.declare(table, /*can_precompute=*/false);
+  if (data.has_rewards) reference.declare(table, /*can_precompute=*/false);
   data.declare(table);
   table.option("shuffle_dataset", shuffles, "false is train_sampling_strategy sequential.");
 }

@@ -14,13 +14,12 @@ struct OnlineOptions {
   StopOptions stops;
   RewardOptions rewards;
   ReferenceOptions reference;
-  /// Without, it has no reference either.
-  bool has_rewards = true;
   bool shuffles = true;
   bool logs_all = false;
   std::optional<int64_t> samples_shown;
 
-  /// `length_name` is the method's own name for the limit on a completion's tokens.
+  /// `length_name` is the method's own name for the limit on a completion's tokens. One whose `data` has no
+  /// rewards has no reference either.
   void declare(OptionTable& table, const std::string& length_name);
 
   /// Settles the shared options that an online method takes differently.

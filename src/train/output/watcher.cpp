@@ -68,6 +68,11 @@ Watcher::Watcher(const Job& job, const char* main_metric, const StepPlan& steps,
            .is_adapter = job.model_spec.tuning.lora.has_value(),
            .is_reward_model = job.model_spec.tuning.head != Head::tokens && !job.is_online,
            .datasets = datasets_in(resolved_.all)};
+  for (const OtherModel& other : job.other_models) {
+    const ModelFiles& its = other.spec.files;
+    if (other.role == OtherModel::Role::teacher)
+      card_.teacher = its.adapter ? canonical(*its.adapter).string() : its.base_name;
+  }
   if (const ModelSpec& model = job.model_spec; card_.is_adapter) {
     card_.needs_multimodal_class =
         !card_.is_reward_model && model.config.names.layers.find("language_model") != std::string::npos;

@@ -53,7 +53,9 @@ ModelSpec recorded_reference(const Job& job) {
 /// Both models read the same ids, so those of the rows must mean the same to both.
 void check_vocabulary(const ModelFiles& other, const Job& job) {
   const Path& folder = other.tokenizer;
-  if (job.assumed || !holds_tokenizer(folder) || equivalent(folder, job.model_spec.files.tokenizer)) return;
+  if ((job.assumed && !job.assumed->has_rows) || !holds_tokenizer(folder) ||
+      equivalent(folder, job.model_spec.files.tokenizer))
+    return;
   std::set<TokenId> used;
   for_each_example(job.data,
                    [&](const Example& example) { used.insert(example.tokens.begin(), example.tokens.end()); });

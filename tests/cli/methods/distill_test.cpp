@@ -29,6 +29,7 @@ TEST_F(Distill, AModelHasNothingToLearnFromItself) {
   const Words options = {"--teacher_model_name_or_path", tuned, "--temperature", "0.7", "--max_steps", "1"};
   const Json line = logged(tune("distill", tuned, "out", options))[0];
   EXPECT_NEAR(line.at("loss"), 0, 1e-6);
+  EXPECT_THAT(last.err, HasSubstr("Check that they are two models"));
   EXPECT_NEAR(line.at("grad_norm"), 0, 1e-5);
 }
 
@@ -59,11 +60,34 @@ TEST_F(Distill, AnAnswerIsAChatsLastTurnWithinTheLimits) {
   EXPECT_EQ(prompt.lines().at(0)["input_ids"], Json(std::vector(tokens.begin(), tokens.begin() + 5)));
 }
 
-TEST_F(Distill, AResumeNeedsTheSameTeacher) {
+TEST_F(Distill, ARowHasTheSamePromptAtAnyLmbda) {
+  for (const std::string row :
+       {R"({"prompt": "ab", "messages": [{"role": "user", "content": "ab"}, {"role": "assistant", "content": "c"}]})",
+        R"({"question": "ab", "system": "de", "completion": "c"})", R"({"text": "ab ", "completion": "c"})"}) {
+    const Words inspect = {"inspect", "distill",        "--model_name_or_path",
+                           student,   "--dataset_name", folder.write("row.jsonl", row),
+                           "--json"};
+    const auto prompt = run_ok(inspect).lines().at(0)["input_ids"].get<std::vector<int>>();
+    const Json answered = run_ok(inspect + Words{"--lmbda", "0"}).lines().at(0);
+    auto tokens = answered["input_ids"].get<std::vector<int>>();
+    const auto mask = answered["loss_mask"].get<std::vector<int>>();
+    tokens.resize(std::ranges::find(mask, 1) - mask.begin());
+    EXPECT_EQ(tokens, prompt) << row;
+  }
+}
+
+TEST_F(Distill, ATeacherThatShortensCompletionsIsNamed) {
+  tune("distill", student, "out", {"--teacher_model_name_or_path", model("gpt2"), "--max_new_tokens", "400"});
+  EXPECT_THAT(last.err, HasSubstr("the teacher has 320 positions"));
+  EXPECT_THAT(read_file(folder / "out/README.md"), HasSubstr("Its teacher was"));
+}
+
+TEST_F(Distill, AResumeNeedsTheSameTeacherAndLoss) {
   tune("distill", student, "out", teacher + Words{"--save_steps", "1", "--max_steps", "1"});
   const Words resume =
       online("distill", student) + Words{"--output_dir", folder / "out", "--resume_from_checkpoint", "true"};
   EXPECT_TRUE(failed(run(resume + Words{"--teacher_model_name_or_path", student}), 2, {"teacher"}));
+  EXPECT_TRUE(failed(run(resume + teacher + Words{"--temperature", "2"}), 2, {"temperature"}));
   run_ok(resume + teacher);
 }
 
@@ -82,6 +106,8 @@ TEST_F(Distill, WhatItCannotUseIsRefused) {
 
   rows = folder.write("bare.jsonl", R"({"prompt": "ab"})");
   EXPECT_TRUE(failed(attempt(teacher + Words{"--lmbda", "0.5"}), 2, {"bare.jsonl", "has no answer"}));
+  rows = folder.write("context.jsonl", R"({"prompt": "ab", "context": "cd"})");
+  EXPECT_TRUE(failed(attempt(teacher), 2, {"context", "would be lost"}));
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ def saved(path: Path, rows: list[dict[str, Any]]) -> Path:
 
 
 def gradient_errors(model: Path, peer: Any, rows: list[dict[str, Any]], folder: Path) -> dict[str, list[float]]:
-    """For each tensor, the relative distances from PyTorch's fp32 gradient: of ours, and of PyTorch's with bf16=True."""
+    """Each tensor's relative distance from PyTorch's fp32 gradient: ours, and PyTorch's with bf16=True."""
     import torch
     from safetensors.torch import load_file
 

@@ -283,10 +283,10 @@ HWY_INLINE void dot_lines(Vector* results, const char* lines, int64_t line_bytes
 void multiply_by_lanes(const Target& out, std::span<const Term> terms) {
   constexpr int64_t most_parts = few_rows / lanes;
   const int64_t parts = hwy::DivCeil(out.rows, lanes);
-  int64_t words = 0;
-  for (const Term& term : terms) words += pairs_in(term.depth);
-  float* const all_rows = own_words<0>(parts * words * lanes);
-  float* const spare = own_words<1>(lanes * hwy::RoundUpTo(words, lanes));
+  int64_t all_depths = 0;
+  for (const Term& term : terms) all_depths += pairs_in(term.depth);
+  float* const all_rows = own_words<0>(parts * all_depths * lanes);
+  float* const spare = own_words<1>(lanes * hwy::DivCeil(all_depths, lanes) * lanes);
   for (float* to = all_rows; const Term& term : terms) {
     for (int64_t part = 0; part < parts; ++part, to += pairs_in(term.depth) * lanes) {
       pack_words(term.a.from(part * lanes, 0).transposed(), term.depth, std::min(lanes, out.rows - part * lanes),

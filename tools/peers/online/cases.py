@@ -64,7 +64,7 @@ def write_inputs(case: Case, folder: Path) -> dict[str, Any]:
     if case.method in ("grpo", "rloo"):
         job["num_generations"] = rollouts.GROUP
     # TRL takes the balance loss over a batch, and Burnish over each row.
-    has_balance = "router_aux_loss_coef" in tiny.config and case.method != "distill"
+    has_balance = "router_aux_loss_coef" in tiny.config.get("text_config", tiny.config) and case.method != "distill"
     balance = {"router_aux_loss_coef": 0.0} if has_balance else {}
     steps = rollouts.BATCHES * case.options.get("num_iterations", 1) * case.options.get("steps_per_generation", 1)
     return job | JOB | balance | {"max_steps": steps} | case.options
@@ -111,6 +111,7 @@ def clipped(title: str, reaches: tuple[str, ...] = CLIPS, **options: Any) -> Cas
 OTHER_LAYERS = (
     "qwen2_moe",
     "qwen3_5",
+    "qwen3_5_moe",
     "qwen3_next",
     "lfm2",
     "gemma4",

@@ -9,6 +9,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICA
 from common.json_lines import write_rows
 from common.paths import GOLDEN
 from peers import tiny_models
+from peers.preference import classifiers
 from peers.preference.rows import FORMS
 
 MODELS = GOLDEN / "models"
@@ -43,10 +44,11 @@ class Case:
 def write_inputs(case: Case, folder: Path) -> dict[str, Any]:
     """Writes what tests/golden/models lacks, unless it is there already. Returns all of the job's options."""
     rows, held_out = folder / f"{case.form}.jsonl", folder / f"{case.form}_test.jsonl"
+    classifiers.register()
     write_rows(rows, FORMS[case.form])
     write_rows(held_out, FORMS[case.form][1 : 1 + BATCH])
 
-    tiny, reward = tiny_models.CASES[case.family], case.method == "reward"
+    tiny, reward = tiny_models.ALL_CASES[case.family], case.method == "reward"
     model, adapter = MODELS / case.family / "model", MODELS / case.family / "adapter"
     # TRL refuses an adapter on the output layer, and a reward model has no such layer.
     on_output = "lm_head" in [*tiny.lora.get("target_modules", []), *tiny.lora.get("modules_to_save", [])]
@@ -67,7 +69,9 @@ def write_inputs(case: Case, folder: Path) -> dict[str, Any]:
     files |= {"dataset_name": rows, "eval_dataset_name": held_out}
     files |= {"adapter_name_or_path": adapter} if case.lora else {}
     # TRL takes the balance loss over a batch, and Burnish over each row.
-    balance = {"router_aux_loss_coef": 0.0} if "router_aux_loss_coef" in tiny.config else {}
+    balance = (
+        {"router_aux_loss_coef": 0.0} if "router_aux_loss_coef" in tiny.config.get("text_config", tiny.config) else {}
+    )
     return files | JOB | balance | case.options
 
 
@@ -99,7 +103,10 @@ GROUPS = {
         Case("reward", "margins", form="margins"),
         Case("reward", "long_rows_dropped", {"max_length": 60}),
         *(Case("reward", form, form=form) for form in PAIR_FORMS),
-        *(Case("reward", family, CENTRED | {"learning_rate": 0.3}, family) for family in CLASSIFIERS),
+        *(
+            Case("reward", family, CENTRED | {"learning_rate": 0.3}, family)
+            for family in (*CLASSIFIERS, *classifiers.STEMS)
+        ),
     ),
     "DPO's losses": both_tunings(
         *map(loss, ["sigmoid", "sigmoid_norm", "ipo", "nca_pair", "bco_pair", "sppo_hard", "apo_zero", "apo_down"]),
@@ -129,7 +136,9 @@ GROUPS = {
         Case("dpo", "keep_end", {"max_length": 24, "truncation_mode": "keep_end"}),
         *(Case("dpo", form, form=form) for form in PAIR_FORMS),
     ),
-    "DPO's families": both_tunings(*(Case("dpo", family, family=family) for family in tiny_models.CASES)),
+    "DPO's families": both_tunings(
+        *(Case("dpo", family, family=family) for family in (*tiny_models.CASES, "qwen3_5_moe"))
+    ),
     "formulas": both_tunings(
         Case("dpo", "conservative", {"loss_type": ["sigmoid"], "label_smoothing": 0.2, "beta": 0.1}),
         loss("orpo", beta=0.3),

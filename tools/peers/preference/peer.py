@@ -56,11 +56,11 @@ def run(method: str, job: dict[str, Any]) -> Run:
     model = reference.load(base, adapter, reward=method == "reward")
     tokenizer = AutoTokenizer.from_pretrained(job["tokenizer_name_or_path"])
     # TRL puts its tokenizer's pad token into the config, which decides where a reward is read. So it gets the config's.
-    tokenizer.pad_token_id = model.config.pad_token_id or tokenizer.unk_token_id
+    tokenizer.pad_token_id = model.config.get_text_config().pad_token_id or tokenizer.unk_token_id
     arguments = {"processing_class": tokenizer}
     if other := job.get("ref_model_name_or_path"):
         arguments["ref_model"] = reference.load(other)
-    elif method != "reward" and hasattr(model.config, "num_experts_per_tok"):
+    elif method != "reward" and hasattr(model.config.get_text_config(), "num_experts_per_tok"):
         # TRL's own copy would not load at these odd widths, and it cannot copy every adapter of experts.
         start = reference.load(base, adapter)
         arguments["ref_model"] = start.get_base_model() if adapter else start

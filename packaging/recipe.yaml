@@ -48,6 +48,7 @@ requirements:
     - libarrow 25.0.*
     - libparquet 25.0.*
     - freexl 2.0.*
+    - cpp-httplib 0.43.*
     - minizip
     - libiconv
     - llvm-openmp

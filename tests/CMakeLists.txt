@@ -28,6 +28,8 @@ target_link_libraries(render_probe PRIVATE burnish_text)
 burnish_tests(data hub_server ZLIB::ZLIB zstd::libzstd_shared)
 add_executable(rows_probe probes/rows.cpp)
 target_link_libraries(rows_probe PRIVATE burnish_data)
+add_executable(reply_probe probes/reply.cpp)
+target_link_libraries(reply_probe PRIVATE burnish_data)
 add_subdirectory(fuzz)
 
 burnish_tests(report)

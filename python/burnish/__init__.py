@@ -21,13 +21,16 @@ from ._commands import (
     train,
 )
 from ._errors import BurnishError, InputError
-from ._trainer import Rollout, Trainer
+from ._rollout import Rollout
+from ._server import Server
+from ._trainer import Trainer
 from ._version import __version__
 
 __all__ = [
     "BurnishError",
     "InputError",
     "Rollout",
+    "Server",
     "Trainer",
     "__version__",
     "chat",

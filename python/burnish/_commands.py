@@ -6,7 +6,8 @@ from typing import Any
 
 from ._errors import InputError
 from ._options import Rows
-from ._process import Json, Program
+from ._process import Program
+from ._values import Json
 
 Model = str | os.PathLike[str] | None
 
@@ -39,17 +40,17 @@ def kto(model: Model = None, dataset: Rows | None = None, **options: Any) -> Jso
 
 
 def ppo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
-    """PPO; `reward_funcs` may be callables. Returns `output_dir`, `step` and the last metrics."""
+    """PPO; rewards and tools may be callables. Returns `output_dir`, `step` and the last metrics."""
     return run("ppo", model, dataset, options)[0]
 
 
 def grpo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
-    """GRPO; `reward_funcs` may be callables. Returns `output_dir`, `step` and the last metrics."""
+    """GRPO; rewards and tools may be callables. Returns `output_dir`, `step` and the last metrics."""
     return run("grpo", model, dataset, options)[0]
 
 
 def rloo(model: Model = None, dataset: Rows | None = None, **options: Any) -> Json:
-    """RLOO; `reward_funcs` may be callables. Returns `output_dir`, `step` and the last metrics."""
+    """RLOO; rewards and tools may be callables. Returns `output_dir`, `step` and the last metrics."""
     return run("rloo", model, dataset, options)[0]
 
 
@@ -84,12 +85,12 @@ def doctor(**options: Any) -> Json:
 
 
 def generate(model: Model = None, dataset: Rows | None = None, **options: Any) -> list[Json]:
-    """`completion` and `completion_ids` for each row, or for the option `prompt`."""
+    """Each row, or the option `prompt`, with its `completion` and `completion_ids`."""
     return run("generate", model, dataset, options)
 
 
 def chat(model: Model, turns: Iterable[str], **options: Any) -> list[Json]:
-    """The same for each of a user's turns in one conversation."""
+    """Those two for each of a user's turns in one conversation."""
     lines = list(turns)
     if any("\n" in line or line in ("", "/clear", "/exit") for line in lines):
         raise InputError("a turn is empty, a command, or has several lines. Pass such a chat to generate, as messages.")

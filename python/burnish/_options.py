@@ -3,26 +3,21 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ._errors import InputError
-from ._worker import plain
+from ._schemas import name_of
+from ._values import Row, as_row, plain
 
-Row = Mapping[str, Any]
 Rows = str | os.PathLike[str] | Iterable[Row | str] | Mapping[str, Iterable[Row]]
-RewardFunction = Callable[..., Any]
 
 # TRL's trainers' names for rows, and the options that take their files.
 ROW_OPTIONS = {"dataset": "dataset_name", "train_dataset": "dataset_name", "eval_dataset": "eval_dataset_name"}
 # Like a function in a file, these run in a worker, which should have the packages of this interpreter.
 MATH_VERIFY_REWARDS = ("accuracy_reward", "reasoning_accuracy_reward")
-
-
-def as_row(row: Any) -> dict[str, Any]:
-    """A text or a list of messages stands for a row with that prompt."""
-    return plain(dict(row) if isinstance(row, Mapping) else {"prompt": row})
+CODE_OPTIONS = ("reward_funcs", "tools", "environment_factory", "rollout_func")
 
 
 def write_rows(rows: Iterable[Any], path: Path) -> Path:
@@ -46,18 +41,17 @@ def as_file(rows: Rows, path: Path) -> Path | str:
     return path
 
 
-def name_functions(rewards: Any, functions: dict[str, RewardFunction]) -> list[str]:
-    """The items of reward_funcs, with each callable under a name of its own in `functions`."""
+def name_functions(given: Any, functions: dict[str, Any]) -> list[str]:
+    """The items of an option that names code, with each object under a name of its own in `functions`."""
     specs = []
-    for reward in [rewards] if callable(rewards) or isinstance(rewards, (str, os.PathLike)) else rewards:
-        if not callable(reward):
-            specs.append(os.fspath(reward))
+    for item in [given] if callable(given) or isinstance(given, (str, os.PathLike, dict)) else given:
+        if isinstance(item, (str, os.PathLike)):
+            specs.append(os.fspath(item))
             continue
-        name = getattr(getattr(reward, "func", reward), "__name__", type(reward).__name__)
-        spec = first = "caller:" + "".join(letter for letter in name if letter.isalnum() or letter == "_")
+        spec = first = "caller:" + "".join(letter for letter in name_of(item) if letter.isalnum() or letter == "_")
         while spec in functions:
             spec = f"{first}_{len(specs) + 1}" if spec == first else spec + "_"
-        functions[spec] = reward
+        functions[spec] = item
         specs.append(spec)
     return specs
 
@@ -68,9 +62,7 @@ def as_text(value: Any) -> str:
     return "None" if value is None else os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def as_arguments(
-    command: str, options: Mapping[str, Any], scratch: Path, functions: dict[str, RewardFunction]
-) -> list[str]:
+def as_arguments(command: str, options: Mapping[str, Any], scratch: Path, functions: dict[str, Any]) -> list[str]:
     """The command line for these options. Rows go into files in `scratch`, and callables into `functions`."""
     settings: dict[str, Any] = {}
     for name, value in options.items():
@@ -80,7 +72,7 @@ def as_arguments(
         elif name in ROW_OPTIONS or name in ROW_OPTIONS.values():
             if value is not None:
                 settings[ROW_OPTIONS.get(name, name)] = as_file(value, scratch / name)
-        elif name == "reward_funcs" and value is not None:
+        elif name in CODE_OPTIONS and value is not None:
             settings[name] = name_functions(value, functions)
             if any("." in spec or spec in MATH_VERIFY_REWARDS for spec in settings[name]):
                 settings["reward_python"] = options.get("reward_python", sys.executable)

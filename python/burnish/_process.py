@@ -1,7 +1,7 @@
 """The native program as a child process."""
 
-import asyncio
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -12,36 +12,31 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Awaitable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from . import _worker
 from ._bundled import library_variables
 from ._errors import BurnishError, InputError
 from ._finding import find_program
-from ._options import RewardFunction, as_arguments
-
-Json = dict[str, Any]
-
-
-def wait_for(awaitable: Awaitable[Any]) -> Any:
-    """In a thread, since a notebook's own has a running loop."""
-
-    async def result() -> Any:
-        return await awaitable
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, result()).result()
+from ._host import Host
+from ._options import as_arguments
+from ._values import Json, failure, plain
 
 
-def end(child: "subprocess.Popen[bytes]", scratch: str, channel: socket.socket, lines: IO[bytes]) -> None:
+def send(channel: socket.socket, message: Json) -> None:
+    # A program that has gone has said why, and the next read finds that out.
+    with contextlib.suppress(OSError):
+        channel.sendall(json.dumps(message, allow_nan=False).encode() + b"\n")
+
+
+def end(child: "subprocess.Popen[bytes]", scratch: str, channel: socket.socket, lines: IO[bytes], host: Host) -> None:
     """Leaves no process and no file. The ranks are in the child's process group."""
     if child.poll() is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
+    host.close()
     lines.close()
     channel.close()
     shutil.rmtree(scratch, ignore_errors=True)
@@ -54,7 +49,7 @@ class Messages(threading.Thread):
         super().__init__(daemon=True)
         self.stream = stream
         self.error: list[str] = []
-        # Set while the main thread is in a reward function, which may be what the program gave up on.
+        # Set while the main thread is in a function of the user's, which may be what the program gave up on.
         self.interrupts = False
         self.has_ended = False
 
@@ -78,7 +73,7 @@ class Program:
     """One command. It has a session of its own, so that Ctrl-C reaches it only through us."""
 
     def __init__(self, command: str, options: Mapping[str, Any], *, open_loop: bool = False, text: str = "") -> None:
-        self._functions: dict[str, RewardFunction] = {}
+        functions: dict[str, Any] = {}
         self._cause: BaseException | None = None
         program, scratch = find_program(), tempfile.mkdtemp(prefix="burnish-")
         ours, theirs = socket.socketpair()
@@ -86,7 +81,7 @@ class Program:
             try:
                 self._results, given = Path(scratch, "results"), Path(scratch, "input")
                 given.write_text(text, encoding="utf-8")
-                words = [program, *as_arguments(command, options, Path(scratch), self._functions), "--json"]
+                words = [program, *as_arguments(command, options, Path(scratch), functions), "--json"]
                 variables = {"BURNISH_DRIVER": str(theirs.fileno())} | ({"BURNISH_OPEN_LOOP": "1"} if open_loop else {})
                 with given.open("rb") as stdin, self._results.open("wb") as stdout:
                     self._child = subprocess.Popen(
@@ -102,8 +97,11 @@ class Program:
                 shutil.rmtree(scratch)
                 raise
             self._socket = ours.dup()
-        self._lines = self._socket.makefile("rb")
-        self._finalizer = weakref.finalize(self, end, self._child, scratch, self._socket, self._lines)
+        lines = self._lines = self._socket.makefile("rb")
+        # The host must not refer to this object, or it would never be collected.
+        self._send = functools.partial(send, self._socket)
+        self._host = Host(functions, self._send, lambda: json.loads(lines.readline()))
+        self._finalizer = weakref.finalize(self, end, self._child, scratch, self._socket, lines, self._host)
         assert self._child.stderr is not None
         self._messages = Messages(self._child.stderr)
         self._messages.start()
@@ -116,10 +114,10 @@ class Program:
         """Sends a request of the open loop, if any, and returns the next answer."""
         if not self.is_running:
             raise BurnishError("the trainer has ended.")
-        line = None if request is None else json.dumps(request, allow_nan=False)
+        request = plain(request)
         with self._stopping_on_interrupt():
-            if line is not None:
-                self._send(line)
+            if request is not None:
+                self._send(request)
             answer = self._next_answer()
         if answer is None:
             self.finish()
@@ -133,7 +131,7 @@ class Program:
         try:
             with self._stopping_on_interrupt():
                 if request is not None:
-                    self._send(json.dumps(request))
+                    self._send(request)
                 while self._next_answer() is not None:
                     continue
                 self._wait()
@@ -168,34 +166,30 @@ class Program:
         self._child.wait()
         self._messages.join()
 
-    def _send(self, line: str) -> None:
-        # A program that has gone has said why, and the next read finds that out.
-        with contextlib.suppress(OSError):
-            self._socket.sendall(line.encode() + b"\n")
-
     def _next_answer(self) -> Json | None:
-        """Calls the reward functions that are asked for meanwhile. None when the program has ended."""
+        """Calls the functions that are asked for meanwhile. None when the program has ended."""
         with contextlib.suppress(ConnectionResetError):
             for line in self._lines:
                 if not line.endswith(b"\n"):
                     break
                 message: Json = json.loads(line)
-                if "reward" not in message:
+                if "result" in message or "error" in message:
                     return message
-                self._call_reward(message)
+                self._serve(message)
         return None
 
-    def _call_reward(self, request: Json) -> None:
+    def _serve(self, request: Json) -> None:
         try:
             try:
                 self._messages.interrupts = threading.current_thread() is threading.main_thread()
-                answer = _worker.call(self._functions[request["reward"]], request, wait_for)
+                answer = self._host.answer(request)
             finally:
                 self._messages.interrupts = False
         except BaseException as error:
             self._cause = error
-            self._send(json.dumps(_worker.failure(error)))
+            self._send(failure(error))
             if not isinstance(error, Exception) and not self._messages.has_ended:
                 raise
         else:
-            self._send(json.dumps(answer))
+            if answer is not None:
+                self._send(answer)

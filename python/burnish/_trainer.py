@@ -1,50 +1,23 @@
 """The open loop: the program samples and learns, and the caller decides on what."""
 
 import math
-import operator
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, SupportsFloat
 
 from ._commands import Model
 from ._errors import InputError
-from ._options import Row, as_row
-from ._process import Json, Program
-from ._worker import BadRewards, as_rewards
+from ._options import as_text
+from ._process import Program
+from ._rewards import as_rewards
+from ._rollout import Rollout, Sampler, as_request
+from ._server import Server
+from ._values import Unusable, plain
 
 
-@dataclass(frozen=True)
-class Rollout:
-    """One completion. `step` reads only `row` and `completion_ids`, so one from elsewhere needs no more."""
-
-    row: Row
-    """The prompt's row, with all its columns."""
-    completion_ids: list[int]
-    """With the stop token, if there is one."""
-    completion: str = ""
-    prompt: str | list[dict[str, Any]] = ""
-    ended: bool = False
-    """Whether it stopped by itself, and not at a limit on its length."""
-
-
-def as_request(rollouts: Iterable[Rollout]) -> list[Json]:
-    return [
-        {"row": as_row(rollout.row), "completion_ids": [token_id(token) for token in rollout.completion_ids]}
-        for rollout in rollouts
-    ]
-
-
-def token_id(token: Any) -> int:
-    number = operator.index(token)
-    if not 0 <= number < 2**31:
-        raise InputError(f"completion_ids has {number}, which is no token's id.")
-    return number
-
-
-class Trainer:
+class Trainer(Sampler):
     """PPO, GRPO or RLOO, a call at a time. Keywords are the command's options.
 
     Leaving a `with` block saves the result in `output_dir`; after an exception, it saves a checkpoint instead.
@@ -57,34 +30,38 @@ class Trainer:
         self._program = Program(
             method, options if model is None else {"model_name_or_path": model} | options, open_loop=True
         )
+        self._ask = self._program.ask
         self.steps: int = self._program.ask(None)["step"]
         """Those taken so far, a resumed checkpoint's included."""
 
-    def generate(self, prompts: Iterable[Row | str | list[Any]], num_generations: int | None = None) -> list[Rollout]:
-        """The completions of each prompt in turn: one for PPO, and a group for the others, unless a number is given.
-
-        A prompt is a text, a list of messages, or a row.
-        """
-        if isinstance(prompts, (str, Mapping)):
-            raise InputError("prompts must be a list of texts, chats or rows. Put a single one in a list.")
-        rows = [prompt if isinstance(prompt, Mapping) else {"prompt": prompt} for prompt in prompts]
-        found = self._program.ask({"generate": [as_row(row) for row in rows], "samples": num_generations})
-        return [Rollout(row=rows[i * len(rows) // len(found)], **fields) for i, fields in enumerate(found)]
+    def serve(self, **options: Any) -> Server:
+        """Answers OpenAI's requests with the live policy, and records them. Keywords are those of `burnish serve`."""
+        settings = {name: as_text(value) for name, value in options.items()}
+        return Server(self._program, self._ask({"serve": settings}))
 
     def score(self, rollouts: Iterable[Rollout]) -> list[float | None]:
         """The weighted sum of the rewards that the options name."""
-        return self._program.ask({"score": as_request(rollouts)})
+        return self._program.ask({"score": [as_request(rollout) for rollout in rollouts]})
 
     def step(
-        self, rollouts: Iterable[Rollout], rewards: Iterable[SupportsFloat | None] | None = None
+        self,
+        rollouts: Iterable[Rollout],
+        rewards: Iterable[SupportsFloat | None] | None = None,
+        *,
+        advantages: Iterable[SupportsFloat | Iterable[SupportsFloat]] | None = None,
     ) -> dict[str, float]:
-        """Learns from the rollouts, and returns the metrics. Without `rewards`, it takes those of the options."""
-        given = as_request(rollouts)
+        """Learns from the rollouts, and returns the metrics. Without `rewards`, it takes those of the options.
+
+        With `advantages`, rewards are only logged, and the rollouts need not form groups. GRPO takes one for each
+        rollout, or one for each of its `completion_ids`.
+        """
+        given = [as_request(rollout) for rollout in rollouts]
         try:
             numbers = None if rewards is None else as_rewards(rewards, len(given))
-        except BadRewards as error:
+        except Unusable as error:
             raise InputError(f"the caller {error}") from None
-        metrics: dict[str, float] = self._program.ask({"step": given, "rewards": numbers})
+        own = None if advantages is None else plain(list(advantages))
+        metrics: dict[str, float] = self._ask({"step": given, "rewards": numbers, "advantages": own})
         self.steps = int(metrics["step"])
         return metrics
 

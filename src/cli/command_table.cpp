@@ -76,6 +76,9 @@ std::vector<CommandEntry> make_entries() {
   add(all, make_chat, "chat", "Talk to a model, and see its answers as they come.", "--model_name_or_path out",
       /*uses_ranks=*/true);
   all.back().other_keys = compat::factory_inference_keys;
+  add(all, make_serve, "serve", "Answer requests to OpenAI's chat and completion endpoints.",
+      "--model_name_or_path out --port 8000",
+      /*uses_ranks=*/true);
   add(all, make_score, "score", "Score each row of a file with a reward model.",
       "--model_name_or_path out --dataset_name answers.jsonl");
   add(all, make_merge, "merge", "Fold a LoRA adapter into its base model.",

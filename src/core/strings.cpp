@@ -84,6 +84,16 @@ std::string in_quotes(std::string_view text) {
 
 std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
+std::string_view trimmed(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(white_space) + 1);
+  return text.substr(std::min(text.find_first_not_of(white_space), text.size()));
+}
+
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (size_t at = 0; (at = text.find(from, at)) != npos; at += to.size()) text.replace(at, from.size(), to);
+  return text;
+}
+
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return text;

@@ -27,6 +27,12 @@ std::string printable(std::string_view text);
 /// Users' text for a one-line message: printable, in double quotes, and cut short when long.
 std::string in_quotes(std::string_view text);
 
+/// Without white space at either end.
+std::string_view trimmed(std::string_view text);
+
+/// With every `from`, which is not empty, replaced by `to`.
+std::string replaced(std::string text, std::string_view from, std::string_view to);
+
 /// Of ASCII letters.
 std::string lower_case(std::string text);
 

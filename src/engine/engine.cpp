@@ -25,7 +25,9 @@ Objective linearize(const Objective& objective, const Scores& at_scores, const S
   const auto loss = [slopes_NX = table_NX.grad()](const Scores& scores, const StepCounts&) {
     return (scores.table_NX() * scores.of_positions(slopes_NX)).sum();
   };
-  return {.loss = loss, .form = Objective::Form::linear};
+  return {.loss = loss,
+          .form = objective.differentiates_entropy ? Objective::Form::separable : Objective::Form::linear,
+          .differentiates_entropy = objective.differentiates_entropy};
 }
 
 }  // namespace
@@ -66,6 +68,7 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
       batch, /*trains=*/true, dropout_key, [&](const Batch& grouped, ReplicaBatch& own, const Passes& passes) {
         const auto make_pass = [&](size_t i) {
           std::optional<Pass> pass = passes.make(i);
+          if (pass) pass->differentiates_entropy = objective.differentiates_entropy;
           if (pass && knows_gradient) {
             pass->known_gradient_N = upload(gradient_of_linear(objective, own, i) * scale, policy_.placement().device);
           }

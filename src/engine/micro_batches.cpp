@@ -60,8 +60,9 @@ Batch regrouped(Batch batch, const Workload& workload, bool has_dropout_key, int
 
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups) {
   const auto prompt_of = [](const Example* example) {
-    return std::span(example->tokens).first(example->length() - example->target_count());
+    return std::span(example->tokens).first(std::ranges::find(example->is_target, 1) - example->is_target.begin());
   };
+  const auto has_branches = [&](size_t i) { return i + 1 < examples.size() && examples[i + 1]->branches_off; };
   int64_t longest = 0;
   for (const Example* example : examples) longest = std::max(longest, example->total_length());
   const size_t most = std::max<size_t>(1, examples.size() / least_groups);
@@ -69,11 +70,11 @@ std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64
   size_t first = 0;
   int64_t tokens = 0;
   for (size_t i = 0; i < examples.size(); ++i) {
-    tokens += examples[i]->target_count();
-    const bool joins = i > 0 && i - first < most && tokens <= std::max(max_tokens, 2 * longest) &&
-                       examples[i]->side_input == examples[first]->side_input &&
+    tokens += examples[i]->length() - std::ssize(prompt_of(examples[i]));
+    const bool joins = i > 0 && i - first < most && tokens <= std::max(max_tokens, 2 * longest) && !has_branches(i) &&
+                       !has_branches(first) && examples[i]->side_input == examples[first]->side_input &&
                        std::ranges::equal(prompt_of(examples[i]), prompt_of(examples[first]));
-    if (joins) {
+    if (joins || examples[i]->branches_off) {
       ++ends.back();
     } else {
       first = i;

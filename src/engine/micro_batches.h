@@ -39,7 +39,8 @@ struct MicroBatching {
 };
 
 /// Batch::group_ends for rollouts: neighbours with the same prompt form a group. It is cut where it would pass both
-/// `max_tokens` and twice the longest example, and so that there are `least_groups`.
+/// `max_tokens` and twice the longest example, and so that there are `least_groups`. The branches of one rollout
+/// are a group by themselves.
 std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64_t least_groups);
 
 /// The batch as this model runs it, in passes that are given a dropout key or not.

@@ -77,7 +77,7 @@ void Policy::restore(const Path& folder) {
   const TensorFiles state(folder, state_stem);
   std::vector<TensorFiles> weights = {TensorFiles(folder, model_spec_.tuning.lora ? adapter_stem : model_stem)};
   if (model_spec_.tuning.value_head) weights.emplace_back(folder, value_head_stem);
-  store_.restore(weights, state, std::bind_front(&WeightFiles::saved_name, &model_spec_.weights));
+  store_.restore(weights, &state, std::bind_front(&WeightFiles::saved_name, &model_spec_.weights));
 }
 
 }  // namespace burnish

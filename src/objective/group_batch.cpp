@@ -4,18 +4,21 @@
 
 namespace burnish {
 
-GroupBatch GroupBatch::of(Trajectories trajectories, bool on_policy, double tokens) {
+GroupBatch GroupBatch::of(Trajectories trajectories, bool on_policy, double tokens,
+                          const ImportanceOptions& importance) {
   std::vector<double> advantages;
   std::vector<double> left_out;
   for (const Trajectory& trajectory : trajectories)
     (trajectory.is_masked ? left_out : advantages).push_back(trajectory.advantage);
   return {.advantages_S = at::tensor(advantages, at::kDouble),
+          .advantages_N = column_N(trajectories, &Trajectory::advantages),
           .sampled_N = column_N(trajectories, &Trajectory::log_probs),
           .on_policy = on_policy,
           .reference_N = column_N(trajectories, &Trajectory::reference_log_probs),
           .completions = std::max(static_cast<double>(trajectories.size()), 1.0),
           .tokens = tokens,
-          .left_out_S = at::tensor(left_out, at::kDouble)};
+          .left_out_S = at::tensor(left_out, at::kDouble),
+          .importance = {importance, trajectories}};
 }
 
 Metrics clip_metrics(const Tensor& low, const Tensor& high, const Tensor& low_S, const Tensor& high_S) {
@@ -28,9 +31,12 @@ Metrics clip_metrics(const Tensor& low, const Tensor& high, const Tensor& low_S,
 }
 
 Metrics policy_metrics(const Scores& scores, const GroupBatch& batch) {
-  Metrics metrics = {{"entropy", average(scores[Score::entropy])}};
-  if (!batch.on_policy || batch.sampled_N.numel() == 0) return metrics;
-  const Tensor distance_N = (scores[Score::log_prob] - batch.sampled_N).abs();
+  Metrics metrics =
+      Metrics{{"entropy", average(scores[Score::entropy])}} + batch.importance.metrics(scores, batch.before_N(scores));
+  if (!batch.on_policy || (batch.sampled_N.numel() == 0 && !batch.importance)) return metrics;
+  const Tensor sampled_N =
+      batch.importance ? batch.importance.sampled_N(scores, batch.before_N(scores)) : batch.sampled_N;
+  const Tensor distance_N = (scores[Score::log_prob] - sampled_N).abs();
   return metrics + Metrics{{"sampling/sampling_logp_difference/mean", average(distance_N)},
                            {"sampling/sampling_logp_difference/max", distance_N.max().item<double>()}};
 }

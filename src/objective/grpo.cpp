@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "objective/entropy_bonus.h"
 #include "objective/statistics.h"
 
 namespace burnish {
@@ -17,7 +18,9 @@ struct Terms {
   const GroupBatch& batch;
   const Scores& scores;
   Tensor log_probs_N = scores[Score::log_prob];
-  Tensor advantages_N = scores.spread(scores.of_examples(batch.advantages_S));
+  Tensor advantages_N = batch.advantages_N.numel() > 0 ? scores.of_positions(batch.advantages_N)
+                                                       : scores.spread(scores.of_examples(batch.advantages_S));
+  Tensor weights_N = batch.weights_N(scores);
   Tensor log_ratios_N = batch.log_ratios_N(scores);
   Tensor ratios_N = (options.ratio_per_sequence ? scores.spread(mean_S(log_ratios_N)) : log_ratios_N).exp();
 
@@ -29,10 +32,14 @@ struct Terms {
 
   [[nodiscard]] double cispo_cap() const { return options.clipping.high.value_or(5); }
 
-  /// VESPO's weight, a function of the whole completion's ratio that is 1 at 1.
+  /// VESPO's weight, a function of the whole completion's ratio that is 1 at 1. Importance weights go into that ratio.
   [[nodiscard]] Tensor vespo_weights_N() const {
-    const Tensor log_ratio_N =
-        scores.spread(scores.sum(log_ratios_N.detach().clamp(-20, 20)).clamp(std::log(1e-8), 20));
+    const Tensor log_weights_N = weights_N.log().clamp(std::log(1e-8), 20);
+    const Tensor counts_N = weights_N > 0;
+    const Tensor log_weights_S =
+        batch.importance.is_per_sequence() ? mean_S(log_weights_N) : scores.sum(log_weights_N * counts_N);
+    const Tensor log_ratios_S = scores.sum(log_ratios_N.detach().clamp(-20, 20) * counts_N) + log_weights_S;
+    const Tensor log_ratio_N = scores.spread(log_ratios_S.clamp(std::log(1e-8), 20));
     return (by_sign(options.vespo_power) * log_ratio_N -
             by_sign(options.vespo_decay).clamp_min(1e-4) * log_ratio_N.expm1())
         .exp();
@@ -55,16 +62,13 @@ struct Terms {
   }
 
   [[nodiscard]] Tensor loss_N() const {
-    Tensor terms_N = surrogate_N();
+    Tensor terms_N = surrogate_N() * (options.loss == vespo ? weights_N > 0 : weights_N);
     if (options.off_policy_limit) {
       // A bad completion that the policy has already left behind teaches nothing (DeepSeek-AI, 2025).
-      terms_N = terms_N * ((advantages_N >= 0) | scores.spread(-mean_S(log_ratios_N) <= *options.off_policy_limit));
+      const Tensor falls_S = mean_S(batch.importance.sampled_N(scores, batch.before_N(scores)) - log_probs_N);
+      terms_N = terms_N * ((advantages_N >= 0) | scores.spread(falls_S <= *options.off_policy_limit));
     }
-    if (options.entropy_quantile < 1 && terms_N.numel() > 0) {
-      // Only the least certain tokens learn (Wang et al., 2025).
-      const Tensor entropy_N = scores[Score::entropy].detach();
-      terms_N = terms_N * (entropy_N >= entropy_N.quantile(1 - options.entropy_quantile));
-    }
+    if (options.entropy_quantile < 1) terms_N = terms_N * is_uncertain_N(scores, options.entropy_quantile);
     return options.beta > 0 ? terms_N + options.beta * kl_N() : terms_N;
   }
 
@@ -157,9 +161,9 @@ Objective grpo_loss(const GrpoOptions& options, const GroupBatch& batch, int64_t
   const auto metrics = [=](const Scores& scores) { return Terms{options, batch, scores}.metrics(); };
   using Form = Objective::Form;
   return {loss, metrics,
-          options.entropy_quantile < 1           ? Form::joint
-          : batch.on_policy && options.beta == 0 ? Form::linear
-                                                 : Form::separable};
+          options.entropy_quantile < 1             ? Form::joint
+          : batch.is_linear() && options.beta == 0 ? Form::linear
+                                                   : Form::separable};
 }
 
 }  // namespace burnish

@@ -36,14 +36,16 @@ void set_ppo_advantages(std::span<Trajectory> trajectories, const PpoOptions& op
   set_column(trajectories, &Trajectory::returns, advantages_N + values_N, lengths_S);
 }
 
-Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories) {
+Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories, const ImportanceOptions& importance) {
+  const ImportanceWeights weights(importance, trajectories);
   const Tensor sampled_N = column_N(trajectories, &Trajectory::log_probs);
   const Tensor advantages_N = column_N(trajectories, &Trajectory::advantages);
   const auto log_ratios_N = [=](const Scores& scores) {
     return scores[Score::log_prob] - scores.of_positions(sampled_N);
   };
   const auto loss_N = [=](const Scores& scores) {
-    return options.clipping.loss(log_ratios_N(scores).exp(), scores.of_positions(advantages_N));
+    return weights.weights_N(scores, scores.of_positions(sampled_N)) *
+           options.clipping.loss(log_ratios_N(scores).exp(), scores.of_positions(advantages_N));
   };
   const auto metrics = [=](const Scores& scores) {
     const Tensor moved_N = log_ratios_N(scores);
@@ -55,7 +57,8 @@ Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories) 
                    {"policy/clipfrac_avg",
                     average(clipping.clips_low(ratios_N, advantages_N) | clipping.clips_high(ratios_N, advantages_N))},
                    {"policy/entropy_avg", average(scores[Score::entropy])},
-                   {"val/ratio", average(ratios_N)}};
+                   {"val/ratio", average(ratios_N)}} +
+           weights.metrics(scores, sampled_N);
   };
   return {[=](const Scores& scores, const StepCounts& step) { return loss_N(scores).sum() / step.targets(); }, metrics};
 }
@@ -83,8 +86,8 @@ Objective ppo_value_loss(const PpoOptions& options, Trajectories trajectories) {
   return {loss, metrics};
 }
 
-Objective ppo_loss(const PpoOptions& options, Trajectories trajectories) {
-  const Objective policy = ppo_policy_loss(options, trajectories);
+Objective ppo_loss(const PpoOptions& options, Trajectories trajectories, const ImportanceOptions& importance) {
+  const Objective policy = ppo_policy_loss(options, trajectories, importance);
   const Objective value = ppo_value_loss(options, trajectories);
   return {[=](const Scores& scores, const StepCounts& step) {
             return policy.loss(scores, step) + value.loss(scores, step);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "objective/clipping.h"
-#include "objective/trajectory.h"
+#include "objective/importance.h"
 #include "ops/loss.h"
 
 namespace burnish {
@@ -30,10 +30,10 @@ void set_ppo_advantages(std::span<Trajectory> trajectories, const PpoOptions& op
                         const Tensor& values_N, const Tensor& penalties_N, const Tensor& scores_S);
 
 /// The two clipped losses, each a mean over the tokens of an update. The second has its weight.
-Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories);
+Objective ppo_policy_loss(const PpoOptions& options, Trajectories trajectories, const ImportanceOptions& importance);
 Objective ppo_value_loss(const PpoOptions& options, Trajectories trajectories);
 
 /// Their sum, for a policy with a value head.
-Objective ppo_loss(const PpoOptions& options, Trajectories trajectories);
+Objective ppo_loss(const PpoOptions& options, Trajectories trajectories, const ImportanceOptions& importance);
 
 }  // namespace burnish

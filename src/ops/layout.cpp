@@ -44,9 +44,9 @@ void LayoutBuilder::score(size_t segment, int64_t position, TokenId target) {
   targets_.push_back(target);
 }
 
-void LayoutBuilder::sample_after(size_t segment) {
+void LayoutBuilder::sample_after(size_t segment, int64_t count) {
   const Run& run = segments_.at(segment).run;
-  scored_.push_back(run.row + run.length - 1);
+  for (int64_t offset = run.length - count; offset < run.length; ++offset) scored_.push_back(run.row + offset);
 }
 
 void LayoutBuilder::read_cache(KvKind kind, size_t segment, std::vector<Run> rows) {

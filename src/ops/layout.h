@@ -73,8 +73,8 @@ class LayoutBuilder {
 
   /// Has the head score `target` as the token after the one at `position`, in that segment or an ancestor.
   void score(size_t segment, int64_t position, TokenId target);
-  /// Has the head give the logits after the segment's last token.
-  void sample_after(size_t segment);
+  /// Has the head give the logits after each of the segment's last `count` tokens.
+  void sample_after(size_t segment, int64_t count = 1);
 
   /// In a sampler's pass, says where the keys that a segment reads are in the cache. Call it for each segment in turn.
   void read_cache(KvKind kind, size_t segment, std::vector<Run> rows);

@@ -64,9 +64,18 @@ TokenScores score_by_lesson(const Pass& pass, const Tensor& logits_NV, int64_t b
   return {-divergence_N, entropy_N, none_N, none_N, none_N};
 }
 
-/// Given the gradient of the log-probs, it also differentiates each tile.
+/// Of the entropy H, which changes with a logit by -p (log p + H).
+Tensor logit_gradient_of_entropy(const Tensor& logits_NV, const Tensor& grad_N) {
+  // A logit may be minus infinity, and its term is 0.
+  const Tensor log_probs_NV = logits_NV.log_softmax(1, at::kFloat).clamp_min_(-1e4);
+  const Tensor probabilities_NV = log_probs_NV.exp();
+  const Tensor terms_NV = log_probs_NV.mul_(probabilities_NV);
+  return terms_NV.addcmul_(probabilities_NV, terms_NV.sum(1, /*keepdim=*/true), -1).mul_(-grad_N.unsqueeze(1));
+}
+
+/// Given the gradient of the log-probs, and perhaps of the entropies, it also differentiates each tile.
 Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& token_rows, const Tensor& hidden_ND,
-                      const Tensor& grad_N, int64_t tile_logits, double soft_cap) {
+                      const Tensor& grad_N, int64_t tile_logits, double soft_cap, const Tensor& entropy_grad_N = {}) {
   const Layout& layout = pass.layout;
   const int64_t count = hidden_ND.size(0);
   const auto column = [&](DType type = at::kFloat) { return at::empty({count}, hidden_ND.options().dtype(type)); };
@@ -88,6 +97,9 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
     // Scoring overwrites the logits, and the cap's slope needs the tanh.
     const Tensor logits_NV = soft_cap == 0 ? raw_NV : raw_NV.div_(soft_cap).tanh_() * soft_cap;
     if (pass.temperature != 1) logits_NV.div_(pass.temperature);
+    const Tensor of_entropy_NV = entropy_grad_N.defined()
+                                     ? logit_gradient_of_entropy(logits_NV, part(entropy_grad_N) / pass.temperature)
+                                     : Tensor();
     const TokenScores scores = pass.lesson
                                    ? score_by_lesson(pass, logits_NV, count * tile / tiles, part(tempered_grad_N))
                                    : pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
@@ -96,6 +108,7 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
       part(result.scores.*field).copy_(scores.*field);
     }
     if (!grad_N.defined()) continue;
+    if (of_entropy_NV.defined()) logits_NV.add_(of_entropy_NV);
     if (soft_cap != 0) logits_NV.mul_(raw_NV.square_().neg_().add_(1));
     part(result.hidden_gradient_ND).copy_(projection.backward(logits_NV));
   }
@@ -116,6 +129,19 @@ TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hi
   const bool is_trained = head.trained() || token_rows.weight.trained();
   const int64_t tile_logits = tile.value_or(tile_logits_on(hidden_ND.device(), pass.lesson.has_value()));
   const Tensor hidden = detached(hidden_ND);
+  if (pass.differentiates_entropy) {
+    TokenScores scores = score_in_tiles(pass, head, token_rows, hidden, {}, tile_logits, soft_cap).scores;
+    const auto backward = [&pass, head, token_rows, hidden, tile_logits, soft_cap](const std::vector<Tensor>& grads) {
+      // That takes two more tiles, in fp32.
+      return std::vector{score_in_tiles(pass, head, token_rows, hidden, grads[0], tile_logits / 5, soft_cap, grads[1])
+                             .hidden_gradient_ND};
+    };
+    const std::vector<Tensor> both =
+        record_each({scores.log_probs_N, scores.entropy_N}, {hidden_ND}, is_trained, backward);
+    scores.log_probs_N = both[0];
+    scores.entropy_N = both[1];
+    return scores;
+  }
   // Through a frozen head, a row's gradient is a multiple of that for a unit gradient, which can be had now.
   const bool takes_unit = !pass.known_gradient_N.defined() && !is_trained && hidden_ND.requires_grad();
   const Tensor early_N =

@@ -6,7 +6,7 @@
 namespace burnish {
 
 /// From the hidden states at the layout's scored positions to the scores of its targets. Logits exist only a tile at a
-/// time. Only the log-probs carry a gradient. With a soft cap, a logit x becomes soft_cap * tanh(x / soft_cap).
+/// time. See Score for which carry a gradient. With a soft cap, a logit x becomes soft_cap * tanh(x / soft_cap).
 TokenScores score_targets(const Pass& pass, const Linear& head, const Tensor& hidden_ND,
                           std::optional<int64_t> tile = std::nullopt, const TokenRows& token_rows = {},
                           double soft_cap = 0);

@@ -23,6 +23,8 @@ struct Objective {
   /// What else is logged. It is given the whole step.
   std::function<Metrics(const Scores& scores)> metrics = [](const Scores&) { return Metrics(); };
   Form form = Form::separable;
+  /// See Pass. It is not linear then.
+  bool differentiates_entropy = false;
 };
 
 }  // namespace burnish

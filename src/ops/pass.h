@@ -42,6 +42,8 @@ struct Pass {
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then
   /// differentiates each tile of logits while it has it, and computes none twice.
   Tensor known_gradient_N;
+  /// Whether the loss also depends on the entropies. No gradient is then known beforehand.
+  bool differentiates_entropy = false;
   std::optional<Lesson> lesson;
   /// What the blocks of a side input run under. They use no cache.
   std::shared_ptr<const Pass> side = side_pass();

@@ -46,6 +46,10 @@ Scores::Scores(Tensor table_NX, const StepCounts& step, Tensor examples_S)
 
 Tensor Scores::operator[](Score kind) const { return table_NX_.select(1, static_cast<int64_t>(kind)).to(at::kDouble); }
 
+Scores Scores::as_parts_of(const Tensor& owners_S, const StepCounts& joined) const {
+  return {table_NX_, joined, std::get<0>(at::unique_consecutive(of_examples(owners_S)))};
+}
+
 Tensor Scores::offsets_N() const { return at::arange(owners_N_.size(0), at::kLong) - spread(starts_of(lengths_S_)); }
 
 Tensor Scores::sum(const Tensor& x_N) const {

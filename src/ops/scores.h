@@ -4,7 +4,8 @@
 
 namespace burnish {
 
-/// What a head reports for a scored position: the columns of its table. Only the first two carry a gradient.
+/// What a head reports for a scored position: the columns of its table. The first two carry a gradient, and the
+/// entropy where the pass asks for that.
 enum class Score {
   /// Under a Lesson, minus the divergence. Beside that, only the entropy is then reported.
   log_prob,
@@ -61,6 +62,9 @@ class Scores {
   /// These examples' part of something that is known for each example of the step, or for each of its positions.
   [[nodiscard]] Tensor of_examples(const Tensor& step_S) const { return step_S.index_select(0, examples_S_); }
   [[nodiscard]] Tensor of_positions(const Tensor& step_N) const { return step_N.index_select(0, places_N_); }
+  /// The same scores, with the step's examples joined into longer ones. `owners_S` has, ascending, the one that each is
+  /// a part of, and `joined` counts those. These must be all the parts of theirs.
+  [[nodiscard]] Scores as_parts_of(const Tensor& owners_S, const StepCounts& joined) const;
   /// Writes their table into that of the step.
   void copy_into(const Tensor& step_NX) const { step_NX.index_copy_(0, places_N_, table_NX_); }
 

@@ -37,7 +37,7 @@ struct Request {
 
 /// The pages of a pool that the longest sequence needs, and those that would hold none back.
 std::pair<int64_t, int64_t> least_and_useful(const Pool& pool, std::span<const Request> requests,
-                                             const Scheduler::Limits& limits) {
+                                             const Scheduler::Limits& limits, bool has_turns) {
   std::vector<int64_t> needs;
   const int64_t spare = pool.kind.is_recurrent ? 0 : 1;
   int64_t least = 0;
@@ -51,10 +51,16 @@ std::pair<int64_t, int64_t> least_and_useful(const Pool& pool, std::span<const R
     all += pool.most_held(own) + (follows ? 0 : pool.most_held(shared));
     needs.push_back(pool.most_held(shared) + pool.most_held(own) + spare);
     least = std::max(least, pool.most_held(shared, limits.chunk()) + pool.most_held(own, limits.chunk()) + spare);
+    if (has_turns && !is_side) {
+      const int64_t each = pool.most_held(shared + own, limits.chunk());
+      const int64_t any_split = pool.kind.is_recurrent ? 2 : std::min(2 * each, pages_for(shared + own) + 1);
+      least = std::max(least, any_split + spare);
+    }
     if (pool.most_held(shared) < pool.most_held(shared, limits.chunk())) passing = pages_for(limits.chunk());
   }
   std::ranges::sort(needs, std::greater());
-  needs.resize(std::min(std::ssize(needs), limits.running));
+  // Between its turns, a sequence keeps its pages without running.
+  if (!has_turns) needs.resize(std::min(std::ssize(needs), limits.running));
   return {least, std::max(least, std::min(all + spare, std::reduce(needs.begin(), needs.end())) + passing)};
 }
 
@@ -112,7 +118,7 @@ SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t sa
   double least_bytes = 0;
   double useful_bytes = 0;
   for (const KvKind kind : stage.model().kv_kinds) {
-    const auto [least, useful] = least_and_useful({kind}, requests, schedule);
+    const auto [least, useful] = least_and_useful({kind}, requests, schedule, sampling.has_turns);
     schedule.pools.push_back({kind, least});
     useful_pages.push_back(useful);
     least_bytes += bytes_of(kind, least);

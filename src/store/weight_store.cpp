@@ -159,6 +159,17 @@ void WeightStore::update(const Update& update) {
   exchange_runs(placement_.ranks.replicas, {}, sharing);
 }
 
+void WeightStore::move_towards(const WeightStore& other, double share) {
+  std::vector<Pending> sharing;
+  for (const StoredWeight* stored : trained()) {
+    const Sharded& master = stored->master;
+    master.held.lerp_(other.weights_.at(stored->weight.spec().name).master.held, share);
+    if (!master.held.is_alias_of(stored->value.held)) stored->value.run(master.held_range()).copy_(master.held);
+    if (stored->value.whole && !master.whole) exchange_runs(placement_.ranks.replicas, {&stored->value}, sharing);
+  }
+  exchange_runs(placement_.ranks.replicas, {}, sharing);
+}
+
 void WeightStore::clear_gradients() {
   for (StoredWeight* stored : trained()) stored->gradient.materialize().zero_();
 }

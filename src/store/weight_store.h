@@ -32,6 +32,8 @@ class WeightStore {
   /// Updates the trained weights, and clears their gradients.
   void update(const Update& update);
   void clear_gradients();
+  /// Moves each trained weight by this share of the way to the one that a store with the same placement has.
+  void move_towards(const WeightStore& other, double share);
 
   /// From a weight's own name to the one that it has in a file.
   using Spelling = std::function<std::string(const std::string&)>;
@@ -45,8 +47,8 @@ class WeightStore {
   /// were `saved` in 16 bits.
   void save_state(const Path& folder, const std::string& stem, DType saved) const;
   /// The inverse of those two, whatever placement wrote them.
-  /// The weights may be spread over several sets of files.
-  void restore(std::span<const TensorFiles> weights, const TensorFiles& state,
+  /// The weights may be spread over several sets of files. Without a state, they must be in fp32.
+  void restore(std::span<const TensorFiles> weights, const TensorFiles* state,
                const Spelling& spelling = std::identity());
 
   [[nodiscard]] StoredWeight& at(const Weight& weight) { return *by_handle_.at(&weight.spec()); }

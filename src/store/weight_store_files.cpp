@@ -92,7 +92,7 @@ void WeightStore::save_state(const Path& folder, const std::string& stem, DType 
   save(folder, stem, tensors, /*shard_each=*/true);
 }
 
-void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles& state, const Spelling& spelling) {
+void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFiles* state, const Spelling& spelling) {
   for (StoredWeight* stored : trained()) {
     const std::vector<WeightSpec> members = saved_as(stored->weight.spec());
     const auto read_master = [&](size_t member, Range range) {
@@ -100,15 +100,17 @@ void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFile
       const auto has_it = [&](const TensorFiles& files) { return files.find(spelling(spec.name)) != nullptr; };
       const auto found = std::ranges::find_if(weights, has_it);
       const StoredTensor& value = (found == weights.end() ? weights[0] : *found).at(spelling(spec.name), spec.shape);
-      const StoredTensor& master =
-          dtype_of(value) == at::kFloat ? value : state.at(state_name("master", spec.name), spec.shape);
+      const StoredTensor& master = dtype_of(value) == at::kFloat || state == nullptr
+                                       ? value
+                                       : state->at(state_name("master", spec.name), spec.shape);
       return read_run(master, range, dtype_of(master));
     };
     stored->assign([&](Range range) { return read_members(range, members[0].size(), at::kFloat, read_master); });
+    if (state == nullptr) continue;
 
     for (size_t i = 0; const StatePart& part : optimizer_.state_of(members[0])) {
       const auto read = [&](size_t member, Range range) {
-        return read_run(state.at(state_name(part.name, members[member].name), part.shape), range, part.dtype);
+        return read_run(state->at(state_name(part.name, members[member].name), part.shape), range, part.dtype);
       };
       Sharded& tensor = stored->state[i++];
       tensor.held =

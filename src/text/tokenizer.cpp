@@ -176,6 +176,17 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, Specials specials) c
   return parts_->decoder(std::move(tokens));
 }
 
+std::string Tokenizer::decode_after(std::span<const TokenId> before, std::span<const TokenId> ids,
+                                    Specials specials) const {
+  // These are enough for any one character.
+  const std::span<const TokenId> last = before.last(std::min<size_t>(before.size(), 4));
+  std::vector<TokenId> both(last.begin(), last.end());
+  both.insert(both.end(), ids.begin(), ids.end());
+  const std::string start = decode(last, specials);
+  const std::string whole = decode(both, specials);
+  return whole.starts_with(start) ? whole.substr(start.size()) : decode(ids, specials);
+}
+
 std::optional<TokenId> Tokenizer::id_of(std::string_view token) const {
   const auto added = parts_->added.find(token);
   return added ? added : parts_->model->vocabulary().find(token);

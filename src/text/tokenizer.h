@@ -44,6 +44,9 @@ class Tokenizer {
   [[nodiscard]] Encoding encode_with_spans(std::string_view text, Specials specials, AsText plain = {}) const;
   /// Valid UTF-8. Ids beyond the vocabulary, which padded embeddings allow, decode to nothing.
   [[nodiscard]] std::string decode(std::span<const TokenId> ids, Specials specials) const;
+  /// The same for tokens that follow these. Some tokenizers drop the space with which a text starts.
+  [[nodiscard]] std::string decode_after(std::span<const TokenId> before, std::span<const TokenId> ids,
+                                         Specials specials) const;
 
   /// The id of a vocabulary entry or added token, such as "<|im_end|>".
   [[nodiscard]] std::optional<TokenId> id_of(std::string_view token) const;

@@ -17,8 +17,9 @@ class Evaluator final : public Executor {
   Evaluator(LoadedModels& models, const StepContext& context) : models_(models), context_(context) {}
 
   [[nodiscard]] StepContext context() const override { return context_; }
-  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) override {
-    return models_.sample(prompts, samples, sampling, key);
+  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                 Dialogue* dialogue) override {
+    return models_.sample(prompts, samples, sampling, key, dialogue);
   }
   Scores score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) override {
     return models_.score(batch, model, dropout_key);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "sampler/sampler.h"
+#include "sampler/rollouts.h"
 #include "train/job.h"
 
 namespace burnish {
@@ -30,8 +30,10 @@ class Executor {
 
   [[nodiscard]] virtual StepContext context() const = 0;
 
-  /// The policy's completions, `samples` for each prompt in turn.
-  virtual std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) = 0;
+  /// The policy's completions, `samples` for each prompt in turn. See `complete` for a dialogue, which a dry run cannot
+  /// have.
+  virtual std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                         Dialogue* dialogue = nullptr) = 0;
 
   /// What a model's head says of the examples, with no gradient.
   virtual Scores score(const Batch& batch, ModelId model = ModelId::policy,

@@ -18,6 +18,7 @@ const OtherModel* Job::reference() const {
 Json Job::identity() const {
   Json all = method_identity;
   if (reference() != nullptr) all["reference"] = reference()->spec.fingerprint();
+  if (reference() != nullptr && reference()->spec.tuning.follows) all["sync_ref_model"] = true;
   return all;
 }
 

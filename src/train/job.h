@@ -18,6 +18,12 @@ struct PlanAssumptions {
 /// One of a job's models, for the verbs of an Executor. The others than the policy are numbered by Job::add.
 enum class ModelId : size_t { policy };
 
+/// After every `steps`, a reference moves by this `share` of the way to the policy (Gorbatovski et al., 2024).
+struct ReferenceSync {
+  double share = 0.6;
+  int64_t steps = 512;
+};
+
 /// A model that a method needs beside the policy.
 struct OtherModel {
   /// A value model is trained and saved along with the policy. The others are frozen.
@@ -28,6 +34,8 @@ struct OtherModel {
   /// Whether a reference runs before the policy is loaded, so that only its log-probs stay, and where they are cached.
   bool is_precomputed = false;
   std::string cache_folder;
+  /// For a reference whose Tuning follows the policy.
+  ReferenceSync sync;
 };
 
 /// What a training command has read and checked. No weight has been read yet.

@@ -17,9 +17,14 @@ LoadedModels::LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache ref
     std::unique_ptr<Loaded>& loaded = models_.emplace_back();
     if (other.is_precomputed) continue;
     const bool is_value = other.role == OtherModel::Role::value;
+    const bool follows = other.spec.tuning.follows;
     loaded = std::make_unique<Loaded>(std::move(other.spec), job.options,
-                                      is_value ? key.with("value model") : RandomKey(0), plan, &policy());
+                                      key.with(is_value ? "value model" : "adapter"), plan, &policy());
     if (is_value) value_model_ = loaded.get();
+    if (follows) {
+      follower_ = &loaded->model.store();
+      sync_ = other.sync;
+    }
     if (other.role == OtherModel::Role::teacher) engine(ModelId::policy).learn_from(loaded->model);
   }
 }
@@ -30,8 +35,7 @@ std::vector<Engine*> LoadedModels::trained_engines() const {
   return engines;
 }
 
-std::vector<Completion> LoadedModels::sample(Examples prompts, size_t samples, const Sampling& sampling,
-                                             RandomKey key) {
+SamplerSettings LoadedModels::sampler_settings() {
   const auto on_retry = [this] {
     if (++sampler_halvings_ > 1) return;
     console_.warn(
@@ -39,13 +43,23 @@ std::vector<Completion> LoadedModels::sample(Examples prompts, size_t samples, c
   };
   // The KV cache takes the memory that activations do in training.
   const Engine& own = engine(ModelId::policy);
-  const SamplerLimits limits{own.free_bytes(), own.micro_batch_tokens(), sampler_halvings_};
-  return complete(policy(), prompts, sampling, key, {.samples = samples, .limits = limits, .on_retry = on_retry});
+  return {.limits = {own.free_bytes(), own.micro_batch_tokens(), sampler_halvings_}, .on_retry = on_retry};
+}
+
+std::vector<Completion> LoadedModels::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                             Dialogue* dialogue) {
+  SamplerSettings settings = sampler_settings();
+  settings.samples = samples;
+  return complete(policy(), prompts, sampling, key, settings, dialogue);
 }
 
 Scores LoadedModels::score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) const {
   if (models_[static_cast<size_t>(model)]) return engine(model).score(batch, dropout_key);
   return {score_table(Score::log_prob, reference_log_probs_.log_probs_N(batch)), batch.counts()};
+}
+
+void LoadedModels::sync_reference(int64_t steps_done) {
+  if (follower_ != nullptr && steps_done % sync_.steps == 0) follower_->move_towards(policy().store(), sync_.share);
 }
 
 void LoadedModels::save(const Path& folder, bool resumable) const {
@@ -57,11 +71,13 @@ void LoadedModels::save(const Path& folder, bool resumable) const {
     if (policy().placement().ranks.leads()) make_folder(folder / value_model_folder);
     write(value_model_->model, folder / value_model_folder);
   }
+  if (follower_ != nullptr && resumable) follower_->save_weights(folder, reference_stem, at::kFloat);
   write(policy(), folder);
 }
 
 void LoadedModels::restore(const Path& checkpoint) {
   policy().restore(checkpoint);
+  if (follower_ != nullptr) follower_->restore(std::array{TensorFiles(checkpoint, reference_stem)}, nullptr);
   if (value_model_ != nullptr) value_model_->model.restore(checkpoint / value_model_folder);
 }
 

@@ -21,9 +21,16 @@ class LoadedModels {
   /// Those of the policy and of a value model.
   [[nodiscard]] std::vector<Engine*> trained_engines() const;
 
+  /// For a sampler that runs between steps.
+  [[nodiscard]] SamplerSettings sampler_settings();
+
   /// As in Executor.
-  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key);
+  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                 Dialogue* dialogue);
   [[nodiscard]] Scores score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) const;
+
+  /// Moves a reference that follows the policy, if that is due.
+  void sync_reference(int64_t steps_done);
 
   /// Writes the trained models, with their optimizers' state if `resumable`. Only the leading rank needs the folder.
   void save(const Path& folder, bool resumable) const;
@@ -42,6 +49,9 @@ class LoadedModels {
   /// In the order of their ids, with null for a precomputed reference.
   std::vector<std::unique_ptr<Loaded>> models_;
   Loaded* value_model_ = nullptr;
+  /// Of such a reference.
+  WeightStore* follower_ = nullptr;
+  ReferenceSync sync_;
   LogProbCache reference_log_probs_;
   int sampler_halvings_ = 0;
 };

@@ -59,6 +59,7 @@ Metrics Trainer::train_step(Examples examples) {
   const int64_t step = state_.step + 1;
   const StepResult result = method_.step(*this, examples);
   state_.step = step;
+  models_->sync_reference(step);
   state_.tokens += result.tokens;
   const Metrics own = without_nans(result.metrics) + Metrics{{"step_time", stopwatch.seconds()}};
   state_.unlogged.add(own);

@@ -57,6 +57,8 @@ class Method {
   [[nodiscard]] virtual Traits traits() const = 0;
 
   virtual void declare(OptionTable& table) = 0;
+  /// Loads any code of the user's that its rows depend on. Unlike `check`, it also comes before they are inspected.
+  virtual void load_code(const Invocation& /*call*/) {}
   /// Checks those options, and settles the shared ones that depend on them, before anything slow.
   virtual void check(const Invocation& /*call*/, TrainingOptions& /*options*/) {}
   [[nodiscard]] virtual RowSource row_source() const = 0;

@@ -5,7 +5,7 @@
 
 #include "data/examples/formatter.h"
 #include "report/console.h"
-#include "sampler/sampler.h"
+#include "sampler/rollouts.h"
 
 namespace burnish {
 

@@ -27,12 +27,16 @@ void StopOptions::apply(const ModelSpec& model, const Formatter& formatter, Samp
     }
     sampling.stop_tokens.push_back(static_cast<TokenId>(id));
   }
-  if (strings.empty()) return;
   if (std::ranges::any_of(strings, &std::string::empty))
     throw InputError("stop_strings has an empty text.", "Remove it.");
+  stop_at(strings, formatter.tokenizer(), sampling);
+}
+
+void stop_at(const std::vector<std::string>& texts, const Tokenizer& tokenizer, Sampling& sampling) {
+  if (texts.empty()) return;
   // A token has at least one byte. A few more tokens settle how the first of those is decoded.
-  const size_t reach = std::ranges::max(strings, {}, &std::string::size).size() + 4;
-  sampling.ends = [texts = strings, reach, tokenizer = formatter.tokenizer()](std::span<const TokenId> completion) {
+  const size_t reach = std::ranges::max(texts, {}, &std::string::size).size() + 4;
+  sampling.ends = [texts, reach, tokenizer](std::span<const TokenId> completion) {
     const std::string tail = tokenizer.decode(completion.last(std::min(reach, completion.size())), Specials::with);
     return std::ranges::any_of(texts, [&](const std::string& text) { return tail.find(text) != std::string::npos; });
   };

@@ -9,6 +9,9 @@
 
 namespace burnish {
 
+/// Has a completion end with the token that completes one of these texts, none of which is empty.
+void stop_at(const std::vector<std::string>& texts, const Tokenizer& tokenizer, Sampling& sampling);
+
 /// What ends a completion, besides the model's EOS and its template's end of turn.
 struct StopOptions {
   std::vector<std::string> strings;

@@ -64,7 +64,9 @@ JobInputs inputs_of(const Job& job) {
 }
 
 JobOutputs outputs_of(const Job& job, int64_t done, const StepPlan& steps) {
-  const auto is_trained = [](const OtherModel& other) { return other.spec.tuning.trains; };
+  const auto is_trained = [](const OtherModel& other) {
+    return other.spec.tuning.trains && !other.spec.tuning.follows;
+  };
   JobOutputs outputs{
       {MetricsLog::file_name}, std::ranges::any_of(job.other_models, is_trained), done + 1, steps.total_steps()};
   if (job.is_online) outputs.logs.emplace_back(completion_log_name);
@@ -168,8 +170,9 @@ StepContext Trainer::context() const {
   return context;
 }
 
-std::vector<Completion> Trainer::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) {
-  return models_->sample(prompts, samples, sampling, key);
+std::vector<Completion> Trainer::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                        Dialogue* dialogue) {
+  return models_->sample(prompts, samples, sampling, key, dialogue);
 }
 
 Scores Trainer::score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) {

@@ -24,7 +24,8 @@ class Trainer final : public Executor {
   Json run();
 
   [[nodiscard]] StepContext context() const override;
-  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) override;
+  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                 Dialogue* dialogue) override;
   Scores score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) override;
   Metrics forward_backward(const Batch& batch, const Objective& objective, ModelId model) override;
   /// Throws Error, which names the rows, when the loss or the gradient is not finite.
@@ -36,6 +37,7 @@ class Trainer final : public Executor {
 
   // The parts of a loop.
 
+  [[nodiscard]] LoadedModels& models() { return *models_; }
   /// Runs the method's step, and writes a line of metrics if that is due. Returns the step's own.
   Metrics train_step(Examples examples);
   void log(Metrics line);

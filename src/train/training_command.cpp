@@ -155,6 +155,7 @@ Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) 
 
 void TrainingCommand::run(const Invocation& call) {
   Console& console = call.console;
+  method_->load_code(call);
   if (mode_ == Mode::inspect) {
     const ModelFiles files = find_model(options_.model, false, show_downloads(console));
     check_model(files);

@@ -10,7 +10,7 @@
 #include "ops/faulty_backend.h"
 #include "ops/kernels/gpu/kernels.h"
 #include "plan/hardware.h"
-#include "sampler/sampler.h"
+#include "sampler/rollouts.h"
 #include "support/devices.h"
 
 namespace burnish {

@@ -9,7 +9,7 @@
 #include "ops/autograd.h"
 #include "ops/kernels/sim/counts.h"
 #include "ops/kernels/sim/device.h"
-#include "sampler/sampler.h"
+#include "sampler/rollouts.h"
 
 namespace burnish {
 namespace {

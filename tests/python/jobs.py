@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT / "tests/golden/models"
+AGENTS = ROOT / "tests/agents"
 ROWS = [{"prompt": "abc"[: i % 3 + 1] + "xyz"[i % 2], "completion": "hello"[: i + 1]} for i in range(4)]
 SHORT = {
     "optim": "sgd",
@@ -59,3 +60,10 @@ class Jobs(unittest.TestCase):
         for part in (MODELS / family / "model", MODELS / "tokenizer"):
             shutil.copytree(part, self.folder / family, dirs_exist_ok=True)
         return self.folder / family
+
+    def agent(self, family="llama2"):
+        """A model that calls tools; see tests/agents."""
+        shutil.copytree(self.model(family), self.folder / "agent", dirs_exist_ok=True)
+        for name in ("chat_template.jinja", "tokenizer_config.json"):
+            shutil.copy(AGENTS / name, self.folder / "agent")
+        return self.folder / "agent"

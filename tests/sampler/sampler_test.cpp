@@ -1,9 +1,8 @@
-#include "sampler/sampler.h"
-
 #include "engine/micro_batches.h"
 #include "engine/tiny_policy.h"
 #include "ops/kernels/gpu/backend.h"
 #include "ops/kernels/gpu/kernels.h"
+#include "sampler/rollouts.h"
 
 namespace burnish {
 namespace {
@@ -128,25 +127,82 @@ TEST_P(SampledFamily, HasTheTrainersLogProbs) {
 TEST_P(SampledFamily, GoesOnFromAKeptCacheAsFromItsStart) {
   for (const RuntimeOptions& runtime : {RuntimeOptions(), {.device_name = "sim"}}) {
     TinyPolicy tiny(GetParam(), true, runtime);
-    const bool can_keep = !tiny.policy.config().encoder && !tiny.policy.config().short_context();
-    KeptCache kept;
+    const bool can_keep = !tiny.policy.config().short_context();
+    const Sampling sampling{.max_new_tokens = 9, .temperature = 1, .has_turns = true};
+    Sampler sampler(tiny.policy, 128, 1, sampling, {});
     Example prompt = prompts_for(tiny.policy, {70})[0];
+    const auto key = [](int turn) { return RandomKey(turn).with(0).with(0); };
+    const Sampler::Ticket ticket = sampler.submit(prompt, sampling, key(0));
     // The second prompt is what the cache has and one more token, and the last changes an earlier one.
     for (int turn = 0; turn < 4; ++turn) {
-      const auto answer = [&](KeptCache* from) {
-        return complete(tiny.policy, std::array{&std::as_const(prompt)}, {.max_new_tokens = 9, .temperature = 1},
-                        RandomKey(turn), {.kept = from})[0];
-      };
-      const Completion expected = answer(nullptr);
-      const Completion actual = answer(&kept);
+      const Completion expected =
+          complete(tiny.policy, std::array{&std::as_const(prompt)}, sampling, RandomKey(turn))[0];
+      const int64_t before = sampler.tokens_run();
+      if (turn > 0) sampler.resume(ticket, prompt.tokens, 9, key(turn));
+      sampler.step();
+      const Completion& actual = sampler[ticket].completion;
       ASSERT_EQ(actual.tokens, expected.tokens) << turn;
       EXPECT_TRUE(testing::close(at::tensor(actual.log_probs), at::tensor(expected.log_probs), 1e-4)) << turn;
-      if (can_keep && (turn == 1 || turn == 2)) EXPECT_EQ(kept.reused(), turn == 1 ? 78 : 87);
+      if (can_keep && (turn == 1 || turn == 2)) EXPECT_EQ(sampler.tokens_run() - before, turn == 1 ? 9 : 12);
       prompt.tokens.insert(prompt.tokens.end(), actual.tokens.begin(), actual.tokens.end());
       if (turn > 0) prompt.tokens.insert(prompt.tokens.end(), {5, 6, 7});
       if (turn == 2) prompt.tokens[prompt.tokens.size() - 6] = 52 - prompt.tokens[prompt.tokens.size() - 6];
     }
   }
+}
+
+TEST_P(SampledFamily, GivesTheSameBitsAloneAsAmongOthersThatShareItsStart) {
+  for (const DType dtype : {at::kFloat, at::kBFloat16}) {
+    TinyPolicy tiny(GetParam(), true, {.named_matmul_dtype = dtype});
+    const Sampling sampling{.max_new_tokens = 5, .temperature = 1};
+    std::vector<Example> prompts(6, prompts_for(tiny.policy, {200})[0]);
+    // After the pages that they share, these have none, one and several tokens before their last.
+    for (size_t i = 0; const size_t length : {200, 129, 130, 131, 66, 3})
+      (prompts[i].side_input.empty() ? prompts[i].tokens : prompts[i].side_input.tokens).resize(length), ++i;
+    const auto log_probs = [&](std::span<const Example> some, int64_t pass_tokens) {
+      Sampler sampler(tiny.policy, 256, 8, sampling,
+                      {.limits = {.pass_tokens = pass_tokens}, .is_batch_invariant = true});
+      for (const Example& prompt : some) {
+        sampler.submit(prompt, sampling, RandomKey(1));
+        sampler.step(1);
+      }
+      sampler.step();
+      std::vector<std::vector<float>> all;
+      for (size_t ticket = 0; ticket < some.size(); ++ticket) all.push_back(sampler[ticket].completion.log_probs);
+      return all;
+    };
+    const auto together = log_probs(prompts, 1024);
+    for (size_t i = 0; i < prompts.size(); ++i)
+      EXPECT_EQ(log_probs({&prompts[i], 1}, 1024)[0], together[i]) << i << dtype;
+  }
+}
+
+TEST(Sampler, APromptTakesOverThePagesOfAnEarlierOne) {
+  TinyPolicy tiny("llama3");
+  const Sampling sampling{.max_new_tokens = 1};
+  Sampler sampler(tiny.policy, 256, 2, sampling, {});
+  Example prompt = prompts_for(tiny.policy, {200})[0];
+  for (const int64_t expected : {200, 200 + 72}) {
+    const Sampler::Ticket ticket = sampler.submit(prompt, sampling, RandomKey(0));
+    sampler.step();
+    sampler.cancel(ticket);
+    EXPECT_EQ(sampler.tokens_run(), expected);
+    prompt.tokens[150] = 52 - prompt.tokens[150];
+  }
+}
+
+TEST(Sampler, RanksAPromptAsTheTrainerScoresIt) {
+  TinyPolicy tiny("llama3");
+  Example prompt = prompts_for(tiny.policy, {150})[0];
+  const Completion drawn = complete(tiny.policy, std::array{&std::as_const(prompt)},
+                                    {.max_new_tokens = 2, .top_log_probs = 2, .ranks_prompt = true}, RandomKey(0))[0];
+  std::ranges::fill(std::span(prompt.is_target).subspan(1), 1);
+  const Tensor expected = Engine(tiny.policy, {}, 1 << 30).score({std::array{&std::as_const(prompt)}})[Score::log_prob];
+  ASSERT_EQ(drawn.prompt_rankings.size(), 149 * 3);
+  for (int64_t i = 0; i < 149; ++i)
+    EXPECT_NEAR(drawn.prompt_rankings[3 * i].log_prob, expected[i].item<double>(), 1e-4);
+  EXPECT_EQ(drawn.rankings.at(4).token, drawn.tokens[1]);
+  EXPECT_GT(drawn.rankings.at(4).log_prob, drawn.rankings.at(5).log_prob);
 }
 
 TEST_P(SampledFamily, InBf16HasNearlyTheLogProbsOfFp32) {
@@ -194,12 +250,10 @@ TEST(Sampler, WithRoomHoldsNoSequenceBack) {
   const std::vector<Example> prompts = prompts_for(tiny.policy, {70, 9});
   // Within one page of the cache, and beyond it.
   for (const int64_t length : {5, 64, 65}) {
-    std::vector<size_t> lengths;
-    const auto watch = [&](size_t, const Completion& so_far) { lengths.push_back(so_far.tokens.size()); };
-    complete(tiny.policy, pointers_to(prompts), {.max_new_tokens = length}, RandomKey(1),
-             {.samples = 8, .watch = watch});
-    EXPECT_EQ(std::ssize(lengths), 16 * length);
-    EXPECT_TRUE(std::ranges::is_sorted(lengths)) << length;
+    const Sampling sampling{.max_new_tokens = length};
+    Sampler sampler(tiny.policy, pointers_to(prompts), sampling, {.samples = 8});
+    for (size_t i = 0; i < 16; ++i) sampler.submit(prompts[i / 8], sampling, RandomKey(i));
+    for (int64_t round = 0; round < length; ++round) ASSERT_EQ(sampler.step(1).size(), 16) << length;
   }
 }
 
@@ -227,6 +281,8 @@ TEST(Rollouts, ShareTheirPromptUntilAGroupGrowsTooLong) {
   EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 1024, 1), ::testing::ElementsAre(4, 6));
   EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 70, 1), ::testing::ElementsAre(3, 4, 6));
   EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 1024, 3), ::testing::ElementsAre(2, 4, 6));
+  rollouts[2].branches_off = true;
+  EXPECT_THAT(group_by_prompt(pointers_to(rollouts), 1024, 1), ::testing::ElementsAre(1, 3, 4, 6));
 }
 
 }  // namespace

@@ -12,9 +12,11 @@ namespace {
 /// Plays a model on seeded prompts and lengths, with a cache that remembers whose position each row has.
 struct Simulation {
   Simulation(RandomKey key, const Scheduler::Limits& limits) : prefixes(5), sequences(20), caches(limits.pools.size()) {
-    for (size_t i = 0; i < prefixes.size(); ++i) prefixes[i].tokens.resize(key.with("stem").bits(i) % 200);
+    for (size_t i = 0; i < prefixes.size(); ++i)
+      prefixes[i].tokens.resize(key.with("stem").bits(i) % 200, static_cast<TokenId>(i));
     for (size_t i = 0; i < sequences.size(); ++i) sequences[i] = {{.tokens = {0}}, &prefixes[i / 4], i};
-    Scheduler scheduler(sequences, limits);
+    Scheduler scheduler(limits);
+    for (Sequence& sequence : sequences) scheduler.add(sequence);
     for (auto round = scheduler.next_round(); !round.empty(); round = scheduler.next_round()) {
       for (size_t pool = 0; pool < caches.size(); ++pool) {
         // A pass writes all its keys before it reads any.
@@ -26,7 +28,10 @@ struct Simulation {
         EXPECT_LE(std::ssize(tokens), limits.chunk());
         computed += std::ssize(tokens);
         if (!draws) continue;
-        sequence->done = sequence->tokens.size() > key.with("length").bits(sequence->index) % 200;
+        if (sequence->tokens.size() > key.with("length").bits(sequence->index) % 200) {
+          scheduler.remove(*sequence);
+          ++finished;
+        }
         sequence->tokens.push_back(0);
       }
     }
@@ -67,10 +72,8 @@ struct Simulation {
   [[nodiscard]] int64_t needed() const {
     int64_t tokens = 0;
     for (const Prefix& prefix : prefixes) tokens += std::ssize(prefix.tokens);
-    for (const Sequence& sequence : sequences) {
-      EXPECT_TRUE(sequence.done);
-      tokens += std::ssize(sequence.tokens) - 1;
-    }
+    for (const Sequence& sequence : sequences) tokens += std::ssize(sequence.tokens) - 1;
+    EXPECT_EQ(finished, sequences.size());
     return tokens;
   }
 
@@ -78,6 +81,7 @@ struct Simulation {
   std::vector<Sequence> sequences;
   std::vector<std::map<int64_t, std::pair<const CachedTokens*, int64_t>>> caches;
   int64_t computed = 0;
+  size_t finished = 0;
 };
 
 TEST(Scheduler, WithRoomComputesEachPromptAndEachTokenOnce) {

@@ -103,7 +103,8 @@ TEST_P(EachOptimizer, WeightsAndStateDoNotDependOnTheShards) {
         model.save(sharded.path());
 
         SmallModel resumed(dtype, GetParam(), placement);
-        resumed.store.restore(std::array{TensorFiles(alone.path(), "model")}, {alone.path(), "optimizer"});
+        const TensorFiles state(alone.path(), "optimizer");
+        resumed.store.restore(std::array{TensorFiles(alone.path(), "model")}, &state);
         for (SmallModel* each : {&model, &resumed}) {
           each->step(3);
           EXPECT_TRUE(each->values().equal(expected)) << "stage " << zero_stage << ", rank " << world.all().rank();
@@ -200,7 +201,10 @@ TEST_P(EachOptimizer, AStackTrainsSavesAndResumesAsItsMembersWould) {
       return all.view({std::ssize(weights), -1})[i].view(weights[i].spec().shape);
     };
     for (int64_t i = 0; i < std::ssize(weights); ++i) store.create(weights[i], share_of(0, i));
-    if (!from.empty()) store.restore(std::array{TensorFiles(from, "model")}, {from, "optimizer"});
+    if (!from.empty()) {
+      const TensorFiles state(from, "optimizer");
+      store.restore(std::array{TensorFiles(from, "model")}, &state);
+    }
     const int64_t number = from.empty() ? 1 : 2;
     LeaseSchedule(store, {{weights, Purpose::backward}}).next([&] {
       for (int64_t i = 0; i < std::ssize(weights) && placement.ranks.leads(); ++i)

@@ -7,7 +7,7 @@
 #include <chrono>
 #include <iostream>
 
-#include "sampler/sampler.h"
+#include "sampler/rollouts.h"
 
 namespace burnish {
 namespace {

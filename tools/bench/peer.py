@@ -10,6 +10,7 @@ import torch
 import transformers
 from peft import LoraConfig, PeftModel
 
+from bench import agent
 from bench.reward_function import even_tokens
 from bench.workloads import METHODS, REPEATS
 from common.json_lines import read_rows
@@ -65,6 +66,9 @@ def main() -> None:
         rows = [{"prompt": [{"role": "user", "content": row["question"]}]} for row in rows]
     else:
         settings["max_length"] = job["max_length"]
+    if job["method"] == "tools":
+        settings |= agent.settings(Path(job["model"]), method.new_tokens)
+        job["method"], arguments["tools"] = "grpo", [agent.look_up]
     if job["method"] == "grpo":
         settings["num_generations"], arguments["reward_funcs"] = method.samples, even_tokens
     if job["teacher"]:

@@ -37,7 +37,7 @@ def floor_of(job: Job, peaks: Peaks) -> float:
     if workload.sequences:
         rows = [{"input_ids": [0] * PROMPT_TOKENS}] * workload.sequences
     else:
-        rows = burnish(f"inspect {workload.method}", job.inputs())
+        rows = burnish(f"inspect {workload.command}", job.inputs())
     arithmetic = needed_flops(config, workload, rows) / peaks.gflops / 1e9
     if job.teacher:
         teacher = json.loads((job.teacher / "config.json").read_text())

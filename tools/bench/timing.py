@@ -9,7 +9,7 @@ import sys
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bench import llama_cpp, reward_function
+from bench import agent, llama_cpp, reward_function
 from bench.measure import KilledError, Measurement, measure
 from bench.workloads import MAX_LENGTH, PROMPT_TOKENS, REPEATS, THREADS, Job
 from common.paths import BIN
@@ -47,9 +47,12 @@ def training_options(job: Job) -> dict[str, Any]:
         options |= workload.lora_options()
     if workload.bits == 4:
         options["load_in_4bit"] = True
-    if job.method.samples:
+    if workload.method == "tools":
+        options |= agent.settings(job.model, job.method.new_tokens)
+        options["generation_kwargs"] = json.dumps(options["generation_kwargs"])
+    elif job.method.samples:
         options |= {"min_new_tokens": job.method.new_tokens, "max_new_tokens": job.method.new_tokens}
-    if workload.method == "grpo":
+    if workload.command == "grpo":
         options |= {"num_generations": job.method.samples}
         options |= {"reward_funcs": f"{reward_function.__file__}:even_tokens", "reward_python": sys.executable}
     return options
@@ -63,7 +66,7 @@ def ours(job: Job) -> Measurement:
         run = measure(BIN / "decode_rates", job.model, *map(str, counts))
         return replace(run, seconds=run.report[workload.part])
     options = job.inputs() | training_options(job)
-    run = measure(*command_line(workload.method, options))
+    run = measure(*command_line(workload.command, options))
     steps = logged(options["output_dir"])
     times = [step["step_time"] for step in steps]
     return Measurement(min(times), run.peak_gib, [steps[0] | {"start_up": run.seconds - sum(times)}])

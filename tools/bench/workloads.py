@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bench import agent
+
 MAX_LENGTH = 1024
 PROMPT_TOKENS = 96
 # The time is that of the fastest of so many steps on the same rows. A first step mostly measures page faults.
@@ -33,6 +35,7 @@ METHODS = {
     "dpo": Method("pairs", 8),
     "reward": Method("pairs", 8),
     "grpo": Method("questions", 2, samples=8, new_tokens=64),
+    "tools": Method("questions", 2, samples=8, new_tokens=96),
     "distill": Method("questions", 16, samples=1, new_tokens=64),
     "generate": Method("questions", 16, samples=1, new_tokens=128),
 }
@@ -56,6 +59,10 @@ class Workload:
     # For a workload that is held to our own figures: another one, and how many times its time this one may take.
     within: tuple[str, float] | None = None
 
+    @property
+    def command(self) -> str:
+        return "grpo" if self.method == "tools" else self.method
+
     def lora_options(self) -> dict[str, Any]:
         return {"use_peft": True, "lora_r": self.lora_r, "lora_target_modules": "all-linear", "lora_dropout": 0}
 
@@ -66,6 +73,7 @@ WORKLOADS = {
     "dpo-lora": Workload(16, "dpo", bars=(3.5, 4.5)),
     "reward-lora": Workload(16, "reward", bars=(3.3, 4.2)),
     "grpo-lora": Workload(16, "grpo", bars=(6.0, 8.0)),
+    "tools-lora": Workload(16, "tools", bars=(5.0,)),
     "distill-lora": Workload(16, "distill", bars=(3.0,)),
     "prompts": Workload(0, "generate", sequences=16, part="prompts", bars=(1.0, 1.3)),
     "decode": Workload(0, "generate", sequences=16, bars=(1.5, 2.0)),
@@ -95,6 +103,8 @@ class Job:
     def inputs(self) -> dict[str, Any]:
         files = {"model_name_or_path": self.model, "dataset_name": self.rows}
         files |= {"teacher_model_name_or_path": self.teacher} if self.teacher else {}
+        if self.workload.method == "tools":
+            files |= {"tools": Path(f"{agent.__file__}:look_up"), "reward_python": Path(sys.executable)}
         return files | ({} if self.method.samples else {"max_length": MAX_LENGTH})
 
 
@@ -106,6 +116,8 @@ def prepare(workload: Workload, model: Path, source: Path, folder: Path) -> Job:
     if kind := workload.model_type:
         subprocess.run([sys.executable, "-m", "bench.random_models", kind, model, folder / kind], check=True)
         return Job(workload, folder / kind, rows)
+    if workload.method == "tools":
+        return Job(workload, agent.write_model(model, folder / "agent"), rows)
     if workload.method == "reward":
         adapter = folder / "adapter"
         subprocess.run([sys.executable, "-m", "bench.reward_adapter", model, adapter, str(workload.lora_r)], check=True)

@@ -22,7 +22,8 @@ MAY_USE: dict[str, set[str]] = {
     "train": {"plan", "sampler", "engine", "data", "text", "report", "io", "comm"},
     "compat": {"data", "text", "ops", "io"},
 }
-MAY_USE["method"] = MAY_USE["train"] | {"train", "objective"}
+MAY_USE["serve"] = MAY_USE["train"] | {"train", "objective"}
+MAY_USE["method"] = MAY_USE["serve"] | {"serve"}
 MAY_USE["cli"] = set(MAY_USE)
 
 # These compile and fuzz quickly because they know no tensors.

@@ -33,18 +33,6 @@ QUIET = {
 }
 
 
-def install() -> Path:
-    """Returns the folder of their programs. It lies beside the peers' environment, and is made on first use."""
-    pins = hashlib.sha256(PINS.read_bytes() + sys.prefix.encode()).hexdigest()[:12]
-    prefix = Path(sys.prefix).parent / f"dashboards-{pins}"
-    if not (prefix / ".complete").exists():
-        print(f"installing the dashboards into {prefix} (first use only)", flush=True)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", prefix], check=True)
-        subprocess.run([prefix / "bin/pip", "install", "--quiet", "--no-compile", "-r", PINS], check=True)
-        (prefix / ".complete").touch()
-    return prefix / "bin"
-
-
 def get(address: str, **query: Any) -> Any:
     with urllib.request.urlopen(f"{address}?{urllib.parse.urlencode(query)}", timeout=60) as answer:
         return json.load(answer)

@@ -21,6 +21,7 @@ from yaml import safe_load
 from common.json_lines import read_rows
 from common.paths import GOLDEN
 from common.program import burnish, command_line
+from common.side_environment import install
 from parity import _dashboards as real
 
 SECRET = "hf_not_for_dashboards"
@@ -67,7 +68,7 @@ def matches(curves: real.Curves, output: Path, rename: Callable[[str], str], tol
 
 class Check:
     def __init__(self, scratch: Path, stack: ExitStack) -> None:
-        self.scratch, self.programs = scratch, real.install()
+        self.scratch, self.programs = scratch, install(real.PINS)
         self.failed: list[str] = []
         (scratch / "outputs").mkdir()
 

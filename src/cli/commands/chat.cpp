@@ -29,12 +29,17 @@ class ChatCommand final : public Command {
   void run(const Invocation& call) override;
 
  private:
-  Json answer(const Example& prompt, size_t turn, const Invocation& call);
+  void start_turn(const Example& prompt, size_t turn);
+  Json answer(const Invocation& call);
 
   Generator generator_;
   std::string system_prompt_;
   PromptForm form_;
-  KeptCache kept_;
+  Sampling sampling_;
+  /// It keeps the cache of the conversation's one sequence, up to this length.
+  std::optional<Sampler> sampler_;
+  int64_t length_ = 0;
+  Sampler::Ticket ticket_ = 0;
 };
 
 void ChatCommand::declare(OptionTable& table) {
@@ -53,7 +58,7 @@ void ChatCommand::run(const Invocation& call) {
   const auto prompt_after = [&](Json& messages, const Json& said) {
     messages.push_back({{"role", "user"}, {"content", said}});
     Example prompt = make_prompt({{"prompt", is_plain ? said : messages}}, form_, generator_.formatter());
-    generator_.check_fits(prompt);
+    generator_.config().check_fits(prompt);
     return prompt;
   };
   // A template that cannot be used is found out before the weights are read.
@@ -78,25 +83,39 @@ void ChatCommand::run(const Invocation& call) {
       call.console.warn("the conversation cannot take this turn: " + error.problem() + "\n/clear starts anew.");
       continue;
     }
-    messages.push_back(answer(*prompt, turn++, call));
+    start_turn(*prompt, turn++);
+    messages.push_back(answer(call));
   }
 }
 
-Json ChatCommand::answer(const Example& prompt, size_t turn, const Invocation& call) {
+void ChatCommand::start_turn(const Example& prompt, size_t turn) {
+  const int64_t most = most_new_tokens(prompt, generator_.sampling(), generator_.config().position_limit());
+  const int64_t needed = prompt.total_length() + most;
+  if (needed <= length_ && prompt.side_input.empty())
+    return sampler_->resume(ticket_, prompt.tokens, most, generator_.key().with(turn).with(0));
+  sampler_.reset();
+  sampling_ = generator_.sampling();
+  sampling_.has_turns = true;
+  length_ = std::max(length_, needed + std::max<int64_t>(prompt.total_length(), 2048));
+  sampler_.emplace(generator_.policy(), length_, 1, sampling_, generator_.settings());
+  ticket_ = sampler_->submit(prompt, sampling_, generator_.key().with(turn).with(0));
+}
+
+Json ChatCommand::answer(const Invocation& call) {
   size_t shown = 0;
   const auto show = [&](const std::string& text) {
     const std::string fresh = text.substr(std::min(std::exchange(shown, std::max(shown, text.size())), text.size()));
     call.console.partial_result(call.console.results().is_terminal ? printable(fresh) : fresh);
   };
-  const auto watch = [&](size_t /*index*/, const Completion& so_far) {
+  const Generation& generation = (*sampler_)[ticket_];
+  const Completion& completion = generation.completion;
+  while (!generation.is_done()) {
+    sampler_->step(1);
     // A character may take several tokens, and is shown only when it is whole.
-    if (const std::string text = generator_.text_of(so_far); !call.json && !text.ends_with("\ufffd")) show(text);
-  };
-  const Example* const only = &prompt;
-  const Completion completion =
-      generator_.complete({&only, 1}, {.first_prompt = turn, .watch = watch, .kept = &kept_})[0];
+    if (const std::string text = call.json ? "" : generator_.text_of(completion); !text.ends_with("\ufffd")) show(text);
+  }
   if (!call.json) show(generator_.text_of(completion));
-  call.console.result(call.json ? generator_.json_of(completion) : "");
+  call.console.result(call.json ? to_line(generator_.json_of(completion)) : "");
   return generator_.message_of(completion);
 }
 

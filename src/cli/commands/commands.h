@@ -14,5 +14,6 @@ std::unique_ptr<Command> make_generate();
 std::unique_ptr<Command> make_merge();
 std::unique_ptr<Command> make_report();
 std::unique_ptr<Command> make_score();
+std::unique_ptr<Command> make_serve();
 
 }  // namespace burnish

@@ -9,6 +9,24 @@
 
 namespace burnish {
 
+Generator::Generator(const Generator& base, const std::string& adapter, const Invocation& call, PromptForm& form)
+    : model_(base.model_),
+      runtime_(base.runtime_),
+      format_(base.format_),
+      sampling_(base.sampling_),
+      stops_(base.stops_),
+      seed_(base.seed_),
+      uses_template_(base.uses_template_) {
+  model_.name = base.model_spec_->files.base_name;
+  model_.revision = base.model_spec_->files.base_revision.value_or(model_.revision);
+  model_.adapter = adapter;
+  read_model(call, form);
+  if (runtime_.quantization.name() == base.runtime_.quantization.name()) return;
+  throw InputError(fmt::format("the adapter {} was trained on a base with quantisation {}, but the base has {}.",
+                               adapter, runtime_.quantization.name(), base.runtime_.quantization.name()),
+                   "Say which all are to have, as with --load_in_4bit true or --load_in_4bit false.");
+}
+
 void Generator::declare(OptionTable& table, const std::function<void()>& declare_data) {
   table.section("Model");
   model_.declare(table);
@@ -39,17 +57,22 @@ void Generator::prepare(const Invocation& call, PromptForm& form) {
   if (sampling_.temperature == 0 && (sampling_.top_k > 0 || sampling_.top_p < 1 || sampling_.min_p > 0)) {
     call.console.warn("top_k, top_p and min_p have no effect, since temperature is 0.");
   }
+  read_model(call, form);
+}
+
+void Generator::read_model(const Invocation& call, PromptForm& form) {
+  FormatOptions format = format_;
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   config_ = model_spec_.emplace(files, nullptr).config;
   vet_for_model(runtime_, config_, call.world.all(), call.warner());
   const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
-    format_.declare(table);
+    format.declare(table);
     runtime_.quantization.declare(table);
     form.declare(table);
   });
   runtime_.quantization = settle_quantization(runtime_.quantization, *model_spec_, call);
-  format_.decoder_start = decoder_start_in(files.base);
-  stops_.apply(*model_spec_, formatter_.emplace(files.tokenizer, format_), sampling_);
+  format.decoder_start = decoder_start_in(files.base);
+  stops_.apply(*model_spec_, formatter_.emplace(files.tokenizer, format), sampling_);
   form.asks_in_chat = uses_template_;
   const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
   if (uses_template_ || names_template || !record || record->trained_on_chats != false) return;
@@ -59,11 +82,12 @@ void Generator::prepare(const Invocation& call, PromptForm& form) {
         "The model was tuned on plain text, so a question is not made a turn. --use_chat_template does that.");
 }
 
-void Generator::load(int64_t longest_prompt, const Invocation& call) {
+void Generator::load(int64_t longest_prompt, const Invocation& call, std::span<Generator* const> adapters) {
   const int size = call.world.all().size();
   const Ranks ranks = arrange_ranks(call.world, placement_.stages(size, std::ssize(model_spec_->model.blocks) - 2),
                                     runtime_, call.warner());
   JobProfile profile{.runtime = runtime_, .placement = placement_, .models = {{&*model_spec_}}};
+  for (const Generator* other : adapters) profile.models.push_back({&*other->model_spec_});
   // A limit far beyond any answer is no reason to refuse a job.
   Sampling sampling = sampling_;
   sampling.max_new_tokens = std::min<int64_t>(sampling.max_new_tokens, 1024);
@@ -77,12 +101,13 @@ void Generator::load(int64_t longest_prompt, const Invocation& call) {
   if (size > 1) call.console.note(fmt::format("Layout: {}.", plan.describe()));
   limits_ = {plan.free_bytes, *plan.engine.micro_batch_tokens};
   policy_.emplace(*std::exchange(model_spec_, {}), runtime_, profile.optimizer, RandomKey(seed_), plan);
+  for (Generator* other : adapters)
+    other->policy_.emplace(*std::exchange(other->model_spec_, {}), runtime_, profile.optimizer, RandomKey(seed_), plan,
+                           &*policy_);
 }
 
-std::vector<Completion> Generator::complete(Examples prompts, SamplerSettings settings) {
-  settings.limits = limits_;
-  settings.on_retry = [this] { ++limits_.halvings; };
-  return burnish::complete(*policy_, prompts, sampling_, RandomKey(seed_).with("sampling"), settings);
+SamplerSettings Generator::settings() {
+  return {.limits = limits_, .on_retry = [this] { ++limits_.halvings; }};
 }
 
 std::string Generator::text_of(const Completion& completion) const {
@@ -96,11 +121,11 @@ Json Generator::message_of(const Completion& completion) const {
   return message;
 }
 
-std::string Generator::json_of(const Completion& completion) const {
+Json Generator::json_of(const Completion& completion) const {
   const Json message = message_of(completion);
   Json line = {{"completion", message["content"]}, {"completion_ids", completion.tokens}};
   if (message.contains("thinking")) line["thinking"] = message["thinking"];
-  return to_line(line);
+  return line;
 }
 
 }  // namespace burnish

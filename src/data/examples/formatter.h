@@ -40,6 +40,10 @@ class Formatter {
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool has_chat_template() const { return chat_template_ || template_failure_; }
+  /// Empty when there is none.
+  [[nodiscard]] std::string template_source() const { return chat_template_ ? chat_template_->source() : ""; }
+  /// Where the tokenizer's files are.
+  [[nodiscard]] const Path& folder() const { return folder_; }
   /// Throws InputError, with the remedy, when there is none.
   [[nodiscard]] TokenId eos() const;
   /// The tokenizer's pad token, if it names one. Only other tools pad with it.
@@ -66,6 +70,7 @@ class Formatter {
   /// A text or a chat as the model is to continue or answer it. Throws InputError when it has no tokens.
   [[nodiscard]] Example encode_prompt(std::string_view text) const;
   [[nodiscard]] Example encode_prompt(const Conversation& chat) const;
+  [[nodiscard]] Example as_prompt(std::vector<TokenId> tokens) const;
 
   [[nodiscard]] std::time_t now() const { return now_; }
   /// All that its tokens depend on, with hashes in place of files.
@@ -75,7 +80,6 @@ class Formatter {
   void save(const Path& folder) const;
 
  private:
-  [[nodiscard]] Example as_prompt(std::vector<TokenId> tokens) const;
   /// With the tokenizer's special tokens, less any that the text starts with itself.
   [[nodiscard]] std::vector<TokenId> encode_framed(std::string_view text) const;
   void take_template(const std::string& name, const FormatOptions& options);

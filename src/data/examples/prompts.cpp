@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/strings.h"
 #include "data/examples/sft_example.h"
@@ -37,6 +38,7 @@ Passage prompt_of(const Json& row, const PromptForm& form, const Formatter& form
   }
   if (row.contains("text")) return text("text");
   if (row.contains("question")) return question();
+  if (form.has_environment) return "";
   throw unknown_form(row, R"(A row needs "prompt" (text or messages), "messages", "text" or "question". )"
                           "Name another column with --dataset_text_field or --question_column.");
 }
@@ -46,6 +48,22 @@ void add_variables(Json& row, const PromptForm& form) {
   Json variables = parse_json(form.template_variables, "chat_template_kwargs");
   variables.update(conversation_of(row, {}).variables);
   row["chat_template_kwargs"] = std::move(variables);
+}
+
+const Json& tools_for(const Json& row, const PromptForm& form) {
+  if (!form.tools.is_object()) return form.tools;
+  const Json& name = member(row, "environment");
+  if (name.is_string() && form.tools.contains(name.get<std::string>())) return form.tools[name.get<std::string>()];
+  std::vector<std::string> names;
+  for (const auto& [known, tools] : form.tools.items()) names.push_back(in_quotes(known));
+  throw wrong_field(row, "environment", fmt::format("one of {}", fmt::join(names, ", ")));
+}
+
+void add_tools(const Json& row, const PromptForm& form, Conversation& chat) {
+  const auto name_of = [](const Json& tool) { return member(member(tool, "function"), "name"); };
+  for (const Json& tool : tools_for(row, form)) {
+    if (std::ranges::count(chat.tools, name_of(tool), name_of) == 0) chat.tools.push_back(tool);
+  }
 }
 
 /// With no reward to read the rest of a row, a chat goes before a `prompt` that only repeats its question, and a column
@@ -185,9 +203,13 @@ void PromptForm::check() const {
 
 Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter) {
   Passage prompt = prompt_of(row, form, formatter);
+  // Only a chat has a place for tools.
+  if (const auto* text = std::get_if<std::string>(&prompt); text != nullptr && !form.tools.is_null())
+    prompt = conversation_of(row, {{.role = "user", .content = *text}});
   Example example;
   if (auto* chat = std::get_if<Conversation>(&prompt)) {
     add_variables(row, form);
+    add_tools(row, form, *chat);
     chat->variables = conversation_of(row, {}).variables;
     example = formatter.encode_prompt(*chat);
     row["prompt"] = json_of(chat->messages);
@@ -197,6 +219,12 @@ Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter
   }
   example.record = to_line(row);
   return example;
+}
+
+Conversation chat_of(const Json& record, const PromptForm& form) {
+  Conversation chat = conversation_field(record, "prompt");
+  add_tools(record, form, chat);
+  return chat;
 }
 
 Dataset load_prompts(SplitInput input, const Formatter& formatter, const PromptForm& form) {
@@ -235,8 +263,9 @@ bool PromptDataOptions::fits(const Example& prompt) const {
 }
 
 Splits load_prompt_data(const PromptDataOptions& options, const Formatter& formatter, const DataRequest& request) {
-  const std::string kind =
+  std::string kind =
       options.has_rewards ? "prompts" : fmt::format("prompts with answers of {}", options.answer_length.value_or(0));
+  if (!options.form.tools.is_null()) kind += to_line({options.form.tools, options.form.has_environment});
   const RowPreparation preparation{.settings = settings_of(kind, options),
                                    .columns = {options.form.text_column, options.form.question_column},
                                    .read = [&](RowStream& rows) { return read_prompts(rows, options, formatter); }};

@@ -17,6 +17,10 @@ struct PromptForm {
   std::string template_variables;
   /// Whether a question is a user's turn. When unset, it is if the model has a chat template.
   std::optional<bool> asks_in_chat;
+  /// No option: the tools that every prompt offers beside its row's. An object has them by the row's "environment".
+  Json tools;
+  /// No option: whether an environment adds to each prompt, so that a row needs none.
+  bool has_environment = false;
 
   void declare(OptionTable& table);
   /// Throws InputError for options that cannot be used.
@@ -25,6 +29,9 @@ struct PromptForm {
 
 /// The row's prompt, ready to be continued. Its record is the row, with that prompt as text or messages in "prompt".
 Example make_prompt(Json row, const PromptForm& form, const Formatter& formatter);
+
+/// The chat of such a record, whose prompt is messages.
+Conversation chat_of(const Json& record, const PromptForm& form);
 
 /// Those of a whole file, in its order.
 Dataset load_prompts(SplitInput input, const Formatter& formatter, const PromptForm& form = {});

@@ -15,11 +15,6 @@ namespace {
 
 using Kind = MessagePart::Kind;
 
-std::string_view trimmed(std::string_view text) {
-  text = text.substr(0, text.find_last_not_of(white_space) + 1);
-  return text.substr(std::min(text.find_first_not_of(white_space), text.size()));
-}
-
 template <class J, class Use>
 void for_each_text(J& value, const Use& use) {
   if (value.is_string())

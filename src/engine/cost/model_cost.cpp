@@ -10,8 +10,11 @@ BlockTracer::Sizes sizes_of(const ModelSpec& model_spec, const RuntimeOptions& r
   BlockTracer::Sizes sizes;
   for (const Parameter& parameter : model_spec.model.parameters) {
     const WeightSpec& spec = parameter.weight.spec();
-    sizes[&spec] =
+    WeightBytes& bytes = sizes[&spec] =
         WeightBytes::of(spec, model_spec.weights.source_of(parameter.weight), dtype, runtime.quantization, optimizer);
+    // In 16 bits, it still has a master.
+    if (spec.trained && model_spec.tuning.follows)
+      bytes = {.value = bytes.value, .state = dtype == at::kFloat ? 0 : bytes.gradient};
   }
   return sizes;
 }

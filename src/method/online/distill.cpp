@@ -38,7 +38,10 @@ class Distill final : public OnlineMethod {
         .at_least(0)
         .at_most(1);
     table.refuse("seq_kd", {"false"}, "Give each row the teacher's answer as its completion, and pass --lmbda 0.");
-    table.without_effect("max_tool_calling_iterations");
+    for (const char* name :
+         {"max_tool_calling_iterations", "vllm_importance_sampling_cap", "vllm_importance_sampling_clip_max",
+          "vllm_importance_sampling_clip_min", "vllm_importance_sampling_correction", "vllm_importance_sampling_mode"})
+      table.without_effect(name);
     online_.data.has_rewards = false;
     online_.sampling = {.max_new_tokens = 512, .temperature = 1};
     online_.declare(table, "max_completion_length");
@@ -89,14 +92,14 @@ class Distill final : public OnlineMethod {
       if (rows[i]->target_count() == 0) {
         prompts.push_back(*rows[i]);
       } else if (key.with("source").uniform(i) < sampled_share_) {
-        prompts.emplace_back(prompt_of(Json::parse(rows[i]->record))).line = rows[i]->line;
+        prompts.emplace_back(maker().prompt_of(Json::parse(rows[i]->record))).line = rows[i]->line;
       } else {
         examples.push_back(rows[i]);
       }
     }
     Metrics of_samples;
     if (!prompts.empty()) {
-      trajectories_ = sample(run, pointers_to(prompts), 1, key);
+      trajectories_ = maker().sample(run, pointers_to(prompts), 1, key);
       if (const StepContext context = run.context(); context.trains && !context.is_dry_run) note_completions();
       of_samples = length_metrics();
       std::ranges::copy(examples_of(trajectories_), std::back_inserter(examples));

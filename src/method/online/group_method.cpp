@@ -26,10 +26,14 @@ void GroupOptions::declare(OptionTable& table) {
   table.option("num_iterations", iterations, "The passes over each such batch.").at_least(1).at_most(most);
   table.option("mask_truncated_completions", masks_truncated,
                "Learn nothing from a completion that did not stop by itself.");
+  table.option("dynamic_sample", resamples, "Replace each group whose rewards are all equal by one for another row.");
+  table.option("max_resample_times", resamplings, "How often that is tried for one batch.").at_least(1).at_most(1000);
 }
 
 Json GroupMethod::prepare_groups(Job& job, const char* name, bool needs_reference) {
   prepare_rollouts(job, needs_reference, groups_.size, groups_.evaluation_size.value_or(groups_.size));
+  if (job.is_open_loop()) job.call.warn_without_effect({"dynamic_sample"}, "the loop is your own");
+  if (!groups_.resamples) job.call.warn_without_effect({"max_resample_times"}, "dynamic_sample is off");
   if (groups_.batch && groups_.micro_steps) {
     throw InputError("generation_batch_size and steps_per_generation are both set.", "Leave one of them out.");
   }
@@ -53,7 +57,7 @@ StepOptions GroupMethod::settle_steps(StepOptions steps) {
                                  completions, groups_.size),
                      "Change --per_device_train_batch_size or --gradient_accumulation_steps. That costs no memory.");
   }
-  steps.batch_size = std::max<int64_t>(completions / groups_.size, 1);
+  steps.batch_size = prompts_per_batch_ = std::max<int64_t>(completions / groups_.size, 1);
   steps.repeats = steps_per_batch_ = parts_ * groups_.iterations;
   return steps;
 }
@@ -67,7 +71,7 @@ int64_t GroupMethod::parts_of(int64_t batch, int64_t step, const char* batch_nam
 }
 
 const RewardTable& GroupMethod::roll_out_groups(Executor& run, Examples prompts) {
-  const RewardTable& rewards = roll_out(run, prompts);
+  const RewardTable& rewards = roll_out(run, prompts, groups_.resamples ? groups_.resamplings : 0);
   for (Trajectory& trajectory : trajectories_) trajectory.is_masked = groups_.masks_truncated && !trajectory.ended;
   // One step on its own rollouts has ratios of exactly 1, and so needs no log-probs.
   if (trajectories_[0].log_probs.empty() && (steps_per_batch_ > 1 || reference_))
@@ -79,10 +83,12 @@ const RewardTable& GroupMethod::roll_out_groups(Executor& run, Examples prompts)
 Metrics GroupMethod::set_advantages(const GroupAdvantages& found) {
   for (int64_t i = 0; i < std::ssize(trajectories_); ++i)
     trajectories_[i].advantage = found.advantages_S[i].item<double>();
+  return reward_metrics() + Metrics{{"frac_reward_zero_std", average(found.spreads_S <= 1e-8)}};
+}
+
+Metrics GroupMethod::reward_metrics() const {
   const Tensor rewards_S = new_rewards_->totals_S();
-  return {{"reward", rewards_S.nanmean().item<double>()},
-          {"reward_std", spread_of(rewards_S).item<double>()},
-          {"frac_reward_zero_std", average(found.spreads_S <= 1e-8)}};
+  return {{"reward", rewards_S.nanmean().item<double>()}, {"reward_std", spread_of(rewards_S).item<double>()}};
 }
 
 std::pair<std::vector<Trajectory>, GroupBatch> GroupMethod::next_part(const Executor& run) const {
@@ -90,7 +96,7 @@ std::pair<std::vector<Trajectory>, GroupBatch> GroupMethod::next_part(const Exec
   const int64_t taken = steps_per_batch_ - steps_left();
   std::vector<Trajectory> part = mini_batch(run, taken % parts, parts);
   const double tokens = std::max(static_cast<double>(target_count(trajectories_)), 1.0) / static_cast<double>(parts);
-  GroupBatch batch = GroupBatch::of(part, /*on_policy=*/taken == 0, tokens);
+  GroupBatch batch = GroupBatch::of(part, /*on_policy=*/taken == 0, tokens, online_.importance);
   return {std::move(part), std::move(batch)};
 }
 
@@ -107,6 +113,10 @@ Json GroupMethod::state() const {
                    {"advantage", trajectory.advantage},
                    {"sampled", trajectory.log_probs},
                    {"reference", trajectory.reference_log_probs}});
+    for (const Example& branch : trajectory.earlier_branches)
+      all.back()["earlier"].push_back({{"tokens", branch.tokens}, {"is_target", branch.is_target}});
+    if (trajectory.is_off_policy) all.back()["off_policy"] = trajectory.sampled_log_probs;
+    if (!trajectory.advantages.empty()) all.back()["advantages"] = trajectory.advantages;
   }
   return saved;
 }
@@ -124,6 +134,15 @@ void GroupMethod::restore(const Json& saved) {
     read("advantage", trajectory.advantage);
     read("sampled", trajectory.log_probs);
     read("reference", trajectory.reference_log_probs);
+    for (const Json& branch : member(one, "earlier")) {
+      trajectory.earlier_branches.push_back({.tokens = branch.at("tokens"),
+                                             .is_target = branch.at("is_target"),
+                                             .line = trajectory.example.line,
+                                             .branches_off = std::exchange(trajectory.example.branches_off, true)});
+    }
+    trajectory.is_off_policy = has(one, "off_policy");
+    if (trajectory.is_off_policy) read("off_policy", trajectory.sampled_log_probs);
+    if (has(one, "advantages")) read("advantages", trajectory.advantages);
   }
 }
 

@@ -14,6 +14,8 @@ struct GroupOptions {
   std::optional<int64_t> micro_steps;
   int64_t iterations = 1;
   bool masks_truncated = false;
+  bool resamples = false;
+  int64_t resamplings = 3;
 
   void declare(OptionTable& table);
 };
@@ -32,6 +34,8 @@ class GroupMethod : public OnlineMethod {
   const RewardTable& roll_out_groups(Executor& run, Examples prompts);
   /// Returns the statistics of the rewards.
   Metrics set_advantages(const GroupAdvantages& found);
+  /// The part of those that needs no groups.
+  [[nodiscard]] Metrics reward_metrics() const;
   /// The trajectories of this step, and what its loss knows of them.
   [[nodiscard]] std::pair<std::vector<Trajectory>, GroupBatch> next_part(const Executor& run) const;
 

@@ -2,6 +2,7 @@
 
 #include "method/methods.h"
 #include "method/online/group_method.h"
+#include "objective/entropy_bonus.h"
 
 namespace burnish {
 namespace {
@@ -11,6 +12,7 @@ class Grpo final : public GroupMethod {
  public:
   [[nodiscard]] std::unique_ptr<Method> clone() const override { return std::make_unique<Grpo>(*this); }
   [[nodiscard]] Traits traits() const override { return online_traits(1e-6, "reward"); }
+  [[nodiscard]] Advantages takes_advantages() const override { return Advantages::per_token; }
 
   void declare(OptionTable& table) override {
     table.section("Loss");
@@ -22,10 +24,8 @@ class Grpo final : public GroupMethod {
     table.choice("multi_objective_aggregation", decouples_,
                  {{"sum_then_normalize", false}, {"normalize_then_sum", true}},
                  "Whether several rewards are added before or after they are standardised.");
-    table.refuse("entropy_coef", {"0"}, "Hold the policy near its start with beta.");
-    table.refuse("use_adaptive_entropy", {"false"}, "Hold the policy near its start with beta.");
-    for (const char* name : {"entropy_coef_delta", "entropy_coef_max", "entropy_coef_min", "entropy_target",
-                             "max_tool_calling_iterations"}) {
+    table.refuse("use_adaptive_entropy", {"false"}, "Give entropy_coef a fixed value.");
+    for (const char* name : {"entropy_coef_delta", "entropy_coef_max", "entropy_coef_min", "entropy_target"}) {
       table.without_effect(name);
     }
     groups_.declare(table);
@@ -46,11 +46,15 @@ class Grpo final : public GroupMethod {
     if (needs_rollouts(run)) {
       const RewardTable& rewards = roll_out_groups(run, prompts);
       of_rewards =
-          set_advantages(decouples_ ? decoupled_advantages(rewards.rewards_SX, rewards.weights_X, group_size(run))
-                                    : group_advantages(rewards.totals_S(), group_size(run), scale_));
+          have_advantages_
+              ? reward_metrics()
+              : set_advantages(decouples_ ? decoupled_advantages(rewards.rewards_SX, rewards.weights_X, group_size(run))
+                                          : group_advantages(rewards.totals_S(), group_size(run), scale_));
     }
     const auto [part, batch] = next_part(run);
-    const Metrics metrics = forward_backward(run, part, grpo_loss(loss_, batch, online_.sampling.max_new_tokens));
+    const Objective loss = grpo_loss(loss_, batch, online_.sampling.max_new_tokens);
+    const Metrics metrics =
+        forward_backward(run, part, with_entropy_bonus(loss, online_.entropy_weight, loss_.entropy_quantile));
     run.step();
     return end_step(metrics + of_rewards);
   }

@@ -1,11 +1,13 @@
 #include "method/online/online_method.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "core/strings.h"
+#include "method/agents/tool_loop.h"
 #include "objective/statistics.h"
 #include "text/chat/channels.h"
 
@@ -16,7 +18,7 @@ Metrics lengths_of(Trajectories rollouts) {
   std::vector<double> all;
   std::vector<double> ended;
   for (const Trajectory& rollout : rollouts) {
-    all.push_back(static_cast<double>(rollout.completion().size()));
+    all.push_back(static_cast<double>(rollout.target_count()));
     if (rollout.ended) ended.push_back(all.back());
   }
   const auto summary = [](const std::vector<double>& lengths, const char* noun) {
@@ -64,12 +66,6 @@ void check_groups(Trajectories rollouts, size_t size) {
                    "Pass them as generate returned them, or leave out whole groups.");
 }
 
-Trajectory continued(Example prompt, const Completion& completion) {
-  prompt.tokens.insert(prompt.tokens.end(), completion.tokens.begin(), completion.tokens.end());
-  prompt.is_target.resize(prompt.tokens.size(), 1);
-  return {.example = std::move(prompt), .ended = completion.ended};
-}
-
 }  // namespace
 
 Method::Traits OnlineMethod::online_traits(double learning_rate, const char* main_metric) {
@@ -87,42 +83,46 @@ Method::RowSource OnlineMethod::row_source() const {
   return {data.splits, data.max_prompt_length.value_or(beside)};
 }
 
+void OnlineMethod::load_code(const Invocation& call) {
+  python_ = std::make_shared<PythonHosts>(online_.rewards.python, call);
+  if (online_.data.has_rewards) online_.agent.check(call);
+  if (!online_.agent.offers_tools()) return;
+  toolbox_ = std::make_shared<Toolbox>(online_.agent, online_.sampling.max_new_tokens, *python_, call.console);
+  online_.data.form.tools = toolbox_->schemas();
+  online_.data.form.has_environment = !online_.agent.environment_factory.empty();
+}
+
+Splits OnlineMethod::load_data(const Formatter& formatter, const DataRequest& request) const {
+  const PromptDataOptions& data = online_.data;
+  if (!data.form.has_environment || data.splits.names_rows()) return load_prompt_data(data, formatter, request);
+  if (request.need == Need::evaluation || request.need == Need::both || !data.splits.eval_dataset_name.empty())
+    throw InputError("an evaluation needs rows, but there is no dataset_name.",
+                     "Name a data set, or leave evaluation off.");
+  // One empty row stands for all.
+  return {{.source = "the environment", .rows = Rows({Row{make_prompt(Json::object(), data.form, formatter)}})}};
+}
+
 void OnlineMethod::prepare_sampling(Job& job) {
   job_ = &job;
-  if (!job.assumed) online_.stops.apply(job.model_spec, job.formatter, online_.sampling);
-  online_.sampling.max_length = online_.data.max_length;
-  fit_into(job.model_spec.config);
+  maker_ = std::make_shared<RolloutMaker>(online_, job, *python_, toolbox_.get());
 }
 
 void OnlineMethod::prepare_rollouts(Job& job, bool needs_reference, int64_t group_size, int64_t evaluation_group_size) {
   group_size_ = group_size;
   evaluation_group_size_ = evaluation_group_size;
-  rewards_ = std::make_shared<Rewards>(online_.rewards, online_.sampling.max_new_tokens, job);
+  rewards_ = std::make_shared<Rewards>(online_.rewards, online_.sampling.max_new_tokens, job, *python_,
+                                       online_.data.form.has_environment ? toolbox_.get() : nullptr);
   prepare_sampling(job);
+  if (python_->caller_runs() && job.options.max_restarts > 0)
+    throw InputError("max_restarts does not go with functions that run in the caller.", "Name them as FILE.py:NAME.");
   if (needs_reference) {
     reference_ = add_reference(online_.reference, job);
     fit_into(job.reference()->spec.config);
   } else {
-    job.call.warn_without_effect({"ref_model_name_or_path", "ref_model_revision"}, "beta is 0");
+    job.call.warn_without_effect({"ref_model_name_or_path", "ref_model_revision", "sync_ref_model",
+                                  "ref_model_mixup_alpha", "ref_model_sync_steps"},
+                                 "beta is 0");
   }
-}
-
-void OnlineMethod::fit_into(const DecoderConfig& config) {
-  readers_.push_back(config);
-  std::optional<int64_t>& max_length = online_.sampling.max_length;
-  // The last token is never read.
-  if (const auto limit = config.position_limit()) max_length = std::min(max_length.value_or(*limit + 1), *limit + 1);
-}
-
-Example OnlineMethod::prompt_of(const Json& row) const {
-  Example prompt = make_prompt(row, online_.data.form, job_->formatter);
-  online_.data.shorten(prompt);
-  if (!online_.data.fits(prompt)) {
-    throw InputError(fmt::format("it leaves no room for a completion within max_length {}.", *online_.data.max_length),
-                     "Raise max_length, or set max_prompt_length.");
-  }
-  for (const DecoderConfig& config : readers_) config.check_fits(prompt);
-  return prompt;
 }
 
 RandomKey OnlineMethod::sampling_key(const Executor& run) const {
@@ -132,47 +132,67 @@ RandomKey OnlineMethod::sampling_key(const Executor& run) const {
   return context.trains ? key.with("rollouts").with(context.steps_done + 1) : key.with("evaluation");
 }
 
-std::vector<Trajectory> OnlineMethod::sample(Executor& run, Examples prompts, size_t samples, RandomKey key) const {
-  // Under LongRoPE, a token may be drawn in a short sequence, and scored in a long one.
-  const bool are_as_scored = job_->options.runtime.samples_as_it_scores() && !readers_[0].short_context();
-  std::vector<Trajectory> all;
-  for (const Completion& completion : run.sample(prompts, samples, online_.sampling, key)) {
-    Trajectory& trajectory = all.emplace_back(continued(*prompts[all.size() / samples], completion));
-    if (are_as_scored) trajectory.log_probs.assign(completion.log_probs.begin(), completion.log_probs.end());
-    if (!run.context().is_dry_run) trajectory.text = text_of(trajectory);
-  }
-  return all;
-}
-
-std::string OnlineMethod::text_of(const Trajectory& trajectory) const {
-  return job_->formatter.tokenizer().decode(online_.sampling.without_stop(trajectory.completion()), Specials::without);
-}
-
-Trajectory OnlineMethod::trajectory_of(Example prompt, const std::vector<TokenId>& completion) const {
-  if (completion.empty() || std::ranges::min(completion) < 0 ||
-      std::ranges::max(completion) >= readers_[0].vocabulary) {
-    throw InputError("completion_ids is empty, or has an id that is not in the vocabulary.");
-  }
-  Trajectory trajectory =
-      continued(std::move(prompt), {.tokens = completion, .ended = online_.sampling.stops(completion)});
-  trajectory.text = text_of(trajectory);
-  Example read = trajectory.example;
-  read.tokens.pop_back();
-  for (const DecoderConfig& config : readers_) config.check_fits(read);
-  return trajectory;
-}
-
-void OnlineMethod::supply(std::vector<Trajectory> trajectories, RewardTable rewards) {
-  check_groups(trajectories, group_size_);
+void OnlineMethod::supply(std::vector<Trajectory> trajectories, RewardTable rewards, bool have_advantages) {
+  if (!have_advantages) check_groups(trajectories, group_size_);
   trajectories_ = std::move(trajectories);
   new_rewards_ = std::move(rewards);
+  have_advantages_ = have_advantages;
   steps_left_ = 0;
+  if (toolbox_) toolbox_->release();
 }
 
-const RewardTable& OnlineMethod::roll_out(Executor& run, Examples prompts) {
+void OnlineMethod::sample_and_score(Executor& run, Examples prompts, RandomKey key) {
+  std::vector<Trajectory> more = maker_->sample(run, prompts, group_size(run), key);
+  const RewardTable rewards = rewards_->score(run, more);
+  if (toolbox_) toolbox_->release();
+  new_rewards_ ? new_rewards_->append(rewards) : static_cast<void>(new_rewards_ = rewards);
+  std::ranges::move(more, std::back_inserter(trajectories_));
+}
+
+/// DAPO's dynamic sampling (Yu et al., 2025).
+double OnlineMethod::resample(Executor& run, int64_t times) {
+  const Dataset& data = job_->data.train;
+  const int64_t count = std::ssize(trajectories_);
+  std::vector<int64_t> kept(count);
+  std::iota(kept.begin(), kept.end(), 0);
+  for (int64_t time = 0; time < times; ++time) {
+    const Tensor groups_GC =
+        new_rewards_->totals_S().index_select(0, at::tensor(kept, at::kLong)).view({-1, group_size_});
+    const Tensor differs_G = (groups_GC - groups_GC.nanmean(1, /*keepdim=*/true)).abs().gt(1e-8).any(1);
+    const RandomKey key = sampling_key(run).with("resampling").with(time);
+    std::vector<int64_t> rows;
+    for (int64_t group = 0; group < differs_G.size(0); ++group) {
+      if (differs_G[group].item<bool>()) continue;
+      std::iota(kept.begin() + group * group_size_, kept.begin() + (group + 1) * group_size_,
+                std::ssize(trajectories_) + std::ssize(rows) * group_size_);
+      rows.push_back(static_cast<int64_t>(key.with("rows").bits(group) % data.rows.size()));
+    }
+    if (rows.empty()) break;
+    sample_and_score(run, pointers_to(examples_of(data, rows)), key);
+  }
+  new_rewards_->keep(kept);
+  std::vector<Trajectory> all = std::exchange(trajectories_, {});
+  for (const int64_t index : kept) trajectories_.push_back(std::move(all[index]));
+  return static_cast<double>(std::ranges::count_if(kept, [&](int64_t index) { return index >= count; })) /
+         static_cast<double>(count);
+}
+
+const RewardTable& OnlineMethod::roll_out(Executor& run, Examples prompts, int64_t resamplings) {
   if (!new_rewards_) {
-    trajectories_ = sample(run, prompts, group_size(run), sampling_key(run));
-    new_rewards_ = rewards_->score(run, trajectories_);
+    const StepContext context = run.context();
+    const bool has_environment = online_.data.form.has_environment;
+    std::vector<const Example*> all(prompts.begin(), prompts.end());
+    if (has_environment && !online_.data.splits.names_rows()) all.resize(prompts_per_batch_, all[0]);
+    // An evaluation uses no more environments at once than a step does.
+    const size_t most = has_environment && !context.trains && !context.is_dry_run ? prompts_per_batch_ : all.size();
+    trajectories_.clear();
+    for (size_t first = 0; first < all.size(); first += most) {
+      sample_and_score(run, Examples(all).subspan(first, std::min(most, all.size() - first)),
+                       first == 0 ? sampling_key(run) : sampling_key(run).with("from").with(first));
+    }
+    if (resamplings > 0 && context.trains && !context.is_dry_run)
+      of_sampling_.add("frac_resampled", resample(run, resamplings));
+    if (toolbox_) of_sampling_ += tool_metrics(trajectories_);
   }
   if (const StepContext context = run.context(); context.trains && !context.is_dry_run) note_rollouts();
   episodes_ += std::ssize(trajectories_);
@@ -182,12 +202,14 @@ const RewardTable& OnlineMethod::roll_out(Executor& run, Examples prompts) {
 
 /// Keeps some for the log of completions, and finds out whether they can teach anything.
 void OnlineMethod::note_rollouts() {
+  note_completions();
+  idle_cause_.clear();
+  if (have_advantages_) return;
   const Tensor totals_S = new_rewards_->totals_S();
   if (totals_S.isnan().any().item<bool>() && !std::exchange(has_warned_of_no_reward_, true)) {
     job_->call.console.warn(
         "every reward is None for some completions. They count as neither better nor worse than the others.");
   }
-  note_completions();
   idle_cause_ = idle_cause_of(trajectories_, totals_S, group_size_);
 }
 
@@ -200,8 +222,9 @@ void OnlineMethod::note_completions() {
     const Trajectory& trajectory = trajectories_[index];
     samples_.push_back({{"prompt", row_of(trajectory)["prompt"]},
                         {"completion", chat::readable_reply(job_->formatter.tokenizer(),
-                                                            online_.sampling.without_stop(trajectory.completion()))},
+                                                            maker_->sampling().without_stop(trajectory.answer()))},
                         {"completion_ids", trajectory.completion()}});
+    if (!trajectory.messages.empty()) samples_.back()["messages"] = messages_of(trajectory);
     if (new_rewards_) samples_.back().update(new_rewards_->fields_of(index));
   }
 }
@@ -209,7 +232,7 @@ void OnlineMethod::note_completions() {
 Metrics OnlineMethod::length_metrics() const { return lengths_of(trajectories_); }
 
 Scores OnlineMethod::score(Executor& run, ModelId model) const {
-  return run.score(batch_of(examples_of(trajectories_)), model);
+  return by_trajectory(run.score(batch_of(examples_of(trajectories_)), model), trajectories_);
 }
 
 void OnlineMethod::set_log_probs(PerToken field, const Scores& scores) {
@@ -242,17 +265,25 @@ std::vector<Trajectory> OnlineMethod::mini_batch(const Executor& run, int64_t in
   return part;
 }
 
-Metrics OnlineMethod::forward_backward(Executor& run, Trajectories part, const Objective& objective,
-                                       ModelId model) const {
-  return run.forward_backward(batch_of(examples_of(part)), objective, model);
+Metrics OnlineMethod::forward_backward(Executor& run, Trajectories part, const Objective& objective, ModelId model) {
+  Metrics metrics = run.forward_backward(batch_of(examples_of(part)), over_branches(objective, part), model);
+  const double weight = metrics.find("sampling/importance_sampling_ratio/mean").value_or(1);
+  if (weight < 0.1 && !std::exchange(has_warned_of_weights_, true)) {
+    job_->call.console.warn(fmt::format(
+        "the rollouts' mean importance weight is {:.2g}, so they teach little.\nTheir logprobs must be from a policy "
+        "close to this one, at temperature {}. Or use importance_sampling_mode token_truncate.",
+        weight, online_.sampling.temperature));
+  }
+  return metrics;
 }
 
 StepResult OnlineMethod::end_step(const Metrics& metrics) {
   --steps_left_;
   StepResult result{.metrics = metrics, .idle_cause = idle_cause_};
   if (const std::optional<RewardTable> rewards = std::exchange(new_rewards_, {})) {
-    result.metrics = with_logged(metrics + rewards->metrics() + length_metrics(), rewards->logged);
-    for (const Trajectory& trajectory : trajectories_) result.tokens += trajectory.example.total_length();
+    result.metrics =
+        with_logged(metrics + rewards->metrics() + length_metrics() + std::exchange(of_sampling_, {}), rewards->logged);
+    for (const Trajectory& trajectory : trajectories_) result.tokens += tokens_in(trajectory.branches());
   }
   return result;
 }

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "method/online/generation_kwargs.h"
+
 namespace burnish {
 namespace {
 
@@ -12,8 +14,7 @@ constexpr std::array other_samplers_options = {
     "cache_implementation", "cast_lm_head_to_fp32", "log_multimodal", "log_unique_prompts",
     "transformers_continuous_batching_config", "use_transformers_continuous_batching", "use_transformers_paged",
     "use_vllm", "vllm_enable_sleep_mode", "vllm_gpu_memory_utilization", "vllm_group_port",
-    "vllm_importance_sampling_cap", "vllm_importance_sampling_clip_max", "vllm_importance_sampling_clip_min",
-    "vllm_importance_sampling_correction", "vllm_importance_sampling_mode", "vllm_max_model_length", "vllm_mode",
+    "vllm_max_model_length", "vllm_mode",
     "vllm_model_impl", "vllm_server_base_url", "vllm_server_host", "vllm_server_port", "vllm_server_timeout",
     "vllm_tensor_parallel_size"};
 // clang-format on
@@ -63,7 +64,17 @@ void settle_open_loop(const Invocation& call, TrainingOptions& options) {
 }  // namespace
 
 void OnlineOptions::declare(OptionTable& table, const std::string& length_name) {
-  if (data.has_rewards) rewards.declare(table);
+  if (data.has_rewards) {
+    table.section("Loss");
+    table.option("entropy_coef", entropy_weight,
+                 "Times the mean entropy of the policy's tokens, what is taken off the loss.");
+    rewards.declare(table);
+    agent.declare(table);
+    importance.declare(table);
+  } else {
+    for (const char* name : {"tools", "environment_factory", "rollout_func"})
+      table.refuse(name, {}, "Only grpo, rloo and ppo run tools.");
+  }
   table.section("Sampling");
   Option& length = table.option(length_name, sampling.max_new_tokens, "The most tokens of a completion.")
                        .at_least(1)
@@ -78,7 +89,8 @@ void OnlineOptions::declare(OptionTable& table, const std::string& length_name) 
                "At each logged step, write every completion and not just a few, and show some.");
   table.option("num_completions_to_print", samples_shown, "How many a few are; 4 when unset.").at_least(0);
   for (const char* name : other_samplers_options) table.without_effect(name);
-  table.refuse("generation_kwargs", {"{}"}, "Pass temperature, top_k, min_new_tokens and the like by themselves.");
+  table.option("generation_kwargs", generation_settings,
+               R"(Settings that override these, by the names of transformers or vLLM, as {"suppress_tokens": [7]}.)");
   table.refuse("vllm_structured_outputs_regex", {},
                data.has_rewards ? "Reward the form instead, with --reward_funcs format." : "Leave it out.");
   table.refuse("log_completions_hub_repo", {}, "They are in completions.jsonl.");
@@ -87,13 +99,28 @@ void OnlineOptions::declare(OptionTable& table, const std::string& length_name) 
   table.option("shuffle_dataset", shuffles, "false is train_sampling_strategy sequential.");
 }
 
-void OnlineOptions::settle(const Invocation& call, TrainingOptions& options) const {
+void OnlineOptions::settle(const Invocation& call, TrainingOptions& options) {
   data.form.check();
+  apply_generation_kwargs(generation_settings, sampling, stops);
+  const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
+  if (data.has_rewards && !is_open_loop && agent.rollout_function.empty()) {
+    call.warn_without_effect({"importance_sampling_correction", "importance_sampling_mode",
+                              "importance_sampling_clip_min", "importance_sampling_clip_max"},
+                             "the policy itself draws all rollouts");
+  }
+  if (data.form.has_environment && !data.splits.names_rows() && !is_open_loop) {
+    if (options.steps.max_steps <= 0 || data.form.tools.is_object()) {
+      throw InputError(
+          "there is no data set, so the job needs max_steps, and a single environment to give its prompts.",
+          "Pass --max_steps or --dataset_name.");
+    }
+    options.steps.drop_last = false;
+  }
   if (!std::exchange(options.tuning.disable_dropout, true)) {
     call.warn_without_effect({"disable_dropout"}, "an online method scores without dropout, as it samples");
   }
   if (!shuffles) options.steps.shuffled = false;
-  if (call.driver != nullptr && call.driver->leads_loop) settle_open_loop(call, options);
+  if (is_open_loop) settle_open_loop(call, options);
 }
 
 }  // namespace burnish

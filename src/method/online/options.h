@@ -1,7 +1,9 @@
 #pragma once
 
 #include "data/examples/prompts.h"
+#include "method/agents/toolbox.h"
 #include "method/rewards/source.h"
+#include "objective/importance.h"
 #include "train/reference/reference_files.h"
 #include "train/stops.h"
 
@@ -14,16 +16,21 @@ struct OnlineOptions {
   StopOptions stops;
   RewardOptions rewards;
   ReferenceOptions reference;
+  AgentOptions agent;
+  ImportanceOptions importance;
+  double entropy_weight = 0;
+  /// As JSON.
+  std::string generation_settings;
   bool shuffles = true;
   bool logs_all = false;
   std::optional<int64_t> samples_shown;
 
   /// `length_name` is the method's own name for the limit on a completion's tokens. One whose `data` has no
-  /// rewards has no reference either.
+  /// rewards has no reference or tools either.
   void declare(OptionTable& table, const std::string& length_name);
 
   /// Settles the shared options that an online method takes differently.
-  void settle(const Invocation& call, TrainingOptions& options) const;
+  void settle(const Invocation& call, TrainingOptions& options);
 };
 
 }  // namespace burnish

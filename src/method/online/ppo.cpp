@@ -6,6 +6,7 @@
 
 #include "method/methods.h"
 #include "method/online/online_method.h"
+#include "objective/entropy_bonus.h"
 #include "objective/reward_control.h"
 #include "objective/statistics.h"
 
@@ -53,6 +54,7 @@ class Ppo final : public OnlineMethod {
 
   [[nodiscard]] StepOptions settle_steps(StepOptions steps) override {
     if (total_episodes_) steps.max_steps = (*total_episodes_ + steps.batch_size - 1) / steps.batch_size;
+    prompts_per_batch_ = steps.batch_size;
     return steps;
   }
 
@@ -116,7 +118,7 @@ class Ppo final : public OnlineMethod {
             {"val/num_eos_tokens", static_cast<double>(std::ranges::count(trajectories_, true, &Trajectory::ended))}};
   }
 
-  Metrics train_epochs(Executor& run) const {
+  Metrics train_epochs(Executor& run) {
     const int64_t parts = std::min(mini_batches_, std::ssize(trajectories_));
     const RandomKey key = RandomKey(job_->options.seed).with("mini-batches").with(run.context().steps_done + 1);
     MeanMetrics means;
@@ -133,9 +135,10 @@ class Ppo final : public OnlineMethod {
     return means.means() + Metrics{{"policy/updates", static_cast<double>(updates)}};
   }
 
-  Metrics both_losses(Executor& run, Trajectories part) const {
-    if (!value_model_) return forward_backward(run, part, ppo_loss(loss_, part));
-    const Metrics of_policy = forward_backward(run, part, ppo_policy_loss(loss_, part));
+  Metrics both_losses(Executor& run, Trajectories part) {
+    const Objective loss = (value_model_ ? ppo_policy_loss : ppo_loss)(loss_, part, online_.importance);
+    Metrics of_policy = forward_backward(run, part, with_entropy_bonus(loss, online_.entropy_weight));
+    if (!value_model_) return of_policy;
     return of_policy + forward_backward(run, part, ppo_value_loss(loss_, part), *value_model_);
   }
 

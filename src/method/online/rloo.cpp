@@ -2,6 +2,7 @@
 
 #include "method/methods.h"
 #include "method/online/group_method.h"
+#include "objective/entropy_bonus.h"
 #include "objective/statistics.h"
 
 namespace burnish {
@@ -12,6 +13,10 @@ class Rloo final : public GroupMethod {
  public:
   [[nodiscard]] std::unique_ptr<Method> clone() const override { return std::make_unique<Rloo>(*this); }
   [[nodiscard]] Traits traits() const override { return online_traits(1e-6, "reward"); }
+  /// A reference's penalty is a part of the rewards, which such advantages would bypass.
+  [[nodiscard]] Advantages takes_advantages() const override {
+    return reference_ ? Advantages::none : Advantages::per_rollout;
+  }
 
   void declare(OptionTable& table) override {
     table.section("Loss");
@@ -31,6 +36,9 @@ class Rloo final : public GroupMethod {
 
   void check(const Invocation& call, TrainingOptions& options) override {
     online_.settle(call, options);
+    if (!online_.importance.is_per_sequence())
+      throw InputError("RLOO weighs whole completions, and no tokens.",
+                       "Set importance_sampling_mode to sequence_mask or sequence_truncate.");
     if (!reward_range_.empty() && (reward_range_.size() != 2 || reward_range_[0] > reward_range_[1])) {
       throw InputError("reward_clip_range is not a least and a greatest number.",
                        "Write it like --reward_clip_range=-5,5.");
@@ -48,10 +56,12 @@ class Rloo final : public GroupMethod {
         rewards_S = rewards_S - beta_ * log_ratios_S();
         of_rewards.add("kl", average(log_ratios_N(trajectories_)));
       }
-      of_rewards += set_advantages(leave_one_out(rewards_S, group_size(run), standardises_));
+      of_rewards += have_advantages_ ? reward_metrics()
+                                     : set_advantages(leave_one_out(rewards_S, group_size(run), standardises_));
     }
     const auto [part, batch] = next_part(run);
-    const Metrics metrics = forward_backward(run, part, rloo_loss(clipping_, batch));
+    const Metrics metrics =
+        forward_backward(run, part, with_entropy_bonus(rloo_loss(clipping_, batch), online_.entropy_weight));
     run.step();
     return end_step(metrics + of_rewards);
   }

@@ -21,9 +21,7 @@ struct RuleSetup {
 };
 
 std::string with_thought_tags(const Trajectory& rollout, const Tokenizer& tokenizer) {
-  const std::span<const TokenId> tokens = rollout.example.tokens;
-  return answers::with_thought_tags(rollout.text, tokens.first(tokens.size() - rollout.completion().size()),
-                                    rollout.completion(), tokenizer);
+  return answers::with_thought_tags(rollout.text, rollout.before_answer(), rollout.answer(), tokenizer);
 }
 
 Rule accuracy(const RuleSetup& setup) {
@@ -58,7 +56,7 @@ Rule think_format(const RuleSetup& setup) {
 Rule length(const RuleSetup& setup) {
   return
       [target = setup.options.target_length, longest = static_cast<double>(setup.longest)](const Trajectory& rollout) {
-        return static_cast<double>(-std::abs(std::ssize(rollout.completion()) - target)) / longest;
+        return static_cast<double>(-std::abs(rollout.target_count() - target)) / longest;
       };
 }
 

@@ -65,10 +65,24 @@ class ModelReward final : public RewardSource {
   [[nodiscard]] std::string continuation(const Trajectory& rollout) const {
     const Tokenizer& tokenizer = job_.formatter.tokenizer();
     const std::span<const TokenId> tokens = rollout.example.tokens;
-    const std::string before =
-        tokenizer.decode(tokens.first(tokens.size() - rollout.completion().size()), Specials::without);
+    const std::string before = tokenizer.decode(rollout.before_answer(), Specials::without);
     const bool lost_space = tokenizer.decode(tokens, Specials::without).starts_with(before + " " + rollout.text);
     return lost_space && !rollout.text.empty() ? " " + rollout.text : rollout.text;
+  }
+
+  [[nodiscard]] std::vector<TokenId> answered(const Conversation& chat, const Trajectory& rollout) const {
+    // The policy may write anything, so the template is free to cut it.
+    const auto with = [&](const Messages& more) {
+      return formatter_.chats().whole(chat.followed_by(more), chat.messages.size() + more.size());
+    };
+    const Messages last_turn = {{.role = "assistant", .content = rollout.text}};
+    if (rollout.messages.empty()) return with(last_turn);
+    try {
+      return with(messages_field({{"completion", messages_of(rollout)}}, "completion"));
+    } catch (const InputError&) {
+      // Its template cannot write those calls or results.
+      return with(last_turn);
+    }
   }
 
   [[nodiscard]] Example read(const Trajectory& rollout) const {
@@ -83,9 +97,7 @@ class ModelReward final : public RewardSource {
         Conversation chat = conversation_field(row, "prompt");
         // TRL shows a reward model no tools.
         if (is_foreign_) chat.tools = nullptr;
-        chat.messages.push_back({.role = "assistant", .content = rollout.text});
-        // The policy may write anything, so the template is free to cut it.
-        example.tokens = formatter_.chats().whole(chat, chat.messages.size());
+        example.tokens = answered(chat, rollout);
       } else {
         throw InputError("the prompts are chats, but it has no chat template.",
                          "Put the one that it was trained with in its folder, as chat_template.jinja.");

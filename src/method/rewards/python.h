@@ -8,13 +8,16 @@ namespace burnish {
 inline const std::vector<std::string> math_verify_rewards = {"accuracy_reward", "reasoning_accuracy_reward"};
 bool needs_math_verify(const std::string& spec);
 
-/// Whether it is one of those, has the form "FILE.py:NAME" or "package.module.NAME", or is "caller:NAME" of the Python
-/// package.
-bool names_python_function(const std::string& spec);
-
-/// The user's functions, in one worker process of the leading rank or in the program that drives the job. They are
-/// loaded now, and one that cannot be is an InputError. One that fails later is a CleanFailure.
+/// The user's functions. They are loaded now, and one that cannot be is an InputError. One that fails later is a
+/// CleanFailure. Those in files run where the job's `environments` are, if it has any.
 std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std::string>& specs,
-                                                          const RewardOptions& options, const Job& job);
+                                                          const RewardOptions& options, const Job& job,
+                                                          PythonHosts& hosts, PythonHost* environments);
+
+/// What `get_reward` says in the environments of the class with this name.
+std::unique_ptr<RewardSource> environment_reward(const std::string& name, PythonHost& host);
+
+/// What Python's functions get as the trainer's state.
+Json trainer_state(const Executor& run);
 
 }  // namespace burnish

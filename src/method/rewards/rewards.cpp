@@ -43,7 +43,7 @@ void report_unread(const RewardOptions& options, bool has_python, const Invocati
   if (std::ranges::none_of(options.functions, needs_math_verify)) unless_named("accuracy", "answer_column");
   unless_named("format", "reward_format");
   unless_named("length", "reward_target_length");
-  if (!has_python) call.warn_without_effect({"reward_python", "reward_timeout"}, "no reward is a Python function");
+  if (!has_python) call.warn_without_effect({"reward_python", "reward_timeout"}, "the job has no Python function");
 }
 
 }  // namespace
@@ -60,8 +60,9 @@ void RewardOptions::declare(OptionTable& table) {
                "The column that accuracy compares with; by default solution, answer or ground_truth.");
   table.option("reward_format", format, "The regular expression that format looks for.");
   table.option("reward_target_length", target_length, "The tokens of a completion that length likes best.").at_least(0);
-  table.option("reward_python", python, "The interpreter that runs Python functions.");
-  table.option("reward_timeout", timeout, "Seconds that such a function may take to load, or for one batch.").above(0);
+  table.option("reward_python", python.interpreter, "The interpreter that runs Python functions, tools included.");
+  table.option("reward_timeout", python.timeout, "Seconds that such a function may take to load, or for one batch.")
+      .above(0);
 }
 
 RewardTable RewardTable::of(const std::vector<double>& rewards) {
@@ -86,16 +87,37 @@ Json RewardTable::fields_of(int64_t rollout) const {
   return fields;
 }
 
-Rewards::Rewards(const RewardOptions& options, int64_t longest, Job& job) : weights_(options.weights) {
+void RewardTable::append(const RewardTable& more) {
+  const int64_t before = rewards_SX.size(0);
+  rewards_SX = at::cat({rewards_SX, more.rewards_SX});
+  for (const auto& [name, values] : more.columns.items()) {
+    for (int64_t i = 0; i < std::ssize(values); ++i) columns[name][before + i] = values[i];
+  }
+  for (Json& values : columns) values.get_ref<Json::array_t&>().resize(rewards_SX.size(0));
+}
+
+void RewardTable::keep(const std::vector<int64_t>& rollouts) {
+  rewards_SX = rewards_SX.index_select(0, at::tensor(rollouts, at::kLong));
+  for (Json& values : columns) {
+    const Json all = std::exchange(values, Json::array());
+    for (const int64_t rollout : rollouts) values.push_back(all[rollout]);
+  }
+}
+
+Rewards::Rewards(const RewardOptions& options, int64_t longest, Job& job, PythonHosts& hosts,
+                 const Toolbox* environments)
+    : weights_(options.weights) {
+  const std::vector<std::string> of_environments =
+      environments != nullptr ? environments->reward_names() : std::vector<std::string>();
   const size_t count = options.functions.size() + (options.model.empty() ? 0 : 1);
-  if (count == 0 && !job.is_open_loop() && !job.assumed)
+  if (count == 0 && of_environments.empty() && !job.is_open_loop() && !job.assumed)
     throw InputError("no reward is named.", "Pass --reward_model_path, --reward_funcs, or both.");
   if (!weights_.empty() && weights_.size() != count) {
     throw InputError(fmt::format("reward_weights has {}, but the job has {}.", counted(std::ssize(weights_), "weight"),
                                  counted(static_cast<int64_t>(count), "reward")),
                      "Give one weight for the reward model, if there is one, and then one for each of reward_funcs.");
   }
-  weights_.resize(count, 1);
+  weights_.resize(count + of_environments.size(), 1);
 
   if (!options.model.empty()) sources_.push_back(model_reward(options.model, options, job));
   if (job.assumed) {
@@ -111,15 +133,17 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, Job& job) : weig
     if (source) continue;
     if (names_model(spec)) {
       source = model_reward(spec, options, job);
-    } else if (names_python_function(spec)) {
+    } else if (needs_math_verify(spec) || names_python_object(spec)) {
       in_python.push_back(spec);
     } else {
       refuse_unknown(spec);
     }
   }
-  report_unread(options, !in_python.empty(), job.call);
-  for (auto& source : python_rewards(in_python, options, job))
+  report_unread(options, !in_python.empty() || hosts.any_runs(), job.call);
+  for (auto& source :
+       python_rewards(in_python, options, job, hosts, environments != nullptr ? &environments->host() : nullptr))
     *std::ranges::find_if(sources_, std::logical_not()) = std::move(source);
+  for (const std::string& name : of_environments) sources_.push_back(environment_reward(name, environments->host()));
 
   std::map<std::string, int> uses;
   for (const auto& source : sources_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "method/agents/toolbox.h"
 #include "method/rewards/source.h"
 
 namespace burnish {
@@ -16,6 +17,11 @@ struct RewardTable {
   /// The part of a rollout's line in the log of completions.
   [[nodiscard]] Json fields_of(int64_t rollout) const;
 
+  /// Adds the rollouts of another table. Of the numbers that both have logged, its own stay.
+  void append(const RewardTable& more);
+  /// Leaves these rollouts, in this order.
+  void keep(const std::vector<int64_t>& rollouts);
+
   /// A column for each kind, in fp64.
   Tensor rewards_SX;
   Tensor weights_X;
@@ -25,11 +31,12 @@ struct RewardTable {
   Json columns = Json::object();
 };
 
-/// A job's rewards: its reward model, and then its reward_funcs.
+/// A job's rewards: its reward model, then its reward_funcs, and then those of its environments.
 class Rewards {
  public:
-  /// Adds the reward models to the job. `longest` is the limit on a completion's tokens.
-  Rewards(const RewardOptions& options, int64_t longest, Job& job);
+  /// Adds the reward models to the job. `longest` is the limit on a completion's tokens. `environments` is null
+  /// when the job has none.
+  Rewards(const RewardOptions& options, int64_t longest, Job& job, PythonHosts& hosts, const Toolbox* environments);
 
   [[nodiscard]] bool empty() const { return sources_.empty(); }
 

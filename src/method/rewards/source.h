@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "method/python/python_host.h"
 #include "objective/trajectory.h"
 #include "train/method.h"
 
@@ -16,8 +17,7 @@ struct RewardOptions {
   std::string answer_column;
   std::string format;
   int64_t target_length = 0;
-  std::string python = "python3";
-  double timeout = 600;
+  PythonOptions python;
   /// No option: whether a reward model from elsewhere reads a text as TRL's GRPO gives it, with no BOS or EOS.
   bool passes_bare_text = true;
 
@@ -26,6 +26,12 @@ struct RewardOptions {
 
 /// The row of its prompt, which has "prompt" as text or as messages.
 inline Json row_of(const Trajectory& trajectory) { return Json::parse(trajectory.example.record); }
+
+/// Those that follow a prompt which is a chat.
+inline Json messages_of(const Trajectory& trajectory) {
+  if (!trajectory.messages.empty()) return Json::parse(trajectory.messages);
+  return Json::array({{{"role", "assistant"}, {"content", trajectory.text}}});
+}
 
 struct RewardColumn {
   /// One for each rollout; NaN where the reward does not apply.

@@ -22,6 +22,8 @@ namespace burnish {
 struct Tuning {
   /// False for a model that only runs.
   bool trains = false;
+  /// Whether the weights that it trains only follow those of another model, and so have no gradient or optimizer state.
+  bool follows = false;
   /// With it, the base is frozen.
   std::optional<LoraConfig> lora;
   /// Without an adapter, it may name weights that are not trained.

@@ -36,20 +36,37 @@ class Search {
   Search(const pcre2_code* code, std::string_view text) : code_(code), text_(text) {}
 
   /// PCRE2's status for the first match from `start` on.
-  int from(size_t start) {
-    const int status = run(start, 0, nullptr);
+  int from(size_t start, uint32_t options = 0) {
+    const int status = run(start, options, nullptr);
     if (status != PCRE2_ERROR_JIT_STACKLIMIT && status != PCRE2_ERROR_MATCHLIMIT) return status;
     // A very long match. The interpreter keeps its stack on the heap, and may take steps in proportion to the text.
     const auto context = owned(pcre2_match_context_create(nullptr), pcre2_match_context_free);
     const auto limit = static_cast<uint32_t>(std::min<size_t>(10'000'000 + 16 * text_.size(), UINT32_MAX));
     pcre2_set_match_limit(context.get(), limit);
     pcre2_set_depth_limit(context.get(), limit);
-    return run(start, PCRE2_NO_JIT, context.get());
+    return run(start, options | PCRE2_NO_JIT, context.get());
   }
 
   [[nodiscard]] ByteSpan match() const {
     const size_t* offsets = pcre2_get_ovector_pointer(data_.get());
     return {offsets[0], offsets[1]};
+  }
+
+  [[nodiscard]] std::map<std::string, std::string> named_groups() const {
+    uint32_t count = 0;
+    uint32_t stride = 0;
+    PCRE2_SPTR entry = nullptr;
+    pcre2_pattern_info(code_, PCRE2_INFO_NAMECOUNT, &count);
+    pcre2_pattern_info(code_, PCRE2_INFO_NAMEENTRYSIZE, &stride);
+    pcre2_pattern_info(code_, PCRE2_INFO_NAMETABLE, static_cast<void*>(&entry));
+    std::map<std::string, std::string> groups;
+    for (; count > 0; --count, entry += stride) {
+      // An entry is the group's number in two bytes, and then its name.
+      const size_t* span = pcre2_get_ovector_pointer(data_.get()) + 2 * (size_t{entry[0]} << 8 | entry[1]);
+      if (span[0] != PCRE2_UNSET)
+        groups[reinterpret_cast<const char*>(entry + 2)] = text_.substr(span[0], span[1] - span[0]);
+    }
+    return groups;
   }
 
  private:
@@ -60,7 +77,7 @@ class Search {
   const pcre2_code* code_;
   std::string_view text_;
   std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data_ =
-      owned(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+      owned(pcre2_match_data_create_from_pattern(code_, nullptr), pcre2_match_data_free);
 };
 
 }  // namespace
@@ -77,6 +94,13 @@ Regex Regex::perl(std::string_view pattern) {
 }
 
 bool Regex::occurs_in(std::string_view text) const { return Search(code_.get(), text).from(0) >= 0; }
+
+std::optional<Regex::Match> Regex::search(std::string_view text, size_t start, bool is_whole) const {
+  Search search(code_.get(), text);
+  const int status = search.from(start, is_whole ? 0 : PCRE2_PARTIAL_HARD);
+  if (status == PCRE2_ERROR_PARTIAL) return Match{search.match(), true};
+  return status < 0 ? std::nullopt : std::optional(Match{search.match(), false, search.named_groups()});
+}
 
 void Regex::compile(std::string_view source, uint32_t options) {
   const auto context = owned(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +25,16 @@ class Regex {
 
   /// Whether such a pattern matches anywhere in valid UTF-8. A search that takes too long finds nothing.
   [[nodiscard]] bool occurs_in(std::string_view text) const;
+
+  struct Match {
+    ByteSpan span;
+    /// Whether further text could still complete or change it. It then has no groups.
+    bool is_partial = false;
+    /// The named groups that took part.
+    std::map<std::string, std::string> groups;
+  };
+  /// Such a pattern's first match from `start` on, in a text that is whole or may still grow.
+  [[nodiscard]] std::optional<Match> search(std::string_view text, size_t start, bool is_whole = true) const;
 
   /// Matches exactly this text.
   static Regex literal(std::string_view text);

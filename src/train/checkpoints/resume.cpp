@@ -210,7 +210,8 @@ Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
 
   auto& [saved, checkpoint] = *start;
   Json identity = saved.identity;
-  identity.emplace(freeze_key, nullptr);
+  // A job has these only if it uses them.
+  for (const char* key : {freeze_key, "sync_ref_model"}) identity.emplace(key, nullptr);
   for (const auto& [name, value] : identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {
       Change change{name, value, now};

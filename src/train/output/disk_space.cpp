@@ -43,13 +43,14 @@ DiskSpace::DiskSpace(const Job& job, const StepPlan& steps, int64_t done)
   int64_t state = 0;
   for (const ModelSpec* model : models) {
     const DType saved = model->saved_dtype(options.runtime.named_dtype);
-    for (const WeightSource& tower : model->saved_towers())
-      result += model->tuning.trains ? tower.tensor.info.bytes() : 0;
+    const bool is_saved = model->tuning.trains && !model->tuning.follows;
+    for (const WeightSource& tower : model->saved_towers()) result += is_saved ? tower.tensor.info.bytes() : 0;
     for (const Parameter& parameter : model->model.parameters) {
       const WeightSpec& spec = parameter.weight.spec();
-      if (model->tuning.trains && model->saves(spec)) result += bytes_of(spec.shape, saved);
+      if (is_saved && model->saves(spec)) result += bytes_of(spec.shape, saved);
       if (!spec.trained) continue;
-      state += saved == at::kFloat ? 0 : bytes_of(spec.shape, at::kFloat);
+      state += is_saved && saved == at::kFloat ? 0 : bytes_of(spec.shape, at::kFloat);
+      if (!is_saved) continue;
       for (const StatePart& part : options.optimizer.state_of(spec)) state += bytes_of(part.shape, part.dtype);
     }
   }

@@ -52,6 +52,7 @@ bool is_model_file(const Path& name) {
 bool is_checkpoint_file(const Path& name) {
   return is_model_file(name) || name == MetricsLog::file_name || name == checksums_name ||
          name == RunState::file_name || name == "burnish_method.json" ||
+         is_safetensors_of(reference_stem, name.string()) ||
          ((!name.has_parent_path() || name.parent_path() == value_model_folder) &&
           is_safetensors_of(state_stem, name.filename()));
 }

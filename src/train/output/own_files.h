@@ -9,6 +9,8 @@ namespace burnish {
 
 /// Where in an output or a checkpoint PPO's separate value model is.
 constexpr const char* value_model_folder = "value_model";
+/// The files in which a checkpoint has the weights of a reference that follows the policy.
+constexpr const char* reference_stem = "reference";
 
 /// Whether a path from a saved model's folder is that of one of its files. Left beside another model, such a file could
 /// make it load as something else.

@@ -12,7 +12,8 @@ Scores placeholder_scores(const Batch& batch) {
 
 }  // namespace
 
-std::vector<Completion> DryRun::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey /*key*/) {
+std::vector<Completion> DryRun::sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey /*key*/,
+                                       Dialogue* /*dialogue*/) {
   listener_({.verb = PlannedCall::Verb::sample, .batch = {prompts}, .samples = samples, .sampling = &sampling}, times_);
   std::vector<Completion> completions(prompts.size() * samples, {.log_probs = {0}, .ended = true});
   for (size_t i = 0; i < completions.size(); ++i)

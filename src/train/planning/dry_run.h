@@ -20,7 +20,8 @@ class DryRun final : public Executor {
   DryRun(bool trains, Listener listener) : trains_(trains), listener_(std::move(listener)) {}
 
   [[nodiscard]] StepContext context() const override { return {.trains = trains_, .is_dry_run = true}; }
-  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key) override;
+  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
+                                 Dialogue* dialogue) override;
   Scores score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) override;
   Metrics forward_backward(const Batch& batch, const Objective& objective, ModelId model) override;
   void repeat(int64_t times, const std::function<bool(int64_t index)>& work) override;

@@ -81,6 +81,20 @@ ModelSpec find_reference(const ReferenceOptions& options, const Job& job) {
   return reference;
 }
 
+/// It has an fp32 copy of each weight that the policy trains, and shares the others.
+ModelSpec follower_of_policy(const ReferenceOptions& options, const Job& job) {
+  if (options.precompute || !options.model.name.empty()) {
+    throw InputError(fmt::format("sync_ref_model changes a reference that starts as the policy, but {} is set.",
+                                 options.precompute ? "precompute_ref_log_probs" : "ref_model_name_or_path"),
+                     "Leave one of them out.");
+  }
+  TuningOptions tuning = job.options.tuning;
+  tuning.disable_dropout = true;
+  ModelSpec reference(job.model_spec.files, &tuning);
+  reference.tuning.follows = true;
+  return reference;
+}
+
 }  // namespace
 
 void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
@@ -96,14 +110,18 @@ void ReferenceOptions::declare(OptionTable& table, bool can_precompute) {
     table.without_effect("precompute_ref_batch_size");
   }
   table.without_effect("force_use_ref_model");
-  table.without_effect("ref_model_mixup_alpha");
-  table.without_effect("ref_model_sync_steps");
-  table.refuse("sync_ref_model", {"false"}, "The reference stays as it is. Train in stages instead.");
+  table.option("sync_ref_model", follows_policy, "Move the reference towards the policy from time to time.");
+  table.option("ref_model_mixup_alpha", sync.share, "By this share of the way.").at_least(0).at_most(1);
+  table.option("ref_model_sync_steps", sync.steps, "After this many steps, each time.").at_least(1);
 }
 
 ModelId add_reference(const ReferenceOptions& options, Job& job) {
+  const bool follows = options.follows_policy && !job.options.tuning.frozen;
   const ModelId id =
-      job.add({OtherModel::Role::reference, find_reference(options, job), options.precompute, options.cache_folder});
+      job.add({OtherModel::Role::reference, follows ? follower_of_policy(options, job) : find_reference(options, job),
+               options.precompute, options.cache_folder, options.sync});
+  if (!options.follows_policy)
+    job.call.warn_without_effect({"ref_model_mixup_alpha", "ref_model_sync_steps"}, "sync_ref_model is off");
   if (!options.precompute && !job.is_online)
     job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
   return id;
@@ -130,6 +148,7 @@ void check_reads_alike(const ModelSpec& other, std::string_view role, const Job&
 
 std::string reference_record(const ModelSpec& reference, const Quantization& quantization) {
   const ModelFiles& files = reference.files;
+  if (reference.tuning.follows) return reference_record({files, nullptr}, quantization);
   Json record = {{"format_version", reference_record_version},
                  {"model_name_or_path", files.base_name},
                  {"model_revision", files.base_revision.value_or("main")},

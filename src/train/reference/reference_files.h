@@ -13,6 +13,8 @@ struct ReferenceOptions {
   ModelOptions model;
   bool precompute = false;
   std::string cache_folder;
+  bool follows_policy = false;
+  ReferenceSync sync;
 
   /// An online method cannot know beforehand what it will ask.
   void declare(OptionTable& table, bool can_precompute = true);

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "cli/support/case_space.h"
-#include "cli/support/preference_job.h"
+#include "cli/support/online_job.h"
 #include "store/tensor_io.h"
 
 namespace burnish::testing {
@@ -17,7 +17,7 @@ namespace {
 using Case = CaseSpace::Case;
 
 bool is_online(const std::string& method) {
-  return method.starts_with("ppo") || method == "grpo" || method == "rloo" || method == "distill";
+  return method.starts_with("ppo") || method.starts_with("grpo") || method == "rloo" || method == "distill";
 }
 
 /// These differ from a Llama only within their layers, so a method of each kind will do.
@@ -27,7 +27,9 @@ const std::set<std::string> variants = {
     "lfm2",   "gemma4",  "deepseek_v3",   "glm4_moe",  "glm4_moe_lite", "gemma4_moe",  "gpt_oss"};
 
 const CaseSpace axes(
-    {{"method", {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "rloo", "distill"}},
+    {{"method",
+      {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "grpo with tools", "rloo",
+       "distill"}},
      {"reference", {"held", "precomputed"}},
      {"family",
       {"llama2", "llama3",      "mistral",    "qwen2",         "qwen3",      "gpt2",        "mixtral",    "qwen3_moe",
@@ -54,7 +56,11 @@ const CaseSpace axes(
       const std::string& family = self.value(choice, "family");
       const std::string& method = self.value(choice, "method");
       if (family == "bart" && method != "sft" && !is_online(method)) return false;
-      if (variants.contains(family) && method != "sft" && method != "reward" && method != "dpo" && method != "grpo")
+      if (family == "bart" && method == "grpo with tools") return false;
+      // Their recurrent states and windows are kept between turns in ways of their own.
+      const bool takes_turns = method == "grpo with tools" && (family == "qwen3_5" || family == "gemma4");
+      if (variants.contains(family) && !takes_turns && method != "sft" && method != "reward" && method != "dpo" &&
+          method != "grpo")
         return false;
       if (self.value(choice, "activations") == "narrow" &&
           (self.value(choice, "dtype") == "float32" || self.value(choice, "optim") != "sgd"))
@@ -170,6 +176,9 @@ Words job_of(const Case& choice, const TempFolder& folder) {
        {"ppo", "--ppo_epochs", "1", "--num_mini_batches", "2", "--adap_kl_ctrl", "--missing_eos_penalty", "0.3"}},
       {"ppo with a value model", {"ppo", "--ppo_epochs", "2", "--whiten_rewards"}},
       {"grpo", {"grpo", "--num_generations", "4", "--num_iterations", "2", "--beta", "0.1", "--loss_type", "cispo"}},
+      {"grpo with tools",
+       {"grpo", "--num_generations", "4", "--beta", "0.1", "--entropy_coef", "0.02", "--sync_ref_model",
+        "--ref_model_sync_steps", "1"}},
       {"rloo", {"rloo", "--num_generations", "3", "--mask_truncated_completions"}},
       {"distill", {"distill", "--beta", "0.4", "--lmbda", "0.7", "--temperature", "0.8", "--ignore_fields", "label"}}};
   const Words& method = methods.at(axes.value(choice, "method"));
@@ -187,6 +196,7 @@ Words job_of(const Case& choice, const TempFolder& folder) {
       std::filesystem::copy(golden_path(part), judge);
     job = job + Words{"--reward_funcs", "length", judge};
   }
+  if (is("method", "grpo with tools")) job = job + with_tools(folder / "tokenizer");
   if (is("method", "ppo with a value model") && !is("family", "bart"))
     job = job + Words{"--value_model_name_or_path", folder / "model"};
   for (const std::string axis : {"optim", "dtype"}) job = job + Words{"--" + axis, axes.value(choice, axis)};

@@ -3,7 +3,7 @@
 namespace burnish::testing {
 namespace {
 
-struct Generation : PreferenceJobs {
+struct Generating : PreferenceJobs {
   [[nodiscard]] std::vector<Json> generate(const Path& start, const Words& options) const {
     return run_ok(Words{"generate", "--json", "--model_name_or_path", start, "--dataset_name", rows, "--max_new_tokens",
                         "70", "--temperature", "1"} +
@@ -12,7 +12,7 @@ struct Generation : PreferenceJobs {
   }
 };
 
-TEST_F(Generation, IsTheSameOnAnyLayout) {
+TEST_F(Generating, IsTheSameOnAnyLayout) {
   const std::vector<Words> layouts = {
       {"--num_processes", "3", "--zero_stage", "3", "--ds3_gather_for_generation", "false"},
       {"--num_processes", "2", "--device_map", "auto", "--kv_cache_memory", "1"},
@@ -26,7 +26,7 @@ TEST_F(Generation, IsTheSameOnAnyLayout) {
   }
 }
 
-TEST_F(Generation, StopsWithTheTokenThatCompletesAString) {
+TEST_F(Generating, StopsWithTheTokenThatCompletesAString) {
   const Path start = model("llama2");
   const std::vector<Json> free = generate(start, {"--min_new_tokens", "70"});
   const auto longest =

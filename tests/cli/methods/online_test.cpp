@@ -205,7 +205,7 @@ TEST_F(Online, OptionsAreHonouredRefusedOrReported) {
   EXPECT_TRUE(refused("grpo", {"--batch_size", "6"}, {"6 completions", "num_generations, 4"}));
   EXPECT_TRUE(refused("grpo", {"--generation_batch_size", "12"}, {"generation_batch_size is 12"}));
   EXPECT_TRUE(refused("grpo", {"--temperature", "0"}, {"temperature", "above 0"}));
-  EXPECT_TRUE(refused("grpo", {"--entropy_coef", "0.1"}, {"entropy_coef"}));
+  EXPECT_TRUE(refused("grpo", {"--use_adaptive_entropy", "true"}, {"use_adaptive_entropy"}));
   EXPECT_TRUE(refused("rloo", {"--reward_clip_range", "1"}, {"reward_clip_range"}));
   EXPECT_TRUE(refused("ppo", {"--mini_batch_size", "3"}, {"no multiple of mini_batch_size"}));
   EXPECT_TRUE(refused("ppo", {"--per_device_train_batch_size", "3"}, {"both set"}));

@@ -97,7 +97,7 @@ TEST_F(Preferences, OptionsAreHonouredRefusedOrReported) {
   EXPECT_TRUE(refused("dpo", {"--loss_type", "aot", "--f_divergence_type", "js_divergence"}, {"f_divergence_type"}));
   EXPECT_TRUE(refused("dpo", {"--loss_type", "simpo", "--ld_alpha", "0.5"}, {"no form for ld_alpha"}));
   EXPECT_TRUE(refused("dpo", {"--loss_weights=-1"}, {"loss_weights", "at least 0"}));
-  EXPECT_TRUE(refused("dpo", {"--sync_ref_model", "true"}, {"sync_ref_model"}));
+  EXPECT_TRUE(refused("dpo", {"--sync_ref_model", "--precompute_ref_log_probs"}, {"sync_ref_model"}));
   EXPECT_TRUE(refused("kto", {"--batch_size", "1"}, {"a step has 1 row"}));
   EXPECT_TRUE(refused("reward", {"--beta", "0.1"}, {"beta"}));
   EXPECT_TRUE(failed(run({"eval", "--json"}), 2, {"needs the name of a method", "eval dpo"}));

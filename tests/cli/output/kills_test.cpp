@@ -17,18 +17,21 @@ namespace {
 using ::testing::HasSubstr;
 
 struct Kills : OnlineJobs {
-  static constexpr uint64_t methods = 5;
+  static constexpr uint64_t methods = 6;
 
-  /// One of ten jobs: five methods, on one rank or on two.
+  /// One of twelve jobs: six methods, on one rank or on two.
   Words job_of(uint64_t kind) {
-    const std::string method = std::array{"sft", "dpo", "ppo", "grpo", "distill"}[kind % methods];
-    const Path base = model(std::array{"gpt2", "llama3", "qwen3", "mixtral", "qwen2"}[kind % methods]);
+    const std::string method = std::array{"sft", "dpo", "ppo", "grpo", "distill", "grpo"}[kind % methods];
+    const Path base = model(std::array{"gpt2", "llama3", "qwen3", "mixtral", "qwen2", "llama2"}[kind % methods]);
     Words words = method == "sft" || method == "dpo" ? job(method, base) : online(method, base);
     if (method == "dpo") words = words + Words{"--dataset_name", folder.write("pairs.jsonl", random_pairs(10))};
     if (method == "grpo") words = words + Words{"--num_iterations", "2", "--use_peft"};
     if (method == "distill")
       words =
           words + Words{"--teacher_model_name_or_path", model("mistral"), "--lmbda", "0.7", "--ignore_fields", "label"};
+    if (kind % methods == 5)
+      words = words + with_tools(folder / "tokenizer") +
+              Words{"--beta", "0.1", "--sync_ref_model", "--ref_model_sync_steps", "3"};
     const bool shards = kind % methods % 2 == 0;
     if (kind >= methods)
       words = words + Words{"--num_processes", "2", shards ? "--zero_stage" : "--pipeline_stages", shards ? "3" : "2"};

@@ -4,6 +4,16 @@
 
 namespace burnish::testing {
 
+/// The options with which a tiny model calls tools. They name a tokenizer that this writes into the folder.
+inline Words with_tools(const Path& folder) {
+  const Path agents = golden_path("../agents");
+  std::filesystem::create_directories(folder);
+  for (const Path& file : {golden_path("models/tokenizer/tokenizer.json"), agents / "chat_template.jinja",
+                           agents / "tokenizer_config.json"})
+    copy_file(file, folder / file.filename(), std::filesystem::copy_options::overwrite_existing);
+  return {"--tokenizer_name_or_path", folder, "--tools", agents / "tools.py:echo", "--max_new_tokens", "60"};
+}
+
 /// A test that runs three steps of an online method on ten prompts. Unless it names others, the reward is the number of
 /// tokens, negated.
 struct OnlineJobs : PreferenceJobs {

@@ -136,6 +136,11 @@ GROUPS = {
     ],
     "GRPO's losses": [
         clipped("dapo"),
+        kept(grpo("entropy_bonus", entropy_coef=0.1, temperature=0.8)),
+        replace(grpo("entropy_bonus", entropy_coef=0.1), lora=True),
+        replace(grpo("entropy_bonus_capped", entropy_coef=0.1), family="gemma2"),
+        grpo("entropy_bonus_on_top", entropy_coef=0.1, top_entropy_quantile=0.4),
+        kept(grpo("synced_reference", beta=0.5, sync_ref_model=True, ref_model_sync_steps=1, learning_rate=0.2)),
         grpo("grpo_on_policy", loss_type="grpo"),
         kept(clipped("grpo", loss_type="grpo", beta=0.1)),
         kept(clipped("dr_grpo", loss_type="dr_grpo", scale_rewards="none")),

@@ -37,6 +37,8 @@ struct Pass {
   DType dtype = at::kFloat;
   /// Only while sampling.
   KvCache* cache = nullptr;
+  /// Whether a token must get the same bits whichever others share the pass.
+  bool is_batch_invariant = false;
   /// Divides the logits that targets are scored by.
   double temperature = 1;
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then
@@ -51,7 +53,8 @@ struct Pass {
 
  private:
   [[nodiscard]] std::shared_ptr<const Pass> side_pass() const {
-    return layout.side ? std::make_shared<const Pass>(Pass{kernels, *layout.side, dtype}) : nullptr;
+    if (!layout.side) return nullptr;
+    return std::make_shared<const Pass>(Pass{kernels, *layout.side, dtype, nullptr, is_batch_invariant});
   }
 };
 

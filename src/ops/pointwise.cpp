@@ -71,13 +71,17 @@ Tensor value_of(const Weight& weight) {
   });
 }
 
-Tensor activate(Activation activation, const Tensor& x) {
-  if (activation == Activation::silu) return at::silu(x);
-  return at::gelu(x, activation == Activation::gelu_tanh ? "tanh" : "none");
+Tensor for_curve(const Pass& pass, const Tensor& x) { return pass.is_batch_invariant ? x.to(at::kDouble) : x; }
+
+Tensor sigmoid(const Pass& pass, const Tensor& x) { return for_curve(pass, x).sigmoid().to(x.dtype()); }
+
+Tensor activate(const Pass& pass, Activation activation, const Tensor& x) {
+  if (activation == Activation::silu) return at::silu(for_curve(pass, x)).to(x.dtype());
+  return at::gelu(for_curve(pass, x), activation == Activation::gelu_tanh ? "tanh" : "none").to(x.dtype());
 }
 
 Tensor glu(const Pass& pass, Activation activation, const Tensor& gate_TF, const Tensor& up_TF) {
-  if (activation == Activation::gelu) return activate(activation, gate_TF) * up_TF;
+  if (activation == Activation::gelu) return activate(pass, activation, gate_TF) * up_TF;
   const Tensor gate = detached(gate_TF).contiguous();
   const Tensor up = detached(up_TF).contiguous();
   const auto backward = [&pass, activation, gate, up](const Tensor& grad_TF) {

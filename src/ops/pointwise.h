@@ -31,7 +31,13 @@ Tensor normalize_and_rotate(const Pass& pass, const Norm& norm, const Rotation& 
 /// A small weight as a tensor in fp32, for ATen's own ops. Its gradient goes to the weight.
 Tensor value_of(const Weight& weight);
 
-Tensor activate(Activation activation, const Tensor& x);
+/// The argument for one of ATen's curves, such as sigmoid. They round the end of a tensor unlike the rest, which a
+/// batch-invariant pass hides by computing in fp64. Round the result.
+Tensor for_curve(const Pass& pass, const Tensor& x);
+
+Tensor sigmoid(const Pass& pass, const Tensor& x);
+
+Tensor activate(const Pass& pass, Activation activation, const Tensor& x);
 
 /// activation(gate) * up (Shazeer, 2020).
 Tensor glu(const Pass& pass, Activation activation, const Tensor& gate_TF, const Tensor& up_TF);

@@ -20,7 +20,7 @@ Tensor choices_within_groups(const Tensor& scores_TE, const RouterConfig& router
 
 Routing::Routing(const Tensor& logits_TE, const RouterConfig& router, const Tensor& bias_E) {
   if (router.is_sigmoid) {
-    const Tensor scores_TE = logits_TE.to(at::kFloat).sigmoid();
+    const Tensor scores_TE = logits_TE.sigmoid().to(at::kFloat);
     // All scores may round to zero.
     constexpr double least = 1e-20;
     probabilities_TE = scores_TE / (scores_TE.sum(1, true) + least);

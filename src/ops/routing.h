@@ -21,7 +21,7 @@ struct RouterConfig {
 
 /// Which experts each token goes to.
 struct Routing {
-  /// Only a sigmoid router has the bias.
+  /// Only a sigmoid router has the bias. Its logits are in fp32 at least.
   Routing(const Tensor& logits_TE, const RouterConfig& router, const Tensor& bias_E = {});
 
   /// What the balance loss needs of one layer, T by 2 by E: the probabilities, and 1 for each chosen expert.

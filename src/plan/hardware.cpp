@@ -89,16 +89,19 @@ double measure_latency() {
   return dispatches_per_op * time_of(add, at::kCPU, 0.005) / ops;
 }
 
-double measure_few_rows_penalty(const Kernels& kernels, const Hardware& rates, int sharers) {
+double measure_few_rows_penalty(const RuntimeOptions& runtime, const Hardware& rates, int sharers) {
   constexpr int64_t rows = 8, width = 1024;
   // As many bytes as the bandwidth was measured on.
-  const std::vector<Tensor> weights = at::ones({16, width, width}).unbind();
+  const bool in_bf16 = runtime.multiplies_in_bf16();
+  const std::vector<Tensor> weights =
+      at::ones({in_bf16 ? 32 : 16, width, width}, in_bf16 ? at::kBFloat16 : at::kFloat).unbind();
+  const Kernels& kernels = runtime.kernels().for_sampling();
   const Tensor x = at::ones({rows, width}), out = at::empty_like(x);
   const auto multiply = [&] {
     for (const Tensor& weight : weights) kernels.multiply(out, {{x, weight.t()}}, Into::overwrite);
   };
   const auto numbers = static_cast<double>(weights.size() * width * width);
-  const double ideal = numbers * (2 * rows / rates.products + sizeof(float) / rates.bandwidth);
+  const double ideal = numbers * (2 * rows / rates.products + weights[0].element_size() / rates.bandwidth);
   return sharers * time_of(multiply, at::kCPU, 0.05) / ideal;
 }
 
@@ -182,7 +185,7 @@ Hardware Hardware::measure(const RuntimeOptions& runtime, bool spans_machines, i
   if (!runtime.device().is_cuda()) found.host_bandwidth = found.bandwidth;
   if (runtime.device().is_cpu()) {
     found.latency = measure_latency();
-    found.few_rows_penalty = measure_few_rows_penalty(runtime.kernels(), found, sharers);
+    found.few_rows_penalty = measure_few_rows_penalty(runtime, found, sharers);
   }
   found.origin = fmt::format(
       "an estimate from what a rank reaches here just now: {:.0f} GFLOP/s in products, and {:.0f} GB/s in memory.",

@@ -192,7 +192,8 @@ std::optional<std::vector<Choice>> ReplicaSampler::run_round(std::span<const Pie
     return Pass{.kernels = is_batch_invariant_ ? policy_.kernels() : policy_.kernels().for_sampling(),
                 .layout = builder.build(policy_.placement().device),
                 .dtype = policy_.cost().activations,
-                .cache = &cache_};
+                .cache = &cache_,
+                .is_batch_invariant = is_batch_invariant_};
   };
   std::vector<Choice> choices(choices_of(round));
   const auto keep = [&](size_t pass, const Activations& output) {

@@ -22,11 +22,17 @@ std::string before_stops(std::string text, std::span<const std::string> stops, b
   return text;
 }
 
+/// Of the whole characters with which both start.
+size_t common_length(const std::string& text, const std::string& other) {
+  size_t common = std::ranges::mismatch(text, other).in1 - text.begin();
+  while (common > 0 && (text[common] & 0xc0) == 0x80) --common;
+  return common;
+}
+
 /// What `text` has beyond `written`, which then has it too. A stream cannot take anything back.
 std::string take_new(const std::string& text, std::string& written) {
   if (written.starts_with(text)) return "";
-  size_t common = std::ranges::mismatch(text, written).in1 - text.begin();
-  while (common > 0 && (text[common] & 0xc0) == 0x80) --common;
+  const size_t common = common_length(text, written);
   written = text;
   return text.substr(common);
 }
@@ -51,14 +57,17 @@ Message ApiResponse::message_of(size_t index, const RequestProgress::Sequence& s
   const Tokenizer& tokenizer = model_.formatter.tokenizer();
   Message message;
   if (request_.is_chat) {
+    const bool ends_turn = !tokens.empty() && model_.reader->ends_turn(tokens.back());
+    const auto read = [&](const Json& tools) {
+      return model_.reader->read(prompt, ends_turn ? tokens : sampling_.without_stop(tokens), tools, sequence.is_done);
+    };
     // A call that was cut off must not be made.
-    const bool is_cut_off = sequence.is_done && !sequence.completion.ended;
-    message = model_.reader->read(
-        prompt,
-        sampling_.without_stop(tokens).size() < tokens.size() && !model_.reader->ends_turn(tokens.back())
-            ? sampling_.without_stop(tokens)
-            : tokens,
-        is_cut_off ? Json() : request_.chat.tools, sequence.is_done);
+    message = read(sequence.is_done && !sequence.completion.ended ? Json() : request_.chat.tools);
+    if (!sequence.is_done && !request_.chat.tools.empty()) {
+      // Its calls may yet turn out to be content, and then come before any text that follows them.
+      auto& content = message.content.get_ref<std::string&>();
+      content.resize(common_length(content, read(Json()).content.get<std::string>()));
+    }
     if (!request_.allows_several_calls && !message.tool_calls.empty()) message.tool_calls.resize(1);
   } else {
     message.content = tokenizer.decode_after(prompt, sampling_.without_stop(tokens), Specials::without);

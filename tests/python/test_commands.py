@@ -89,7 +89,7 @@ class Commands(Jobs):
         first, second = burnish.chat(self.base, ["ab", "cd"], max_new_tokens=9, system_prompt="e", num_processes=2)
         roles = [("system", "e"), ("user", "ab"), ("assistant", first["completion"]), ("user", "cd")]
         messages = [{"role": role, "content": content} for role, content in roles]
-        self.assertEqual(burnish.generate(self.base, [messages], max_new_tokens=9), [second])
+        self.assertEqual(burnish.generate(self.base, [messages], max_new_tokens=9), [second | {"prompt": messages}])
         words = [
             burnish._finding.find_program(),
             "chat",

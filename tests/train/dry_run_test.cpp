@@ -30,7 +30,7 @@ class DryRuns : public ::testing::Test {
 
 TEST_F(DryRuns, DrawCompletionsAsLongAsTheyMayBeAndLikeNoOther) {
   const std::vector<Completion> completions =
-      dry_run(true).sample(examples, 2, {.max_new_tokens = 4, .max_length = 8}, RandomKey(0));
+      dry_run(true).sample(examples, 2, {.max_new_tokens = 4, .max_length = 8}, RandomKey(0), nullptr);
   ASSERT_EQ(completions.size(), 4);
   EXPECT_EQ(completions[1].tokens.size(), 4);
   EXPECT_EQ(completions[2].tokens.size(), 3);

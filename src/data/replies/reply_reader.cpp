@@ -148,6 +148,7 @@ Message ReplyReader::read(std::span<const TokenId> prompt, std::span<const Token
     }
     return message;
   } catch (const InputError&) {
+    if (is_whole && !tools.empty()) return read(prompt, reply, Json());
     return {.role = "assistant", .content = is_whole ? tokenizer().decode(said, Specials::without) : ""};
   }
 }

@@ -26,7 +26,7 @@ class ReplyReader {
   /// Throws InputError, with the remedy, unless it knows how this model calls a tool.
   void require_calls() const;
 
-  /// A malformed reply is all content, and so is a call where no tools are offered. See ResponseTemplate::parse.
+  /// Calls are content if any is malformed, or if no tools are offered. See ResponseTemplate::parse.
   [[nodiscard]] Message read(std::span<const TokenId> prompt, std::span<const TokenId> reply, const Json& tools,
                              bool is_whole = true) const;
 

@@ -44,7 +44,7 @@ class SelfAttention final : public Mixer {
     const std::vector<Tensor> kv = keys_and_values(pass, qkv, carried);
     const Tensor y_THK = attend(pass, settings_, config_.kv_layer.value_or(index_), q_THK, kv[0], kv[1],
                                 sinks_ ? value_of(sinks_) : Tensor());
-    return project(pass, out_, (config_.gated ? y_THK * queries_and_gates[1].sigmoid() : y_THK).flatten(1));
+    return project(pass, out_, (config_.gated ? y_THK * sigmoid(pass, queries_and_gates[1]) : y_THK).flatten(1));
   }
 
   [[nodiscard]] CachedState state() const override {

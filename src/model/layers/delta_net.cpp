@@ -28,9 +28,10 @@ class DeltaNet final : public Mixer {
 
   [[nodiscard]] Tensor forward(const Pass& pass, const Tensor& x_TD, Activations& /*carried*/) const override {
     const auto [qkv_TC, gates, strengths_TH, steps_TH] = separated(project_each(pass, inputs_, x_TD));
-    const Tensor g_TH = -value_of(log_rates_).exp() * at::softplus(steps_TH.to(at::kFloat) + value_of(step_bias_));
+    const Tensor sizes_TH = at::softplus(for_curve(pass, steps_TH.to(at::kFloat) + value_of(step_bias_)));
+    const Tensor g_TH = -value_of(log_rates_).exp() * sizes_TH.to(at::kFloat);
     const Tensor y_THU = delta_rule(pass, shape_, index_, convolve(pass, convolution_, index_, qkv_TC), g_TH,
-                                    strengths_TH.to(at::kFloat).sigmoid());
+                                    sigmoid(pass, strengths_TH.to(at::kFloat)));
     return project(pass, out_, glu(pass, Activation::silu, gates, normalize(pass, norm_, y_THU).flatten(1)));
   }
 

@@ -156,7 +156,7 @@ class EncoderDecoderBlock final : public Block {
 
  private:
   [[nodiscard]] Tensor feed_forward(const Pass& pass, const Tensor& x_TD) const {
-    const Tensor hidden_TF = drop(pass, dropout_, activate(activation_, project(pass, up_, x_TD)));
+    const Tensor hidden_TF = drop(pass, dropout_, activate(pass, activation_, project(pass, up_, x_TD)));
     return joint_(pass, x_TD, project(pass, down_, hidden_TF));
   }
 

@@ -4,6 +4,18 @@
 namespace burnish {
 namespace {
 
+/// Multiplies each head by a matrix of its own.
+Tensor by_head(const Pass& pass, const Tensor& x_THI, const Tensor& matrices_HIO) {
+  if (!pass.is_batch_invariant) return x_THI.transpose(0, 1).bmm(matrices_HIO).transpose(0, 1);
+  // ATen's order of summation depends on the number of rows.
+  const Tensor y_THO = at::empty({x_THI.size(0), x_THI.size(1), matrices_HIO.size(2)}, x_THI.options());
+  std::vector<Multiplication> heads;
+  for (int64_t head = 0; head < x_THI.size(1); ++head)
+    heads.push_back({y_THO.select(1, head), {{x_THI.select(1, head), matrices_HIO[head]}}});
+  pass.kernels.multiply_each(heads);
+  return y_THO;
+}
+
 /// Here the channels that RoPE turns come first in a head, in queries and keys alike.
 class LatentAttention final : public Mixer {
  public:
@@ -79,12 +91,10 @@ class LatentAttention final : public Mixer {
     const auto up = folded_matrix(pass.kernels, kv_up_, pass.dtype)
                         .unflatten(0, {config_.heads, -1})
                         .split_with_sizes({config_.own_width, config_.value_width}, 1);
-    const auto by_head = [](const Tensor& x_THI, const Tensor& matrices_HIO) {
-      return x_THI.transpose(0, 1).bmm(matrices_HIO).transpose(0, 1);
-    };
-    const Tensor q_THK = at::cat({parts.q_turned_THK, by_head(parts.q_own_THK, up[0])}, 2);
+    const Tensor q_THK = at::cat({parts.q_turned_THK, by_head(pass, parts.q_own_THK, up[0])}, 2);
     const Tensor kv_T1K = at::cat({parts.k_turned_T1K, parts.latent_TR.unsqueeze(1)}, 2);
-    return by_head(attend(pass, settings_, index_, q_THK, kv_T1K, kv_T1K).slice(2, config_.turned_width), up[1].mT())
+    return by_head(pass, attend(pass, settings_, index_, q_THK, kv_T1K, kv_T1K).slice(2, config_.turned_width),
+                   up[1].mT())
         .contiguous();
   }
 

@@ -33,7 +33,8 @@ class Router {
       const Tensor scale_D = value_of(input_scale_) / std::sqrt(x_TD.size(1));
       input_TD = to_unit_scale(pass, epsilon_, x_TD) * scale_D.to(x_TD.dtype());
     }
-    Routing routing(project(pass, linear_, input_TD), config_, choice_bias_.value());
+    const Tensor logits_TE = project(pass, linear_, input_TD);
+    Routing routing(config_.is_sigmoid ? for_curve(pass, logits_TE) : logits_TE, config_, choice_bias_.value());
     if (share_scale_) {
       // Unlike that of indexing, the gradient of this adds up in the same order on every run.
       const Tensor scales_TE = value_of(share_scale_).expand({x_TD.size(0), -1});
@@ -91,7 +92,7 @@ class ExpertMixture final : public FeedForward {
     if (!shared_) return y_TD;
     const Tensor shared_TD =
         around_shared_.leave(pass, shared_->forward(pass, around_shared_.enter(pass, x_TD), nullptr));
-    return y_TD + (shared_gate_ ? shared_TD * project(pass, *shared_gate_, x_TD).sigmoid() : shared_TD);
+    return y_TD + (shared_gate_ ? shared_TD * sigmoid(pass, project(pass, *shared_gate_, x_TD)) : shared_TD);
   }
 
  private:

@@ -18,7 +18,7 @@ class Mlp final : public FeedForward {
     if (inputs_.size() == 2 && config_.activation != Activation::gelu)
       return project_gated(pass, std::span(inputs_).first<2>(), config_.activation, down_, x_TD);
     std::vector<Tensor> wide_TF = project_each(pass, inputs_, x_TD);
-    if (!config_.gated) return project(pass, down_, activate(config_.activation, wide_TF[0]));
+    if (!config_.gated) return project(pass, down_, activate(pass, config_.activation, wide_TF[0]));
     if (is_fused()) wide_TF = wide_TF[0].chunk(2, 1);
     return project(pass, down_, glu(pass, config_.activation, wide_TF[0], wide_TF[1]));
   }

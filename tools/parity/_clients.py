@@ -123,7 +123,7 @@ def check_harness(client: openai.OpenAI, folder: Path) -> None:
         (folder / f"{name}.yaml").write_text(json.dumps({"task": name} | shared | task))
     files = snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
 
-    def responses(model: str, **arguments: Any) -> dict[str, list[Any]]:
+    def responses(model: str, /, **arguments: Any) -> dict[str, list[Any]]:
         manager = TaskManager(include_path=str(folder), include_defaults=False)
         samples = lm_eval.simple_evaluate(
             model, arguments, list(tasks), task_manager=manager, device="cpu", bootstrap_iters=0

@@ -140,13 +140,15 @@ def main() -> None:
     for file in sorted((Path(trl.__file__).parent / "chat_templates").glob("*.jinja")):
         if not FAMILIES.match(file.stem):
             continue
-        tokenizer = tokenizer_for(file.read_text())
+        source = file.read_text()
+        # DeepSeek's templates write calls but list no tools. Burnish refuses them, so users must add a list.
+        tokenizer = tokenizer_for(source if re.search(r"\btools\b", source) else "{{ tools | tojson }}" + source)
         cases = [case for calls in (1, 2) for thinks in (False, True) if (case := exchange(tokenizer, calls, thinks))]
         templates += bool(cases)
         with tempfile.TemporaryDirectory() as folder:
             found = [text for case in cases for text in turn_differences(tokenizer, case, folder)]
         try:
-            template = add_response_schema(tokenizer).response_template
+            template = add_response_schema(tokenizer_for(source)).response_template
         except ValueError:
             template = None
         for case in cases if template else []:

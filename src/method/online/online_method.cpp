@@ -283,7 +283,11 @@ StepResult OnlineMethod::end_step(const Metrics& metrics) {
   if (const std::optional<RewardTable> rewards = std::exchange(new_rewards_, {})) {
     result.metrics =
         with_logged(metrics + rewards->metrics() + length_metrics() + std::exchange(of_sampling_, {}), rewards->logged);
-    for (const Trajectory& trajectory : trajectories_) result.tokens += tokens_in(trajectory.branches());
+    for (const Trajectory& trajectory : trajectories_) {
+      // As TRL counts them: without the results of tools.
+      const auto& is_target = trajectory.branches().front()->is_target;
+      result.tokens += std::ranges::find(is_target, 1) - is_target.begin() + trajectory.target_count();
+    }
   }
   return result;
 }

@@ -9,7 +9,7 @@ CHAT_TEMPLATE = """\
 {%- for tool in tools or [] %}{{ "<|im_start|>system\\n" ~ tool | tojson ~ "<|im_end|>\\n" }}{% endfor %}
 {%- for message in messages %}
   {{- "<|im_start|>" ~ message.role ~ "\\n" ~ message.content }}
-  {%- for call in message.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}
+  {%- for call in message.tool_calls or [] %}{{ call.function.name ~ " " ~ call.function.arguments | tojson }}{% endfor %}
   {{- "<|im_end|>\\n" }}
 {%- endfor %}
 {%- if add_generation_prompt %}{{ "<|im_start|>assistant\\n" }}{% endif %}"""
@@ -18,7 +18,7 @@ CALL = {"type": "function", "function": {"name": "look_up", "arguments": {"query
 RESPONSE_TEMPLATE = {
     "defaults": {"role": "assistant"},
     "start_anchor": "<|im_start|>assistant\n",
-    "fields": {"tool_calls": {"repeats": True, "transform": CALL}},
+    "fields": {"tool_calls": {"close": "<|im_end|>", "repeats": True, "transform": CALL}},
 }
 
 

@@ -54,7 +54,7 @@ def training_options(job: Job) -> dict[str, Any]:
         options |= {"min_new_tokens": job.method.new_tokens, "max_new_tokens": job.method.new_tokens}
     if job.teacher:
         # As TRL's batch does, this trades memory for speed, and the workload has a goal for each.
-        options["micro_batch_tokens"] = 512
+        options["micro_batch_tokens"] = 384
     if workload.command == "grpo":
         options |= {"num_generations": job.method.samples}
         options |= {"reward_funcs": f"{reward_function.__file__}:even_tokens", "reward_python": sys.executable}

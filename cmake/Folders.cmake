@@ -3,7 +3,7 @@
 add_library(burnish_settings INTERFACE)
 target_include_directories(burnish_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  # ccache can reuse a precompiled header only when it holds no time stamp.
+  # ccache can reuse what is built on a precompiled header only when that holds no time stamp.
   set(flags -Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-missing-field-initializers "SHELL:-Xclang -fno-pch-timestamp")
   target_compile_options(burnish_settings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endif()

@@ -34,6 +34,8 @@ function(burnish_precompiled_header name)
   target_link_libraries(${name} PRIVATE burnish_settings burnish_torch fmt::fmt nlohmann_json::nlohmann_json)
   target_precompile_headers(${name} PRIVATE
     <filesystem> <ATen/ATen.h> <ATen/Parallel.h> <fmt/format.h> <nlohmann/json.hpp> ${ARGN})
+  # It has the paths of its checkout, and ccache would hand it to any other.
+  set_target_properties(${name} PROPERTIES CXX_COMPILER_LAUNCHER "")
   set(precompiled_header ${name} PARENT_SCOPE)
 endfunction()
 burnish_precompiled_header(burnish_precompiled)

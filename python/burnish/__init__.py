@@ -2,6 +2,7 @@
 
 from ._commands import (
     chat,
+    compare,
     distill,
     doctor,
     dpo,
@@ -19,6 +20,7 @@ from ._commands import (
     score,
     sft,
     train,
+    upload,
 )
 from ._errors import BurnishError, InputError
 from ._rollout import Rollout
@@ -34,6 +36,7 @@ __all__ = [
     "Trainer",
     "__version__",
     "chat",
+    "compare",
     "distill",
     "doctor",
     "dpo",
@@ -51,4 +54,5 @@ __all__ = [
     "score",
     "sft",
     "train",
+    "upload",
 ]

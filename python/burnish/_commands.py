@@ -107,6 +107,16 @@ def merge(model: Model = None, **options: Any) -> Json:
     return run("merge", model, None, options)[0]
 
 
+def compare(*models: str | os.PathLike[str], dataset: Rows | None = None, **options: Any) -> Json:
+    """Judges the models on the same rows. Returns each one's `mean`, and its `difference` from the first."""
+    return run("compare", None, dataset, {"models": models} | options)[0]
+
+
+def upload(folder: str | os.PathLike[str], **options: Any) -> Json:
+    """Uploads the model in a folder to the Hugging Face hub. Returns its `url` and the `files`."""
+    return run("upload", None, None, {"folder": folder} | options)[0]
+
+
 def report(*runs: str | os.PathLike[str], **options: Any) -> Json:
     """Writes one HTML page about these output folders. Returns its path, as `output`."""
     return run("report", None, None, {"runs": runs} | options)[0]

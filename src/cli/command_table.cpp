@@ -22,7 +22,7 @@ void add_method(std::vector<CommandEntry>& entries, std::unique_ptr<Method> (*ma
                 const char* summary, const char* example) {
   using Mode = TrainingCommand::Mode;
   const auto maker = [make](Mode mode) {
-    return [make, mode] { return std::make_unique<TrainingCommand>(make(), mode); };
+    return [make, mode] { return std::make_unique<TrainingCommand>(make(), make_evaluation_task(), mode); };
   };
   entries.push_back({name, summary, example, maker(Mode::train), /*takes_job=*/true, /*uses_ranks=*/true});
   entries.push_back({"inspect " + name, "Show a job's rows as the model will see them, with the targets marked.",
@@ -79,11 +79,14 @@ std::vector<CommandEntry> make_entries() {
   add(all, make_serve, "serve", "Answer requests to OpenAI's chat and completion endpoints.",
       "--model_name_or_path out --port 8000",
       /*uses_ranks=*/true);
+  add(all, make_compare, "compare", "Judge models on the same rows, and say whether one is better.",
+      "MODEL out --dataset_name held_out.jsonl --reward_funcs accuracy", /*uses_ranks=*/true);
   add(all, make_score, "score", "Score each row of a file with a reward model.",
       "--model_name_or_path out --dataset_name answers.jsonl");
   add(all, make_merge, "merge", "Fold a LoRA adapter into its base model.",
       "--adapter_name_or_path out --output_dir merged");
   all.back().other_keys = compat::factory_export_keys;
+  add(all, make_upload, "upload", "Upload a model's folder to the Hugging Face hub.", "out --hub_model_id NAME");
   add(all, make_report, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
       "out other_out --output report.html");
   add(all, make_doctor, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",

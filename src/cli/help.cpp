@@ -80,9 +80,10 @@ std::string names_with(Option::Effect effect, const OptionTable& table, std::str
 }
 
 std::string introduction(const CommandEntry& entry) {
-  const char* arguments = !entry.make ? "[FILE.yaml] [key=value ...]"
-                          : PreparedCommand(entry).table.find(positional_option) != nullptr ? "RUN..."
-                                                                                            : "[FILE.yaml]";
+  const PreparedCommand prepared(entry);
+  const Option* list = positional_option(prepared.table);
+  std::string arguments = entry.make ? "[FILE.yaml]" : "[FILE.yaml] [key=value ...]";
+  if (list != nullptr) arguments = list->name == "runs" ? "RUN..." : list->name == "models" ? "MODEL..." : "FOLDER";
   return fmt::format("{}\n{}\nusage:   burnish {} {} [--option value ...]\n{}", entry.summary,
                      entry.make ? "" : wrapped(std::string(other_keys), 0, screen_width), entry.name, arguments,
                      example_of(entry, "example: "));

@@ -165,6 +165,13 @@ std::vector<std::string> assignments_as_flags(std::span<const std::string> argum
   return words;
 }
 
+const Option* positional_option(const OptionTable& table) {
+  for (const char* name : {"runs", "models", "folder"}) {
+    if (const Option* list = table.find(name)) return list;
+  }
+  return nullptr;
+}
+
 std::vector<Setting> read_settings(std::span<const std::string> arguments, const OptionTable& table) {
   std::vector<std::string> files;
   std::vector<Setting> flags;
@@ -179,8 +186,8 @@ std::vector<Setting> read_settings(std::span<const std::string> arguments, const
       files.push_back(argument);
     }
   }
-  if (table.find(positional_option) != nullptr && !files.empty())
-    flags.insert(flags.begin(), {.name = positional_option, .values = std::exchange(files, {})});
+  if (const Option* list = positional_option(table); list != nullptr && !files.empty())
+    flags.insert(flags.begin(), {.name = list->name, .values = std::exchange(files, {})});
   for (Setting& flag : flags) {
     if (flag.name == "config") files.insert(files.end(), flag.values.begin(), flag.values.end());
     resolve_negation(flag, table);

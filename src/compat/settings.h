@@ -9,8 +9,8 @@
 
 namespace burnish {
 
-/// A command with this option takes the words before its flags as that list, and not as a YAML file.
-constexpr const char* positional_option = "runs";
+/// The list, if any, that takes the words before a command's flags. Otherwise they name a YAML file.
+const Option* positional_option(const OptionTable& table);
 
 /// Reads "[FILE.yaml] [--option value ...]". The file, which --config may name too, comes first in the result, so that
 /// the command line beats it.

@@ -36,8 +36,8 @@ KeyTable trl_keys() {
       // Loading and saving
       no_effect("enable_jit_checkpoint restore_callback_states_from_checkpoint save_safetensors trust_remote_code "
                 "bnb_4bit_quant_storage use_auth_token"),
-      // These matter only beside an option or a model that is refused.
-      no_effect("hub_always_push hub_model_id hub_private_repo hub_revision hub_strategy hub_token"),
+      // No upload is ever skipped.
+      no_effect("hub_always_push"),
 
       refused("accelerator_config", {"", "{}"}, "Remove the option."),
       refused("parallelism_config", {"", "{}"}, "Divide the model with --zero_stage or --pipeline_stages."),
@@ -50,9 +50,8 @@ KeyTable trl_keys() {
       refused("group_by_length", {"false"}, "Batches have no padding, so there is nothing to gain from it."),
       refused("streaming", {"false"}, "Rows are always read and checked before training starts, in little memory."),
       refused("test_split_size", {}, "Hold out rows with val_size."),
-      refused("push_to_hub", {"false"}, "Upload the result with `hf upload NAME OUTPUT_DIR`."),
       refused("do_train", {"true"}, "This command always trains."),
-      refused("do_predict", {"false"}, "Use `burnish generate`."),
+      refused("do_predict", {"false"}, "Use `burnish compare` or `burnish generate`."),
   };
 }
 

@@ -256,6 +256,16 @@ Option& OptionTable::add(std::string name, std::string help) {
   return options_.emplace_back(Option{.name = std::move(name), .help = std::move(help), .section = section_});
 }
 
+Option& OptionTable::secret(std::string name, std::string& field, std::string help) {
+  Option& declared = option(std::move(name), field, std::move(help));
+  declared.assign = [&field](const Option& self, const Setting& setting) {
+    if (setting.values.size() != 1) throw InputError(self.name + " takes one token.", "Give one, or leave it out.");
+    field = setting.values[0];
+  };
+  declared.spell = [](const Option&, const Setting&) { return ""; };
+  return declared;
+}
+
 Option& OptionTable::without_effect(std::string name) {
   Option& declared = add(std::move(name), "");
   declared.effect = Option::Effect::none;
@@ -274,6 +284,29 @@ Option& OptionTable::refuse(std::string name, std::vector<std::string> neutral, 
                      self.help);
   };
   return declared;
+}
+
+Option& OptionTable::forward(std::string name, OptionTable& other, std::string_view other_name) {
+  auto& target = const_cast<Option&>(*other.find(other_name));
+  Option& declared = add(name, "") = target;
+  declared.name = std::move(name);
+  declared.section = section_;
+  declared.aliases.clear();
+  declared.assign = [&target](const Option& self, const Setting& setting) {
+    target.assign(self, setting);
+    target.given = true;
+  };
+  return declared;
+}
+
+bool OptionTable::share(std::string_view name, OptionTable& other) {
+  auto* own = const_cast<Option*>(find(name));
+  if (own == nullptr || own->effect != Option::Effect::honoured) return false;
+  own->assign = [first = own->assign, second = other.find(name)->assign](const Option& self, const Setting& setting) {
+    first(self, setting);
+    second(self, setting);
+  };
+  return true;
 }
 
 const Option* OptionTable::find(std::string_view name) const {

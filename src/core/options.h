@@ -170,11 +170,19 @@ class OptionTable {
     return declared;
   }
 
+  /// Declares a text that only its field gets, so that it stays out of saved options and of messages.
+  Option& secret(std::string name, std::string& field, std::string help);
+
   /// Accepts an option that only steers another tool's machinery. See `given_without_effect`.
   Option& without_effect(std::string name);
 
   /// Refuses an option that would change the result, unless it is null or has one of the `neutral` values.
   Option& refuse(std::string name, std::vector<std::string> neutral, std::string reason);
+
+  /// Offers an option of another table, which must outlive this one, under a new name.
+  Option& forward(std::string name, OptionTable& other, std::string_view other_name);
+  /// Has an option that both tables declare set the other's too. Returns whether this table honours it.
+  bool share(std::string_view name, OptionTable& other);
 
   /// Sets one option. Throws InputError for an unknown name or a bad value.
   void apply(const Setting& setting);

@@ -14,8 +14,10 @@ namespace burnish {
 void BestOptions::declare(OptionTable& table) {
   table.option("load_best_model_at_end", load_best_model_at_end,
                "Keep a checkpoint of the best evaluation, and make that the result.");
-  table.option("metric_for_best_model", metric_for_best_model,
-               "What decides that, and early stopping: by default the loss, or an online method's reward.");
+  table.option(
+      "metric_for_best_model", metric_for_best_model,
+      "What decides that, and early stopping: by default task_reward if there is a task, and else the loss or an "
+      "online method's reward.");
   table.option("greater_is_better", greater_is_better, "When unset, true unless that metric's name ends in loss.");
   table
       .option("early_stopping_patience", patience,

@@ -10,37 +10,18 @@
 #include "train/reference/precompute.h"
 
 namespace burnish {
-namespace {
 
-class Evaluator final : public Executor {
- public:
-  Evaluator(LoadedModels& models, const StepContext& context) : models_(models), context_(context) {}
-
-  [[nodiscard]] StepContext context() const override { return context_; }
-  std::vector<Completion> sample(Examples prompts, size_t samples, const Sampling& sampling, RandomKey key,
-                                 Dialogue* dialogue) override {
-    return models_.sample(prompts, samples, sampling, key, dialogue);
-  }
-  Scores score(const Batch& batch, ModelId model, std::optional<RandomKey> dropout_key) override {
-    return models_.score(batch, model, dropout_key);
-  }
-  Metrics forward_backward(const Batch& batch, const Objective& objective, ModelId model) override {
-    return models_.engine(model).evaluate(batch, objective);
-  }
-
- private:
-  LoadedModels& models_;
-  StepContext context_;
-};
-
-}  // namespace
-
-Metrics evaluate_rows(const Method& method, LoadedModels& models, const Dataset& rows, int64_t steps_done,
-                      int64_t total_steps) {
+Metrics evaluate_models(const Method& method, const Job& job, LoadedModels& models, int64_t steps_done,
+                        int64_t total_steps) {
   const Stopwatch stopwatch;
-  Evaluator evaluator(models, {.trains = false, .steps_done = steps_done, .total_steps = total_steps});
-  const StepResult result = method.clone()->step(evaluator, pointers_to(examples_of(rows)));
-  return without_nans(result.metrics, "eval_") + Metrics{{"eval_runtime", stopwatch.seconds()}};
+  Evaluator evaluator(models, steps_done, total_steps);
+  Metrics metrics;
+  const auto run = [&](const Method& one, const Splits& data) {
+    if (data.eval) metrics += one.clone()->step(evaluator, pointers_to(examples_of(*data.eval))).metrics;
+  };
+  run(method, job.data);
+  if (job.task) run(job.task->method, job.task->data);
+  return without_nans(metrics, "eval_") + Metrics{{"eval_runtime", stopwatch.seconds()}};
 }
 
 Metrics evaluate_job(const Method& method, Job& job) {
@@ -51,10 +32,10 @@ Metrics evaluate_job(const Method& method, Job& job) {
                                     files.adapter ? files.adapter->string() : files.base_name,
                                     counted(std::ssize(job.data.eval->rows), "row"), job.data.eval->source));
   job.call.warn_without_effect({"resume_from_checkpoint"}, "eval reads the model that model_name_or_path names");
-  job.call.warn_without_effect({"report_to", "plot_loss"}, "eval writes nothing");
+  job.call.warn_without_effect({"report_to", "plot_loss", "push_to_hub"}, "eval writes nothing");
   const Plan layout = plan_layout(job, method, nullptr, 0, ranks);
   LoadedModels models(job, layout, precompute_reference(job, method, layout, nullptr, 0));
-  return evaluate_rows(method, models, *job.data.eval);
+  return evaluate_models(method, job, models);
 }
 
 Metrics without_nans(const Metrics& metrics, const std::string& prefix) {

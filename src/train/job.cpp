@@ -15,6 +15,10 @@ const OtherModel* Job::reference() const {
   return found == other_models.end() ? nullptr : &*found;
 }
 
+std::string Job::evaluation_fingerprint() const {
+  return (data.eval ? data.eval->fingerprint() : "") + (task ? task->data.eval->fingerprint() : "");
+}
+
 Json Job::identity() const {
   Json all = method_identity;
   if (reference() != nullptr) all["reference"] = reference()->spec.fingerprint();
@@ -24,7 +28,7 @@ Json Job::identity() const {
 
 void require_same_job(const Job& job, Json identity, const Ranks& ranks, const Json& place) {
   identity.update({{"model's weights", job.model_spec.fingerprint()},
-                   {"evaluation rows", job.data.eval ? job.data.eval->fingerprint() : ""},
+                   {"evaluation rows", job.evaluation_fingerprint()},
                    {"checkpoints", place}});
   if (const auto found = find_disagreement(identity, ranks.all)) {
     throw InputError(fmt::format("ranks 0 and {} differ in their {}.", found->rank, found->key),

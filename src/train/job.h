@@ -7,6 +7,8 @@
 
 namespace burnish {
 
+class Method;
+
 /// What a job that is only planned takes for granted.
 struct PlanAssumptions {
   /// Set on cuda.
@@ -55,6 +57,16 @@ struct Job {
   /// From Method::prepare.
   Json method_identity;
   std::vector<OtherModel> other_models;
+  /// What each evaluation also runs, on the evaluation rows of that data. See EvaluationTask.
+  struct Task {
+    const Method& method;
+    const Splits& data;
+  };
+  std::optional<Task> task;
+
+  [[nodiscard]] bool evaluates() const { return data.eval || task; }
+  /// Of the rows that it evaluates on; empty without any.
+  [[nodiscard]] std::string evaluation_fingerprint() const;
 
   ModelId add(OtherModel model) {
     other_models.push_back(std::move(model));

@@ -8,18 +8,22 @@ LoadedModels::Loaded::Loaded(ModelSpec model_spec, const TrainingOptions& option
                              const ExecutionPlan& plan, const Policy* lender)
     : model(std::move(model_spec), options.runtime, options.optimizer, key, plan, lender), engine(model, plan) {}
 
-LoadedModels::LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache reference_log_probs)
+LoadedModels::LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache reference_log_probs,
+                           const LoadedModels* earlier)
     : console_(job.call.console), reference_log_probs_(std::move(reference_log_probs)) {
   const RandomKey key(job.options.seed);
+  const auto lender = [&](size_t index) -> const Policy* {
+    return earlier != nullptr ? &earlier->models_.at(index)->model : index > 0 ? &policy() : nullptr;
+  };
   models_.push_back(
-      std::make_unique<Loaded>(std::move(job.model_spec), job.options, key.with("adapter"), plan, nullptr));
+      std::make_unique<Loaded>(std::move(job.model_spec), job.options, key.with("adapter"), plan, lender(0)));
   for (OtherModel& other : job.other_models) {
     std::unique_ptr<Loaded>& loaded = models_.emplace_back();
     if (other.is_precomputed) continue;
     const bool is_value = other.role == OtherModel::Role::value;
     const bool follows = other.spec.tuning.follows;
     loaded = std::make_unique<Loaded>(std::move(other.spec), job.options,
-                                      key.with(is_value ? "value model" : "adapter"), plan, &policy());
+                                      key.with(is_value ? "value model" : "adapter"), plan, lender(models_.size() - 1));
     if (is_value) value_model_ = loaded.get();
     if (follows) {
       follower_ = &loaded->model.store();

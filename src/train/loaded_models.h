@@ -14,7 +14,9 @@ namespace burnish {
 class LoadedModels {
  public:
   /// Takes the job's model specs. A reference that is precomputed is not loaded, and `reference_log_probs` stand in.
-  LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache reference_log_probs);
+  /// `earlier` are those of a like job under the same plan, whose frozen weights it shares.
+  LoadedModels(Job& job, const ExecutionPlan& plan, LogProbCache reference_log_probs,
+               const LoadedModels* earlier = nullptr);
 
   [[nodiscard]] Policy& policy() const { return engine(ModelId::policy).policy(); }
   [[nodiscard]] Engine& engine(ModelId model) const { return models_[static_cast<size_t>(model)]->engine; }

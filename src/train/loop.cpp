@@ -33,7 +33,7 @@ void Trainer::train() {
 }
 
 void Trainer::train_steps(const DeferredSignals& signals) {
-  if (job_.data.eval && state_.owes_evaluation) {
+  if (job_.evaluates() && state_.owes_evaluation) {
     evaluate();
     if (is_best()) checkpoint_if_due();
   }
@@ -47,7 +47,7 @@ void Trainer::train_steps(const DeferredSignals& signals) {
     if (figures.empty() || recent_.find(main_metric)) figures = progress_figures(recent_, main_metric);
     progress.advance(figures, state_.tokens - tokens_before, *metrics.find("step_time"), logs(state_.step));
     state_.owes_evaluation =
-        job_.data.eval && (state_.step == steps_->total_steps() || options_.evaluation.due(state_.step, *steps_));
+        job_.evaluates() && (state_.step == steps_->total_steps() || options_.evaluation.due(state_.step, *steps_));
     if (state_.owes_evaluation && !signal_on_any_rank(signals.pending(), ranks_)) evaluate();
     stop_if_signalled(signals);
     checkpoint_if_due();
@@ -97,13 +97,18 @@ void Trainer::log(Metrics line) {
 }
 
 void Trainer::evaluate() {
-  const Metrics line = evaluate_rows(method_, *models_, *job_.data.eval, state_.step, steps_->total_steps());
+  const Metrics line = evaluate_models(method_, job_, *models_, state_.step, steps_->total_steps());
   log(line);
   state_.owes_evaluation = false;
-  const std::string main_metric = method_.traits().main_metric;
-  const std::string name = "eval_" + main_metric;
-  console_.note(
-      fmt::format("step {}/{}  {} {:.4f}", state_.step, steps_->total_steps(), name, line.find(name).value_or(NAN)));
+  std::string text = fmt::format("step {}/{}", state_.step, steps_->total_steps());
+  std::string main_metric;
+  const auto show = [&](const char* name) {
+    main_metric = name;
+    text += fmt::format("  eval_{} {:.4f}", name, line.find("eval_" + main_metric).value_or(NAN));
+  };
+  if (job_.data.eval) show(method_.traits().main_metric);
+  if (job_.task) show("task_reward");
+  console_.note(text);
   if (!options_.best.is_wanted() || state_.step == 0) return;
   try {
     state_.best = options_.best.after(state_.best, state_.step, line, main_metric);
@@ -130,7 +135,7 @@ void Trainer::save_last_or_best() {
 void Trainer::checkpoint_if_due() {
   const bool is_last = stops_early() && options_.saving.unit != Interval::Unit::never;
   if (options_.saving.due(state_.step, *steps_) || is_best() || is_last)
-    recorder_.save_checkpoint(*models_, method_, state_, !options_.save_only_model);
+    publisher_->push_checkpoint(recorder_.save_checkpoint(*models_, method_, state_, !options_.save_only_model));
 }
 
 void Trainer::stop_if_signalled(const DeferredSignals& signals) {

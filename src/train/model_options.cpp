@@ -51,6 +51,10 @@ void ModelOptions::declare(OptionTable& table) {
   table.option("model_revision", revision, "The branch, tag or commit of a model on the hub.");
   table.option("adapter_name_or_path", adapter,
                "A PEFT adapter to go on from. Its own rank, targets and dropout hold.");
+  declare_common(table);
+}
+
+void ModelOptions::declare_common(OptionTable& table) {
   table.option("tokenizer_name_or_path", tokenizer, "Take the tokenizer from here, and not from the model.")
       .alias("tokenizer_name");
   table.option("allow_other_base", allows_other_base, "Put an adapter on other weights than those it was trained on.");
@@ -58,15 +62,7 @@ void ModelOptions::declare(OptionTable& table) {
                "Stretch RoPE to longer rows: linear, yarn or llama3, with the factor that max_length needs, or a "
                "config's \"rope_scaling\" as JSON.");
   table.option("cache_dir", cache_dir, "Where models and data sets from the hub are kept, in place of HF_HUB_CACHE.");
-
-  // The table's own reading would put the token into `value`, and so into options.yaml and other ranks' messages.
-  Option& secret =
-      table.option("hf_hub_token", token, "The hub's access token, in place of HF_TOKEN. It is never saved.");
-  secret.assign = [this](const Option&, const Setting& setting) {
-    if (setting.values.size() != 1) throw InputError("hf_hub_token takes one token.", "Give one, or leave it out.");
-    token = setting.values[0];
-  };
-  secret.spell = [](const Option&, const Setting&) { return ""; };
+  table.secret("hf_hub_token", token, "The hub's access token, in place of HF_TOKEN. It is never saved.");
 }
 
 ModelFiles find_model(const ModelOptions& options, bool with_weights, const DownloadProgress& progress) {

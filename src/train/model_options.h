@@ -20,6 +20,8 @@ struct ModelOptions {
   std::string token;
 
   void declare(OptionTable& table);
+  /// Only those that do not name one model.
+  void declare_common(OptionTable& table);
 };
 
 /// Finds the folders, and downloads what is missing. An adapter may stand for the model: it names its own base.

@@ -75,7 +75,7 @@ JobOutputs outputs_of(const Job& job, int64_t done, const StepPlan& steps) {
 
 /// Values from other rows cannot be compared.
 void forget_best_of_other_rows(RunState& state, const Job& job) {
-  const std::string rows = job.data.eval ? job.data.eval->fingerprint() : "";
+  const std::string rows = job.evaluation_fingerprint();
   if (const std::string before = std::exchange(state.evaluation_rows, rows);
       before.empty() || before == rows || state.best.step == 0)
     return;
@@ -119,6 +119,7 @@ Trainer::Trainer(Method& method, Job& job)
     records[reference_record_name] = reference_record(reference->spec, options_.runtime.quantization);
   recorder_.prepare(checkpoint, job, outputs_of(job, state.step, steps), DiskSpace(job, steps, state.step),
                     std::move(records));
+  publisher_.emplace(options_.push, recorder_.path(), job.call);
   watcher_.emplace(job, method.traits().main_metric, steps, layout, std::move(planned_memory), checkpoint);
   load_models(layout, checkpoint);
   recorder_.begin(state.step, console_);
@@ -160,6 +161,7 @@ Json Trainer::finish(const std::optional<std::string>& preview_before) {
     summary["preview"] = {{"before", *preview_before}, {"after", *preview_.show("After", policy, console_)}};
   watcher_->finish(summary, state_);
   if (!verdict.empty()) console_.note(saved + verdict);
+  if (const auto url = publisher_->push_result()) summary["hub_url"] = *url;
   return summary;
 }
 

@@ -81,9 +81,10 @@ class Trainer final : public Executor {
   Ranks ranks_;
   Recorder recorder_;
   RunState state_;
-  /// The constructor sets these four, as each becomes known.
+  /// The constructor sets these five, as each becomes known.
   std::optional<StepPlan> steps_;
   std::optional<Schedule> schedule_;
+  std::optional<Publisher> publisher_;
   std::optional<Watcher> watcher_;
   std::optional<LoadedModels> models_;
 

@@ -27,6 +27,7 @@ void TrainingCommand::declare(OptionTable& table) {
   options_.steps.takes_batch_size = !traits_.has_own_batch_size;
   options_.tuning.frozen = mode_ == Mode::evaluate;
   options_.declare(table, [&] { method_->declare(table); });
+  if (traits_.head == Head::tokens) task_->declare(table);
   if (mode_ == Mode::plan) {
     std::vector<std::string> names;
     for (const GpuModel& model : GpuModel::all()) names.emplace_back(model.name);
@@ -142,12 +143,12 @@ void TrainingCommand::quantize_as_trained(const ModelFiles& files, const Invocat
 }
 
 Splits TrainingCommand::read_rows(const Formatter& formatter, Console& console) const {
-  const Need need = mode_ == Mode::evaluate       ? Need::evaluation
-                    : mode_ == Mode::plan         ? Need::lengths
-                    : options_.wants_evaluation() ? Need::both
-                                                  : Need::training;
-  const auto seed = static_cast<uint64_t>(options_.data_seed.value_or(options_.seed));
-  Splits data = method_->load_data(formatter, request_on(console, seed, need));
+  const bool evaluates = has_task_ ? !task_->has_own_rows() : options_.wants_evaluation();
+  const Need need = mode_ == Mode::evaluate ? Need::evaluation
+                    : mode_ == Mode::plan   ? Need::lengths
+                    : evaluates             ? Need::both
+                                            : Need::training;
+  Splits data = method_->load_data(formatter, request_on(console, data_seed(), need));
   show_notes(data.train, console);
   if (data.eval) show_notes(*data.eval, console, " (evaluation)");
   return data;
@@ -165,6 +166,7 @@ void TrainingCommand::run(const Invocation& call) {
 
   options_.runtime.check();
   method_->check(call, options_);
+  has_task_ = traits_.head == Head::tokens && task_->check(call);
   std::optional<PlanAssumptions> assumed;
   if (mode_ == Mode::plan) {
     assumed = assume_device();
@@ -191,7 +193,8 @@ void TrainingCommand::run(const Invocation& call) {
                       : reads_rows ? read_rows(formatter, console)
                                    : assume_data(model_spec.config, *assumed, console);
   if (mode_ == Mode::train && !is_open_loop && !data.eval)
-    call.warn_without_effect({"dataset_test_split"}, "eval_strategy is no");
+    call.warn_without_effect({"dataset_test_split"},
+                             has_task_ ? "the task has rows of its own" : "eval_strategy is no");
   if (reads_rows) {
     model_spec = fit_vocabulary(std::move(model_spec), formatter, data, origin, console);
     warn_of_long_rows(mode_ == Mode::evaluate ? *data.eval : data.train, model_spec.config, console);
@@ -205,6 +208,7 @@ void TrainingCommand::run(const Invocation& call) {
   // It refers to the job, and so must not outlive it.
   const std::unique_ptr<Method> method = method_->clone();
   job.method_identity = method->prepare(job);
+  if (has_task_ && reads_rows) task_->prepare(job, method_->row_source().splits, request_on(console, data_seed()));
   if (mode_ == Mode::plan) return show_plan(job, *method);
   if (mode_ == Mode::evaluate) return show_metrics(evaluate_job(*method, job), call);
   const Json summary = Trainer(*method, job).run();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "train/checkpoints/resume.h"
+#include "train/evaluation_task.h"
 #include "train/method.h"
 
 namespace burnish {
@@ -10,8 +11,8 @@ class TrainingCommand final : public Command {
  public:
   enum class Mode { train, evaluate, inspect, plan };
 
-  TrainingCommand(std::unique_ptr<Method> method, Mode mode)
-      : method_(std::move(method)), traits_(method_->traits()), mode_(mode) {}
+  TrainingCommand(std::unique_ptr<Method> method, std::unique_ptr<EvaluationTask> task, Mode mode)
+      : method_(std::move(method)), task_(std::move(task)), traits_(method_->traits()), mode_(mode) {}
 
   void declare(OptionTable& table) override;
   void run(const Invocation& call) override;
@@ -29,11 +30,15 @@ class TrainingCommand final : public Command {
   /// The model with room for the tokens that the job adds, and with the rows of tokens that its adapter must train.
   [[nodiscard]] ModelSpec fit_vocabulary(ModelSpec model_spec, const Formatter& formatter, const Splits& data,
                                          const Origin& origin, Console& console);
+  [[nodiscard]] uint64_t data_seed() const { return options_.data_seed.value_or(options_.seed); }
   /// The rows as training takes them. Says what was truncated or dropped.
   [[nodiscard]] Splits read_rows(const Formatter& formatter, Console& console) const;
 
   /// It holds the options as they were read. The job runs on a clone.
   std::unique_ptr<Method> method_;
+  std::unique_ptr<EvaluationTask> task_;
+  /// Whether the options ask for it.
+  bool has_task_ = false;
   Method::Traits traits_;
   Mode mode_;
   TrainingOptions options_;

@@ -96,6 +96,7 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
       .at_most(1 << 24);
 
   report.declare(table);
+  push.declare(table);
 }
 
 void TrainingOptions::settle(const Invocation& call, bool has_adapter) {

@@ -13,6 +13,7 @@
 #include "train/command.h"
 #include "train/model_options.h"
 #include "train/output/output_folder.h"
+#include "train/output/publishing.h"
 #include "train/schedule.h"
 
 namespace burnish {
@@ -61,6 +62,7 @@ struct TrainingOptions {
   std::string preview_prompt;
   int64_t preview_tokens = 64;
   ReportOptions report;
+  PushOptions push;
 
   /// Declares the model's options, then the method's own through `declare_method`, then the rest.
   void declare(OptionTable& table, const std::function<void()>& declare_method);

@@ -9,11 +9,13 @@
 namespace burnish {
 
 std::unique_ptr<Command> make_chat();
+std::unique_ptr<Command> make_compare();
 std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_generate();
 std::unique_ptr<Command> make_merge();
 std::unique_ptr<Command> make_report();
 std::unique_ptr<Command> make_score();
 std::unique_ptr<Command> make_serve();
+std::unique_ptr<Command> make_upload();
 
 }  // namespace burnish

@@ -9,6 +9,35 @@
 
 namespace burnish {
 
+PromptedModel read_as_trained(const ModelOptions& model, RuntimeOptions& runtime, FormatOptions format,
+                              PromptForm& form, const Invocation& call) {
+  const ModelFiles files = find_model(model, true, show_downloads(call.console));
+  ModelSpec spec(files, nullptr);
+  vet_for_model(runtime, spec.config, call.world.all(), call.warner());
+  const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
+    format.declare(table);
+    runtime.quantization.declare(table);
+    form.declare(table);
+  });
+  runtime.quantization = settle_quantization(runtime.quantization, spec, call);
+  format.decoder_start = decoder_start_in(files.base);
+  Formatter formatter(files.tokenizer, format);
+  const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
+  if (!form.asks_in_chat && !names_template && record && record->trained_on_chats == false) {
+    form.asks_in_chat = false;
+    if (formatter.has_chat_template())
+      call.console.note(
+          "The model was tuned on plain text, so a question is not made a turn. --use_chat_template does that.");
+  }
+  return {std::move(spec), std::move(formatter)};
+}
+
+void declare_use_of_template(OptionTable& table, std::optional<bool>& asks_in_chat) {
+  table.option("use_chat_template", asks_in_chat,
+               "Whether a question is a user's turn or plain text. When unset, as in the model's training; if that is "
+               "not known, a turn if the model has a chat template.");
+}
+
 Generator::Generator(const Generator& base, const std::string& adapter, const Invocation& call, PromptForm& form)
     : model_(base.model_),
       runtime_(base.runtime_),
@@ -34,9 +63,7 @@ void Generator::declare(OptionTable& table, const std::function<void()>& declare
   table.section("Data");
   declare_data();
   format_.declare(table);
-  table.option("use_chat_template", uses_template_,
-               "Whether a question is a user's turn or plain text. When unset, as in the model's training; if that is "
-               "not known, a turn if the model has a chat template.");
+  declare_use_of_template(table, uses_template_);
   table.section("Sampling");
   table.option("max_new_tokens", sampling_.max_new_tokens, "The most tokens of a completion.")
       .at_least(1)
@@ -61,25 +88,10 @@ void Generator::prepare(const Invocation& call, PromptForm& form) {
 }
 
 void Generator::read_model(const Invocation& call, PromptForm& form) {
-  FormatOptions format = format_;
-  const ModelFiles files = find_model(model_, true, show_downloads(call.console));
-  config_ = model_spec_.emplace(files, nullptr).config;
-  vet_for_model(runtime_, config_, call.world.all(), call.warner());
-  const std::optional<ModelRecord> record = use_as_trained(files, call, [&](OptionTable& table) {
-    format.declare(table);
-    runtime_.quantization.declare(table);
-    form.declare(table);
-  });
-  runtime_.quantization = settle_quantization(runtime_.quantization, *model_spec_, call);
-  format.decoder_start = decoder_start_in(files.base);
-  stops_.apply(*model_spec_, formatter_.emplace(files.tokenizer, format), sampling_);
   form.asks_in_chat = uses_template_;
-  const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
-  if (uses_template_ || names_template || !record || record->trained_on_chats != false) return;
-  form.asks_in_chat = false;
-  if (formatter_->has_chat_template())
-    call.console.note(
-        "The model was tuned on plain text, so a question is not made a turn. --use_chat_template does that.");
+  auto [spec, formatter] = read_as_trained(model_, runtime_, format_, form, call);
+  config_ = spec.config;
+  stops_.apply(model_spec_.emplace(std::move(spec)), formatter_.emplace(std::move(formatter)), sampling_);
 }
 
 void Generator::load(int64_t longest_prompt, const Invocation& call, std::span<Generator* const> adapters) {

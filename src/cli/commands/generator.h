@@ -12,6 +12,17 @@
 
 namespace burnish {
 
+/// A model whose weights have not been read, with the way to prompt it.
+struct PromptedModel {
+  ModelSpec spec;
+  Formatter formatter;
+};
+
+/// Finds and checks a model. Unless the command says otherwise, it is quantised and prompted as it was trained.
+PromptedModel read_as_trained(const ModelOptions& model, RuntimeOptions& runtime, FormatOptions format,
+                              PromptForm& form, const Invocation& call);
+void declare_use_of_template(OptionTable& table, std::optional<bool>& asks_in_chat);
+
 /// The options and the model of a command that only samples.
 class Generator {
  public:

@@ -62,7 +62,9 @@ KeyTable factory_other_keys() {
       refused("reward_model_type", {"lora", "full"}, "Call the server from a Python function in reward_funcs."),
       refused("do_sample", {"true"}, "PPO needs sampled completions. Lower temperature instead."),
       refused("num_beams", {"1"}, "Completions are sampled one by one."),
-      refused("predict_with_generate", {"false"}, "Use `burnish generate`."),
+      convert("predict_with_generate", false, if_true("eval_reward_funcs", "rouge_l"),
+              "Sets eval_reward_funcs to rouge_l.")
+          .when("stage", {"sft"}),
       refused("eval_on_each_dataset", {"false"}, "Run `burnish eval train` for each set."),
       refused("ignore_pad_token_for_loss", {"true"}, "Batches have no padding."),
       refused("sortish_sampler", {"false"}, "Batches have no padding, so there is nothing to gain from it."),

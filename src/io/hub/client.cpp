@@ -5,7 +5,6 @@
 #include <optional>
 #include <regex>
 #include <set>
-#include <thread>
 #include <utility>
 
 #include <fmt/format.h>
@@ -17,8 +16,6 @@ namespace burnish {
 namespace {
 
 constexpr size_t max_listing_bytes = 64 << 20;
-/// The hub counts requests in windows of five minutes.
-constexpr std::chrono::minutes longest_pause{10};
 constexpr const char* check_endpoint = "Check HF_ENDPOINT, and whether a proxy or a sign-in page answers in its place.";
 
 std::optional<int64_t> as_count(std::string_view text) {
@@ -34,29 +31,11 @@ std::string bare_tag(std::string tag) {
   return tag;
 }
 
-/// The first group of each match in a header. Its length is bounded, since std::regex recurses on it.
-std::vector<std::string> captures(const HttpResponse& response, const char* header, const std::regex& pattern) {
-  const std::string value = response.header(header).substr(0, 8192);
-  return {std::sregex_token_iterator(value.begin(), value.end(), pattern, 1), std::sregex_token_iterator()};
-}
-
-/// `RateLimit: "api";r=0;t=55` says that no request remains for 55 seconds. It is on every response, and so explains
-/// only a 429.
-std::chrono::seconds pause_asked_by(const HttpResponse& response) {
-  static const std::regex used_up(R"(;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d{1,9}))");
-  std::chrono::seconds pause = response.retry_after();
-  if (response.status != 429) return pause;
-  // The seconds are rounded down.
-  for (const std::string& seconds : captures(response, "ratelimit", used_up))
-    pause = std::max(pause, std::chrono::seconds(std::stoll(seconds) + 1));
-  return pause;
-}
-
 /// Empty on the last page. Only the query is taken, since a mirror may pass on the hub's own address, and the token
 /// must go to no other host than the endpoint.
 std::string query_of_next_page(const HttpResponse& response) {
   static const std::regex next(R"(<([^>]*)>\s*;\s*rel\s*=\s*"?next\b)");
-  const std::vector<std::string> links = captures(response, "link", next);
+  const std::vector<std::string> links = response.captures("link", next);
   if (links.empty()) return "";
   const size_t query = links[0].find('?');
   if (query == std::string::npos) throw InputError("the next page has no query.");
@@ -71,7 +50,7 @@ HubClient::HubClient(HubSettings settings, const Repository& repository, Downloa
       is_dataset_(repository.kind == Repository::Kind::dataset),
       path_((is_dataset_ ? "datasets/" : "") + repository_),
       cache_(settings_.cache, repository),
-      progress_(std::move(progress)) {}
+      retries_(settings_, repository_, std::move(progress)) {}
 
 Listing HubClient::list(const std::string& revision) {
   if (auto cached = is_commit(revision) ? cache_.listing_of(revision) : std::nullopt) return std::move(*cached);
@@ -126,7 +105,7 @@ HttpResponse HubClient::get(const std::string& path, const std::string& subject,
           },
       .suffices = suffices};
   HttpResponse response;
-  persist([&] {
+  retries_.persist([&] {
     body.clear();
     response = send(request, subject);
   });
@@ -140,7 +119,8 @@ Blob HubClient::blob_of(const std::string& commit, const std::string& file) {
            response.headers.contains("x-linked-size");
   };
   HttpResponse response;
-  persist([&] { response = send({.url = file_url(commit, file), .suffices = is_described}, in_quotes(file)); });
+  retries_.persist(
+      [&] { response = send({.url = file_url(commit, file), .suffices = is_described}, in_quotes(file)); });
 
   const auto either = [&](std::string_view first, std::string_view second) {
     return response.header(response.headers.contains(first) ? first : second);
@@ -177,7 +157,7 @@ void HubClient::download(const std::string& commit, const std::string& file, con
   };
 
   int wrong_hashes = 0;
-  persist(
+  retries_.persist(
       [&] {
         if (partial.size() > blob.size) partial.clear();
         if (partial.size() < blob.size) fetch_rest();
@@ -204,13 +184,8 @@ HttpResponse HubClient::send(HttpRequest request, const std::string& subject) {
 
   const std::string problem = fmt::format("{} answers with status {} for {} of {}.", origin_of(settings_.endpoint),
                                           response.status, subject, repository_);
-  if (response.status < 500 && response.status != 408 && response.status != 429) throw Error(problem, check_endpoint);
-  asked_to_wait_ = pause_asked_by(response);
-  if (response.status != 429) throw TransientError(problem, "The hub is busy or down. Try again later.");
-  throw TransientError(
-      problem, fmt::format("Its rate limit is reached. Try again {}{}.",
-                           asked_to_wait_.count() > 0 ? "in " + counted(asked_to_wait_.count(), "second") : "later",
-                           settings_.token.empty() ? ", or set HF_TOKEN, which raises the limit" : ""));
+  retries_.throw_if_busy(response, problem);
+  throw Error(problem, check_endpoint);
 }
 
 void HubClient::refuse(const HttpResponse& response, const std::string& subject) const {
@@ -231,24 +206,6 @@ void HubClient::refuse(const HttpResponse& response, const std::string& subject)
   throw InputError(fmt::format("{} is neither a folder nor a {} that {} lets you read (status {}).",
                                in_quotes(repository_), noun, origin, response.status),
                    fmt::format("Check the spelling. If the {} is private, {}.", noun, about_token));
-}
-
-void HubClient::persist(const std::function<void()>& attempt, const std::function<int64_t()>& gained) {
-  int64_t best = gained ? gained() : 0;
-  for (int failures = 1;; ++failures) {
-    try {
-      return attempt();
-    } catch (const TransientError&) {
-      if (gained && gained() > best) {
-        best = gained();
-        failures = 1;
-      }
-      if (failures >= settings_.attempts || asked_to_wait_ > longest_pause) throw;
-    }
-    if (progress_ && asked_to_wait_.count() > 0) progress_(repository_, asked_to_wait_.count(), hub_pause);
-    const std::chrono::milliseconds asked = std::exchange(asked_to_wait_, {});
-    std::this_thread::sleep_for(std::max(asked, settings_.first_pause * (1 << (failures - 1))));
-  }
 }
 
 }  // namespace burnish

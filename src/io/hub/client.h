@@ -5,7 +5,7 @@
 
 #include "io/hub/cache.h"
 #include "io/hub/http.h"
-#include "io/hub/hub.h"
+#include "io/hub/retries.h"
 
 namespace burnish {
 
@@ -33,8 +33,6 @@ class HubClient {
   [[nodiscard]] std::string file_url(const std::string& commit, const std::string& file) const;
   HttpResponse send(HttpRequest request, const std::string& subject);
   [[noreturn]] void refuse(const HttpResponse& response, const std::string& subject) const;
-  /// Runs `attempt` until it throws no TransientError. A try after which `gained` has grown is not counted.
-  void persist(const std::function<void()>& attempt, const std::function<int64_t()>& gained = {});
 
   HubSettings settings_;
   std::string repository_;
@@ -42,9 +40,8 @@ class HubClient {
   /// What follows the endpoint in its address.
   std::string path_;
   HubCache cache_;
-  DownloadProgress progress_;
+  HubRetries retries_;
   HttpClient http_;
-  std::chrono::seconds asked_to_wait_{0};
 };
 
 }  // namespace burnish

@@ -53,6 +53,7 @@ struct Transfer {
   const HttpRequest& request;
   HttpResponse& response;
   std::exception_ptr failure;
+  int64_t bytes_put = 0;
 
   void read_status_and_headers() {
     long status = 0;
@@ -79,6 +80,20 @@ struct Transfer {
     }
   }
 
+  static size_t on_read(char* bytes, size_t /*one*/, size_t room, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    const auto& [file, offset, size] = transfer.request.slice;
+    const size_t count = std::min<size_t>(room, size - transfer.bytes_put);
+    try {
+      file->read(offset + transfer.bytes_put, std::as_writable_bytes(std::span(bytes, count)));
+    } catch (...) {
+      transfer.failure = std::current_exception();
+      return CURL_READFUNC_ABORT;
+    }
+    transfer.bytes_put += static_cast<int64_t>(count);
+    return count;
+  }
+
   static int on_progress(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
     return static_cast<Transfer*>(self)->request.stop.stop_requested() ? 1 : 0;
   }
@@ -99,6 +114,12 @@ std::string HttpResponse::header(std::string_view name) const {
   return found == headers.end() ? "" : found->second;
 }
 
+std::vector<std::string> HttpResponse::captures(std::string_view name, const std::regex& pattern) const {
+  // std::regex recurses on the length.
+  const std::string value = header(name).substr(0, 8192);
+  return {std::sregex_token_iterator(value.begin(), value.end(), pattern, 1), std::sregex_token_iterator()};
+}
+
 std::chrono::seconds HttpResponse::retry_after() const {
   const std::string value = header("retry-after");
   int64_t seconds = 0;
@@ -117,6 +138,8 @@ HttpClient::HttpClient() : handle_(curl_easy_init(), curl_easy_cleanup) {
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 1L << 19);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, &Transfer::on_body);
+  curl_easy_setopt(handle, CURLOPT_READFUNCTION, &Transfer::on_read);
+  curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 1L << 20);
   curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, &Transfer::on_progress);
   trust_system_certificates(handle);
 }
@@ -144,7 +167,8 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   curl_slist* lines = nullptr;
   if (authorise && !request.bearer_token.empty())
     lines = curl_slist_append(lines, ("Authorization: Bearer " + request.bearer_token).c_str());
-  if (!request.body.empty()) lines = curl_slist_append(lines, "Content-Type: application/json");
+  if (!request.body.empty()) lines = curl_slist_append(lines, ("Content-Type: " + request.content_type).c_str());
+  if (!request.accept.empty()) lines = curl_slist_append(lines, ("Accept: " + request.accept).c_str());
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(lines, curl_slist_free_all);
   const std::string range = fmt::format("{}-", request.first_byte);
   const long timeout = request.timeout.count();
@@ -155,6 +179,11 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
   curl_easy_setopt(handle, CURLOPT_PROXY, upper_case_proxy(url));
   curl_easy_setopt(handle, request.receive ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
   if (!request.body.empty()) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
+  if (request.slice.file != nullptr) {
+    curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, curl_off_t{request.slice.size});
+    curl_easy_setopt(handle, CURLOPT_READDATA, &transfer);
+  }
   curl_easy_setopt(handle, CURLOPT_USERNAME, has_user ? request.user.c_str() : nullptr);
   curl_easy_setopt(handle, CURLOPT_PASSWORD, has_user ? request.password.c_str() : nullptr);
   curl_easy_setopt(handle, CURLOPT_NOPROGRESS, request.stop.stop_possible() ? 0L : 1L);

@@ -5,11 +5,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <regex>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.h"
+#include "io/files/files.h"
 
 namespace burnish {
 
@@ -27,6 +30,8 @@ struct HttpResponse {
   [[nodiscard]] bool ok() const { return status >= 200 && status < 300; }
   /// Empty when there is none.
   [[nodiscard]] std::string header(std::string_view name) const;
+  /// The first group of each match in a header.
+  [[nodiscard]] std::vector<std::string> captures(std::string_view name, const std::regex& pattern) const;
   /// What Retry-After asks for, as seconds or as a date. Zero without it.
   [[nodiscard]] std::chrono::seconds retry_after() const;
 };
@@ -38,8 +43,17 @@ struct HttpRequest {
   /// For basic authentication, under the same rule.
   std::string user;
   std::string password;
-  /// JSON. With it, the request is a POST.
+  /// With it, the request is a POST.
   std::string body;
+  std::string content_type = "application/json";
+  /// The type of answer that it asks for, if any.
+  std::string accept;
+  /// With it, the request is a PUT of these bytes of a file.
+  struct Slice {
+    const InputFile* file = nullptr;
+    int64_t offset = 0;
+    int64_t size = 0;
+  } slice;
   /// Asks for the bytes from here on. The status is 206 if the server complies, and 200 if it sends them all.
   int64_t first_byte = 0;
   /// How long to wait for a connection, or for more bytes.

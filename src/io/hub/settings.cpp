@@ -68,6 +68,8 @@ void override_hub_settings(const std::string& cache, const std::string& token) {
   overrides.token = without_spaces(token);
 }
 
+void HubSettings::use_token(std::string given) { token = without_spaces(std::move(given)); }
+
 HubSettings HubSettings::from_environment() {
   const Path hf_home = path_or(variable({"HF_HOME"}), user_cache_folder() / "huggingface");
   HubSettings settings{.token = read_token(hf_home),

@@ -30,6 +30,9 @@ struct HubSettings {
   /// The pause after the first such failure. It doubles each time.
   std::chrono::milliseconds first_pause{500};
 
+  /// As a user has pasted it.
+  void use_token(std::string given);
+
   /// Reads the variables and the token file that huggingface_hub reads. See also `override_hub_settings`.
   static HubSettings from_environment();
 };

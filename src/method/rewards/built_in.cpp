@@ -4,7 +4,9 @@
 #include <functional>
 
 #include "data/answers/answers.h"
+#include "data/answers/matching.h"
 #include "data/answers/thought.h"
+#include "method/rewards/reference_answers.h"
 #include "method/rewards/solutions.h"
 #include "method/rewards/source.h"
 #include "text/tokenizer/regex.h"
@@ -14,19 +16,13 @@ namespace {
 
 using Rule = std::function<double(const Trajectory&)>;
 
-struct RuleSetup {
-  const RewardOptions& options;
-  int64_t longest;
-  const Job& job;
-};
-
 std::string with_thought_tags(const Trajectory& rollout, const Tokenizer& tokenizer) {
   return answers::with_thought_tags(rollout.text, rollout.before_answer(), rollout.answer(), tokenizer);
 }
 
-Rule accuracy(const RuleSetup& setup) {
+Rule accuracy(const RewardSetup& setup) {
   const std::string& column = setup.options.answer_column;
-  check_solutions(setup.job.data, column, "accuracy");
+  check_solutions(setup.data, column, "accuracy");
   return [column, tokenizer = setup.job.formatter.tokenizer()](const Trajectory& rollout) -> double {
     const std::optional<std::string> solution = solution_of(row_of(rollout), column);
     if (!solution) return NAN;
@@ -34,7 +30,7 @@ Rule accuracy(const RuleSetup& setup) {
   };
 }
 
-Rule format(const RuleSetup& setup) {
+Rule format(const RewardSetup& setup) {
   if (setup.options.format.empty()) {
     throw InputError("the reward format has no pattern.", "Pass --reward_format with a regular expression.");
   }
@@ -47,13 +43,13 @@ Rule format(const RuleSetup& setup) {
   }
 }
 
-Rule think_format(const RuleSetup& setup) {
+Rule think_format(const RewardSetup& setup) {
   return [tokenizer = setup.job.formatter.tokenizer()](const Trajectory& rollout) {
     return answers::has_one_leading_thought(with_thought_tags(rollout, tokenizer)) ? 1 : 0;
   };
 }
 
-Rule length(const RuleSetup& setup) {
+Rule length(const RewardSetup& setup) {
   return
       [target = setup.options.target_length, longest = static_cast<double>(setup.longest)](const Trajectory& rollout) {
         return static_cast<double>(-std::abs(rollout.target_count() - target)) / longest;
@@ -61,18 +57,53 @@ Rule length(const RuleSetup& setup) {
 }
 
 /// DAPO's (Yu et al., 2025), with the lengths that TRL's command line fixes.
-Rule soft_overlong(const RuleSetup& /*setup*/) {
+Rule soft_overlong(const RewardSetup& /*setup*/) {
   return [](const Trajectory& rollout) {
     return std::clamp((1024 - static_cast<double>(rollout.completion().size())) / 256, -1.0, 0.0);
   };
 }
 
-using Entry = std::pair<std::string_view, Rule (*)(const RuleSetup&)>;
-constexpr std::array<Entry, 5> rules = {{{"accuracy", accuracy},
-                                         {"format", format},
-                                         {"length", length},
-                                         {"think_format_reward", think_format},
-                                         {"get_soft_overlong_punishment", soft_overlong}}};
+template <auto Match>
+Rule same_text(const RewardSetup& setup) {
+  return [judge = ReferenceAnswers(setup, ReferenceAnswers::Kind::text)](const Trajectory& rollout) -> double {
+    const std::vector<std::string> texts = judge.texts_of(row_of(rollout));
+    const std::string said = judge.reply_of(rollout).content;
+    double best = NAN;
+    for (const std::string& text : texts) best = std::fmax(best, Match(said, text));
+    return best;
+  };
+}
+
+template <auto Match>
+Rule same_calls(const RewardSetup& setup) {
+  return [judge = ReferenceAnswers(setup, ReferenceAnswers::Kind::calls)](const Trajectory& rollout) -> double {
+    const std::optional<std::vector<ToolCall>> calls = judge.calls_of(row_of(rollout));
+    return calls ? Match(judge.reply_of(rollout).tool_calls, *calls) : NAN;
+  };
+}
+
+Rule valid_calls(const RewardSetup& setup) {
+  return [judge = ReferenceAnswers(setup, ReferenceAnswers::Kind::any_calls)](const Trajectory& rollout) -> double {
+    const Json row = row_of(rollout);
+    const std::vector<ToolCall> made = judge.reply_of(rollout).tool_calls;
+    if (!made.empty()) return answers::fit_their_tools(made, judge.tools_of(row)) ? 1 : 0;
+    const std::optional<std::vector<ToolCall>> wanted = judge.calls_of(row);
+    return wanted && wanted->empty() ? NAN : 0;
+  };
+}
+
+using Entry = std::pair<std::string_view, Rule (*)(const RewardSetup&)>;
+constexpr std::array<Entry, 11> rules = {{{"accuracy", accuracy},
+                                          {"format", format},
+                                          {"length", length},
+                                          {"exact_match", same_text<answers::exact_match>},
+                                          {"normalized_match", same_text<answers::normalized_match>},
+                                          {"rouge_l", same_text<answers::rouge_l>},
+                                          {"tool_call_valid", valid_calls},
+                                          {"tool_call_name", same_calls<answers::same_names>},
+                                          {"tool_call_arguments", same_calls<answers::same_arguments>},
+                                          {"think_format_reward", think_format},
+                                          {"get_soft_overlong_punishment", soft_overlong}}};
 
 class BuiltIn final : public RewardSource {
  public:
@@ -96,11 +127,10 @@ std::vector<std::string> built_in_reward_names() {
   return names;
 }
 
-std::unique_ptr<RewardSource> built_in_reward(const std::string& name, const RewardOptions& options, int64_t longest,
-                                              const Job& job) {
+std::unique_ptr<RewardSource> built_in_reward(const std::string& name, const RewardSetup& setup) {
   const auto* const found = std::ranges::find(rules, name, &Entry::first);
   if (found == rules.end()) return nullptr;
-  auto source = std::make_unique<BuiltIn>(found->second({options, longest, job}));
+  auto source = std::make_unique<BuiltIn>(found->second(setup));
   source->name = name;
   return source;
 }

@@ -12,7 +12,7 @@ namespace {
 
 class ModelReward final : public RewardSource {
  public:
-  ModelReward(const ModelFiles& files, bool passes_bare_text, Job& job)
+  ModelReward(const ModelFiles& files, bool passes_bare_text, Job& job, const Splits& prompts)
       : job_(job),
         is_foreign_(!ModelRecord::of(files)),
         reads_bare_text_(is_foreign_ && passes_bare_text),
@@ -24,7 +24,7 @@ class ModelReward final : public RewardSource {
     name = (files.adapter ? canonical(*files.adapter) : Path(files.base_name)).filename();
     if (job.assumed) return;
     // A template or an EOS that it lacks is found out before any weight is read.
-    for (const Dataset* data : {&job.data.train, job.data.eval ? &*job.data.eval : nullptr}) {
+    for (const Dataset* data : {&prompts.train, prompts.eval ? &*prompts.eval : nullptr}) {
       if (data != nullptr && !data->rows.empty()) static_cast<void>(read({.example = data->rows[0][0]}));
     }
   }
@@ -138,9 +138,10 @@ class ModelReward final : public RewardSource {
 
 }  // namespace
 
-std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, Job& job) {
+std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardSetup& setup) {
+  Job& job = setup.job;
   return std::make_unique<ModelReward>(find_model({.name = name}, !job.assumed, show_downloads(job.call.console)),
-                                       options.passes_bare_text, job);
+                                       setup.options.passes_bare_text, job, setup.data);
 }
 
 }  // namespace burnish

@@ -108,13 +108,13 @@ void load_reward(const std::string& spec, PythonHost& host) {
 bool needs_math_verify(const std::string& spec) { return std::ranges::count(math_verify_rewards, spec) > 0; }
 
 std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std::string>& specs,
-                                                          const RewardOptions& options, const Job& job,
+                                                          const RewardOptions& options, const Splits& data,
                                                           PythonHosts& hosts, PythonHost* environments) {
   if (specs.empty()) return {};
   for (const std::string& spec : specs) {
-    if (needs_math_verify(spec)) check_solutions(job.data, options.answer_column, spec);
+    if (needs_math_verify(spec)) check_solutions(data, options.answer_column, spec);
   }
-  const std::set<std::string> columns = column_names(job.data);
+  const std::set<std::string> columns = column_names(data);
   std::vector<std::unique_ptr<RewardSource>> sources;
   for (const std::string& spec : specs) {
     const bool joins = environments != nullptr && !needs_math_verify(spec) && !spec.starts_with(of_caller);

@@ -11,7 +11,7 @@ bool needs_math_verify(const std::string& spec);
 /// The user's functions. They are loaded now, and one that cannot be is an InputError. One that fails later is a
 /// CleanFailure. Those in files run where the job's `environments` are, if it has any.
 std::vector<std::unique_ptr<RewardSource>> python_rewards(const std::vector<std::string>& specs,
-                                                          const RewardOptions& options, const Job& job,
+                                                          const RewardOptions& options, const Splits& data,
                                                           PythonHosts& hosts, PythonHost* environments);
 
 /// What `get_reward` says in the environments of the class with this name.

@@ -40,7 +40,10 @@ void report_unread(const RewardOptions& options, bool has_python, const Invocati
     if (std::ranges::count(options.functions, reward) > 0) return;
     call.warn_without_effect({option}, "reward_funcs does not have " + reward);
   };
-  if (std::ranges::none_of(options.functions, needs_math_verify)) unless_named("accuracy", "answer_column");
+  const auto reads_answers = [](const std::string& spec) {
+    return needs_math_verify(spec) || spec.starts_with("tool_call_") || spec.ends_with("_match") || spec == "rouge_l";
+  };
+  if (std::ranges::none_of(options.functions, reads_answers)) unless_named("accuracy", "answer_column");
   unless_named("format", "reward_format");
   unless_named("length", "reward_target_length");
   if (!has_python) call.warn_without_effect({"reward_python", "reward_timeout"}, "the job has no Python function");
@@ -54,10 +57,11 @@ void RewardOptions::declare(OptionTable& table) {
       .alias("reward_model_name_or_path", "reward_model_name");
   table.option(
       "reward_funcs", functions,
-      "Further rewards: accuracy, format, length, a Python function as FILE.py:NAME, or a reward model's folder.");
+      "Further rewards: a built-in one such as accuracy, exact_match or tool_call_arguments, a Python function as "
+      "FILE.py:NAME, or a reward model's folder.");
   table.option("reward_weights", weights, "A weight for each reward, the model's first; 1 when unset.");
   table.option("answer_column", answer_column,
-               "The column that accuracy compares with; by default solution, answer or ground_truth.");
+               "The column of right answers; by default solution, answer or ground_truth.");
   table.option("reward_format", format, "The regular expression that format looks for.");
   table.option("reward_target_length", target_length, "The tokens of a completion that length likes best.").at_least(0);
   table.option("reward_python", python.interpreter, "The interpreter that runs Python functions, tools included.");
@@ -104,9 +108,10 @@ void RewardTable::keep(const std::vector<int64_t>& rollouts) {
   }
 }
 
-Rewards::Rewards(const RewardOptions& options, int64_t longest, Job& job, PythonHosts& hosts,
-                 const Toolbox* environments)
-    : weights_(options.weights) {
+Rewards::Rewards(const RewardSetup& setup, PythonHosts& hosts, const Toolbox* environments)
+    : weights_(setup.options.weights) {
+  const RewardOptions& options = setup.options;
+  const Job& job = setup.job;
   const std::vector<std::string> of_environments =
       environments != nullptr ? environments->reward_names() : std::vector<std::string>();
   const size_t count = options.functions.size() + (options.model.empty() ? 0 : 1);
@@ -119,29 +124,29 @@ Rewards::Rewards(const RewardOptions& options, int64_t longest, Job& job, Python
   }
   weights_.resize(count + of_environments.size(), 1);
 
-  if (!options.model.empty()) sources_.push_back(model_reward(options.model, options, job));
+  if (!options.model.empty()) sources_.push_back(model_reward(options.model, setup));
   if (job.assumed) {
     // Only models bear on a plan, and no code of the user's runs for one.
     for (const std::string& spec : options.functions) {
-      if (names_model(spec)) sources_.push_back(model_reward(spec, options, job));
+      if (names_model(spec)) sources_.push_back(model_reward(spec, setup));
     }
     return;
   }
   std::vector<std::string> in_python;
   for (const std::string& spec : options.functions) {
-    std::unique_ptr<RewardSource>& source = sources_.emplace_back(built_in_reward(spec, options, longest, job));
+    std::unique_ptr<RewardSource>& source = sources_.emplace_back(built_in_reward(spec, setup));
     if (source) continue;
     if (names_model(spec)) {
-      source = model_reward(spec, options, job);
+      source = model_reward(spec, setup);
     } else if (needs_math_verify(spec) || names_python_object(spec)) {
       in_python.push_back(spec);
     } else {
       refuse_unknown(spec);
     }
   }
-  report_unread(options, !in_python.empty() || hosts.any_runs(), job.call);
+  report_unread(options, !in_python.empty() || hosts.any_runs(), setup.call);
   for (auto& source :
-       python_rewards(in_python, options, job, hosts, environments != nullptr ? &environments->host() : nullptr))
+       python_rewards(in_python, options, setup.data, hosts, environments != nullptr ? &environments->host() : nullptr))
     *std::ranges::find_if(sources_, std::logical_not()) = std::move(source);
   for (const std::string& name : of_environments) sources_.push_back(environment_reward(name, environments->host()));
 

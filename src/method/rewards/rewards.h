@@ -34,9 +34,8 @@ struct RewardTable {
 /// A job's rewards: its reward model, then its reward_funcs, and then those of its environments.
 class Rewards {
  public:
-  /// Adds the reward models to the job. `longest` is the limit on a completion's tokens. `environments` is null
-  /// when the job has none.
-  Rewards(const RewardOptions& options, int64_t longest, Job& job, PythonHosts& hosts, const Toolbox* environments);
+  /// Adds the reward models to the job. `environments` is null when the job has none.
+  Rewards(const RewardSetup& setup, PythonHosts& hosts, const Toolbox* environments);
 
   [[nodiscard]] bool empty() const { return sources_.empty(); }
 

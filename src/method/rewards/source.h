@@ -24,6 +24,20 @@ struct RewardOptions {
   void declare(OptionTable& table);
 };
 
+/// What a reward is made from.
+struct RewardSetup {
+  const RewardOptions& options;
+  /// The limit on a completion's tokens.
+  int64_t longest;
+  /// A reward model joins its models.
+  Job& job;
+  /// The prompts, and the command whose table has the options. A task has others than its job.
+  const Splits& data;
+  const Invocation& call;
+  /// As PromptForm has them.
+  Json tools;
+};
+
 /// The row of its prompt, which has "prompt" as text or as messages.
 inline Json row_of(const Trajectory& trajectory) { return Json::parse(trajectory.example.record); }
 
@@ -55,13 +69,11 @@ class RewardSource {
 
 std::vector<std::string> built_in_reward_names();
 
-/// Null when there is none of that name. Throws InputError when the options or the job's rows lack what it needs.
-/// `longest` is the limit on a completion's tokens.
-std::unique_ptr<RewardSource> built_in_reward(const std::string& name, const RewardOptions& options, int64_t longest,
-                                              const Job& job);
+/// Null when there is none of that name. Throws InputError when the options or the rows lack what it needs.
+std::unique_ptr<RewardSource> built_in_reward(const std::string& name, const RewardSetup& setup);
 
 /// A reward model, by its folder or hub name. It reads each rollout as text, through its own tokenizer and template,
-/// in the form in which `burnish reward` trains and `burnish score` scores. It joins the job's models.
-std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardOptions& options, Job& job);
+/// in the form in which `burnish reward` trains and `burnish score` scores.
+std::unique_ptr<RewardSource> model_reward(const std::string& name, const RewardSetup& setup);
 
 }  // namespace burnish

@@ -47,6 +47,19 @@ Html overview_row(const ShownRun& run) {
       number("seconds") > 0 ? clock_time(number("seconds")) : "", text(member(run.record, "layout")), results);
 }
 
+void write_html(const std::string& title, const Html& body, const Path& file) {
+  const Html page(R"(
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{0}</title><style>{1}</style></head>
+<body><h1>{0}</h1>
+{2}<footer>Burnish {3}</footer></body></html>
+)",
+                  title, Html(page_style), body, version());
+  if (file.has_parent_path()) make_folder(file.parent_path());
+  write_file(file, std::string(first_line) + page.markup());
+}
+
 }  // namespace
 
 void write_page(const std::vector<Path>& folders, const Path& file) {
@@ -67,17 +80,13 @@ void write_page(const std::vector<Path>& folders, const Path& file) {
   add("Memory", memory_section(runs));
   add("Samples", samples_section(runs));
   add("Options", options_section(runs));
-  const Html page(R"(
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{0}</title><style>{1}</style></head>
-<body><h1>{0}</h1>
-{2}<footer>Burnish {3}</footer></body></html>
-)",
-                  runs.size() == 1 ? runs[0].name : counted(std::ssize(runs), "run"), Html(page_style), body,
-                  version());
-  if (file.has_parent_path()) make_folder(file.parent_path());
-  write_file(file, std::string(first_line) + page.markup());
+  write_html(runs.size() == 1 ? runs[0].name : counted(std::ssize(runs), "run"), body, file);
+}
+
+void write_comparison_page(const Json& summary, std::span<const Json> answers, const Path& file) {
+  write_html(
+      fmt::format("{} on {}", counted(std::ssize(summary["models"]), "model"), counted(std::ssize(answers), "row")),
+      comparison_section(summary, answers), file);
 }
 
 bool is_page(const Path& file) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "io/files/files.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 
@@ -12,7 +14,10 @@ constexpr const char* page_name = "report.html";
 /// They may be unfinished. Throws InputError for a folder without metrics.jsonl.
 void write_page(const std::vector<Path>& folders, const Path& file);
 
-/// Whether `write_page` wrote it.
+/// The same about a comparison, with the rows on which the models differ side by side. See Comparison.
+void write_comparison_page(const Json& summary, std::span<const Json> answers, const Path& file);
+
+/// Whether one of those wrote it.
 bool is_page(const Path& file);
 
 }  // namespace burnish

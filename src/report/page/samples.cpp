@@ -4,15 +4,6 @@
 namespace burnish {
 namespace {
 
-/// A text, or a chat with each message on a line.
-Html passage(const Json& value) {
-  if (!value.is_array()) return Html("<pre>{}</pre>", value.is_null() ? "" : text_of(value));
-  Html chat;
-  for (const Json& message : value)
-    chat += Html("<b>{}</b> {}\n", text_of(member(message, "role")), text_of(member(message, "content")));
-  return Html("<pre>{}</pre>", chat);
-}
-
 Html preview_of(const ShownRun& run) {
   const Json& preview = member(run.record, "preview");
   if (preview.is_null()) return {};
@@ -41,6 +32,18 @@ Html completions_of(const ShownRun& run) {
 }
 
 }  // namespace
+
+Html passage(const Json& value) {
+  if (!value.is_array()) return Html("<pre>{}</pre>", value.is_null() ? "" : text_of(value));
+  Html chat;
+  for (const Json& message : value) {
+    chat += Html("<b>{}</b> {}", text_of(member(message, "role")), text_of(member(message, "content")));
+    for (const Json& call : member(message, "tool_calls"))
+      chat += Html("<i>{}</i> ", text_of(member(call, "function")));
+    chat += Html("\n");
+  }
+  return Html("<pre>{}</pre>", chat);
+}
 
 Html samples_section(std::span<const ShownRun> runs) {
   Html cards;

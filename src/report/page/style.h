@@ -41,6 +41,8 @@ pre { margin: 0; max-height: 18em; overflow-y: auto }
 .options td:first-child { width: 260px }
 .preview, .samples { table-layout: fixed; margin-bottom: 8px }
 .samples th:last-child { width: 70px }
+.answers { table-layout: fixed; min-width: 640px }
+.better { color: #1f8a52 } .worse { color: #d0483e }
 .sizes { white-space: nowrap; width: 1% }
 .bars { width: 58% }
 .bars div { display: flex; height: 15px; margin: 3px 0 5px }

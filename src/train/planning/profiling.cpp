@@ -156,8 +156,13 @@ JobProfile profile_of(const Job& job, const Method& method, StepPlan* steps, int
     profile_steps(job.data.train, *steps, done, profiler);
     if (!job.assumed || job.assumed->has_rows || steps->is_limited()) profile.steps = steps->total_steps() - done;
   }
-  if (job.data.eval)
-    profile_evaluation(*job.data.eval, steps != nullptr ? evaluations(options, *steps, done) : 1, profiler);
+  if (!job.evaluates()) return profile;
+  const double times = steps != nullptr ? evaluations(options, *steps, done) : 1;
+  if (job.data.eval) profile_evaluation(*job.data.eval, times, profiler);
+  if (job.task) {
+    Profiler of_task(job.task->method, profile);
+    profile_evaluation(*job.task->data.eval, times, of_task);
+  }
   return profile;
 }
 

@@ -17,9 +17,7 @@ namespace burnish {
 
 using namespace tokenizer;
 
-namespace {
-
-Definition read_definition(const Path& folder) {
+Definition tokenizer::read_definition(const Path& folder) {
   const Format format = format_of(folder);
   if (format == Format::tokenizer_json) return read_tokenizer_json(folder);
   if (format == Format::vocab_and_merges) return read_vocab_and_merges(folder, read_settings(folder));
@@ -27,6 +25,8 @@ Definition read_definition(const Path& folder) {
   throw InputError(fmt::format("{}: holds no tokenizer.", folder.string()),
                    "Add the model's tokenizer.json, or its vocab.json and merges.txt, or its tokenizer.model.");
 }
+
+namespace {
 
 void check_input(std::string_view text) {
   if (text.size() > AlignedText::max_input_size) {

@@ -81,6 +81,23 @@ class Bpe final : public Model {
     }
   }
 
+  [[nodiscard]] std::optional<BpeRules> bpe_rules() const override {
+    const bool has_bytes = std::ranges::any_of(byte_ids_, [](const auto& id) { return id.has_value(); });
+    return BpeRules{merges_.by_rank(), ignore_merges_, has_bytes, !subword_prefix_.empty() || !word_suffix_.empty()};
+  }
+
+  [[nodiscard]] std::vector<TokenId> tokens_beyond_merges() const override {
+    std::vector<TokenId> tokens;
+    Workspace work;
+    for (TokenId id = 0; id < vocabulary_.id_end(); ++id) {
+      spell(vocabulary_.token(id), work.symbols);
+      if (work.symbols.empty()) continue;
+      merge(work);
+      if (work.symbols[0].id != id) tokens.push_back(id);
+    }
+    return tokens;
+  }
+
  private:
   /// Whether a space mark after another character always begins a new token.
   [[nodiscard]] bool spaces_begin_tokens() const {

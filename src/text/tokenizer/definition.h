@@ -24,6 +24,9 @@ struct Definition {
   std::optional<std::string> last_token;
 };
 
+/// From the first of the three formats below that the folder has.
+Definition read_definition(const Path& folder);
+
 /// The pipeline that tokenizer.json declares, with the tokens that only the configs add. Saved truncation and padding
 /// are ignored.
 Definition read_tokenizer_json(const Path& folder);

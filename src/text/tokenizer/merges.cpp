@@ -26,6 +26,13 @@ void Merges::add(std::string_view left, std::string_view right, const Vocabulary
   slots_[slot_of(merge.left, merge.right)] = merge;
 }
 
+std::vector<Merge> Merges::by_rank() const {
+  std::vector<Merge> merges = slots_;
+  std::erase_if(merges, [](const Merge& merge) { return merge.left < 0; });
+  std::ranges::sort(merges, {}, &Merge::rank);
+  return merges;
+}
+
 void Merges::add_line(std::string_view line, const Vocabulary& vocabulary) {
   if (line.starts_with("#version")) return;
   if (std::ranges::count(line, ' ') != 1) {

@@ -34,6 +34,8 @@ class Merges {
     return merge.left < 0 ? nullptr : &merge;
   }
 
+  [[nodiscard]] std::vector<Merge> by_rank() const;
+
  private:
   [[nodiscard]] size_t slot_of(TokenId left, TokenId right) const {
     const size_t mask = slots_.size() - 1;

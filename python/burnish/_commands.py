@@ -107,6 +107,11 @@ def merge(model: Model = None, **options: Any) -> Json:
     return run("merge", model, None, options)[0]
 
 
+def export(model: Model = None, **options: Any) -> Json:
+    """Writes a model or an adapter as a GGUF file."""
+    return run("export", model, None, options)[0]
+
+
 def report(*runs: str | os.PathLike[str], **options: Any) -> Json:
     """Writes one HTML page about these output folders. Returns its path, as `output`."""
     return run("report", None, None, {"runs": runs} | options)[0]

@@ -1,4 +1,4 @@
-burnish_folder(cli USES method compat)
+burnish_folder(cli USES method compat export)
 
 add_executable(burnish main.cpp)
 target_link_libraries(burnish PRIVATE burnish_cli)

@@ -84,6 +84,8 @@ std::vector<CommandEntry> make_entries() {
   add(all, make_merge, "merge", "Fold a LoRA adapter into its base model.",
       "--adapter_name_or_path out --output_dir merged");
   all.back().other_keys = compat::factory_export_keys;
+  add(all, make_export, "export", "Write a model or an adapter as a GGUF file, for llama.cpp and Ollama.",
+      "--model_name_or_path out --quantization q4_k_m --output model.gguf");
   add(all, make_report, "report", "Show the curves, memory, samples and options of runs on one HTML page.",
       "out other_out --output report.html");
   add(all, make_doctor, "doctor", "Check the devices, the fast kernels and the ranks' exchanges.", "--num_processes 2",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model_spec.h"
+#include "engine/merged_weights.h"
 
 namespace burnish {
 
@@ -10,9 +10,11 @@ struct MergeReport {
   bool untied = false;
 };
 
-/// Writes the base model with its adapter folded in, one tensor at a time. The sums are made in fp32.
-/// With `quantization`, the base is quantised and expanded again first, as an adapter that was trained so saw it.
-MergeReport merge_adapter(const ModelSpec& model_spec, DType dtype, const Quantization& quantization,
-                          const Path& folder);
+/// Writes the model as transformers loads it, one tensor at a time.
+MergeReport save_merged(MergedWeights& weights, DType dtype, const Path& folder);
+
+/// The norm of what rounding to `dtype` changes in the tensors that the adapter changes, over the norm of the adapter's
+/// own change. It is 0 without an adapter.
+double rounding_share(MergedWeights& weights, DType dtype);
 
 }  // namespace burnish

@@ -18,7 +18,8 @@ Objective with_entropy_bonus(const Objective& objective, double weight, double s
   };
   const auto metrics = [=](const Scores& scores) {
     const StepCounts step{scores.lengths_S().to(at::kLong)};
-    return objective.metrics(scores) + Metrics{{"policy_loss", objective.loss(scores, step).item<double>()}, {"entropy_coef", weight}};
+    return objective.metrics(scores) +
+           Metrics{{"policy_loss", objective.loss(scores, step).item<double>()}, {"entropy_coef", weight}};
   };
   using Form = Objective::Form;
   return {loss, metrics, objective.form == Form::joint ? Form::joint : Form::separable,

@@ -70,9 +70,17 @@ void ModelCard::write(const Path& folder) const {
   std::vector<std::string> sources(datasets.size());
   std::ranges::transform(datasets, sources.begin(), shown);
   std::string text = front_matter(*this);
-  text += fmt::format("\n# {}\n\n{} {}, trained with `burnish {}` (Burnish {}){}{}.\n", as_code(name),
-                      is_adapter ? "A LoRA adapter for" : "A fine-tuned", shown(base), method, version(),
-                      sources.empty() ? "" : " on ", fmt::join(sources, ", "));
+  text += fmt::format("\n# {}\n\n", as_code(name));
+  const bool is_merged = method == "merge";
+  if (is_merged) {
+    text += fmt::format(
+        "{}{}, saved by `burnish merge` (Burnish {}).\n", shown(base),
+        merged_adapter.empty() ? "" : fmt::format(" with the adapter {} folded in", shown(merged_adapter)), version());
+  } else {
+    text += fmt::format("{} {}, trained with `burnish {}` (Burnish {}){}{}.\n",
+                        is_adapter ? "A LoRA adapter for" : "A fine-tuned", shown(base), method, version(),
+                        sources.empty() ? "" : " on ", fmt::join(sources, ", "));
+  }
   if (!teacher.empty()) text += fmt::format("Its teacher was {}.\n", shown(teacher));
   text += fmt::format("\n## Use\n\n{} loads this folder as it is. So does Burnish:\n\n```\nburnish {}\n```\n",
                       is_adapter ? "PEFT" : "transformers",
@@ -95,8 +103,14 @@ void ModelCard::write(const Path& folder) const {
         "`model.generate(..., eos_token_id=[{}])`.\n",
         fmt::join(stop_tokens, ", "));
   }
-  text += fmt::format("\n## Training\n\n`{}` has the job's options, and `metrics.jsonl` its curves. It ended with:\n\n",
-                      options_file_name);
+  if (!is_merged) {
+    text +=
+        fmt::format("\n## Training\n\n`{}` has the job's options, and `metrics.jsonl` its curves. It ended with:\n\n",
+                    options_file_name);
+  } else if (!results.empty()) {
+    text +=
+        "\n## Check\n\nThe saved weights were read back, and their log-probs compared with the trained model's:\n\n";
+  }
   for (const auto& [metric, value] : results.items()) {
     if (!value.is_number()) continue;
     text += fmt::format("- {}: {}\n", as_code(metric),

@@ -25,7 +25,9 @@ struct ModelCard {
   int64_t vocabulary = 0;
   /// For an adapter whose base also reads images: it has the names of that class.
   bool needs_multimodal_class = false;
-  /// The last step, and its metrics.
+  /// For the result of `merge`: the adapter that was folded in, if any, named as the base is.
+  std::string merged_adapter;
+  /// The last step, and its metrics. For the result of `merge`, the figures of its check.
   Json results = Json::object();
 
   /// Leaves a README that the user has written or edited.

@@ -23,6 +23,7 @@ MAY_USE: dict[str, set[str]] = {
     "compat": {"data", "text", "ops", "io"},
 }
 MAY_USE["serve"] = MAY_USE["train"] | {"train", "objective"}
+MAY_USE["export"] = MAY_USE["train"] | {"train", "model", "store", "ops"}
 MAY_USE["method"] = MAY_USE["serve"] | {"serve"}
 MAY_USE["cli"] = set(MAY_USE)
 

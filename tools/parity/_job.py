@@ -36,7 +36,8 @@ def compare_job(
     errors["weights"] = weight_error(reference.trained_weights(saved), reference.trained_weights(model), before)
     errors["reloaded"] = abs(mean_loss(saved, examples) / loss - 1)
     if adapter:
-        burnish("merge", {"adapter_name_or_path": output, "output_dir": merged, "overwrite_output_dir": True} | bits)
+        exact = {"output_dir": merged, "overwrite_output_dir": True, "dtype": "float32"}
+        burnish("merge", {"adapter_name_or_path": output} | exact | bits)
         errors["merged"] = abs(mean_loss(reference.load(merged), examples) / loss - 1)
 
     # The saved tokenizer and stop tokens, through transformers' own generate.

@@ -86,7 +86,7 @@ def compare_family(family: str, scratch: Path, verdict: Verdict) -> None:
         burnish("reward", tiny_models.JOB | files | start)
         verdict.add(f"saved {family} {name}", score_errors(output, output, scratch))
         if (output / "adapter_config.json").exists():
-            burnish("merge", {"adapter_name_or_path": output, "output_dir": merged})
+            burnish("merge", {"adapter_name_or_path": output, "output_dir": merged, "dtype": "float32"})
             verdict.add(f"saved {family} {name}, merged", score_errors(merged, output, scratch))
 
 

@@ -52,7 +52,7 @@ def compare_own(family: str, base: Path, job: dict[str, Any], verdict: Verdict) 
     )
     ours = AutoPeftModelForCausalLM.from_pretrained(out, is_trainable=True, dtype=torch.float32)
     errors["weights"] = weight_error(reference.trained_weights(ours), reference.trained_weights(model), before)
-    burnish("merge", {"model_name_or_path": out, "output_dir": merged})
+    burnish("merge", {"model_name_or_path": out, "output_dir": merged, "dtype": "float32"})
     errors |= {"reloaded": loss_error(ours, out, job), "merged": loss_error(reference.load(merged), out, job)}
     verdict.add(f"{family}, new tokens", errors)
 

@@ -10,6 +10,7 @@ namespace burnish {
 
 std::unique_ptr<Command> make_chat();
 std::unique_ptr<Command> make_doctor();
+std::unique_ptr<Command> make_export();
 std::unique_ptr<Command> make_generate();
 std::unique_ptr<Command> make_merge();
 std::unique_ptr<Command> make_report();

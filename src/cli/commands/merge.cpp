@@ -8,6 +8,8 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "data/examples/formatter.h"
+#include "export/read_back.h"
+#include "report/model_card.h"
 #include "report/progress.h"
 #include "train/model_options.h"
 #include "train/output/model_record.h"
@@ -34,7 +36,32 @@ DType stored_dtype(const DecoderConfig& config) {
   return name == "bfloat16" ? at::kBFloat16 : name == "float16" ? at::kHalf : at::kFloat;
 }
 
-/// Folds an adapter into its base model.
+/// The base's type, unless rounding to it would change the weights by more than a tenth of what the adapter does.
+DType dtype_that_keeps_tune(const ModelSpec& model_spec, Console& console) {
+  constexpr double most_rounding = 0.1;
+  const DType stored = stored_dtype(model_spec.config);
+  if (stored == at::kFloat) return stored;
+  MergedWeights weights(model_spec, stored, {});
+  if (rounding_share(weights, stored) <= most_rounding) return stored;
+  console.note(
+      fmt::format("The base's {0} would round away a part of the tune, so the result is in float32. "
+                  "Pass --dtype {0} for half the size.",
+                  dtype_name(stored)));
+  return at::kFloat;
+}
+
+Fidelity check_saved(const MergedWeights& weights, const Quantization& quantization, const Path& folder,
+                     const std::vector<Example>& sample) {
+  const TensorFiles saved(folder, model_stem);
+  const auto read = [&](const std::string& name) {
+    const StoredTensor* tensor = saved.find(weights.model_spec().weights.saved_name(name));
+    require(tensor != nullptr, "a merged model has every tensor");
+    return read_tensor(*tensor).to(at::kFloat);
+  };
+  return measure_fidelity(weights, quantization, read, sample);
+}
+
+/// Folds an adapter into its base model, or saves a whole model in another type.
 class Merge final : public Command {
  public:
   void declare(OptionTable& table) override;
@@ -44,6 +71,7 @@ class Merge final : public Command {
   ModelOptions model_;
   FormatOptions format_;
   Quantization quantization_;
+  CheckOptions check_;
   OutputOptions output_{.folder = ""};
   std::string export_dir_;
   std::optional<DType> dtype_;
@@ -54,12 +82,14 @@ void Merge::declare(OptionTable& table) {
   model_.declare(table);
   quantization_.declare(table);
   format_.declare(table);
+  check_.declare(table);
   table.section("Output");
   output_.declare(table);
   table.option("export_dir", export_dir_,
-               "LLaMA-Factory's name for output_dir. With it, dtype auto is the base's type.");
-  declare_dtype(table, dtype_,
-                "The type of the merged weights. auto is float32: 16 bits round away part of a small update.");
+               "LLaMA-Factory's name for output_dir. With it, dtype auto is always the base's type.");
+  declare_dtype(
+      table, dtype_,
+      "The type of the merged weights. auto is the base's, or float32 where that would round away a part of the tune.");
 }
 
 void Merge::run(const Invocation& call) {
@@ -68,7 +98,6 @@ void Merge::run(const Invocation& call) {
   if (output_.folder.empty()) output_.folder = export_dir_;
   if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
-  if (!files.adapter) throw InputError("there is no adapter to merge.", "Pass --adapter_name_or_path.");
   ModelSpec model_spec(files, nullptr, std::nullopt);
   if (model_spec.tuning.head == Head::score && !skipped_pad(files, /*saves_config=*/false))
     drop_pad_that_ends_rows(model_spec, call.console);
@@ -85,11 +114,18 @@ void Merge::run(const Invocation& call) {
   OutputFolder output(output_, {{files}, {format_.chat_template_path, format_.template_name}});
   output.check({}, /*resumes=*/false);
 
+  const std::vector<Example> sample = check_.sample(model_spec, format_, call);
+
   const AtomicFolder result(OutputFolder::result_path(output.path()));
   const Path& staging = result.staging();
-  const DType dtype = dtype_.value_or(exports ? stored_dtype(model_spec.config) : at::kFloat);
+  // Dequantised weights are no 16-bit numbers to begin with.
+  const bool dequantized = quantization || model_spec.config.quantized;
+  const DType dtype = dtype_        ? *dtype_
+                      : exports     ? stored_dtype(model_spec.config)
+                      : dequantized ? at::kFloat
+                                    : dtype_that_keeps_tune(model_spec, call.console);
   formatter ? formatter->save(staging) : save_tokenizer(files.tokenizer, staging, {});
-  if (const Path record = *files.adapter / reference_record_name; exists(record)) {
+  if (const Path record = files.adapter.value_or(files.base) / reference_record_name; exists(record)) {
     write_file(staging / reference_record_name, read_file(record));
   }
   if (std::optional<ModelRecord> record = ModelRecord::of(files)) {
@@ -99,20 +135,34 @@ void Merge::run(const Invocation& call) {
     if (!format_.template_name.empty() || !format_.chat_template_path.empty()) record->prompt_options.clear();
     write_file(staging / ModelRecord::file_name, record->text());
   }
-  const MergeReport report = merge_adapter(model_spec, dtype, quantization, staging);
+  MergedWeights weights(model_spec, dtype, quantization);
+  const MergeReport report = save_merged(weights, dtype, staging);
   if (formatter && model_spec.tuning.head == Head::tokens)
     model_spec.save_stop_tokens(staging, formatter->stop_tokens());
+  std::optional<Fidelity> fidelity;
+  if (!sample.empty()) fidelity = check_saved(weights, quantization, staging, sample);
   output.install_result(result);
-  const bool dequantized = quantization || model_spec.config.quantized;
-  call.console.note(fmt::format(
-      "Folded {} into the {} weights of {}, and saved {} in {}.", counted(report.adapted_tensors, "low-rank update"),
-      dequantized ? "dequantised" : "original", files.base_name, output.path().string(), dtype_name(dtype)));
+  ModelCard{.name = std::filesystem::canonical(output.path()).filename(),
+            .method = "merge",
+            .base = files.base_name,
+            .is_reward_model = model_spec.tuning.head == Head::score,
+            .merged_adapter = files.adapter ? std::filesystem::canonical(*files.adapter).string() : "",
+            .results = fidelity ? fidelity->json() : Json::object()}
+      .write(output.path());
+  const std::string saved = fmt::format("{} in {}", output.path().string(), dtype_name(dtype));
+  call.console.note(files.adapter
+                        ? fmt::format("Folded {} into the {} weights of {}, and saved {}.",
+                                      counted(report.adapted_tensors, "low-rank update"),
+                                      dequantized ? "dequantised" : "original", files.base_name, saved)
+                        : fmt::format("{} has no adapter to fold in. Saved it as {}.", files.base_name, saved));
+  if (fidelity) fidelity->show(call.console, "Pass --dtype float32.");
   if (report.untied) call.console.note("The adapter makes the embedding and the head differ, so they are untied.");
   if (call.json) {
     call.console.result(to_line({{"output_dir", output.path().string()},
                                  {"base_model", files.base_name},
                                  {"dequantized", dequantized},
-                                 {"dtype", dtype_name(dtype)}}));
+                                 {"dtype", dtype_name(dtype)},
+                                 {"check", fidelity ? fidelity->json() : Json()}}));
   }
 }
 

@@ -1,0 +1,2 @@
+burnish_folder(export USES train)
+burnish_precompile(burnish_export)

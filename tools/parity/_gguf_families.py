@@ -1,0 +1,120 @@
+"""Each family that `export` writes, on a tiny random model with an adapter: llama.cpp's log-probs against ours."""
+
+import dataclasses
+import math
+import random
+import statistics
+import string
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from common.program import burnish
+from parity._llama_cpp import Post, burnish_server, llama_server
+from peers import tiny_models
+from peers.tiny_models import ALL_CASES, Case, rope
+
+# The mean distance of log-probs, as 16 roundings of a number near 1 in that type. llama.cpp rounds the input of each
+# product to the weights' type too. A tensor in the wrong place or order moves them by 0.1 or more.
+BOUNDS = {"bf16": 16 * 2.0**-9, "f16": 16 * 2.0**-12}
+TOKENS = random.Random(0).choices(range(3, 40), k=41)
+# Nothing else of llama.cpp's is to round.
+EXACT = ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32", "--threads", "1"]
+
+
+def changed(name: str, lora: dict[str, Any] | None = None, **config: Any) -> Case:
+    case = ALL_CASES[name]
+    own = {"text_config": case.config["text_config"] | config} if "text_config" in case.config else config
+    return dataclasses.replace(case, config=case.config | own, lora=case.lora if lora is None else lora)
+
+
+def windows(period: int) -> dict[str, Any]:
+    return {"num_hidden_layers": period, "layer_types": ["sliding_attention"] * (period - 1) + ["full_attention"]}
+
+
+# The golden models have settings that no published one has, and that llama.cpp lacks. These have the usual ones.
+GEMMA3 = windows(6) | {"query_pre_attn_scalar": 8}
+HYBRID = {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
+YARN = rope("yarn", factor=4.0, original_max_position_embeddings=128, mscale=1.0, mscale_all_dim=1.0)
+GEMMA4 = ["sliding_attention", "sliding_attention", "full_attention", "sliding_attention", "full_attention"]
+CASES = {name: ALL_CASES[name] for name in ("llama2", "llama3", "qwen2", "qwen3", "phi3", "phi4", "olmo2", "granite")}
+CASES |= {name: ALL_CASES[name] for name in ("ministral3", "mixtral", "qwen2_moe", "glm4_moe", "gemma4_moe")}
+CASES |= {
+    "mistral": changed("mistral", sliding_window=64),
+    "smollm3": changed("smollm3", num_hidden_layers=4, no_rope_layer_interval=4, use_sliding_window=False),
+    "gpt2": changed("gpt2", scale_attn_by_inverse_layer_idx=False),
+    "gemma2": changed("gemma2", query_pre_attn_scalar=8),
+    "gemma3": changed("gemma3", **GEMMA3),
+    "gemma3_vision": changed("gemma3_vision", **GEMMA3),
+    "gemma4": changed("gemma4", layer_types=GEMMA4),
+    "olmo3": changed(
+        "olmo3",
+        **windows(4),
+        rope_parameters={
+            "full_attention": rope("yarn", factor=4.0, original_max_position_embeddings=128)["rope_parameters"],
+            "sliding_attention": rope("default")["rope_parameters"],
+        },
+    ),
+    "qwen3_moe": changed("qwen3_moe", mlp_only_layers=[], norm_topk_prob=True),
+    "qwen3_5": changed("qwen3_5", **HYBRID),
+    "qwen3_5_moe": changed("qwen3_5_moe", **HYBRID),
+    "qwen3_next": changed("qwen3_next", **HYBRID, mlp_only_layers=[]),
+    "lfm2": changed("lfm2", conv_bias=False),
+    "gpt_oss": changed("gpt_oss", swiglu_limit=7.0, **rope("yarn", factor=4.0, original_max_position_embeddings=128)),
+    "deepseek_v3": changed("deepseek_v3", **YARN),
+    "glm4_moe_lite": changed("glm4_moe_lite", rope_interleave=True),
+}
+# Their adapters are also written alone.
+WITH_PLAIN_ADAPTERS = ("llama2", "qwen3", "gpt2", "phi4", "gemma2", "lfm2")
+
+
+def write_tokenizer(folder: Path) -> None:
+    """A byte-level one, with few enough tokens for the tiny models."""
+    specials = ["<unk>", "<s>", "</s>"]
+    tokens = [*specials, *string.ascii_lowercase, *string.digits, "Ġ", "Ċ", ".", "Ġa"]
+    tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, [("Ġ", "a")]))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(specials)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>").save_pretrained(folder)
+
+
+def our_log_probs(model: dict[str, Any]) -> list[float]:
+    with burnish_server(model | {"served_model_name": "tiny"}) as post:
+        asked = {"model": "tiny", "prompt": TOKENS, "echo": True, "logprobs": 0, "max_tokens": 0}
+        return list(post("/v1/completions", asked)["choices"][0]["logprobs"]["token_logprobs"][1:])
+
+
+def their_log_probs(post: Post) -> Iterator[float]:
+    for end in range(1, len(TOKENS)):
+        asked = {"prompt": TOKENS[:end], "n_predict": 1, "n_probs": tiny_models.VOCABULARY, "cache_prompt": False}
+        # An answer that ends at once would come without its probabilities.
+        [first] = post("/completion", asked | {"logit_bias": [[3, 1000]]})["completion_probabilities"]
+        yield next((one["logprob"] for one in first["top_logprobs"] if one["id"] == TOKENS[end]), -math.inf)
+
+
+def distance(ours: list[float], file: Path, *options: str | Path) -> float:
+    # With a short context, LongRoPE has its factors for short sequences.
+    with llama_server(file, "--ctx-size", "64", *EXACT, *options) as post:
+        return statistics.fmean(abs(a - b) for a, b in zip(ours, their_log_probs(post), strict=True))
+
+
+def compare(name: str, scratch: Path) -> Iterator[tuple[str, float, float]]:
+    """Yields what was compared, its distance and its bound."""
+    base, adapter, file = scratch / "base", scratch / "adapter", scratch / "model.gguf"
+    tiny_models.write_model(CASES[name], base)
+    tiny_models.write_adapter(CASES[name], base, adapter)
+    write_tokenizer(base)
+    model = {"model_name_or_path": base, "adapter_name_or_path": adapter}
+    ours = our_log_probs(model)
+    for kind, bound in BOUNDS.items():
+        [report] = burnish("export", model | {"quantization": kind, "output": file, "overwrite": True})
+        yield kind, distance(ours, file), bound
+        yield f"{kind} read back", report["check"]["error"], bound
+    if name in WITH_PLAIN_ADAPTERS:
+        burnish("export", {"model_name_or_path": base, "quantization": "f16", "output": file, "overwrite": True})
+        burnish("export", model | {"adapter_only": True, "output": scratch / "adapter.gguf"})
+        yield "adapter alone", distance(ours, file, "--lora", scratch / "adapter.gguf"), BOUNDS["f16"]

@@ -1,0 +1,6 @@
+# The llama.cpp that `./dev parity gguf` runs exported files with.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - llama.cpp=9222=cpu*

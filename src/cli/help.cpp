@@ -47,7 +47,7 @@ constexpr std::array<std::string_view, 4> headings = {"Train", "Look before and 
 std::string_view heading_of(const CommandEntry& entry) {
   if (!entry.options_of.empty()) return headings[1];
   if (entry.takes_job) return headings[0];
-  return std::ranges::count(words_of("generate chat score merge"), entry.name) > 0 ? headings[2] : headings[3];
+  return std::ranges::count(words_of("generate chat score merge export"), entry.name) > 0 ? headings[2] : headings[3];
 }
 
 /// "Other tools' configs" is asked for as "configs".

@@ -13,13 +13,15 @@ from common.paths import SAMPLES
 from common.program import burnish
 from parity._llama_cpp import llama_server
 
+WITH_MARKS = "नमस्ते दुनिया สวัสดี"
 TEXTS = [
     "Hello, world! It's 3.14159, isn't it? I'LL say they'Re 1234567 or 1,000,000.",
     " leading space,  two,   three and a trailing one ",
     "tabs\tand\t\tlines\n\n\nand\r\nreturns \n \n end",
     "def f(x):\n        return {'a': [x ** 2]}  # done\n" + " " * 37 + "deep",
     "Größe naïve café Ελληνικά Привет мир مرحبا עברית",
-    "東京タワーは333メートルです。안녕하세요 नमस्ते दुनिया สวัสดี",
+    "東京タワーは333メートルです。안녕하세요",
+    WITH_MARKS,
     "🙂 👩‍👩‍👧 🇩🇪 ½ ² ٣ \u00a0\u200b\u3000 \U0001d54f",
     "camelCaseHTTPServer snake_case a/b/c.txt https://example.org/?q=1&r=%20 !!!??? ...",
     "<not a token> <|nor this|> [x]",
@@ -68,7 +70,7 @@ def differing(folder: Path, scratch: Path, texts: list[str], **options: bool) ->
     if not (model := scratch / f"model-{len(peer)}").exists():
         sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
         LlamaForCausalLM(LlamaConfig(vocab_size=len(peer) + 3, **sizes)).save_pretrained(model)
-    texts = [*texts, *(f"{peer.eos_token}{text}{peer.eos_token} {text}." for text in TEXTS)]
+    texts = [*texts, *(f"{peer.eos_token}{text.lstrip()}{peer.eos_token} {text}." for text in texts)]
     rows, file = scratch / "rows.jsonl", scratch / "tokens.gguf"
     write_rows(rows, [{"text": text} for text in texts])
     source = {"model_name_or_path": model, "tokenizer_name_or_path": folder}
@@ -102,4 +104,9 @@ def compare(scratch: Path) -> Iterator[tuple[str, list[str]]]:
         steps.append({"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False})
         stages = {"normalizer": None, "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
         rewrite(own, stages, ignore_merges=takes_words)
-        yield f"{name}'s patterns", differing(own, scratch, TEXTS)
+        if name in ("Tekken", "o200k"):
+            # These are refused unless a mismatch is allowed, since llama.cpp ends a word at a combining mark.
+            others = [text for text in TEXTS if text != WITH_MARKS]
+            yield f"{name}'s patterns, without marks", differing(own, scratch, others, allow_tokenizer_mismatch=True)
+        else:
+            yield f"{name}'s patterns", differing(own, scratch, TEXTS)

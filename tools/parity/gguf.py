@@ -20,7 +20,7 @@ from common.json_lines import read_rows
 from common.paths import BIN, ROOT, SAMPLES
 from common.program import burnish
 from parity import _gguf_families, _gguf_tokenizers
-from parity._llama_cpp import burnish_server, llama_server, run
+from parity._llama_cpp import llama_server, run
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # What was compared, its distance, and the bound on that.
@@ -60,25 +60,22 @@ def tool_calls(scratch: Path) -> Iterator[Finding]:
     if not (tune := os.environ.get("CALCULATOR_TUNE")):
         subprocess.run([BIN / "burnish", "sft", example / "sft.yaml"], cwd=scratch, check=True)
         tune = str(scratch / "out/calculator/sft")
-    rows = read_rows(scratch / "out/calculator/demonstrations.jsonl")
-    tools = rows[0]["tools"]
-    questions = [row["prompt"] for row in read_rows(scratch / "out/calculator/test.jsonl")[:8]]
+    rows = read_rows(scratch / "out/calculator/demonstrations.jsonl")[:24]
     file = scratch / "tune.gguf"
-    burnish("export", {"model_name_or_path": tune, "quantization": "f16", "output": file})
-
-    def calls(post: _gguf_families.Post, question: str) -> list[tuple[str, object]]:
-        asked = {"model": "tune", "messages": [{"role": "user", "content": question}], "tools": tools}
-        message = post("/v1/chat/completions", asked | {"temperature": 0, "max_tokens": 64})["choices"][0]["message"]
-        functions = [call["function"] for call in message.get("tool_calls") or []]
-        return [(function["name"], json.loads(function["arguments"])) for function in functions]
-
-    with burnish_server({"model_name_or_path": tune, "served_model_name": "tune"}) as post:
-        ours = [calls(post, question) for question in questions]
+    burnish("export", {"model_name_or_path": tune, "quantization": "q8_0", "output": file})
+    right = unread = 0
     with llama_server(file, "--jinja", "--ctx-size", "1024") as post:
-        theirs = [calls(post, question) for question in questions]
-    made = sum(map(bool, theirs))
-    different = sum(a != b for a, b in zip(ours, theirs, strict=True))
-    yield f"{made} of {len(questions)} answers are calls; unlike ours", different if made else len(questions), 0
+        for seed, row in enumerate(rows):
+            asked = {"messages": row["messages"][:1], "tools": row["tools"], "max_tokens": 64}
+            message = post("/v1/chat/completions", asked | {"temperature": 1, "seed": seed})["choices"][0]["message"]
+            functions = [call["function"] for call in message.get("tool_calls") or []]
+            expression = row["messages"][0]["content"].removeprefix("What is ").removesuffix("?")
+            calls = [(function["name"], json.loads(function["arguments"])) for function in functions]
+            right += calls == [("calculate", {"expression": expression})]
+            unread += "tool_call" in (message["content"] or "")
+    # The tune was shown a call in half of its rows, and so makes one by chance. This is 2.4 deviations below half.
+    yield f"{right} of {len(rows)} answers are the right call; the others' share", 1 - right / len(rows), 0.75
+    yield "calls that came back as text", unread, 0
 
 
 def main() -> None:

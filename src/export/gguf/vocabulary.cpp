@@ -94,6 +94,11 @@ class VocabularyWriter {
     }
     const WordSplitter* splitter = find_word_splitter(patterns, rules.ignore_merges);
     if (splitter == nullptr) refuse_step("pre-tokenizer with the patterns", patterns);
+    if (splitter->differs_at_marks) {
+      mismatch(
+          fmt::format("in releases such as b9222, its patterns {} end a word at a combining mark, as in Hindi or Thai",
+                      in_quotes(splitter->name)));
+    }
     if (splitter->takes_whole_words != rules.ignore_merges) {
       for (const TokenId id : definition_.model->tokens_beyond_merges()) {
         if (tokenizer_.is_added(id)) continue;

@@ -29,8 +29,8 @@ std::vector<WordSplitter> make_word_splitters() {
           {"dbrx", {by_letters(three_digits)}},
           {"qwen2", {by_letters(single_digit_pattern)}},
           {"qwen35", {with_marks}},
-          {"tekken", {by_case("", single_digit_pattern)}, true},
-          {"gpt-4o", {by_case(contractions + "?", three_digits)}},
+          {"tekken", {by_case("", single_digit_pattern)}, true, true},
+          {"gpt-4o", {by_case(contractions + "?", three_digits)}, false, true},
           {"deepseek-v3", {three_digits, "[一-龥぀-ゟ゠-ヿ]+", deepseek}}};
 }
 

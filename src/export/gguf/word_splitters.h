@@ -15,6 +15,8 @@ struct WordSplitter {
   std::vector<std::string> patterns;
   /// Whether a word that is in the vocabulary is taken whole, as under "ignore_merges".
   bool takes_whole_words = false;
+  /// Whether llama.cpp's version of them may end a word at a combining mark, where these do not.
+  bool differs_at_marks = false;
 };
 
 /// The pattern that a ByteLevel step has built in, and the one that does what a Digits step does.

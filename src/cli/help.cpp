@@ -138,7 +138,7 @@ std::string help_on(const CommandEntry& entry, const OptionTable& table, const s
 
 std::string program_help(bool with_examples) {
   std::string text =
-      "Burnish post-trains language models.\n\nusage:   burnish COMMAND [FILE.yaml] [--option value ...]\n" +
+      "Burnish post-trains language models.\nusage:   burnish COMMAND [FILE.yaml] [--option value ...]\n" +
       example_of(commands()[0], "example: ");
   for (const std::string_view heading : headings) {
     text += fmt::format("\n{}\n", heading);

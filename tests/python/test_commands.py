@@ -46,7 +46,7 @@ class Commands(Jobs):
                 self.out, ["ab", "cd"], reward_model_path=judge, output_dir=self.folder / method.__name__, **SHORT
             )
             self.assertIn("rewards/judge/mean", result)
-        merged = burnish.merge(self.out, output_dir=self.folder / "merged")["output_dir"]
+        merged = burnish.merge(self.out, dtype="float32", output_dir=self.folder / "merged")["output_dir"]
         self.assertEqual(
             burnish.generate(merged, ROWS, max_new_tokens=5), burnish.generate(self.out, ROWS, max_new_tokens=5)
         )

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from common.program import burnish
-from parity._llama_cpp import Post, burnish_server, llama_server
+from parity._llama_cpp import Post, burnish_server, llama_server, run
 from peers import tiny_models
 from peers.tiny_models import ALL_CASES, Case, rope
 
@@ -74,6 +74,22 @@ CASES |= {
 WITH_PLAIN_ADAPTERS = ("llama2", "qwen3", "gpt2", "phi4", "gemma2", "lfm2")
 
 
+def widened(name: str, **config: int) -> Case:
+    """With rows of whole blocks of 256, and weights to suit that width."""
+    case = CASES[name]
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "head_dim": 64} | config
+    matrices = ["_proj", *(f"{ending}.weight" for ending in ("proj", "_qkv", "_z", "_a", "_b", "head", "tokens"))]
+    return dataclasses.replace(case, config=case.config | sizes, scales=dict.fromkeys(matrices, 0.08))
+
+
+WIDE = {
+    "llama2": widened("llama2", num_hidden_layers=8),
+    "phi4": widened("phi4", num_hidden_layers=4),
+    "qwen3_moe": widened("qwen3_moe", moe_intermediate_size=256, num_experts_per_tok=5),
+    "qwen3_5": widened("qwen3_5", linear_key_head_dim=32, linear_value_head_dim=32),
+}
+
+
 def write_tokenizer(folder: Path) -> None:
     """A byte-level one, with few enough tokens for the tiny models."""
     specials = ["<unk>", "<s>", "</s>"]
@@ -126,3 +142,20 @@ def compare(name: str, scratch: Path) -> Iterator[tuple[str, float, float]]:
         burnish("export", model | {"adapter_only": True, "output": scratch / "adapter.gguf"})
         found = distances(ours, file, "--lora", scratch / "adapter.gguf")
         yield "adapter alone", statistics.fmean(found), BOUNDS["f16"]
+
+
+def compare_blocks(scratch: Path) -> Iterator[tuple[str, float, float]]:
+    """Our q4_k_m beside llama-quantize's. Rounding differs by chance; a misplaced bit would do many times the harm."""
+    for name, case in WIDE.items():
+        base = scratch / name
+        whole, ours, theirs = base / "bf16.gguf", base / "ours.gguf", base / "theirs.gguf"
+        tiny_models.write_model(case, base)
+        write_tokenizer(base)
+        model = {"model_name_or_path": base}
+        burnish("export", model | {"quantization": "bf16", "output": whole})
+        burnish("export", model | {"quantization": "q4_k_m", "output": ours})
+        run("llama-quantize", whole, theirs, "q4_k_m")
+        exact = our_log_probs(model)
+        a, b = (statistics.fmean(distances(exact, file)) for file in (ours, theirs))
+        yield f"{name}, a distance of {a:.3f} for {b:.3f}", a / b, 1.5
+        yield f"{name}, size", abs(ours.stat().st_size / theirs.stat().st_size - 1), 0.001

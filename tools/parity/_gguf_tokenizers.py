@@ -95,6 +95,14 @@ def compare(scratch: Path) -> Iterator[tuple[str, list[str]]]:
     rewrite(own, GEMMA_STAGES)
     yield "Gemma's stages", differing(own, scratch, TEXTS)
 
+    # llama.cpp knows by the model's name alone that these tokens take the white space after them along.
+    definition = json.loads((samples / "llama2/tokenizer.json").read_text())
+    flags = {"single_word": False, "lstrip": False, "normalized": False, "special": True}
+    names = {0: "<unk>", 1: "<s>", 2: "</s>", 32000: "<|endoftext|>", 32001: "<|end|>"}
+    added = [{"id": i, "content": text, "rstrip": text in ("</s>", "<|end|>")} | flags for i, text in names.items()]
+    rewrite(own, {"added_tokens": added, "normalizer": definition["normalizer"], "pre_tokenizer": None})
+    yield "Phi-3's added tokens", differing(own, scratch, [*TEXTS, "a<|end|>\n b<|endoftext|>\n c"])
+
     shutil.rmtree(own)
     AutoTokenizer.from_pretrained(samples / "qwen3").save_pretrained(own)
     for name, (patterns, takes_words) in SPLITS.items():

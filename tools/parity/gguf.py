@@ -80,7 +80,12 @@ def tool_calls(scratch: Path) -> Iterator[Finding]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    parts = {"tokenizers": tokenizers, "quantisations": quantisations, "tool_calls": tool_calls}
+    parts = {
+        "tokenizers": tokenizers,
+        "blocks": _gguf_families.compare_blocks,
+        "quantisations": quantisations,
+        "tool_calls": tool_calls,
+    }
     failed = []
     for name in os.environ.get("GGUF_PARTS", "").split() or [*_gguf_families.CASES, *parts]:
         with tempfile.TemporaryDirectory() as folder:

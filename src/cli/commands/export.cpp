@@ -5,6 +5,7 @@
 
 #include "cli/commands/commands.h"
 #include "core/error.h"
+#include "core/os/signals.h"
 #include "core/strings.h"
 #include "export/gguf/adapter_file.h"
 #include "export/gguf/vocabulary.h"
@@ -90,6 +91,10 @@ void Export::run(const Invocation& call) {
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   if (adapter_only_ && !files.adapter)
     throw InputError("adapter_only is set, but the model has no adapter.", "Pass --adapter_name_or_path.");
+  if (adapter_only_ && !files.rope_scaling.is_null()) {
+    throw InputError("the model has rope_scaling, which an adapter's file cannot hold.",
+                     "Leave adapter_only out, to write the whole model.");
+  }
   const ModelSpec model_spec(files, nullptr);
   refuse_trained_towers(model_spec);
   use_as_trained(files, call, [&](OptionTable& table) { format_.declare(table); });
@@ -112,26 +117,37 @@ void Export::run(const Invocation& call) {
     modelfile = ollama_modelfile(path.filename(), formatter, stops, call.warner());
     if (!model_spec.weights.towers().empty())
       call.console.note("The file has the language model alone, without its towers or multi-token heads.");
+  } else {
+    call.console.note("llama.cpp takes the chat template and the stop tokens from the base's file.");
   }
   metadata["general.architecture"] = std::string(architecture.name);
   const std::vector<Example> sample = check_.sample(model_spec, format_, call);
 
   if (path.has_parent_path()) make_folder(path.parent_path());
+  // A signal would end the process with gigabytes left under a hidden name.
+  hush_stop_notice();
+  const DeferredSignals signals;
+  const auto stop_if_asked = [&] {
+    if (const auto signal = signals.pending()) throw Interrupted(*signal, "stopped, and wrote nothing.", "");
+  };
   AtomicFile file(path);
   const std::vector<gguf::TensorEntry> entries =
       adapter_only_ ? gguf::write_adapter(file, metadata, tensors, weights, type.usual)
-                    : gguf::write_model(file, metadata, hyperparameters, tensors, weights, type);
+                    : gguf::write_model(file, metadata, hyperparameters, tensors, weights, type, stop_if_asked);
   // It is read back before it gets its name, so a file that fails is never seen.
   const gguf::Reader written(partial_name(path));
   std::optional<Fidelity> fidelity;
   if (!sample.empty()) {
     const auto read = adapter_only_ ? gguf::read_adapted_tensor : gguf::read_model_tensor;
-    fidelity = measure_fidelity(
-        weights, base_quantization, [&](const std::string& name) { return read(written, tensors, weights, name); },
-        sample);
+    const auto tensor = [&](const std::string& name) {
+      stop_if_asked();
+      return read(written, tensors, weights, name);
+    };
+    fidelity = measure_fidelity(weights, base_quantization, tensor, sample);
   }
-  file.commit();
+  stop_if_asked();
   if (!adapter_only_) write_file(modelfile_path, modelfile);
+  file.commit();
 
   const auto bytes = static_cast<int64_t>(file_size(path));
   call.console.note(fmt::format("Wrote {} in {}, with {} in {:.1f} MiB{}.", path.string(), type.name,

@@ -50,7 +50,7 @@ Tensor read_values(const Reader& file, const std::string& name, int64_t start, i
 
 std::vector<TensorEntry> write_model(AtomicFile& file, Metadata metadata, const Hyperparameters& hyperparameters,
                                      const std::vector<MappedTensor>& tensors, MergedWeights& weights,
-                                     const FileType& file_type) {
+                                     const FileType& file_type, const std::function<void()>& before_each) {
   metadata.insert(hyperparameters.metadata.begin(), hyperparameters.metadata.end());
   metadata["general.type"] = std::string("model");
   metadata["general.file_type"] = file_type.number;
@@ -64,6 +64,7 @@ std::vector<TensorEntry> write_model(AtomicFile& file, Metadata metadata, const 
     auto part = tensor.parts.begin();
     write_tensor(file, *entry++, [&] {
       if (part == tensor.parts.end()) return Tensor();
+      before_each();
       const Part& own = *part++;
       return tensor.to_file(own.view(weights.merged(weights.tensor(own.source))));
     });

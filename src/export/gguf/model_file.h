@@ -15,10 +15,11 @@ void write_tensor(AtomicFile& file, const TensorEntry& entry, const std::functio
 /// The values of a file's tensor, from element `start` on.
 Tensor read_values(const Reader& file, const std::string& name, int64_t start, int64_t count);
 
-/// Writes a whole model, with at most one of its tensors in memory. Returns the table of the file's tensors.
+/// Writes a whole model, with at most one of its tensors in memory. `before_each` may throw to stop it.
+/// Returns the table of the file's tensors.
 std::vector<TensorEntry> write_model(AtomicFile& file, Metadata metadata, const Hyperparameters& hyperparameters,
                                      const std::vector<MappedTensor>& tensors, MergedWeights& weights,
-                                     const FileType& file_type);
+                                     const FileType& file_type, const std::function<void()>& before_each);
 
 /// Undoes that for one tensor of the model, given by transformers' name.
 Tensor read_model_tensor(const Reader& file, const std::vector<MappedTensor>& tensors, const MergedWeights& weights,

@@ -100,7 +100,8 @@ TEST_P(Golden, WhatIsSavedOrMergedReloadsToTheSameLoss) {
 
   std::vector<Path> saved = {folder / "trained", folder / "trained/checkpoint-1"};
   if (is_lora) {
-    run_ok({"merge", "--adapter_name_or_path", folder / "trained", "--output_dir", folder / "merged"});
+    run_ok({"merge", "--dtype", "float32", "--adapter_name_or_path", folder / "trained", "--output_dir",
+            folder / "merged"});
     EXPECT_FALSE(exists(folder / "merged/adapter_config.json"));
     saved.push_back(folder / "merged");
   }

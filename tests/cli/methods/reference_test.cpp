@@ -124,7 +124,8 @@ TEST_F(References, EvaluationTakesTheRecordedOneAndNeverTheModelItself) {
     EXPECT_NEAR(evaluate(method, out, {"--ref_model_name_or_path", out})["eval_rewards/chosen"], 0, 1e-6);
     EXPECT_NEAR(evaluate(method, out, {"--num_processes", "2"})["eval_loss"], expected["eval_loss"], 1e-6);
 
-    run_ok({"merge", "--model_name_or_path", out, "--output_dir", folder / "merged", "--overwrite_output_dir"});
+    run_ok({"merge", "--dtype", "float32", "--model_name_or_path", out, "--output_dir", folder / "merged",
+            "--overwrite_output_dir"});
     EXPECT_NEAR(evaluate(method, folder / "merged")["eval_loss"], expected["eval_loss"], 1e-5);
   }
   EXPECT_THAT(run_ok(job("eval dpo", folder / "dpo") + Words{"--load_in_8bit"}).err, HasSubstr("its quantisation was"));

@@ -40,7 +40,7 @@ TEST_F(Rewards, SavedAndReloadedTheyGiveTheSameScores) {
     // The next stage goes on from that head, whichever way it trains.
     const Path next = train("reward", out, name + "-next", {"--use_peft", "--learning_rate", "0"});
     EXPECT_TRUE(close(scores(next, rows), reloaded)) << name;
-    run_ok({"merge", "--model_name_or_path", next, "--output_dir", folder / (name + "-merged")});
+    run_ok({"merge", "--dtype", "float32", "--model_name_or_path", next, "--output_dir", folder / (name + "-merged")});
     EXPECT_TRUE(close(scores(folder / (name + "-merged"), rows), reloaded)) << name;
   }
 }
@@ -112,7 +112,7 @@ TEST_F(Rewards, AnAdapterIsScoredWhereItsBasesConfigHasTransformersScoreIt) {
   const Path texts = folder.write("texts.jsonl", "{\"text\": \"abc\"}\n{\"text\": \"abc</s></s>\"}\n");
   const Tensor both = scores(adapted, texts);
   EXPECT_TRUE(close(both[0], both[1]));
-  run_ok({"merge", "--model_name_or_path", adapted, "--output_dir", folder / "merged"});
+  run_ok({"merge", "--dtype", "float32", "--model_name_or_path", adapted, "--output_dir", folder / "merged"});
   EXPECT_EQ(read_json_object(folder / "merged/config.json").at("pad_token_id"), 2);
   EXPECT_TRUE(close(scores(folder / "merged", texts), both));
 
@@ -120,7 +120,7 @@ TEST_F(Rewards, AnAdapterIsScoredWhereItsBasesConfigHasTransformersScoreIt) {
   std::filesystem::remove(adapted / "burnish_model.json");
   const Tensor at_last = scores(adapted, texts);
   EXPECT_FALSE(close(at_last[0], at_last[1]));
-  run_ok({"merge", "--model_name_or_path", adapted, "--output_dir", folder / "earlier"});
+  run_ok({"merge", "--dtype", "float32", "--model_name_or_path", adapted, "--output_dir", folder / "earlier"});
   EXPECT_TRUE(read_json_object(folder / "earlier/config.json").at("pad_token_id").is_null());
 }
 

@@ -53,8 +53,8 @@ struct Mixtures : ::testing::Test {
 
   Path merge(const Path& adapter, const Words& options = {}) {
     const Path merged = folder / std::to_string(++runs);
-    run_ok(Words{"merge", "--model_name_or_path", base, "--adapter_name_or_path", adapter, "--output_dir", merged,
-                 "--tokenizer_name_or_path", golden_path("models/tokenizer")} +
+    run_ok(Words{"merge", "--dtype", "float32", "--model_name_or_path", base, "--adapter_name_or_path", adapter,
+                 "--output_dir", merged, "--tokenizer_name_or_path", golden_path("models/tokenizer")} +
            options);
     return merged;
   }

@@ -47,7 +47,7 @@ TEST_F(Vocabularies, GrowByATemplatesTokensAndTheResultStopsOnThem) {
     EXPECT_THAT(read_file(out / "README.md"), HasSubstr("54])"));
 
     const Path merged = folder / (family + "-merged");
-    run_ok({"merge", "--model_name_or_path", out, "--output_dir", merged});
+    run_ok({"merge", "--dtype", "float32", "--model_name_or_path", out, "--output_dir", merged});
     EXPECT_EQ(read_json_object(merged / "config.json").at("vocab_size"), 57);
     EXPECT_EQ(answer(merged), answer(out));
     EXPECT_NEAR(evaluate("sft", merged, {"--dataset_name", chats})["eval_loss"],

@@ -25,10 +25,10 @@ TOKENS = random.Random(0).choices(range(3, 40), k=41)
 EXACT = ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32", "--threads", "1"]
 
 
-def changed(name: str, lora: dict[str, Any] | None = None, **config: Any) -> Case:
+def changed(name: str, **config: Any) -> Case:
     case = ALL_CASES[name]
     own = {"text_config": case.config["text_config"] | config} if "text_config" in case.config else config
-    return dataclasses.replace(case, config=case.config | own, lora=case.lora if lora is None else lora)
+    return dataclasses.replace(case, config=case.config | own)
 
 
 def windows(period: int) -> dict[str, Any]:

@@ -29,7 +29,7 @@ void check_low_rank(const MergedWeights& weights) {
 /// With the adapter's scale in it, which may differ from layer to layer where a file has one for all.
 Tensor up_matrix(const MappedTensor& tensor, const MergedWeights& weights) {
   const ModelTensor& source = weights.tensor(tensor.parts[0].source);
-  const Tensor up_OR = weights.read(source.adapter->up) * source.adapter->scale;
+  Tensor up_OR = weights.read(source.adapter->up) * source.adapter->scale;
   if (source.transposed) return up_OR;
   std::vector<Tensor> rows;
   rows.reserve(tensor.parts.size());

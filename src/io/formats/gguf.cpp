@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include <fmt/format.h>
 
@@ -87,7 +86,7 @@ class HeaderCursor {
       return take<uint8_t>() != 0;
     } else {
       T value{};
-      std::memcpy(&value, bytes(sizeof(T)).data(), sizeof(T));
+      bytes(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
       return value;
     }
   }

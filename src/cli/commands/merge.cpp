@@ -36,15 +36,25 @@ DType stored_dtype(const DecoderConfig& config) {
   return name == "bfloat16" ? at::kBFloat16 : name == "float16" ? at::kHalf : at::kFloat;
 }
 
-/// The base's type, unless rounding to it would change the weights by more than a tenth of what the adapter does.
-DType dtype_that_keeps_tune(const ModelSpec& model_spec, Console& console) {
+/// The base's type, if rounding to it changes the weights or the sample's log-probs by at most a tenth of what the
+/// adapter does. The first is quicker to tell. But an update is aimed and rounding is not, so many tunes pass only the
+/// second.
+DType dtype_that_keeps_tune(const ModelSpec& model_spec, const std::vector<Example>& sample, Console& console) {
   constexpr double most_rounding = 0.1;
   const DType stored = stored_dtype(model_spec.config);
   if (stored == at::kFloat) return stored;
   MergedWeights weights(model_spec, stored, {});
   if (rounding_share(weights, stored) <= most_rounding) return stored;
+  if (!sample.empty()) {
+    const auto rounded = [&](const std::string& name) {
+      const ModelTensor& tensor = weights.tensor(name);
+      return weights.merged(tensor).to(tensor.weight.spec().is_exact ? at::kFloat : stored).to(at::kFloat);
+    };
+    const Fidelity trial = measure_fidelity(weights, {}, rounded, sample);
+    if (trial.tune && trial.error <= most_rounding * trial.tune->effect) return stored;
+  }
   console.note(
-      fmt::format("The base's {0} would round away a part of the tune, so the result is in float32. "
+      fmt::format("The base's {0} could round away a part of the tune, so the result is in float32. "
                   "Pass --dtype {0} for half the size.",
                   dtype_name(stored)));
   return at::kFloat;
@@ -123,7 +133,7 @@ void Merge::run(const Invocation& call) {
   const DType dtype = dtype_        ? *dtype_
                       : exports     ? stored_dtype(model_spec.config)
                       : dequantized ? at::kFloat
-                                    : dtype_that_keeps_tune(model_spec, call.console);
+                                    : dtype_that_keeps_tune(model_spec, sample, call.console);
   formatter ? formatter->save(staging) : save_tokenizer(files.tokenizer, staging, {});
   if (const Path record = files.adapter.value_or(files.base) / reference_record_name; exists(record)) {
     write_file(staging / reference_record_name, read_file(record));

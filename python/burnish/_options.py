@@ -45,7 +45,9 @@ def as_file(rows: Rows, path: Path) -> Path | str:
 def name_functions(given: Any, functions: dict[str, Any]) -> list[str]:
     """The items of an option that names code, with each object under a name of its own in `functions`."""
     specs = []
-    for item in [given] if callable(given) or isinstance(given, (str, os.PathLike, dict)) else given:
+    for item in (
+        [given] if callable(given) or isinstance(given, (str, dict)) or not isinstance(given, Iterable) else given
+    ):
         if isinstance(item, (str, os.PathLike)):
             specs.append(os.fspath(item))
             continue

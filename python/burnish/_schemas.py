@@ -97,10 +97,11 @@ def argument_schema(tool: str, name: str, hints: Json, descriptions: dict[str, s
 def tool_schema(function: Callable[..., Any]) -> Json:
     name, written = name_of(function), getattr(function, "func", function)
     if not (docstring := inspect.getdoc(written)):
-        raise Unusable(f"cannot be described to the model: {name} has no docstring.")
+        hint = " If it is an environment, name it as environment_factory." if inspect.isclass(written) else ""
+        raise Unusable(f"cannot be described to the model: {name} has no docstring.{hint}")
     summary, *rest = re.split(r"\b(Args|Returns|Raises):", docstring)
     sections = dict(zip(rest[::2], rest[1::2], strict=True))
-    hints = typing.get_type_hints(written if inspect.isroutine(written) else written.__call__)
+    hints = typing.get_type_hints(written if inspect.isroutine(written) else type(written).__call__)
     descriptions = described_arguments(sections.get("Args", ""))
     # What a partial function has been given is not for the model to choose.
     given = getattr(function, "keywords", {})

@@ -42,12 +42,12 @@ std::string example_of(const CommandEntry& entry, const std::string& label) {
   return text + "\n";
 }
 
-constexpr std::array<std::string_view, 4> headings = {"Train", "Look before and after", "Use a model", "More"};
+constexpr std::array<std::string_view, 3> headings = {"Train", "Use a model", "Look before and after"};
 
 std::string_view heading_of(const CommandEntry& entry) {
-  if (!entry.options_of.empty()) return headings[1];
+  if (!entry.options_of.empty()) return headings[2];
   if (entry.takes_job) return headings[0];
-  return std::ranges::count(words_of("generate chat score merge export"), entry.name) > 0 ? headings[2] : headings[3];
+  return std::ranges::count(words_of("compare report doctor"), entry.name) > 0 ? headings[2] : headings[1];
 }
 
 /// "Other tools' configs" is asked for as "configs".

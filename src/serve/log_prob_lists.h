@@ -3,7 +3,7 @@
 #include <span>
 
 #include "io/formats/json.h"
-#include "ops/kernels/settings.h"
+#include "sampler/generation.h"
 #include "text/tokenizer.h"
 
 // Log-probs as OpenAI's endpoints list them. `rankings` has `size` Choices for each token, as Completion does.

@@ -21,7 +21,8 @@ class Worker(unittest.TestCase):
         ours, theirs = socket.socketpair()
         with ours, theirs:
             # Without site-packages, it has only the modules that a test writes.
-            start = f"import sys; sys.path[0] = {str(PACKAGE.parent)!r}; import burnish._worker as w; w.serve(int(sys.argv[1]))"
+            start = f"import sys; sys.path[0] = {str(PACKAGE.parent)!r}; "
+            start += "import burnish._worker as w; w.serve(int(sys.argv[1]))"
             words = [sys.executable, "-S", "-B", "-c", start, str(theirs.fileno())]
             self.worker = subprocess.Popen(words, pass_fds=[theirs.fileno()], cwd=self.folder, start_new_session=True)
             ours.settimeout(60)

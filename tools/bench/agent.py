@@ -1,4 +1,4 @@
-"""What makes every rollout of `tools-lora` three turns of one length, in both tools, with a model that knows no tools."""
+"""What makes every rollout of `tools-lora` three turns of one length, though its model knows no tools."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,9 @@ CHAT_TEMPLATE = """\
 {%- for tool in tools or [] %}{{ "<|im_start|>system\\n" ~ tool | tojson ~ "<|im_end|>\\n" }}{% endfor %}
 {%- for message in messages %}
   {{- "<|im_start|>" ~ message.role ~ "\\n" ~ message.content }}
-  {%- for call in message.tool_calls or [] %}{{ call.function.name ~ " " ~ call.function.arguments | tojson }}{% endfor %}
+  {%- for call in message.tool_calls or [] %}
+    {{- call.function.name ~ " " ~ call.function.arguments | tojson }}
+  {%- endfor %}
   {{- "<|im_end|>\\n" }}
 {%- endfor %}
 {%- if add_generation_prompt %}{{ "<|im_start|>assistant\\n" }}{% endif %}"""

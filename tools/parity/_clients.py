@@ -111,7 +111,7 @@ def check_harness(client: openai.OpenAI, folder: Path) -> None:
     }
     shared |= {"doc_to_text": "The capital of {{land}} is", "doc_to_target": "city"}
     limits = {"until": [".", ","], "max_gen_toks": 8, "do_sample": False}
-    tasks = {
+    tasks: dict[str, dict[str, Any]] = {
         "choose": {"output_type": "multiple_choice", "doc_to_choice": "cities", "metric_list": [{"metric": "acc"}]},
         "write": {
             "output_type": "generate_until",

@@ -1,7 +1,6 @@
 """The real TensorBoard, MLflow and wandb, in an environment of their own, and what each shows of a run."""
 
 import contextlib
-import hashlib
 import json
 import os
 import signal

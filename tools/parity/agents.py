@@ -23,7 +23,8 @@ from parity.online import metric_errors
 from parity.preferences import worst_of
 from peers import reference, trl_trainers
 from peers.online import peer
-from peers.online.cases import JOB, MODELS
+from peers.online.cases import JOB
+from peers.preference.cases import MODELS
 from peers.preference.peer import saved_weights
 
 STEPS, PROMPTS, GROUP = 3, 3, 4

@@ -22,7 +22,8 @@ Json = dict[str, Any]
 # Those of TRL's collection that are for a family that Burnish loads.
 FAMILIES = re.compile(r"(deepseekv3|gemma4|glm4|gptoss|lfm2|llama3|mistral|olmo3|qwen)(?!.*_training)")
 MARKERS = re.compile(r"<[|｜][^<>\s]+>|<[a-z_]+\|>|</?(?:think|tool_call|tool_response)>|\[/?[A-Z_]{4,}\]")
-STOPS = "<|im_end|> <|eot_id|> <turn|> <|tool_response> <|observation|> <|user|> <|call|> <|return|> <｜end▁of▁sentence｜> </s>"
+STOPS = "<|im_end|> <|eot_id|> <turn|> <|tool_response> <|observation|> <|user|> <|call|> <|return|>"
+STOPS += " <｜end▁of▁sentence｜> </s>"
 PROPERTIES = {"place": {"type": "string"}, "count": {"type": "integer"}, "flags": {"type": "array"}}
 PARAMETERS = {
     "type": "object",

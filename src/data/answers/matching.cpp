@@ -50,8 +50,8 @@ std::vector<std::string> normal_words(std::string_view text) {
 bool has_json_type(const Json& value, const Json& type) {
   if (type.is_array()) return std::ranges::any_of(type, [&](const Json& one) { return has_json_type(value, one); });
   if (type == "integer") return value.is_number() && value.get<double>() == std::trunc(value.get<double>());
-  const bool is_known =
-      type.is_string() && burnish::is_among(type.get<std::string>(), {"string", "number", "boolean", "array", "object", "null"});
+  const bool is_known = type.is_string() && burnish::is_among(type.get<std::string>(), {"string", "number", "boolean",
+                                                                                        "array", "object", "null"});
   return !is_known || type == value.type_name();
 }
 

@@ -196,8 +196,8 @@ void ChatWriter::require_tools(const Json& tools, const RenderedChat& rendered) 
     const Json name = has(tool, "function") ? tool["function"].value("name", Json()) : Json();
     if (!name.is_string() || contains(own, name.get<std::string>())) continue;
     throw InputError(fmt::format("the chat template {} leaves out the tool {}.", template_.origin(), describe(name)),
-                     "Name a template that lists tools, with --chat_template_path or --template. Or pass "
-                     "--ignore_fields tools.");
+                     "Name a template that lists tools, with --chat_template_path or --template. If the tool is a "
+                     "row's, you can also pass --ignore_fields tools.");
   }
 }
 

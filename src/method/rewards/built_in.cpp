@@ -26,6 +26,8 @@ Rule accuracy(const RewardSetup& setup) {
   return [column, tokenizer = setup.job.formatter.tokenizer()](const Trajectory& rollout) -> double {
     const std::optional<std::string> solution = solution_of(row_of(rollout), column);
     if (!solution) return NAN;
+    // A call is no answer, though its arguments may spell one.
+    if (!member(messages_of(rollout).back(), "tool_calls").empty()) return 0;
     return same_final_answer(with_thought_tags(rollout, tokenizer), *solution, rollout.ended) ? 1 : 0;
   };
 }

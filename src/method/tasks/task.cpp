@@ -106,14 +106,15 @@ JudgedRow Task::judged(Trajectories all, const RewardTable& rewards, int64_t fir
                    std::isnan(row.score()) ? NAN : pass_at(static_cast<int64_t>(k), passed, count));
   }
   for (int64_t index = first; const Trajectory& rollout : all.subspan(first, count)) {
+    const bool has_ended = rollout.ended && !rollout.tool_use.lacked_room;
     Json sample = {{"completion", chat::readable_reply(job_->formatter.tokenizer(),
                                                        maker_->sampling().without_stop(rollout.answer()))},
-                   {"ended", rollout.ended}};
+                   {"ended", has_ended}};
     if (!rollout.messages.empty()) sample["messages"] = messages_of(rollout);
     sample.update(rewards.fields_of(index++));
     row.samples.push_back(std::move(sample));
     row.scores.add("length", static_cast<double>(rollout.target_count()) / static_cast<double>(count));
-    row.scores.add("clipped_ratio", rollout.ended ? 0 : 1 / static_cast<double>(count));
+    row.scores.add("clipped_ratio", has_ended ? 0 : 1 / static_cast<double>(count));
   }
   return row;
 }

@@ -50,7 +50,7 @@ TEST_F(FactoryJobs, AKeyIsHonouredListedOrRefused) {
   };
   EXPECT_TRUE(refuses({{"use_galore", true}}, {"job.yaml:9", "use_galore", "adamw_8bit"}));
   EXPECT_TRUE(refuses({{"cutof_len", 9}}, {"job.yaml:9", "Did you mean cutoff_len?"}));
-  EXPECT_TRUE(refuses({{"push_to_hub", true}}, {"hf upload"}));
+  EXPECT_TRUE(refuses({{"do_predict", true}}, {"burnish compare"}));
   EXPECT_TRUE(refuses({{"finetuning_type", "oft"}}, {"lora, freeze, full"}));
   EXPECT_TRUE(refuses({{"template", "gemma"}}, {"gemma", "llama3", "leave it out"}));
   EXPECT_TRUE(refuses({{"dataset", "alpacca"}}, {"dataset_info.json", "Did you mean alpaca?"}));

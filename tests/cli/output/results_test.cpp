@@ -23,7 +23,7 @@ struct Results : OnlineJobs {
     return run_ok(Words{"generate", "--model_name_or_path", model, "--json", "--max_new_tokens", "30",
                         "--min_new_tokens", "30"} +
                   options)
-        .lines()[0];
+        .lines()[0]["completion_ids"];
   }
 
   const Path chats = folder.write("chats.jsonl", R"({"instruction": "why", "output": "because"})");

@@ -184,6 +184,7 @@ HttpResponse HttpClient::exchange(const std::string& url, const HttpRequest& req
     curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, curl_off_t{request.slice.size});
     curl_easy_setopt(handle, CURLOPT_READDATA, &transfer);
   }
+  curl_easy_setopt(handle, CURLOPT_FRESH_CONNECT, request.must_not_repeat ? 1L : 0L);
   curl_easy_setopt(handle, CURLOPT_USERNAME, has_user ? request.user.c_str() : nullptr);
   curl_easy_setopt(handle, CURLOPT_PASSWORD, has_user ? request.password.c_str() : nullptr);
   curl_easy_setopt(handle, CURLOPT_NOPROGRESS, request.stop.stop_possible() ? 0L : 1L);

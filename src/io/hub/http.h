@@ -46,6 +46,8 @@ struct HttpRequest {
   /// With it, the request is a POST.
   std::string body;
   std::string content_type = "application/json";
+  /// libcurl sends a request again if a connection that it had kept breaks, so such a one gets a new connection.
+  bool must_not_repeat = false;
   /// The type of answer that it asks for, if any.
   std::string accept;
   /// With it, the request is a PUT of these bytes of a file.

@@ -158,11 +158,13 @@ UploadResult HubRepository::upload(const UploadRequest& request) {
     if (std::exchange(is_retry, true)) lines = missing_changes();
     if (lines.empty()) return;
     const std::string header = commit_line("header", {{"summary", request.message}, {"description", ""}});
-    commit = field<std::string>(
-        hub_.send_once({.url = api("commit"), .body = header + lines, .content_type = "application/x-ndjson"},
-                       "committing")
-            .body,
-        "commitOid");
+    commit = field<std::string>(hub_.send_once({.url = api("commit"),
+                                                .body = header + lines,
+                                                .content_type = "application/x-ndjson",
+                                                .must_not_repeat = true},
+                                               "committing")
+                                    .body,
+                                "commitOid");
   });
   result = planned;
   result.commit = commit;

@@ -110,9 +110,9 @@ void OnlineMethod::prepare_sampling(Job& job) {
 void OnlineMethod::prepare_rollouts(Job& job, bool needs_reference, int64_t group_size, int64_t evaluation_group_size) {
   group_size_ = group_size;
   evaluation_group_size_ = evaluation_group_size;
-  rewards_ = std::make_shared<Rewards>(
-      RewardSetup{online_.rewards, online_.sampling.max_new_tokens, job, job.data, job.call, online_.data.form.tools},
-      *python_, online_.data.form.has_environment ? toolbox_.get() : nullptr);
+  rewards_ = std::make_shared<Rewards>(RewardSetup{online_.rewards, online_.sampling.max_new_tokens, job, job.data,
+                                                   job.call, online_.data.form.tools, online_.stops},
+                                       *python_, online_.data.form.has_environment ? toolbox_.get() : nullptr);
   prepare_sampling(job);
   if (python_->caller_runs() && job.options.max_restarts > 0)
     throw InputError("max_restarts does not go with functions that run in the caller.", "Name them as FILE.py:NAME.");

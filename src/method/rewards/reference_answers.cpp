@@ -35,7 +35,9 @@ ReferenceAnswers::ReferenceAnswers(const RewardSetup& setup, Kind kind)
   const Formatter& formatter = setup.job.formatter;
   if (formatter.has_chat_template() || kind != Kind::text) {
     static_cast<void>(formatter.chats());
-    reader_ = std::make_shared<ReplyReader>(formatter, setup.job.model_spec.stop_tokens(formatter.stop_tokens()));
+    Sampling sampling;
+    setup.stops.apply(setup.job.model_spec, formatter, sampling);
+    reader_ = std::make_shared<ReplyReader>(formatter, sampling.stop_tokens);
   }
   if (kind != Kind::text) reader_->require_calls();
   check(setup.data.train, kind);

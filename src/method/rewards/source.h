@@ -7,6 +7,7 @@
 #include "method/python/python_host.h"
 #include "objective/trajectory.h"
 #include "train/method.h"
+#include "train/stops.h"
 
 namespace burnish {
 
@@ -36,6 +37,7 @@ struct RewardSetup {
   const Invocation& call;
   /// As PromptForm has them.
   Json tools;
+  const StopOptions& stops;
 };
 
 /// The row of its prompt, which has "prompt" as text or as messages.

@@ -85,8 +85,8 @@ Json Task::prepare(Job& job) {
   job_ = &job;
   const PromptForm& form = options_.data.form;
   const RewardSetup setup{
-      options_.rewards, options_.sampling.max_new_tokens, job, job.task ? job.task->data : job.data, *call_,
-      form.tools};
+      options_.rewards, options_.sampling.max_new_tokens, job, job.task ? job.task->data : job.data, *call_, form.tools,
+      options_.stops};
   check_rows_fit(setup.data, job.model_spec.config);
   rewards_ = std::make_shared<Rewards>(setup, *python_, form.has_environment ? toolbox_.get() : nullptr);
   maker_ = std::make_shared<RolloutMaker>(options_, job, *python_, toolbox_.get());

@@ -69,7 +69,7 @@ Tensor logit_gradient_of_entropy(const Tensor& logits_NV, const Tensor& grad_N) 
   // A logit may be minus infinity, and its term is 0.
   const Tensor log_probs_NV = logits_NV.log_softmax(1, at::kFloat).clamp_min_(-1e4);
   const Tensor probabilities_NV = log_probs_NV.exp();
-  const Tensor terms_NV = log_probs_NV.mul_(probabilities_NV);
+  const Tensor& terms_NV = log_probs_NV.mul_(probabilities_NV);
   return terms_NV.addcmul_(probabilities_NV, terms_NV.sum(1, /*keepdim=*/true), -1).mul_(-grad_N.unsqueeze(1));
 }
 

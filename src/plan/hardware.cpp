@@ -101,7 +101,8 @@ double measure_few_rows_penalty(const RuntimeOptions& runtime, const Hardware& r
     for (const Tensor& weight : weights) kernels.multiply(out, {{x, weight.t()}}, Into::overwrite);
   };
   const auto numbers = static_cast<double>(weights.size() * width * width);
-  const double ideal = numbers * (2 * rows / rates.products + weights[0].element_size() / rates.bandwidth);
+  const double ideal =
+      numbers * (2 * rows / rates.products + static_cast<double>(weights[0].element_size()) / rates.bandwidth);
   return sharers * time_of(multiply, at::kCPU, 0.05) / ideal;
 }
 

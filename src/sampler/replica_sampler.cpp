@@ -84,7 +84,9 @@ void ReplicaSampler::enter(Slot& slot, bool goes_first) {
   const std::shared_ptr<Prefix> last = last_prefix_.lock();
   const bool is_shared = last && !last->is_scored && !prefix.is_scored && last->is_long == prefix.is_long &&
                          last->tokens == prefix.tokens && last->side_input.tokens == prefix.side_input.tokens;
-  last_prefix_ = slot.prefix = is_shared ? last : std::make_shared<Prefix>(std::move(prefix));
+  slot.prefix = last;
+  if (!is_shared) slot.prefix = std::make_shared<Prefix>(std::move(prefix));
+  last_prefix_ = slot.prefix;
 
   Sequence& sequence = slot.sequence;
   sequence.prefix = slot.prefix.get();

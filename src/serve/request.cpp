@@ -50,7 +50,7 @@ void refuse_other_fields(const Json& body, bool is_chat) {
 template <class Number>
 Number bounded(const Json& body, std::string_view key, Number fallback, double least, double most) {
   const auto value = field<Number>(body, key, fallback);
-  if (has(body, key) && !(static_cast<double>(value) >= least && static_cast<double>(value) <= most))
+  if (has(body, key) && (static_cast<double>(value) < least || static_cast<double>(value) > most))
     throw wrong_field(body, key, fmt::format("from {} to {}", least, most));
   return value;
 }
@@ -123,7 +123,7 @@ void ApiRequest::read_sampling(const Json& body, const ServedModel& model) {
   for (const Json& stop : member(body, "stop")) {
     if (!stop.is_string() || stop.get_ref<const std::string&>().size() > longest_stop || stops.size() == most_stops)
       throw wrong_field(body, "stop", fmt::format("at most {} texts of up to {} bytes", most_stops, longest_stop));
-    if (stop != "") stops.push_back(stop);
+    if (!stop.get_ref<const std::string&>().empty()) stops.push_back(stop);
   }
   if (is_chat ? field(body, "logprobs", false) : has(body, "logprobs"))
     sampling["top_logprobs"] =

@@ -129,7 +129,7 @@ class ResponseTemplate::Reading {
       if (is_whole_ && !one.is_optional && !message_.contains(one.name))
         throw InputError(fmt::format("the reply has no {}.", one.name));
       const Json& value = member(message_, one.name);
-      if ((value.empty() || value == "") && !parts_.defaults.contains(one.name)) message_.erase(one.name);
+      if ((value.empty() || value == Json("")) && !parts_.defaults.contains(one.name)) message_.erase(one.name);
     }
     return message_;
   }

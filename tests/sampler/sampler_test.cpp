@@ -167,8 +167,8 @@ TEST_P(SampledFamily, GivesTheSameBitsAloneAsAmongOthersThatShareItsStart) {
         sampler.step(1);
       }
       sampler.step();
-      std::vector<std::vector<float>> all;
-      for (size_t ticket = 0; ticket < some.size(); ++ticket) all.push_back(sampler[ticket].completion.log_probs);
+      std::vector<std::vector<float>> all(some.size());
+      for (size_t ticket = 0; ticket < some.size(); ++ticket) all[ticket] = sampler[ticket].completion.log_probs;
       return all;
     };
     const auto together = log_probs(prompts, 1024);

@@ -130,12 +130,7 @@ def compare(name: str, scratch: Path) -> Iterator[tuple[str, float, float]]:
     ours = our_log_probs(model)
     for kind, bound in BOUNDS.items():
         [report] = burnish("export", model | {"quantization": kind, "output": file, "overwrite": True})
-        found = distances(ours, file)
-        if kind == "bf16" and name == "gpt_oss":
-            # Here bf16 moves one token by 0.5, as another choice of experts would, and later ones attend to it.
-            yield f"{kind}, the median (the mean is {statistics.fmean(found):.2g})", statistics.median(found), bound
-        else:
-            yield kind, statistics.fmean(found), bound
+        yield kind, statistics.fmean(distances(ours, file)), bound
         yield f"{kind} read back", report["check"]["error"], bound
     if name in WITH_PLAIN_ADAPTERS:
         burnish("export", {"model_name_or_path": base, "quantization": "f16", "output": file, "overwrite": True})

@@ -16,7 +16,8 @@ HubWriter::Answer HubWriter::send_once(HttpRequest request, std::string_view doi
   request.timeout = settings_.timeout * 4;
   request.receives_errors = true;
   request.receive = [&](const HttpResponse&, std::string_view bytes) {
-    if (std::ssize(text += bytes) > max_config_bytes) throw Error("the hub's answer has no end.", "Check HF_ENDPOINT.");
+    text += bytes;
+    if (std::ssize(text) > max_config_bytes) throw Error("the hub's answer has no end.", "Check HF_ENDPOINT.");
   };
   Answer answer{http_.send(request), Json::parse(text, nullptr, /*allow_exceptions=*/false)};
   if (answer.body.is_discarded()) answer.body = nullptr;

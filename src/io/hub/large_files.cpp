@@ -28,6 +28,7 @@ std::vector<std::string> part_urls(const Json& header) {
     if (is_number && url.is_string()) by_number[std::stoll(key)] = url;
   }
   std::vector<std::string> urls;
+  urls.reserve(by_number.size());
   for (const auto& [number, url] : by_number) urls.push_back(url);
   return urls;
 }

@@ -100,6 +100,7 @@ void HubRepository::create(bool is_private) {
 UploadResult HubRepository::upload(const UploadRequest& request) {
   std::vector<Path> paths;
   std::vector<Json> outlines;
+  outlines.reserve(request.files.size());
   for (const auto& [name, path] : request.files) outlines.push_back(outline_of(name, paths.emplace_back(path)));
   const std::vector<std::string> hashes = hash_files(paths);
 

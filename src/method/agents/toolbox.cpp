@@ -53,11 +53,11 @@ void AgentOptions::check(const Invocation& call) const {
 Toolbox::Toolbox(const AgentOptions& options, int64_t longest, PythonHosts& hosts, Console& console)
     : options_(options), host_(hosts.of(specs_of(options))), console_(console) {
   constexpr int64_t most_characters_in_a_token = 256;
-  const Json request = {{"tools", options.tools},
-                        {"environment", options.environment_factory},
-                        {"timeout", options.timeout},
-                        {"threads", options.has_threads},
-                        {"longest", most_characters_in_a_token * longest}};
+  Json request = {{"tools", options.tools},
+                  {"environment", options.environment_factory},
+                  {"timeout", options.timeout},
+                  {"threads", options.has_threads},
+                  {"longest", most_characters_in_a_token * longest}};
   const Json answer = host_.prepare(
       {[&] { return request; }, options.environment_factory.empty() ? "the tools" : "the tools and environments",
        fmt::format("Name each as FILE.py:NAME that {} can import. A tool needs type hints, and a docstring that "

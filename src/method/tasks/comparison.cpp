@@ -21,11 +21,11 @@ std::string verdict_on(const PairedDifference& found, const std::string& name, c
   if (!is_few && found.better_rows + found.worse_rows == 0)
     return fmt::format("{} and {} have the same score on each of {}, so the task does not tell them apart.", name,
                        first, rows);
-  const std::string text = fmt::format("{} {} too few to tell whether {} differs from {}.", rows,
-                                       found.gain.rows == 1 ? "is" : "are", name, first);
+  std::string text = fmt::format("{} {} too few to tell whether {} differs from {}.", rows,
+                                 found.gain.rows == 1 ? "is" : "are", name, first);
   const double needed = found.rows_needed();
   if (is_few) return fmt::format("{} The interval needs {} or more to be trusted.", text, PairedDifference::least_rows);
-  if (!(needed > static_cast<double>(found.gain.rows) && needed < 1e9)) return text;
+  if (std::isnan(needed) || needed <= static_cast<double>(found.gain.rows) || needed > 1e9) return text;
   // It rests on the same few rows, so one digit is all that it has.
   const double unit = std::pow(10, std::floor(std::log10(needed)));
   return fmt::format("{} A difference of this size would need about {}.", text,

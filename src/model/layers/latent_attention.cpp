@@ -10,6 +10,7 @@ Tensor by_head(const Pass& pass, const Tensor& x_THI, const Tensor& matrices_HIO
   // ATen's order of summation depends on the number of rows.
   const Tensor y_THO = at::empty({x_THI.size(0), x_THI.size(1), matrices_HIO.size(2)}, x_THI.options());
   std::vector<Multiplication> heads;
+  heads.reserve(x_THI.size(1));
   for (int64_t head = 0; head < x_THI.size(1); ++head)
     heads.push_back({y_THO.select(1, head), {{x_THI.select(1, head), matrices_HIO[head]}}});
   pass.kernels.multiply_each(heads);

@@ -148,7 +148,7 @@ void Publisher::push_checkpoint(const Path& checkpoint) {
 std::optional<std::string> Publisher::push_result() {
   if (!options_.is_on) return std::nullopt;
   call_.console.note("Uploading the result.");
-  const std::string url = on_leader([&] {
+  std::string url = on_leader([&] {
     HubRepository& repository = repository_.value();
     try {
       UploadRequest request = model_upload(output_);

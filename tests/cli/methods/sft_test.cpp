@@ -100,7 +100,8 @@ TEST_F(SftTest, AModelTunedOnChatsStopsAtTheTemplatesEndOfTurn) {
   EXPECT_THAT(last.err, HasSubstr("After training\n> hi\nyo\n"));
   EXPECT_EQ(read_json_object(output / "generation_config.json")["eos_token_id"], Json({2, 5}));
   const Json answer = run_ok({"generate", "--model_name_or_path", output, "--prompt", "hi", "--json"}).lines().at(0);
-  EXPECT_EQ(answer, Json({{"completion", "yo"}, {"completion_ids", {30, 20, 5}}}));
+  EXPECT_EQ(answer["completion"], "yo");
+  EXPECT_EQ(answer["completion_ids"], Json({30, 20, 5}));
 }
 
 TEST_F(SftTest, ANaNStopsTheRunAndKeepsTheLastGoodCheckpoint) {

@@ -30,7 +30,9 @@ struct SegmentTree::Group {
       if (!examples.back()->branches_off) std::ranges::fill(shared, common_to_all);
       shared.back() = std::ranges::max(shared);
     }
-    if (!batch.drops && examples[0]->side_input.empty()) start = trunk.first(common_to_all);
+    // A text's reward must not depend on its neighbours, and where a sequence is cut changes its rounding.
+    const bool is_judged_alone = batch.scored == Scored::last_token && examples.size() == 1;
+    if (!batch.drops && !is_judged_alone && examples[0]->side_input.empty()) start = trunk.first(common_to_all);
   }
 
   static int64_t common_length(std::span<const TokenId> one, std::span<const TokenId> other) {

@@ -32,8 +32,9 @@ class ModelReward final : public RewardSource {
   [[nodiscard]] bool is_model() const override { return true; }
 
   RewardColumn score(Executor& run, Trajectories rollouts) override {
+    // Each text runs whole. A shared prompt would round by the layout, and dividing by a group's spread magnifies that.
     const auto values_of = [&](Examples sequences) {
-      return run.score({.examples = sequences, .scored = Scored::last_token, .by_prompt = true}, model_)[Score::value];
+      return run.score({.examples = sequences, .scored = Scored::last_token}, model_)[Score::value];
     };
     if (run.context().is_dry_run) {
       // There is no text, so the policy's tokens stand for this model's own.
@@ -46,12 +47,11 @@ class ModelReward final : public RewardSource {
     std::vector<int64_t> places;
     for (const Trajectory& rollout : rollouts) {
       Example example = read(rollout);
-      example.record = rollout.example.record;
+      example.is_target.resize(example.tokens.size());
       const auto [entry, is_new] = seen.emplace(example.tokens, examples.size());
       if (is_new) examples.push_back(std::move(example));
       places.push_back(entry->second);
     }
-    mark_prompts(examples);
     const Tensor scores_S = values_of(pointers_to(examples)).index_select(0, at::tensor(places, at::kLong));
     if (!scores_S.isfinite().all().item<bool>()) {
       throw Error(fmt::format("the reward model {} gives a score that is not finite.", name),
@@ -111,21 +111,6 @@ class ModelReward final : public RewardSource {
       throw error.at("the reward model " + name);
     }
     return example;
-  }
-
-  /// Marks the start that the rollouts of one row share as their prompt, so that it runs once.
-  static void mark_prompts(std::vector<Example>& examples) {
-    for (size_t first = 0, end = 0; first < examples.size(); first = end) {
-      const std::vector<TokenId>& tokens = examples[first].tokens;
-      int64_t shared = std::ssize(tokens);
-      for (; end < examples.size() && examples[end].record == examples[first].record; ++end) {
-        shared = std::min(shared, std::ranges::mismatch(tokens, examples[end].tokens).in1 - tokens.begin());
-      }
-      for (size_t i = first; i < end; ++i) {
-        examples[i].is_target.resize(shared, 0);
-        examples[i].is_target.resize(examples[i].tokens.size(), 1);
-      }
-    }
   }
 
   const Job& job_;

@@ -25,7 +25,13 @@ struct SegmentTree::Group {
       shared[i] = std::max<int64_t>(0, std::min({common, std::ssize(tokens[i]) - 1, std::ssize(trunk) - 1}));
       common_to_all = std::min(common_to_all, shared[i]);
     }
-    if (tokens.size() > 1) {
+    // Rollouts fork before their prompt's last token, even alone, so that how a group is split changes no score.
+    const bool forks_at_prompt = batch.by_prompt && !examples.back()->branches_off;
+    if (forks_at_prompt) {
+      const std::vector<uint8_t>& is_target = examples.back()->is_target;
+      common_to_all = std::clamp<int64_t>(std::ranges::find(is_target, 1) - is_target.begin() - 1, 0, common_to_all);
+    }
+    if (tokens.size() > 1 || forks_at_prompt) {
       // Answers to one prompt share little else, and all fork at one place. The branches of a chat fork turn by turn.
       if (!examples.back()->branches_off) std::ranges::fill(shared, common_to_all);
       shared.back() = std::ranges::max(shared);

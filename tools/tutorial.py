@@ -1,14 +1,16 @@
 """Runs the commands of docs/tutorial.md as printed, with an installed program. `./dev tutorial` calls it."""
 
 import argparse
+import json
 import re
 import tempfile
 import time
 from pathlib import Path
-from subprocess import PIPE, STDOUT, run
+from subprocess import DEVNULL, PIPE, STDOUT, run
 
 from common.json_lines import read_rows
 from common.paths import ROOT
+from common.side_environment import llama_cpp_program
 from installs import expect, user_environment
 
 # A block of commands, and the excerpt of their output that may follow it.
@@ -19,13 +21,14 @@ def without_numbers(line: str) -> str:
     return re.sub(r"\s*-?\d[\d.,:e-]*\s*", "#", line.strip())
 
 
-def follow(prefix: Path, work: Path) -> list[str]:
-    """Returns what each block printed."""
-    outputs = []
+def follow(prefix: Path, work: Path) -> dict[str, str]:
+    """Returns what each block of commands printed."""
+    environment = user_environment(prefix / "bin", llama_cpp_program("llama-cli").parent)
+    outputs = {}
     for commands, shown in STEP.findall((ROOT / "docs/tutorial.md").read_text()):
         print(f"\n$ {commands}", end="", flush=True)
         words = ["bash", "-e", "-c", commands]
-        done = run(words, cwd=work, env=user_environment(prefix / "bin"), stdout=PIPE, stderr=STDOUT, text=True)
+        done = run(words, cwd=work, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, text=True)
         print(done.stdout, end="", flush=True)
         expect(done.returncode == 0, f"status {done.returncode}")
         printed = set(map(without_numbers, done.stdout.splitlines()))
@@ -33,11 +36,11 @@ def follow(prefix: Path, work: Path) -> list[str]:
         for line in shown.splitlines():
             if line not in ("", "...") and without_numbers(line) not in printed:
                 print(f"note: only the page has: {line}")
-        outputs.append(done.stdout)
+        outputs[commands] = done.stdout
     return outputs
 
 
-def check_learning(out: Path, chat: str) -> None:
+def check_learning(out: Path, outputs: dict[str, str]) -> None:
     """What the page says that each stage achieves."""
 
     def metric(stage: str, name: str) -> list[float]:
@@ -49,7 +52,14 @@ def check_learning(out: Path, chat: str) -> None:
     expect(metric("reward", "eval_accuracy")[-1] == 1, "the reward model ranks a held-out pair wrongly")
     scores = metric("ppo", "eval_objective/scores")
     expect(scores[-1] > scores[0], f"PPO's held-out score did not rise: {scores}")
-    expect("Ahoy" in chat, "the merged model does not answer as the keeper")
+    difference = json.loads((out / "comparison/comparison.json").read_text())["models"][1]["difference"]
+    expect(
+        difference["is_clear"] and difference["mean"] > 0,
+        f"the keeper does not score higher than the assistant: {difference}",
+    )
+    for program in ("burnish chat", "llama-cli"):
+        [chat] = [printed for commands, printed in outputs.items() if program in commands]
+        expect("Ahoy" in chat, f"the model does not answer as the keeper in {program}")
 
 
 def main() -> None:
@@ -62,7 +72,7 @@ def main() -> None:
             run([ROOT / "dev", "install", "--cpu", prefix], check=True)
         start = time.monotonic()
         outputs = follow(prefix.resolve(), Path(scratch))
-        check_learning(Path(scratch, "out"), outputs[-1])
+        check_learning(Path(scratch, "out"), outputs)
     print(f"\npassed: {len(outputs)} blocks in {time.monotonic() - start:.0f} s")
 
 

@@ -39,6 +39,11 @@ def as_text(result: Any) -> str:
     return str(plain("".join(str(one.get("text", "")) for one in result) if is_parts and result else str(result)))
 
 
+def required_arguments(function: Function) -> list[str]:
+    named = [one for one in inspect.signature(function).parameters.values() if one.default is one.empty]
+    return [one.name for one in named if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+
+
 class Toolbox:
     def __init__(self, runner: Runner, tools: list[Function], factory: Any, settings: Json) -> None:
         self._runner = runner
@@ -110,6 +115,11 @@ class Toolbox:
         slot = Slot(kind, Lane().on_new_thread() if self._has_threads else self._runner.main_lane, {})
         tools = list(self._tools)
         if (factory := self._factories[kind]) is not None:
+            if needed := required_arguments(factory):
+                raise Unusable(
+                    f"cannot be used: the environment_factory {name_of(factory)} needs the argument {needed[0]}, but is "
+                    "called with none. If it is a tool, name it in tools."
+                )
             slot.environment = (await self._call(slot, factory)).get()
             if not callable(getattr(slot.environment, "reset", None)):
                 raise Unusable(

@@ -156,7 +156,7 @@ void Fidelity::show(Console& console, std::string_view remedy) const {
                            tune->effect, 100 * tune->kept, 100 * tune->standard_error));
   if (error > tune->effect) {
     console.warn(fmt::format("rounding changes the model more than the adapter does.\n{}", remedy));
-  } else if (tune->kept + 2 * tune->standard_error < 0.9) {
+  } else if (tune->keeps_less_than(0.9)) {
     console.warn(fmt::format("rounding has erased a part of the tune.\n{}", remedy));
   }
 }

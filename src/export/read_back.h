@@ -32,6 +32,9 @@ struct Fidelity {
     /// The least-squares slope of the written model's change from the base on the trained model's. 1 is all of it.
     double kept = 0;
     double standard_error = 0;
+
+    /// Beyond doubt.
+    [[nodiscard]] bool keeps_less_than(double share) const { return kept + 2 * standard_error < share; }
   };
 
   int64_t targets = 0;

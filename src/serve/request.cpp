@@ -37,13 +37,15 @@ const FieldNames idle_fields = {"user", "metadata", "store", "service_tier", "sa
 void refuse_other_fields(const Json& body, bool is_chat) {
   static const Json neutral = {
       {"response_format", {{"type", "text"}}}, {"best_of", 1}, {"suffix", ""}, {"echo", false}};
+  std::vector<std::string> known;
+  for (const FieldNames names :
+       {sampling_fields, common_fields, idle_fields, is_chat ? chat_fields : completion_fields})
+    known.insert(known.end(), names.begin(), names.end());
   for (const auto& [key, value] : body.items()) {
-    const auto has_it = [&](FieldNames names) { return is_among(key, names); };
-    if (value.is_null() || value == member(neutral, key)) continue;
-    if (has_it(sampling_fields) || has_it(common_fields) || has_it(idle_fields) ||
-        has_it(is_chat ? chat_fields : completion_fields))
-      continue;
-    throw InputError(fmt::format("the field {} is not supported here.", in_quotes(key)), "Leave it out.");
+    if (value.is_null() || value == member(neutral, key) || std::ranges::count(known, key) > 0) continue;
+    const auto guess = nearest(key, known);
+    throw InputError(fmt::format("the field {} is not supported here.", in_quotes(key)),
+                     guess ? fmt::format("Leave it out, unless you meant {}.", *guess) : "Leave it out.");
   }
 }
 

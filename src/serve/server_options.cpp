@@ -15,7 +15,7 @@ void ServerOptions::declare(OptionTable& table) {
   table.section("Server");
   table.option("host", host, "The address to listen on. Any but loopback needs api_key.");
   table.option("port", port, "0 takes any that is free.").at_least(0).at_most(65535);
-  table.option("api_key", api_key, "What clients must send as their bearer token. $BURNISH_API_KEY sets it too.");
+  table.secret("api_key", api_key, "What clients must send as their bearer token. $BURNISH_API_KEY sets it too.");
   table
       .option("max_model_len", max_model_length,
               "The most tokens of a prompt and its completion. When unset, the model's context, up to 16,384.")

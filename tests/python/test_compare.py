@@ -138,3 +138,21 @@ class Comparisons(Jobs):
         result = burnish.grpo(self.agent(), CHATS, output_dir=self.out, max_steps=2, eval_steps=1, **code | task)
         compared = self.compare(self.out, dataset=CHATS, **code)[0]
         self.assertAlmostEqual(result["eval_task_reward"], compared["models"][0]["mean"])
+
+    def test_predict_with_generate_is_a_task_judged_by_rouge(self):
+        said = [row["completion"] for row in burnish.generate(self.base, CHATS, max_new_tokens=8)]
+        rows = [
+            {"messages": [*chat["prompt"], {"role": "assistant", "content": text if i % 2 else "0"}]}
+            for i, (chat, text) in enumerate(zip(CHATS, said, strict=True))
+        ]
+        (self.folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        job = {"model_name_or_path": self.base, "stage": "sft", "do_train": True, "max_steps": 1, "learning_rate": 0}
+        job |= {"dataset_name": "rows.jsonl", "eval_dataset_name": "rows.jsonl", "eval_max_new_tokens": 8}
+        result = burnish.train(output_dir=self.out, predict_with_generate=True, **job)
+        mean = self.compare(self.base, dataset=rows, reward_funcs="rouge_l")[0]["models"][0]["mean"]
+        self.assertTrue(0 < mean < 1)
+        self.assertAlmostEqual(result["eval_task_reward"], mean)
+        (self.folder / "judge.py").write_text("def two(prompts): return [2] * len(prompts)")
+        self.assertEqual(
+            burnish.train(output_dir="own", eval_reward_funcs="judge.py:two", **job)["eval_task_reward"], 2
+        )

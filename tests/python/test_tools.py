@@ -216,6 +216,8 @@ class Tools(Jobs):
             self.assertTrue(is_counted or len(line["messages"]) == 1)
         with self.assertRaisesRegex(burnish.InputError, r':1: "environment" is missing, but must be one of "count"'):
             self.run_job("other", environment_factory=factories)
+        with self.assertRaisesRegex(burnish.InputError, "needs the argument text.*name it in tools"):
+            self.run_job("other", environment_factory=lambda text: text)
 
     def test_a_rollout_func_samples_from_the_live_policy(self):
         def two_turns(prompts, trainer):

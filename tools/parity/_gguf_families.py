@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
+from peft import PeftModel
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from common.program import burnish
 from parity._llama_cpp import Post, burnish_server, llama_server, run
@@ -120,6 +122,17 @@ def distances(ours: list[float], file: Path, *options: str | Path) -> list[float
         return [abs(a - b) for a, b in zip(ours, their_log_probs(post), strict=True)]
 
 
+def first_change_of_route(base: Path, adapter: Path, found: list[float], bound: float) -> int | None:
+    """The first token that is far off, if a softmax router's last choice there beats the next by less than rounding."""
+    jump = next((place for place, distance in enumerate(found) if distance > 4 * bound), None)
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32), adapter)
+    if jump is None or not (count := getattr(model.config, "num_experts_per_tok", 0)):
+        return None
+    layers = model(torch.tensor([TOKENS]), output_router_logits=True).router_logits
+    best = torch.stack(layers)[:, jump].topk(count + 1).values
+    return jump if (best[:, -2] - best[:, -1]).min() < bound else None
+
+
 def compare(name: str, scratch: Path) -> Iterator[tuple[str, float, float]]:
     """Yields what was compared, its distance and its bound."""
     base, adapter, file = scratch / "base", scratch / "adapter", scratch / "model.gguf"
@@ -130,7 +143,14 @@ def compare(name: str, scratch: Path) -> Iterator[tuple[str, float, float]]:
     ours = our_log_probs(model)
     for kind, bound in BOUNDS.items():
         [report] = burnish("export", model | {"quantization": kind, "output": file, "overwrite": True})
-        yield kind, statistics.fmean(distances(ours, file)), bound
+        found = distances(ours, file)
+        jump = first_change_of_route(base, adapter, found, bound) if statistics.fmean(found) > bound else None
+        if jump:
+            # Other experts change all later tokens. With the same weights in f32, llama.cpp rounds no activation.
+            print(f"note {name}: a router's near tie at token {jump} makes the mean {statistics.fmean(found):.2g}")
+            run("llama-quantize", file, scratch / "wide.gguf", "f32")
+            yield f"{kind} widened to f32", statistics.fmean(distances(ours, scratch / "wide.gguf")), bound
+        yield f"{kind} before that token" if jump else kind, statistics.fmean(found[: jump or None]), bound
         yield f"{kind} read back", report["check"]["error"], bound
     if name in WITH_PLAIN_ADAPTERS:
         burnish("export", {"model_name_or_path": base, "quantization": "f16", "output": file, "overwrite": True})

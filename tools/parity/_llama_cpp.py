@@ -1,9 +1,7 @@
 """llama.cpp's programs, and its server or Burnish's on loopback."""
 
 import contextlib
-import hashlib
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -14,28 +12,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from common.paths import ROOT
 from common.program import command_line
+from common.side_environment import llama_cpp_program
 
 Post = Callable[[str, dict[str, Any]], Any]
 
 
-def program(name: str) -> Path:
-    """Of the installation in $LLAMA_CPP_BIN, or else of one that is made beside the peers' on first use."""
-    if named := os.environ.get("LLAMA_CPP_BIN"):
-        return Path(named) / name
-    pins = ROOT / "tools/peers/llama_cpp.yml"
-    prefix = Path(sys.prefix).parent / f"llama-cpp-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
-    if not (prefix / ".complete").exists():
-        print(f"installing llama.cpp into {prefix} (first use only)", flush=True)
-        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--file", pins], check=True)
-        (prefix / ".complete").touch()
-    return prefix / "bin" / name
-
-
 def run(name: str, *arguments: str | Path) -> str:
     """Returns all that it prints."""
-    done = subprocess.run([program(name), *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = subprocess.run([llama_cpp_program(name), *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     said = done.stdout.decode(errors="replace")
     if done.returncode != 0:
         sys.exit(f"{name} failed:\n{said[-3000:]}")
@@ -74,7 +59,7 @@ def serving(words: list[str], ready_path: str) -> Iterator[Post]:
 
 
 def llama_server(model: Path, *options: str | Path) -> contextlib.AbstractContextManager[Post]:
-    words = [program("llama-server"), "-m", model, "--parallel", "1", "--no-warmup", "--offline", *options]
+    words = [llama_cpp_program("llama-server"), "-m", model, "--parallel", "1", "--no-warmup", "--offline", *options]
     return serving([str(word) for word in words], "/health")
 
 

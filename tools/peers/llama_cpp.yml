@@ -1,4 +1,4 @@
-# The llama.cpp that `./dev parity gguf` runs exported files with.
+# The llama.cpp that `./dev parity gguf` and `./dev tutorial` run exported files with.
 channels:
   - conda-forge
   - nodefaults

@@ -51,7 +51,9 @@ DType dtype_that_keeps_tune(const ModelSpec& model_spec, const std::vector<Examp
       return weights.merged(tensor).to(tensor.weight.spec().is_exact ? at::kFloat : stored).to(at::kFloat);
     };
     const Fidelity trial = measure_fidelity(weights, {}, rounded, sample);
-    if (trial.tune && trial.error <= most_rounding * trial.tune->effect) return stored;
+    // Rounding takes small updates back to the base, which weakens the tune even where the distance is small.
+    if (trial.tune && trial.error <= most_rounding * trial.tune->effect && !trial.tune->keeps_less_than(0.98))
+      return stored;
   }
   console.note(
       fmt::format("The base's {0} could round away a part of the tune, so the result is in float32. "

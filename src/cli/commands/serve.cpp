@@ -1,6 +1,7 @@
 #include <deque>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/generator.h"
@@ -71,7 +72,7 @@ void Serve::run(const Invocation& call) {
   }
   Server server(server_, std::move(models), generator_.settings(), generator_.key(), /*records=*/false);
   server.commit_memory();
-  call.console.note(fmt::format("Serving {} at {}. Ctrl-C ends it.", all_names[0], server.base_url()));
+  call.console.note(fmt::format("Serving {} at {}. Ctrl-C ends it.", fmt::join(all_names, ", "), server.base_url()));
   if (call.json) call.console.result(to_line({{"base_url", server.base_url()}, {"models", all_names}}));
   while (true) server.work(0, 200);
 }

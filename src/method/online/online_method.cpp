@@ -85,11 +85,7 @@ Method::RowSource OnlineMethod::row_source() const {
 
 void OnlineMethod::load_code(const Invocation& call) {
   python_ = std::make_shared<PythonHosts>(online_.rewards.python, call);
-  if (online_.data.has_rewards) online_.agent.check(call);
-  if (!online_.agent.offers_tools()) return;
-  toolbox_ = std::make_shared<Toolbox>(online_.agent, online_.sampling.max_new_tokens, *python_, call.console);
-  online_.data.form.tools = toolbox_->schemas();
-  online_.data.form.has_environment = !online_.agent.environment_factory.empty();
+  toolbox_ = online_.load_tools(*python_, call);
 }
 
 Splits OnlineMethod::load_data(const Formatter& formatter, const DataRequest& request) const {

@@ -99,6 +99,15 @@ void OnlineOptions::declare(OptionTable& table, const std::string& length_name) 
   table.option("shuffle_dataset", shuffles, "false is train_sampling_strategy sequential.");
 }
 
+std::shared_ptr<Toolbox> OnlineOptions::load_tools(PythonHosts& hosts, const Invocation& call) {
+  if (data.has_rewards) agent.check(call);
+  if (!agent.offers_tools()) return nullptr;
+  auto toolbox = std::make_shared<Toolbox>(agent, sampling.max_new_tokens, hosts, call.console);
+  data.form.tools = toolbox->schemas();
+  data.form.has_environment = !agent.environment_factory.empty();
+  return toolbox;
+}
+
 void OnlineOptions::settle(const Invocation& call, TrainingOptions& options) {
   data.form.check();
   apply_generation_kwargs(generation_settings, sampling, stops);

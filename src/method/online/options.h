@@ -29,6 +29,9 @@ struct OnlineOptions {
   /// rewards has no reference or tools either.
   void declare(OptionTable& table, const std::string& length_name);
 
+  /// Loads the tools and environments, and has the prompts offer them. Null when there are none.
+  std::shared_ptr<Toolbox> load_tools(PythonHosts& hosts, const Invocation& call);
+
   /// Settles the shared options that an online method takes differently.
   void settle(const Invocation& call, TrainingOptions& options);
 };

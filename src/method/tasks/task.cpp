@@ -69,12 +69,8 @@ void Task::load_code(const Invocation& call) {
   call_ = &call;
   settle();
   options_.data.form.check();
-  options_.agent.check(call);
   python_ = std::make_shared<PythonHosts>(options_.rewards.python, call);
-  if (!options_.agent.offers_tools()) return;
-  toolbox_ = std::make_shared<Toolbox>(options_.agent, options_.sampling.max_new_tokens, *python_, call.console);
-  options_.data.form.tools = toolbox_->schemas();
-  options_.data.form.has_environment = !options_.agent.environment_factory.empty();
+  toolbox_ = options_.load_tools(*python_, call);
 }
 
 Splits Task::load_data(const Formatter& formatter, const DataRequest& request) const {

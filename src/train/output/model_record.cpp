@@ -107,7 +107,10 @@ std::optional<ModelRecord> use_as_trained(const ModelFiles& model, const Invocat
       said += fmt::format("{}{} {}", said.empty() ? "" : ", ", name, in_quotes(value));
     }
   }
-  if (!said.empty()) call.console.note(fmt::format("As in training: {}.", said));
+  if (!said.empty()) {
+    call.console.note(
+        fmt::format("As in the training of {}: {}.", model.adapter ? model.adapter->string() : model.base_name, said));
+  }
   return record;
 }
 

@@ -17,7 +17,6 @@ Rows = str | os.PathLike[str] | Iterable[Row | str] | Mapping[str, Iterable[Row]
 ROW_OPTIONS = {"dataset": "dataset_name", "train_dataset": "dataset_name", "eval_dataset": "eval_dataset_name"}
 # Like a function in a file, these run in a worker, which should have the packages of this interpreter.
 MATH_VERIFY_REWARDS = ("accuracy_reward", "reasoning_accuracy_reward")
-REWARDED_COMMANDS = ("grpo", "rloo", "ppo", "train", "compare")
 CODE_OPTIONS = ("reward_funcs", "eval_reward_funcs", "tools", "eval_tools", "environment_factory", "rollout_func")
 
 
@@ -77,10 +76,9 @@ def as_arguments(command: str, options: Mapping[str, Any], scratch: Path, functi
                 settings[ROW_OPTIONS.get(name, name)] = as_file(value, scratch / name)
         elif name in CODE_OPTIONS and value is not None:
             settings[name] = name_functions(value, functions)
-            if any("." in spec or spec in MATH_VERIFY_REWARDS for spec in settings[name]):
-                # A method without rewards has an interpreter only for its evaluations.
-                key = "reward_python" if command.split()[-1] in REWARDED_COMMANDS else "eval_reward_python"
-                settings[key] = options.get(key, sys.executable)
+            needs_worker = any("." in spec or spec in MATH_VERIFY_REWARDS for spec in settings[name])
+            if needs_worker and "eval_reward_python" not in options:
+                settings["reward_python"] = options.get("reward_python", sys.executable)
         else:
             settings[name] = value
     if any("wandb" in str(settings.get(name)) for name in ("report_to", "log_with")):

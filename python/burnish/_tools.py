@@ -117,8 +117,8 @@ class Toolbox:
         if (factory := self._factories[kind]) is not None:
             if needed := required_arguments(factory):
                 raise Unusable(
-                    f"cannot be used: the environment_factory {name_of(factory)} needs the argument {needed[0]}, but is "
-                    "called with none. If it is a tool, name it in tools."
+                    f"cannot be used: the environment_factory {name_of(factory)} needs the argument {needed[0]}, "
+                    "but is called with none. If it is a tool, name it in tools."
                 )
             slot.environment = (await self._call(slot, factory)).get()
             if not callable(getattr(slot.environment, "reset", None)):

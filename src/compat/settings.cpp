@@ -188,6 +188,10 @@ std::vector<Setting> read_settings(std::span<const std::string> arguments, const
   }
   if (const Option* list = positional_option(table); list != nullptr && !files.empty())
     flags.insert(flags.begin(), {.name = list->name, .values = std::exchange(files, {})});
+  std::error_code unreadable;
+  if (table.find("model_name_or_path") != nullptr && files.size() == 1 &&
+      std::filesystem::is_directory(files[0], unreadable))
+    flags.insert(flags.begin(), {.name = "model_name_or_path", .values = std::exchange(files, {})});
   for (Setting& flag : flags) {
     if (flag.name == "config") files.insert(files.end(), flag.values.begin(), flag.values.end());
     resolve_negation(flag, table);

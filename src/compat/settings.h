@@ -9,7 +9,8 @@
 
 namespace burnish {
 
-/// The list, if any, that takes the words before a command's flags. Otherwise they name a YAML file.
+/// The list, if any, that takes the words before a command's flags. Otherwise they name a YAML file, or a
+/// model's folder.
 const Option* positional_option(const OptionTable& table);
 
 /// Reads "[FILE.yaml] [--option value ...]". The file, which --config may name too, comes first in the result, so that

@@ -104,9 +104,10 @@ void ModelCard::write(const Path& folder) const {
         fmt::join(stop_tokens, ", "));
   }
   if (!is_merged) {
-    text +=
-        fmt::format("\n## Training\n\n`{}` has the job's options, and `metrics.jsonl` its curves. It ended with:\n\n",
-                    options_file_name);
+    text += fmt::format(
+        "\n## Training\n\n`metrics.jsonl` has the job's curves, and `{}` in its output folder the options. It ended "
+        "with:\n\n",
+        options_file_name);
   } else if (!results.empty()) {
     text +=
         "\n## Check\n\nThe saved weights were read back, and their log-probs compared with the trained model's:\n\n";

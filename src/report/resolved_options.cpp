@@ -91,9 +91,11 @@ ResolvedOptions::ResolvedOptions(const OptionTable& table, int ranks) {
   }
 }
 
+bool is_options_record(const Path& file) { return is_regular_file(file) && read_file(file).starts_with(heading); }
+
 void ResolvedOptions::write(const Path& folder, const std::string& method) const {
   const Path path = folder / options_file_name;
-  if (exists(path) && !read_file(path).starts_with(heading)) {
+  if (exists(path) && !is_options_record(path)) {
     throw Error(fmt::format("{} is your own, so it stays, and no file reruns this job.", path.string()));
   }
   std::error_code gone;

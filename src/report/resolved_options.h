@@ -23,4 +23,7 @@ struct ResolvedOptions {
   std::vector<std::string> given;
 };
 
+/// Whether `write` wrote it.
+bool is_options_record(const Path& file);
+
 }  // namespace burnish

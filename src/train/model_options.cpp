@@ -50,7 +50,7 @@ void ModelOptions::declare(OptionTable& table) {
       .alias("model_name");
   table.option("model_revision", revision, "The branch, tag or commit of a model on the hub.");
   table.option("adapter_name_or_path", adapter,
-               "A PEFT adapter to go on from. Its own rank, targets and dropout hold.");
+               "A PEFT adapter on that model. In training, its own rank, targets and dropout hold.");
   declare_common(table);
 }
 

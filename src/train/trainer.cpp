@@ -120,6 +120,7 @@ Trainer::Trainer(Method& method, Job& job)
   recorder_.prepare(checkpoint, job, outputs_of(job, state.step, steps), DiskSpace(job, steps, state.step),
                     std::move(records));
   publisher_.emplace(options_.push, recorder_.path(), job.call);
+  if (options_.push.is_on && job.model_spec.tuning.lora) warn_of_local_base(job.model_spec.files.base_name, console_);
   watcher_.emplace(job, method.traits().main_metric, steps, layout, std::move(planned_memory), checkpoint);
   load_models(layout, checkpoint);
   recorder_.begin(state.step, console_);

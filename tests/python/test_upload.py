@@ -97,6 +97,7 @@ class Uploads(Jobs):
         self.hub.fault = lambda path: 400 if "/commit/" in path else None
         with self.assertRaisesRegex(burnish.BurnishError, r"saved, but not uploaded[\s\S]*burnish upload"):
             self.train(push_to_hub=True, use_peft=True)
+        self.assertIn("by the local path", self.said.getvalue())
         self.hub.fault = lambda _: None
         burnish.upload(self.out)
         self.assertIn("adapter_model.safetensors", self.assert_uploaded())
@@ -106,6 +107,7 @@ class Uploads(Jobs):
         for folder, options, words in (
             (self.folder, {}, "no weights"),
             (self.base, {"hub_model_id": "a/b/c"}, "no name for a repository"),
+            (self.base, {"hub_model_id": "a b", "dry_run": True}, "no name for a repository"),
             (self.base, {"include": "nothing*"}, "matches no file"),
         ):
             with self.assertRaisesRegex(burnish.InputError, words):

@@ -14,6 +14,7 @@
 #include "report/progress.h"
 #include "train/model_options.h"
 #include "train/output/model_record.h"
+#include "train/output/own_files.h"
 
 namespace burnish {
 namespace {
@@ -73,6 +74,9 @@ void Export::check_free(const Path& path) const {
   if (!path.has_filename() || !is_regular_file(path))
     throw InputError(fmt::format("{}: is no plain file.", path.string()),
                      "Pass --output with a name such as model.gguf.");
+  if (is_model_file(path.filename()))
+    throw InputError(fmt::format("{}: is a file of a model, which an export never replaces.", path.string()),
+                     "Pass --output with a name such as model.gguf.");
   if (overwrites_) return;
   throw InputError(fmt::format("{}: exists already.", path.string()), "Name another --output, or pass --overwrite.");
 }
@@ -80,7 +84,8 @@ void Export::check_free(const Path& path) const {
 void Export::run(const Invocation& call) {
   const Path path = output_;
   if (!path.has_filename())
-    throw InputError("no output file is named.", "Pass --output with a name such as model.gguf.");
+    throw InputError(path.empty() ? "no output file is named." : fmt::format("output is {}, a folder.", output_),
+                     "Pass --output with a name such as model.gguf.");
   const Path modelfile_path =
       Path(path).replace_extension(path.extension() == ".gguf" ? ".Modelfile" : path.extension().concat(".Modelfile"));
   const gguf::FileType& type = file_type();

@@ -109,6 +109,8 @@ void Merge::run(const Invocation& call) {
   if (!output_.folder.empty()) call.warn_without_effect({"export_dir"}, "output_dir is set");
   if (output_.folder.empty()) output_.folder = export_dir_;
   if (output_.folder.empty()) throw InputError("no output_dir is named.", "Pass --output_dir for the merged model.");
+  if (output_.folder.ends_with(".gguf"))
+    throw InputError("merge writes a folder of safetensors, and no GGUF file.", "Use `burnish export` for that.");
   const ModelFiles files = find_model(model_, true, show_downloads(call.console));
   ModelSpec model_spec(files, nullptr, std::nullopt);
   if (model_spec.tuning.head == Head::score && !skipped_pad(files, /*saves_config=*/false))
@@ -123,7 +125,7 @@ void Merge::run(const Invocation& call) {
   } else {
     formatter.emplace(files.tokenizer, format_);
   }
-  OutputFolder output(output_, {{files}, {format_.chat_template_path, format_.template_name}});
+  OutputFolder output(output_, {{files}, {format_.chat_template_path, format_.template_name, check_.data.source.name}});
   output.check({}, /*resumes=*/false);
 
   const std::vector<Example> sample = check_.sample(model_spec, format_, call);
@@ -154,6 +156,7 @@ void Merge::run(const Invocation& call) {
   std::optional<Fidelity> fidelity;
   if (!sample.empty()) fidelity = check_saved(weights, quantization, staging, sample);
   output.install_result(result);
+  output.remove_logs();
   ModelCard{.name = std::filesystem::canonical(output.path()).filename(),
             .method = "merge",
             .base = files.base_name,

@@ -12,16 +12,6 @@
 namespace burnish {
 namespace {
 
-void warn_of_local_base(const Path& folder, Console& console) {
-  if (!exists(folder / adapter_config_name)) return;
-  const Json base = member(read_json_object(folder / adapter_config_name), "base_model_name_or_path");
-  if (!base.is_string() || !base.get<std::string>().starts_with('/')) return;
-  console.warn(
-      fmt::format("the adapter names its base by the local path {}, which others cannot load.\nPut its hub name in {}, "
-                  "or upload the result of `burnish merge`.",
-                  base.get<std::string>(), adapter_config_name));
-}
-
 /// Uploads the model in a folder to the hub.
 class Upload final : public Command {
  public:
@@ -66,8 +56,14 @@ void Upload::run(const Invocation& call) {
   }
   if (!left_out.empty())
     call.console.note(fmt::format("Left out, unless --include names them: {}.", fmt::join(left_out, ", ")));
-  warn_of_local_base(folder, call.console);
-  if (!is_dry_run_) {
+  if (exists(folder / adapter_config_name)) {
+    const Json base = member(read_json_object(folder / adapter_config_name), "base_model_name_or_path");
+    if (base.is_string()) warn_of_local_base(base, call.console);
+  }
+  if (is_dry_run_) {
+    call.console.note(fmt::format("They would go to {}, and replace the files of any model that it has.",
+                                  hub_.repository_for(folder)));
+  } else {
     HubRepository repository = hub_.open(folder, [&](std::string_view name, int64_t done, int64_t total) {
       if (total == hub_pause)
         return call.console.note(fmt::format("The hub asks for a pause of {}.", counted(done, "second")));

@@ -85,8 +85,9 @@ KeyTable factory_inference_keys() {
 
 KeyTable factory_export_keys() {
   const KeyTable keys = {
-      refused("export_quantization_bit", {}, "Merge first, and quantise the result with a GPTQ tool."),
-      refused("export_hub_model_id", {}, "Upload the result with `hf upload NAME EXPORT_DIR`."),
+      refused("export_quantization_bit", {},
+              "Write a quantised GGUF file with `burnish export`, or merge and use a GPTQ tool."),
+      refused("export_hub_model_id", {}, "Upload the result with `burnish upload EXPORT_DIR --hub_model_id NAME`."),
   };
   return factory_inference_keys() + keys;
 }

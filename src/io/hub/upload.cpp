@@ -38,6 +38,8 @@ Json outline_of(const std::string& name, const Path& path) {
   return {{"path", name}, {"sample", in_base64(sample)}, {"size", file.size()}};
 }
 
+}  // namespace
+
 void check_repository_name(const std::string& name) {
   static const std::regex form(R"((\w([\w.-]*\w)?/)?\w([\w.-]{0,94}\w)?)");
   const bool has_run = name.find("--") != npos || name.find("..") != npos;
@@ -45,8 +47,6 @@ void check_repository_name(const std::string& name) {
   throw InputError(fmt::format("{} is no name for a repository.", in_quotes(name)),
                    "Pass --hub_model_id NAME or OWNER/NAME, with letters, digits and single - _ . between them.");
 }
-
-}  // namespace
 
 HubRepository::HubRepository(const HubSettings& settings, std::string name, std::string branch,
                              std::optional<bool> is_private, DownloadProgress progress)

@@ -25,6 +25,9 @@ struct UploadResult {
   std::vector<std::string> ignored;
 };
 
+/// Throws InputError unless it is NAME or OWNER/NAME, as the hub allows them.
+void check_repository_name(const std::string& name);
+
 /// A branch of a model's repository on the hub. A refusal is an InputError, and any other failure an Error.
 class HubRepository {
  public:

@@ -1,6 +1,7 @@
 #include "method/rewards/reference_answers.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/strings.h"
 #include "data/answers/thought.h"
@@ -60,8 +61,14 @@ void ReferenceAnswers::check(const Dataset& data, Kind kind) const {
     throw InputError(fmt::format("{}: no row offers a tool, so there are no calls to judge.", data.source),
                      R"(List them in a column "tools".)");
   if (has_answer) return;
-  throw InputError(fmt::format("{}: no row has {} to compare with.", data.source,
-                               column_.empty() ? "an answer" : in_quotes(column_)),
+  if (!column_.empty()) {
+    const Json first = Json::parse(data.rows[0][0].record);
+    std::vector<std::string> columns;
+    for (const auto& [name, value] : first.items()) columns.push_back(in_quotes(name));
+    throw InputError(fmt::format("{}: no row has {} to compare with.", data.source, in_quotes(column_)),
+                     fmt::format("The first row has {}.", fmt::join(columns, ", ")));
+  }
+  throw InputError(fmt::format("{}: no row has an answer to compare with.", data.source),
                    R"(Give rows a "completion", or "messages" that end with the assistant's turn. Or name the column )"
                    "of right answers with --answer_column.");
 }

@@ -55,10 +55,9 @@ void RewardOptions::declare(OptionTable& table) {
   table.section("Rewards");
   table.option("reward_model_path", model, "A reward model or its adapter, by folder or hub name.")
       .alias("reward_model_name_or_path", "reward_model_name");
-  table.option(
-      "reward_funcs", functions,
-      "Further rewards: a built-in one such as accuracy, exact_match or tool_call_arguments, a Python function as "
-      "FILE.py:NAME, or a reward model's folder.");
+  table.option("reward_funcs", functions,
+               "Rewards: a built-in one such as accuracy, exact_match or tool_call_arguments, a Python function as "
+               "FILE.py:NAME, or a reward model's folder.");
   table.option("reward_weights", weights, "A weight for each reward, the model's first; 1 when unset.");
   table.option("answer_column", answer_column,
                "The column of right answers; by default solution, answer or ground_truth.");

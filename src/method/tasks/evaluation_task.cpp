@@ -30,9 +30,8 @@ class JobTask final : public EvaluationTask {
                              "temperature", "pass_at_k"})
       offer(name);
     // A job that has these gives its own to the task.
-    for (const char* name : {"tools", "reward_python"}) {
-      if (!table.share(name, table_)) offer(name);
-    }
+    if (!table.share("tools", table_)) offer("tools");
+    if (!table.share("reward_python", table_)) offer("reward_python").alias("reward_python");
     for (const char* name : {"environment_factory", "max_tool_calling_iterations", "tool_timeout", "tool_threads",
                              "reward_timeout", "question_column", "chat_template_kwargs"})
       table.share(name, table_);

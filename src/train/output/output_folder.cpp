@@ -211,6 +211,15 @@ void OutputFolder::keep_earlier_logs(OwnFiles& own) const {
   }
 }
 
+void OutputFolder::remove_logs() const {
+  OwnFiles own(path_);
+  for (const Path name : {MetricsLog::file_name, completion_log_name}) {
+    if (!holds_input(path_ / name)) own.remove(name);
+  }
+  if (is_run_record(path_ / run_record_name)) fs::remove(path_ / run_record_name);
+  if (is_options_record(path_ / options_file_name)) fs::remove(path_ / options_file_name);
+}
+
 void OutputFolder::begin(const JobOutputs& outputs) {
   for (const Path& entry : std::vector<Path>(fs::directory_iterator(path_), {})) {
     if (is_half_written(entry)) fs::remove_all(entry);

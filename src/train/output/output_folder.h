@@ -63,6 +63,8 @@ class OutputFolder {
 
   /// Makes way for the job's logs, and removes what a killed job left half written.
   void begin(const JobOutputs& outputs);
+  /// For a result that has no logs, and that those of an earlier job would seem to describe.
+  void remove_logs() const;
   /// Renames the checkpoints after a step, so that no resume takes them for this run's. Returns their new paths.
   [[nodiscard]] std::vector<Path> set_aside_checkpoints_after(int64_t step) const;
 

@@ -47,12 +47,20 @@ void HubOptions::declare(OptionTable& table) {
   table.secret("hub_token", token, "The token for uploading, in place of HF_TOKEN. It is never saved.");
 }
 
+std::string HubOptions::repository_for(const Path& folder) const {
+  const Path whole = weakly_canonical(absolute(folder) / "");
+  const Path own = whole.has_filename() ? whole : whole.parent_path();
+  // Every job has checkpoints of the same names.
+  const std::string own_name = checkpoint_step(own) ? own.parent_path().filename().string() + "-" : "";
+  std::string name = repository.empty() ? own_name + own.filename().string() : repository;
+  check_repository_name(name);
+  return name;
+}
+
 HubRepository HubOptions::open(const Path& folder, const DownloadProgress& progress) const {
   HubSettings settings = HubSettings::from_environment();
   if (!token.empty()) settings.use_token(token);
-  const Path whole = weakly_canonical(absolute(folder) / "");
-  const std::string own_name = (whole.has_filename() ? whole : whole.parent_path()).filename();
-  return {settings, repository.empty() ? own_name : repository, branch.empty() ? "main" : branch, is_private, progress};
+  return {settings, repository_for(folder), branch.empty() ? "main" : branch, is_private, progress};
 }
 
 UploadRequest model_upload(const Path& folder, const std::vector<std::string>& further) {
@@ -82,6 +90,14 @@ UploadRequest model_upload(const Path& folder, const std::vector<std::string>& f
       std::ranges::any_of(names, [](const Path& name) { return name.extension() == ".safetensors"; });
   request.is_stale = [replaces_model](const std::string& name) { return replaces_model && is_of_model(name); };
   return request;
+}
+
+void warn_of_local_base(const std::string& base, Console& console) {
+  if (!base.starts_with('/')) return;
+  console.warn(fmt::format(
+      "the uploaded {} names the base by the local path {}, which others cannot load.\nName the base as the hub does, "
+      "or upload the result of `burnish merge`.",
+      adapter_config_name, base));
 }
 
 std::string describe_repository(const HubRepository& repository) {

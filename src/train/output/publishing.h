@@ -16,7 +16,8 @@ struct HubOptions {
   std::string token;
 
   void declare(OptionTable& table);
-  /// The repository is by default named like the folder.
+  /// It is by default named like the folder. Throws InputError for a name that the hub does not take.
+  [[nodiscard]] std::string repository_for(const Path& folder) const;
   [[nodiscard]] HubRepository open(const Path& folder, const DownloadProgress& progress) const;
 };
 
@@ -24,6 +25,9 @@ struct HubOptions {
 /// all that matches a pattern in `further`. The files of another model that the repository has are stale.
 /// Throws InputError if that is nothing, or a pattern matches nothing.
 UploadRequest model_upload(const Path& folder, const std::vector<std::string>& further = {});
+
+/// For an adapter that is to be uploaded, and whose config has this name for its base.
+void warn_of_local_base(const std::string& base, Console& console);
 
 /// For a message: "the private repository https://...".
 std::string describe_repository(const HubRepository& repository);

@@ -113,6 +113,8 @@ TEST_F(Shipping, NoFileIsReplacedUnaskedOrLeftHalfWritten) {
   EXPECT_TRUE(failed(exported(tuned("qwen3")), 2, {"exists already", "--overwrite"}));
   EXPECT_TRUE(failed(exported(faintly_tuned(1e9) + Words{"--overwrite"}), 2, {"f16 cannot hold"}));
   EXPECT_EQ(read_folder(folder / "out"), (FolderContent{{"model.gguf", "mine"}}));
+  const Words onto_input = {"export", "--overwrite", "--output", folder / "faint/adapter_model.safetensors"};
+  EXPECT_TRUE(failed(run(onto_input + faintly_tuned(1)), 2, {"is a file of a model"}));
 }
 
 TEST_F(Shipping, TheCheckNoticesATuneThatRoundingErased) {
@@ -138,6 +140,17 @@ TEST_F(Shipping, MergingKeepsTheBasesTypeUnlessThatLosesTheTune) {
   EXPECT_GT(narrowed["check"]["error"], 1e-4);
   EXPECT_FALSE(narrowed["check"].contains("kept"));
   EXPECT_EQ(read_weights(folder / "narrow", "model").begin()->second.scalar_type(), at::kBFloat16);
+}
+
+TEST_F(Shipping, AMergeOverAJobsResultLeavesNoneOfItsLogs) {
+  const Path out = folder / "job";
+  run_ok(Words{"sft", "--output_dir", out, "--dataset_name", golden_path("models/rows.jsonl"), "--max_steps", "1"} +
+         tuned("qwen3"));
+  ASSERT_TRUE(exists(out / "metrics.jsonl"));
+  run_ok(Words{"merge", golden_path("models/llama2/model"), "--tokenizer_name_or_path", folder / "tokenizer",
+               "--output_dir", out, "--overwrite_output_dir"});
+  for (const char* name : {"metrics.jsonl", "options.yaml", "run.json"}) EXPECT_FALSE(exists(out / name)) << name;
+  EXPECT_TRUE(exists(out / "model.safetensors"));
 }
 
 }  // namespace

@@ -38,8 +38,8 @@ void add_method(std::vector<CommandEntry>& entries, std::unique_ptr<Method> (*ma
 
 /// It comes after the methods, whose summaries it borrows.
 void add_factory_job(std::vector<CommandEntry>& entries) {
-  entries.push_back({"train", "Run a job of LLaMA-Factory, whose stage names the method.",
-                     "job.yaml learning_rate=1e-4", nullptr, /*takes_job=*/true, /*uses_ranks=*/true});
+  entries.push_back({"train", "Run a job file of LLaMA-Factory or Axolotl.", "job.yaml learning_rate=1e-4", nullptr,
+                     /*takes_job=*/true, /*uses_ranks=*/true});
   for (size_t i = 1; !entries[i].options_of.empty(); ++i) {
     const CommandEntry like = entries[i];
     entries.push_back({like.name.substr(0, like.name.find(' ')) + " train", like.summary, "job.yaml", nullptr,

@@ -17,7 +17,7 @@ struct CommandEntry {
   std::string name;
   std::string_view summary;
   std::string_view example;
-  /// Unset when it takes a LLaMA-Factory job, which is translated for another command.
+  /// Unset when it takes another tool's job, which is translated for another command.
   std::function<std::unique_ptr<Command>()> make;
   /// Whether it takes a training job's options, those of other tools included.
   bool takes_job = false;

@@ -14,7 +14,8 @@ using Options = std::vector<const Option*>;
 using Section = std::pair<std::string, Options>;
 
 constexpr std::string_view other_keys =
-    "Any other key is an option of the stage's method, such as template, output_dir or deepspeed.";
+    "Any other key is an option of the job's method, such as template, output_dir or deepspeed. These keys are "
+    "LLaMA-Factory's; a file with base_model is Axolotl's.";
 
 /// Those that `like` does not have in the same form.
 Options options_in(const OptionTable& table, const OptionTable& like = {});

@@ -5,6 +5,8 @@
 
 #include "cli/help.h"
 #include "cli/listing.h"
+#include "compat/axolotl/keys.h"
+#include "compat/recipes.h"
 
 namespace burnish {
 namespace {
@@ -81,6 +83,13 @@ std::string reference_of(const CommandEntry& entry) {
   return text + reference_of_honoured(options) + reference_of_foreign(options);
 }
 
+std::string reference_of(const compat::KeyTable& keys) {
+  OptionTable table;
+  compat::declare(keys, table);
+  const Options options = options_in(table);
+  return reference_of_honoured(options) + reference_of_foreign(options);
+}
+
 }  // namespace
 
 std::string options_reference() {
@@ -103,6 +112,14 @@ The exit status is 0 when done, 2 for bad input, 1 for any other failure, and 12
     text += fmt::format("\n## burnish {}\n\n{}\n\n    burnish {} {}\n{}", listed_name(entry), entry.summary, entry.name,
                         entry.example, reference_of(entry));
   }
+  text +=
+      "\n## Axolotl's keys\n\n`burnish train` takes these beside the options of the job's method. The defaults are "
+      "Axolotl's. See\n[axolotl.md](axolotl.md).\n" +
+      reference_of(compat::axolotl_job_keys());
+  text +=
+      "\n## The alignment handbook's and open-r1's keys\n\nEach method's command takes these beside its options. See "
+      "[trl.md](trl.md#recipes).\n" +
+      reference_of(compat::recipe_keys());
   text.pop_back();
   return text;
 }

@@ -15,7 +15,6 @@
 #include "cli/ranks/rank.h"
 #include "compat/launchers/options.h"
 #include "compat/settings.h"
-#include "compat/trl.h"
 #include "ops/kernels/gpu/device.h"
 
 namespace burnish {
@@ -25,9 +24,8 @@ using Arguments = std::span<const std::string>;
 
 Request read_request(const CommandEntry& asked, Arguments arguments) {
   if (!asked.make) return translate_job(asked, arguments);
-  Request request{&asked, read_settings(arguments, PreparedCommand(asked).table)};
-  if (asked.takes_job) compat::take_environment(request.settings);
-  return request;
+  if (asked.takes_job) return read_job(asked, arguments);
+  return {&asked, read_settings(arguments, PreparedCommand(asked).table)};
 }
 
 /// Under another launcher, each process of a command that only samples stays a job of its own.
@@ -63,7 +61,7 @@ struct ReadCommand {
     }
   }
 
-  /// As LLaMA-Factory does, unless the job says where to run.
+  /// As LLaMA-Factory and Axolotl do, unless the job says where to run.
   void take_all_gpus() {
     const auto is_given = [&](const char* name) { return prepared.table.given(name); };
     if (std::ranges::any_of(std::array{"num_processes", "config_file", "device", "gpu_ids"}, is_given)) return;

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "compat/translator.h"
+#include "io/formats/json.h"
 
 namespace burnish::compat {
 
@@ -34,6 +35,9 @@ void Key::declare(const std::string& name, OptionTable& table) const {
   option.choices = limits.choices;
   option.bounds = limits.bounds;
   option.bare_means_true = limits.bare_means_true;
+  if (limits.splits_items) return;
+  // Conversions see only the spelling, from which `items_of` must get each item back whole.
+  option.verbatim().spell = [](const Option&, const Setting& setting) { return to_line(setting.values); };
 }
 
 Words split_words(std::string_view text) {
@@ -50,6 +54,11 @@ Conversion if_true(std::string option, std::string value) {
   return [option = std::move(option), value = std::move(value)](Translator& to, const Option& key) {
     if (key.value == "true") to.set(key, option, value);
   };
+}
+
+Key same(std::string_view names) {
+  const auto pass_on = [](Translator& to, const Option& key) { to.set(key, key.name, key.value); };
+  return convert(names, "", pass_on, "The option of that name.");
 }
 
 Key rename_values(std::string_view names, const std::string& option,

@@ -39,6 +39,7 @@ struct Key {
   Key& at_least(double bound) { return after(limits.at_least(bound)); }
   Key& at_most(double bound) { return after(limits.at_most(bound)); }
   Key& or_bare() { return after(limits.or_bare()); }
+  Key& verbatim() { return after(limits.verbatim()); }
 
   /// Adds the row to an option table under one of its names.
   void declare(const std::string& name, OptionTable& table) const;
@@ -99,7 +100,10 @@ Key rename(std::string_view names, const std::string& option, T usual = "") {
   return convert(names, std::move(usual), same_as(option), "Sets " + option + ".");
 }
 
-/// The same, where each of the key's values stands for one of the option's.
+/// Keys that are options of the same name, where the table must say when they count.
+Key same(std::string_view names);
+
+/// Like `rename`, where each of the key's values stands for one of the option's.
 Key rename_values(std::string_view names, const std::string& option,
                   std::vector<std::pair<std::string, std::string>> values);
 

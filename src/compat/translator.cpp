@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "io/formats/json.h"
 
 namespace burnish::compat {
 namespace {
@@ -214,6 +215,7 @@ void apply_own_options(const std::vector<Setting>& settings, const OptionTable& 
 bool is_left_open(const Setting& key) { return key.is_null || key.values == Words{"auto"}; }
 
 Words items_of(const Option& key) {
+  if (!key.splits_items) return key.value.empty() ? Words() : Json::parse(key.value).get<Words>();
   Words items;
   option_values::read(key, as_given(key), items);
   return items;

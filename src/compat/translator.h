@@ -65,6 +65,7 @@ class Translator {
   [[nodiscard]] bool is_given(const std::string& name) const { return peek(name).given; }
   /// The value of one of Burnish's own options.
   [[nodiscard]] const std::string& job_value(std::string_view option) const { return job_.find(option)->value; }
+  [[nodiscard]] bool has_option(std::string_view option) const { return job_.find(option) != nullptr; }
 
   /// Sets an option on account of a key. If the key is not given, the job's own option beats it.
   void set(const Option& key, std::string option, Words values);

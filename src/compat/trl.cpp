@@ -21,7 +21,7 @@ KeyTable trl_keys() {
       // Data loaders and padding
       no_effect("dataloader_in_order dataloader_multiprocessing_context dataloader_num_workers "
                 "dataloader_persistent_workers dataloader_pin_memory dataloader_prefetch_factor dataset_num_proc "
-                "label_names length_column_name overwrite_cache pad_to_multiple_of padding_free "
+                "group_by_length label_names length_column_name overwrite_cache pad_to_multiple_of padding_free "
                 "preprocessing_num_workers remove_unused_columns use_fast_tokenizer"),
       // Data parallelism
       no_effect("ddp_broadcast_buffers ddp_bucket_cap_mb ddp_find_unused_parameters ddp_static_graph "
@@ -47,8 +47,6 @@ KeyTable trl_keys() {
       refused("model_init_kwargs", {"{}"}, "Pass --dtype and --model_revision by themselves."),
       refused("average_tokens_across_devices", {"true"}, "The loss is always a mean over the whole step's targets."),
       refused("ignore_data_skip", {"false"}, "A resume finds its place in the rows at no cost."),
-      refused("group_by_length", {"false"}, "Batches have no padding, so there is nothing to gain from it."),
-      refused("streaming", {"false"}, "Rows are always read and checked before training starts, in little memory."),
       refused("test_split_size", {}, "Hold out rows with val_size."),
       refused("do_train", {"true"}, "This command always trains."),
       refused("do_predict", {"false"}, "Use `burnish compare` or `burnish generate`."),

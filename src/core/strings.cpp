@@ -27,7 +27,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates) {
   std::optional<std::string> best;
-  size_t best_distance = word.size() / 2 + 1;
+  // A long name allows more slips, but not so many that one of its words could be another.
+  size_t best_distance = (word.size() < 4 ? 1 : std::max<size_t>(2, word.size() / 5)) + 1;
   for (const std::string& candidate : candidates) {
     size_t distance = edit_distance(word, candidate);
     // A name with a part left out, as "epochs" for "num_train_epochs", is a near miss too.

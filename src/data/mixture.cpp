@@ -10,6 +10,8 @@
 #include <fmt/ranges.h>
 
 #include "core/strings.h"
+#include "data/forms/axolotl/schema.h"
+#include "data/forms/factory_schema.h"
 #include "io/formats/json_keys.h"
 
 namespace burnish {
@@ -25,45 +27,15 @@ FilesBySplit data_files_of(const Json& entry) {
   return splits;
 }
 
-Source source_of(const Json& entry, Source source) {
-  refuse_other_keys(entry,
-                    {"path", "name", "data_dir", "data_files", "split", "columns", "fraction", "num_samples",
-                     "formatting", "tags", "take", "revision", "field", "encoding"},
-                    "an entry");
-  source.name = field<std::string>(entry, "path");
-  source.config = field<std::string>(entry, "name", source.config);
-  source.data_dir = field<std::string>(entry, "data_dir", "");
-  source.revision = field<std::string>(entry, "revision", source.revision);
-  source.options = {.encoding = field<std::string>(entry, "encoding", source.options.encoding),
-                    .field = field<std::string>(entry, "field", source.options.field)};
-  source.split = field<std::string>(entry, "split", source.split);
-  source.data_files = data_files_of(entry);
-  if (has(entry, "num_samples")) {
-    const auto samples = field<double>(entry, "num_samples");
-    if (samples < 1 || samples > 1e9 || samples != std::trunc(samples))
-      throw InputError(fmt::format("num_samples is {}, but must be a whole number from 1 to 1e9.", samples));
-    source.samples = static_cast<int64_t>(samples);
+/// In an entry with one of Axolotl's types, the keys that do not say where the rows are belong to that type.
+Json take_typed_keys(Json& entry) {
+  Json typed = std::exchange(entry, Json::object());
+  for (const char* key :
+       {"path", "name", "data_dir", "data_files", "split", "revision", "encoding", "num_samples", "fraction"}) {
+    if (typed.contains(key)) entry[key] = typed[key];
+    typed.erase(key);
   }
-  if (has(entry, "formatting")) {
-    source.columns.schema.emplace(entry);
-  } else if (has(entry, "tags") || has(entry, "take")) {
-    throw InputError("the entry has tags or take, but no formatting.", "Add formatting: alpaca or sharegpt.");
-  } else if (has(entry, "columns") && entry["columns"].is_object()) {
-    source.columns.rename(entry["columns"].dump());
-  } else {
-    source.columns.kept = texts_at(entry, "columns");
-  }
-
-  // These paths name a loader of `datasets`, and leave it to data_files or data_dir to say where the rows are.
-  constexpr std::array loaders = {"json", "csv", "parquet", "arrow", "text"};
-  if (std::ranges::count(loaders, source.name) == 0) return source;
-  if (source.data_files.empty() && source.data_dir.empty()) {
-    throw InputError(fmt::format("path is {}, and so needs data_files or a data_dir.", source.name),
-                     "Add one of them.");
-  }
-  source.name = std::exchange(source.data_dir, {});
-  source.config.clear();
-  return source;
+  return typed;
 }
 
 /// How many rows each set gives.
@@ -89,6 +61,50 @@ std::vector<double> counts_of(const std::vector<Dataset>& sets, const std::vecto
 }
 
 }  // namespace
+
+Source source_of(Json entry, Source source) {
+  if (has(entry, "type")) source.columns.schema = axolotl_schema(take_typed_keys(entry));
+  refuse_other_keys(entry,
+                    {"path", "name", "data_dir", "data_files", "split", "columns", "fraction", "num_samples",
+                     "formatting", "tags", "take", "type", "revision", "field", "encoding"},
+                    "an entry");
+  source.name = field<std::string>(entry, "path");
+  source.config = field<std::string>(entry, "name", source.config);
+  source.data_dir = field<std::string>(entry, "data_dir", "");
+  source.revision = field<std::string>(entry, "revision", source.revision);
+  source.options = {.encoding = field<std::string>(entry, "encoding", source.options.encoding),
+                    .field = field<std::string>(entry, "field", source.options.field)};
+  source.split = field<std::string>(entry, "split", source.split);
+  source.data_files = data_files_of(entry);
+  if (has(entry, "num_samples")) {
+    const auto samples = field<double>(entry, "num_samples");
+    if (samples <= 0 || samples > 1e9 || (samples > 1 && samples != std::trunc(samples))) {
+      throw InputError(
+          fmt::format("num_samples is {}, but must be a whole number from 1 to 1e9, or a share below 1.", samples));
+    }
+    source.samples = samples;
+  }
+  if (has(entry, "formatting")) {
+    source.columns.schema = std::make_shared<FactorySchema>(entry);
+  } else if (has(entry, "tags") || has(entry, "take")) {
+    throw InputError("the entry has tags or take, but no formatting.", "Add formatting: alpaca or sharegpt.");
+  } else if (has(entry, "columns") && entry["columns"].is_object()) {
+    source.columns.rename(entry["columns"].dump());
+  } else {
+    source.columns.kept = texts_at(entry, "columns");
+  }
+
+  // These paths name a loader of `datasets`, and leave it to data_files or data_dir to say where the rows are.
+  constexpr std::array loaders = {"json", "csv", "parquet", "arrow", "text"};
+  if (std::ranges::count(loaders, source.name) == 0) return source;
+  if (source.data_files.empty() && source.data_dir.empty()) {
+    throw InputError(fmt::format("path is {}, and so needs data_files or a data_dir.", source.name),
+                     "Add one of them.");
+  }
+  source.name = std::exchange(source.data_dir, {});
+  source.config.clear();
+  return source;
+}
 
 void Mixture::add_entry(const std::string& entry, const Source& defaults) {
   try {

@@ -8,6 +8,9 @@
 
 namespace burnish {
 
+/// An entry of TRL's or Axolotl's `datasets`. What it does not say is as in `source`. Throws InputError for a bad one.
+Source source_of(Json entry, Source source);
+
 /// Several data sets, and their shares of the rows.
 struct Mixture {
   std::vector<Source> sources;

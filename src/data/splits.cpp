@@ -103,14 +103,16 @@ class SplitLoader {
   }
 
   /// For a set that has num_samples.
-  [[nodiscard]] int64_t rows_wanted(const SplitInput& input) const {
-    return std::min(*input.samples, options_.max_samples.value_or(*input.samples));
+  [[nodiscard]] int64_t rows_wanted(const SplitInput& input, const Dataset& set) const {
+    const double samples = *input.samples;
+    const auto count = static_cast<int64_t>(samples < 1 ? std::max(1.0, samples * set.estimated_rows()) : samples);
+    return std::min(count, options_.max_samples.value_or(count));
   }
   [[nodiscard]] RandomKey draw_key() const { return RandomKey(request_.seed).with("num_samples"); }
 
   void draw(std::vector<Dataset>& sets, const std::vector<SplitInput>& inputs) const {
     for (size_t i = 0; i < sets.size(); ++i) {
-      if (inputs[i].samples) draw_rows(sets[i], rows_wanted(inputs[i]), draw_key());
+      if (inputs[i].samples) draw_rows(sets[i], rows_wanted(inputs[i], sets[i]), draw_key());
     }
   }
 
@@ -119,12 +121,12 @@ class SplitLoader {
     std::vector<bool> repeats(sets.size());
     for (size_t i = 0; i < sets.size(); ++i) {
       if (!inputs[i].samples) continue;
-      repeats[i] = static_cast<double>(rows_wanted(inputs[i])) > sets[i].estimated_rows();
-      if (!repeats[i]) draw_rows(sets[i], rows_wanted(inputs[i]), draw_key());
+      repeats[i] = static_cast<double>(rows_wanted(inputs[i], sets[i])) > sets[i].estimated_rows();
+      if (!repeats[i]) draw_rows(sets[i], rows_wanted(inputs[i], sets[i]), draw_key());
     }
     std::vector<Dataset> held = hold_out(sets, options_.val_size, RandomKey(request_.seed).with("val_size"));
     for (size_t i = 0; i < sets.size(); ++i) {
-      if (repeats[i]) draw_rows(sets[i], rows_wanted(inputs[i]) - held[i].rows.size(), draw_key());
+      if (repeats[i]) draw_rows(sets[i], rows_wanted(inputs[i], sets[i]) - held[i].rows.size(), draw_key());
       // The notes are on the whole file, and so on the held-out rows too.
       if (request_.need == Need::evaluation) held[i].notes = sets[i].notes;
     }
@@ -223,9 +225,11 @@ void SplitOptions::declare(OptionTable& table) {
   table.option("skip_bad_rows", skip_bad_rows, "Leave out rows that cannot be used, and list them, rather than stop.");
   table.option("dataset_cache_dir", dataset_cache_dir,
                "Where prepared rows are kept; by default, burnish/rows in the user's cache.");
+  table
+      .option("streaming", streaming,
+              "Refuse a set that would be downloaded whole. Local files are always read in little memory.")
+      .alias("dataset_streaming");
 
-  table.refuse("dataset_streaming", {"false"},
-               "Rows are always read and checked before training starts, in little memory.");
   table.refuse("dataset_kwargs", {}, "Rows are always tokenised and masked by Burnish.");
 }
 

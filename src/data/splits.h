@@ -51,6 +51,7 @@ struct SplitOptions {
   double val_size = 0;
   std::optional<int64_t> max_samples;
   bool skip_bad_rows = false;
+  bool streaming = false;
   std::string dataset_cache_dir;
   std::string dataset_revision;
   FileOptions files;

@@ -26,6 +26,11 @@ void BestOptions::declare(OptionTable& table) {
       .at_least(0);
   table.option("early_stopping_threshold", threshold, "By how much one must beat the best to count as better for that.")
       .at_least(0);
+  table.option("loss_watchdog_threshold", watchdog_threshold, "Stop once the training loss stays above this.");
+  table
+      .option("loss_watchdog_patience", watchdog_patience,
+              "For how many steps in a row, counted since the job started or resumed.")
+      .at_least(1);
 }
 
 Best BestOptions::after(Best best, int64_t step, const Metrics& evaluation, const std::string& usual_metric) const {

@@ -26,6 +26,9 @@ struct BestOptions {
   std::optional<bool> greater_is_better;
   int64_t patience = 0;
   double threshold = 0;
+  /// Axolotl's guard against a job that has diverged.
+  std::optional<double> watchdog_threshold;
+  int64_t watchdog_patience = 3;
 
   void declare(OptionTable& table);
   [[nodiscard]] bool is_wanted() const { return load_best_model_at_end || patience > 0; }

@@ -63,6 +63,8 @@ Metrics Trainer::train_step(Examples examples) {
   state_.tokens += result.tokens;
   const Metrics own = without_nans(result.metrics) + Metrics{{"step_time", stopwatch.seconds()}};
   state_.unlogged.add(own);
+  if (const std::optional<double> limit = options_.best.watchdog_threshold)
+    high_losses_ = own.find("loss") > *limit ? high_losses_ + 1 : 0;
   recent_ = state_.unlogged.means();
   learning_signal_.add_step(idle_cause(result), console_);
   // As in TRL, a line has means since the last one, but the norm and the rate of this step.
@@ -119,8 +121,12 @@ void Trainer::evaluate() {
 
 void Trainer::save_last_or_best() {
   const auto& [metric, step, value, failures] = state_.best;
-  if (stops_early())
+  if (has_diverged()) {
+    console_.warn(fmt::format("stopping early, since the loss was above loss_watchdog_threshold {} for {}.",
+                              *options_.best.watchdog_threshold, counted(high_losses_, "step")));
+  } else if (stops_early()) {
     console_.note(fmt::format("Stopping early: {} has not improved in {}.", metric, counted(failures, "evaluation")));
+  }
   if (options_.best.load_best_model_at_end && step > 0) {
     if (step == state_.step) save();
     if (step == state_.step || recorder_.save_result_of(step)) {

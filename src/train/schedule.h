@@ -29,6 +29,8 @@ class Schedule {
  private:
   double peak_;
   double warmup_ = 0;
+  /// From the share of the warm-up that is done to a share of the peak.
+  std::function<double(double)> rise_ = std::identity();
   /// From the steps done since the warm-up to a share of the peak.
   std::function<double(double)> decay_;
 };

@@ -68,10 +68,13 @@ class Trainer final : public Executor {
   void save_last_or_best();
   [[nodiscard]] std::string idle_cause(const StepResult& result) const;
   [[nodiscard]] bool is_best() const { return options_.best.load_best_model_at_end && state_.best.step == state_.step; }
-  [[nodiscard]] bool stops_early() const { return options_.best.is_out_of_patience(state_.best); }
+  [[nodiscard]] bool has_diverged() const { return high_losses_ >= options_.best.watchdog_patience; }
+  [[nodiscard]] bool stops_early() const { return has_diverged() || options_.best.is_out_of_patience(state_.best); }
   [[nodiscard]] bool logs(int64_t step) const;
 
   Stopwatch since_start_;
+  /// The steps in a row whose loss was above loss_watchdog_threshold.
+  int64_t high_losses_ = 0;
   Method& method_;
   Job& job_;
   const TrainingOptions& options_;

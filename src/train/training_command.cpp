@@ -91,8 +91,8 @@ ModelSpec TrainingCommand::fit_vocabulary(ModelSpec model_spec, const Formatter&
     model_spec = ModelSpec(std::move(files), &options_.tuning, traits_.head);
   };
   if (const std::vector<TokenId> added = formatter.new_tokens(); !added.empty()) {
-    console.note(fmt::format("The chat template needs {}, which the vocabulary gains.",
-                             list_tokens({added.begin(), added.end()}, formatter.tokenizer())));
+    console.note(
+        fmt::format("The vocabulary gains {}.", list_tokens({added.begin(), added.end()}, formatter.tokenizer())));
     model_spec.files.least_vocabulary = formatter.tokenizer().size();
     rebuild(model_spec.files);
   }

@@ -123,6 +123,7 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
   overridden(!has_adapter && tuning.use_peft && tuning.disable_dropout && tuning.lora.dropout > 0, {"lora_dropout"},
              "disable_dropout is on");
 
+  if (push.is_on) static_cast<void>(push.hub.repository_for(output.folder));
   if (table.given("eval_steps") && !table.given("eval_strategy")) evaluation.unit = Unit::steps;
   if (evaluation.steps == 0) evaluation.steps = logging.steps;
   overridden(evaluation.unit != Unit::steps, {"eval_steps"}, "eval_strategy is not steps");
@@ -148,6 +149,7 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
   overridden(!best.is_wanted(), {"metric_for_best_model", "greater_is_better"},
              "no best model is kept, and nothing stops early");
   overridden(best.patience == 0, {"early_stopping_threshold"}, "early_stopping_patience is 0");
+  overridden(!best.watchdog_threshold, {"loss_watchdog_patience"}, "there is no loss_watchdog_threshold");
   if (best.is_wanted() && evaluation.unit == Unit::never) {
     throw InputError(fmt::format("{} compares evaluations, but eval_strategy is no.",
                                  best.patience > 0 ? "early_stopping_patience" : "load_best_model_at_end"),

@@ -154,7 +154,7 @@ TEST(PreferenceDataOptions, ALabelledRowCannotKeepItsEnd) {
   PreferenceDataOptions options{.form = PreferenceForm::labelled};
   OptionTable table;
   options.declare(table);
-  EXPECT_EQ(table.find("truncation_mode")->choices, (std::vector<std::string>{"keep_start", "balanced"}));
+  EXPECT_EQ(table.find("truncation_mode")->choices, (std::vector<std::string>{"keep_start", "balanced", "drop"}));
 }
 
 }  // namespace

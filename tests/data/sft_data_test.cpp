@@ -179,7 +179,7 @@ TEST_F(SftData, OptionsThatCannotBeHonouredAreRefused) {
   EXPECT_THAT(with({{"val_size", "0.1"}, {"eval_dataset", "x"}}), refuses("val_size", "eval_dataset_name"));
   EXPECT_THAT(with({{"val_size", "1.5"}}), refuses("neither a share nor a count"));
   EXPECT_THAT(with({{"dataset_train_split", "dev"}}), refuses("dataset_train_split", "has no splits"));
-  EXPECT_THAT(with({{"dataset_streaming", "true"}}), refuses("dataset_streaming"));
+  EXPECT_THAT(with({{"dataset_kwargs", "skip"}}), refuses("dataset_kwargs"));
 }
 
 std::string fingerprint_of(const std::vector<Row>& rows) { return Rows(rows).summary().fingerprint; }

@@ -22,6 +22,14 @@ SCHEDULES: list[tuple[str, int, dict[str, Any]]] = [
     ("polynomial", 0, {}),
     ("inverse_sqrt", 4, {}),
     ("inverse_sqrt", 0, {}),
+    ("warmup_stable_decay", 2, {"num_decay_steps": 5}),
+    ("warmup_stable_decay", 4, {"num_decay_steps": 6, "warmup_type": "cosine", "decay_type": "1-sqrt"}),
+    ("warmup_stable_decay", 3, {"num_decay_steps": 12, "warmup_type": "1-sqrt", "min_lr_ratio": 0.1}),
+    (
+        "warmup_stable_decay",
+        0,
+        {"num_decay_steps": 4, "num_stable_steps": 5, "decay_type": "linear", "min_lr_ratio": 0.2},
+    ),
     ("constant", 2, {}),
     ("constant_with_warmup", 4, {}),
 ]

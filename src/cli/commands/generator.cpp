@@ -22,7 +22,8 @@ PromptedModel read_as_trained(const ModelOptions& model, RuntimeOptions& runtime
   runtime.quantization = settle_quantization(runtime.quantization, spec, call);
   format.decoder_start = decoder_start_in(files.base);
   Formatter formatter(files.tokenizer, format);
-  const bool names_template = call.table.given("template") || call.table.given("chat_template_path");
+  const bool names_template =
+      call.table.given("template") || call.table.given("chat_template_path") || call.table.given("chat_template");
   if (!form.asks_in_chat && !names_template && record && record->trained_on_chats == false) {
     form.asks_in_chat = false;
     if (formatter.has_chat_template())

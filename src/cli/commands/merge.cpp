@@ -118,8 +118,7 @@ void Merge::run(const Invocation& call) {
   const Quantization quantization = settle_quantization(quantization_, model_spec, call);
   // Unless it is to change, the tokenizer is only copied, and so may be of any kind.
   std::optional<Formatter> formatter;
-  if (format_.template_name.empty() && format_.chat_template_path.empty() && format_.eos_token.empty() &&
-      format_.pad_token.empty()) {
+  if (!format_.names_template() && format_.special_tokens().empty() && format_.new_tokens().empty()) {
     call.warn_without_effect({"default_system", "enable_thinking", "preserve_thinking", "tool_format"},
                              "no template is named");
   } else {
@@ -146,7 +145,7 @@ void Merge::run(const Invocation& call) {
     record->base_fingerprint.clear();
     record->rope_scaling = nullptr;
     record->quantization_options.clear();
-    if (!format_.template_name.empty() || !format_.chat_template_path.empty()) record->prompt_options.clear();
+    if (format_.names_template()) record->prompt_options.clear();
     write_file(staging / ModelRecord::file_name, record->text());
   }
   MergedWeights weights(model_spec, dtype, quantization);

@@ -17,8 +17,11 @@ struct Request {
   std::vector<std::string> remarks;
 };
 
-/// Reads LLaMA-Factory's "[FILE.yaml] [key=value ...] [--key value ...]", for `train` or a command such as `plan
-/// train`.
+/// Reads "[FILE.yaml] [key=value ...] [--key value ...]" for `train` or a command such as `plan train`. A job with a
+/// base_model is Axolotl's, and any other LLaMA-Factory's.
 Request translate_job(const CommandEntry& asked, std::span<const std::string> arguments);
+
+/// Reads the job of a method's own command, which may be a recipe of the alignment handbook or of open-r1.
+Request read_job(const CommandEntry& asked, std::span<const std::string> arguments);
 
 }  // namespace burnish

@@ -1,6 +1,7 @@
 #include "compat/factory/keys.h"
 
 #include <filesystem>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -76,6 +77,12 @@ void set_cache(Translator& to, const Option& key) {
   to.set(key, "dataset_cache_dir", key.value);
 }
 
+void split_at_commas(Translator& to, const Option& key) {
+  Words tokens;
+  for (const auto token : std::views::split(key.value, ',')) tokens.emplace_back(trimmed({token.begin(), token.end()}));
+  to.set(key, key.name, std::move(tokens));
+}
+
 void end_llama3_texts(Translator& to) {
   if (to.job_value("template") == "llama3") to.imply("eos_token", "<|end_of_text|>");
 }
@@ -102,6 +109,7 @@ KeyTable data_keys() {
               "Whether a reasoning template thinks. null leaves that to each row."),
       rename("train_on_prompt", "train_on_prompt", false).when("stage", {"sft"}),
       rename("mask_history", "mask_history", false).when("stage", {"sft"}),
+      convert("add_tokens add_special_tokens", "", split_at_commas, "The option of that name, with commas between."),
       convert("tokenized_path", "", set_cache, "Sets dataset_cache_dir."),
       convert("disable_shuffling", false, if_true("train_sampling_strategy", "sequential"),
               "Take the rows in the order of their files."),

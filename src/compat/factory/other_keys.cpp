@@ -11,7 +11,8 @@ KeyTable model_keys() {
       no_effect("enable_liger_kernel infer_backend init_special_tokens ms_hub_token "
                 "offload_folder om_hub_token print_param_status quantization_device_map upcast_layernorm "
                 "upcast_lmhead_output use_kv_cache use_reentrant_gc use_unsloth use_unsloth_gc use_v1_kernels "
-                "use_kt kt_weight_path kt_expert_checkpoint_path kt_lora_expert_num kt_lora_expert_intermediate_size "
+                "kt_config kt_cpu_activation use_kt kt_weight_path kt_expert_checkpoint_path kt_lora_expert_num "
+                "kt_lora_expert_intermediate_size "
                 "vllm_config vllm_enforce_eager vllm_gpu_util vllm_max_lora_rank vllm_maxlen "
                 "sglang_config sglang_lora_backend sglang_maxlen sglang_mem_fraction sglang_tp_size "
                 "audio_sampling_rate crop_to_patches image_do_pan_and_scan image_max_pixels image_min_pixels "
@@ -19,8 +20,9 @@ KeyTable model_keys() {
                 "export_device export_legacy_format export_size export_quantization_dataset "
                 "export_quantization_maxlen export_quantization_nsamples"),
       refused("adapter_folder", {""}, "Download the adapter, and name that folder in adapter_name_or_path."),
-      refused("add_tokens add_special_tokens new_special_tokens_config resize_vocab", {"false", ""},
-              "Add the tokens and resize the embeddings with transformers, and use the saved model."),
+      // The embeddings always grow with the vocabulary.
+      no_effect("resize_vocab"),
+      refused("new_special_tokens_config", {""}, "List the tokens in add_special_tokens."),
       refused("split_special_tokens", {"false"}, "A special token is always one token."),
       refused("shift_attn mixture_of_depths kt_use_lora_experts", {"false"}, "The model runs as it was built."),
       refused("train_from_scratch", {"false"}, "Save a new model with transformers, and train that."),
@@ -36,7 +38,7 @@ KeyTable factory_other_keys() {
                 "compute_accuracy include_effective_tokens_per_second export_dir export_hub_model_id "
                 "export_quantization_bit infer_dtype freeze_multi_modal_projector freeze_vision_tower "
                 "eval_num_beams generation_config generation_max_length generation_num_beams length_penalty "
-                "max_length skip_special_tokens use_flash_attn "
+                "max_length skip_special_tokens sortish_sampler use_flash_attn "
                 "use_hyper_parallel hyper_parallel_args use_mca ray_init_kwargs "
                 "enable_torch_profiler profile_modules profiler_active_steps profiler_output_dir "
                 "profiler_profile_memory profiler_record_shapes profiler_repeat profiler_wait_steps "
@@ -67,7 +69,6 @@ KeyTable factory_other_keys() {
           .when("stage", {"sft"}),
       refused("eval_on_each_dataset", {"false"}, "Run `burnish eval train` for each set."),
       refused("ignore_pad_token_for_loss", {"true"}, "Batches have no padding."),
-      refused("sortish_sampler", {"false"}, "Batches have no padding, so there is nothing to gain from it."),
       refused("freeze_language_model", {"false"}, "Only language models are trained."),
       refused("fp8 fp8_enable_fsdp_float8_all_gather", {"false"}, "Use bf16."),
       refused("ray_num_workers", {"1"}, "Start the ranks with num_processes."),

@@ -148,6 +148,20 @@ std::vector<TokenId> ChatEncoder::whole(const Conversation& chat, size_t context
   return tokens_of(chat, context, /*is_prompt=*/false);
 }
 
+void ChatEncoder::skip_leads(const Conversation& chat, RenderedChat& rendered) const {
+  constexpr std::string_view answer = "That is the answer.";
+  const Conversation sample{.messages = {{.role = "user", .content = "Why?"}, {.role = "assistant", .content = answer}},
+                            .variables = chat.variables};
+  const RenderedChat plain = writer_.write(sample, {.with_assistant_spans = true});
+  std::string lead = plain.text.substr(0, plain.text.rfind(answer));
+  lead.erase(0, plain.assistant_spans.at(0).begin);
+  for (ByteSpan& span : rendered.assistant_spans) {
+    const std::string_view turn = std::string_view(rendered.text).substr(span.begin, span.end - span.begin);
+    const size_t end = span.begin + (turn.find_last_not_of(white_space) + 1);
+    span = {std::min<size_t>(end, span.begin + (std::ranges::mismatch(turn, lead).in1 - turn.begin())), end};
+  }
+}
+
 Example ChatEncoder::branch(const Conversation& chat, const RenderedChat& rendered, size_t first_own,
                             bool only_assistant) const {
   const std::vector<ByteSpan> others = text_of_others(chat, rendered);
@@ -202,6 +216,7 @@ std::vector<Example> ChatEncoder::branches(const Conversation& chat, ChatTargets
       request.with_assistant_spans = true;
       if (!needs_spans) written = writer_.write(rest, request);
     }
+    if (targets.skips_lead) skip_leads(rest, written);
     all.insert(all.begin(), branch(rest, written, first_own, targets.only_assistant));
     all.front().branches_off = first_own > 0;
     end = first_own;

@@ -15,6 +15,8 @@ struct ChatTargets {
   bool only_last_answer = false;
   /// How many of the first messages it will mask as a prompt.
   size_t context = 0;
+  /// With `only_assistant`: what the template writes before every answer, such as an empty thought, is context too.
+  bool skips_lead = false;
 };
 
 /// From conversations to tokens, by a Jinja template or a named one. Nothing is added to what the template writes. In
@@ -43,6 +45,8 @@ class ChatEncoder {
   [[nodiscard]] std::vector<TokenId> tokens_of(const Conversation& given, size_t context, bool is_prompt) const;
   [[nodiscard]] NamedTemplate::Encoded encode_named(Conversation chat, size_t context, Answers answers,
                                                     bool is_prompt) const;
+  /// Narrows the assistant's turns for ChatTargets::skips_lead.
+  void skip_leads(const Conversation& chat, RenderedChat& rendered) const;
   /// The messages before `first_own` are trained in another branch.
   [[nodiscard]] Example branch(const Conversation& chat, const RenderedChat& rendered, size_t first_own,
                                bool only_assistant) const;

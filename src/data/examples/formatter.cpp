@@ -14,6 +14,7 @@
 #include "data/examples/targets.h"
 #include "io/files/digest.h"
 #include "io/hub/hub.h"
+#include "text/stock_templates.h"
 
 namespace burnish {
 namespace {
@@ -63,10 +64,18 @@ void FormatOptions::declare(OptionTable& table) {
   table.section("Data");
   table.option("chat_template_path", chat_template_path,
                "A Jinja file, or a model's folder or hub name, whose chat template replaces the model's own.");
+  table.option("chat_template", chat_template,
+               fmt::format("In its place, the Jinja text itself, or one of Axolotl's names: {}.",
+                           fmt::join(stock_template_names(), ", ")));
   table.option("eos_token", eos_token,
                "The token of the vocabulary that ends a text, in place of the tokenizer's own.");
   table.option("pad_token", pad_token,
                "The token of the vocabulary that the saved tokenizer pads with. Burnish itself never pads.");
+  table.option("bos_token", bos_token, "The one that a chat template starts with.");
+  table.option("unk_token", unk_token, "The one that the saved tokenizer names for unknown text.");
+  table.option("add_tokens", add_tokens, "Texts that become one token each. A job trains their embeddings.").verbatim();
+  table.option("add_special_tokens", add_special_tokens, "The same for control tokens, which decoding leaves out.")
+      .verbatim();
   table.option("template", template_name,
                fmt::format("One of LLaMA-Factory's templates in place of the model's: {}. Or a JSON or Jinja file.",
                            fmt::join(NamedTemplate::names(), ", ")));
@@ -82,6 +91,23 @@ void FormatOptions::declare(OptionTable& table) {
                "How a named template writes tools: default, llama3, mistral or qwen.");
 }
 
+SpecialTokens FormatOptions::special_tokens() const {
+  SpecialTokens tokens = {
+      {"eos_token", eos_token}, {"pad_token", pad_token}, {"bos_token", bos_token}, {"unk_token", unk_token}};
+  std::erase_if(tokens, [](const auto& named) { return named.second.empty(); });
+  return tokens;
+}
+
+std::vector<NewToken> FormatOptions::new_tokens() const {
+  std::vector<NewToken> tokens;
+  for (const bool special : {true, false}) {
+    for (const std::string& text : special ? add_special_tokens : add_tokens) {
+      if (!text.empty() && std::ranges::count(tokens, text, &NewToken::content) == 0) tokens.push_back({text, special});
+    }
+  }
+  return tokens;
+}
+
 Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
     : folder_(tokenizer_folder),
       tokenizer_(Tokenizer::load(folder_)),
@@ -93,12 +119,22 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   const std::vector<ByteSpan> spans = tokenizer_.encode_with_spans("a", Specials::with).spans;
   opening_tokens_ = count_framing(std::span(spans));
   closing_tokens_ = count_framing(spans | std::views::reverse);
-  for (const auto& [name, token] : {std::pair("eos_token", options.eos_token), {"pad_token", options.pad_token}}) {
-    if (!token.empty()) changes_.special_tokens[name] = special_tokens_[name] = token;
+  for (const auto& [name, token] : options.special_tokens())
+    changes_.special_tokens[name] = special_tokens_[name] = token;
+  add_tokens(options.new_tokens());
+  if (!options.adds_tokens && !changes_.new_tokens.empty()) {
+    throw InputError(fmt::format("the model has no token {}, and only training can add one.",
+                                 in_quotes(changes_.new_tokens[0].content)),
+                     "Leave out add_tokens and add_special_tokens. A tuned model has them in its tokenizer.");
   }
 
   if (!options.chat_template_path.empty() && !options.template_name.empty())
     throw InputError("template and chat_template_path both name the chat template.", "Leave one of them out.");
+  if (!options.chat_template.empty() && !(options.chat_template_path + options.template_name).empty()) {
+    throw InputError(fmt::format("{} and chat_template both name the chat template.",
+                                 options.template_name.empty() ? "chat_template_path" : "template"),
+                     "Leave one of them out.");
+  }
   const std::string& name = options.template_name;
   const bool is_jinja_file = !name.empty() && !NamedTemplate::is_named_by(name) && names_template_file(name);
   if (!options.chat_template_path.empty() || is_jinja_file) {
@@ -110,6 +146,7 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
       template_failure_ = error;
     }
     if (!name.empty()) take_named_template(options);
+    if (!options.chat_template.empty()) take_template_text(options);
   }
   if (!named_ && (!template_changes_.tool_format.empty() || template_changes_.thinking == Thinking::by_row)) {
     throw InputError("tool_format and enable_thinking by_row need a named template.",
@@ -118,7 +155,8 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   for (const auto& [role, token] : changes_.special_tokens) {
     if (tokenizer_.id_of(token)) continue;
     throw InputError(fmt::format("{} is {}, which is not in the model's vocabulary.", role, in_quotes(token)),
-                     "Name a token that the tokenizer has, such as the one with which the chat template ends a turn.");
+                     "Name a token that the tokenizer has, such as the one with which the chat template ends a turn. "
+                     "A new one must be in add_special_tokens too.");
   }
   if (special_tokens_.contains("eos_token")) eos_ = tokenizer_.id_of(special_tokens_["eos_token"]);
   if (special_tokens_.contains("pad_token")) pad_ = tokenizer_.id_of(special_tokens_["pad_token"]);
@@ -151,6 +189,17 @@ void Formatter::take_template(const std::string& name, const FormatOptions& opti
                        "Name an instruction-tuned model, or a Jinja file.");
     }
   }
+  adopt_template(options);
+}
+
+void Formatter::take_template_text(const FormatOptions& options) {
+  std::optional<std::string> source = chat_template_for(options.chat_template, template_source());
+  if (!source) return;
+  chat_template_.emplace(*std::move(source), "chat_template", special_tokens_, now_);
+  adopt_template(options);
+}
+
+void Formatter::adopt_template(const FormatOptions& options) {
   if (options.adds_tokens) add_tokens(tags_to_add(*chat_template_, tokenizer_));
   changes_.chat_template = chat_template_->source();
 }
@@ -223,6 +272,12 @@ std::vector<TokenId> Formatter::encode_opening(std::string_view text) const {
   return tokens;
 }
 
+std::vector<TokenId> Formatter::encode_ending(std::string_view text) const {
+  std::vector<TokenId> tokens = encode_document(text);
+  tokens.erase(tokens.begin(), tokens.begin() + static_cast<int64_t>(opening_tokens_));
+  return tokens;
+}
+
 bool Formatter::is_chat(std::span<const TokenId> tokens) const {
   return chats_ && tokenizer_.decode(tokens, Specials::with).find(answer_header_) != std::string::npos;
 }
@@ -256,6 +311,9 @@ Example Formatter::as_prompt(std::vector<TokenId> tokens) const {
 std::string Formatter::fingerprint() const {
   std::vector<Path> files = tokenizer_files(folder_);
   for (Path& file : files) file = folder_ / file;
+  std::vector<std::pair<std::string, bool>> added;
+  added.reserve(changes_.new_tokens.size());
+  for (const auto& [content, special] : changes_.new_tokens) added.emplace_back(content, special);
   std::string dated;
   if (chat_template_ && chat_template_->reads_clock()) {
     // What it makes of the time, so that one that writes only the day has one entry a day.
@@ -270,7 +328,8 @@ std::string Formatter::fingerprint() const {
   return to_line({hash_files(files), chat_template_ ? chat_template_->source() : "", dated, eos_.value_or(-1),
                   decoder_start_.value_or(-1), named_ ? named_->fingerprint() : "", template_changes_.thinking,
                   template_changes_.preserve_thinking, tokenizer_.size(), skipped_pad_.value_or(-1),
-                  template_changes_.default_system ? Json(*template_changes_.default_system) : Json()});
+                  template_changes_.default_system ? Json(*template_changes_.default_system) : Json(), special_tokens_,
+                  added});
 }
 
 void Formatter::save(const Path& folder) const { save_tokenizer(folder_, folder, changes_); }

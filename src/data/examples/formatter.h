@@ -15,8 +15,13 @@ namespace burnish {
 
 struct FormatOptions {
   std::string chat_template_path;
+  std::string chat_template;
   std::string eos_token;
   std::string pad_token;
+  std::string bos_token;
+  std::string unk_token;
+  std::vector<std::string> add_tokens;
+  std::vector<std::string> add_special_tokens;
   std::string template_name;
   NamedTemplate::Changes template_changes;
   /// No option: the model's config has it, if it is an encoder-decoder.
@@ -29,6 +34,12 @@ struct FormatOptions {
   std::time_t now = std::time(nullptr);
 
   void declare(OptionTable& table);
+  [[nodiscard]] bool names_template() const {
+    return !chat_template_path.empty() || !chat_template.empty() || !template_name.empty();
+  }
+  /// The special tokens that replace the tokenizer's own, by their names.
+  [[nodiscard]] SpecialTokens special_tokens() const;
+  [[nodiscard]] std::vector<NewToken> new_tokens() const;
 };
 
 /// How a job turns text and chats into tokens: the model's tokenizer and chat template, with the user's changes.
@@ -55,6 +66,8 @@ class Formatter {
   [[nodiscard]] std::vector<TokenId> encode_document(std::string_view text) const;
   /// A text that is to be continued: with the special tokens that the tokenizer puts before it, but none after.
   [[nodiscard]] std::vector<TokenId> encode_opening(std::string_view text) const;
+  /// The rest of a text, tokenised by itself: with EOS, but no special token before it.
+  [[nodiscard]] std::vector<TokenId> encode_ending(std::string_view text) const;
   /// Throws InputError, with the remedy, when there is no chat template.
   [[nodiscard]] const ChatEncoder& chats() const;
   /// Whether these tokens have an answer as the chat template starts one.
@@ -83,6 +96,8 @@ class Formatter {
   /// With the tokenizer's special tokens, less any that the text starts with itself.
   [[nodiscard]] std::vector<TokenId> encode_framed(std::string_view text) const;
   void take_template(const std::string& name, const FormatOptions& options);
+  void take_template_text(const FormatOptions& options);
+  void adopt_template(const FormatOptions& options);
   void take_named_template(const FormatOptions& options);
   void add_tokens(std::vector<NewToken> tokens);
 

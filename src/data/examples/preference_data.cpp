@@ -144,8 +144,13 @@ void PreferenceDataOptions::declare(OptionTable& table) {
               drops ? "The most tokens on either side of a pair, or null for no limit."
                     : "The most tokens in a prompt with one answer, or null for no limit.")
       .at_least(2);
-  declare_truncation_mode(table, truncation_mode, form == PreferenceForm::pairs, drops ? "drop" : "keep_start");
-  if (drops) return;
+  using enum Truncation;
+  if (drops) {
+    if (truncation_mode == keep_start) truncation_mode = drop;
+    return declare_truncation_mode(table, truncation_mode, {drop, balanced});
+  }
+  declare_truncation_mode(table, truncation_mode,
+                          {keep_start, form == PreferenceForm::pairs ? keep_end : keep_start, balanced, drop});
   table.option("max_prompt_length", max_prompt_length, "A longer prompt keeps this many of its last tokens.")
       .at_least(1);
   table.option("max_completion_length", max_completion_length, "A longer answer keeps this many of its first tokens.")

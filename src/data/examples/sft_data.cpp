@@ -19,6 +19,7 @@ void note_mixed_forms(const std::map<SftForm, RowTally>& forms, Dataset& dataset
   for (const auto& [form, tally] : forms) {
     const char* name = form == SftForm::text           ? "text"
                        : form == SftForm::conversation ? "messages"
+                       : form == SftForm::tokens       ? "input_ids"
                                                        : "prompt and completion";
     parts.push_back(fmt::format("{} in {}", name, tally.describe(dataset.origins)));
   }
@@ -41,11 +42,13 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
     if (made.examples.empty()) return bad_answers.add(made.line);
     if (made.has_label_zero) labelled_zero.add(made.line);
     forms[made.form].add(made.line);
-    if (made.form != SftForm::prompt_completion) without_prompt.add(made.line);
+    if (made.form == SftForm::text || made.form == SftForm::conversation) without_prompt.add(made.line);
     warnings.check_role(made.line, made.unusual_role);
     warnings.count_unread(made.line, made.unread_columns);
-    warnings.check_ending({made.examples.data(), 1});
-    rows.add(made.examples);
+    if (made.form != SftForm::tokens) warnings.check_ending({made.examples.data(), 1});
+    if (!made.is_split || !options.max_length) return rows.add(made.examples);
+    for (int64_t begin = 0; begin < made.examples[0].length(); begin += *options.max_length)
+      rows.add({piece_of(made.examples[0], begin, *options.max_length)});
   });
 
   Dataset dataset = rows.finish();
@@ -128,7 +131,8 @@ void SftDataOptions::declare(OptionTable& table) {
   table.option("max_length", max_length, "The most tokens in a row, or null for no limit.")
       .alias("max_seq_length")
       .at_least(2);
-  declare_truncation_mode(table, truncation_mode);
+  using enum Truncation;
+  declare_truncation_mode(table, truncation_mode, {keep_start, keep_end, balanced, drop});
   table.option("train_on_prompt", train_on_prompt, "Once a row is cut, make targets of all its tokens.");
   table.option("packing", packing, "Fill each row with several examples, which never attend to each other.");
   table.choice("packing_strategy", packing_strategy,

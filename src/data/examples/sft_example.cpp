@@ -7,6 +7,7 @@
 
 #include "core/strings.h"
 #include "data/examples/targets.h"
+#include "data/examples/token_row.h"
 #include "data/forms/chat_forms.h"
 #include "data/forms/row_fields.h"
 
@@ -30,12 +31,25 @@ bool is_bad_answer(const Json& row) {
          (row["label"] == false || (row["label"].is_string() && lower_case(row["label"]) == "false"));
 }
 
+/// Ids beside a text may be left over from another model, so there they count only if they come with their targets.
+bool is_tokenised(const Json& row, std::string_view text_column) {
+  const auto holds = [&](std::string_view key) { return has(row, key); };
+  using Keys = std::initializer_list<std::string_view>;
+  return holds("input_ids") &&
+         (std::ranges::any_of(Keys{"labels", "completion_mask", "assistant_masks"}, holds) ||
+          std::ranges::none_of(Keys{text_column, "completion", "messages", "conversations"}, holds));
+}
+
 class Encoder {
  public:
-  Encoder(const SftRowOptions& options, const Formatter& formatter) : options_(options), formatter_(formatter) {}
+  Encoder(const SftRowOptions& options, const Formatter& formatter, bool as_axolotl)
+      : options_(options), formatter_(formatter), as_axolotl_(as_axolotl) {}
 
   [[nodiscard]] SftExample encode(const Json& row) const {
     if (formatter_.decoder_start()) return source_and_target(row);
+    if (is_tokenised(row, options_.dataset_text_field)) {
+      return {.examples = row_of(read_token_row(row, formatter_.tokenizer(), masks_prompt())), .form = SftForm::tokens};
+    }
     if (options_.dataset_text_field != "text") return text(row);
     if (row.contains("prompt") && row.contains("completion") && (has(row, "prompt") || has(row, "completion"))) {
       return prompt_completion(row);
@@ -59,6 +73,7 @@ class Encoder {
     const std::string& content = text_field(row, options_.dataset_text_field);
     refuse_chat_columns(row, content);
     return {.examples = row_of(document(content)),
+            .is_split = as_axolotl_,
             .unread_columns = unread_columns(row, {options_.dataset_text_field})};
   }
 
@@ -82,6 +97,11 @@ class Encoder {
     const bool completes_chat = holds_messages(row, "completion");
     if (prompts_chat || completes_chat || needs_chat(row)) {
       result = answer(prompt_field(row, "prompt"), row);
+    } else if (as_axolotl_) {
+      std::vector<TokenId> tokens = formatter_.encode_opening(text_field(row, "prompt"));
+      const int64_t begin = masks_prompt() ? std::ssize(tokens) : 0;
+      std::ranges::copy(formatter_.encode_ending(text_field(row, "completion")), std::back_inserter(tokens));
+      result = {.examples = row_of(with_targets_from(begin, std::move(tokens))), .form = SftForm::prompt_completion};
     } else {
       const std::string& prompt = text_field(row, "prompt");
       result = {.examples = row_of(document(prompt + text_field(row, "completion"))),
@@ -125,9 +145,10 @@ class Encoder {
 
   /// Its first `context` messages are a prompt.
   [[nodiscard]] SftExample chat(const Conversation& content, size_t context, SftForm form) const {
-    const ChatTargets targets{.only_assistant = options_.assistant_only_loss || options_.mask_history,
+    const ChatTargets targets{.only_assistant = options_.assistant_only_loss || options_.mask_history || as_axolotl_,
                               .only_last_answer = options_.mask_history,
-                              .context = context};
+                              .context = context,
+                              .skips_lead = as_axolotl_};
     return {.examples = formatter_.chats().branches(content, targets),
             .form = form,
             .has_context_messages = !std::ranges::all_of(content.messages, &Message::is_trained),
@@ -136,6 +157,7 @@ class Encoder {
 
   const SftRowOptions& options_;
   const Formatter& formatter_;
+  bool as_axolotl_;
 };
 
 }  // namespace
@@ -149,7 +171,7 @@ void SftRowOptions::declare(OptionTable& table) {
 }
 
 SftExample make_sft_example(const Json& row, int64_t line, const SftRowOptions& options, const Formatter& formatter) {
-  SftExample result = Encoder(options, formatter).encode(row);
+  SftExample result = Encoder(options, formatter, member(row, axolotl_key) == true).encode(row);
   if (result.form != SftForm::text) refuse_lost_parts(row, result.unread_columns);
   if (result.form != SftForm::text && is_bad_answer(row)) result.examples.clear();
   result.has_label_zero = result.form != SftForm::text && (member(row, "label") == 0 || member(row, "label") == "0");

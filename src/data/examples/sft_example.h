@@ -22,7 +22,7 @@ struct SftRowOptions {
   void declare(OptionTable& table);
 };
 
-enum class SftForm { text, prompt_completion, conversation };
+enum class SftForm { text, prompt_completion, conversation, tokens };
 
 /// A row at its full length, with what the user may need to be told about it.
 struct SftExample {
@@ -30,6 +30,8 @@ struct SftExample {
   Row examples;
   SftForm form = SftForm::text;
   int64_t line = 0;
+  /// Whether a text that is too long goes on in further rows.
+  bool is_split = false;
   /// Whether it gives one of its messages a weight of 0.
   bool has_context_messages = false;
   /// KTO would take that for a bad answer, but it may as well be a class.

@@ -34,7 +34,8 @@ class Truncator {
   Truncator(const LengthLimits& limits, std::span<const TokenId> stop_tokens)
       : limits_(limits), stop_tokens_(stop_tokens) {}
 
-  void cut(Row& row) {
+  /// Returns false for a row that is dropped for its length.
+  bool cut(Row& row) {
     const bool is_chat = row.back().branches_off;
     if (is_chat) drop_idle_branches(row);
     const bool had_targets = has_targets(row);
@@ -43,6 +44,10 @@ class Truncator {
       cut_prompt(example, losses);
       cut_completion(example, losses);
       longest_ = std::max(longest_, example.length());
+    }
+    if (limits_.mode == Truncation::drop && std::ranges::any_of(row, [&](auto& own) { return is_too_long(own); })) {
+      dropped_.add(row.front().line);
+      return false;
     }
     if (limits_.mode == Truncation::balanced && limits_.max_length) cut_balanced(row, losses);
     for (Example& example : row) {
@@ -56,12 +61,16 @@ class Truncator {
     if (is_chat) drop_idle_branches(row);
 
     const int64_t line = row.front().line;
-    if (!has_targets(row)) return (had_targets ? lost_every_target_ : never_had_target_).add(line);
+    if (!has_targets(row)) {
+      (had_targets ? lost_every_target_ : never_had_target_).add(line);
+      return true;
+    }
     if (row.size() < branches) lost_branch_.add(line);
     if (losses.prompt) short_prompt_.add(line);
     if (losses.completion) short_completion_.add(line);
     if (losses.whole) too_long_.add(line);
     if (losses.stop) lost_stop_.add(line);
+    return true;
   }
 
   void add_notes(std::vector<std::string>& notes, const Origins& origins) const {
@@ -80,6 +89,10 @@ class Truncator {
     } else if (too_long_) {
       notes.push_back(fmt::format("Truncated {} to max_length {}; the longest row has {}.", too_long_.describe(origins),
                                   limit, counted(longest_, "token")));
+    }
+    if (dropped_) {
+      notes.push_back(fmt::format("Dropped {} longer than max_length {}; the longest has {}.",
+                                  dropped_.describe(origins), limit, counted(longest_, "token")));
     }
     if (lost_stop_) {
       notes.push_back(
@@ -101,9 +114,9 @@ class Truncator {
   }
 
   [[noreturn]] void reject_no_rows(const std::string& source) const {
-    if (lost_every_target_) {
-      throw InputError(fmt::format("{}: no row has a target within max_length {}; the longest has {}.", source,
-                                   *limits_.max_length, counted(longest_, "token")),
+    if (lost_every_target_ || dropped_) {
+      throw InputError(fmt::format("{}: no row {} within max_length {}; the longest has {}.", source,
+                                   dropped_ ? "fits" : "has a target", *limits_.max_length, counted(longest_, "token")),
                        "Raise max_length, or shorten the prompts.");
     }
     throw InputError(fmt::format("{}: no row has a token to train on.", source),
@@ -120,6 +133,12 @@ class Truncator {
     bool whole = false;
     bool stop = false;
   };
+
+  bool is_too_long(const Example& example) {
+    const int64_t length = std::max(example.length(), std::ssize(example.side_input.tokens));
+    longest_ = std::max(longest_, length);
+    return length > limits_.max_length.value_or(length);
+  }
 
   void cut_prompt(Example& example, Losses& losses) const {
     const int64_t prompt = first_target(example);
@@ -184,6 +203,7 @@ class Truncator {
   RowTally short_prompt_;
   RowTally short_completion_;
   RowTally too_long_;
+  RowTally dropped_;
   RowTally lost_stop_;
   RowTally lost_branch_;
   int64_t longest_ = 0;
@@ -191,10 +211,12 @@ class Truncator {
 
 }  // namespace
 
-void declare_truncation_mode(OptionTable& table, Truncation& mode, bool can_keep_end, const char* usual) {
-  std::vector<std::pair<std::string, Truncation>> modes = {{usual, Truncation::keep_start},
-                                                           {"balanced", Truncation::balanced}};
-  if (can_keep_end) modes.insert(modes.begin() + 1, {"keep_end", Truncation::keep_end});
+void declare_truncation_mode(OptionTable& table, Truncation& mode, std::initializer_list<Truncation> allowed) {
+  std::vector<std::pair<std::string, Truncation>> modes = {{"keep_start", Truncation::keep_start},
+                                                           {"keep_end", Truncation::keep_end},
+                                                           {"balanced", Truncation::balanced},
+                                                           {"drop", Truncation::drop}};
+  std::erase_if(modes, [&](const auto& named) { return std::ranges::count(allowed, named.second) == 0; });
   table.choice("truncation_mode", mode, modes,
                "What becomes of a longer row. balanced shortens a prompt and its answer as LLaMA-Factory does.");
 }
@@ -203,7 +225,7 @@ void truncate(Dataset& dataset, const LengthLimits& limits, std::span<const Toke
   Truncator truncator(limits, stop_tokens);
   bool any_targets = false;
   dataset.rows = dataset.rows.filtered([&](Row& row) {
-    truncator.cut(row);
+    if (!truncator.cut(row)) return false;
     any_targets = any_targets || has_targets(row);
     return limits.keeps_rows_without_target || has_targets(row);
   });

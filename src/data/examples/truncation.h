@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 
@@ -15,11 +16,11 @@ enum class Truncation {
   keep_end,
   /// LLaMA-Factory's rule: turn by turn, a prompt and its answer share the room that is left, and each keeps its start.
   balanced,
+  /// None: the whole row is left out.
+  drop,
 };
 
-/// `usual` is the name of `keep_start`.
-void declare_truncation_mode(OptionTable& table, Truncation& mode, bool can_keep_end = true,
-                             const char* usual = "keep_start");
+void declare_truncation_mode(OptionTable& table, Truncation& mode, std::initializer_list<Truncation> allowed);
 
 /// How long the examples of a data set may be.
 struct LengthLimits {

@@ -92,10 +92,11 @@ void Columns::rename(const std::string& item) {
 }
 
 std::vector<std::string> Columns::known_names() const {
-  constexpr std::array usual = {"text",     "prompt",   "completion", "messages",     "conversations",
-                                "chosen",   "rejected", "label",      "margin",       "instruction",
-                                "input",    "output",   "system",     "history",      "tools",
-                                "question", "answer",   "solution",   "ground_truth", "chat_template_kwargs"};
+  constexpr std::array usual = {"text",      "prompt",   "completion", "messages",     "conversations",
+                                "chosen",    "rejected", "label",      "margin",       "instruction",
+                                "input",     "output",   "system",     "history",      "tools",
+                                "question",  "answer",   "solution",   "ground_truth", "chat_template_kwargs",
+                                "input_ids", "labels"};
   std::vector<std::string> names = schema ? schema->columns() : named;
   for (const auto& [ours, theirs] : renamed) names.push_back(theirs);
   names.insert(names.end(), kept.begin(), kept.end());

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "data/forms/factory_schema.h"
+#include "data/forms/row_schema.h"
 
 namespace burnish {
 
@@ -20,7 +20,7 @@ struct Columns {
   /// Those that other options name.
   std::vector<std::string> named;
   /// Without it, a row's form is told from its columns.
-  std::optional<FactorySchema> schema;
+  std::shared_ptr<const RowSchema> schema;
 
   /// Adds "ours=theirs", or a JSON object of such pairs. Throws InputError for other text.
   void rename(const std::string& item);

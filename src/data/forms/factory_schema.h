@@ -4,28 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "core/error.h"
-#include "io/formats/json.h"
+#include "data/forms/row_schema.h"
 
 namespace burnish {
 
-/// A row that LLaMA-Factory leaves out with a warning, and so Burnish does too.
-class UnusableRow : public InputError {
- public:
-  using InputError::InputError;
-};
-
 /// How an entry of LLaMA-Factory's dataset_info.json says that a set's rows are written.
-class FactorySchema {
+class FactorySchema final : public RowSchema {
  public:
   /// Reads "formatting", "columns", "tags" and "take". Throws InputError for one that cannot be used.
   explicit FactorySchema(const Json& entry);
 
-  /// The columns that it reads, and that the set should thus have.
-  [[nodiscard]] std::vector<std::string> columns() const;
-
-  /// The row in the forms that the methods read: "messages", "prompt" with "chosen" and "rejected", or "text".
-  [[nodiscard]] Json translate(const Json& row) const;
+  [[nodiscard]] std::vector<std::string> columns() const override;
+  /// Gives "messages", those with "chosen" and "rejected", or "text".
+  [[nodiscard]] Json translate(const Json& row) const override;
 
  private:
   enum class Take { answers, prompt, text };

@@ -41,6 +41,9 @@ Json structured_field(const Json& row, std::string_view key, Json::value_t type,
 /// Under this key, a row that was made from another lists the columns of that one which it has passed over.
 constexpr std::string_view passed_over_key = "burnish/passed_over";
 
+/// A row that was made by one of Axolotl's types has true under this key, and is tokenised and masked as it is there.
+constexpr std::string_view axolotl_key = "burnish/as_axolotl";
+
 /// The columns that hold text, and are not metadata.
 std::vector<std::string> text_columns(const Json& row);
 

@@ -37,7 +37,7 @@ struct SplitInput {
   /// Rows after this many are not read.
   std::optional<int64_t> most_rows;
   /// See Source.
-  std::optional<int64_t> samples;
+  std::optional<double> samples;
   /// See Selection. With none, all rows are read.
   std::vector<SplitPart> parts;
   FileOptions options;

@@ -192,6 +192,7 @@ JobFiles find_job_files(const SplitOptions& options, const std::vector<std::stri
                         const DataRequest& request) {
   Source defaults{.options = options.files,
                   .columns = {.ignored = options.ignore_fields, .named = columns},
+                  .is_streamed = options.streaming,
                   .progress = request.downloads};
   for (const std::string& item : options.dataset_columns) defaults.columns.rename(item);
   const auto [sources, weights] = mixture_of(options, defaults);

@@ -59,6 +59,11 @@ void refuse_unused_options(const Source& source, SourceKind kind) {
     throw InputError(fmt::format("{} is no folder, and so has no configurations.", source.title()),
                      "Leave out dataset_config, data_dir and data_files.");
   }
+  if (kind == SourceKind::hub && source.is_streamed && source.data_files.empty()) {
+    throw InputError(fmt::format("{} is to be streamed, but Burnish downloads and checks all rows before it trains.",
+                                 source.title()),
+                     "Name the files to train on in data_files, or turn streaming off to download the whole split.");
+  }
   if (kind != SourceKind::hub && !source.revision.empty()) {
     throw InputError(fmt::format("{} is not on the hub, and so has no revisions.", source.title()),
                      "Leave out dataset_revision, or give it only to the entries of datasets that are on the hub.");

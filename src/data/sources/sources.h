@@ -51,8 +51,10 @@ struct Source {
   std::string revision;
   FileOptions options;
   Columns columns;
-  /// With it, this many rows are drawn, and repeated if the set has fewer.
-  std::optional<int64_t> samples;
+  /// With it, this many rows are drawn, and repeated if the set has fewer. Below 1, it is a share of the rows.
+  std::optional<double> samples;
+  /// Whether the user counts on the set not being downloaded.
+  bool is_streamed = false;
   DownloadProgress progress;
 
   /// For messages.

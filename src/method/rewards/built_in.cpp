@@ -2,13 +2,16 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <numbers>
 
 #include "data/answers/answers.h"
 #include "data/answers/matching.h"
+#include "data/answers/style.h"
 #include "data/answers/thought.h"
 #include "method/rewards/reference_answers.h"
 #include "method/rewards/solutions.h"
 #include "method/rewards/source.h"
+#include "text/jinja/unicode.h"
 #include "text/tokenizer/regex.h"
 
 namespace burnish {
@@ -32,17 +35,49 @@ Rule accuracy(const RewardSetup& setup) {
   };
 }
 
-Rule format(const RewardSetup& setup) {
-  if (setup.options.format.empty()) {
-    throw InputError("the reward format has no pattern.", "Pass --reward_format with a regular expression.");
-  }
+Rule occurs(const std::string& pattern, const char* option) {
   try {
-    return [regex = tokenizer::Regex::perl(setup.options.format)](const Trajectory& rollout) {
+    return [regex = tokenizer::Regex::perl(pattern)](const Trajectory& rollout) {
       return regex.occurs_in(rollout.text) ? 1 : 0;
     };
   } catch (const InputError& error) {
-    throw error.at("reward_format");
+    throw error.at(option);
   }
+}
+
+/// open-r1's form of a completion: a thought and then an answer, between tags on lines of their own.
+std::string tagged_pattern(const std::string& answer) {
+  return R"((?m)\A<think>\n.*?\n</think>\n<answer>\n)" + answer + R"(\n</answer>$)";
+}
+
+Rule format(const RewardSetup& setup) {
+  return occurs(setup.options.format.empty() ? tagged_pattern(".*?") : setup.options.format, "reward_format");
+}
+
+Rule code_format(const RewardSetup& setup) {
+  return occurs(tagged_pattern(R"(.*?```\Q)" + setup.options.code_language + R"(\E.*?```.*?)"), "code_language");
+}
+
+template <auto Measure>
+Rule of_text(const RewardSetup& /*setup*/) {
+  return [](const Trajectory& rollout) { return Measure(rollout.text); };
+}
+
+Rule repetition_penalty(const RewardSetup& setup) {
+  return [words = setup.options.repetition_n_grams, most = setup.options.repetition_max_penalty](
+             const Trajectory& rollout) { return most * answers::repeated_share(rollout.text, words); };
+}
+
+/// Yeo et al., 2025: from the value of a short answer to that of a long one, along half a cosine.
+Rule cosine(const RewardSetup& setup) {
+  return [is_right = accuracy(setup), options = setup.options](const Trajectory& rollout) {
+    const double right = is_right(rollout);
+    const double brief = right == 1 ? options.cosine_max_value_correct : options.cosine_min_value_wrong;
+    const double lengthy = right == 1 ? options.cosine_min_value_correct : options.cosine_max_value_wrong;
+    const double progress =
+        static_cast<double>(jinja::unicode::length(rollout.text)) / static_cast<double>(options.cosine_max_len);
+    return std::isnan(right) ? right : std::lerp(lengthy, brief, (1 + std::cos(std::numbers::pi * progress)) / 2);
+  };
 }
 
 Rule think_format(const RewardSetup& setup) {
@@ -95,7 +130,7 @@ Rule valid_calls(const RewardSetup& setup) {
 }
 
 using Entry = std::pair<std::string_view, Rule (*)(const RewardSetup&)>;
-constexpr std::array<Entry, 11> rules = {{{"accuracy", accuracy},
+constexpr std::array<Entry, 16> rules = {{{"accuracy", accuracy},
                                           {"format", format},
                                           {"length", length},
                                           {"exact_match", same_text<answers::exact_match>},
@@ -104,6 +139,11 @@ constexpr std::array<Entry, 11> rules = {{{"accuracy", accuracy},
                                           {"tool_call_valid", valid_calls},
                                           {"tool_call_name", same_calls<answers::same_names>},
                                           {"tool_call_arguments", same_calls<answers::same_arguments>},
+                                          {"tag_count", of_text<answers::tag_share>},
+                                          {"reasoning_steps", of_text<answers::step_share>},
+                                          {"repetition_penalty", repetition_penalty},
+                                          {"cosine", cosine},
+                                          {"code_format", code_format},
                                           {"think_format_reward", think_format},
                                           {"get_soft_overlong_punishment", soft_overlong}}};
 

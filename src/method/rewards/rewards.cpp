@@ -41,11 +41,18 @@ void report_unread(const RewardOptions& options, bool has_python, const Invocati
     call.warn_without_effect({option}, "reward_funcs does not have " + reward);
   };
   const auto reads_answers = [](const std::string& spec) {
-    return needs_math_verify(spec) || spec.starts_with("tool_call_") || spec.ends_with("_match") || spec == "rouge_l";
+    return needs_math_verify(spec) || spec.starts_with("tool_call_") || spec.ends_with("_match") ||
+           is_among(spec, {"rouge_l", "cosine"});
   };
   if (std::ranges::none_of(options.functions, reads_answers)) unless_named("accuracy", "answer_column");
   unless_named("format", "reward_format");
   unless_named("length", "reward_target_length");
+  unless_named("code_format", "code_language");
+  for (const char* option : {"repetition_n_grams", "repetition_max_penalty"})
+    unless_named("repetition_penalty", option);
+  for (const char* option : {"cosine_max_len", "cosine_max_value_correct", "cosine_min_value_correct",
+                             "cosine_min_value_wrong", "cosine_max_value_wrong"})
+    unless_named("cosine", option);
   if (!has_python) call.warn_without_effect({"reward_python", "reward_timeout"}, "the job has no Python function");
 }
 
@@ -61,8 +68,19 @@ void RewardOptions::declare(OptionTable& table) {
   table.option("reward_weights", weights, "A weight for each reward, the model's first; 1 when unset.");
   table.option("answer_column", answer_column,
                "The column of right answers; by default solution, answer or ground_truth.");
-  table.option("reward_format", format, "The regular expression that format looks for.");
+  table.option("reward_format", format, "The regular expression that format looks for; by default, open-r1's.");
   table.option("reward_target_length", target_length, "The tokens of a completion that length likes best.").at_least(0);
+  table.option("code_language", code_language, "The language of the block that code_format looks for.");
+  table.option("repetition_n_grams", repetition_n_grams, "The words in a run that repetition_penalty counts.")
+      .at_least(1)
+      .at_most(1000);
+  table.option("repetition_max_penalty", repetition_max_penalty, "That reward, if all runs were repeats.").at_most(0);
+  table.option("cosine_max_len", cosine_max_len, "The characters of a completion that cosine counts as long.")
+      .at_least(1);
+  table.option("cosine_max_value_correct", cosine_max_value_correct, "That reward for a short, right answer.");
+  table.option("cosine_min_value_correct", cosine_min_value_correct, "For a long, right one.");
+  table.option("cosine_min_value_wrong", cosine_min_value_wrong, "For a short, wrong one.");
+  table.option("cosine_max_value_wrong", cosine_max_value_wrong, "For a long, wrong one.");
   table.option("reward_python", python.interpreter, "The interpreter that runs Python functions, tools included.");
   table.option("reward_timeout", python.timeout, "Seconds that such a function may take to load, or for one batch.")
       .above(0);

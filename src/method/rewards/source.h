@@ -18,6 +18,15 @@ struct RewardOptions {
   std::string answer_column;
   std::string format;
   int64_t target_length = 0;
+  /// The settings of open-r1's rewards.
+  std::string code_language = "python";
+  int64_t repetition_n_grams = 3;
+  double repetition_max_penalty = -1;
+  int64_t cosine_max_len = 1000;
+  double cosine_min_value_wrong = 0;
+  double cosine_max_value_wrong = -0.5;
+  double cosine_min_value_correct = 0.5;
+  double cosine_max_value_correct = 1;
   PythonOptions python;
   /// No option: whether a reward model from elsewhere reads a text as TRL's GRPO gives it, with no BOS or EOS.
   bool passes_bare_text = true;

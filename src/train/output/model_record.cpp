@@ -95,7 +95,8 @@ std::optional<ModelRecord> use_as_trained(const ModelFiles& model, const Invocat
   OptionTable target;
   declare(target);
   Json wanted = record->prompt_options;
-  if (given.given("template") || given.given("chat_template_path")) wanted.erase("template");
+  if (given.given("template") || given.given("chat_template_path") || given.given("chat_template"))
+    wanted.erase("template");
   keep_only_named_template(wanted);
   if (!given.given("load_in_4bit") && !given.given("load_in_8bit")) wanted.update(record->quantization_options);
   std::string said;

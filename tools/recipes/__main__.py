@@ -1,0 +1,3 @@
+from common.runner import run_modules
+
+run_modules("recipes")

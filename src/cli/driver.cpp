@@ -11,9 +11,9 @@
 namespace burnish {
 namespace {
 
-/// The number of an inherited socket, and whether the driver leads the loop.
+/// The number of an inherited socket, and the driver's role.
 constexpr const char* socket_variable = "BURNISH_DRIVER";
-constexpr const char* loop_variable = "BURNISH_OPEN_LOOP";
+constexpr const char* role_variable = "BURNISH_DRIVER_ROLE";
 
 std::optional<int> driver_socket() {
   const char* text = std::getenv(socket_variable);
@@ -25,12 +25,15 @@ std::optional<int> driver_socket() {
 std::optional<Driver> take_driver() {
   const std::optional<int> socket = driver_socket();
   if (!socket) return std::nullopt;
-  const bool leads_loop = std::getenv(loop_variable) != nullptr;
+  const char* const text = std::getenv(role_variable);
+  const std::string_view name = text == nullptr ? "" : text;
+  using enum Driver::Role;
+  const Driver::Role role = name == "leads" ? leads : name == "follows" ? follows : waits;
   // What a reward function starts must not take it for its own.
   ::fcntl(*socket, F_SETFD, FD_CLOEXEC);
   ::unsetenv(socket_variable);
-  ::unsetenv(loop_variable);
-  return Driver{Channel(Descriptor(*socket)), leads_loop};
+  ::unsetenv(role_variable);
+  return Driver{Channel(Descriptor(*socket)), role};
 }
 
 void stop_when_driver_goes() {

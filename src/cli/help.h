@@ -16,6 +16,9 @@ std::string command_help(const CommandEntry& entry, const std::string& topic);
 /// docs/options.md.
 std::string options_reference();
 
+/// The default of each option that is honoured, as a JSON object of texts, for the Python package's configs.
+std::string defaults_of(const CommandEntry& entry);
+
 /// "all", the groups and the options.
 std::vector<std::string> help_topics(const OptionTable& table);
 

@@ -84,6 +84,10 @@ int dispatch(Arguments arguments, Console& console, const Path& program) {
   if (arguments[0] == "help" || help_topic(arguments.first(1))) return show(help_about(arguments.subspan(1)));
   if (arguments[0] == "--version") return show(fmt::format("burnish {}", version()));
   if (arguments[0] == "--options-reference") return show(options_reference());
+  if (arguments[0] == "--defaults" && arguments.size() > 1) {
+    arguments = arguments.subspan(1);
+    return show(defaults_of(take_command(arguments)));
+  }
   if (arguments[0] == "--complete") return show(completions(arguments.subspan(1)));
   if (arguments[0] == "completion")
     return show(help_topic(arguments) ? completion_help() : completion_script(arguments.subspan(1)));

@@ -7,6 +7,7 @@
 #include "cli/listing.h"
 #include "compat/axolotl/keys.h"
 #include "compat/recipes.h"
+#include "io/formats/json.h"
 
 namespace burnish {
 namespace {
@@ -122,6 +123,15 @@ The exit status is 0 when done, 2 for bad input, 1 for any other failure, and 12
       reference_of(compat::recipe_keys());
   text.pop_back();
   return text;
+}
+
+std::string defaults_of(const CommandEntry& entry) {
+  const PreparedCommand prepared(entry);
+  Json defaults = Json::object();
+  for (const Option& option : prepared.table.options()) {
+    if (option.effect == Option::Effect::honoured) defaults[option.name] = option.default_value;
+  }
+  return to_line(defaults);
 }
 
 }  // namespace burnish

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "data/readers/origins.h"
@@ -20,6 +21,8 @@ struct Dataset {
   std::vector<std::string> notes;
   /// Above 1 for a sample: how many of the files' rows each stands for.
   double thinning = 1;
+  /// For evaluation rows of sets that are reported apart: each one's name and count of rows, in turn.
+  std::vector<std::pair<std::string, int64_t>> named_parts;
 
   /// Of the files, and so more than are here when these are a sample.
   [[nodiscard]] double estimated_rows() const { return thinning * static_cast<double>(rows.size()); }

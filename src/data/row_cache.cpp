@@ -38,6 +38,7 @@ void write_split(const std::string& stem, const Dataset& data) {
   write_file(stem + ".json", to_line({{"source", data.source},
                                       {"files", files},
                                       {"notes", data.notes},
+                                      {"parts", data.named_parts},
                                       {"tokens", tokens},
                                       {"targets", targets},
                                       {"fingerprint", fingerprint}}));
@@ -51,7 +52,8 @@ Dataset read_split(const std::string& stem) {
                .rows = {Bytes(InputFile(stem + ".records")),
                         Bytes(InputFile(stem + ".ends")),
                         {json.at("tokens"), json.at("targets"), json.at("fingerprint")}},
-               .notes = json.at("notes")};
+               .notes = json.at("notes"),
+               .named_parts = json.at("parts")};
   for (const Json& file : json.at("files")) data.origins.files.push_back({file.at(0), file.at(1), file.at(2)});
   return data;
 }

@@ -1,6 +1,7 @@
 #include "data/splits.h"
 
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -50,6 +51,12 @@ void check_options(const SplitOptions& options) {
                         options.val_size > 0 ? "val_size" : "eval_dataset_name"));
   refuse_if(!options.datasets.empty() && !options.dataset_name.empty(),
             "dataset_name and datasets both name the rows.");
+  const std::vector<std::string>& names = options.eval_names;
+  refuse_if(!names.empty() && (names.size() != options.eval_datasets.size() ||
+                               std::set(names.begin(), names.end()).size() != names.size()),
+            fmt::format("eval_names is {}, and eval_datasets has {}.", to_line(names),
+                        counted(std::ssize(options.eval_datasets), "set")),
+            "Give each set a name of its own.");
   if (!options.files.encoding.empty()) check_encoding(options.files.encoding);
 }
 
@@ -78,17 +85,31 @@ class SplitLoader {
       draw(eval, job_files.eval);
       draw(train, job_files.train);
     }
-    if (!eval.empty()) splits.eval = mix(std::move(eval), {}, false);
+    const bool are_named = !options_.eval_names.empty();
+    if (!eval.empty()) splits.eval = mix(eval, {}, false);
     if (request_.need != Need::evaluation) {
       splits.train = mix(std::move(train), job_files.weights, options_.dataset_oversampling);
       if (splits.eval) note_shared_rows(splits.train, *splits.eval);
       preparation_.finish(splits.train, true);
     }
-    if (splits.eval) preparation_.finish(*splits.eval, false);
+    if (splits.eval && are_named) finish_apart(std::move(eval), *splits.eval);
+    if (splits.eval && !are_named) preparation_.finish(*splits.eval, false);
     return splits;
   }
 
  private:
+  /// No row is packed or shuffled into another set's part.
+  void finish_apart(std::vector<Dataset> sets, Dataset& all) const {
+    for (size_t i = 0; i < sets.size(); ++i) {
+      sets[i].notes.clear();
+      preparation_.finish(sets[i], false);
+      all.named_parts.emplace_back(options_.eval_names[i], sets[i].rows.size());
+    }
+    const Dataset finished = mix(std::move(sets), {}, false);
+    all.rows = finished.rows;
+    all.notes.insert(all.notes.end(), finished.notes.begin(), finished.notes.end());
+  }
+
   [[nodiscard]] std::vector<Dataset> read(const std::vector<SplitInput>& inputs) const {
     std::vector<Dataset> sets;
     for (SplitInput input : inputs) {
@@ -219,6 +240,8 @@ void SplitOptions::declare(OptionTable& table) {
   table.option("eval_dataset_name", eval_dataset_name, "A data set to evaluate on, in place of that split.")
       .alias("eval_dataset");
   table.option("eval_datasets", eval_datasets, "In its place, a list like that of datasets.").verbatim();
+  table.option("eval_names", eval_names, "A name for each of those, to report them apart, as in eval_NAME_loss.")
+      .verbatim();
   table.option("max_samples", max_samples, "Read only this many rows from the start of each set.").at_least(1);
   table.option("val_size", val_size, "Training rows to hold out for evaluation: a share below 1, or a count.")
       .at_least(0);
@@ -254,6 +277,8 @@ Splits load_splits(const SplitOptions& options, const RowPreparation& preparatio
                    const DataRequest& request) {
   check_options(options);
   const JobFiles job_files = find_job_files(options, preparation.columns, request);
+  if (request.given)
+    return SplitLoader({.skip_bad_rows = options.skip_bad_rows}, preparation, request, {}).run(job_files);
   Splits splits = find_or_prepare(job_files, options, preparation, formatter, request);
   // Only now, so that a bad row reads the same whichever rank meets it first.
   for (const FileReport& report : job_files.reports) report.show(request);

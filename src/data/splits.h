@@ -33,6 +33,8 @@ struct DataRequest {
   /// Told which files each split is read from, and which were left out.
   std::function<void(std::string_view)> tell;
   std::function<void(std::string_view)> warn;
+  /// JSON lines to prepare as the evaluation rows, in place of all the rows that the options name.
+  std::optional<Bytes> given;
 };
 
 /// Where the rows of any method come from.
@@ -48,6 +50,7 @@ struct SplitOptions {
   bool dataset_oversampling = false;
   std::string eval_dataset_name;
   std::vector<std::string> eval_datasets;
+  std::vector<std::string> eval_names;
   double val_size = 0;
   std::optional<int64_t> max_samples;
   bool skip_bad_rows = false;

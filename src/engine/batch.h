@@ -30,6 +30,8 @@ struct Batch {
   std::vector<size_t> group_ends;
   /// For rollouts: the engine sets those ends, so that each prompt runs as few times as the layout allows.
   bool by_prompt = false;
+  /// See Pass.
+  double label_smoothing = 0;
 
   // The engine sets the rest, by its model.
 

@@ -141,7 +141,8 @@ double Engine::step(const std::vector<Engine*>& engines, double learning_rate, i
     WeightStore& store = engine->policy_.store();
     engine->has_gradients_ = false;
     if (std::isfinite(norm)) {
-      store.update({learning_rate, number, store.optimizer().clipping(norm) / engine->loss_scale_.factor()});
+      store.update({learning_rate, number, store.optimizer().clipping(norm) / engine->loss_scale_.factor(),
+                    engine->policy_.dtype()});
       engine->loss_scale_.after_update(number);
     } else {
       store.clear_gradients();

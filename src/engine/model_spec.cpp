@@ -56,6 +56,9 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
     tuning.value_head = training->value_head;
     tuning.beta = training->beta;
   }
+  if (trains) tuning.embedding_noise = training->embedding_noise;
+  if (tuning.embedding_noise > 0 && config.encoder)
+    throw InputError("neftune_noise_alpha does not go with an encoder-decoder.", "Leave that option out.");
   const LinearModules modules = config.encoder ? encoder_decoder_modules(config) : linear_modules(config);
   if (files.adapter) {
     tuning.lora = LoraConfig::read(*files.adapter, modules);
@@ -63,6 +66,14 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
     tuning.lora.emplace(training->lora, config.names.usual_lora_targets, modules, config.transposed);
     if (config.encoder) tuning.lora->set_task("SEQ_2_SEQ_LM");
     tuning.check_names = true;
+    tuning.has_new_token_rows = !training->lora.tokens.empty();
+    const int64_t known = std::max(config.vocabulary, files.least_vocabulary);
+    if (const auto& tokens = training->lora.tokens;
+        !tokens.empty() && std::ranges::max(tokens) >= static_cast<double>(known)) {
+      throw InputError(
+          fmt::format("trainable_token_indices has {}, but the model has {} tokens.", std::ranges::max(tokens), known),
+          "Tokens of add_tokens and add_special_tokens are trained without being named here.");
+    }
   }
   if (trains && training->freeze.layers) {
     if (tuning.lora) {

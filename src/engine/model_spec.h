@@ -21,6 +21,7 @@ struct TuningOptions {
   FreezeOptions freeze;
   bool disable_dropout = false;
   std::optional<double> balance_weight;
+  double embedding_noise = 0;
   /// For a job that only evaluates: it has the same loss, but trains and adds no weight.
   bool frozen = false;
   bool value_head = false;

@@ -277,7 +277,8 @@ std::optional<Pass> pass_for(const Policy& policy, const Batch& batch, const Mic
   return Pass{.kernels = policy.kernels(),
               .layout = SegmentTree(batch, chosen, dropout_key).lay_out(policy.placement().device),
               .dtype = policy.cost().activations,
-              .temperature = batch.temperature};
+              .temperature = batch.temperature,
+              .label_smoothing = batch.label_smoothing};
 }
 
 bool walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,

@@ -18,14 +18,23 @@ class Sft final : public Method {
   void declare(OptionTable& table) override {
     table.choice("loss_type", dynamic_, {{"nll", false}, {"chunked_nll", false}, {"dft", true}},
                  "The targets' negative log-likelihood, or dynamic fine-tuning.");
+    table.option("label_smoothing_factor", smoothing_, "The share of each target that is spread over all tokens.")
+        .at_least(0)
+        .below(1);
     data_.declare(table);
+  }
+
+  void check(const Invocation& /*call*/, TrainingOptions& /*options*/) override {
+    if (dynamic_ && smoothing_ > 0)
+      throw InputError("label_smoothing_factor does not go with loss_type dft.", "Leave one of them out.");
   }
 
   Json prepare(Job& /*job*/) override { return {{"method", "sft"}, {"loss_type", dynamic_ ? "dft" : "nll"}}; }
 
   StepResult step(Executor& run, Examples examples) override {
     const Objective loss = dynamic_ ? dynamic_fine_tuning() : negative_log_likelihood();
-    const Metrics metrics = run.forward_backward(Batch{examples}.with_chats_grouped(), loss);
+    const Batch batch{.examples = examples, .label_smoothing = smoothing_};
+    const Metrics metrics = run.forward_backward(batch.with_chats_grouped(), loss);
     run.step();
     return {metrics, tokens_in(examples)};
   }
@@ -33,6 +42,7 @@ class Sft final : public Method {
  private:
   SftDataOptions data_;
   bool dynamic_ = false;
+  double smoothing_ = 0;
 };
 
 }  // namespace

@@ -79,6 +79,8 @@ struct DecoderConfig {
   /// See Embedding::fixed_row.
   std::optional<int64_t> fixed_embedding_row;
   double embedding_scale = 1;
+  /// Whether transformers applies that after the embedding's module, and so to NEFTune's noise too.
+  bool scales_after_embedding = false;
   /// A logit x becomes logit_scale * x, and then cap * tanh(x / cap) unless that cap is 0.
   double logit_scale = 1;
   double logit_soft_cap = 0;

@@ -64,6 +64,22 @@ TokenScores score_by_lesson(const Pass& pass, const Tensor& logits_NV, int64_t b
   return {-divergence_N, entropy_N, none_N, none_N, none_N};
 }
 
+/// As Kernels::score. All log-probs differ from their logits by one number, so smoothing adds a term in the logits
+/// alone.
+TokenScores score_smoothly(const Pass& pass, const Tensor& logits_NV, const Tensor& targets_N, const Tensor& grad_N) {
+  const double share = pass.label_smoothing;
+  if (share == 0) return pass.kernels.score(logits_NV, targets_N, grad_N);
+  const Tensor places_N1 = targets_N.unsqueeze(1);
+  const Tensor own_logits_N = logits_NV.gather(1, places_N1).squeeze(1).to(at::kFloat);
+  TokenScores scores = pass.kernels.score(logits_NV, targets_N, grad_N);
+  scores.log_probs_N = scores.log_probs_N + (scores.mean_logits_N - own_logits_N) * share;
+  if (!grad_N.defined()) return scores;
+  const Tensor moved_N1 = grad_N.unsqueeze(1) * share;
+  logits_NV.add_((moved_N1 / logits_NV.size(1)).to(logits_NV.dtype()));
+  logits_NV.scatter_(1, places_N1, (logits_NV.gather(1, places_N1) - moved_N1).to(logits_NV.dtype()));
+  return scores;
+}
+
 /// Of the entropy H, which changes with a logit by -p (log p + H).
 Tensor logit_gradient_of_entropy(const Tensor& logits_NV, const Tensor& grad_N) {
   // A logit may be minus infinity, and its term is 0.
@@ -102,7 +118,7 @@ Scored score_in_tiles(const Pass& pass, const Linear& head, const TokenRows& tok
                                      : Tensor();
     const TokenScores scores = pass.lesson
                                    ? score_by_lesson(pass, logits_NV, count * tile / tiles, part(tempered_grad_N))
-                                   : pass.kernels.score(logits_NV, part(layout.targets_N), part(tempered_grad_N));
+                                   : score_smoothly(pass, logits_NV, part(layout.targets_N), part(tempered_grad_N));
     for (const auto field : {&TokenScores::log_probs_N, &TokenScores::entropy_N, &TokenScores::top_tokens_N,
                              &TokenScores::mean_logits_N, &TokenScores::collisions_N}) {
       part(result.scores.*field).copy_(scores.*field);

@@ -41,6 +41,8 @@ struct Pass {
   bool is_batch_invariant = false;
   /// Divides the logits that targets are scored by.
   double temperature = 1;
+  /// With it, a target's score is its log-prob mixed with this share of the mean one of all tokens.
+  double label_smoothing = 0;
   /// The gradient of the log-probs, when the loss is linear in them and it is known before they are. The head then
   /// differentiates each tile of logits while it has it, and computes none twice.
   Tensor known_gradient_N;

@@ -1,5 +1,8 @@
 #include "ops/pointwise.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "ops/autograd.h"
 #include "ops/kernels/plain/dropout.h"
 
@@ -100,12 +103,41 @@ Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD) {
                 [masked](const Tensor& grad) { return std::vector{masked(grad)}; });
 }
 
+namespace {
+
+/// From 0 to 2^32, in fp32.
+Tensor draws_for(const Tensor& keys_T, uint32_t site, int64_t width) {
+  return plain::draws(keys_T.unsqueeze(1), at::zeros({}, keys_T.options()), at::arange(width, keys_T.options()), site)
+      .to(at::kFloat);
+}
+
+}  // namespace
+
 Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD) {
   const Tensor& keys_T = pass.layout.dropout_keys_T;
   if (noise.rate == 0 || !keys_T.defined()) return x_TD;
-  const Tensor draws_TD = plain::draws(keys_T.unsqueeze(1), at::zeros({}, keys_T.options()),
-                                       at::arange(x_TD.size(1), keys_T.options()), noise.site);
-  return x_TD * (draws_TD.to(at::kFloat) * (noise.rate * 0x1p-31) + (1 - noise.rate)).to(x_TD.dtype());
+  const Tensor draws_TD = draws_for(keys_T, noise.site, x_TD.size(1));
+  return x_TD * (draws_TD * (noise.rate * 0x1p-31) + (1 - noise.rate)).to(x_TD.dtype());
+}
+
+Tensor with_neftune_noise(const Pass& pass, Dropout noise, const Tensor& x_TD) {
+  const Tensor& keys_T = pass.layout.dropout_keys_T;
+  if (noise.rate == 0 || !keys_T.defined()) return x_TD;
+  // With dropout keys, rows share no segment. So each tree is a row.
+  const std::vector<SegmentNode>& segments = pass.layout.segments;
+  std::vector<size_t> roots(segments.size());
+  std::vector<int64_t> longest(segments.size());
+  for (size_t i = 0; i < segments.size(); ++i) {
+    const auto& [run, parent] = segments[i];
+    roots[i] = parent ? roots[*parent] : i;
+    longest[roots[i]] = std::max(longest[roots[i]], run.position + run.length + 1);
+  }
+  const Tensor noise_TD = draws_for(keys_T, noise.site, x_TD.size(1)).mul_(0x1p-31).sub_(1);
+  for (size_t i = 0; i < segments.size(); ++i) {
+    noise_TD.narrow(0, segments[i].run.row, segments[i].run.length)
+        .mul_(noise.rate / std::sqrt(longest[roots[i]] * x_TD.size(1)));
+  }
+  return x_TD + noise_TD.to(x_TD.dtype());
 }
 
 Tensor rotate(const Pass& pass, const Rotation& rotation, const Tensor& x_THK) {

@@ -49,6 +49,10 @@ Tensor drop(const Pass& pass, Dropout dropout, const Tensor& x_TD);
 /// too does nothing in a pass without dropout keys.
 Tensor jitter(const Pass& pass, Dropout noise, const Tensor& x_TD);
 
+/// NEFTune (Jain et al., 2023): adds a uniform draw within `noise.rate` / sqrt(L D) of 0, likewise. L counts the tokens
+/// that run of the token's row, with its last target; where a row has several sequences, of the longest.
+Tensor with_neftune_noise(const Pass& pass, Dropout noise, const Tensor& x_TD);
+
 Tensor rotate(const Pass& pass, const Rotation& rotation, const Tensor& x_THK);
 
 }  // namespace burnish

@@ -15,6 +15,9 @@ namespace burnish {
 /// outputs. With three dimensions, it is a stack of such matrices, one for each of a layer's experts.
 enum class WeightUse { other, linear, transposed_linear };
 
+/// What an optimizer may treat apart. A table is an embedding, a head, or some of their rows.
+enum class WeightRole { other, table, adapter_up, adapter_of_embedding };
+
 /// One logical tensor of a model, whatever its placement.
 struct WeightSpec {
   std::string name;
@@ -28,6 +31,7 @@ struct WeightSpec {
   /// Of a stack whose files have each matrix as a tensor of its own: their names, in the order that they lie in it.
   /// Each is quantised and optimised by itself, as it would be in a model that had no stacks.
   std::vector<std::string> members;
+  WeightRole role = WeightRole::other;
 
   [[nodiscard]] int64_t size() const { return c10::multiply_integers(shape); }
   [[nodiscard]] WeightSpec member(size_t index) const {

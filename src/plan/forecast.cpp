@@ -174,6 +174,10 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
       costs.emplace_back(models_[i].cost, models_[i].stages, index, placement);
       reach(residents.emplace_back(overhead + resident_beside(i, index, placement)) +
             staging(models_[i].cost, placement));
+      Footprint updating;
+      (placement.optimizer_home() == placement.device ? updating.device : updating.host).buffers =
+          static_cast<double>(models_[i].weights[index].update_scratch);
+      reach(residents.back() + updating);
     }
     for (size_t i = 0; i < seconds.size(); ++i) {
       const PlannedCall& planned = profile_.calls[i];

@@ -129,15 +129,19 @@ double StageTime::updating(const WeightBytes& weights, const Optimizer& optimize
   const double values = gradient * model_.number / sizeof(float);
   const double own = placement.shards_state() ? 1 - others() : 1;
   // The passes over tensors as large as the gradient. The two optimizers with little state are made of plain ops.
-  const double passes = optimizer.algorithm() == Optimizer::Kind::adamw ? 9
-                        : optimizer.algorithm() == Optimizer::Kind::sgd ? 7
-                                                                        : 40;
+  const double passes = optimizer.algorithm() == Optimizer::Kind::adamw  ? 9
+                        : optimizer.algorithm() == Optimizer::Kind::muon ? 20
+                        : optimizer.algorithm() == Optimizer::Kind::sgd  ? 7
+                                                                         : 40;
   const double arithmetic = own * passes * gradient / (on_host ? hardware_.host_bandwidth : hardware_.bandwidth);
   const double reduced = placement.shards_gradients() ? 0 : gradient;
   const double shared = placement.shards_values() ? 0 : placement.shards_state() ? values : gradient;
   const double link = on_host ? std::min(hardware_.link, 2e9) : hardware_.link;
   const double copied = placement.optimizer_home() != placement.value_home() ? own * values / hardware_.bus : 0;
-  return arithmetic + copied +
+  // Muon's matrices go to one rank and back, each by an all-reduce. A host is taken for a few cores.
+  const double moved = weights.update_operations > 0 && placement.shards_state() ? 4 * others() * gradient / link : 0;
+  const double products = own * weights.update_operations / (on_host ? 5e11 : hardware_.products);
+  return arithmetic + copied + moved + products +
          others() * (reduced / link + shared / (placement.offload_params ? link : hardware_.link));
 }
 

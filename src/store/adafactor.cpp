@@ -59,7 +59,7 @@ void normalize_rows(const Tensor& gradient_OI, const Tensor& rows_O, const Tenso
 
 /// Divides the gradient, in place, by the root of its mean square.
 void normalize(const Shard& shard, const Average& average) {
-  const auto& [spec, weight, gradient, state, sum_over_shards] = shard;
+  const auto& [spec, weight, gradient, state, sum_over_shards, place] = shard;
   if (spec.shape.size() < 2) {
     gradient.mul_(average.take(state[0], squares_of(gradient)).rsqrt().to(at::kFloat));
     return;

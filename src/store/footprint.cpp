@@ -1,5 +1,6 @@
 #include "store/footprint.h"
 
+#include "store/muon.h"
 #include "store/saved_formats.h"
 
 namespace burnish {
@@ -33,6 +34,10 @@ WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, 
   if (spec.trained) {
     WeightBytes sizes{.value = bytes_in(spec.shape, dtype), .gradient = bytes_in(spec.shape, at::kFloat)};
     for (const StatePart& part : optimizer.state_of(spec)) sizes.state += bytes_in(part.shape, part.dtype);
+    if (optimizer.algorithm_for(spec) == Optimizer::Kind::muon) {
+      sizes.update_operations = muon::operations(spec);
+      sizes.update_scratch = muon::scratch_bytes(spec);
+    }
     return sizes;
   }
   if (source == nullptr) return {.value = bytes_in(spec.shape, dtype)};
@@ -45,6 +50,8 @@ WeightBytes& WeightBytes::operator+=(const WeightBytes& other) {
   gradient += other.gradient;
   state += other.state;
   expanded += other.expanded;
+  update_operations += other.update_operations;
+  update_scratch = std::max(update_scratch, other.update_scratch);
   return *this;
 }
 

@@ -13,6 +13,9 @@ struct WeightBytes {
   int64_t state = 0;
   /// What a lease adds to the value: scales that are kept quantised in turn.
   int64_t expanded = 0;
+  /// The products of an update, in floating-point operations, and the most that one of them takes for a while.
+  double update_operations = 0;
+  int64_t update_scratch = 0;
 
   /// `source` is null for a new weight.
   static WeightBytes of(const WeightSpec& spec, const WeightSource* source, DType dtype,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ struct Update {
   int64_t number = 1;
   /// Applied to the gradients first, for clipping.
   double gradient_scale = 1;
+  /// That of the weights' values.
+  DType dtype = at::kFloat;
 };
 
 /// One tensor that an optimizer keeps for a weight. It starts as zeros, and is saved as "`name`/WEIGHT".
@@ -37,8 +40,16 @@ struct Shard {
   Tensor weight;
   Tensor gradient;
   std::span<const Tensor> state;
-  /// Sums a small tensor in place over all shards of the weight. Each must call it alike, the empty ones too.
+  /// Sums a tensor in place over all shards of the weight. Each must call it alike, the empty ones too.
   std::function<void(const Tensor&)> sum_over_shards;
+  struct Place {
+    /// Of its first element, among the weight's.
+    int64_t first = 0;
+    /// Among the shards.
+    int index = 0;
+    int count = 1;
+  };
+  Place place = {};
 };
 
 /// Optimizers that need temporary tensors work on about this many elements at a time.
@@ -46,7 +57,7 @@ constexpr int64_t optimizer_tile = int64_t{1} << 20;
 
 /// A rule that updates each tensor by itself. The store owns its state.
 struct Optimizer {
-  enum class Kind { adamw, sgd, adamw_8bit, adafactor };
+  enum class Kind { adamw, sgd, adamw_8bit, adafactor, muon };
 
   Kind kind = Kind::adamw;
   double weight_decay = 0;
@@ -56,12 +67,19 @@ struct Optimizer {
   double max_grad_norm = 1;
   /// The older way to ask for Adafactor, which overrides `kind` as it did in transformers.
   bool adafactor = false;
+  /// LoRA+ (Hayou et al., 2024): by how much the rate of adapters' up matrices is larger, and the rate of an
+  /// embedding's adapter when the schedule's is at its peak.
+  std::optional<double> up_rate;
+  double embedding_rate = 1e-6;
+  double peak_rate = 0;
 
   void declare(OptionTable& table);
 
   [[nodiscard]] Kind algorithm() const { return adafactor ? Kind::adafactor : kind; }
   /// Whether the betas and epsilon have any effect.
-  [[nodiscard]] bool is_adamw() const { return algorithm() == Kind::adamw || algorithm() == Kind::adamw_8bit; }
+  [[nodiscard]] bool uses_adamw() const { return algorithm() != Kind::sgd && algorithm() != Kind::adafactor; }
+  /// The 8-bit state and Muon leave some weights to plain AdamW.
+  [[nodiscard]] Kind algorithm_for(const WeightSpec& spec) const;
   /// The name of its algorithm, which a resume must not change.
   [[nodiscard]] std::string name() const;
 

@@ -143,6 +143,8 @@ void WeightStore::update(const Update& update) {
       for (Sharded& part : stored->state) state.push_back(part.materialize());
       gradients.push_back(stored->gradient.run(master.held_range()));
       shards.push_back({stored->weight.spec(), master.held, gradients.back(), state, sum_over_shards});
+      if (const Group& replicas = placement_.ranks.replicas; placement_.shards_state())
+        shards.back().place = {master.held_range().begin, replicas.rank(), replicas.size()};
       if (master.held.is_alias_of(stored->value.held)) continue;
       values.push_back(stored->value.run(master.held_range()));
       masters.push_back(master.held);

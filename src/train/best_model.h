@@ -29,9 +29,11 @@ struct BestOptions {
   /// Axolotl's guard against a job that has diverged.
   std::optional<double> watchdog_threshold;
   int64_t watchdog_patience = 3;
+  /// No option: whether something else needs to know the best.
+  bool is_tracked = false;
 
   void declare(OptionTable& table);
-  [[nodiscard]] bool is_wanted() const { return load_best_model_at_end || patience > 0; }
+  [[nodiscard]] bool is_wanted() const { return load_best_model_at_end || patience > 0 || is_tracked; }
   [[nodiscard]] bool is_out_of_patience(const Best& best) const { return patience > 0 && best.failures >= patience; }
 
   /// `usual_metric` stands in for one that is not named. Throws InputError when the evaluation has no such metric.

@@ -16,10 +16,18 @@ namespace burnish {
 
 /// The Python package, when it has started this command. docs/python.md has the protocol.
 struct Driver {
+  enum class Role {
+    /// It only runs the user's rewards and tools.
+    waits,
+    /// It hears of each event in the job's own loop, for the user's callbacks.
+    follows,
+    /// It tells the trainer what to do, call by call.
+    leads,
+  };
+
   /// Only the leading rank uses it.
   Channel channel;
-  /// Whether it tells an online method what to do, call by call.
-  bool leads_loop = false;
+  Role role = Role::waits;
 };
 
 /// What a command is run with.
@@ -36,6 +44,8 @@ struct Invocation {
   /// The ranks and machines that the options name, for a command that one process does on their behalf.
   int named_ranks = 1;
   int named_machines = 1;
+
+  [[nodiscard]] bool driver_does(Driver::Role role) const { return driver != nullptr && driver->role == role; }
 
   /// Passes the engine's warnings on to the console.
   [[nodiscard]] std::function<void(const std::string&)> warner() const {

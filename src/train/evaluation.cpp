@@ -17,11 +17,13 @@ Metrics evaluate_models(const Method& method, const Job& job, LoadedModels& mode
   Evaluator evaluator(models, steps_done, total_steps);
   Metrics metrics;
   const auto run = [&](const Method& one, const Splits& data) {
-    if (data.eval) metrics += one.clone()->step(evaluator, pointers_to(examples_of(*data.eval))).metrics;
+    if (!data.eval) return;
+    for (const auto& [prefix, examples] : evaluation_sets(*data.eval))
+      metrics += without_nans(one.clone()->step(evaluator, pointers_to(examples)).metrics, prefix);
   };
   run(method, job.data);
   if (job.task) run(job.task->method, job.task->data);
-  return without_nans(metrics, "eval_") + Metrics{{"eval_runtime", stopwatch.seconds()}};
+  return metrics + Metrics{{"eval_runtime", stopwatch.seconds()}};
 }
 
 Metrics evaluate_job(const Method& method, Job& job) {

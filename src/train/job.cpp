@@ -1,6 +1,7 @@
 #include "train/job.h"
 
 #include <numeric>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -46,6 +47,17 @@ std::vector<Example> examples_of(const Dataset& data) {
   std::vector<int64_t> all(data.rows.size());
   std::iota(all.begin(), all.end(), 0);
   return examples_of(data, all);
+}
+
+std::vector<std::pair<std::string, std::vector<Example>>> evaluation_sets(const Dataset& data) {
+  if (data.named_parts.empty()) return {{"eval_", examples_of(data)}};
+  std::vector<std::pair<std::string, std::vector<Example>>> sets;
+  for (int64_t first = 0; const auto& [name, count] : data.named_parts) {
+    std::vector<int64_t> rows(count);
+    std::iota(rows.begin(), rows.end(), std::exchange(first, first + count));
+    sets.emplace_back(fmt::format("eval_{}_", name), examples_of(data, rows));
+  }
+  return sets;
 }
 
 int64_t tokens_in(Examples examples) {

@@ -76,8 +76,8 @@ struct Job {
   [[nodiscard]] const OtherModel* reference() const;
   /// The method's, with a fingerprint of the reference.
   [[nodiscard]] Json identity() const;
-  /// Whether the user's Python loop brings the prompts.
-  [[nodiscard]] bool is_open_loop() const { return call.driver != nullptr && call.driver->leads_loop; }
+  /// Whether the user's Python loop brings the rows.
+  [[nodiscard]] bool is_open_loop() const { return call.driver_does(Driver::Role::leads); }
 };
 
 /// Throws InputError, on every rank, unless all have that identity, have read the same files, and resume at one place.
@@ -86,6 +86,8 @@ void require_same_job(const Job& job, Json identity, const Ranks& ranks, const J
 /// All the examples of some rows, in order.
 std::vector<Example> examples_of(const Dataset& data, const std::vector<int64_t>& rows);
 std::vector<Example> examples_of(const Dataset& data);
+/// Those of each set that an evaluation reports by itself, with the start of its metrics' names.
+std::vector<std::pair<std::string, std::vector<Example>>> evaluation_sets(const Dataset& data);
 int64_t tokens_in(Examples examples);
 void for_each_example(const Splits& data, const std::function<void(const Example&)>& use);
 

@@ -9,6 +9,7 @@
 
 namespace burnish {
 
+class OpenLoop;
 class Trainer;
 
 struct StepResult {
@@ -79,8 +80,8 @@ class Method {
   [[nodiscard]] virtual Json state() const { return {}; }
   virtual void restore(const Json& /*saved*/) {}
 
-  /// Answers the Python package's requests in place of the trainer's own loop, and then saves the result.
-  virtual void run_open_loop(Trainer& /*trainer*/) { require(false, "only an online method has an open loop"); }
+  /// What answers the Python package's requests.
+  [[nodiscard]] virtual std::unique_ptr<OpenLoop> open_loop(Trainer& trainer, const Job& job);
 };
 
 }  // namespace burnish

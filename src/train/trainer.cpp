@@ -91,6 +91,7 @@ Trainer::Trainer(Method& method, Job& job)
       options_(job.options),
       console_(job.call.console),
       record_(record_of(job)),
+      stop_tokens_(job.model_spec.stop_tokens(job.formatter.stop_tokens())),
       preview_(options_.preview_prompt, options_.preview_tokens, record_.trained_on_chats, job.model_spec,
                job.formatter),
       ranks_(arrange_ranks(job)),
@@ -139,8 +140,9 @@ void Trainer::load_models(const Plan& layout, const std::optional<Path>& checkpo
 Json Trainer::run() {
   const auto before = preview_.show("Before", models_->policy(), console_);
   if (before) watcher_->add({{"preview", {{"before", *before}}}});
+  if (job_.is_open_loop() || job_.call.driver_does(Driver::Role::follows)) requests_ = method_.open_loop(*this, job_);
   try {
-    job_.is_open_loop() ? method_.run_open_loop(*this) : train();
+    job_.is_open_loop() ? requests_->run() : train();
   } catch (const Interrupted&) {
     watcher_->stop();
     throw;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/os/signals.h"
+#include "train/driven/open_loop.h"
 #include "train/learning_signal.h"
 #include "train/output/model_record.h"
 #include "train/output/recorder.h"
@@ -38,8 +39,10 @@ class Trainer final : public Executor {
   // The parts of a loop.
 
   [[nodiscard]] LoadedModels& models() { return *models_; }
-  /// Runs the method's step, and writes a line of metrics if that is due. Returns the step's own.
-  Metrics train_step(Examples examples);
+  /// Those on which the policy's answers end.
+  [[nodiscard]] const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
+  /// Runs a step, and writes a line of metrics if that is due. Returns the step's own.
+  Metrics train_step(const std::function<StepResult()>& work);
   void log(Metrics line);
   void checkpoint_if_due();
   /// When any rank has had a signal, saves a checkpoint and throws Interrupted.
@@ -57,6 +60,14 @@ class Trainer final : public Executor {
     double loss = 0;
   };
 
+  /// What is to follow the present step. The user's callbacks may change it.
+  struct Due {
+    bool log = false;
+    bool evaluation = false;
+    bool checkpoint = false;
+    bool stop = false;
+  };
+
   void load_models(const Plan& layout, const std::optional<Path>& checkpoint);
   Metrics add_gradients(Backward& call);
   [[noreturn]] void stop_on(std::string_view what, double value) const;
@@ -65,12 +76,15 @@ class Trainer final : public Executor {
   void train();
   void train_steps(const DeferredSignals& signals);
   void evaluate();
+  /// Lets the user's callbacks, if there are any, hear of an event under transformers' name.
+  void tell(const char* event, const Metrics& metrics = {});
   void save_last_or_best();
   [[nodiscard]] std::string idle_cause(const StepResult& result) const;
-  [[nodiscard]] bool is_best() const { return options_.best.load_best_model_at_end && state_.best.step == state_.step; }
+  [[nodiscard]] bool is_best() const { return options_.keeps_best() && state_.best.step == state_.step; }
   [[nodiscard]] bool has_diverged() const { return high_losses_ >= options_.best.watchdog_patience; }
-  [[nodiscard]] bool stops_early() const { return has_diverged() || options_.best.is_out_of_patience(state_.best); }
-  [[nodiscard]] bool logs(int64_t step) const;
+  [[nodiscard]] bool stops_early() const {
+    return due_.stop || has_diverged() || options_.best.is_out_of_patience(state_.best);
+  }
 
   Stopwatch since_start_;
   /// The steps in a row whose loss was above loss_watchdog_threshold.
@@ -80,6 +94,7 @@ class Trainer final : public Executor {
   const TrainingOptions& options_;
   Console& console_;
   ModelRecord record_;
+  std::vector<TokenId> stop_tokens_;
   Preview preview_;
   Ranks ranks_;
   Recorder recorder_;
@@ -90,6 +105,9 @@ class Trainer final : public Executor {
   std::optional<Publisher> publisher_;
   std::optional<Watcher> watcher_;
   std::optional<LoadedModels> models_;
+  /// Only for a driver that leads or follows the loop.
+  std::unique_ptr<OpenLoop> requests_;
+  Due due_;
 
   /// The step that this process began after.
   int64_t first_step_ = 0;

@@ -5,6 +5,7 @@
 #include "engine/devices.h"
 #include "report/metrics_log.h"
 #include "report/progress.h"
+#include "train/driven/open_loop.h"
 #include "train/evaluation.h"
 #include "train/output/model_record.h"
 #include "train/planning/planning.h"
@@ -34,6 +35,8 @@ void TrainingCommand::declare(OptionTable& table) {
     table.section("Plan");
     table.option("gpu", planned_gpu_, "Plan for this GPU, whether or not it is here.").one_of(names);
   }
+  if (table.find("label_smoothing_factor") == nullptr)
+    table.refuse("label_smoothing_factor", {"0"}, "Only sft smooths its targets. dpo has label_smoothing.");
   if (traits_.head == Head::tokens) {
     table.refuse("lora_task_type", {"CAUSAL_LM", "SEQ_2_SEQ_LM"}, "This command trains a language model.");
   } else {
@@ -101,8 +104,14 @@ ModelSpec TrainingCommand::fit_vocabulary(ModelSpec model_spec, const Formatter&
   if (mode_ != Mode::evaluate)
     tokens =
         origin.checkpoint ? tokens_trained_in(*origin.checkpoint) : tokens_to_train(model_spec, formatter, data.train);
+  // Tokens that the job adds join those that it names.
+  if (std::vector<double>& named = options_.tuning.lora.tokens; !named.empty()) {
+    for (const int64_t token : tokens) {
+      if (std::ranges::count(named, token) == 0) named.push_back(static_cast<double>(token));
+    }
+  }
   if (!tokens.empty()) rebuild(model_spec.files);
-  if (model_spec.tuning.has_new_token_rows) {
+  if (model_spec.tuning.has_new_token_rows && options_.tuning.lora.tokens.empty()) {
     console.note(fmt::format("The model has not learnt {}, so the adapter trains their rows too.",
                              list_tokens(tokens, formatter.tokenizer())));
   }
@@ -166,6 +175,8 @@ void TrainingCommand::run(const Invocation& call) {
 
   options_.runtime.check();
   method_->check(call, options_);
+  const bool is_open_loop = call.driver_does(Driver::Role::leads);
+  if (is_open_loop) settle_open_loop(call, options_);
   has_task_ = traits_.head == Head::tokens && task_->check(call);
   std::optional<PlanAssumptions> assumed;
   if (mode_ == Mode::plan) {
@@ -187,8 +198,6 @@ void TrainingCommand::run(const Invocation& call) {
   keep_arithmetic(origin, options_.runtime);
   if (!assumed) note_arithmetic(options_.runtime, call);
   const Formatter formatter = reads_rows ? formatter_for(files, origin) : Formatter();
-  const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
-  require(!is_open_loop || traits_.is_online, "only an online method has an open loop");
   const Splits data = is_open_loop ? Splits()
                       : reads_rows ? read_rows(formatter, console)
                                    : assume_data(model_spec.config, *assumed, console);

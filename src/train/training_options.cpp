@@ -22,7 +22,7 @@ std::vector<std::string> given_among(const OptionTable& table, std::vector<std::
 }  // namespace
 
 bool Interval::due(int64_t step, const StepPlan& plan) const {
-  if (unit == Unit::never) return false;
+  if (!recurs()) return false;
   if (step == plan.total_steps()) return true;
   return unit == Unit::epoch ? plan.ends_epoch(step) : steps > 0 && step % as_steps(steps, plan.total_steps()) == 0;
 }
@@ -42,6 +42,10 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   runtime.declare(table);
   table.option("disable_dropout", tuning.disable_dropout, "Turn off all dropout, the model's own included.");
   table.option("router_aux_loss_coef", tuning.balance_weight, "The weight of a mixture of experts' balance loss.")
+      .at_least(0);
+  table
+      .option("neftune_noise_alpha", tuning.embedding_noise,
+              "In training, add uniform noise of up to this / sqrt(tokens of the row * width) to the embeddings.")
       .at_least(0);
   declare_method();
   format.declare(table);
@@ -69,7 +73,10 @@ void TrainingOptions::declare(OptionTable& table, const std::function<void()>& d
   declare_unit(table, "logging_strategy", logging.unit, "When to write a line of metrics.");
   table.option("logging_steps", logging.steps, "Steps between those lines; below 1, a share of all steps.").above(0);
   table.option("logging_first_step", log_first_step, "Write one for the first step too.");
-  declare_unit(table, "save_strategy", saving.unit, "When to write a checkpoint. The result is saved in any case.");
+  table.choice("save_strategy", saving.unit,
+               {{"no", Unit::never}, {"steps", Unit::steps}, {"epoch", Unit::epoch}, {"best", Unit::best}},
+               "When to write a checkpoint; best is after each evaluation that beats all before it. The result is "
+               "saved in any case.");
   table.option("save_steps", saving.steps, "Steps between checkpoints; below 1, a share of all steps.")
       .alias("save_freq")
       .at_least(0);
@@ -105,8 +112,13 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
     if (condition) call.warn_without_effect(names, reason);
   };
 
-  std::vector<std::string> lora = {
-      "lora_r", "lora_alpha", "lora_dropout", "lora_target_modules", "lora_modules_to_save", "use_rslora"};
+  std::vector<std::string> lora = {"lora_r",
+                                   "lora_alpha",
+                                   "lora_dropout",
+                                   "lora_target_modules",
+                                   "lora_modules_to_save",
+                                   "use_rslora",
+                                   "trainable_token_indices"};
   // false is a way to name no parameters.
   std::erase_if(tuning.lora.parameters, [](const std::string& name) { return as_boolean(name) == false; });
   if (!tuning.lora.parameters.empty()) lora.emplace_back("lora_target_parameters");
@@ -123,6 +135,11 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
   overridden(!has_adapter && tuning.use_peft && tuning.disable_dropout && tuning.lora.dropout > 0, {"lora_dropout"},
              "disable_dropout is on");
 
+  if (optimizer.up_rate && !has_adapter && !tuning.use_peft)
+    throw InputError("loraplus_lr_ratio is set, but the job trains no adapter.", "Pass --use_peft, or leave it out.");
+  overridden(!optimizer.up_rate, {"loraplus_lr_embedding"}, "there is no loraplus_lr_ratio");
+  optimizer.peak_rate = schedule.learning_rate;
+
   if (push.is_on) static_cast<void>(push.hub.repository_for(output.folder));
   if (table.given("eval_steps") && !table.given("eval_strategy")) evaluation.unit = Unit::steps;
   if (evaluation.steps == 0) evaluation.steps = logging.steps;
@@ -132,7 +149,7 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
   overridden(schedule.type == "constant" && schedule.warmup_steps + schedule.warmup_ratio > 0,
              {"warmup_steps", "warmup_ratio"}, "lr_scheduler_type is constant, and not constant_with_warmup");
   overridden(schedule.warmup_steps > 0, {"warmup_ratio"}, "warmup_steps is set");
-  overridden(!optimizer.is_adamw(), {"adam_beta1", "adam_beta2", "adam_epsilon"}, "optim is " + optimizer.name());
+  overridden(!optimizer.uses_adamw(), {"adam_beta1", "adam_beta2", "adam_epsilon"}, "optim is " + optimizer.name());
   overridden(optimizer.algorithm() != optimizer.kind, {"optim"}, "adafactor is on");
   overridden(placement.pipeline_stages.has_value(), {"device_map"}, "pipeline_stages is set");
   overridden(placement.device_map == "cpu" && !runtime.device().is_cpu(), {"device_map"}, "device is set");
@@ -146,14 +163,19 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
              "gradient_checkpointing_layers is set");
   overridden(never_recomputes && engine.offloads(), {"gradient_checkpointing"},
              "activation_offloading keeps only each block's input");
+  const bool callbacks_see_best =
+      call.driver_does(Driver::Role::follows) && !best.metric_for_best_model.empty() && evaluation.recurs();
+  best.is_tracked = saving.unit == Unit::best || callbacks_see_best;
   overridden(!best.is_wanted(), {"metric_for_best_model", "greater_is_better"},
              "no best model is kept, and nothing stops early");
   overridden(best.patience == 0, {"early_stopping_threshold"}, "early_stopping_patience is 0");
   overridden(!best.watchdog_threshold, {"loss_watchdog_patience"}, "there is no loss_watchdog_threshold");
   if (best.is_wanted() && evaluation.unit == Unit::never) {
-    throw InputError(fmt::format("{} compares evaluations, but eval_strategy is no.",
-                                 best.patience > 0 ? "early_stopping_patience" : "load_best_model_at_end"),
-                     "Pass --eval_steps N or --eval_strategy epoch.");
+    throw InputError(
+        fmt::format("{} compares evaluations, but eval_strategy is no.", best.patience > 0 ? "early_stopping_patience"
+                                                                         : best.is_tracked ? "save_strategy best"
+                                                                                           : "load_best_model_at_end"),
+        "Pass --eval_steps N or --eval_strategy epoch.");
   }
   overridden(preview_prompt.empty(), {"preview_max_new_tokens"}, "there is no preview_prompt");
   overridden(!report.names("tensorboard"), {"logging_dir"}, "report_to does not have tensorboard");

@@ -18,14 +18,15 @@
 
 namespace burnish {
 
-/// When something recurs during training. Unless it is `never`, it also happens after the last step.
+/// When something recurs during training. By steps or epochs, it also happens after the last step.
 struct Interval {
-  enum class Unit { never, steps, epoch };
+  enum class Unit { never, steps, epoch, best };
 
   Unit unit = Unit::steps;
   /// Below 1, a share of all steps. With 0, only after the last step.
   double steps = 0;
 
+  [[nodiscard]] bool recurs() const { return unit == Unit::steps || unit == Unit::epoch; }
   [[nodiscard]] bool due(int64_t step, const StepPlan& plan) const;
   /// About how often it is due in the steps after `done`.
   [[nodiscard]] double count_after(int64_t done, const StepPlan& plan) const;
@@ -71,6 +72,8 @@ struct TrainingOptions {
   void settle(const Invocation& call, bool has_adapter);
 
   [[nodiscard]] bool wants_evaluation() const;
+  /// Whether each evaluation that is the best so far gets a checkpoint.
+  [[nodiscard]] bool keeps_best() const { return best.load_best_model_at_end || saving.unit == Interval::Unit::best; }
 };
 
 }  // namespace burnish

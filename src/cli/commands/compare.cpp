@@ -142,6 +142,7 @@ void Compare::run(const Invocation& call) {
   if (names_.empty())
     throw InputError("no model is named.",
                      "Put the models before the options: `burnish compare BASE TUNED... --dataset_name ROWS`.");
+  call.warn_without_effect({"eval_names"}, "a comparison is over all its rows");
   if (output_.empty()) call.warn_without_effect({"overwrite_output_dir"}, "there is no output_dir");
   // It is checked before any download, and made only once the models and the rows have proved usable.
   from_leader(call.world.all(), [&] { return Json(output_folder().string()); });

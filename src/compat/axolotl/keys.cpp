@@ -109,6 +109,8 @@ void set_adapter(Translator& to, const Option& key) {
   for (const char* name : {"lora_r", "lora_alpha", "lora_dropout", "lora_target_parameters", "lora_modules_to_save"}) {
     if (const Option& own = to.read(name); !own.value.empty()) to.set(own, name, own.value);
   }
+  if (const Option& tokens = to.read("peft_trainable_token_indices"); !tokens.value.empty())
+    to.set(tokens, "trainable_token_indices", tokens.value);
   if_true("use_rslora")(to, to.read("peft_use_rslora"));
   choose_targets(to, to.read("lora_target_modules"));
 }
@@ -123,6 +125,7 @@ KeyTable adapter_keys() {
       input("lora_dropout", 0.0, "Its dropout."),
       input("lora_target_modules lora_target_parameters lora_modules_to_save", Words(), "The option of that name."),
       input("lora_target_linear", false, "Adapt all linear layers."),
+      input("peft_trainable_token_indices", Words(), "Sets trainable_token_indices."),
       input("peft_use_rslora", false, "Sets use_rslora."),
   };
 }

@@ -57,7 +57,7 @@ KeyTable keys_without_effect() {
       no_effect("adam_beta3 adam_epsilon2 dion_lr dion_momentum dion_rank_fraction dion_rank_multiple_of eaft_alpha "
                 "eaft_k ebft fp8_config fp8_enable_fsdp_float8_all_gather gptq_disable_exllama "
                 "jagged_restart_anneal_steps jagged_restart_warmup_steps lisa_layers_attribute lisa_step_interval "
-                "loraplus_lr_embedding lr_div_factor peft_layers_pattern pose_max_context_len pose_num_chunks "
+                "lr_div_factor peft_layers_pattern pose_max_context_len pose_num_chunks "
                 "pose_split_on_token_ids relora_cpu_offload relora_prune_method relora_prune_ratio "
                 "scaling_softmax_bias scaling_softmax_factor role_boundaries mixlora_expert_lora_alpha "
                 "mixlora_expert_lora_dropout mixlora_expert_lora_r mixlora_jitter_noise mixlora_num_experts "
@@ -78,10 +78,10 @@ KeyTable other_keys() {
               "Train without it, and quantise the result with `burnish export`."),
       refused("gptq", {"false"}, "Name the unquantised model, and set load_in_4bit."),
       refused("fp8", {"false"}, "Use bf16."),
-      refused("peft peft_layer_replication peft_use_dora loraplus_lr_ratio relora jagged_restart_steps", {"false"},
+      refused("peft peft_layer_replication peft_use_dora relora jagged_restart_steps", {"false"},
               "Use plain LoRA, or peft_use_rslora."),
       refused("peft_init_lora_weights", {"true"}, "Remove the key."),
-      refused("lora_rank_pattern lora_alpha_pattern peft_layers_to_transform peft_trainable_token_indices "
+      refused("lora_rank_pattern lora_alpha_pattern peft_layers_to_transform "
               "peft_ensure_weight_tying",
               {"false"}, "Make such an adapter with PEFT, and name it in lora_model_dir."),
       refused("fix_untrained_tokens", {}, "Remove the key. Control tokens that the base has never learnt are trained."),

@@ -151,6 +151,8 @@ KeyTable tuning_keys() {
       convert("lora_dropout", 0.0, set_lora_dropout, "Sets lora_dropout.").when(type, {"lora"}).even_if_unset(),
       rename("additional_target", "lora_modules_to_save", Words()).when(type, {"lora"}),
       rename("use_rslora", "use_rslora", false).when(type, {"lora"}),
+      same("loraplus_lr_ratio loraplus_lr_embedding").when(type, {"lora"}),
+      convert("use_muon", false, if_true("optim", "muon"), "Sets optim muon."),
       rename("freeze_trainable_layers", "freeze_trainable_layers", 2)
           .alias("num_layer_trainable")
           .when(type, {"freeze"})

@@ -113,10 +113,10 @@ std::unique_ptr<RowReader> reader_for(std::string_view text, const Path& path, c
 
 }  // namespace
 
-RowFile::RowFile(const Path& path, std::span<const std::string> columns, const FileOptions& options,
-                 const Path& scratch)
+RowFile::RowFile(const Path& path, const Bytes& content, std::span<const std::string> columns,
+                 const FileOptions& options, const Path& scratch)
     : name_(path) {
-  const Bytes bytes = unpacked(read_bytes(path, scratch), path.native(), scratch);
+  const Bytes bytes = unpacked(content, path.native(), scratch);
   if (is_workbook(bytes.view())) {
     const auto [text, note] = sheet_as_csv(path, bytes, options.field, scratch);
     take_text(text);

@@ -26,7 +26,10 @@ struct FileOptions {
 class RowFile {
  public:
   /// `columns` are the names that a table's header may have. Throws InputError for a format that is not read.
-  RowFile(const Path& path, std::span<const std::string> columns, const FileOptions& options, const Path& scratch);
+  RowFile(const Path& path, std::span<const std::string> columns, const FileOptions& options, const Path& scratch)
+      : RowFile(path, read_bytes(path, scratch), columns, options, scratch) {}
+  RowFile(const Path& path, const Bytes& content, std::span<const std::string> columns, const FileOptions& options,
+          const Path& scratch);
 
   [[nodiscard]] int64_t text_bytes() const { return std::ssize(text_); }
   [[nodiscard]] const std::vector<std::string>& notes() const { return reader_->notes; }

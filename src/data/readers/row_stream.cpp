@@ -84,11 +84,12 @@ double RowStream::visit_files(const Make& make, const Take& take) {
   for (size_t i = 0; i < files.size(); ++i) files[i] = all[i * all.size() / files.size()];
   Window window;
   for (const Path& path : files) visit_file(path, window, input_.sample_bytes / std::ssize(files), make, take);
-  return bytes_in(all) / bytes_in(files);
+  return files.size() == all.size() ? 1 : bytes_in(all) / bytes_in(files);
 }
 
 RowFile RowStream::open(const Path& path) const {
-  return {path, input_.columns.known_names(), input_.options, input_.scratch};
+  return {path, input_.content ? *input_.content : read_bytes(path, input_.scratch), input_.columns.known_names(),
+          input_.options, input_.scratch};
 }
 
 int64_t RowStream::count_rows(std::span<const Path> files) const {

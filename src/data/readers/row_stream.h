@@ -41,6 +41,8 @@ struct SplitInput {
   /// See Selection. With none, all rows are read.
   std::vector<SplitPart> parts;
   FileOptions options;
+  /// The bytes of its one file, which is then only a name.
+  std::optional<Bytes> content;
 
   [[nodiscard]] bool is_sliced() const {
     return std::ranges::any_of(parts, [](const SplitPart& part) { return !part.slice.is_whole(); });

@@ -195,6 +195,8 @@ JobFiles find_job_files(const SplitOptions& options, const std::vector<std::stri
                   .is_streamed = options.streaming,
                   .progress = request.downloads};
   for (const std::string& item : options.dataset_columns) defaults.columns.rename(item);
+  if (request.given)
+    return {.eval = {{.name = "rows", .files = {"rows"}, .columns = defaults.columns, .content = request.given}}};
   const auto [sources, weights] = mixture_of(options, defaults);
   const bool holds_out = options.val_size > 0;
   std::vector<Found> train;

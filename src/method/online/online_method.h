@@ -18,14 +18,18 @@ class OnlineMethod : public Method {
   std::vector<Json> take_samples() final;
   [[nodiscard]] Json state() const override;
   void restore(const Json& saved) override;
-  void run_open_loop(Trainer& trainer) final;
+  [[nodiscard]] std::unique_ptr<OpenLoop> open_loop(Trainer& trainer, const Job& job) final;
 
   // The parts of `roll_out`, for the open loop.
 
   [[nodiscard]] const RolloutMaker& maker() const { return *maker_; }
   /// The key of this step's draws.
   [[nodiscard]] RandomKey sampling_key(const Executor& run) const;
+  [[nodiscard]] bool has_rewards() const { return rewards_ != nullptr; }
   [[nodiscard]] Rewards& rewards() const { return *rewards_; }
+  [[nodiscard]] Batch batch_of(Examples examples) const {
+    return {.examples = examples, .temperature = online_.sampling.temperature, .by_prompt = true};
+  }
 
   /// Which advantages a method can take from its caller.
   enum class Advantages { none, per_rollout, per_token };
@@ -59,9 +63,6 @@ class OnlineMethod : public Method {
   /// One of that many parts of the trajectories, which a key shuffles first.
   [[nodiscard]] std::vector<Trajectory> mini_batch(const Executor& run, int64_t index, int64_t parts,
                                                    std::optional<RandomKey> key = std::nullopt) const;
-  [[nodiscard]] Batch batch_of(Examples examples) const {
-    return {.examples = examples, .temperature = online_.sampling.temperature, .by_prompt = true};
-  }
   /// The objective gets one sequence for each trajectory.
   Metrics forward_backward(Executor& run, Trajectories part, const Objective& objective,
                            ModelId model = ModelId::policy);

@@ -19,48 +19,6 @@ constexpr std::array other_samplers_options = {
     "vllm_tensor_parallel_size"};
 // clang-format on
 
-/// The user's loop brings the rows, and decides when it ends.
-void settle_open_loop(const Invocation& call, TrainingOptions& options) {
-  call.warn_without_effect({"dataset_name",
-                            "dataset_train_split",
-                            "dataset_test_split",
-                            "eval_dataset_name",
-                            "val_size",
-                            "skip_bad_rows",
-                            "datasets",
-                            "dataset_config",
-                            "dataset_revision",
-                            "dataset_encoding",
-                            "dataset_field",
-                            "dataset_columns",
-                            "dataset_weights",
-                            "dataset_oversampling",
-                            "dataset_cache_dir",
-                            "num_train_epochs",
-                            "train_sampling_strategy",
-                            "shuffle_dataset",
-                            "dataloader_drop_last",
-                            "data_seed",
-                            "eval_strategy",
-                            "eval_steps",
-                            "eval_on_start",
-                            "do_eval"},
-                           "the loop is your own");
-  if (options.max_restarts > 0 || options.best.is_wanted()) {
-    throw InputError("max_restarts, early stopping and load_best_model_at_end need Burnish's own loop.",
-                     "Leave them out.");
-  }
-  if (!call.table.given("logging_steps")) options.logging.steps = 1;
-  if (options.steps.max_steps > 0) return;
-  ScheduleOptions& schedule = options.schedule;
-  if (!call.table.given("lr_scheduler_type")) schedule.type = "constant_with_warmup";
-  const auto is_share = [](double steps) { return steps > 0 && steps < 1; };
-  if ((!schedule.type.starts_with("constant") && schedule.type != "inverse_sqrt") || schedule.warmup_ratio > 0 ||
-      is_share(schedule.warmup_steps) || is_share(options.logging.steps) || is_share(options.saving.steps)) {
-    throw InputError("the schedule, or a share of all steps, needs to know how many there will be.", "Pass max_steps.");
-  }
-}
-
 }  // namespace
 
 void OnlineOptions::declare(OptionTable& table, const std::string& length_name) {
@@ -111,7 +69,7 @@ std::shared_ptr<Toolbox> OnlineOptions::load_tools(PythonHosts& hosts, const Inv
 void OnlineOptions::settle(const Invocation& call, TrainingOptions& options) {
   data.form.check();
   apply_generation_kwargs(generation_settings, sampling, stops);
-  const bool is_open_loop = call.driver != nullptr && call.driver->leads_loop;
+  const bool is_open_loop = call.driver_does(Driver::Role::leads);
   if (data.has_rewards && !is_open_loop && agent.rollout_function.empty()) {
     call.warn_without_effect({"importance_sampling_correction", "importance_sampling_mode",
                               "importance_sampling_clip_min", "importance_sampling_clip_max"},
@@ -128,8 +86,9 @@ void OnlineOptions::settle(const Invocation& call, TrainingOptions& options) {
   if (!std::exchange(options.tuning.disable_dropout, true)) {
     call.warn_without_effect({"disable_dropout"}, "an online method scores without dropout, as it samples");
   }
+  if (options.tuning.embedding_noise > 0)
+    throw InputError("neftune_noise_alpha is set, but an online method scores as it samples.", "Leave it out.");
   if (!shuffles) options.steps.shuffled = false;
-  if (is_open_loop) settle_open_loop(call, options);
 }
 
 }  // namespace burnish

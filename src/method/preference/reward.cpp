@@ -17,7 +17,8 @@ void settle_pad_token(Job& job) {
   const bool keeps_own = has(config, "pad_token_id") && job.options.format.pad_token.empty();
   const std::optional<TokenId> pad = keeps_own ? field<int64_t>(config, "pad_token_id") : job.formatter.pad();
   if (!pad || *pad >= job.model_spec.config.vocabulary) return;
-  bool ends_rows = false;
+  // The rows of the user's own loop are not known yet.
+  bool ends_rows = job.is_open_loop() && std::ranges::count(job.formatter.stop_tokens(), *pad) > 0;
   for_each_example(job.data, [&](const Example& example) { ends_rows = ends_rows || example.tokens.back() == pad; });
   config["pad_token_id"] = ends_rows ? Json() : Json(*pad);
   if (!ends_rows) return;

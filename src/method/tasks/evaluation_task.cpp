@@ -42,7 +42,7 @@ class JobTask final : public EvaluationTask {
       call.warn_without_effect(names_, "there are no eval_reward_funcs");
       return false;
     }
-    if (call.driver != nullptr && call.driver->leads_loop)
+    if (call.driver_does(Driver::Role::leads))
       throw InputError("eval_reward_funcs needs Burnish's own loop.", "Leave it out, and sample with generate.");
     explaining(
         [&] { task_.load_code(call_.emplace(Invocation{table_, call.console, call.world, call.json, call.driver})); });

@@ -108,6 +108,10 @@ void LoraOptions::declare(OptionTable& table) {
   table.option("lora_modules_to_save", modules_to_save, "Modules to train whole, and to save with the adapter.")
       .alias("modules_to_save");
   table.option("use_rslora", rank_stabilised, "Scale by lora_alpha / sqrt(lora_r) instead.");
+  table
+      .option("trainable_token_indices", tokens,
+              "Tokens whose rows of the embedding, and of a head that is tied to it, the adapter trains too.")
+      .at_least(0);
 }
 
 LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets,
@@ -136,6 +140,13 @@ LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string
            {"init_lora_weights", true},
            {"inference_mode", true}};
   if (!options.parameters.empty()) json_["target_parameters"] = options.parameters;
+  for (const double token : options.tokens) {
+    if (token != std::trunc(token) || std::ranges::count(options.tokens, token) > 1) {
+      throw InputError(fmt::format("{} has {}, which is no token or is there twice.", tokens_key, token),
+                       "Give each token's id once.");
+    }
+    json_[tokens_key].push_back(static_cast<int64_t>(token));
+  }
   // A tower has modules with the same endings, for which PEFT would look in the file.
   if (!modules.towers.empty()) json_["exclude_modules"] = fmt::format(".*({}).*", fmt::join(modules.towers, "|"));
   if (!modules.mixtures.empty()) target_fused_experts(json_, modules);

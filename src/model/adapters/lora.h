@@ -20,6 +20,7 @@ struct LoraOptions {
   std::vector<std::string> parameters;
   std::vector<std::string> modules_to_save;
   bool rank_stabilised = false;
+  std::vector<double> tokens;
 
   void declare(OptionTable& table);
 };

@@ -7,6 +7,7 @@ namespace burnish::families {
 DecoderConfig granite(const Json& json) {
   DecoderConfig config = llama(json);
   config.embedding_scale = positive_field(json, "embedding_multiplier", 1);
+  config.scales_after_embedding = true;
   config.logit_scale = 1 / positive_field(json, "logits_scaling", 1);
   for (LayerConfig& layer : config.layers) {
     layer.attention().scale = positive_field(json, "attention_multiplier", 1);

@@ -23,7 +23,9 @@ class InputBlock final : public Block {
       : balanced_experts_(balanced ? expert_names(config).at(0).experts() : 0),
         scale_(config.embedding_scale),
         tokens_(builder.token_embedding(config.names.embedding, config.vocabulary, config.width)),
-        dropout_(builder.dropout(config.names.embedding, config.embedding_dropout)) {
+        dropout_(builder.dropout(config.names.embedding, config.embedding_dropout)),
+        noise_(builder.embedding_noise(config.names.embedding)) {
+    if (config.scales_after_embedding) noise_.rate *= scale_;
     tokens_.fixed_row = config.fixed_embedding_row;
     if (config.learned_positions)
       positions_ = builder.embedding(config.names.positions, config.max_positions, config.width);
@@ -34,6 +36,7 @@ class InputBlock final : public Block {
     Tensor x_TD = embed(pass, tokens_, pass.layout.tokens_T);
     // Gemma was trained with its factor rounded to the type of the activations.
     if (scale_ != 1) x_TD = x_TD * at::scalar_tensor(scale_, pass.dtype).item();
+    x_TD = with_neftune_noise(pass, noise_, x_TD);
     if (positions_) x_TD = x_TD + embed(pass, *positions_, pass.layout.positions_T);
     x_TD = drop(pass, dropout_, x_TD);
     Activations output{.hidden_TD = x_TD};
@@ -50,6 +53,7 @@ class InputBlock final : public Block {
   std::optional<Embedding> positions_;
   std::optional<LayerEmbeddings> layer_embeddings_;
   Dropout dropout_;
+  Dropout noise_;
 };
 
 /// One of a layer's two steps along the residual stream: a mixer or a feed-forward, with what surrounds it.

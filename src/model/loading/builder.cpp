@@ -40,7 +40,7 @@ std::optional<LoraShape> ModelBuilder::parameter_shape(const std::string& parame
 }
 
 Weight ModelBuilder::base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
-                                 const std::string& source_module, WeightUse use) {
+                                 const std::string& source_module, WeightUse use, WeightRole role) {
   // As in PEFT, a module to save is a copy with a name of its own, so it is no longer tied to anything.
   const bool is_copy = trains_whole(module);
   const std::string source = source_module + part;
@@ -57,7 +57,8 @@ Weight ModelBuilder::base_weight(const std::string& module, const char* part, st
                            .shape = std::move(shape),
                            .trained = tuning_.trains && !is_frozen,
                            .use = is_copy ? WeightUse::other : use,
-                           .decays = decays});
+                           .decays = decays,
+                           .role = role});
   modules_.push_back(module);
   model_.tensors.push_back({.name = module + part, .weight = weight});
   return weight;
@@ -75,7 +76,10 @@ std::optional<Adapter> ModelBuilder::adapt(const std::string& module, LinearShap
 Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora,
                                   bool is_embedding) {
   const auto matrix = [&](const char* part, int64_t rows, int64_t columns, Start start) {
-    return declare(start, "", {LoraConfig::tensor_prefix + module + part, {rows, columns}, tuning_.trains});
+    WeightSpec spec{LoraConfig::tensor_prefix + module + part, {rows, columns}, tuning_.trains};
+    if (start == Start::zeros) spec.role = WeightRole::adapter_up;
+    if (is_embedding) spec.role = WeightRole::adapter_of_embedding;
+    return declare(start, "", std::move(spec));
   };
   Adapter adapter{.scale = lora.scale};
   if (is_embedding) {
@@ -97,28 +101,30 @@ Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
 
 Linear ModelBuilder::head(const std::string& module, LinearShape shape, const std::string& source) {
   pending_work_ += shape.inputs * shape.outputs;
-  return linear_from(module, shape, source, WeightUse::other);
+  return linear_from(module, shape, source, WeightUse::other, WeightRole::table);
 }
 
 Linear ModelBuilder::scalar_head(const std::string& module, int64_t width, std::optional<double> new_deviation) {
   pending_work_ += width;
-  Linear result{.weight = base_weight(module, ".weight", {1, width}, module)};
+  Linear result{.weight = base_weight(module, ".weight", {1, width}, module, WeightUse::other, WeightRole::table)};
   if (new_deviation) model_.parameters.back() = {result.weight, Start::normal, "", *new_deviation};
   return result;
 }
 
 Linear ModelBuilder::value_head(int64_t width) {
   const std::string module = value_head_module;
-  return {.weight = declare(Start::zeros, "", {module + ".weight", {1, width}, tuning_.trains}),
+  return {.weight = declare(
+              Start::zeros, "",
+              {.name = module + ".weight", .shape = {1, width}, .trained = tuning_.trains, .role = WeightRole::table}),
           .bias = declare(Start::zeros, "", {module + ".bias", {1}, tuning_.trains})};
 }
 
-Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, const std::string& source,
-                                 WeightUse use) {
+Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, const std::string& source, WeightUse use,
+                                 WeightRole role) {
   const auto [inputs, outputs, bias, transposed] = shape;
   Linear result{.transposed = transposed};
-  result.weight = base_weight(module, ".weight",
-                              transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, source, use);
+  result.weight = base_weight(
+      module, ".weight", transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, source, use, role);
   result.adapter = adapt(module, shape, false);
   if (bias) result.bias = base_weight(module, ".bias", {outputs}, module);
   return result;
@@ -223,7 +229,7 @@ Linear ModelBuilder::stack_of_modules(const ExpertNames& names, const std::vecto
 }
 
 Embedding ModelBuilder::embedding(const std::string& module, int64_t rows, int64_t width) {
-  return {.table = base_weight(module, ".weight", {rows, width}, module),
+  return {.table = base_weight(module, ".weight", {rows, width}, module, WeightUse::other, WeightRole::table),
           .adapter = adapt(module, {.inputs = rows, .outputs = width, .transposed = true}, true)};
 }
 
@@ -233,8 +239,9 @@ TokenRows ModelBuilder::token_rows(const std::string& module, const std::vector<
   if (tokens.empty()) return {};
   const std::string name = LoraConfig::tensor_prefix + module + ".token_adapter.trainable_tokens_delta";
   const bool is_new = !by_name_.contains(name);
-  const Weight rows =
-      declare(Start::checkpoint, source + ".weight", {name, {std::ssize(tokens), width}, tuning_.trains});
+  const Weight rows = declare(
+      Start::checkpoint, source + ".weight",
+      {.name = name, .shape = {std::ssize(tokens), width}, .trained = tuning_.trains, .role = WeightRole::table});
   if (is_new) model_.parameters.back().rows = tokens;
   return model_.tensors.back().token_rows = {rows, tokens};
 }
@@ -279,6 +286,11 @@ ShortConvolution ModelBuilder::convolution(const std::string& module, int64_t ch
 Dropout ModelBuilder::dropout(const std::string& place, double rate) {
   model_.drops = model_.drops || (tuning_.dropout && rate > 0);
   return Dropout::at(place, tuning_.dropout ? rate : 0);
+}
+
+Dropout ModelBuilder::embedding_noise(const std::string& place) {
+  model_.drops = model_.drops || tuning_.embedding_noise > 0;
+  return Dropout::at(place + ".noise", tuning_.embedding_noise);
 }
 
 void ModelBuilder::add(std::unique_ptr<Block> block) {

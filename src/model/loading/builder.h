@@ -46,6 +46,8 @@ struct Tuning {
   bool balanced = false;
   /// Its weight, when the user gave one.
   std::optional<double> balance_weight;
+  /// NEFTune's alpha.
+  double embedding_noise = 0;
 };
 
 struct LinearShape {
@@ -83,6 +85,8 @@ class ModelBuilder {
   Weight buffer(const std::string& name, std::vector<int64_t> shape);
   ShortConvolution convolution(const std::string& module, int64_t channels, int64_t taps, bool bias);
   [[nodiscard]] Dropout dropout(const std::string& place, double rate);
+  /// For `with_neftune_noise`. It holds even where dropout is off.
+  [[nodiscard]] Dropout embedding_noise(const std::string& place);
 
   /// Gives the next block a weight that an earlier one has declared.
   void reuse(const Weight& weight) { pending_.push_back(weight); }
@@ -97,9 +101,11 @@ class ModelBuilder {
   /// The same of a family whose files have each matrix by itself. Adds their own adapters, if any, to `experts`.
   Linear stack_of_modules(const ExpertNames& names, const std::vector<ExpertPart>& parts, Experts& experts);
   std::optional<Adapter> adapt_experts(const ExpertNames& names, ExpertPart part);
-  Linear linear_from(const std::string& module, LinearShape shape, const std::string& source, WeightUse use);
+  Linear linear_from(const std::string& module, LinearShape shape, const std::string& source, WeightUse use,
+                     WeightRole role = WeightRole::other);
   Weight base_weight(const std::string& module, const char* part, std::vector<int64_t> shape,
-                     const std::string& source_module, WeightUse use = WeightUse::other);
+                     const std::string& source_module, WeightUse use = WeightUse::other,
+                     WeightRole role = WeightRole::other);
   Weight declare(Parameter::Start start, std::string source, WeightSpec spec);
   std::optional<Adapter> adapt(const std::string& module, LinearShape shape, bool is_embedding);
   Adapter new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora, bool is_embedding);

@@ -20,8 +20,7 @@ int64_t count_saves(const Job& job, const StepPlan& steps, int64_t done) {
   // A loop of the user's own may end at any time, and a plan without data does not know its steps.
   const bool has_rows = !job.is_open_loop() && (!job.assumed || job.assumed->has_rows);
   if (!has_rows && options.steps.max_steps <= 0) return options.saving.unit == Interval::Unit::never ? 0 : 1;
-  return std::max<int64_t>(std::llround(options.saving.count_after(done, steps)),
-                           options.best.load_best_model_at_end ? 1 : 0);
+  return std::max<int64_t>(std::llround(options.saving.count_after(done, steps)), options.keeps_best() ? 1 : 0);
 }
 
 std::optional<int64_t> free_bytes(Path folder) {

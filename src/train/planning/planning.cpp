@@ -107,7 +107,7 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
   if (as_before) keep_threads(earlier->threads, job.call.console);
   Plan plan = as_before ? *as_before : choose_plan(profile, cluster);
   plan.warn = job.call.warner();
-  // The prompts of a driver may well be shorter than those that stand for them.
+  // The rows of a driver may well be shorter than those that stand for them.
   if (!job.is_open_loop()) refuse_unless_it_fits(plan, profile, cluster, &job.options.tuning);
 
   const PlanView view{plan, profile, cluster};

@@ -150,7 +150,9 @@ JobProfile profile_of(const Job& job, const Method& method, StepPlan* steps, int
   if (steps == nullptr) {
     profile.steps = 0;
   } else if (job.is_open_loop()) {
-    profile_steps(placeholder_rows(RowKind::plain, /*are_prompts=*/true, 256, job.model_spec.config), *steps, done,
+    const Method::Traits traits = method.traits();
+    const int64_t length = traits.is_online ? 256 : method.row_source().length.value_or(1024);
+    profile_steps(placeholder_rows(traits.rows, traits.is_online, length, job.model_spec.config), *steps, done,
                   profiler);
   } else {
     profile_steps(job.data.train, *steps, done, profiler);

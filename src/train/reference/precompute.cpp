@@ -81,12 +81,13 @@ LogProbCache precompute_reference(Job& job, const Method& method, const Executio
     if (since_save.seconds() > seconds_between_saves) save();
   };
   const int64_t left = steps != nullptr ? steps->total_steps() - done : 0;
-  const int64_t count = left + (job.data.eval ? 1 : 0);
+  const auto sets = job.data.eval ? evaluation_sets(*job.data.eval) : decltype(evaluation_sets({}))();
+  const int64_t count = left + std::ssize(sets);
   PassProgress progress(console, "reference", count);
   for (int64_t i = 0; i < count; ++i) {
     DryRun run(/*trains=*/i < left, score_missing);
-    method.clone()->step(run, pointers_to(i < left ? examples_of(job.data.train, steps->rows_of(done + 1 + i))
-                                                   : examples_of(*job.data.eval)));
+    method.clone()->step(
+        run, pointers_to(i < left ? examples_of(job.data.train, steps->rows_of(done + 1 + i)) : sets[i - left].second));
     progress.reach(i + 1);
   }
   engine.reset();

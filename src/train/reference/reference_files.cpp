@@ -122,6 +122,8 @@ ModelId add_reference(const ReferenceOptions& options, Job& job) {
                options.precompute, options.cache_folder, options.sync});
   if (!options.follows_policy)
     job.call.warn_without_effect({"ref_model_mixup_alpha", "ref_model_sync_steps"}, "sync_ref_model is off");
+  if (options.precompute && job.is_open_loop())
+    throw InputError("precompute_ref_log_probs needs all the rows, but the loop is your own.", "Leave it out.");
   if (!options.precompute && !job.is_online)
     job.call.warn_without_effect({"reference_cache_dir"}, "precompute_ref_log_probs is off");
   return id;

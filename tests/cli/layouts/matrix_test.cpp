@@ -302,11 +302,11 @@ int64_t differing_completions(const Path& actual, const Path& expected) {
   return count;
 }
 
-void check(const Case& choice, const Words& other_seed = {}) {
+void check(const Case& choice, const Words& more = {}) {
   SCOPED_TRACE(axes.describe(choice));
   const TempFolder folder;
   const bool may_tie = is_online(axes.value(choice, "method")) && axes.value(choice, "activations") != "float32";
-  const Words job = job_of(choice, folder) + other_seed + (may_tie ? Words{"--log_completions"} : Words{});
+  const Words job = job_of(choice, folder) + more + (may_tie ? Words{"--log_completions"} : Words{});
   // The baseline is on the CPU, with the kernels of the case. tests/ops compares the sets of kernels with each other.
   // In 16 bits, that option would narrow the activations too.
   const bool is_sim_in_fp32 = axes.value(choice, "device") == "sim" && axes.value(choice, "dtype") == "float32";
@@ -316,7 +316,7 @@ void check(const Case& choice, const Words& other_seed = {}) {
 
   // A sequence that was preempted is read again as a prompt, which in 16 bits can swap two tokens that are nearly tied.
   // That is so rare that it may happen to one completion, and then not under another seed.
-  if (may_tie && other_seed.empty() && differing_completions(folder / "out", folder / "baseline") == 1) {
+  if (may_tie && more.empty() && differing_completions(folder / "out", folder / "baseline") == 1) {
     std::cout << "One completion differs, so this case runs again with another seed:\n";
     return check(choice, {"--seed", "1"});
   }
@@ -342,6 +342,22 @@ TEST_P(LayoutMatrix, EveryPairOfValues) {
     const Case strict =
         axes.with(axes.with(axes.with(cases[i], "optim", "sgd"), "dtype", "float32"), "activations", "float32");
     if (strict != cases[i]) check(strict);
+  }
+}
+
+/// Options that change the arithmetic of a step, in turn on every ninth layout. Supervised tuning takes them all.
+TEST(LayoutMatrixOfOptions, EachOnSomeLayouts) {
+  const std::vector<std::tuple<std::string, std::string, Words>> options = {
+      {"full", "adamw", {"--optim", "muon"}},
+      {"lora", "adamw", {"--optim", "muon", "--loraplus_lr_ratio", "4"}},
+      {"4-bit", "sgd", {"--loraplus_lr_ratio", "4", "--trainable_token_indices", "4", "9", "10"}},
+      {"full", "sgd", {"--label_smoothing_factor", "0.2", "--neftune_noise_alpha", "5"}}};
+  const std::vector<Case> cases = axes.all_pairs();
+  for (size_t i = 0; i < cases.size(); i += 9) {
+    if (axes.value(cases[i], "family") == "bart") continue;
+    const auto& [tuning, optimizer, words] = options[i / 9 % options.size()];
+    Case choice = axes.with(axes.with(axes.with(cases[i], "method", "sft"), "tuning", tuning), "optim", optimizer);
+    check(axes.with(axes.with(choice, "dtype", "float32"), "activations", "float32"), words);
   }
 }
 

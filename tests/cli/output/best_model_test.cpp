@@ -35,6 +35,33 @@ TEST_F(BestModel, IsTheResultAndIsNeverPruned) {
   EXPECT_FALSE(exists(folder / "out/checkpoint-25") || exists(folder / "out/optimizer.safetensors"));
 }
 
+TEST_F(BestModel, SaveStrategyBestSavesOnlyWhatBeatsAllBefore) {
+  train("out", job + Words{"--save_strategy", "best"});
+  double least = INFINITY;
+  for (const Json& line : evaluations("out")) {
+    EXPECT_EQ(exists(folder / "out" / ("checkpoint-" + line["step"].dump())), line["eval_loss"] < least) << line;
+    least = std::min<double>(least, line["eval_loss"]);
+  }
+  ASSERT_LT(best_step("out"), 20);
+  EXPECT_TRUE(same_weights(folder / "out", train("plain", job), 0));
+  EXPECT_TRUE(failed(attempt(tiny("llama3") + Words{"--save_strategy", "best"}), 2, {"save_strategy best compares"}));
+}
+
+TEST_F(BestModel, NamedSetsAreEvaluatedApartAndOneMayDecide) {
+  const Words sets = {folder / "rows.txt", folder.write("more.txt", "abab the quick fox\nthe end\n")};
+  const Words named = job + Words{"--eval_dataset_name", "", "--eval_datasets"} + sets +
+                      Words{"--eval_names", "seen", "new", "--packing", "--max_length", "40"};
+  train("out", named + Words{"--load_best_model_at_end", "--metric_for_best_model", "seen_loss", "--json"});
+  EXPECT_EQ(last.lines().at(0)["best_step"], 30);
+  const Json line = logged(folder / "out", "eval_new_loss").back();
+  for (const auto& [name, file] : {std::pair("eval_seen_loss", sets[0]), std::pair("eval_new_loss", sets[1])}) {
+    const Outcome alone =
+        run_ok({"eval", "sft", "--model_name_or_path", folder / "out", "--dataset_name", file, "--json"});
+    EXPECT_NEAR(line[name], alone.lines().at(0)["eval_loss"], 1e-5);
+  }
+  EXPECT_TRUE(failed(attempt(named + Words{"--eval_names", "a", "a"}), 2, {"a name of its own"}));
+}
+
 TEST_F(BestModel, OutlivesAResumeOnOtherRanksInAnotherFolder) {
   const Words best = job + Words{"--load_best_model_at_end"};
   train("whole", best);

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -31,74 +30,58 @@ void set_advantages(const Json& given, size_t tokens, bool takes_lists, Trajecto
   }
 }
 
-/// Serves the Python package's Trainer. A request that is wrong gets an error for its answer, and changes nothing.
-class OpenLoop {
+/// Adds the requests that are about rollouts.
+class RolloutLoop final : public OpenLoop {
  public:
-  OpenLoop(Trainer& trainer, OnlineMethod& method, const Job& job)
-      : trainer_(trainer),
-        method_(method),
-        job_(job),
-        output_(job.options.output),
-        ranks_(job.call.world.all()),
-        channel_(job.call.driver->channel) {}
-
-  void run() {
-    const DeferredSignals signals;
-    for (Json answer = {{"result", {{"step", trainer_.context().steps_done}}}};;) {
-      if (ranks_.rank() == 0) channel_.send(to_line(answer));
-      const Json request = next_request(signals);
-      if (request.contains("close")) {
-        server_.reset();
-        return trainer_.save();
-      }
-      try {
-        trainer_.saving_on_failure([&] { answer = {{"result", answer_to(request)}}; });
-      } catch (const InputError& error) {
-        answer = {{"error", error.what()}};
-      }
-    }
-  }
+  RolloutLoop(Trainer& trainer, OnlineMethod& method, const Job& job)
+      : OpenLoop(trainer, method, job), method_(method) {}
 
  private:
-  /// When the driver has gone, a signal follows.
-  Json next_request(const DeferredSignals& signals) {
-    while (true) {
-      trainer_.stop_if_signalled(signals);
-      Json request = from_leader(ranks_, [&] {
-        const std::optional<std::string> line = channel_.receive(server_ ? 0 : 200);
-        // A driver that hangs up may leave half a line.
-        return line && !channel_.has_ended() ? parse_json(*line, "a request") : Json();
-      });
-      if (!request.is_null()) return request;
-      if (server_) server_->work(trainer_.context().steps_done, 5);
-    }
+  bool work_meanwhile() override {
+    if (server_) server_->work(trainer_.context().steps_done, 5);
+    return server_.has_value();
   }
 
-  Json answer_to(const Json& request) {
+  void close() override { server_.reset(); }
+
+  Json answer_to(const Json& request) override {
     if (request.contains("serve")) return serve(request["serve"]);
     if (request.contains("take")) return take(request["take"]);
     if (request.contains("stop_serving")) {
       server_.reset();
       return {};
     }
-    if (request.contains("log")) return log(metrics_from(request["log"]));
-    if (request.contains("encode"))
-      return method_.maker().answer(trainer_, request, 1, RandomKey(0), /*is_nested=*/false);
     // The others need its memory, and may change the weights.
-    if (server_) server_->release_memory();
-    if (request.contains("generate")) return generate(request);
-    if (request.contains("score")) return score(rollouts_of(request["score"]));
-    if (request.contains("step")) return step(request);
-    return save(field<std::string>(request, "save", output_.folder));
+    if (server_ && !request.contains("log") && !request.contains("encode")) server_->release_memory();
+    if (!request.contains("score") && !request.contains("step")) return OpenLoop::answer_to(request);
+    if (!method_.has_rewards()) throw InputError("distillation takes no rollouts or rewards.", "Pass rows to step.");
+    return request.contains("score") ? score(rollouts_of(request["score"])) : step(request);
   }
 
-  Json generate(const Json& request) {
+  Json generate(const Json& request, int64_t earlier_calls) override {
     // The first call of a step draws what the command would. Later ones draw anew.
     const RandomKey key = method_.sampling_key(trainer_);
-    Json all = method_.maker().answer(trainer_, request, method_.group_size(trainer_),
-                                      calls_ == 0 ? key : key.with("again").with(calls_), /*is_nested=*/false);
-    ++calls_;
-    return all;
+    return method_.maker().answer(trainer_, request, method_.group_size(trainer_),
+                                  earlier_calls == 0 ? key : key.with("again").with(earlier_calls),
+                                  /*is_nested=*/false);
+  }
+
+  [[nodiscard]] std::vector<Example> examples_in(const Json& request) const override {
+    if (!method_.has_rewards()) return OpenLoop::examples_in(request);
+    if (!has(request, "rollouts")) throw InputError("this method takes rollouts.", "Pass what generate returns.");
+    std::vector<Example> examples;
+    for (int64_t number = 1; const Trajectory& rollout : rollouts_of(request["rollouts"])) {
+      for (const Example* branch : rollout.branches()) examples.emplace_back(*branch).line = number;
+      ++number;
+    }
+    return examples;
+  }
+
+  [[nodiscard]] Batch batch_of(Examples examples) const override { return method_.batch_of(examples); }
+
+  StepResult differentiate(Examples examples) override {
+    if (!method_.has_rewards()) return OpenLoop::differentiate(examples);
+    throw InputError("this method's own loss is part of its step.", "Pass the rollouts to step, or give a loss.");
   }
 
   Json serve(const Json& settings) {
@@ -191,10 +174,8 @@ class OpenLoop {
 
   Json step(const Json& request) {
     std::vector<Trajectory> rollouts = rollouts_of(request["step"]);
-    if (is_at_end()) {
-      throw InputError(fmt::format("all {} of the job are taken.", counted(trainer_.context().total_steps, "step")),
-                       "Raise max_steps.");
-    }
+    require_step();
+    if (has_gradients()) throw InputError("a forward_backward has had no step yet.", "Call step without rollouts.");
     const bool have_advantages = has(request, "advantages");
     if (have_advantages) take_advantages(request, rollouts);
     const Json& given = request["rewards"];
@@ -206,52 +187,20 @@ class OpenLoop {
     method_.supply(std::move(rollouts), std::move(reward_table), have_advantages);
     Json latest = Json::object();
     do {
-      latest.update(to_json(trainer_.train_step({})));
+      latest.update(to_json(trainer_.train_step([&] { return method_.step(trainer_, {}); })));
       trainer_.checkpoint_if_due();
     } while (method_.steps_left() > 0 && !is_at_end());
-    latest["step"] = trainer_.context().steps_done;
-    calls_ = 0;
-    return last_step_ = latest;
+    return end_step(std::move(latest));
   }
 
-  /// Users pass on what `step` returned, which has its line already.
-  Json log(const Metrics& metrics) {
-    Metrics line;
-    for (const auto& [name, value] : metrics) {
-      if (last_step_.value(name, Json()) == Json(value)) continue;
-      if (name == "step" || name == "loss" || name == "eval_loss") {
-        throw InputError(fmt::format("the metric {} marks the trainer's own lines.", in_quotes(name)),
-                         "Give it another name.");
-      }
-      line.add(name, value);
-    }
-    if (line.begin() != line.end()) trainer_.log(line);
-    return {};
-  }
-
-  Json save(const std::string& folder) {
-    trainer_.save({folder, output_.overwrite || saved_.contains(folder)});
-    saved_.insert(folder);
-    return folder;
-  }
-
-  [[nodiscard]] bool is_at_end() const { return trainer_.context().steps_done >= trainer_.context().total_steps; }
-
-  Trainer& trainer_;
   OnlineMethod& method_;
-  const Job& job_;
-  const OutputOptions& output_;
-  Group ranks_;
-  Channel& channel_;
-  /// Of `generate`, since the last step.
-  int64_t calls_ = 0;
-  Json last_step_ = Json::object();
-  std::set<std::string> saved_;
   std::optional<Server> server_;
 };
 
 }  // namespace
 
-void OnlineMethod::run_open_loop(Trainer& trainer) { OpenLoop(trainer, *this, *job_).run(); }
+std::unique_ptr<OpenLoop> OnlineMethod::open_loop(Trainer& trainer, const Job& job) {
+  return std::make_unique<RolloutLoop>(trainer, *this, job);
+}
 
 }  // namespace burnish

@@ -25,6 +25,7 @@ from ._commands import (
 )
 from ._errors import BurnishError, InputError
 from ._rollout import Rollout
+from ._scores import Scores
 from ._server import Server
 from ._trainer import Trainer
 from ._version import __version__
@@ -33,6 +34,7 @@ __all__ = [
     "BurnishError",
     "InputError",
     "Rollout",
+    "Scores",
     "Server",
     "Trainer",
     "__version__",

@@ -14,14 +14,18 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from ._bundled import library_variables
 from ._errors import BurnishError, InputError
 from ._finding import find_program
 from ._host import Host
 from ._options import as_arguments
+from ._progress import NotebookBar
 from ._values import Json, failure, plain
+
+# Whether we only run the user's functions, also hear of the events in the job's own loop, or lead the loop.
+Role = Literal["waits", "follows", "leads"]
 
 
 def send(channel: socket.socket, message: Json) -> None:
@@ -52,6 +56,7 @@ class Messages(threading.Thread):
         # Set while the main thread is in a function of the user's, which may be what the program gave up on.
         self.interrupts = False
         self.has_ended = False
+        self.bar = NotebookBar()
 
     def run(self) -> None:
         with self.stream:
@@ -64,6 +69,7 @@ class Messages(threading.Thread):
                 else:
                     with contextlib.suppress(OSError, ValueError):
                         print(line, end="", file=sys.stderr, flush=True)
+                    self.bar.follow(line)
         self.has_ended = True
         if self.interrupts and (main := threading.main_thread().ident):
             signal.pthread_kill(main, signal.SIGINT)
@@ -72,7 +78,7 @@ class Messages(threading.Thread):
 class Program:
     """One command. It has a session of its own, so that Ctrl-C reaches it only through us."""
 
-    def __init__(self, command: str, options: Mapping[str, Any], *, open_loop: bool = False, text: str = "") -> None:
+    def __init__(self, command: str, options: Mapping[str, Any], *, role: Role = "waits", text: str = "") -> None:
         functions: dict[str, Any] = {}
         self._cause: BaseException | None = None
         program, scratch = find_program(), tempfile.mkdtemp(prefix="burnish-")
@@ -82,7 +88,7 @@ class Program:
                 self._results, given = Path(scratch, "results"), Path(scratch, "input")
                 given.write_text(text, encoding="utf-8")
                 words = [program, *as_arguments(command, options, Path(scratch), functions), "--json"]
-                variables = {"BURNISH_DRIVER": str(theirs.fileno())} | ({"BURNISH_OPEN_LOOP": "1"} if open_loop else {})
+                variables = {"BURNISH_DRIVER": str(theirs.fileno()), "BURNISH_DRIVER_ROLE": role}
                 with given.open("rb") as stdin, self._results.open("wb") as stdout:
                     self._child = subprocess.Popen(
                         words,
@@ -112,19 +118,23 @@ class Program:
 
     def ask(self, request: Json | None) -> Any:
         """Sends a request of the open loop, if any, and returns the next answer."""
-        if not self.is_running:
-            raise BurnishError("the trainer has ended.")
-        request = plain(request)
-        with self._stopping_on_interrupt():
-            if request is not None:
-                self._send(request)
-            answer = self._next_answer()
+        answer = self.exchange(request)
         if answer is None:
             self.finish()
             raise BurnishError("the program ended without an answer.", 0)
         if "error" in answer:
             raise InputError(answer["error"])
         return answer["result"]
+
+    def exchange(self, request: Json | None) -> Json | None:
+        """The same with the answer as it came, or None if the program has ended instead."""
+        if not self.is_running:
+            raise BurnishError("the trainer has ended.")
+        request = plain(request)
+        with self._stopping_on_interrupt():
+            if request is not None:
+                self._send(request)
+            return self._next_answer()
 
     def finish(self, request: Json | None = None) -> list[Json]:
         """Serves the program until it ends, and returns its results."""

@@ -1,0 +1,28 @@
+"""Reward functions and a new adapter. With top_k=1, both libraries draw the same."""
+
+import sys
+
+from datasets import Dataset
+from peft import LoraConfig
+from trl import GRPOConfig, GRPOTrainer
+
+MODEL, OUTPUT = sys.argv[1:3]
+
+
+def has_letter(completions, letter, **kwargs):
+    return [text.count(wanted) + len(text) / 10 for text, wanted in zip(completions, letter, strict=True)]
+
+
+rows = Dataset.from_dict({"prompt": ["the sky is", "a cat says"], "letter": ["e", "a"]})
+args = GRPOConfig(
+    OUTPUT,
+    bf16=False,
+    per_device_train_batch_size=4,
+    num_generations=2,
+    max_completion_length=8,
+    top_k=1,
+    max_steps=2,
+    logging_steps=1,
+)
+trainer = GRPOTrainer(model=MODEL, reward_funcs=has_letter, args=args, train_dataset=rows, peft_config=LoraConfig(r=4))
+trainer.train()

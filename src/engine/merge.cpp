@@ -30,6 +30,12 @@ MergeReport save_merged(MergedWeights& weights, DType dtype, const Path& folder)
         {copy + ".weight", embedding.weight.spec().shape, dtype, [&](int) { return weights.merged(embedding); }});
   }
   save_tensors(folder, model_stem, tensors);
+  if (const ModelFiles& files = model_spec.files; files.has_foreign_value_head) {
+    const TensorFiles head(files.adapter.value_or(files.base), value_head_stem);
+    std::vector<WeightSource> parts;
+    for (const auto& [name, tensor] : head.tensors()) parts.push_back({tensor});
+    save_tensors(folder, value_head_stem, copies_of(parts));
+  }
   if (predicts) save_generation_config(model_spec.files, folder, {});
   copy_processor_files(model_spec.files, config, folder);
   write_config(config, dtype_name(dtype), folder);

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "ops/dora.h"
 
 namespace burnish {
 
@@ -39,6 +40,10 @@ Tensor MergedWeights::merged(const ModelTensor& tensor) {
       Adapter part = *adapter;
       part.slice = {i, value.size(0), 0, part.up.spec().shape[0]};
       add(part, value[i]);
+    }
+    if (adapter->magnitude) {
+      const Tensor rows_OI = tensor.transposed ? value.t() : value;
+      rows_OI.mul_(gains_to(read(adapter->magnitude), at::linalg_vector_norm(rows_OI, 2, 1)).unsqueeze(1));
     }
   }
   for (const auto& [token, row, count] : tensor.token_rows.runs)

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/random.h"
+#include "engine/merged_weights.h"
 #include "model/adapters/lora_tokens.h"
 #include "model/layers/decoder.h"
 #include "model/layers/encoder_decoder.h"
@@ -34,8 +35,9 @@ void choose_head(std::optional<Head> wanted, const ModelFiles& files, DecoderCon
     throw InputError(fmt::format("{} is an encoder-decoder, which cannot have a score head.", files.base.string()),
                      "Use a model without an encoder.");
   }
+  tuning.score_is_value_head = saved == Head::tokens && files.has_foreign_value_head;
   // A plan may be given the config of a language model in place of the reward model that will be made of it.
-  if (saved == Head::tokens && !tuning.trains && files.needs_weights) {
+  if (saved == Head::tokens && !tuning.score_is_value_head && !tuning.trains && files.needs_weights) {
     throw InputError(fmt::format("{} has no reward head, so its scores would be random.",
                                  files.adapter.value_or(files.base).string()),
                      "Train one with `burnish reward`. An adapter from PEFT holds its head under task_type SEQ_CLS.");
@@ -60,11 +62,13 @@ Tuning tuning_for(const ModelFiles& files, DecoderConfig& config, const TuningOp
   if (tuning.embedding_noise > 0 && config.encoder)
     throw InputError("neftune_noise_alpha does not go with an encoder-decoder.", "Leave that option out.");
   const LinearModules modules = config.encoder ? encoder_decoder_modules(config) : linear_modules(config);
-  if (files.adapter) {
+  if (files.adapter && trains && training->lora.goes_on_top) tuning.beneath = LoraConfig::read(*files.adapter, modules);
+  if (files.adapter && !tuning.beneath) {
     tuning.lora = LoraConfig::read(*files.adapter, modules);
-  } else if (trains && training->use_peft) {
+  } else if (tuning.beneath || (trains && training->use_peft)) {
     tuning.lora.emplace(training->lora, config.names.usual_lora_targets, modules, config.transposed);
     if (config.encoder) tuning.lora->set_task("SEQ_2_SEQ_LM");
+    if (tuning.beneath) tuning.lora->put_on(*tuning.beneath);
     tuning.check_names = true;
     tuning.has_new_token_rows = !training->lora.tokens.empty();
     const int64_t known = std::max(config.vocabulary, files.least_vocabulary);
@@ -95,7 +99,7 @@ Model build_model(const ModelFiles& files, const DecoderConfig& config, const Tu
   try {
     return config.encoder ? build_encoder_decoder(config, tuning) : build_decoder(config, tuning);
   } catch (const InputError& error) {
-    if (!files.adapter) throw;
+    if (!files.adapter || tuning.beneath) throw;
     throw error.at((*files.adapter / adapter_config_name).string());
   }
 }
@@ -147,6 +151,7 @@ ModelSpec::ModelSpec(ModelFiles model_files, const TuningOptions* training, std:
       model(build_model(files, config, tuning)),
       weights(files, config, tuning, model) {
   if (tuning.is_frozen) training->freeze.check(model, config);
+  if (tuning.beneath) refuse_trained_towers(*this);
 }
 
 std::set<std::string> ModelSpec::shared_with(const ModelSpec& other) const {

@@ -209,7 +209,7 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
 
   std::optional<Inventory> value_head;
   if (const Path own = files.adapter.value_or(files.base);
-      tuning.value_head && TensorFiles::exist(own, value_head_stem)) {
+      (tuning.value_head || tuning.score_is_value_head) && TensorFiles::exist(own, value_head_stem)) {
     value_head.emplace(own, value_head_stem);
   }
   const std::map<std::string, WeightSource> fused = take_fused_experts(base, config);
@@ -239,7 +239,12 @@ WeightFiles::WeightFiles(const ModelFiles& files, const DecoderConfig& config, c
       originals[source] = sources_[name].tensor;
     }
     if (value_head && is_in_value_head(name)) sources_[name] = value_head->take(name, weight.spec());
-    if (!adapter || !name.starts_with(LoraConfig::tensor_prefix)) continue;
+    if (tuning.score_is_value_head && name.ends_with(config.names.score + ".weight"))
+      sources_[name] = value_head->take(value_head_module + std::string(".weight"), weight.spec());
+    if (start == Parameter::Start::earlier_adapter)
+      sources_[name] = adapter->take(name_in(*adapter, config, source), weight.spec());
+    const bool is_on_top = tuning.beneath && name.find(".lora_") != std::string::npos;
+    if (!adapter || is_on_top || !name.starts_with(LoraConfig::tensor_prefix)) continue;
     if (name == LoraConfig::tensor_prefix + config.names.score + ".weight") {
       if (!tuning.adapter_has_score) continue;
       if (!adapter->has(name)) {

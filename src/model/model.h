@@ -92,7 +92,17 @@ class Block {
 
 /// A weight, and what it starts as when no adapter file has it.
 struct Parameter {
-  enum class Start { checkpoint, zeros, uniform, normal };
+  enum class Start {
+    checkpoint,
+    zeros,
+    uniform,
+    normal,
+    /// The tensor `source` in the file of the adapter beneath.
+    earlier_adapter,
+    /// PiSSA's factor of the matrix `source`, and DoRA's lengths of its rows.
+    principal,
+    row_norms,
+  };
 
   Weight weight;
   Start start = Start::checkpoint;
@@ -113,6 +123,7 @@ struct ModelTensor {
   /// Whether up x down is the transpose of the weight.
   bool transposed = false;
   TokenRows token_rows;
+  std::optional<Adapter> beneath;
 };
 
 struct Model {

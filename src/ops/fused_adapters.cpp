@@ -36,7 +36,7 @@ Tensor FusedAdapters::backward(std::span<const Tensor> grads_TO, bool input_want
 std::vector<LowRank> FusedAdapters::leased(bool with_gradients) const {
   std::vector<LowRank> all;
   for (const auto& [layer, adapter] : adapters_) {
-    const auto& [down, up, scale, dropout, slice] = adapter;
+    const auto& [down, up, scale, dropout, slice, magnitude] = adapter;
     all.push_back({down.value().to(x_TI_.dtype()), up.value().to(x_TI_.dtype()), scale, dropout,
                    with_gradients ? down.gradient() : Tensor(), with_gradients ? up.gradient() : Tensor()});
   }

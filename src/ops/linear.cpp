@@ -6,7 +6,9 @@
 #include <c10/core/GradMode.h>
 
 #include "ops/autograd.h"
+#include "ops/dora.h"
 #include "ops/fused_adapters.h"
+#include "ops/pointwise.h"
 
 namespace burnish {
 namespace {
@@ -65,20 +67,6 @@ class Siblings {
   std::vector<Projection> projections_;
 };
 
-/// Cuts fp32 numbers to a narrower type's digits, each up or down with the odds that keep its mean. Rounding to the
-/// nearest would take a weight back to its base whenever an update is below half of its last place, as early ones are.
-Tensor dithered(const Tensor& x, DType dtype) {
-  if (dtype == at::kFloat) return x;
-  const int64_t places = dtype == at::kHalf ? 1 << 13 : 1 << 16;
-  // Multiples of the golden ratio spread evenly over any stretch.
-  const int64_t golden = dtype == at::kHalf ? 5063 : 40'503;
-  const Tensor noise = at::arange(x.numel(), x.options().dtype(at::kInt))
-                           .bitwise_and_(places - 1)
-                           .mul_(golden - places)
-                           .bitwise_and_(places - 1);
-  return x.view(at::kInt).add_(noise.view_as(x)).bitwise_and_(-places).view(at::kFloat);
-}
-
 }  // namespace
 
 Tensor Adapter::part_of_down(const Tensor& whole) const {
@@ -92,8 +80,17 @@ Tensor Adapter::part_of_up(const Tensor& whole) const {
       .select(2, slice->expert);
 }
 
+std::vector<Weight> Linear::folded_weights() const {
+  std::vector weights = {weight};
+  for (const std::optional<Adapter>& one : {adapter, beneath}) {
+    if (one) weights.insert(weights.end(), {one->down, one->up, one->magnitude});
+  }
+  std::erase(weights, Weight());
+  return weights;
+}
+
 Linear Linear::as_leased() const {
-  return adapter && weight.holds_adapter() ? Linear{weight, bias, transposed} : *this;
+  return (adapter || beneath) && weight.holds_adapter() ? Linear{weight, bias, transposed} : *this;
 }
 
 Linear Linear::slice(const ExpertSlice& part) const {
@@ -129,6 +126,8 @@ std::vector<Projection> Projection::of_each(const Kernels& kernels, std::span<co
 
 Multiplication Projection::start_forward() const {
   std::vector<Product> products = {{x_TI_, outputs_by_inputs().t()}};
+  if (const std::optional<Adapter>& beneath = linear_.beneath)
+    products.push_back(through_beneath(x_TI_, beneath->down.matrix().t(), beneath->up.matrix().t()));
   if (linear_.adapter) products.push_back({low_TR_, Matrix(adapter_up()).t()});
   Multiplication rest = into_new(std::move(products));
   if (linear_.bias) {
@@ -139,7 +138,7 @@ Multiplication Projection::start_forward() const {
 }
 
 Multiplication Projection::start_backward(Tensor grad_TO, bool input_wanted) const {
-  const auto& [weight, bias, transposed, adapter] = linear_;
+  const auto& [weight, bias, transposed, adapter, beneath] = linear_;
   // Several products read it.
   if (linear_.trained()) grad_TO = kernels_.as_factor(grad_TO);
   if (weight.trained()) {
@@ -151,8 +150,9 @@ Multiplication Projection::start_backward(Tensor grad_TO, bool input_wanted) con
     kernels_.multiply(bias.gradient().unsqueeze(0), {{ones_T, grad_TO}}, Into::add);
   }
 
-  const Product through_base{grad_TO, outputs_by_inputs()};
-  if (!adapter) return input_wanted ? into_new({through_base}) : Multiplication();
+  std::vector<Product> terms = {{grad_TO, outputs_by_inputs()}};
+  if (beneath && input_wanted) terms.push_back(through_beneath(grad_TO, beneath->up.matrix(), beneath->down.matrix()));
+  if (!adapter) return input_wanted ? into_new(std::move(terms)) : Multiplication();
 
   const Tensor grad_TR = product({{grad_TO, adapter_up()}});
   kernels_.scale(grad_TR, adapter->scale);
@@ -166,8 +166,9 @@ Multiplication Projection::start_backward(Tensor grad_TO, bool input_wanted) con
   if (!input_wanted) return {};
 
   const Product through_adapter{grad_TR, adapter_down()};
-  if (!drops()) return into_new({through_base, through_adapter});
-  return {dropped(product({through_adapter})), {through_base}, Into::add};
+  if (drops()) return {dropped(product({through_adapter})), std::move(terms), Into::add};
+  terms.push_back(through_adapter);
+  return into_new(std::move(terms));
 }
 
 Multiplication Projection::into_new(std::vector<Product> products) const {
@@ -187,6 +188,12 @@ Tensor Projection::adapter_down() const { return linear_.adapter->part_of_down(l
 
 Tensor Projection::adapter_up() const { return linear_.adapter->part_of_up(linear_.adapter->up.value()).contiguous(); }
 
+Product Projection::through_beneath(const Tensor& x, Matrix first, Matrix second) const {
+  const Tensor low_TR = product({{x, std::move(first)}});
+  kernels_.scale(low_TR, linear_.beneath->scale);
+  return {low_TR, std::move(second)};
+}
+
 bool Projection::drops() const { return dropout_keys_T_.defined() && linear_.adapter->dropout.rate > 0; }
 
 Tensor Projection::dropped(const Tensor& x_TI) const {
@@ -197,32 +204,14 @@ Tensor project(const Pass& pass, const Linear& linear, const Tensor& x_TI) {
   return project_each(pass, {&linear, 1}, x_TI)[0];
 }
 
-Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype) {
-  const auto [weight, bias, transposed, adapter] = linear.as_leased();
-  const Matrix base = weight.matrix();
-  std::vector<int64_t> shape = weight.spec().shape;
-  if (transposed) std::swap(shape.end()[-2], shape.back());
-  Tensor folded = base.quantized()
-                      ? kernels.widen(*base.quantized(), dtype).view(shape)
-                      : (transposed ? base.dense().mT() : base.dense()).to(dtype, false, /*copy=*/adapter.has_value());
-  if (!adapter) return folded;
-  const Tensor stack_EOI = shape.size() == 3 ? folded : folded.unsqueeze(0);
-  const int64_t count = stack_EOI.size(0);
-  const Tensor ups_EOR = adapter->up.value().to(at::kFloat).view({linear.outputs(), -1, count}).permute({2, 0, 1});
-  const Tensor downs_ERI = adapter->down.value().to(at::kFloat).view({count, -1, linear.inputs()});
-  // A piece at a time, since the sum is in fp32.
-  constexpr int64_t piece = int64_t{1} << 24;
-  const int64_t rows = std::clamp<int64_t>(piece / count / linear.inputs(), 1, linear.outputs());
-  for (int64_t first = 0; first < linear.outputs(); first += rows) {
-    const Tensor part_EOI = stack_EOI.slice(1, first, first + rows);
-    const Tensor sum_EOI =
-        part_EOI.to(at::kFloat).baddbmm(ups_EOR.slice(1, first, first + rows), downs_ERI, 1, adapter->scale);
-    part_EOI.copy_(dithered(sum_EOI, dtype));
-  }
-  return folded;
-}
-
 std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linears, const Tensor& x_TI) {
+  if (std::ranges::any_of(linears, is_decomposed)) {
+    std::vector<Tensor> each(linears.size());
+    std::ranges::transform(linears, each.begin(), [&](const Linear& linear) {
+      return is_decomposed(linear) ? project_decomposed(pass, linear, x_TI) : project(pass, linear, x_TI);
+    });
+    return each;
+  }
   Siblings layers(pass, linears, detached(x_TI), x_TI.scalar_type());
   std::vector<Tensor> outputs = layers.forward();
   return record_each(std::move(outputs), {x_TI}, std::ranges::any_of(linears, &Linear::trained),
@@ -233,6 +222,10 @@ std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linea
 
 Tensor project_gated(const Pass& pass, std::span<const Linear, 2> gate_and_up, Activation activation,
                      const Linear& down, const Tensor& x_TI) {
+  if (is_decomposed(down) || std::ranges::any_of(gate_and_up, is_decomposed)) {
+    const std::vector<Tensor> both_TF = project_each(pass, gate_and_up, x_TI);
+    return project(pass, down, glu(pass, activation, both_TF[0], both_TF[1]));
+  }
   const bool input_wanted = x_TI.requires_grad();
   const bool hidden_wanted =
       c10::GradMode::is_enabled() && (input_wanted || std::ranges::any_of(gate_and_up, &Linear::trained));

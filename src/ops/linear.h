@@ -18,6 +18,8 @@ struct Adapter {
   Dropout dropout;
   /// PEFT keeps the adapters of all of a layer's experts in one pair of matrices. This is one expert's part of them.
   std::optional<ExpertSlice> slice;
+  /// DoRA (Liu et al., 2024): the length of each output's row of the adapted matrix.
+  Weight magnitude;
 
   /// This layer's view of the value or the gradient of `down`, and of `up`. The second may have any strides.
   [[nodiscard]] Tensor part_of_down(const Tensor& whole) const;
@@ -31,13 +33,17 @@ struct Linear {
   /// GPT-2 stores inputs by outputs.
   bool transposed = false;
   std::optional<Adapter> adapter;
+  /// A frozen adapter that counts as a part of the weight: an earlier one, or the negative of PiSSA's start.
+  std::optional<Adapter> beneath;
 
   [[nodiscard]] bool trained() const { return weight.trained() || bias.trained() || adapter; }
   [[nodiscard]] int64_t outputs() const { return weight.spec().shape.end()[transposed ? -1 : -2]; }
   [[nodiscard]] int64_t inputs() const { return weight.spec().shape.end()[transposed ? -2 : -1]; }
   /// Whether folded_matrix would save work, where the weight has this value.
-  [[nodiscard]] bool gains_by_folding(const Matrix& value) const { return adapter || value.quantized(); }
-  /// Itself, but without an adapter that its leased weight already holds.
+  [[nodiscard]] bool gains_by_folding(const Matrix& value) const { return adapter || beneath || value.quantized(); }
+  /// Those that folded_matrix reads.
+  [[nodiscard]] std::vector<Weight> folded_weights() const;
+  /// Itself, but without the adapters that its leased weight already holds.
   [[nodiscard]] Linear as_leased() const;
   /// One expert's layer, of one whose weights are stacks.
   [[nodiscard]] Linear slice(const ExpertSlice& part) const;
@@ -53,11 +59,14 @@ std::vector<Tensor> project_each(const Pass& pass, std::span<const Linear> linea
 Tensor project_gated(const Pass& pass, std::span<const Linear, 2> gate_and_up, Activation activation,
                      const Linear& down, const Tensor& x_TI);
 
-/// The layer's matrix or stack, dense and with its adapter folded in, for passes without gradients or dropout. It is
+/// The layer's matrix or stack, dense and with its adapters folded in, for passes without gradients or dropout. It is
 /// outputs by inputs.
 Tensor folded_matrix(const Kernels& kernels, const Linear& linear, DType dtype);
 
-/// One use of a linear layer, outside autograd, for ops that run it a tile at a time.
+/// The length of each output's row of that matrix before DoRA's magnitude applies, in fp32.
+Tensor row_norms(const Kernels& kernels, const Linear& linear, DType dtype);
+
+/// One use of a linear layer, outside autograd, for ops that run it a tile at a time. It takes no DoRA.
 class Projection {
  public:
   /// The input may be a factor of activations of `dtype`. The dropout keys are those of its rows.
@@ -87,6 +96,8 @@ class Projection {
   [[nodiscard]] Matrix outputs_by_inputs() const;
   [[nodiscard]] Tensor adapter_down() const;
   [[nodiscard]] Tensor adapter_up() const;
+  /// The term of the adapter beneath: `x` times `first`, scaled, and left to be multiplied by `second`.
+  [[nodiscard]] Product through_beneath(const Tensor& x, Matrix first, Matrix second) const;
   [[nodiscard]] bool drops() const;
   [[nodiscard]] Tensor dropped(const Tensor& x_TI) const;
 

@@ -26,7 +26,7 @@ struct WeightSpec {
   WeightUse use = WeightUse::other;
   /// As in transformers, weight decay leaves out biases and norms.
   bool decays = shape.size() > 1;
-  /// A frozen tensor that is kept and saved in fp32, whatever the job's type.
+  /// A tensor that is kept and saved in fp32, whatever the job's type.
   bool is_exact = false;
   /// Of a stack whose files have each matrix as a tensor of its own: their names, in the order that they lie in it.
   /// Each is quantised and optimised by itself, as it would be in a model that had no stacks.

@@ -11,8 +11,7 @@ void fold_gathered_weights(Policy& policy) {
   for (const Linear& linear : policy.model().linears) {
     Matrix& gathered = store.at(linear.weight).gathered;
     if (!gathered.defined() || !linear.gains_by_folding(gathered)) continue;
-    std::vector weights = {linear.weight};
-    if (linear.adapter) weights.insert(weights.end(), {linear.adapter->down, linear.adapter->up});
+    const std::vector<Weight> weights = linear.folded_weights();
     for (const Weight& weight : weights) weight.bind(store.at(weight).gathered, {});
     const auto unbind = c10::make_scope_exit([&] { std::ranges::for_each(weights, &Weight::unbind); });
     const auto fold = [&] {

@@ -31,6 +31,7 @@ WeightBytes packed_sizes(const WeightSpec& spec, const WeightSource& source, con
 
 WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, DType dtype,
                             const Quantization& quantization, const Optimizer& optimizer) {
+  if (spec.is_exact) dtype = at::kFloat;
   if (spec.trained) {
     WeightBytes sizes{.value = bytes_in(spec.shape, dtype), .gradient = bytes_in(spec.shape, at::kFloat)};
     for (const StatePart& part : optimizer.state_of(spec)) sizes.state += bytes_in(part.shape, part.dtype);

@@ -25,7 +25,7 @@ StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype,
   const WeightSpec& spec = weight.spec();
   const Group& replicas = placement.ranks.replicas;
   const Partition partition(spec.size(), spec.trained ? optimizer.granule(spec) : 1, replicas);
-  value = {partition, !placement.shards_values(), on(placement.value_home(), dtype)};
+  value = {partition, !placement.shards_values(), on(placement.value_home(), spec.is_exact ? at::kFloat : dtype)};
   if (!spec.trained) return;
 
   const at::Device home = placement.optimizer_home();

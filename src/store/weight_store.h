@@ -43,7 +43,9 @@ class WeightStore {
   void save_weights(const Path& folder, const std::string& stem, DType saved,
                     const std::function<bool(const WeightSpec&)>& chosen = &WeightSpec::trained,
                     const Spelling& spelling = std::identity(), std::vector<TensorToSave> others = {}) const;
-  /// The same for what else a resume needs: "STATE/NAME" for the optimizer's tensors, and "master/NAME" if the weights
+  /// One of them in fp32, for a caller that writes it in another form.
+  [[nodiscard]] TensorToSave to_save(const Weight& weight) const;
+  /// Writes what else a resume needs: "STATE/NAME" for the optimizer's tensors, and "master/NAME" if the weights
   /// were `saved` in 16 bits.
   void save_state(const Path& folder, const std::string& stem, DType saved) const;
   /// The inverse of those two, whatever placement wrote them.

@@ -52,6 +52,13 @@ TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, 
   return {std::move(name), std::move(shape), dtype, make};
 }
 
+TensorToSave WeightStore::to_save(const Weight& weight) const {
+  const WeightSpec& spec = weight.spec();
+  const StoredWeight& stored = weights_.at(spec.name);
+  const Sharded& tensor = spec.trained && dtype_ != at::kFloat ? stored.master : stored.value;
+  return to_save(spec.name, spec.shape, tensor, 0, at::kFloat, stored.stages[0]);
+}
+
 void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
                        bool shard_each) const {
   // The step's buffers make room for the file's pages, which the system holds until they are on disk.

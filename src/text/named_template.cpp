@@ -16,8 +16,6 @@ namespace {
 using named::placeholder;
 using named::Slot;
 using named::Slots;
-using named::thought_closing;
-using named::thought_opening;
 
 Json definition_of(const std::string& name, const NamedTemplate::Changes& changes) {
   if (!NamedTemplate::is_named_by(name)) {
@@ -30,7 +28,7 @@ Json definition_of(const std::string& name, const NamedTemplate::Changes& change
   if (changes.default_system) definition["default_system"] = *changes.default_system;
   if (!changes.tool_format.empty()) {
     definition["tool_format"] = changes.tool_format;
-    definition["format_function"] = Json::array({placeholder, named::eos_piece});
+    definition["format_function"] = named::usual_answer(is_set(definition, "efficient_eos"));
   }
   return definition;
 }
@@ -48,17 +46,30 @@ std::string filled(std::string piece, std::string_view content) {
   return at == std::string::npos ? piece : piece.replace(at, placeholder.size(), content);
 }
 
-std::string without_thoughts(std::string text) {
-  for (size_t begin = 0; (begin = text.find(thought_opening, begin)) != std::string::npos;) {
-    const size_t end = text.find(thought_closing, begin + thought_opening.size());
+std::string without_thoughts(std::string text, const Slots& slots) {
+  for (size_t begin = 0; (begin = text.find(slots.thought_opening, begin)) != std::string::npos;) {
+    const size_t end = text.find(slots.thought_closing, begin + slots.thought_opening.size());
     if (end == std::string::npos) break;
-    text.erase(begin, end + thought_closing.size() - begin);
+    text.erase(begin, end + slots.thought_closing.size() - begin);
   }
   return text.erase(0, text.find_first_not_of('\n'));
 }
 
-bool has_thought(const std::string& text) {
-  return text.find("<think>") != std::string::npos || text.find("</think>") != std::string::npos;
+bool has_thought(const std::string& text, const Slots& slots) {
+  return text.find(trimmed(slots.thought_opening)) != std::string::npos ||
+         text.find(trimmed(slots.thought_closing)) != std::string::npos;
+}
+
+/// For a template whose model has other words for a thought than the row does.
+std::string in_own_words(std::string text, const Slots& slots) {
+  const size_t end = text.find(named::usual_closing);
+  if (!text.starts_with(named::usual_opening) || end == std::string::npos || has_thought(text, slots)) return text;
+  text.replace(end, named::usual_closing.size(), slots.thought_closing);
+  return text.replace(0, std::min(end, named::usual_opening.size()), slots.thought_opening);
+}
+
+bool is_result(const Json& message) {
+  return message["role"] == "tool" || message["role"] == "ipython" || message["role"] == "function";
 }
 
 /// A tool's result may be data.
@@ -69,8 +80,7 @@ std::string content_of(const Json& message) {
 
 void check_role(const Json& message, size_t index, bool is_answer) {
   const Json& role = message["role"];
-  if (is_answer ? role == "assistant" : role == "user" || role == "tool" || role == "ipython" || role == "function")
-    return;
+  if (is_answer ? role == "assistant" : role == "user" || is_result(message)) return;
   throw InputError(fmt::format("message {} has the role {}, but a named template needs {} there.", index + 1,
                                describe(role), is_answer ? "assistant" : "user or tool"));
 }
@@ -80,30 +90,32 @@ class Writer {
   Writer(const Tokenizer& tokenizer, const SpecialTokens& special_tokens, std::span<const TokenId> turn_tokens)
       : tokenizer_(tokenizer), special_tokens_(special_tokens), turn_tokens_(turn_tokens) {}
 
-  void write(const Slot& slot, std::string_view content, bool is_target) {
+  void write(const Slot& slot, const std::string& content, bool is_target) { write(slot, {content}, "", is_target); }
+
+  /// With the joint between the contents.
+  void write(const Slot& slot, const std::vector<std::string>& contents, std::string_view joint, bool is_target) {
     for (const std::string& piece : slot) {
       if (const auto token = named::token_of(piece, special_tokens_)) {
         if (const auto id = token->empty() ? std::nullopt : tokenizer_.id_of(*token)) example.tokens.push_back(*id);
-      } else if (const std::string text = filled(piece, content); !text.empty()) {
-        const size_t at = piece.find(placeholder);
-        const bool holds_others_text = !is_target && at != std::string::npos;
-        const std::vector<TokenId> ids =
-            encode(text, holds_others_text ? ByteSpan{at, at + content.size()} : ByteSpan());
+      } else if (const std::string text = filled(piece, fmt::to_string(fmt::join(contents, joint))); !text.empty()) {
+        std::vector<ByteSpan> others_text;
+        size_t at = piece.find(placeholder);
+        for (size_t i = 0; !is_target && at != std::string::npos && i < contents.size(); ++i) {
+          others_text.push_back({at, at + contents[i].size()});
+          at += contents[i].size() + joint.size();
+        }
+        const std::vector<TokenId> ids = encode(text, std::move(others_text));
         example.tokens.insert(example.tokens.end(), ids.begin(), ids.end());
       }
     }
     example.is_target.resize(example.tokens.size(), is_target ? 1 : 0);
   }
 
-  void write_empty_thought(bool is_target) {
-    write({fmt::format("{}{}", thought_opening, thought_closing)}, "", is_target);
-  }
-
   Example example;
 
  private:
-  [[nodiscard]] std::vector<TokenId> plainly(std::string_view text, ByteSpan as_text = {}) const {
-    return tokenizer_.encode(text, Specials::without, {turn_tokens_, {&as_text, 1}});
+  [[nodiscard]] std::vector<TokenId> plainly(std::string_view text, std::span<const ByteSpan> as_text = {}) const {
+    return tokenizer_.encode(text, Specials::without, {turn_tokens_, as_text});
   }
 
   /// Older SentencePiece pipelines put a space before any text, even one that has it.
@@ -113,9 +125,9 @@ class Writer {
   }
 
   /// As in transformers, a space at the start or after an added token gets no second one.
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, ByteSpan as_text) const {
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, std::vector<ByteSpan> as_text) const {
     if (!doubles_spaces()) return plainly(text, as_text);
-    const Encoding whole = tokenizer_.encode_with_spans(text, Specials::without, {turn_tokens_, {&as_text, 1}});
+    const Encoding whole = tokenizer_.encode_with_spans(text, Specials::without, {turn_tokens_, as_text});
     std::vector<ByteSpan> stretches = {{0, text.size()}};
     for (size_t i = 0; i < whole.ids.size(); ++i) {
       if (!tokenizer_.is_added(whole.ids[i])) continue;
@@ -127,7 +139,8 @@ class Writer {
       const auto [begin, end] = stretches[i];
       if (end <= begin + 1 || text[begin] != ' ') continue;
       kept.erase(begin, 1);
-      as_text = {as_text.begin - (begin < as_text.begin ? 1 : 0), as_text.end - (begin < as_text.end ? 1 : 0)};
+      for (ByteSpan& span : as_text)
+        span = {span.begin - (begin < span.begin ? 1 : 0), span.end - (begin < span.end ? 1 : 0)};
     }
     return kept == text ? whole.ids : plainly(kept, as_text);
   }
@@ -152,6 +165,8 @@ struct NamedTemplate::Parts {
     std::string text = chat.messages[0]["role"] == "system" ? content_of(chat.messages[0]) : "";
     if (text.empty()) text = slots.default_system;
     if (!chat.tools.empty()) text += tools.render(chat, {0, false, false}).text;
+    if (chat.tools.empty() && is_set(chat.variables, lists_tools))
+      text += named::ToolFormat::find(slots.tool_format).no_tools;
     return text.empty() && !is_set(chat.variables, lists_tools) ? std::nullopt : std::optional(text);
   }
 
@@ -164,8 +179,10 @@ struct NamedTemplate::Parts {
   void write_answer(const Json& message, Thinking thinking, bool is_context, Writer& out) const {
     std::string content = content_of(message);
     if (slots.reasoning) {
-      if (is_context ? !changes.preserve_thinking : thinking == Thinking::off) content = without_thoughts(content);
-      if (!is_context && !has_thought(content)) out.write_empty_thought(thinking == Thinking::on);
+      content = in_own_words(std::move(content), slots);
+      if (is_context ? !changes.preserve_thinking : thinking == Thinking::off)
+        content = without_thoughts(content, slots);
+      if (!is_context && !has_thought(content, slots)) out.write({slots.empty_thought}, "", thinking == Thinking::on);
     }
     const bool calls_tools = is_set(message, "tool_calls");
     if (calls_tools) content += calls.render({.messages = Json::array({message})}, {1, false, false}).text;
@@ -218,19 +235,34 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
   const Thinking thinking = parts_->thinking_in(chat);
   const size_t first = messages[0]["role"] == "system" ? 1 : 0;
   std::vector<size_t> ends(first, out.example.tokens.size());
+  std::vector<std::string> said;
   for (size_t i = first; i < messages.size(); ++i) {
     const Json& message = messages[i];
-    const bool is_answer = (i - first) % 2 == 1;
+    const bool is_last = i + 1 == messages.size();
+    const bool is_answer = i > first && said.empty() && messages[i - 1]["role"] != "assistant";
     check_role(message, i, is_answer);
     if (is_answer) {
-      parts_->write_answer(message, thinking, answers == Answers::last && i + 1 < messages.size(), out);
+      parts_->write_answer(message, thinking, answers == Answers::last && !is_last, out);
+      if (slots.efficient_eos && is_last) out.write({std::string(named::eos_piece)}, "", true);
     } else {
-      out.write(message["role"] == "user" ? slots.user : slots.observation,
-                std::exchange(opening, {}) + content_of(message), false);
+      said.push_back(std::exchange(opening, {}) + content_of(message));
+      // The results of one turn's calls are a single turn.
+      if (is_last || !is_result(message) || !is_result(messages[i + 1])) {
+        const size_t begin = out.example.tokens.size();
+        out.write(is_result(message) ? slots.observation : slots.user, std::exchange(said, {}), slots.results_joint,
+                  false);
+        // Where the next turn's header is what stops an answer, the answer must learn it.
+        if (slots.efficient_eos && i > first && begin < out.example.tokens.size() &&
+            std::ranges::count(slots.stop_words, tokenizer.token(out.example.tokens[begin])) > 0) {
+          out.example.is_target[begin] = 1;
+          std::ranges::replace(ends, begin, begin + 1);
+        }
+      }
     }
     ends.push_back(out.example.tokens.size());
   }
-  if (chat.add_generation_prompt && slots.reasoning && thinking != Thinking::on) out.write_empty_thought(false);
+  if (chat.add_generation_prompt && slots.reasoning && thinking != Thinking::on)
+    out.write({slots.empty_thought}, "", false);
   return {std::move(out.example), std::move(ends)};
 }
 

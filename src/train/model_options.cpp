@@ -108,6 +108,8 @@ ModelFiles find_model(const ModelOptions& options, bool with_weights, const Down
   }
 
   if (files.adapter && with_weights && !options.allows_other_base) check_base(files);
+  files.has_foreign_value_head =
+      TensorFiles::exist(files.adapter.value_or(files.base), value_head_stem) && !ModelRecord::of(files);
   files.rope_scaling = rope_scaling_for(files, options.rope_scaling);
   if (!options.tokenizer.empty()) {
     files.tokenizer = model_folder({options.tokenizer, "main", false, progress});

@@ -119,6 +119,8 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
                                    "lora_modules_to_save",
                                    "use_rslora",
                                    "trainable_token_indices"};
+  if (tuning.lora.decomposed) lora.emplace_back("use_dora");
+  if (as_boolean(tuning.lora.start) != true) lora.emplace_back("init_lora_weights");
   // false is a way to name no parameters.
   std::erase_if(tuning.lora.parameters, [](const std::string& name) { return as_boolean(name) == false; });
   if (!tuning.lora.parameters.empty()) lora.emplace_back("lora_target_parameters");
@@ -130,10 +132,11 @@ void TrainingOptions::settle(const Invocation& call, bool has_adapter) {
     throw InputError(fmt::format("{} is set but use_peft is not, so all weights would be trained.", given[0]),
                      "Pass --use_peft to train an adapter, or --use_peft false if that is what you mean.");
   }
-  overridden(has_adapter, lora, "the adapter's own config holds");
+  const bool is_new = has_adapter ? tuning.lora.goes_on_top : tuning.use_peft;
+  overridden(has_adapter && !is_new, lora, "the adapter's own config holds");
+  overridden(!has_adapter && tuning.lora.goes_on_top, {"create_new_adapter"}, "the model has no adapter");
   overridden(!has_adapter && !tuning.use_peft, lora, "use_peft is false");
-  overridden(!has_adapter && tuning.use_peft && tuning.disable_dropout && tuning.lora.dropout > 0, {"lora_dropout"},
-             "disable_dropout is on");
+  overridden(is_new && tuning.disable_dropout && tuning.lora.dropout > 0, {"lora_dropout"}, "disable_dropout is on");
 
   if (optimizer.up_rate && !has_adapter && !tuning.use_peft)
     throw InputError("loraplus_lr_ratio is set, but the job trains no adapter.", "Pass --use_peft, or leave it out.");

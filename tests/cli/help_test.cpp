@@ -55,7 +55,7 @@ TEST(Help, ExplainsOneGroupOrOption) {
   EXPECT_THAT(help("dpo --help LoRA"), AllOf(HasSubstr("--use_rslora"), Not(HasSubstr("--beta"))));
   EXPECT_THAT(help("sft --help lora_rank"), AllOf(HasSubstr("--lora_r [16]"), Not(HasSubstr("--lora_alpha"))));
   EXPECT_THAT(help("sft --help tf32"), HasSubstr("no effect"));
-  EXPECT_THAT(help("sft --help use_dora"), HasSubstr("Refused"));
+  EXPECT_THAT(help("sft --help optim_args"), HasSubstr("Refused"));
   EXPECT_TRUE(failed(run({"sft", "--help", "optimiser"}), 2, {"Did you mean optimizer?"}));
 }
 

@@ -81,7 +81,7 @@ TEST(Lora, AnExpertsNumberIsNotThatOfALayer) {
 }
 
 TEST(Lora, OtherKindsOfAdapterAreRefusedByName) {
-  const Json features = {{"use_dora", true},
+  const Json features = {{"lora_bias", true},
                          {"bias", "all"},
                          {"peft_type", "IA3"},
                          {"task_type", "TOKEN_CLS"},

@@ -80,7 +80,7 @@ class StackedExperts : public ::testing::TestWithParam<std::tuple<std::string, S
     std::vector<Tensor> results = {mix_experts(pass, experts, x_TD, chosen_TC, shares_TC, gating)};
     results[0].backward(random({routed_tokens, outer_width}));
     results.insert(results.end(), {x_TD.grad(), shares_TC.grad()});
-    for (const auto& [base, bias, transposed, adapter] : {experts.gate_up, experts.down}) {
+    for (const auto& [base, bias, transposed, adapter, beneath] : {experts.gate_up, experts.down}) {
       for (const Weight& own : {base, bias}) {
         if (own.trained()) results.push_back(own.gradient());
       }

@@ -1,9 +1,12 @@
 """Token ids and masks of LLaMA-Factory's demo sets, under each named template."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
+from llamafactory.data.mm_plugin import get_mm_plugin
+from llamafactory.data.template import TEMPLATES
 from transformers import AutoTokenizer
 
 from common.bounds import Verdict
@@ -22,6 +25,10 @@ TOKENIZERS = {
     "alpaca": "llama2",
     "default": "mistral-v0.3",
 }
+# These run on Qwen's tokenizer, with the control tokens that they write.
+OTHERS = """deepseek deepseek3 deepseekr1 gemma gemma2 gemma3 gemma4 gemma4n glm4_7 glm4_moe gpt_oss granite3 lfm2
+ministral ministral3 mistral_small moonlight olmo phi phi4 phi4_mini qwen3_5 qwen3_5_nothink qwen3_6 qwen3_vl
+qwen3_vl_nothink smollm smollm2 yi zephyr""".split()  # noqa: SIM905
 CONFIGS = {"llama2": "Llama-2-7B", "qwen2.5": "Qwen2.5-0.5B-Instruct", "qwen3": "Qwen3-0.6B"}
 LLAMA3_TOKENS = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"]
 
@@ -34,13 +41,20 @@ JOBS: dict[str, Keys] = {
 }
 
 
+def control_tokens(template: str) -> list[str]:
+    if template == "llama3":
+        return LLAMA3_TOKENS
+    return sorted(set(re.findall(r"<[|\uff5c]?[a-zA-Z_]+[|\uff5c]?>|\[/?[gA-Z_]+\]", repr(TEMPLATES[template]))))
+
+
 def model_folder(template: str, scratch: Path) -> Path:
-    name, folder = TOKENIZERS[template], scratch / template
+    name, folder = TOKENIZERS.get(template, "qwen2.5"), scratch / template
     shutil.copytree(SAMPLES / "tokenizers" / name, folder)
     shutil.copy(SAMPLES / "configs" / CONFIGS.get(name, "Mistral-7B-Instruct-v0.3") / "config.json", folder)
-    if template == "llama3":
+    if template == "llama3" or template in OTHERS:
         tokenizer = AutoTokenizer.from_pretrained(folder)
-        tokenizer.add_special_tokens({"bos_token": "<|begin_of_text|>", "extra_special_tokens": LLAMA3_TOKENS})
+        tokens = control_tokens(template)
+        tokenizer.add_special_tokens({"bos_token": "<|begin_of_text|>", "extra_special_tokens": tokens})
         tokenizer.save_pretrained(folder)
     return folder
 
@@ -49,7 +63,9 @@ def main() -> None:
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        for template in TOKENIZERS:
+        for template in (*TOKENIZERS, *OTHERS):
+            # Only text is compared, and a plugin for images would ask for a processor.
+            TEMPLATES[template].mm_plugin = get_mm_plugin("base")
             model = model_folder(template, scratch)
             for name, job in JOBS.items():
                 data = str(SAMPLES / "datasets" / "llamafactory")

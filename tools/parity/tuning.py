@@ -1,5 +1,6 @@
-"""Label smoothing, LoRA+, Muon, trainable tokens and NEFTune, against TRL with PEFT's and PyTorch's own optimizers."""
+"""The kinds of adapter, LoRA+, Muon, label smoothing and NEFTune, against TRL, PEFT and PyTorch's optimizers."""
 
+import copy
 import math
 import statistics
 import tempfile
@@ -17,6 +18,7 @@ from common.program import burnish, logged
 from peers import reference, tiny_models, trl_trainers
 
 RATE, DECAY = 0.003, 0.1
+DORA: dict[str, Any] = {"use_dora": True}
 COMMON = {"train_sampling_strategy": "sequential", "learning_rate": RATE, "weight_decay": DECAY, "logging_steps": 1}
 
 
@@ -85,6 +87,29 @@ def compare_tokens(base: Path) -> dict[str, float]:
     return step_errors(logged(output), trl_trainers.history(trainer), ["loss", "grad_norm"]) | {"weights": weights}
 
 
+def merged_weights(model: Any) -> dict[str, Any]:
+    return dict(copy.deepcopy(model).merge_and_unload().state_dict())
+
+
+def compare_variant(base: Path, earlier: Path | None, settings: dict[str, Any]) -> dict[str, float]:
+    """By the merged weights, since PEFT changes the base where Burnish saves a wider adapter."""
+    lora = {"use_peft": True, "lora_r": 2, "lora_alpha": 8, "lora_dropout": 0, "lora_target_modules": "all-linear"}
+    job = COMMON | lora | settings | ({"adapter_name_or_path": earlier, "create_new_adapter": True} if earlier else {})
+    model = reference.load(base, earlier)
+    config = peft.LoraConfig(r=2, target_modules="all-linear", task_type="CAUSAL_LM", **settings)
+    model = peft.get_peft_model(model.merge_and_unload() if earlier else model, config)
+    if "init_lora_weights" not in settings:
+        start = peft.load_peft_weights(str(ours(base, "start", job | {"learning_rate": 0})))
+        drawn = {name: value[:2] for name, value in start.items() if "lora_A" in name}
+        peft.set_peft_model_state_dict(model, peft.get_peft_model_state_dict(model) | drawn)
+    before = merged_weights(model)
+    trainer = trl_trainers.make_trainer("sft", model, COMMON, base.parent / "peer", tiny_models.ROWS)
+    trainer.train()
+    output = ours(base, "output", job)
+    weights = weight_error(merged_weights(reference.load(base, output)), merged_weights(model), before)
+    return step_errors(logged(output), trl_trainers.history(trainer), ["loss", "grad_norm"]) | {"weights": weights}
+
+
 def compare_noise(base: Path) -> dict[str, float]:
     """The draws differ, so the spread of one row's loss under a little noise is compared, which grows with its size."""
     steps, rows = 400, tiny_models.ROWS[:1]
@@ -117,5 +142,10 @@ def main() -> None:
             faster = {"loraplus_lr_ratio": 8, "loraplus_lr_embedding": 1e-3}
             verdict.add(f"{family} LoRA+", compare(base, adapter, {}, faster))
             verdict.add(f"{family} tokens", compare_tokens(base))
+            pissa = {"init_lora_weights": "pissa"}
+            for name, settings in {"DoRA": DORA, "PiSSA": pissa, "both": DORA | pissa}.items():
+                verdict.add(f"{family} {name}", compare_variant(base, None, settings))
+            earlier = ours(base, "earlier", COMMON | {"use_peft": True, "lora_r": 3, "use_rslora": True})
+            verdict.add(f"{family} on top", compare_variant(base, earlier, {}))
             verdict.add(f"{family} NEFTune", compare_noise(base))
     verdict.close()

@@ -55,11 +55,12 @@ def swap_factory(job: Keys, _: Path, scratch: Path) -> str:
 def swap_trl(job: Keys, path: Path, scratch: Path) -> str:
     method = path.parent.name
     job["model_name_or_path"] = model_like(job["model_name_or_path"], scratch)
-    row: Keys = {
+    rows: dict[str, Keys] = {
         "sft": {"messages": chat()},
         "dpo": {"chosen": chat(), "rejected": chat("No idea.")},
         "grpo": {job.get("dataset_prompt_column", "prompt"): "What is #?", "solution": "#"},
-    }[method]
+    }
+    row = rows[method]
     for entry in job.get("dataset_mixture", {}).get("datasets", []):
         entry |= {
             "id": write_rows(scratch, dict.fromkeys(entry["columns"]) | row, 2500),
@@ -88,7 +89,7 @@ def is_text(job: Keys) -> bool:
 def fault_of(job: Keys, command: str, scratch: Path) -> str:
     """The first sentence of the refusal, without its place; empty when the job is planned."""
     (scratch / "job.yaml").write_text(yaml.safe_dump(job, sort_keys=False))
-    words = [BIN / "burnish", "plan", command, "job.yaml", "--gpu", "H200", "--num_processes", "8"]
+    words = [str(BIN / "burnish"), "plan", command, "job.yaml", "--gpu", "H200", "--num_processes", "8"]
     run = subprocess.run(words, capture_output=True, text=True, cwd=scratch)
     if run.returncode == 0:
         return ""

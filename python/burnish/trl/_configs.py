@@ -107,6 +107,8 @@ class LoraConfig:
     lora_dropout: float = 0.0
     bias: str = "none"
     use_rslora: bool = False
+    use_dora: bool = False
+    init_lora_weights: bool | str = True
     modules_to_save: list[str] | None = None
     trainable_token_indices: list[int] | None = None
     target_parameters: list[str] | None = None

@@ -41,7 +41,23 @@ UNCALLED = (
     "_save_checkpoint",
 )
 # An evaluation of the result leaves these out: it has its own model, tokenizer and rows.
-OF_THE_START = ("model_name_or_path", "adapter_name_or_path", "model_revision", "tokenizer_name_or_path", "use_peft", "use_rslora", "trainable_token_indices", "resume_from_checkpoint", "dataset_name", "eval_dataset_name", "eval_datasets", "eval_names")
+OF_THE_START = (
+    "model_name_or_path",
+    "adapter_name_or_path",
+    "model_revision",
+    "tokenizer_name_or_path",
+    "use_peft",
+    "use_rslora",
+    "use_dora",
+    "init_lora_weights",
+    "create_new_adapter",
+    "trainable_token_indices",
+    "resume_from_checkpoint",
+    "dataset_name",
+    "eval_dataset_name",
+    "eval_datasets",
+    "eval_names",
+)
 
 
 class RunningModel(LiveModel):
@@ -164,7 +180,7 @@ class BaseTrainer:
             found = self._evaluate_running(self._running, dataset)
         else:
             with tempfile.TemporaryDirectory(prefix="burnish-") as name:
-                options = self._options(Path(name)) if self._result is None else self._options_of_result(self._result)
+                options = self._options_of_result(self._result) if self._result else self._options_untrained(Path(name))
                 options = {key: value for key, value in options.items() if key not in ("report_to", "push_to_hub")}
                 found = _commands.evaluate(
                     self.config_class.method, **options | self._evaluation_rows(dataset, Path(name))
@@ -271,6 +287,14 @@ class BaseTrainer:
             getattr(self._tokenizer, "tokenizer", self._tokenizer).save_pretrained(scratch / "tokenizer")
             options["tokenizer_name_or_path"] = scratch / "tokenizer"
         return options | self._own_options(scratch)
+
+    def _options_untrained(self, scratch: Path) -> Json:
+        """Before training, the model is its own reference."""
+        options, method = self._options(scratch), self.config_class.method
+        if method in ("dpo", "kto", "rloo") or (method == "grpo" and options.get("beta")):
+            model = options.get("adapter_name_or_path", options["model_name_or_path"])
+            options.setdefault("ref_model_name_or_path", model)
+        return options
 
     def _options_of_result(self, result: Path) -> Json:
         kept = {name: value for name, value in self._trained_with.items() if name not in OF_THE_START}

@@ -29,6 +29,8 @@ LORA_OPTIONS = {
     "modules_to_save": "lora_modules_to_save",
     "task_type": "lora_task_type",
     "use_rslora": "use_rslora",
+    "use_dora": "use_dora",
+    "init_lora_weights": "init_lora_weights",
     "trainable_token_indices": "trainable_token_indices",
 }
 # Burnish knows the layout of each family's matrices, and writes the rest itself.

@@ -112,6 +112,9 @@ void set_adapter(Translator& to, const Option& key) {
   if (const Option& tokens = to.read("peft_trainable_token_indices"); !tokens.value.empty())
     to.set(tokens, "trainable_token_indices", tokens.value);
   if_true("use_rslora")(to, to.read("peft_use_rslora"));
+  if_true("use_dora")(to, to.read("peft_use_dora"));
+  if (const Option& start = to.read("peft_init_lora_weights"); !start.value.empty())
+    to.set(start, "init_lora_weights", start.value);
   choose_targets(to, to.read("lora_target_modules"));
 }
 
@@ -127,6 +130,8 @@ KeyTable adapter_keys() {
       input("lora_target_linear", false, "Adapt all linear layers."),
       input("peft_trainable_token_indices", Words(), "Sets trainable_token_indices."),
       input("peft_use_rslora", false, "Sets use_rslora."),
+      input("peft_use_dora", false, "Sets use_dora."),
+      input("peft_init_lora_weights", "", "Sets init_lora_weights."),
   };
 }
 

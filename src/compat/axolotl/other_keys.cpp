@@ -78,9 +78,8 @@ KeyTable other_keys() {
               "Train without it, and quantise the result with `burnish export`."),
       refused("gptq", {"false"}, "Name the unquantised model, and set load_in_4bit."),
       refused("fp8", {"false"}, "Use bf16."),
-      refused("peft peft_layer_replication peft_use_dora relora jagged_restart_steps", {"false"},
+      refused("peft peft_layer_replication relora jagged_restart_steps", {"false"},
               "Use plain LoRA, or peft_use_rslora."),
-      refused("peft_init_lora_weights", {"true"}, "Remove the key."),
       refused("lora_rank_pattern lora_alpha_pattern peft_layers_to_transform "
               "peft_ensure_weight_tying",
               {"false"}, "Make such an adapter with PEFT, and name it in lora_model_dir."),

@@ -18,6 +18,9 @@ const std::string& stage_of(Translator& to) { return to.read("stage").value; }
 
 bool has_adapter(const Translator& to) { return !to.job_value("adapter_name_or_path").empty(); }
 
+/// An adapter that goes on training has its own settings.
+bool makes_adapter(Translator& to) { return !has_adapter(to) || to.peek("create_new_adapter").value == "true"; }
+
 /// For the keys that have picked the command, before it had options to set.
 void picks_command(Translator&, const Option&) {}
 
@@ -26,6 +29,11 @@ Conversion sets_of(std::string option) {
     const FactoryRegistry registry{to.read("dataset_dir").value, stage_of(to), to.read("split").value};
     if (!key.value.empty()) to.set(key, option, registry.entries(items_of(key)));
   };
+}
+
+void name_sets(Translator& to, const Option& key) {
+  if (const Words names = items_of(to.read("eval_dataset")); key.value == "true" && !names.empty())
+    to.set(key, "eval_names", names);
 }
 
 void mix_sets(Translator& to, const Option& strategy) {
@@ -92,7 +100,8 @@ KeyTable data_keys() {
       heading("Data"),
       convert("dataset", Words(), sets_of("datasets"), "The sets to train on, by their names in dataset_info.json.")
           .even_if_unset(),
-      convert("eval_dataset", Words(), sets_of("eval_datasets"), "The sets to evaluate on, together."),
+      convert("eval_dataset", Words(), sets_of("eval_datasets"), "The sets to evaluate on."),
+      convert("eval_on_each_dataset", false, name_sets, "Report each of them apart."),
       input("dataset_dir", "data", "The folder of that file. With ONLINE, the names are the hub's."),
       input("split", "train", "The split of a set on the hub whose entry names none."),
       convert("mix_strategy", "concat", mix_sets, "Take each row once, or in the shares of interleave_probs.")
@@ -124,8 +133,7 @@ void choose_weights(Translator& to, const Option& type) {
                      "Fold all but the last into the model with `burnish merge`, one at a time.");
   }
   to.set(type, "use_peft", fmt::to_string(type.value == "lora"));
-  // An adapter that is there has its own settings.
-  if (type.value != "lora" || has_adapter(to)) return;
+  if (type.value != "lora" || !makes_adapter(to)) return;
   const Option& rank = to.read("lora_rank");
   const Option& alpha = to.read("lora_alpha");
   const Option& targets = to.read("lora_target");
@@ -136,7 +144,13 @@ void choose_weights(Translator& to, const Option& type) {
 }
 
 void set_lora_dropout(Translator& to, const Option& key) {
-  if (key.given || !has_adapter(to)) to.set(key, "lora_dropout", key.value);
+  if (key.given || makes_adapter(to)) to.set(key, "lora_dropout", key.value);
+}
+
+void start_as_pissa(Translator& to, const Option& key) {
+  if (key.value != "true") return;
+  const std::string& rounds = to.read("pissa_iter").value;
+  to.set(key, "init_lora_weights", rounds == "-1" ? "pissa" : "pissa_niter_" + rounds);
 }
 
 void quantise(Translator& to, const Option& bits) { to.set(bits, "load_in_" + bits.value + "bit", "true"); }
@@ -151,6 +165,10 @@ KeyTable tuning_keys() {
       convert("lora_dropout", 0.0, set_lora_dropout, "Sets lora_dropout.").when(type, {"lora"}).even_if_unset(),
       rename("additional_target", "lora_modules_to_save", Words()).when(type, {"lora"}),
       rename("use_rslora", "use_rslora", false).when(type, {"lora"}),
+      rename("use_dora", "use_dora", false).when(type, {"lora"}),
+      rename("create_new_adapter", "create_new_adapter", false).when(type, {"lora"}),
+      convert("pissa_init", false, start_as_pissa, "Sets init_lora_weights.").when(type, {"lora"}),
+      input("pissa_iter", 16, "Its rounds; -1 for an exact decomposition.").at_least(-1),
       same("loraplus_lr_ratio loraplus_lr_embedding").when(type, {"lora"}),
       convert("use_muon", false, if_true("optim", "muon"), "Sets optim muon."),
       rename("freeze_trainable_layers", "freeze_trainable_layers", 2)

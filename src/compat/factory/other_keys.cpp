@@ -45,7 +45,7 @@ KeyTable factory_other_keys() {
                 "profiler_warmup_steps profiler_with_stack "
                 "use_swanlab swanlab_api_key swanlab_lark_secret swanlab_lark_webhook_url swanlab_logdir swanlab_mode "
                 "swanlab_project swanlab_run_name swanlab_workspace "
-                "asft_alpha eaft_alpha fp8_backend pissa_convert pissa_iter "
+                "asft_alpha eaft_alpha fp8_backend pissa_convert "
                 "module_dropout oft_block_size oft_rank oft_target "
                 "galore_layerwise galore_proj_type galore_rank galore_scale galore_target galore_update_interval "
                 "apollo_layerwise apollo_proj apollo_proj_type apollo_rank apollo_scale apollo_scale_front "
@@ -54,8 +54,7 @@ KeyTable factory_other_keys() {
                 "badam_update_ratio badam_verbose"),
       refused("use_galore use_apollo use_badam use_adam_mini", {"false"},
               "To save memory, set optim to adamw_8bit or adafactor, or raise zero_stage."),
-      refused("pissa_init use_llama_pro", {"false"}, "Use plain LoRA, or rsLoRA."),
-      refused("create_new_adapter", {"false"}, "Fold the first adapter in with `burnish merge`, and train on that."),
+      refused("use_llama_pro", {"false"}, "Use plain LoRA, or rsLoRA."),
       refused("use_asft_loss use_eaft_loss", {"false"}, "Use the plain loss, or use_dft_loss."),
       refused("pref_bco_weight", {"0"}, "`burnish dpo --loss_type sigmoid bco_pair` has BCO without a running mean."),
       refused("ld_alpha", {}, "`burnish dpo --ld_alpha` weighs the reference's tokens as well as the policy's."),
@@ -67,7 +66,6 @@ KeyTable factory_other_keys() {
       convert("predict_with_generate", false, if_true("eval_reward_funcs", "rouge_l"),
               "Sets eval_reward_funcs to rouge_l.")
           .when("stage", {"sft"}),
-      refused("eval_on_each_dataset", {"false"}, "Run `burnish eval train` for each set."),
       refused("ignore_pad_token_for_loss", {"true"}, "Batches have no padding."),
       refused("freeze_language_model", {"false"}, "Only language models are trained."),
       refused("fp8 fp8_enable_fsdp_float8_all_gather", {"false"}, "Use bf16."),

@@ -14,6 +14,7 @@
 #include "data/examples/targets.h"
 #include "io/files/digest.h"
 #include "io/hub/hub.h"
+#include "text/named/slots.h"
 #include "text/stock_templates.h"
 
 namespace burnish {
@@ -88,7 +89,7 @@ void FormatOptions::declare(OptionTable& table) {
       .or_bare();
   table.option("preserve_thinking", template_changes.preserve_thinking, "Keep the thoughts of earlier answers.");
   table.option("tool_format", template_changes.tool_format,
-               "How a named template writes tools: default, llama3, mistral or qwen.");
+               fmt::format("How a named template writes tools: {}.", named::ToolFormat::names()));
 }
 
 SpecialTokens FormatOptions::special_tokens() const {

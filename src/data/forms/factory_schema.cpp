@@ -33,12 +33,13 @@ void read_names(const Json& entry, const char* key, std::initializer_list<std::s
 
 FactorySchema::FactorySchema(const Json& entry)
     : is_alpaca_(entry["formatting"] == "alpaca"),
+      is_openai_(entry["formatting"] == "openai"),
       tags_{{"role_tag", "from"},     {"content_tag", "value"},           {"user_tag", "human"},
             {"assistant_tag", "gpt"}, {"observation_tag", "observation"}, {"function_tag", "function_call"},
             {"system_tag", "system"}} {
-  if (!is_alpaca_ && entry["formatting"] != "sharegpt") {
-    throw InputError(fmt::format("formatting is {}, but must be alpaca or sharegpt.", describe(entry["formatting"])),
-                     "`burnish sft --dataset_name FILE` reads OpenAI's messages and tool calls as they are.");
+  if (!is_alpaca_ && !is_openai_ && entry["formatting"] != "sharegpt") {
+    throw InputError(fmt::format("formatting is {}, which is no form of rows.", describe(entry["formatting"])),
+                     "Choose from: alpaca, sharegpt, openai.");
   }
   const auto take = field<std::string>(entry, "take", "answers");
   if (take != "answers" && take != "prompt" && take != "text")
@@ -94,7 +95,9 @@ Json FactorySchema::alpaca_turns(const Json& row) const {
 
 Json FactorySchema::sharegpt_turn(const Json& turn, bool is_answer) const {
   const std::string& speaker = text_field(turn, tags_.at("role_tag"));
-  const std::string& content = text_field(turn, tags_.at("content_tag"));
+  const bool lists_calls = is_openai_ && is_set(turn, "tool_calls");
+  const std::string& content_key = tags_.at("content_tag");
+  const std::string content = lists_calls && !has(turn, content_key) ? "" : text_field(turn, content_key);
   const std::string& usual = tags_.at(is_answer ? "assistant_tag" : "user_tag");
   const std::string& other = tags_.at(is_answer ? "function_tag" : "observation_tag");
   if (speaker != usual && speaker != other) {
@@ -105,10 +108,11 @@ Json FactorySchema::sharegpt_turn(const Json& turn, bool is_answer) const {
   // Its other keys, such as a weight or a thought, are read as those of any message.
   Json message = turn;
   message.erase(tags_.at("role_tag"));
-  message.erase(tags_.at("content_tag"));
-  message.update(speaker == usual ? chat_message(is_answer ? "assistant" : "user", content)
-                 : is_answer      ? read_sharegpt_call(content).json()
-                                  : chat_message("tool", content));
+  message.erase(content_key);
+  message.update(speaker == usual || (is_answer && lists_calls)
+                     ? chat_message(is_answer ? "assistant" : "user", content)
+                 : is_answer ? read_sharegpt_call(content).json()
+                             : chat_message("tool", content));
   return message;
 }
 
@@ -116,15 +120,17 @@ Json FactorySchema::sharegpt_turns(const Json& row, std::string& system) const {
   const Json& written = cell(row, "messages");
   if (!written.is_array()) throw wrong_field(row, columns_.at("messages"), "a list of turns");
   Json turns = Json::array();
+  const auto last_is = [&](const char* role) { return !turns.empty() && turns.back()["role"] == role; };
   for (const Json& turn : written) {
-    if (&turn == &written[0] && text_field(turn, tags_.at("role_tag")) == tags_.at("system_tag")) {
+    const std::string& speaker = text_field(turn, tags_.at("role_tag"));
+    if (&turn == &written[0] && speaker == tags_.at("system_tag")) {
       system = text_field(turn, tags_.at("content_tag"));
     } else {
-      turns.push_back(sharegpt_turn(turn, turns.size() % 2 == 1));
+      const bool is_next_result = is_openai_ && last_is("tool") && speaker == tags_.at("observation_tag");
+      turns.push_back(sharegpt_turn(turn, !turns.empty() && !last_is("assistant") && !is_next_result));
     }
   }
-  const bool is_answered = turns.size() % 2 == 0;
-  if (turns.empty() || (take_ == Take::answers && is_answered == columns_.contains("chosen"))) {
+  if (turns.empty() || (take_ == Take::answers && last_is("assistant") == columns_.contains("chosen"))) {
     throw UnusableRow(fmt::format("{} must end with {}.", in_quotes(columns_.at("messages")),
                                   columns_.contains("chosen") ? "the question of the pair" : "an answer"));
   }

@@ -30,6 +30,8 @@ class FactorySchema final : public RowSchema {
   [[nodiscard]] Json answer(const Json& row, const char* purpose) const;
 
   bool is_alpaca_;
+  /// ShareGPT's form, with calls in "tool_calls" and a turn for each result.
+  bool is_openai_;
   Take take_ = Take::answers;
   /// The names of the set's columns by their purpose, and ShareGPT's tags likewise.
   std::map<std::string, std::string> columns_;

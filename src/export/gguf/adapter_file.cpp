@@ -19,6 +19,7 @@ void check_low_rank(const MergedWeights& weights) {
   for (const ModelTensor& tensor : weights.model_spec().model.tensors) {
     if (tensor.weight.spec().name.starts_with(LoraConfig::tensor_prefix)) refuse_in_adapter(tensor, "replaces");
     if (tensor.token_rows.weight) refuse_in_adapter(tensor, "trains rows of");
+    if (tensor.adapter && tensor.adapter->magnitude) refuse_in_adapter(tensor, "rescales, by DoRA, the rows of");
     // The base's file may have one table for both ends.
     const bool is_table = tensor.transposed ? tensor.weight.spec().use == WeightUse::other
                                             : tensor.name == names.head + ".weight" && weights.model_spec().config.tied;

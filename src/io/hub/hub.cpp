@@ -96,7 +96,7 @@ class SnapshotDownload {
     fetch_if_listed(model_config);
     fetch_if_listed(adapter_config);
     if (request_.with_weights) {
-      for (const char* stem : {"model", "adapter_model"}) fetch_weights(stem);
+      for (const char* stem : {"value_head", "model", "adapter_model"}) fetch_weights(stem);
     }
     cache_.record_revision(request_.revision, listing_.commit);
     return snapshot_.folder();

@@ -24,7 +24,7 @@ using lora_names::selects;
 
 /// Keys that are honoured, checked in `check_features`, or have no bearing on a trained adapter. Any other that is set
 /// turns on something that Burnish lacks, so variants newer than this list are refused too.
-constexpr std::array<std::string_view, 26> understood_keys = {"alpha_pattern",
+constexpr std::array<std::string_view, 27> understood_keys = {"alpha_pattern",
                                                               "auto_mapping",
                                                               "base_model_name_or_path",
                                                               "bias",
@@ -49,6 +49,7 @@ constexpr std::array<std::string_view, 26> understood_keys = {"alpha_pattern",
                                                               "target_parameters",
                                                               "task_type",
                                                               LoraConfig::tokens_key,
+                                                              "use_dora",
                                                               "use_rslora"};
 
 void check_features(const Json& json) {
@@ -82,6 +83,11 @@ bool in_chosen_layers(const Json& json, const std::string& module) {
          std::any_of(layers.begin(), layers.end(), [&](const Json& layer) { return layer.dump() == layer_of(module); });
 }
 
+/// PEFT declares an integer.
+Json as_alpha(double alpha) {
+  return alpha == std::trunc(alpha) && alpha < 1e15 ? Json(static_cast<int64_t>(alpha)) : Json(alpha);
+}
+
 /// The object and the key that hold a module's rank or alpha.
 std::pair<const Json&, std::string> setting_for(const Json& json, const char* patterns, const char* key,
                                                 const std::string& module) {
@@ -108,6 +114,13 @@ void LoraOptions::declare(OptionTable& table) {
   table.option("lora_modules_to_save", modules_to_save, "Modules to train whole, and to save with the adapter.")
       .alias("modules_to_save");
   table.option("use_rslora", rank_stabilised, "Scale by lora_alpha / sqrt(lora_r) instead.");
+  table.option("use_dora", decomposed, "DoRA: also train the length of each row of the adapted matrices.");
+  table
+      .option("init_lora_weights", start,
+              "How the adapter starts: true, gaussian, pissa, or pissa_niter_N for a quick PiSSA in N rounds.")
+      .or_bare();
+  table.option("create_new_adapter", goes_on_top,
+               "Keep the model's adapter frozen, and train a new one on top. The result holds both.");
   table
       .option("trainable_token_indices", tokens,
               "Tokens whose rows of the embedding, and of a head that is tied to it, the adapter trains too.")
@@ -126,19 +139,23 @@ LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string
     }
   }
   const bool is_pattern = names.size() == 1 && names[0].find_first_of("*+?|([\\^$") != std::string::npos;
-  const bool whole_alpha = options.alpha == std::trunc(options.alpha) && options.alpha < 1e15;
   json_ = {{"peft_type", "LORA"},
            {"task_type", "CAUSAL_LM"},
            {"r", options.rank},
-           {"lora_alpha", whole_alpha ? Json(static_cast<int64_t>(options.alpha)) : Json(options.alpha)},
+           {"lora_alpha", as_alpha(options.alpha)},
            {"lora_dropout", options.dropout},
            {"use_rslora", options.rank_stabilised},
            {"target_modules", is_pattern ? Json(names[0]) : Json(std::set(names.begin(), names.end()))},
            {"modules_to_save", options.modules_to_save.empty() ? Json() : Json(options.modules_to_save)},
            {"fan_in_fan_out", transposed},
            {"bias", "none"},
-           {"init_lora_weights", true},
+           {start_key, as_boolean(options.start) == true ? Json(true) : Json(options.start)},
            {"inference_mode", true}};
+  if (json_[start_key] != true && !starts_gaussian() && !pissa_rounds()) {
+    throw InputError(fmt::format("{} is {}, which Burnish does not support.", start_key, in_quotes(options.start)),
+                     "Choose from: true, gaussian, pissa, or pissa_niter_N with N up to 999.");
+  }
+  if (options.decomposed) json_["use_dora"] = true;
   if (!options.parameters.empty()) json_["target_parameters"] = options.parameters;
   for (const double token : options.tokens) {
     if (token != std::trunc(token) || std::ranges::count(options.tokens, token) > 1) {
@@ -151,6 +168,7 @@ LoraConfig::LoraConfig(const LoraOptions& options, const std::vector<std::string
   if (!modules.towers.empty()) json_["exclude_modules"] = fmt::format(".*({}).*", fmt::join(modules.towers, "|"));
   if (!modules.mixtures.empty()) target_fused_experts(json_, modules);
   adapts_mixtures_ = targets_mixtures(json_, modules.mixtures);
+  refuse_variant_on_mixtures();
 }
 
 LoraConfig LoraConfig::read(const Path& folder, const LinearModules& modules) {
@@ -160,10 +178,55 @@ LoraConfig LoraConfig::read(const Path& folder, const LinearModules& modules) {
   try {
     check_features(config.json_);
     config.adapts_mixtures_ = targets_mixtures(config.json_, modules.mixtures);
+    config.refuse_variant_on_mixtures();
   } catch (const InputError& error) {
     throw error.at(path.string());
   }
   return config;
+}
+
+void LoraConfig::refuse_variant_on_mixtures() const {
+  if (!adapts_mixtures_ || variant() == nullptr) return;
+  throw InputError(fmt::format("{} does not go with an adapter on routers or experts.", variant()),
+                   "Name only other layers in lora_target_modules, such as q_proj and v_proj, or use plain LoRA.");
+}
+
+void LoraConfig::put_on(const LoraConfig& earlier) {
+  constexpr const char* merge_it = "Fold the earlier one into its base with `burnish merge`, and train on the result.";
+  if (is_decomposed() || pissa_rounds() || earlier.is_decomposed() || earlier.adapts_mixtures_) {
+    throw InputError(fmt::format("create_new_adapter cannot join two adapters with {}.", earlier.adapts_mixtures_
+                                                                                             ? "routers or experts"
+                                                                                         : pissa_rounds() ? "PiSSA"
+                                                                                                          : "DoRA"),
+                     merge_it);
+  }
+  for (const char* key : {"modules_to_save", tokens_key}) {
+    if (is_set(json_, key))
+      throw InputError(fmt::format("under create_new_adapter, {} are those of the earlier adapter.", key), merge_it);
+    if (is_set(earlier.json_, key)) json_[key] = earlier.json_[key];
+  }
+  if (has(earlier.json_, "task_type")) json_["task_type"] = earlier.json_["task_type"];
+  is_on_top_ = true;
+  refuse_variant_on_mixtures();
+}
+
+LoraConfig LoraConfig::joined(int64_t rank, const std::vector<std::string>& modules) const {
+  Json json = json_;
+  const double alpha = scale() * static_cast<double>(rank);
+  json.update({{"r", rank}, {"lora_alpha", as_alpha(alpha)}, {"use_rslora", false}, {start_key, true}});
+  if (!modules.empty()) json["target_modules"] = modules;
+  return LoraConfig(std::move(json));
+}
+
+std::optional<int64_t> LoraConfig::pissa_rounds() const {
+  const Json start = json_.value(start_key, Json());
+  if (start == "pissa") return exact_svd;
+  if (!start.is_string() || !matches_pattern(start.get<std::string>(), "pissa_niter_[0-9]{1,3}")) return std::nullopt;
+  return std::stoll(start.get<std::string>().substr(std::string_view("pissa_niter_").size()));
+}
+
+const char* LoraConfig::variant() const {
+  return is_decomposed() ? "use_dora" : pissa_rounds() ? "PiSSA" : is_on_top_ ? "create_new_adapter" : nullptr;
 }
 
 bool LoraConfig::holds_score(const std::string& module) const {
@@ -266,6 +329,8 @@ void LoraConfig::check_names(const std::vector<std::string>& adaptable, const st
   } else {
     for (const auto& name : names_at(json_, "target_modules")) check("lora_target_modules", name, adaptable, ends_in);
   }
+  // Those of an earlier adapter are PEFT's, which adds names that no model here has.
+  if (is_on_top_) return;
   for (const auto& name : names_at(json_, "modules_to_save")) check("lora_modules_to_save", name, all, lies_in);
 }
 

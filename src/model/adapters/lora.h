@@ -21,6 +21,10 @@ struct LoraOptions {
   std::vector<std::string> modules_to_save;
   bool rank_stabilised = false;
   std::vector<double> tokens;
+  bool decomposed = false;
+  std::string start = "true";
+  /// Whether the model's adapter stays frozen beneath it.
+  bool goes_on_top = false;
 
   void declare(OptionTable& table);
 };
@@ -38,6 +42,7 @@ class LoraConfig {
   /// PEFT puts this before the names of an adapter's tensors.
   static constexpr const char* tensor_prefix = "base_model.model.";
   static constexpr const char* tokens_key = "trainable_token_indices";
+  static constexpr const char* start_key = "init_lora_weights";
 
   /// For a new adapter.
   LoraConfig(const LoraOptions& options, const std::vector<std::string>& usual_targets, const LinearModules& modules,
@@ -47,6 +52,23 @@ class LoraConfig {
   static LoraConfig read(const Path& folder, const LinearModules& modules);
 
   void set_task(const char* task_type);
+
+  /// Makes a new adapter one on top of `earlier`, whose whole modules and tokens it goes on training.
+  void put_on(const LoraConfig& earlier);
+  /// Of one adapter of that rank, with this one's scale, that does the work of this one and of what is beneath it.
+  /// Without `modules`, it has the same targets.
+  [[nodiscard]] LoraConfig joined(int64_t rank, const std::vector<std::string>& modules) const;
+
+  /// DoRA.
+  [[nodiscard]] bool is_decomposed() const { return is_set(json_, "use_dora"); }
+  [[nodiscard]] bool starts_gaussian() const { return json_.value(start_key, Json()) == "gaussian"; }
+  /// For PiSSA, the rounds of subspace iteration that find its start; `exact_svd` for none but a whole decomposition.
+  [[nodiscard]] std::optional<int64_t> pissa_rounds() const;
+  static constexpr int64_t exact_svd = -1;
+  /// The option by which only ordinary linear layers can take the adapter; null when there is none.
+  [[nodiscard]] const char* variant() const;
+  /// The scale of a module that no pattern names.
+  [[nodiscard]] double scale() const { return shape_of("").scale; }
 
   /// Whether it is a reward model's adapter, which holds that module whole.
   [[nodiscard]] bool holds_score(const std::string& module) const;
@@ -83,9 +105,11 @@ class LoraConfig {
   explicit LoraConfig(Json json) : json_(std::move(json)) {}
 
   [[nodiscard]] LoraShape shape_of(const std::string& target) const;
+  void refuse_variant_on_mixtures() const;
 
   Json json_;
   bool adapts_mixtures_ = false;
+  bool is_on_top_ = false;
 };
 
 }  // namespace burnish

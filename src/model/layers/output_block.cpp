@@ -17,6 +17,8 @@ class OutputBlock final : public Block {
       const std::string& source = config.tied ? names.embedding : names.head;
       head_ = builder.head(names.head, {config.width, config.vocabulary}, source);
       token_rows_ = builder.head_rows(names.head, config.width, source);
+    } else if (tuning.score_is_value_head && !tuning.trains) {
+      head_ = builder.value_head(config.width);
     } else {
       const bool is_new = config.saved_head != Head::score;
       head_ = builder.scalar_head(names.score, config.width,

@@ -77,8 +77,9 @@ Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, 
                                   bool is_embedding) {
   const auto matrix = [&](const char* part, int64_t rows, int64_t columns, Start start) {
     WeightSpec spec{LoraConfig::tensor_prefix + module + part, {rows, columns}, tuning_.trains};
-    if (start == Start::zeros) spec.role = WeightRole::adapter_up;
+    if (spec.name.ends_with(".lora_B.weight")) spec.role = WeightRole::adapter_up;
     if (is_embedding) spec.role = WeightRole::adapter_of_embedding;
+    if (tuning_.lora->pissa_rounds()) return declare(Start::principal, module + ".weight", std::move(spec));
     return declare(start, "", std::move(spec));
   };
   Adapter adapter{.scale = lora.scale};
@@ -86,11 +87,45 @@ Adapter ModelBuilder::new_adapter(const std::string& module, LinearShape shape, 
     adapter.down = matrix(".lora_embedding_A", lora.rank, shape.inputs, Start::zeros);
     adapter.up = matrix(".lora_embedding_B", shape.outputs, lora.rank, Start::normal);
   } else {
-    adapter.down = matrix(".lora_A.weight", lora.rank, shape.inputs, Start::uniform);
+    const bool is_gaussian = tuning_.lora->starts_gaussian();
+    adapter.down = matrix(".lora_A.weight", lora.rank, shape.inputs, is_gaussian ? Start::normal : Start::uniform);
+    if (is_gaussian) model_.parameters.back().deviation = 1 / static_cast<double>(lora.rank);
     adapter.up = matrix(".lora_B.weight", shape.outputs, lora.rank, Start::zeros);
     adapter.dropout = dropout(module + ".lora", lora.dropout);
   }
+  if (tuning_.lora->is_decomposed()) {
+    // In 16 bits, a length would move in steps of a hundred updates.
+    adapter.magnitude = declare(Start::row_norms, module + ".weight",
+                                {.name = LoraConfig::tensor_prefix + module + ".lora_magnitude_vector",
+                                 .shape = {shape.outputs},
+                                 .trained = tuning_.trains,
+                                 .decays = true,
+                                 .is_exact = true});
+  }
   return adapter;
+}
+
+/// Follows `adapt`.
+std::optional<Adapter> ModelBuilder::adapter_beneath(const std::string& module, LinearShape shape) {
+  if (!tuning_.joins_adapters()) return std::nullopt;
+  const auto lora = (tuning_.beneath ? tuning_.beneath : tuning_.lora)->shape_for(module);
+  if (!lora) return std::nullopt;
+  const auto matrix = [&](const char* part, int64_t rows, int64_t columns) {
+    WeightSpec spec{fmt::format("beneath.{}{}", module, part), {rows, columns}};
+    return tuning_.beneath ? declare(Start::earlier_adapter, LoraConfig::tensor_prefix + module + part, std::move(spec))
+                           : declare(Start::principal, module + ".weight", std::move(spec));
+  };
+  model_.tensors.back().transposed = shape.transposed;
+  return model_.tensors.back().beneath = Adapter{.down = matrix(".lora_A.weight", lora->rank, shape.inputs),
+                                                 .up = matrix(".lora_B.weight", shape.outputs, lora->rank),
+                                                 .scale = tuning_.beneath ? lora->scale : -lora->scale};
+}
+
+void ModelBuilder::check_table(const std::string& module) const {
+  const auto adapts = [&](const std::optional<LoraConfig>& lora) { return lora && lora->shape_for(module); };
+  if ((!adapts(tuning_.lora) && !adapts(tuning_.beneath)) || tuning_.lora->variant() == nullptr) return;
+  throw InputError(fmt::format("{} does not go with an adapter on {}.", tuning_.lora->variant(), module),
+                   "Take that module out of lora_target_modules, or merge the adapter that has it and use the result.");
 }
 
 Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
@@ -100,6 +135,7 @@ Linear ModelBuilder::linear(const std::string& module, LinearShape shape) {
 }
 
 Linear ModelBuilder::head(const std::string& module, LinearShape shape, const std::string& source) {
+  check_table(module);
   pending_work_ += shape.inputs * shape.outputs;
   return linear_from(module, shape, source, WeightUse::other, WeightRole::table);
 }
@@ -126,6 +162,7 @@ Linear ModelBuilder::linear_from(const std::string& module, LinearShape shape, c
   result.weight = base_weight(
       module, ".weight", transposed ? std::vector{inputs, outputs} : std::vector{outputs, inputs}, source, use, role);
   result.adapter = adapt(module, shape, false);
+  result.beneath = adapter_beneath(module, shape);
   if (bias) result.bias = base_weight(module, ".bias", {outputs}, module);
   return result;
 }
@@ -229,6 +266,7 @@ Linear ModelBuilder::stack_of_modules(const ExpertNames& names, const std::vecto
 }
 
 Embedding ModelBuilder::embedding(const std::string& module, int64_t rows, int64_t width) {
+  check_table(module);
   return {.table = base_weight(module, ".weight", {rows, width}, module, WeightUse::other, WeightRole::table),
           .adapter = adapt(module, {.inputs = rows, .outputs = width, .transposed = true}, true)};
 }

@@ -26,6 +26,8 @@ struct Tuning {
   bool follows = false;
   /// With it, the base is frozen.
   std::optional<LoraConfig> lora;
+  /// The earlier adapter that stays frozen beneath that one.
+  std::optional<LoraConfig> beneath;
   /// Without an adapter, it may name weights that are not trained.
   std::function<bool(const std::string&)> is_frozen;
   /// Whether the adapter is new, so that a name which matches nothing is the user's slip.
@@ -38,6 +40,8 @@ struct Tuning {
   std::optional<double> beta;
   /// Whether the adapter's file must have a score head.
   bool adapter_has_score = false;
+  /// Whether the score head is saved as a value head. A model that trains leaves out its bias, as a classifier must.
+  bool score_is_value_head = false;
   /// For an embedding or a head that the adapter has resized, the name of its table in the adapter's file.
   std::map<std::string, std::string> held_tables;
   /// Whether the adapter's trainable tokens are new, and so in no file.
@@ -48,6 +52,9 @@ struct Tuning {
   std::optional<double> balance_weight;
   /// NEFTune's alpha.
   double embedding_noise = 0;
+
+  /// Whether the adapter is saved together with a frozen one.
+  [[nodiscard]] bool joins_adapters() const { return beneath || (lora && lora->pissa_rounds()); }
 };
 
 struct LinearShape {
@@ -109,6 +116,9 @@ class ModelBuilder {
   Weight declare(Parameter::Start start, std::string source, WeightSpec spec);
   std::optional<Adapter> adapt(const std::string& module, LinearShape shape, bool is_embedding);
   Adapter new_adapter(const std::string& module, LinearShape shape, const LoraShape& lora, bool is_embedding);
+  std::optional<Adapter> adapter_beneath(const std::string& module, LinearShape shape);
+  /// Throws InputError if an embedding or a head has an adapter that only ordinary linear layers can take.
+  void check_table(const std::string& module) const;
   TokenRows token_rows(const std::string& module, const std::vector<int64_t>& tokens, int64_t width,
                        const std::string& source);
   [[nodiscard]] std::optional<LoraShape> parameter_shape(const std::string& parameter) const;

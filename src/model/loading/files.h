@@ -13,6 +13,8 @@ constexpr const char* model_stem = "model";
 constexpr const char* adapter_stem = "adapter_model";
 /// A value head is saved beside its model, under the names that TRL and LLaMA-Factory give it.
 constexpr const char* value_head_stem = "value_head";
+/// In a checkpoint whose adapter is joined from two: the trained one by itself.
+constexpr const char* top_adapter_stem = "top_adapter";
 constexpr const char* state_stem = "optimizer";
 constexpr const char* value_head_module = "v_head.summary";
 constexpr const char* adapter_config_name = "adapter_config.json";
@@ -35,6 +37,8 @@ struct ModelFiles {
   /// What the job or the adapter adds to the config; see rope_scaling.h. Until the job has settled it, it may be the
   /// name of a kind.
   Json rope_scaling;
+  /// Whether another tool saved a value head beside it, which is how LLaMA-Factory saves a reward model.
+  bool has_foreign_value_head = false;
 };
 
 }  // namespace burnish

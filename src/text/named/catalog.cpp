@@ -1,12 +1,7 @@
 // The texts that models were trained on, and so must stand here to the letter.
 
-#include <algorithm>
-#include <array>
-
 #include <fmt/format.h>
 
-#include "core/error.h"
-#include "core/strings.h"
 #include "text/named/slots.h"
 
 namespace burnish::named {
@@ -75,79 +70,131 @@ constexpr std::string_view other_templates = R"({
     "format_system": ["System: {{content}}", "{{eos_token}}", "\n"],
     "format_user": ["Human: {{content}}", "{{eos_token}}", "\nAssistant:"],
     "format_assistant": ["{{content}}", "{{eos_token}}", "\n"]},
-  "empty": {"format_assistant": "{{content}}"}
+  "empty": {"format_assistant": "{{content}}"},
+  "deepseek": {
+    "format_prefix": "{{bos_token}}",
+    "format_system": "{{content}}\n\n",
+    "format_user": "User: {{content}}\n\nAssistant:"},
+  "deepseek3": {"format_prefix": "{{bos_token}}", "format_user": "<｜User｜>{{content}}<｜Assistant｜>"},
+  "moonlight": {
+    "format_system": "<|im_system|>system<|im_middle|>{{content}}<|im_end|>",
+    "format_user": "<|im_user|>user<|im_middle|>{{content}}<|im_end|><|im_assistant|>assistant<|im_middle|>",
+    "format_assistant": "{{content}}<|im_end|>",
+    "default_system": "You are a helpful assistant provided by Moonshot-AI.",
+    "stop_words": "<|im_end|>", "replace_eos": true},
+  "glm4_moe": {
+    "format_prefix": "[gMASK]<sop>",
+    "format_system": "<|system|>\n{{content}}",
+    "format_user": "<|user|>\n{{content}}<|assistant|>",
+    "format_assistant": "\n{{content}}",
+    "format_function": "{{content}}",
+    "format_observation": "<|observation|>\n{{content}}<|assistant|>",
+    "tool_format": "glm4_moe",
+    "stop_words": ["<|user|>", "<|observation|>"], "efficient_eos": true, "reasoning": true},
+  "gpt_oss": {
+    "format_system": "<|start|>system<|message|>{{content}}<|end|>",
+    "format_user": "<|start|>user<|message|>{{content}}<|end|><|start|>assistant",
+    "default_system": "You are ChatGPT, a large language model trained by OpenAI.",
+    "efficient_eos": true, "reasoning": true,
+    "thought_words": ["<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"]},
+  "granite3": {
+    "format_system": "<|start_of_role|>system<|end_of_role|>{{content}}<|end_of_text|>\n",
+    "format_user":
+      "<|start_of_role|>user<|end_of_role|>{{content}}<|end_of_text|>\n<|start_of_role|>assistant<|end_of_role|>",
+    "format_assistant": "{{content}}<|end_of_text|>\n"},
+  "olmo": {"format_prefix": "{{eos_token}}", "format_user": "<|user|>\n{{content}}<|assistant|>\n"},
+  "phi": {
+    "format_system": "<|system|>\n{{content}}<|end|>\n",
+    "format_user": "<|user|>\n{{content}}<|end|>\n<|assistant|>\n",
+    "format_assistant": "{{content}}<|end|>\n",
+    "stop_words": "<|end|>", "replace_eos": true},
+  "phi4": {
+    "format_system": "<|im_start|>system<|im_sep|>{{content}}<|im_end|>",
+    "format_user": "<|im_start|>user<|im_sep|>{{content}}<|im_end|><|im_start|>assistant<|im_sep|>",
+    "format_assistant": "{{content}}<|im_end|>",
+    "stop_words": "<|im_end|>", "replace_eos": true},
+  "phi4_mini": {
+    "format_system": "<|system|>{{content}}<|end|>",
+    "format_user": "<|user|>{{content}}<|end|><|assistant|>",
+    "format_assistant": "{{content}}<|end|>",
+    "tool_format": "phi4_mini",
+    "stop_words": "<|end|>", "replace_eos": true},
+  "zephyr": {
+    "format_system": ["<|system|>\n{{content}}", "{{eos_token}}"],
+    "format_user": ["<|user|>\n{{content}}", "{{eos_token}}", "<|assistant|>\n"],
+    "default_system": "You are Zephyr, a helpful assistant."}
 })";
 
-// Each tool comes as {"type": "function", "function": ...}, and each call as {"name": ..., "arguments": ...}.
-constexpr std::array tool_formats = {
-    ToolFormat{"default", R"jinja(
-{{- "You have access to the following tools:\n" }}
-{%- for tool in tools | map(attribute="function") %}
-  {{- "> Tool Name: " ~ tool.name ~ "\nTool Description: " ~ tool.description ~ "\nTool Args:\n" }}
-  {%- set schema = tool.parameters or {} %}
-  {%- for name, argument in schema.properties | items %}
-    {{- "  - " ~ name ~ " (" ~ argument.type ~ (", required" if name in (schema.required or []) else "") }}
-    {{- "): " ~ argument.description }}
-    {%- if argument.enum %}{{ ", should be one of [" ~ argument.enum | join(", ") ~ "]" }}{% endif %}
-    {%- if argument.get("items") %}{{ ", where each item should be " ~ argument["items"].type }}{% endif %}
-    {{- "\n" }}
-  {%- endfor %}
-  {{- "\n" }}
-{%- endfor %}
-{{- "Use the following format if using a tool:\n```\nAction: tool name (one of [" }}
-{{- tools | map(attribute="function.name") | join(", ") }}
-{{- "])\nAction Input: the input to the tool, in a JSON format representing the kwargs " }}
-{{- '(e.g. ```{"input": "hello world", "num_beams": 5}```)\n```\n' }})jinja",
-               R"jinja(
-{%- for call in calls %}
-  {{- ("" if loop.first else "\n") ~ "Action: " ~ call.name ~ "\nAction Input: " ~ call.arguments | tojson }}
-{%- endfor %})jinja"},
+Json gemma_templates() {
+  const auto turn = [](const char* role) {
+    return fmt::format("<start_of_turn>{}\n{}<end_of_turn>\n<start_of_turn>model\n", role, placeholder);
+  };
+  const Json gemma = {{"format_prefix", bos_piece},
+                      {"format_system", "{{content}}\n\n"},
+                      {"format_user", turn("user")},
+                      {"format_assistant", "{{content}}<end_of_turn>\n"},
+                      {"format_observation", turn("tool")},
+                      {"stop_words", "<end_of_turn>"},
+                      {"replace_eos", true},
+                      {"system_in_first_turn", true}};
+  const Json fourth = Json::parse(R"({
+    "format_prefix": "{{bos_token}}",
+    "format_system": "<|turn>system\n<|think|>{{content}}<turn|>\n",
+    "format_user": "<|turn>user\n{{content}}<turn|>\n<|turn>model\n",
+    "format_assistant": "{{content}}<turn|>\n",
+    "format_function": "<|tool>{{content}}<tool|>",
+    "format_observation": "<|turn>tool\n{{content}}<turn|>\n<|turn>model\n",
+    "tool_format": "gemma4",
+    "default_system": "You are a helpful assistant.",
+    "stop_words": "<turn|>", "replace_eos": true,
+    "reasoning": true, "thought_words": ["<|channel>thought\n", "<channel|>"]})");
+  const Json second = {{"stop_words", {"<eos>", "<end_of_turn>"}}, {"replace_eos", false}, {"efficient_eos", true}};
+  return {
+      {"gemma", gemma}, {"gemma2", with(gemma, second)}, {"gemma3", gemma}, {"gemma4", fourth}, {"gemma4n", fourth}};
+}
 
-    ToolFormat{"llama3", R"jinja(
-{{- "Cutting Knowledge Date: December 2023\nToday Date: " ~ strftime_now("%d %b %Y") ~ "\n\n" }}
-{{- "You have access to the following functions. To call a function, please respond with JSON for a function call. " }}
-{{- 'Respond in the format {"name": function name, "parameters": dictionary of argument name and its value}. ' }}
-{{- "Do not use variables.\n\n" }}
-{%- for tool in tools %}{{ tool | tojson(indent=4) ~ "\n\n" }}{% endfor %})jinja",
-               R"jinja(
-{%- for call in calls %}
-  {{- "" if loop.length == 1 else "[" if loop.first else ", " }}
-  {{- {"name": call.name, "parameters": call.arguments} | tojson }}
-  {{- "]" if loop.last and loop.length > 1 else "" }}
-{%- endfor %})jinja"},
+/// Those that differ from another in a few keys.
+constexpr std::string_view variations = R"({
+  "ministral": ["mistral", {
+    "format_user": "[INST]{{content}}[/INST]",
+    "format_assistant": null,
+    "format_function": ["[TOOL_CALLS]{{content}}", "{{eos_token}}"],
+    "format_observation": "[TOOL_RESULTS]{\"content\": {{content}}}[/TOOL_RESULTS]"}],
+  "ministral3": ["ministral", {}],
+  "mistral_small": ["ministral", {
+    "format_system": "[SYSTEM_PROMPT]{{content}}[/SYSTEM_PROMPT]", "system_in_first_turn": false}],
+  "deepseekr1": ["deepseek3", {"reasoning": true}],
+  "glm4_7": ["glm4_moe", {"thought_words": ["<think>", "</think>"], "empty_thought": "</think>"}],
+  "qwen3_vl": ["qwen3", {}],
+  "qwen3_vl_nothink": ["qwen3_nothink", {}],
+  "qwen3_5": ["qwen3", {"tool_format": "qwen3_5"}],
+  "qwen3_5_nothink": ["qwen3_nothink", {"tool_format": "qwen3_5"}],
+  "qwen3_6": ["qwen3_5", {}],
+  "smollm": ["chatml", {"format_observation": null, "stop_words": "<|im_end|>", "replace_eos": false}],
+  "smollm2": ["smollm", {"default_system": "You are a helpful AI assistant named SmolLM, trained by Hugging Face."}],
+  "yi": ["smollm", {}],
+  "lfm2": ["chatml", {
+    "format_observation":
+      "<|im_start|>tool\n<|tool_response_start|>{{content}}<|tool_response_end|><|im_end|>\n<|im_start|>assistant\n",
+    "tool_format": "lfm2", "default_system": "You are a helpful AI assistant.", "stop_words": "<|im_end|>"}]
+})";
 
-    ToolFormat{"mistral", R"jinja({{- "[AVAILABLE_TOOLS] " ~ tools | tojson ~ "[/AVAILABLE_TOOLS]" }})jinja",
-               R"jinja(
-{%- for call in calls %}
-  {{- ("[" if loop.first else ", ") ~ {"name": call.name, "arguments": call.arguments} | tojson }}
-{%- endfor %}
-{{- "]" }})jinja"},
-
-    ToolFormat{"qwen", R"jinja(
-{{- "\n\n# Tools\n\nYou may call one or more functions to assist with the user query.\n\n" }}
-{{- "You are provided with function signatures within <tools></tools> XML tags:\n<tools>" }}
-{%- for tool in tools %}{{ "\n" ~ tool | tojson }}{% endfor %}
-{{- "\n</tools>\n\nFor each function call, return a json object with function name and arguments within " }}
-{{- "<tool_call></tool_call> XML tags:\n<tool_call>\n" }}
-{{- '{"name": <function-name>, "arguments": <args-json-object>}\n</tool_call>' }})jinja",
-               R"jinja(
-{%- for call in calls %}
-  {{- ("" if loop.first else "\n") ~ "<tool_call>\n" }}
-  {{- {"name": call.name, "arguments": call.arguments} | tojson ~ "\n</tool_call>" }}
-{%- endfor %})jinja"}};
+Json all_templates() {
+  Json all = with(with({{"llama3", llama3_template()}}, chatml_templates()), gemma_templates());
+  all.update(Json::parse(other_templates));
+  const Json changed = Json::parse(variations);
+  for (const auto& [name, variation] : changed.items()) {
+    Json own = with(all.at(variation[0].get<std::string>()), variation[1]);
+    all[name] = std::move(own);
+  }
+  return all;
+}
 
 }  // namespace
 
 const Json& catalog() {
-  static const Json all = with(with({{"llama3", llama3_template()}}, chatml_templates()), Json::parse(other_templates));
+  static const Json all = all_templates();
   return all;
-}
-
-const ToolFormat& ToolFormat::find(std::string_view name) {
-  const auto* found = std::ranges::find(tool_formats, name, &ToolFormat::name);
-  if (found != tool_formats.end()) return *found;
-  throw InputError(fmt::format("tool_format is {}, which Burnish does not have.", in_quotes(name)),
-                   "Choose from: default, llama3, mistral, qwen.");
 }
 
 }  // namespace burnish::named

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "core/strings.h"
+
 namespace burnish::named {
 namespace {
 
@@ -29,7 +31,7 @@ std::string fill(std::string_view form, const std::map<std::string_view, std::st
   return text.append(form);
 }
 
-constexpr std::string_view macros_form = R"jinja({%- macro tool_text() %}
+constexpr std::string_view macros_form = R"jinja(@macros@{%- macro tool_text() %}
 {%- set all = namespace(tools=[]) %}
 {%- for tool in tools %}
   {%- set all.tools = all.tools + [tool if tool.type == "function" else {"type": "function", "function": tool}] %}
@@ -43,16 +45,22 @@ constexpr std::string_view macros_form = R"jinja({%- macro tool_text() %}
 {%- endmacro %}
 )jinja";
 
+constexpr std::string_view own_words_form = R"jinja(
+    {%- if content.startswith("<think>\n") and "\n</think>\n\n" in content %}
+      {%- set content = content.replace("\n</think>\n\n", @closing@, 1).replace("<think>\n", @opening@, 1) %}
+    {%- endif %})jinja";
+
 constexpr std::string_view reasoning_form = R"jinja(
-    {%- if "</think>" in content and (@drops_last@ if loop.last else @drops_earlier@) %}
-      {%- set content = content.split("</think>")[-1].lstrip("\n") %}
+    {%- if @closing@ in content and (@drops_last@ if loop.last else @drops_earlier@) %}
+      {%- set content = content.split(@closing@)[-1].lstrip("\n") %}
     {%- endif %}
-    {%- if loop.last and "<think>" not in content and "</think>" not in content %}{{ @no_thought@ }}{% endif %})jinja";
+    {%- if loop.last and @opening@ not in content and @closing@ not in content %}{{ @no_thought@ }}{% endif %})jinja";
 
 constexpr std::string_view chat_form = R"jinja(
 {%- set content = (messages[0].content if messages[0].role == "system" else "") or @default_system@ %}
 {%- set content = content ~ (tool_text() if tools else "") %}
 {%- set opening = @system@ if content else "" %}
+{%- set run = namespace(results=[]) %}
 {{- @prefix@ }}
 {%- for message in messages if message.role != "system" %}
   {%- set content = message.content or "" %}
@@ -60,14 +68,19 @@ constexpr std::string_view chat_form = R"jinja(
   {%- if message.role == "user" %}
     {{- @user@ }}
   {%- elif message.role != "assistant" %}
-    {{- @observation@ }}
+    {%- set run.results = run.results + [content ~ ""] %}
+    {%- if loop.last or loop.nextitem.role in ["user", "assistant"] %}
+      {%- set content = run.results | join(@joint@) %}
+      {%- set run.results = [] %}
+      {{- @observation@ }}
+    {%- endif %}
   {%- else %}@reasoning@
     {%- if message.tool_calls %}
       {%- set content = content ~ call_text(message) %}
       {{- @function@ }}
     {%- else %}
       {{- @assistant@ }}
-    {%- endif %}
+    {%- endif %}@ending@
   {%- endif %}
 {%- endfor %}@cue@
 )jinja";
@@ -82,20 +95,29 @@ std::optional<std::string> token_of(std::string_view piece, const SpecialTokens&
 
 std::string tool_macros(const Slots& slots) {
   const ToolFormat& format = ToolFormat::find(slots.tool_format);
-  return fill(macros_form, {{"tools", std::string(format.tools)}, {"calls", std::string(format.calls)}});
+  return fill(macros_form, {{"macros", std::string(format.macros)},
+                            {"tools", std::string(format.tools)},
+                            {"calls", std::string(format.calls)}});
 }
 
 std::string write_jinja(const Slots& slots, const NamedTemplate::Changes& changes,
                         const SpecialTokens& special_tokens) {
   const auto of = [&](const Slot& slot) { return expression(slot, special_tokens); };
-  const std::string no_thought = literal(fmt::format("{}{}", thought_opening, thought_closing));
+  const std::string no_thought = literal(slots.empty_thought);
   const std::string reasoning = fill(reasoning_form, {{"drops_last", fmt::to_string(changes.thinking == Thinking::off)},
                                                       {"drops_earlier", fmt::to_string(!changes.preserve_thinking)},
+                                                      {"opening", literal(trimmed(slots.thought_opening))},
+                                                      {"closing", literal(trimmed(slots.thought_closing))},
                                                       {"no_thought", no_thought}});
+  const std::string own_words = trimmed(slots.thought_opening) == "<think>"
+                                    ? ""
+                                    : fill(own_words_form, {{"opening", literal(slots.thought_opening)},
+                                                            {"closing", literal(slots.thought_closing)}});
   const bool thinks = changes.thinking == Thinking::usual || changes.thinking == Thinking::on;
   const std::string cue =
       fill("\n{%- if add_generation_prompt and not enable_thinking | default(@thinks@) %}{{ @none@ }}{% endif %}",
            {{"thinks", fmt::to_string(thinks)}, {"none", no_thought}});
+  const std::string ending = "{% if loop.last %}{{ " + of({std::string(eos_piece)}) + " }}{% endif %}";
   return tool_macros(slots) +
          fill(chat_form,
               {{"default_system", literal(slots.default_system)},
@@ -104,9 +126,11 @@ std::string write_jinja(const Slots& slots, const NamedTemplate::Changes& change
                {"opening", slots.system_in_first_turn ? "{% set content = opening ~ content %}" : "{{ opening }}"},
                {"user", of(slots.user)},
                {"observation", of(slots.observation)},
+               {"joint", literal(slots.results_joint)},
+               {"ending", slots.efficient_eos ? ending : ""},
                {"function", of(slots.function)},
                {"assistant", of(slots.assistant)},
-               {"reasoning", slots.reasoning ? reasoning : ""},
+               {"reasoning", slots.reasoning ? own_words + reasoning : ""},
                {"cue", slots.reasoning ? cue : ""}});
 }
 

@@ -7,9 +7,6 @@
 
 namespace burnish::named {
 
-constexpr std::string_view thought_opening = "<think>\n";
-constexpr std::string_view thought_closing = "\n</think>\n\n";
-
 /// The text of a piece that stands for a special token; empty when the tokenizer has none. Otherwise nothing.
 std::optional<std::string> token_of(std::string_view piece, const SpecialTokens& special_tokens);
 

@@ -50,6 +50,8 @@ Json identity_of_job(const Json& method, const TrainingOptions& options, const M
     for (const char* key : {"r", "lora_alpha", "use_rslora", "target_modules", "modules_to_save"}) {
       identity[fmt::format("adapter's {}", key)] = lora->json().value(key, Json());
     }
+    if (lora->is_decomposed()) identity["use_dora"] = true;
+    if (lora->pissa_rounds()) identity[LoraConfig::start_key] = lora->json()[LoraConfig::start_key];
   }
   identity.emplace(first_weights_key, first_weights_of(model_spec));
   return identity;
@@ -211,7 +213,8 @@ Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
   auto& [saved, checkpoint] = *start;
   Json identity = saved.identity;
   // A job has these only if it uses them.
-  for (const char* key : {freeze_key, "sync_ref_model"}) identity.emplace(key, nullptr);
+  for (const char* key : {freeze_key, "sync_ref_model", "use_dora", LoraConfig::start_key})
+    identity.emplace(key, nullptr);
   for (const auto& [name, value] : identity.items()) {
     if (const Json now = fresh.identity.value(name, Json()); now != value) {
       Change change{name, value, now};

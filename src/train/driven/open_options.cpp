@@ -21,7 +21,6 @@ void settle_open_loop(const Invocation& call, TrainingOptions& options) {
                             "dataset_cache_dir",
                             "num_train_epochs",
                             "train_sampling_strategy",
-                            "shuffle_dataset",
                             "dataloader_drop_last",
                             "data_seed",
                             "eval_strategy",
@@ -30,6 +29,8 @@ void settle_open_loop(const Invocation& call, TrainingOptions& options) {
                             "do_eval",
                             "loss_watchdog_threshold"},
                            "the loop is your own");
+  if (call.table.find("shuffle_dataset") != nullptr)
+    call.warn_without_effect({"shuffle_dataset"}, "the loop is your own");
   if (options.max_restarts > 0 || options.best.is_wanted() || options.saving.unit == Interval::Unit::best) {
     throw InputError("max_restarts, early stopping and keeping the best model need Burnish's own loop.",
                      "Leave them out.");

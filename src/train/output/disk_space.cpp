@@ -7,6 +7,7 @@
 
 #include "core/memory.h"
 #include "core/strings.h"
+#include "engine/joined_adapter.h"
 
 namespace burnish {
 namespace {
@@ -46,9 +47,10 @@ DiskSpace::DiskSpace(const Job& job, const StepPlan& steps, int64_t done)
     for (const WeightSource& tower : model->saved_towers()) result += is_saved ? tower.tensor.info.bytes() : 0;
     for (const Parameter& parameter : model->model.parameters) {
       const WeightSpec& spec = parameter.weight.spec();
-      if (is_saved && model->saves(spec)) result += bytes_of(spec.shape, saved);
+      const bool is_joined = model->tuning.joins_adapters() && JoinedAdapter::covers(spec);
+      if (is_saved && (is_joined || model->saves(spec))) result += bytes_of(spec.shape, saved);
       if (!spec.trained) continue;
-      state += is_saved && saved == at::kFloat ? 0 : bytes_of(spec.shape, at::kFloat);
+      state += is_saved && saved == at::kFloat && !is_joined ? 0 : bytes_of(spec.shape, at::kFloat);
       if (!is_saved) continue;
       for (const StatePart& part : options.optimizer.state_of(spec)) state += bytes_of(part.shape, part.dtype);
     }

@@ -136,6 +136,7 @@ std::optional<int32_t> skipped_pad(const ModelFiles& model, bool saves_config) {
   const bool goes_on =
       has_head || (model.adapter && to_line(read_json_object(*model.adapter / adapter_config_name)).find("SEQ_CLS") !=
                                         std::string::npos);
+  if (model.has_foreign_value_head && !goes_on) return std::nullopt;
   if ((saves_config && !has_head) || (goes_on && record && record->scores_pad)) return std::nullopt;
   return pad_token_in(config);
 }

@@ -54,7 +54,7 @@ bool is_checkpoint_file(const Path& name) {
          name == RunState::file_name || name == "burnish_method.json" ||
          is_safetensors_of(reference_stem, name.string()) ||
          ((!name.has_parent_path() || name.parent_path() == value_model_folder) &&
-          is_safetensors_of(state_stem, name.filename()));
+          (is_safetensors_of(state_stem, name.filename()) || is_safetensors_of(top_adapter_stem, name.filename())));
 }
 
 std::vector<Path> files_under(const Path& folder) {

@@ -52,7 +52,7 @@ TEST_F(FactoryJobs, AKeyIsHonouredListedOrRefused) {
   EXPECT_TRUE(refuses({{"cutof_len", 9}}, {"job.yaml:9", "Did you mean cutoff_len?"}));
   EXPECT_TRUE(refuses({{"do_predict", true}}, {"burnish compare"}));
   EXPECT_TRUE(refuses({{"finetuning_type", "oft"}}, {"lora, freeze, full"}));
-  EXPECT_TRUE(refuses({{"template", "gemma"}}, {"gemma", "llama3", "leave it out"}));
+  EXPECT_TRUE(refuses({{"template", "falcon"}}, {"falcon", "llama3", "leave it out"}));
   EXPECT_TRUE(refuses({{"dataset", "alpacca"}}, {"dataset_info.json", "Did you mean alpaca?"}));
   EXPECT_TRUE(refuses({{"dataset", "pairs"}}, {"\"pairs\"", "not for the stage sft"}));
   EXPECT_TRUE(refuses({{"dataset", "labelled"}}, {"kto_tag"}));
@@ -198,6 +198,65 @@ TEST_F(FactoryJobs, TheSavedChatTemplateWritesWhatWasTrainedOn) {
       EXPECT_EQ(rows(saved), rows(named)) << name << " " << set;
     }
   }
+}
+
+TEST_F(FactoryJobs, OpenAIRowsJoinTheResultsOfOneTurn) {
+  data = folder
+             .write("dataset_info.json", R"({"own": {"file_name": "own.jsonl", "formatting": "openai",
+      "columns": {"messages": "messages"}, "tags": {"role_tag": "role", "content_tag": "content", "user_tag": "user",
+      "assistant_tag": "assistant", "observation_tag": "tool"}}})")
+             .parent_path();
+  const Json call = {{"type", "function"}, {"function", {{"name", "f"}, {"arguments", R"({"a": 1})"}}}};
+  const Json messages = {{{"role", "user"}, {"content", "Q"}},
+                         {{"role", "assistant"}, {"content", nullptr}, {"tool_calls", {call, call}}},
+                         {{"role", "tool"}, {"content", "one"}, {"tool_call_id", "1"}},
+                         {{"role", "tool"}, {"content", "two"}, {"tool_call_id", "2"}},
+                         {{"role", "assistant"}, {"content", "A"}}};
+  folder.write("own.jsonl", to_line({{"messages", messages}}));
+  const Outcome shown = run_ok(job({"inspect", "train"}, sft({{"dataset", "own"}, {"template", "qwen3_nothink"}})));
+  EXPECT_THAT(shown.out, AllOf(HasSubstr("one\n</tool_response>\n<tool_response>\ntwo"),
+                               HasSubstr(R"("arguments": {"a": 1}})"), Not(HasSubstr("detailed thinking"))));
+}
+
+TEST_F(FactoryJobs, AnAnswerWithoutAnEndLearnsTheHeaderThatStopsIt) {
+  const Path slots = folder.write("own.json", R"({"format_user": ["{{bos_token}}", "Q: {{content}} A:"],
+      "efficient_eos": true, "stop_words": ["<s>"]})");
+  EXPECT_THAT(run_ok(job({"inspect", "train"}, sft({{"template", slots}, {"dataset", "chats"}}))).out,
+              AllOf(HasSubstr("<s>⟧Q: "), HasSubstr("</s>⟧"), Not(HasSubstr("</s><s>"))));
+}
+
+TEST_F(FactoryJobs, ItsAdapterKeysAndItsEvaluationSetsAreTranslated) {
+  const Json keys = {{"pissa_init", true}, {"use_dora", true},         {"eval_dataset", "alpaca,chats"},
+                     {"eval_steps", 2},    {"eval_strategy", "steps"}, {"eval_on_each_dataset", true}};
+  const Path first = train("first", sft(keys));
+  EXPECT_THAT(read_file(first / "options.yaml"), HasSubstr("pissa_niter_16"));
+  EXPECT_EQ(read_json_object(first / "adapter_config.json")["use_dora"], true);
+  EXPECT_EQ(logged(first, "eval_chats_loss").size(), 1);
+  const Json on_top = {{"adapter_name_or_path", train("plain", sft())}, {"create_new_adapter", true}, {"lora_rank", 2}};
+  EXPECT_EQ(read_json_object(train("both", sft(on_top)) / "adapter_config.json")["r"], 10);
+}
+
+TEST_F(FactoryJobs, ItsRewardModelIsALanguageModelWithAValueHead) {
+  const Path own = train("own", {{"stage", "rm"}, {"dataset", "pairs"}, {"template", "default"}, {"max_steps", 2}});
+  const Path theirs = folder / "theirs";
+  std::filesystem::create_directory(theirs);
+  Json config = read_json_object(own / "adapter_config.json");
+  config.update({{"task_type", "CAUSAL_LM"}, {"modules_to_save", nullptr}});
+  write_json(theirs / "adapter_config.json", config);
+  Weights weights = read_weights(own, "adapter_model");
+  const Tensor head = weights.extract("base_model.model.score.weight").mapped();
+  write_weights(theirs, "adapter_model", weights);
+  write_weights(theirs, "value_head", {{"v_head.summary.weight", head}, {"v_head.summary.bias", at::ones({1})}});
+  const Path texts = folder.write("texts.jsonl", R"({"text": "One two."})");
+  const auto score = [&](const Path& reward) -> double {
+    return run_ok({"score", "--model_name_or_path", reward, "--dataset_name", texts, "--json"}).lines().at(0)["score"];
+  };
+  EXPECT_NEAR(score(theirs), score(own) + 1, 1e-5);
+  run_ok({"merge", "--model_name_or_path", theirs, "--output_dir", folder / "merged", "--dtype", "float32"});
+  EXPECT_NEAR(score(folder / "merged"), score(own) + 1, 1e-4);
+  const Json again = {{"stage", "rm"},  {"dataset", "pairs"}, {"template", "default"},
+                      {"max_steps", 1}, {"learning_rate", 0}, {"adapter_name_or_path", theirs}};
+  EXPECT_NEAR(score(train("again", again)), score(own), 1e-5);
 }
 
 TEST_F(FactoryJobs, ATemplateMayBeAFileOfEitherKind) {

@@ -361,6 +361,24 @@ TEST(LayoutMatrixOfOptions, EachOnSomeLayouts) {
   }
 }
 
+/// The other kinds of adapter, in turn on every twelfth layout, with its own method.
+TEST(LayoutMatrixOfOptions, EachKindOfAdapterOnSomeLayouts) {
+  const TempFolder earlier;
+  run_ok(Words{"sft", "--use_peft", "--learning_rate", "0.01", "--output_dir", earlier / "out"} + tiny("llama3"));
+  const std::vector<std::pair<std::string, Words>> kinds = {
+      {"gpt2", {"--use_dora"}},
+      {"qwen3_5", {"--init_lora_weights", "pissa"}},
+      {"llama3", {"--adapter_name_or_path", earlier / "out", "--create_new_adapter"}},
+      {"qwen2", {"--use_dora", "--init_lora_weights", "pissa_niter_2"}}};
+  const std::vector<Case> cases = axes.all_pairs();
+  for (size_t i = 0; i < cases.size(); i += 12) {
+    const auto& [family, words] = kinds[i / 12 % kinds.size()];
+    Case choice = axes.with(axes.with(axes.with(cases[i], "family", family), "head_width", "own"), "optim", "sgd");
+    if (axes.value(choice, "tuning") == "full") choice = axes.with(choice, "tuning", "lora");
+    check(choice, words);
+  }
+}
+
 // ./dev matrix runs this one.
 TEST(LayoutSample, DISABLED_SeededCases) {
   const auto number = [](const char* name) {

@@ -148,7 +148,7 @@ TEST_F(SftTest, OptionsAreHonouredRefusedOrReported) {
   const Words job = tiny("llama2") + Words{"--max_steps", "1"};
   EXPECT_TRUE(failed(attempt(job + Words{"--lora_r", "4"}), 2, {"lora_r", "--use_peft"}));
   EXPECT_TRUE(failed(attempt(job + Words{"--load_in_4bit"}), 2, {"load_in_4bit", "--use_peft"}));
-  EXPECT_TRUE(failed(attempt(job + Words{"--use_dora"}), 2, {"use_dora"}));
+  EXPECT_TRUE(failed(attempt(job + Words{"--ignore_data_skip"}), 2, {"ignore_data_skip"}));
   EXPECT_TRUE(failed(attempt(job + Words{"--device", "cuda"}), 2, {"--device cpu"}));
   EXPECT_TRUE(failed(attempt(job + Words{"--eval_strategy", "epoch"}), 2, {"val_size"}));
   EXPECT_TRUE(failed(attempt(job + Words{"--max_step", "1"}), 2, {"Did you mean max_steps?"}));

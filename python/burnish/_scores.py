@@ -29,6 +29,8 @@ class Scores:
     @property
     def chosen(self) -> Any:
         """Of pairs, the sums of the chosen sequences."""
+        if self.rows[0::2] != self.rows[1::2]:
+            raise InputError("these sequences are no pairs. Use sums, or the method dpo or reward.")
         return self.sums[0::2]
 
     @property
@@ -72,6 +74,8 @@ def slopes_of(loss: Loss, policy: Scores, reference: Scores | None) -> Json:
         raise InputError(f"the loss is {value.item()}, and it or its gradient is not finite. No gradient was added.")
     if "loss" in metrics or "step" in metrics:
         raise InputError('the metrics "loss" and "step" are the trainer\'s own. Give yours other names.')
+    if several := [name for name, number in metrics.items() if torch.is_tensor(number) and number.numel() != 1]:
+        raise InputError(f"the metric {several[0]!r} has several numbers. Return one, such as their mean.")
     own = {name: number.item() if torch.is_tensor(number) else number for name, number in metrics.items()}
     return {"loss": value.item(), "slopes": flat.grad.tolist(), "metrics": finite(own)}
 

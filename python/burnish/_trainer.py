@@ -66,6 +66,11 @@ class Trainer(LiveModel):
     def __init__(self, method: Method, model: Model = None, **options: Any) -> None:
         if method not in get_args(Method):
             raise InputError(f"{method!r} is no method. Choose from: {', '.join(get_args(Method))}.")
+        if hasattr(model, "save_pretrained") or "peft_config" in options:
+            raise InputError(
+                "Trainer takes a model's name or folder, and options such as use_peft and lora_r. "
+                "Save a loaded model first."
+            )
         given = options if model is None else {"model_name_or_path": model} | options
         super().__init__(Program(method, given, role="leads"))
         opening = self._program.ask(None)

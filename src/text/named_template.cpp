@@ -221,7 +221,13 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
   const Slots& slots = parts_->slots;
   const Json& messages = chat.messages;
   if (messages.empty()) throw InputError("the chat has no messages.", "Give it at least one.");
-  Writer out(tokenizer, special_tokens, turn_tokens);
+  // The list of tools goes in with the system message, and the control tokens of its own wording must stay such.
+  std::vector<TokenId> as_text(turn_tokens.begin(), turn_tokens.end());
+  const std::string_view wording = named::ToolFormat::find(slots.tool_format).tools;
+  std::erase_if(as_text, [&](TokenId id) {
+    return !chat.tools.empty() && wording.find(tokenizer.token(id)) != std::string_view::npos;
+  });
+  Writer out(tokenizer, special_tokens, as_text);
   out.write(slots.prefix, "", false);
   std::string opening;
   if (const std::optional<std::string> system = parts_->system_text(chat)) {

@@ -130,8 +130,16 @@ class Scripts(Jobs):
             def on_pre_optimizer_step(self, *_):
                 pass
 
+        class Measuring(trl.SFTTrainer):
+            def evaluate(self, *_):
+                pass
+
         config = trl.SFTConfig(self.out)
+        evaluating = trl.SFTConfig(self.out, eval_strategy="steps")
         wrong = {
+            "Set optim": lambda: setattr(self.trainer(), "optimizer", print),
+            "Pass eval_dataset": lambda: trl.SFTTrainer(self.base, evaluating, train_dataset=ROWS).train(),
+            "on_evaluate": lambda: Measuring(self.base, evaluating, train_dataset=ROWS, eval_dataset=ROWS).train(),
             "forward_backward": lambda: Weighted(self.base),
             "Nothing is padded": lambda: trl.SFTTrainer(self.base, data_collator=print),
             "Use on_step_end": lambda: self.trainer(Clipper),

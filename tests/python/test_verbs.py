@@ -81,10 +81,10 @@ class Verbs(Jobs):
 
     def test_a_wrong_call_changes_nothing(self):
         with burnish.Trainer("sft", self.base, output_dir=self.out, max_steps=1, **JOB) as trainer:
-            [answer] = trainer.generate(["ab"], max_new_tokens=4, temperature=0)
+            [answer] = trainer.generate(["ab"], max_new_tokens=4)
             self.assertEqual(
                 answer.completion,
-                burnish.generate(self.base, prompt="ab", max_new_tokens=4, temperature=0)[0]["completion"],
+                burnish.generate(self.base, prompt="ab", max_new_tokens=4, use_chat_template=False)[0]["completion"],
             )
             wrong = {
                 "rows:2: ": lambda: trainer.step([ROWS[0], {"prompt": "a", "completion": None}]),

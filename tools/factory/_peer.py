@@ -66,6 +66,14 @@ def as_inspected(row: Row, keys: Keys) -> Row:
     return example(row["input_ids"], row["labels" if "labels" in row else "input_ids"]) | label
 
 
+def without_stray_eos(row: Row, stops: list[int]) -> Row:
+    """Under efficient_eos, a later turn's first token is labelled as EOS. Burnish keeps that only for a stop word."""
+    if "labels" not in row or len(row["labels"]) != len(row["input_ids"]):
+        return row
+    pairs = zip(row["input_ids"], row["labels"], strict=True)
+    return row | {"labels": [label if label == token or token in stops else UNSCORED for token, label in pairs]}
+
+
 def their_rows(keys: Keys, scratch: Path) -> list[Row]:
     """In the form of `burnish inspect`."""
     with quiet():
@@ -73,7 +81,8 @@ def their_rows(keys: Keys, scratch: Path) -> list[Row]:
         parts = load_tokenizer(model)
         template = get_template_and_fix_tokenizer(parts["tokenizer"], data)
         rows = get_dataset(template, model, data, training, "rm" if tuning.stage == "dpo" else tuning.stage, **parts)
-    return [as_inspected(row, keys) for row in rows["train_dataset"]]
+    stops = template.get_stop_token_ids(parts["tokenizer"])
+    return [as_inspected(without_stray_eos(row, stops), keys) for row in rows["train_dataset"]]
 
 
 def their_steps(keys: Keys, scratch: Path) -> list[Row]:

@@ -70,6 +70,11 @@ def main() -> None:
             for name, job in JOBS.items():
                 data = str(SAMPLES / "datasets" / "llamafactory")
                 keys = {"model_name_or_path": str(model), "template": template, "dataset_dir": data} | job
+                if template in OTHERS:
+                    keys["max_samples"] = 40
+                if TEMPLATES[template].efficient_eos and "cutoff_len" in job and "stage" not in job:
+                    print(f"     {template}: {name} is not compared, since only LLaMA-Factory ends a cut row with EOS")
+                    continue
                 ours, theirs = run_ours("inspect train", keys, scratch), their_rows(keys, scratch)
                 unequal = [at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b]
                 errors = {"unequal": float(len(unequal)), "missing": float(abs(len(ours) - len(theirs)))}

@@ -11,8 +11,10 @@ from typing import Any
 from unittest import mock
 
 import torch
+from transformers import AutoModelForCausalLM
 
 import burnish
+import burnish.trl
 from common.bounds import Verdict, metric_error, step_errors
 from common.paths import BIN, ROOT
 from common.side_environment import install
@@ -73,6 +75,28 @@ def compare_own_loss(model: Path, scratch: Path) -> dict[str, float]:
     return step_errors(runs[0], runs[1], ["loss", "grad_norm", "rewards/margins"])
 
 
+def check_stale_models(model: Path, scratch: Path) -> dict[str, float]:
+    """A model that a script changes after training, or uses again, must never pass for what it was."""
+    loaded = AutoModelForCausalLM.from_pretrained(model)
+
+    def trainer_of(name: str) -> burnish.trl.SFTTrainer:
+        config, lora = burnish.trl.SFTConfig(scratch / name, max_steps=1), burnish.trl.LoraConfig()
+        return burnish.trl.SFTTrainer(loaded, config, train_dataset=tiny_models.ROWS, peft_config=lora)
+
+    first = trainer_of("first")
+    first.train()
+    with torch.no_grad():
+        loaded.model.norm.weight.mul_(2)
+    missed = 0
+    for words, call in {"have changed": first.save_model, "Load it again": trainer_of("second").train}.items():
+        try:
+            call()
+            missed += 1
+        except burnish.InputError as error:
+            missed += words not in str(error)
+    return {"not refused": float(missed)}
+
+
 def main() -> None:
     trl_trainers.silence()
     os.environ["BURNISH_PROGRAM"] = str(BIN / "burnish")
@@ -86,6 +110,7 @@ def main() -> None:
         with contextlib.redirect_stderr(io.StringIO()):
             errors = compare_own_loss(model, scratch)
         verdict.add("a loss of the user's own", errors)
+        verdict.add("stale models", check_stale_models(model, scratch))
         python = install(ROOT / "tools/peers/notebook.txt", sees_peers=True) / "python"
         subprocess.run(
             [python, "-m", "parity._notebook", SCRIPTS / "sft_chat.py", model, scratch / "kernel"], check=True

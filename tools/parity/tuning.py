@@ -11,6 +11,7 @@ from unittest import mock
 import peft
 import torch
 from peft.optimizers import create_loraplus_optimizer
+from transformers import AutoTokenizer
 
 from common.bounds import Verdict, step_errors, weight_error
 from common.json_lines import write_rows
@@ -42,7 +43,10 @@ class MuonAndAdamW(torch.optim.AdamW):
 
 def optimizer_for(options: dict[str, Any], model: Any) -> Any:
     if "loraplus_lr_ratio" in options:
-        return create_loraplus_optimizer(model, torch.optim.AdamW, lr=RATE, loraplus_weight_decay=DECAY, **options)
+        # PEFT means to spare norms the decay, but knows only LayerNorm. docs/optimizers.md has that difference.
+        norms = [type(module) for module in model.modules() if type(module).__name__.endswith("RMSNorm")]
+        with mock.patch("peft.optimizers.loraplus.ALL_LAYERNORM_LAYERS", norms):
+            return create_loraplus_optimizer(model, torch.optim.AdamW, lr=RATE, loraplus_weight_decay=DECAY, **options)
     return MuonAndAdamW(model) if options else None
 
 
@@ -68,23 +72,28 @@ def compare(base: Path, adapter: Path | None, shared: dict[str, Any], of_optimiz
 
 
 def compare_tokens(base: Path) -> dict[str, float]:
-    """PEFT gets the matrices that our new adapter starts with, and makes the tokens' rows itself."""
+    """PEFT gets the matrices that our new adapter starts with, and makes the tokens' rows itself.
+
+    The steps are taken by hand, since TRL's fused head fails on a tied head with such rows.
+    """
     tokens = [4, 10, 6]
     lora = {"use_peft": True, "lora_r": 2, "lora_alpha": 8, "lora_dropout": 0, "trainable_token_indices": tokens}
-    job = COMMON | {"weight_decay": 0}
+    job = tiny_models.JOB
     start = peft.load_peft_weights(str(ours(base, "start", job | lora | {"learning_rate": 0})))
-    config = peft.LoraConfig(r=2, trainable_token_indices=tokens, task_type="CAUSAL_LM")
+    config = peft.LoraConfig(
+        r=2, target_modules=["q_proj", "v_proj"], trainable_token_indices=tokens, task_type="CAUSAL_LM"
+    )
     model = peft.get_peft_model(reference.load(base), config)
     own = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
     peft.set_peft_model_state_dict(model, own | {name: value for name, value in start.items() if "lora_A" in name})
     before = reference.trained_weights(model)
-    trainer = trl_trainers.make_trainer("sft", model, job, base.parent / "peer", tiny_models.ROWS)
-    trainer.train()
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    steps = reference.train(model, [reference.completion_example(tokenizer, row) for row in tiny_models.ROWS], job)
     output = ours(base, "output", job | lora)
     weights = weight_error(
         reference.trained_weights(reference.load(base, output)), reference.trained_weights(model), before
     )
-    return step_errors(logged(output), trl_trainers.history(trainer), ["loss", "grad_norm"]) | {"weights": weights}
+    return step_errors(logged(output), steps, ["loss", "grad_norm"]) | {"weights": weights}
 
 
 def merged_weights(model: Any) -> dict[str, Any]:

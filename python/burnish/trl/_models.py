@@ -52,8 +52,15 @@ def check(model: Any, role: str, trains: bool) -> None:
         raise InputError(f"{role} has code of its own, {found}, which Burnish cannot run. Pass a stock model.")
     if has_adapter(model) and list(model.peft_config) != ["default"]:
         raise InputError(f'{role} must have one adapter, named "default". Save the one that you mean, and name it.')
+    if has_adapter(model) and str(getattr(model.peft_config["default"], "init_lora_weights", "")).startswith("pissa"):
+        raise InputError(f"PEFT's PiSSA has changed the base of {role}. Load it again, and pass peft_config instead.")
     if getattr(model, "_hf_peft_config_loaded", False):
         raise InputError(f"{role} has an adapter that transformers loaded. Pass that adapter's folder, or a PeftModel.")
+    if not has_adapter(model) and any(type(module).__module__.startswith("peft.") for module in model.modules()):
+        raise InputError(
+            f"{role} has the layers of an adapter in it, as after training with peft_config. "
+            "Load it again to start anew, or pass that trainer's model to go on."
+        )
     # An adapter's own weights all train, and no others do.
     marks = ("lora_", "modules_to_save", "trainable_tokens_delta")
     for name, weight in model.named_parameters():
@@ -63,6 +70,11 @@ def check(model: Any, role: str, trains: bool) -> None:
                 "Choose what to train with freeze_trainable_layers in the config, or with a LoraConfig; "
                 "load an adapter with is_trainable=True."
             )
+
+
+def edits_of(model: Any) -> int:
+    """It grows when a weight is changed in place."""
+    return 0 if is_name(model) else sum(weight._version for weight in model.parameters())
 
 
 def settings_of(model: Any) -> tuple[Json, Any]:

@@ -19,27 +19,8 @@ from . import _inputs, _models, _results
 from ._callbacks import Callbacks, TrainerControl, TrainerState
 from ._configs import Config
 from ._translation import of_config, of_peft_config, of_quantization
+from ._unused import IN_THE_LOOP, UNUSED, unused
 
-# A subclass may override these, and add methods of its own. Any other of transformers' would never be called.
-UNCALLED = (
-    "compute_loss",
-    "_compute_loss",
-    "training_step",
-    "prediction_step",
-    "create_optimizer",
-    "create_scheduler",
-    "create_optimizer_and_scheduler",
-    "get_train_dataloader",
-    "get_eval_dataloader",
-    "_get_train_sampler",
-    "_prepare_dataset",
-    "_prepare_inputs",
-    "_generate",
-    "_generate_and_score_completions",
-    "_calculate_rewards",
-    "evaluation_loop",
-    "_save_checkpoint",
-)
 # An evaluation of the result leaves these out: it has its own model, tokenizer and rows.
 OF_THE_START = (
     "model_name_or_path",
@@ -90,8 +71,9 @@ class BaseTrainer:
         quantization_config: Any,
         peft_config: Any,
     ) -> None:
-        if own := next((name for name in UNCALLED if hasattr(self, name)), None):
-            raise InputError(f"{type(self).__name__} has {own}, which Burnish never calls. {_inputs.OWN_LOSS}")
+        for name in UNUSED:
+            if getattr(type(self), name, None) is not None:
+                raise unused(self, name)
         if peft_config is not None and _models.has_adapter(model):
             raise InputError("the model has an adapter, and peft_config makes another. Call merge_and_unload first.")
         self.args = self.config_class() if args is None else args
@@ -107,11 +89,19 @@ class BaseTrainer:
         self._result: Path | None = None
         self._trained_with: Json = {}
         self._copies: set[Path] = set()
+        self._edits = 0
         # A mistake in these should show where the script has made it.
         of_config(self.args)
         if peft_config is not None:
             of_peft_config(peft_config)
         self._tell("on_init_end")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "model":
+            raise InputError("a trainer keeps its model. Make another trainer, or call the model's save_pretrained.")
+        if name in UNUSED and value is not None:
+            raise unused(self, name)
+        super().__setattr__(name, value)
 
     @property
     def model(self) -> Any:
@@ -122,6 +112,7 @@ class BaseTrainer:
             self._model = _models.load(
                 os.fspath(self._model), self.config_class.method == "reward", of_config(self.args)
             )
+            self._edits = _models.edits_of(self._model)
         if self._peft_config is not None:
             self._model, self._peft_config = _models.with_new_adapter(self._model, self._peft_config), None
         return self._model
@@ -143,6 +134,7 @@ class BaseTrainer:
         """Trains, and saves the result in `output_dir`. After an exception or Ctrl-C, it has saved a checkpoint."""
         if self._result is not None:
             raise InputError("this trainer has trained. Make another from trainer.model, with a new output_dir.")
+        self._check_schedule()
         started = time.monotonic()
         # A later evaluation reads the other models in it again.
         scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
@@ -157,7 +149,7 @@ class BaseTrainer:
         summary = self._follow(Program(self.config_class.method, options, role="follows"))
         self._result, self._trained_with = Path(summary["output_dir"]).resolve(), options
         self._model = self._result if _models.is_name(self._model) else _models.take_result(self._model, self._result)
-        self._peft_config = None
+        self._peft_config, self._edits = None, _models.edits_of(self._model)
         if "best_step" in summary:
             self._take_state({"best_metric": summary["best_metric"], "best_global_step": summary["best_step"]})
         loss = _results.mean_loss(self.state.log_history)
@@ -180,7 +172,9 @@ class BaseTrainer:
             found = self._evaluate_running(self._running, dataset)
         else:
             with tempfile.TemporaryDirectory(prefix="burnish-") as name:
-                options = self._options_of_result(self._result) if self._result else self._options_untrained(Path(name))
+                options = (
+                    self._options_of_result(self._trained()) if self._result else self._options_untrained(Path(name))
+                )
                 options = {key: value for key, value in options.items() if key not in ("report_to", "push_to_hub")}
                 found = _commands.evaluate(
                     self.config_class.method, **options | self._evaluation_rows(dataset, Path(name))
@@ -258,6 +252,16 @@ class BaseTrainer:
 
     remove_callback = pop_callback
 
+    def _check_schedule(self) -> None:
+        options = of_config(self.args)
+        evaluates = options.get("eval_strategy", options.get("evaluation_strategy", "no")) != "no"
+        has_rows = any(options.get(name) for name in ("val_size", "eval_dataset_name", "eval_datasets", "dataset_name"))
+        if evaluates and self.eval_dataset is None and not has_rows:
+            raise InputError("eval_strategy is set, but there are no rows to evaluate on. Pass eval_dataset.")
+        for name, is_due in {"evaluate": evaluates, "save_model": options.get("save_strategy") != "no"}.items():
+            if is_due and getattr(getattr(self, name), "__func__", None) is not getattr(BaseTrainer, name):
+                raise InputError(f"{type(self).__name__} has its own {name}, which training never calls. {IN_THE_LOOP}")
+
     def _own_options(self, scratch: Path) -> Json:
         """Those of a method's other models and functions."""
         del scratch
@@ -325,6 +329,11 @@ class BaseTrainer:
     def _trained(self) -> Path:
         if self._result is None:
             raise InputError("there is no result yet. Call train first.")
+        if _models.edits_of(self._model) != self._edits:
+            raise InputError(
+                "the model's weights have changed since training, and this trainer has only the result. "
+                "Call the model's save_pretrained, or give it to a new trainer."
+            )
         return self._result
 
     def _follow(self, program: Program) -> Json:

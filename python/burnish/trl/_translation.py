@@ -33,6 +33,14 @@ LORA_OPTIONS = {
     "init_lora_weights": "init_lora_weights",
     "trainable_token_indices": "trainable_token_indices",
 }
+OF_A_SAVED_ADAPTER = (
+    "rank_pattern",
+    "alpha_pattern",
+    "layers_to_transform",
+    "layers_pattern",
+    "exclude_modules",
+    "trainable_token_indices",
+)
 # Burnish knows the layout of each family's matrices, and writes the rest itself.
 LORA_RECORDS = ("peft_type", "peft_version", "base_model_name_or_path", "revision", "inference_mode", "fan_in_fan_out")
 
@@ -128,9 +136,10 @@ def of_peft_config(config: Any) -> Json:
         raise InputError(f"peft_config is a {type(config).__name__}, but Burnish trains only LoRA. Pass a LoraConfig.")
     for name, value in changed_fields(config).items():
         if name not in (*LORA_OPTIONS, *LORA_RECORDS) or isinstance(value, Mapping):
+            is_read = name in OF_A_SAVED_ADAPTER and not str(config.init_lora_weights).startswith("pissa")
+            other_way = ", or make the adapter with get_peft_model and pass that as the model" if is_read else ""
             raise InputError(
-                f"peft_config has {name}={value!r}, which Burnish cannot give a new adapter. "
-                "Leave it out, or make the adapter with get_peft_model and pass that as the model."
+                f"peft_config has {name}={value!r}, which Burnish cannot give a new adapter. Leave it out{other_way}."
             )
     values = {option: as_option(getattr(config, name, None)) for name, option in LORA_OPTIONS.items()}
     return {"use_peft": True} | {option: value for option, value in values.items() if value is not None}

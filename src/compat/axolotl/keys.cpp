@@ -103,6 +103,8 @@ void choose_targets(Translator& to, const Option& named) {
 
 /// An adapter that is there has its own settings.
 void set_adapter(Translator& to, const Option& key) {
+  if (key.value == "qlora" && to.peek("load_in_4bit").value != "true")
+    refuse_key(key, "adapter is qlora, but load_in_4bit is not set.", "Set it, or make adapter lora.");
   to.set(key, "use_peft", "true");
   if (const Option& folder = to.read("lora_model_dir"); !folder.value.empty())
     return to.set(folder, "adapter_name_or_path", folder.value);

@@ -45,12 +45,16 @@ void set_warmup(Translator& to, const Option& ratio) {
   if (ratio.given || to.peek("lr_scheduler").value != "constant") to.set(ratio, "warmup_ratio", ratio.value);
 }
 
+void set_epochs(Translator& to, const Option& key) {
+  if (key.given || std::stod(to.job_value("max_steps")) <= 0) to.set(key, "num_train_epochs", key.value);
+}
+
 KeyTable step_keys() {
   return {
       heading("Steps"),
       rename("micro_batch_size", "per_device_train_batch_size", 1).at_least(1).even_if_unset(),
       convert("batch_size", std::optional<int64_t>(), set_batch, "A rank's rows in a step.").at_least(1),
-      rename("num_epochs", "num_train_epochs", 1.0).at_least(1e-9).even_if_unset(),
+      convert("num_epochs", 1.0, set_epochs, "Sets num_train_epochs.").at_least(1e-9).even_if_unset(),
       convert("optimizer", "adamw_torch_fused", set_optimizer, "Sets optim. torchao's AdamW runs as adamw_8bit."),
       convert("lr_scheduler", "cosine", set_schedule, "Sets lr_scheduler_type.").even_if_unset(),
       input("cosine_min_lr_ratio", std::optional<double>(), "The share of the peak at which a cosine ends."),

@@ -23,13 +23,16 @@ struct TuningOptionJobs : SftJobs {
 };
 
 TEST_F(TuningOptionJobs, LoraPlusSpeedsUpOnlyTheUpMatrices) {
-  const Words job = tiny("llama3") + tiny_adapter("llama3") + sgd;
-  const Weights plain = update_of("plain", job, "adapter_model");
   const Words faster = {"--loraplus_lr_ratio", "4", "--loraplus_lr_embedding", "0.25"};
-  for (const auto& [name, update] : update_of("plus", job + faster, "adapter_model")) {
-    const bool is_up = name.ends_with("lora_B.weight") || update.dim() == 1;
-    const double factor = name.find("lora_embedding") != std::string::npos ? 0.5 : is_up ? 4 : 1;
-    EXPECT_LT(((update - plain.at(name) * factor).norm() / update.norm()).item<double>(), 1e-3) << name;
+  // One adapter holds norms, and the other adapts the embedding.
+  for (const std::string family : {"llama3", "mistral"}) {
+    const Words job = tiny_adapter(family) + sgd;
+    const Weights plain = update_of(family, job, "adapter_model");
+    for (const auto& [name, update] : update_of(family + "-plus", job + faster, "adapter_model")) {
+      const bool is_up = name.ends_with("lora_B.weight") || update.dim() == 1;
+      const double factor = name.find("lora_embedding") != std::string::npos ? 0.5 : is_up ? 4 : 1;
+      EXPECT_LT(((update - plain.at(name) * factor).norm() / update.norm()).item<double>(), 1e-3) << name;
+    }
   }
   EXPECT_TRUE(failed(attempt(tiny("llama3") + faster), 2, {"trains no adapter"}));
 }

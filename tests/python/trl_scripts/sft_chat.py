@@ -19,9 +19,9 @@ tokenizer.chat_template = (
 model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
 model.resize_token_embeddings(len(tokenizer))
 model.config.use_cache = False
-new_ids = tokenizer.convert_tokens_to_ids(["<u>", "<a>", "<y>"])
+tables = ["embed_tokens", "lm_head"]
 model = get_peft_model(
-    model, LoraConfig(r=4, target_modules="all-linear", trainable_token_indices=new_ids, task_type="CAUSAL_LM")
+    model, LoraConfig(r=4, target_modules="all-linear", modules_to_save=tables, task_type="CAUSAL_LM")
 )
 
 chats = [

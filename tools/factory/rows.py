@@ -69,7 +69,7 @@ def main() -> None:
             model = model_folder(template, scratch)
             for name, job in JOBS.items():
                 data = str(SAMPLES / "datasets" / "llamafactory")
-                keys = {"model_name_or_path": str(model), "template": template, "dataset_dir": data} | job
+                keys: Keys = {"model_name_or_path": str(model), "template": template, "dataset_dir": data} | job
                 if template in OTHERS:
                     keys["max_samples"] = 40
                 if TEMPLATES[template].efficient_eos and "cutoff_len" in job and "stage" not in job:

@@ -122,12 +122,17 @@ Formatter::Formatter(const Path& tokenizer_folder, const FormatOptions& options)
   closing_tokens_ = count_framing(spans | std::views::reverse);
   for (const auto& [name, token] : options.special_tokens())
     changes_.special_tokens[name] = special_tokens_[name] = token;
-  add_tokens(options.new_tokens());
-  if (!options.adds_tokens && !changes_.new_tokens.empty()) {
-    throw InputError(fmt::format("the model has no token {}, and only training can add one.",
-                                 in_quotes(changes_.new_tokens[0].content)),
-                     "Leave out add_tokens and add_special_tokens. A tuned model has them in its tokenizer.");
+  for (const NewToken& token : options.new_tokens()) {
+    const std::optional<TokenId> id = tokenizer_.id_of(token.content);
+    if (!id && !options.adds_tokens) {
+      throw InputError(
+          fmt::format("the model has no token {}, and only training can add one.", in_quotes(token.content)),
+          "Leave out add_tokens and add_special_tokens. A tuned model has them in its tokenizer.");
+    }
+    // As in transformers, an ordinary entry of the vocabulary keeps its id, and from now on is cut out of any text.
+    if (!id || !tokenizer_.is_added(*id)) changes_.new_tokens.push_back(token);
   }
+  if (!changes_.new_tokens.empty()) tokenizer_ = Tokenizer::load(folder_, changes_.new_tokens);
 
   if (!options.chat_template_path.empty() && !options.template_name.empty())
     throw InputError("template and chat_template_path both name the chat template.", "Leave one of them out.");

@@ -210,6 +210,15 @@ TEST_F(AxolotlJobs, NewSpecialTokensAreAddedTrainedAndSaved) {
   EXPECT_TRUE(failed(run({"generate", model, "--prompt", "a", "--add_tokens", "<stop>"}), 2, {"only training"}));
 }
 
+TEST_F(AxolotlJobs, AnOrdinaryTokenThatIsNamedAsSpecialKeepsItsId) {
+  const Tokenizer before = Tokenizer::load(model);
+  const Tokenizer after = Tokenizer::load(train("out", {{"special_tokens", {{"eos_token", "~"}}}}));
+  EXPECT_FALSE(before.is_added(*before.id_of("~")));
+  EXPECT_TRUE(after.is_special(*before.id_of("~")));
+  EXPECT_EQ(after.size(), before.size());
+  EXPECT_THAT(last.err, HasSubstr("gains \"~\""));
+}
+
 TEST_F(AxolotlJobs, ItsLayoutsChangeNoResult) {
   const Json keys = {{"datasets", {sums()}}, {"logging_steps", 1}, {"max_steps", 2}};
   const Path plain = train("plain", keys, {"--micro_batch_size", "2"});

@@ -111,6 +111,8 @@ class Writer {
     example.is_target.resize(example.tokens.size(), is_target ? 1 : 0);
   }
 
+  void keep_as_text(std::span<const TokenId> turn_tokens) { turn_tokens_ = turn_tokens; }
+
   Example example;
 
  private:
@@ -221,13 +223,13 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
   const Slots& slots = parts_->slots;
   const Json& messages = chat.messages;
   if (messages.empty()) throw InputError("the chat has no messages.", "Give it at least one.");
-  // The list of tools goes in with the system message, and the control tokens of its own wording must stay such.
-  std::vector<TokenId> as_text(turn_tokens.begin(), turn_tokens.end());
+  // Only in the turn that lists the tools do the control tokens of that list's own wording count as such.
+  std::vector<TokenId> beside_tools(turn_tokens.begin(), turn_tokens.end());
   const std::string_view wording = named::ToolFormat::find(slots.tool_format).tools;
-  std::erase_if(as_text, [&](TokenId id) {
+  std::erase_if(beside_tools, [&](TokenId id) {
     return !chat.tools.empty() && wording.find(tokenizer.token(id)) != std::string_view::npos;
   });
-  Writer out(tokenizer, special_tokens, as_text);
+  Writer out(tokenizer, special_tokens, beside_tools);
   out.write(slots.prefix, "", false);
   std::string opening;
   if (const std::optional<std::string> system = parts_->system_text(chat)) {
@@ -247,6 +249,7 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
     const bool is_last = i + 1 == messages.size();
     const bool is_answer = i > first && said.empty() && messages[i - 1]["role"] != "assistant";
     check_role(message, i, is_answer);
+    if (opening.empty()) out.keep_as_text(turn_tokens);
     if (is_answer) {
       parts_->write_answer(message, thinking, answers == Answers::last && !is_last, out);
       if (slots.efficient_eos && is_last) out.write({std::string(named::eos_piece)}, "", true);

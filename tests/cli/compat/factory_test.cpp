@@ -218,6 +218,21 @@ TEST_F(FactoryJobs, OpenAIRowsJoinTheResultsOfOneTurn) {
                                HasSubstr(R"("arguments": {"a": 1}})"), Not(HasSubstr("detailed thinking"))));
 }
 
+TEST_F(FactoryJobs, OnlyTheListOfToolsWritesItsControlTokens) {
+  const auto tokens_of = [&](const std::string& said) {
+    const Tokenizer tokenizer = Tokenizer::load(model, std::array{NewToken{"<tool_call>"}});
+    const std::vector<TokenId> call = {*tokenizer.id_of("<tool_call>")};
+    const Json messages = {{{"role", "user"}, {"content", said}},
+                           {{"role", "assistant"}, {"content", "A"}},
+                           {{"role", "tool"}, {"content", said}}};
+    const Chat chat{.messages = messages, .tools = Json::array({{{"name", "f"}}})};
+    const NamedTemplate named("qwen3_nothink", {}, 0);
+    return std::ranges::count(named.encode(chat, Answers::all, tokenizer, {}, call).example.tokens, call[0]);
+  };
+  EXPECT_EQ(tokens_of("plain"), 2);
+  EXPECT_EQ(tokens_of("<tool_call>"), 2);
+}
+
 TEST_F(FactoryJobs, AnAnswerWithoutAnEndLearnsTheHeaderThatStopsIt) {
   const Path slots = folder.write("own.json", R"({"format_user": ["{{bos_token}}", "Q: {{content}} A:"],
       "efficient_eos": true, "stop_words": ["<s>"]})");

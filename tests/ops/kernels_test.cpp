@@ -192,23 +192,29 @@ TEST_P(Twins, DropoutDrawsTheSameMaskAtItsRate) {
 }
 
 TEST_P(Twins, AttentionOverSegmentsPrefixesAndWindows) {
-  // A prefix with two branches, a long segment by itself, and a single token.
+  // A prefix with two branches, a long segment by itself, and a single token. Then a short prefix with a short branch
+  // and two long ones, the last of which forks again.
   const burnish::Run prefix{0, 83, 0};
   const std::vector<burnish::Run> own = {prefix, {83, 29, 83}, {112, 101, 83}, {213, 631, 0}, {844, 1, 0}};
   std::vector<AttentionSpan> spans;
   spans.reserve(own.size());
   for (const auto& run : own) spans.push_back({run, run.position > 0 ? std::vector{prefix, run} : std::vector{run}});
+  const burnish::Run start{845, 7, 0};
+  const burnish::Run last{896, 31, 7};
+  const std::vector<std::vector<burnish::Run>> paths = {
+      {start}, {start, {852, 3, 7}}, {start, {855, 41, 7}}, {start, last}, {start, last, {927, 10, 38}}};
+  for (const auto& path : paths) spans.push_back({path.back(), path});
 
   for (const Visibility visibility : {Visibility{}, Visibility{.window = 5}, Visibility{.window = 37},
                                       Visibility{.window = 150}, Visibility{.causal = false}}) {
     for (const auto& [rate, width, cap] :
          {std::tuple{0.0, 22, 0.0}, {0.2, 22, 0.0}, {0.0, 64, 0.0}, {0.2, 136, 0.0}, {0.0, 24, 3.0}}) {
-      const AttentionInputs inputs{at::randn({845, 6, width}) * 2,
-                                   at::randn({845, 2, width}),
-                                   at::randn({845, 2, width}),
+      const AttentionInputs inputs{at::randn({937, 6, width}) * 2,
+                                   at::randn({937, 2, width}),
+                                   at::randn({937, 2, width}),
                                    spans,
                                    {1.4 / std::sqrt(width), visibility, Dropout::at("attention", rate), cap},
-                                   rate > 0 ? at::randint(int64_t{1} << 32, {845}, at::kLong) : Tensor()};
+                                   rate > 0 ? at::randint(int64_t{1} << 32, {937}, at::kLong) : Tensor()};
       const Attended actual = fast.attend(inputs);
       const Attended expected = plain.attend(inputs);
       EXPECT_TRUE(close(actual.out_THK, expected.out_THK));

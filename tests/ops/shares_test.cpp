@@ -2,9 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <set>
+#include <thread>
 
 #include <ATen/Parallel.h>
 #include <gtest/gtest.h>
+
+#include "ops/kernels/cpu/work_stealing.h"
 
 namespace burnish::cpu {
 namespace {
@@ -41,6 +46,43 @@ TEST(Shares, CoverTheAmountOnceOnAnyThreads) {
       });
       EXPECT_EQ(std::ranges::count(visits, 1), amount);
     }
+  }
+}
+
+TEST(Shares, AThreadThatEndsEarlyTakesTurnsOfAnothersLoop) {
+  at::set_num_threads(2);
+  std::vector<std::thread::id> takers(100);
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> is_helped = false;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+  const auto await = [&](const std::atomic<bool>& flag) {
+    while (!flag && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  };
+  share_out(100, 1, [&](int64_t from, int64_t /*to*/) {
+    if (from > 0) return await(has_begun);
+    const std::thread::id owner = std::this_thread::get_id();
+    stealable_loop(std::ssize(takers), [&](int64_t turn) {
+      takers[turn] = std::this_thread::get_id();
+      (takers[turn] == owner ? has_begun : is_helped) = true;
+      await(is_helped);
+    });
+  });
+  EXPECT_EQ(std::ranges::count(takers, std::thread::id()), 0);
+  EXPECT_EQ(std::set(takers.begin(), takers.end()).size(), 2);
+}
+
+TEST(Shares, EveryTurnIsTakenOnceAndHasEndedWithItsLoop) {
+  for (const int threads : {1, 2, 5}) {
+    at::set_num_threads(threads);
+    std::atomic<int64_t> faults = 0;
+    share_out(100, 1, [&](int64_t from, int64_t /*to*/) {
+      for (int64_t loop = 0; from == 0 && loop < 20000; ++loop) {
+        std::vector<int> visits(loop % 61);
+        stealable_loop(std::ssize(visits), [&](int64_t turn) { ++visits[turn]; });
+        faults += std::ssize(visits) - std::ranges::count(visits, 1);
+      }
+    });
+    EXPECT_EQ(faults, 0) << threads;
   }
 }
 

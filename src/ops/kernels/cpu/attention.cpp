@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "ops/kernels/cpu/simd_attention.h"
 #include "ops/kernels/cpu/support.h"
@@ -64,6 +66,33 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
           .in_bf16 = in_bf16};
 }
 
+/// Spans that add to the gradients of the same keys, and so form one task for each head.
+struct Family {
+  std::vector<Piece> pieces;
+  /// The first run of keys, and the row at which this family has gradients of its own for them, if it has.
+  Run root;
+  std::optional<int64_t> own_root_row;
+};
+
+/// The largest first. Their own rows come after `rows`, which grows by them.
+std::vector<Family> families_of(std::span<const AttentionSpan> spans, int64_t& rows) {
+  std::map<int64_t, Family> by_first_row;
+  for (const AttentionSpan& span : spans) {
+    // A short start, such as a system prompt, would make one family of all rows, and leave work only for few threads.
+    const Run& root = span.keys.front();
+    const bool stands_apart = span.keys.size() > 1 && 4 * root.length <= span.keys[1].length;
+    Family& family = by_first_row[span.keys[stands_apart ? 1 : 0].row];
+    append_pieces(family.pieces, span);
+    family.root = root;
+    if (stands_apart && !family.own_root_row) family.own_root_row = std::exchange(rows, rows + root.length);
+  }
+  std::vector<Family> families;
+  families.reserve(by_first_row.size());
+  for (auto& [row, family] : by_first_row) families.push_back(std::move(family));
+  std::ranges::stable_sort(families, std::greater(), [](const Family& family) { return family.pieces.size(); });
+  return families;
+}
+
 }  // namespace
 
 Attended attend(const AttentionInputs& inputs, bool in_bf16) {
@@ -92,31 +121,30 @@ Attended attend(const AttentionInputs& inputs, bool in_bf16) {
 
 AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs& inputs, const Attended& attended,
                                    bool in_bf16) {
-  // Spans that share keys add to the same rows, so they form one task. Each head has gradients of its own for its
-  // keys, which are summed afterwards: that needs no lock, and fixes the order of the sum.
-  std::map<int64_t, std::vector<Piece>> by_first_key;
-  for (const AttentionSpan& span : inputs.spans) append_pieces(by_first_key[span.keys.front().row], span);
-  std::vector<std::vector<Piece>> families;
-  families.reserve(by_first_key.size());
-  for (auto& [row, pieces] : by_first_key) families.push_back(std::move(pieces));
-  std::ranges::stable_sort(families, std::greater(), &std::vector<Piece>::size);
-
+  // Each head has gradients of its own for its keys, which are summed afterwards: that needs no lock, and fixes the
+  // order of the sum.
+  int64_t rows = inputs.k_LGK.size(0);
+  const std::vector<Family> families = families_of(inputs.spans, rows);
   const int64_t heads = inputs.q_THK.size(1);
   const Tensor dq_THK = at::empty_like(inputs.q_THK);
-  const Tensor dk_LHK = at::zeros({inputs.k_LGK.size(0), heads, inputs.k_LGK.size(2)}, grad_THK.options());
+  const Tensor dk_LHK = at::zeros({rows, heads, inputs.k_LGK.size(2)}, grad_THK.options());
   const Tensor dv_LHK = at::zeros_like(dk_LHK);
   run_tasks(std::ssize(families) * heads, [&](int64_t task) {
+    const auto& [pieces, root, own_root_row] = families[task / heads];
     const int64_t head = task % heads;
     const simd::HeadGradients gradients{head_of(grad_THK, head), head_of(dq_THK, head), head_of(dk_LHK, head),
-                                        head_of(dv_LHK, head)};
-    for (const Piece& piece : families[task / heads]) {
+                                        head_of(dv_LHK, head), own_root_row.value_or(root.row) - root.row};
+    for (const Piece& piece : pieces)
       simd::attention().backward(tile_of(piece, head, inputs, attended, in_bf16), gradients);
-    }
   });
 
   const int64_t groups = inputs.k_LGK.size(1);
   const auto per_group = [&](const Tensor& x_LHK) {
-    return groups == heads ? x_LHK : x_LHK.unflatten(1, {groups, heads / groups}).sum(2);
+    const Tensor x_LGK = groups == heads ? x_LHK : x_LHK.unflatten(1, {groups, heads / groups}).sum(2);
+    for (const auto& [pieces, root, own_root_row] : families) {
+      if (own_root_row) x_LGK.narrow(0, root.row, root.length).add_(x_LGK.narrow(0, *own_root_row, root.length));
+    }
+    return x_LGK.narrow(0, 0, inputs.k_LGK.size(0));
   };
   return {dq_THK, per_group(dk_LHK), per_group(dv_LHK)};
 }

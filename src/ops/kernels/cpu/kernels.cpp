@@ -22,9 +22,13 @@ constexpr int64_t grain = 8192;
 template <class Work>
 void for_rows(int64_t rows, int64_t width, const Work& work) {
   if (Trace::current() != nullptr) return;
-  at::parallel_for(0, rows, ceil_div(grain, width), [&](int64_t begin, int64_t end) {
+  const auto some = [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) work(row);
-  });
+  };
+  // Large work goes in several parts for each thread, so that none waits long for a slower one.
+  const int64_t parts = std::min(rows, int64_t{8} * at::get_num_threads());
+  if (rows * width <= 2 * grain * parts) return at::parallel_for(0, rows, ceil_div(grain, width), some);
+  cpu::run_tasks(parts, [&](int64_t part) { some(rows * part / parts, rows * (part + 1) / parts); });
 }
 
 /// Calls `work(offset, count)` for each piece of `size` elements. The pieces are the same for any number of threads.

@@ -7,6 +7,8 @@
 
 #include <ATen/Parallel.h>
 
+#include "ops/kernels/cpu/work_stealing.h"
+
 namespace burnish::cpu {
 
 std::vector<int64_t> Shares::cut(int64_t amount) const {
@@ -42,12 +44,14 @@ void share_out(int64_t amount, int64_t least, const std::function<void(int64_t, 
   if (shares.threads() != threads) shares = Shares(threads);
   const std::vector<int64_t> marks = shares.cut(amount);
   std::vector<double> seconds(threads);
+  WorkStealing stealing(threads);
   at::parallel_for(0, threads, 1, [&](int64_t first, int64_t end) {
     for (int64_t i = first; i < end; ++i) {
       const auto start = std::chrono::steady_clock::now();
-      work(marks[i], marks[i + 1]);
+      stealing.run(i, [&] { work(marks[i], marks[i + 1]); });
       seconds[i] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
+    stealing.steal(end - 1);
   });
   shares.learn(seconds);
 }

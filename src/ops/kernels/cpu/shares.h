@@ -23,7 +23,8 @@ class Shares {
   std::vector<double> speeds_;
 };
 
-/// Calls `work(from, to)` for stretches that together cover `amount`, on as many threads as get `least` of it.
+/// Calls `work(from, to)` for stretches that together cover `amount`, on as many threads as get `least` of it. A thread
+/// that ends early takes turns of the others' stealable loops.
 void share_out(int64_t amount, int64_t least, const std::function<void(int64_t, int64_t)>& work);
 
 }  // namespace burnish::cpu

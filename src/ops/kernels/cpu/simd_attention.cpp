@@ -201,12 +201,14 @@ class Queries {
   }
 
   /// Adds the queries' rows that were packed along, so weighted, to each key's row of `sums`.
-  void add_to_keys(const Head& sums, const KeyTile& at, const float* along, const Scores& weights) const {
+  void add_to_keys(const Head& sums, int64_t root_shift, const KeyTile& at, const float* along,
+                   const Scores& weights) const {
+    const Run& root = tile_.keys.front();
+    const int64_t row = at.keys.row + (at.keys.position < root.position + root.length ? root_shift : 0);
     const int64_t first = word() == Word::pair ? at.begin / 2 : at.begin;
     for (int64_t done = 0; done < tile_.width; done += pitch) {
       multiply<Left::rows>(
-          word(),
-          {sums.row(at.keys.row) + done, sums.stride, at.keys.length, std::min(pitch, tile_.width - done), true},
+          word(), {sums.row(row) + done, sums.stride, at.keys.length, std::min(pitch, tile_.width - done), true},
           {weights.data() + at.begin, pitch}, std::min(at.end, count_) - at.begin, along + (done + first) * pitch);
     }
   }
@@ -338,8 +340,8 @@ void backward(const QueryTile& tile, const HeadGradients& gradients) {
     }
     queries.drop(weights, at);
     queries.add_to_queries(dq_across, at, tile.k, slopes);
-    queries.add_to_keys(gradients.k, at, q_along, slopes);
-    queries.add_to_keys(gradients.v, at, grad_along, weights);
+    queries.add_to_keys(gradients.k, gradients.root_shift, at, q_along, slopes);
+    queries.add_to_keys(gradients.v, gradients.root_shift, at, grad_along, weights);
   });
   queries.unpack_across(dq_across, q_across, gradients.q);
 }

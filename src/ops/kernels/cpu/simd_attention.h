@@ -57,6 +57,8 @@ struct HeadGradients {
   Head q;
   Head k;
   Head v;
+  /// The gradients of the span's first run of keys go so many rows further than those keys lie.
+  int64_t root_shift = 0;
 };
 
 struct Attention {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/kernels/cpu/simd.h"
+#include "ops/kernels/cpu/work_stealing.h"
 
 #define BURNISH_SIMD_BF16
 #include "ops/kernels/cpu/simd_targets.h"
@@ -84,10 +85,11 @@ Strips left_of(const std::array<Term, 2>& terms, int64_t top, int64_t rows, floa
 }
 
 /// One block of columns by one slice of depth, for all rows. `library` is optional.
-void multiply_block(const Target& out, const std::array<Term, 2>& terms, LibraryTile library, Scratch& scratch) {
+void multiply_block(const Target& out, const std::array<Term, 2>& terms, LibraryTile library) {
   const int64_t depth = pairs_in(terms[0].depth) + pairs_in(terms[1].depth);
   const int64_t panel_size = depth * tile_columns;
-  for (float* to = scratch.right.data(); const Term& term : terms) {
+  float* const right = own_scratch().right.data();
+  for (float* to = right; const Term& term : terms) {
     pack_words(term.b, term.depth, out.columns, {to, tile_columns, panel_size}, PairRows::by_depth, Cached::no);
     to += pairs_in(term.depth) * tile_columns;
   }
@@ -98,26 +100,31 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Library
   const int64_t height = library != nullptr ? library_rows : tile_rows;
   const int64_t packed_rows = is_by_strip || library != nullptr ? height : block_rows;
   const int64_t bytes = element_bits(a.element) / 8;
-  for (int64_t top = 0; top < out.rows; top += packed_rows) {
+  const auto multiply_rows = [&](int64_t turn) HWY_ATTR {
+    const int64_t top = turn * packed_rows;
     const int64_t rows = std::min(packed_rows, out.rows - top);
-    const Strips strips =
-        left_of(terms, top, rows, scratch.left.data(), library != nullptr, is_by_strip ? Cached::yes : Cached::no);
+    float* const left = own_scratch().left.data();
+    const Strips strips = left_of(terms, top, rows, left, library != nullptr, is_by_strip ? Cached::yes : Cached::no);
     Lookahead ahead;
     if (is_by_strip)
       ahead = {address_of(a.from(top + tile_rows, 0)), a.row_stride * bytes, 2 * Lookahead::period * bytes};
     for (int64_t row = 0; row < rows; row += height) {
       for (int64_t column = 0; column < out.columns; column += tile_columns) {
-        const float* const panel = scratch.right.data() + column / tile_columns * panel_size;
+        const float* const panel = right + column / tile_columns * panel_size;
         const Target part{out.data + (top + row) * out.row_stride + column, out.row_stride, rows - row,
                           std::min(tile_columns, out.columns - column), out.add};
         if (library != nullptr) {
-          library(part, scratch.left.data(), line_words, panel, tile_columns, depth);
+          library(part, left, line_words, panel, tile_columns, depth);
         } else {
           multiply_fitted_tile<Word::pair>({strips, row, panel, part, std::exchange(ahead, {})});
         }
       }
     }
-  }
+  };
+  const int64_t turns = hwy::DivCeil(out.rows, packed_rows);
+  if (library == nullptr) return cpu::stealable_loop(turns, multiply_rows);
+  // The library leaves state in the thread that calls it, and only our caller releases that.
+  for (int64_t turn = 0; turn < turns; ++turn) multiply_rows(turn);
 }
 
 /// The lines of a weight follow each other, so this many bytes ahead is what comes next.
@@ -337,12 +344,11 @@ void multiply_few_rows(const Target& out, std::span<const Term> terms) {
 }  // namespace
 
 void multiply_by(LibraryTile library, const Target& out, std::span<const Term> terms) {
-  Scratch& scratch = own_scratch();
   for (int64_t column = 0; column < out.columns; column += block_columns) {
     Target block{out.data + column, out.row_stride, out.rows, std::min(block_columns, out.columns - column), out.add};
     for_each_slice<most_depth>(terms, [&](std::array<Term, 2> slice) HWY_ATTR {
       for (Term& term : slice) term.b = term.b.from(0, column);
-      multiply_block(block, slice, library, scratch);
+      multiply_block(block, slice, library);
       block.add = true;
     });
   }

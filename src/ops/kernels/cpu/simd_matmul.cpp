@@ -9,6 +9,7 @@
 
 #include "ops/kernels/cpu/simd.h"
 #include "ops/kernels/cpu/simd_targets.h"
+#include "ops/kernels/cpu/work_stealing.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -69,17 +70,18 @@ Lookahead block_after(const Term& term, int64_t top, int64_t row) {
 }
 
 /// One block of columns by one slice of depth, for all rows.
-void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch& scratch) {
+void multiply_block(const Target& out, const std::array<Term, 2>& terms) {
   const int64_t panel_size = (terms[0].depth + terms[1].depth) * tile_columns;
-  float* right = scratch.right.data();
+  float* const right = own_scratch().right.data();
   pack(terms[0].b, terms[0].depth, out.columns, {right, tile_columns, panel_size});
   pack(terms[1].b, terms[1].depth, out.columns, {right + terms[0].depth * tile_columns, tile_columns, panel_size});
 
-  for (int64_t top = 0; top < out.rows; top += block_rows) {
+  cpu::stealable_loop(hwy::DivCeil(out.rows, block_rows), [&](int64_t turn) HWY_ATTR {
+    const int64_t top = turn * block_rows;
     const int64_t rows = std::min(block_rows, out.rows - top);
     Strips strips;
     for (size_t i = 0; i < terms.size() && terms[i].depth > 0; ++i) {
-      strips[i] = strip_of(terms[i].a.from(top, 0), rows, terms[i].depth, scratch.left[i].data());
+      strips[i] = strip_of(terms[i].a.from(top, 0), rows, terms[i].depth, own_scratch().left[i].data());
     }
     for (int64_t row = 0; row < rows; row += tile_rows) {
       // A thin product waits for its rows. A wider one gives the processor time to find them.
@@ -93,16 +95,15 @@ void multiply_block(const Target& out, const std::array<Term, 2>& terms, Scratch
         multiply_fitted_tile({strips, row, right + column / tile_columns * panel_size, part, std::exchange(ahead, {})});
       }
     }
-  }
+  });
 }
 
 void multiply(const Target& out, std::span<const Term> terms) {
-  Scratch& scratch = own_scratch();
   for (int64_t column = 0; column < out.columns; column += block_columns) {
     Target block{out.data + column, out.row_stride, out.rows, std::min(block_columns, out.columns - column), out.add};
     for_each_slice(terms, [&](std::array<Term, 2> slice) HWY_ATTR {
       for (Term& term : slice) term.b = term.b.from(0, column);
-      multiply_block(block, slice, scratch);
+      multiply_block(block, slice);
       block.add = true;
     });
   }

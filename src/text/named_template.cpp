@@ -1,5 +1,6 @@
 #include "text/named_template.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -85,33 +86,75 @@ void check_role(const Json& message, size_t index, bool is_answer) {
                                describe(role), is_answer ? "assistant" : "user or tool"));
 }
 
+/// The same, with the first byte of each of those spellings in its strings overwritten.
+Json without_spellings(const Json& value, const std::vector<std::string>& spellings) {
+  if (value.is_string()) {
+    std::string text = value;
+    for (const std::string& spelling : spellings) {
+      for (size_t at = 0; (at = text.find(spelling, at)) != std::string::npos; ++at) text[at] = '_';
+    }
+    return text;
+  }
+  if (!value.is_structured()) return value;
+  Json changed = value.is_array() ? Json::array() : Json::object();
+  for (const auto& [key, item] : value.items()) {
+    (value.is_array() ? changed.emplace_back() : changed[without_spellings(key, spellings).get<std::string>()]) =
+        without_spellings(item, spellings);
+  }
+  return changed;
+}
+
+/// What fills a slot. Its control tokens stay text, except in the template's own stretches, which are in order.
+struct Content {
+  std::string text;
+  std::vector<ByteSpan> own = {};
+
+  static Content all_own(std::string_view text) { return {std::string(text), {{0, text.size()}}}; }
+
+  Content& operator+=(const Content& more) {
+    for (const auto [begin, end] : more.own) own.push_back({text.size() + begin, text.size() + end});
+    text += more.text;
+    return *this;
+  }
+
+  /// As `filled`.
+  [[nodiscard]] Content within(const std::string& piece) const {
+    const size_t at = piece.find(placeholder);
+    if (at == std::string::npos) return all_own(piece);
+    Content whole = all_own(piece.substr(0, at));
+    return (whole += *this) += all_own(piece.substr(at + placeholder.size()));
+  }
+
+  /// Adds all but those stretches, for a text in which it starts at `start`.
+  void add_spans_of_text(size_t start, std::vector<ByteSpan>& spans) const {
+    size_t from = 0;
+    for (const auto [begin, end] : own) {
+      if (begin > from) spans.push_back({start + from, start + begin});
+      from = std::max(from, end);
+    }
+    if (from < text.size()) spans.push_back({start + from, start + text.size()});
+  }
+};
+
 class Writer {
  public:
   Writer(const Tokenizer& tokenizer, const SpecialTokens& special_tokens, std::span<const TokenId> turn_tokens)
       : tokenizer_(tokenizer), special_tokens_(special_tokens), turn_tokens_(turn_tokens) {}
 
-  void write(const Slot& slot, const std::string& content, bool is_target) { write(slot, {content}, "", is_target); }
-
-  /// With the joint between the contents.
-  void write(const Slot& slot, const std::vector<std::string>& contents, std::string_view joint, bool is_target) {
+  void write(const Slot& slot, const Content& content, bool is_target) {
     for (const std::string& piece : slot) {
       if (const auto token = named::token_of(piece, special_tokens_)) {
         if (const auto id = token->empty() ? std::nullopt : tokenizer_.id_of(*token)) example.tokens.push_back(*id);
-      } else if (const std::string text = filled(piece, fmt::to_string(fmt::join(contents, joint))); !text.empty()) {
+      } else if (const std::string text = filled(piece, content.text); !text.empty()) {
         std::vector<ByteSpan> others_text;
-        size_t at = piece.find(placeholder);
-        for (size_t i = 0; !is_target && at != std::string::npos && i < contents.size(); ++i) {
-          others_text.push_back({at, at + contents[i].size()});
-          at += contents[i].size() + joint.size();
-        }
+        if (const size_t at = piece.find(placeholder); !is_target && at != std::string::npos)
+          content.add_spans_of_text(at, others_text);
         const std::vector<TokenId> ids = encode(text, std::move(others_text));
         example.tokens.insert(example.tokens.end(), ids.begin(), ids.end());
       }
     }
     example.is_target.resize(example.tokens.size(), is_target ? 1 : 0);
   }
-
-  void keep_as_text(std::span<const TokenId> turn_tokens) { turn_tokens_ = turn_tokens; }
 
   Example example;
 
@@ -162,14 +205,35 @@ struct NamedTemplate::Parts {
         tools(named::tool_macros(slots) + "{{- tool_text() }}", "tool_format", {}, now),
         calls(named::tool_macros(slots) + "{{- call_text(messages[0]) }}", "tool_format", {}, now) {}
 
+  /// Its own control tokens are those that stand there too when the tools spell none.
+  [[nodiscard]] Content list_of_tools(const Chat& chat, const std::vector<std::string>& spellings) const {
+    Content list{tools.render(chat, {0, false, false}).text};
+    const Json plain = without_spellings(chat.tools, spellings);
+    const std::string wording = plain == chat.tools
+                                    ? list.text
+                                    : tools.render({.messages = chat.messages, .tools = plain}, {0, false, false}).text;
+    for (const std::string& spelling : spellings) {
+      for (size_t at = 0; (at = list.text.find(spelling, at)) < wording.size(); at += spelling.size()) {
+        if (wording.compare(at, spelling.size(), spelling) == 0) list.own.push_back({at, at + spelling.size()});
+      }
+    }
+    std::ranges::sort(list.own, {}, &ByteSpan::begin);
+    return list;
+  }
+
   /// None when the chat has no system turn.
-  [[nodiscard]] std::optional<std::string> system_text(const Chat& chat) const {
-    std::string text = chat.messages[0]["role"] == "system" ? content_of(chat.messages[0]) : "";
-    if (text.empty()) text = slots.default_system;
-    if (!chat.tools.empty()) text += tools.render(chat, {0, false, false}).text;
-    if (chat.tools.empty() && is_set(chat.variables, lists_tools))
-      text += named::ToolFormat::find(slots.tool_format).no_tools;
-    return text.empty() && !is_set(chat.variables, lists_tools) ? std::nullopt : std::optional(text);
+  [[nodiscard]] std::optional<Content> system_content(const Chat& chat, const Tokenizer& tokenizer,
+                                                      std::span<const TokenId> turn_tokens) const {
+    Content system{chat.messages[0]["role"] == "system" ? content_of(chat.messages[0]) : ""};
+    if (system.text.empty()) system.text = slots.default_system;
+    if (!chat.tools.empty()) {
+      std::vector<std::string> spellings;
+      for (const TokenId id : turn_tokens) spellings.push_back(tokenizer.token(id));
+      system += list_of_tools(chat, spellings);
+    } else if (is_set(chat.variables, lists_tools)) {
+      system += Content::all_own(named::ToolFormat::find(slots.tool_format).no_tools);
+    }
+    return system.text.empty() && !is_set(chat.variables, lists_tools) ? std::nullopt : std::optional(system);
   }
 
   [[nodiscard]] Thinking thinking_in(const Chat& chat) const {
@@ -184,11 +248,11 @@ struct NamedTemplate::Parts {
       content = in_own_words(std::move(content), slots);
       if (is_context ? !changes.preserve_thinking : thinking == Thinking::off)
         content = without_thoughts(content, slots);
-      if (!is_context && !has_thought(content, slots)) out.write({slots.empty_thought}, "", thinking == Thinking::on);
+      if (!is_context && !has_thought(content, slots)) out.write({slots.empty_thought}, {}, thinking == Thinking::on);
     }
     const bool calls_tools = is_set(message, "tool_calls");
     if (calls_tools) content += calls.render({.messages = Json::array({message})}, {1, false, false}).text;
-    out.write(calls_tools ? slots.function : slots.assistant, content, true);
+    out.write(calls_tools ? slots.function : slots.assistant, {content}, true);
   }
 
   Changes changes;
@@ -223,18 +287,13 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
   const Slots& slots = parts_->slots;
   const Json& messages = chat.messages;
   if (messages.empty()) throw InputError("the chat has no messages.", "Give it at least one.");
-  // Only in the turn that lists the tools do the control tokens of that list's own wording count as such.
-  std::vector<TokenId> beside_tools(turn_tokens.begin(), turn_tokens.end());
-  const std::string_view wording = named::ToolFormat::find(slots.tool_format).tools;
-  std::erase_if(beside_tools, [&](TokenId id) {
-    return !chat.tools.empty() && wording.find(tokenizer.token(id)) != std::string_view::npos;
-  });
-  Writer out(tokenizer, special_tokens, beside_tools);
-  out.write(slots.prefix, "", false);
-  std::string opening;
-  if (const std::optional<std::string> system = parts_->system_text(chat)) {
+  Writer out(tokenizer, special_tokens, turn_tokens);
+  out.write(slots.prefix, {}, false);
+  // What is waiting to be written as a user's turn, or as one of results.
+  Content said;
+  if (const std::optional<Content> system = parts_->system_content(chat, tokenizer, turn_tokens)) {
     if (slots.system_in_first_turn) {
-      opening = filled(slots.system[0], *system);
+      said = system->within(slots.system[0]);
     } else {
       out.write(slots.system, *system, false);
     }
@@ -243,23 +302,22 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
   const Thinking thinking = parts_->thinking_in(chat);
   const size_t first = messages[0]["role"] == "system" ? 1 : 0;
   std::vector<size_t> ends(first, out.example.tokens.size());
-  std::vector<std::string> said;
   for (size_t i = first; i < messages.size(); ++i) {
     const Json& message = messages[i];
     const bool is_last = i + 1 == messages.size();
-    const bool is_answer = i > first && said.empty() && messages[i - 1]["role"] != "assistant";
+    const bool continues_results = i > first && is_result(message) && is_result(messages[i - 1]);
+    const bool is_answer = i > first && !continues_results && messages[i - 1]["role"] != "assistant";
     check_role(message, i, is_answer);
-    if (opening.empty()) out.keep_as_text(turn_tokens);
     if (is_answer) {
       parts_->write_answer(message, thinking, answers == Answers::last && !is_last, out);
-      if (slots.efficient_eos && is_last) out.write({std::string(named::eos_piece)}, "", true);
+      if (slots.efficient_eos && is_last) out.write({std::string(named::eos_piece)}, {}, true);
     } else {
-      said.push_back(std::exchange(opening, {}) + content_of(message));
+      if (continues_results) said += Content::all_own(slots.results_joint);
+      said += {content_of(message)};
       // The results of one turn's calls are a single turn.
       if (is_last || !is_result(message) || !is_result(messages[i + 1])) {
         const size_t begin = out.example.tokens.size();
-        out.write(is_result(message) ? slots.observation : slots.user, std::exchange(said, {}), slots.results_joint,
-                  false);
+        out.write(is_result(message) ? slots.observation : slots.user, std::exchange(said, {}), false);
         // Where the next turn's header is what stops an answer, the answer must learn it.
         if (slots.efficient_eos && i > first && begin < out.example.tokens.size() &&
             std::ranges::count(slots.stop_words, tokenizer.token(out.example.tokens[begin])) > 0) {
@@ -271,7 +329,7 @@ NamedTemplate::Encoded NamedTemplate::encode(const Chat& chat, Answers answers, 
     ends.push_back(out.example.tokens.size());
   }
   if (chat.add_generation_prompt && slots.reasoning && thinking != Thinking::on)
-    out.write({slots.empty_thought}, "", false);
+    out.write({slots.empty_thought}, {}, false);
   return {std::move(out.example), std::move(ends)};
 }
 

@@ -222,10 +222,13 @@ TEST_F(FactoryJobs, OnlyTheListOfToolsWritesItsControlTokens) {
   const auto tokens_of = [&](const std::string& said) {
     const Tokenizer tokenizer = Tokenizer::load(model, std::array{NewToken{"<tool_call>"}});
     const std::vector<TokenId> call = {*tokenizer.id_of("<tool_call>")};
-    const Json messages = {{{"role", "user"}, {"content", said}},
+    const Json messages = {{{"role", "system"}, {"content", said}},
+                           {{"role", "user"}, {"content", said}},
                            {{"role", "assistant"}, {"content", "A"}},
                            {{"role", "tool"}, {"content", said}}};
-    const Chat chat{.messages = messages, .tools = Json::array({{{"name", "f"}}})};
+    const Json tool = {
+        {"name", "f"}, {"description", said}, {"parameters", {{"properties", {{said, Json::object()}}}}}};
+    const Chat chat{.messages = messages, .tools = Json::array({tool})};
     const NamedTemplate named("qwen3_nothink", {}, 0);
     return std::ranges::count(named.encode(chat, Answers::all, tokenizer, {}, call).example.tokens, call[0]);
   };

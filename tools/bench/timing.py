@@ -53,8 +53,8 @@ def training_options(job: Job) -> dict[str, Any]:
     elif job.method.samples:
         options |= {"min_new_tokens": job.method.new_tokens, "max_new_tokens": job.method.new_tokens}
     if job.teacher:
-        # As TRL's batch does, this trades memory for speed, and the workload has a goal for each.
-        options["micro_batch_tokens"] = 384
+        # These trade speed for memory, and the workload has a goal for each.
+        options |= {"micro_batch_tokens": 384, "gradient_checkpointing_layers": 15}
     if workload.command == "grpo":
         options |= {"num_generations": job.method.samples}
         options |= {"reward_funcs": f"{reward_function.__file__}:even_tokens", "reward_python": sys.executable}

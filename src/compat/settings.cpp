@@ -190,7 +190,7 @@ std::vector<Setting> read_settings(std::span<const std::string> arguments, const
     flags.insert(flags.begin(), {.name = list->name, .values = std::exchange(files, {})});
   std::error_code unreadable;
   if (table.find("model_name_or_path") != nullptr && files.size() == 1 &&
-      std::filesystem::is_directory(files[0], unreadable))
+      (std::filesystem::is_directory(files[0], unreadable) || files[0].ends_with(".gguf")))
     flags.insert(flags.begin(), {.name = "model_name_or_path", .values = std::exchange(files, {})});
   for (Setting& flag : flags) {
     if (flag.name == "config") files.insert(files.end(), flag.values.begin(), flag.values.end());

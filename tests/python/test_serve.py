@@ -255,5 +255,8 @@ class Generate(Jobs):
         self.assertEqual([len(one["logprobs"]) for one in found], [len(one["completion_ids"]) for one in found])
         self.assertEqual(len({tuple(one["completion_ids"]) for one in found}), 12)
         self.assertEqual(len(burnish.inspect("sft", self.base, file)), 12)
+        self.assertEqual({one["finish_reason"] for one in found if len(one["completion_ids"]) < 6} - {"stop"}, set())
+        cut = burnish.generate(self.base, rows, min_new_tokens=2, max_new_tokens=2)
+        self.assertEqual({one["finish_reason"] for one in cut}, {"length"})
         with self.assertRaisesRegex(burnish.InputError, "is there already"):
             burnish.generate(self.base, rows, **job)

@@ -6,6 +6,7 @@
 #include "cli/commands/generator.h"
 #include "core/strings.h"
 #include "method/tasks/comparison.h"
+#include "ops/kernels/cpu/arena.h"
 #include "report/comparison_table.h"
 #include "report/page/page.h"
 #include "train/agreement.h"
@@ -48,6 +49,8 @@ struct Contestant {
 /// Has all that share the base of the first answer their tasks, in turn.
 void run_on_one_base(std::list<Contestant>::iterator first, std::list<Contestant>::iterator end) {
   const Ranks ranks = arrange_ranks(first->job);
+  // Otherwise the plan counts the pages of the models that have had their turn.
+  cpu::return_unused_memory();
   const Plan plan = plan_layout(first->job, first->task, nullptr, 0, ranks);
   std::unique_ptr<LoadedModels> models;
   for (Contestant& one : std::ranges::subrange(first, end)) {

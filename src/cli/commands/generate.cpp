@@ -72,11 +72,12 @@ void Generate::open_output(const Invocation& call, std::optional<AtomicFile>& fi
 
 Json Generate::row_with(const Example& prompt, const Completion& completion) const {
   Json row = Json::parse(prompt.record);
-  for (const std::string name : {"completion", "thinking"}) {
+  for (const std::string name : {"completion", "thinking", "finish_reason"}) {
     if (has(row, name)) row["reference_" + name] = Json(row[name]);
   }
   for (const char* name : {"thinking", "logprobs"}) row.erase(name);
   row.update(generator_.json_of(completion));
+  row["finish_reason"] = completion.ended ? "stop" : "length";
   // Training joins the two texts, so the second keeps any space that it starts with.
   if (row["prompt"].is_string() && prompt.side_input.empty()) {
     row["completion"] = generator_.formatter().tokenizer().decode_after(
@@ -122,6 +123,7 @@ void Generate::run(const Invocation& call) {
   // Results are printed after each run of rows, which is long enough to keep the batch full for most of it.
   const size_t run = std::max<size_t>(size_t{256} * call.world.all().size() / samples_, 1);
   const size_t all = data.rows.size();
+  size_t cut_off = 0;
   for (size_t next = 0; next < all;) {
     std::vector<int64_t> rows(std::min(run, all - next));
     std::iota(rows.begin(), rows.end(), next);
@@ -133,10 +135,12 @@ void Generate::run(const Invocation& call) {
         complete(generator_.policy(), pointers_to(some), generator_.sampling(), generator_.key(), settings);
     for (size_t i = 0; i < completions.size(); ++i) {
       const std::string row = to_line(row_with(some[i / samples_], completions[i]));
+      cut_off += completions[i].ended ? 0 : 1;
       if (file) file->write(row + "\n");
       if (call.json) call.console.result(row);
       if (call.json || !output_.empty()) continue;
-      if (all * samples_ > 1) call.console.result(fmt::format("── row {} ──", next + i / samples_ + 1));
+      const std::string sample = samples_ > 1 ? fmt::format(", sample {}", i % samples_ + 1) : "";
+      if (all * samples_ > 1) call.console.result(fmt::format("── row {}{} ──", next + i / samples_ + 1, sample));
       const std::string text = generator_.text_of(completions[i]);
       call.console.result(call.console.results().is_terminal ? printable(text) : text);
     }
@@ -149,6 +153,11 @@ void Generate::run(const Invocation& call) {
   file->commit();
   call.console.status("");
   call.console.note(fmt::format("Wrote {} to {}.", counted(data.rows.size() * samples_, "row"), output_));
+  if (cut_off == 0) return;
+  call.console.warn(
+      fmt::format("the length limit cut off {}, and training on such a row teaches a model to stop there.\nRaise "
+                  "--max_new_tokens, or leave out the rows whose finish_reason is \"length\".",
+                  counted(cut_off, "completion")));
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ void Upload::run(const Invocation& call) {
     if (base.is_string()) warn_of_local_base(base, call.console);
   }
   if (is_dry_run_) {
-    call.console.note(fmt::format("They would go to {}, and replace the files of any model that it has.",
+    call.console.note(fmt::format("The upload would go to {}, and replace the files of any model that it has.",
                                   hub_.repository_for(folder)));
   } else {
     HubRepository repository = hub_.open(folder, [&](std::string_view name, int64_t done, int64_t total) {

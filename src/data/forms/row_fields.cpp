@@ -65,6 +65,7 @@ bool names_metadata(std::string_view key) {
                         "source", "origin",   "dataset",   "subset",  "split",   "category",    "task",
                         "topic",  "tags",     "language",  "lang",    "license", "url",         "model",
                         "meta",   "metadata", "timestamp", "created", "status",  "annotations", "finish_reason"}) ||
+         is_among(key, {"completion_ids", "logprobs"}) ||
          std::ranges::any_of(std::initializer_list<std::string_view>{"_id", "_hash", "_model", "_at"}, ends_it);
 }
 

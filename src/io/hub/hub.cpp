@@ -28,6 +28,8 @@ constexpr std::string_view adapter_config = "adapter_config.json";
 void check_is_repository(const std::string& name, const HubCache& cache) {
   constexpr const char* remedy = "Give the folder that holds config.json, or a hub name such as ORG/NAME.";
   std::error_code ignored;
+  if (fs::is_regular_file(name, ignored) && name.ends_with(".gguf"))
+    throw InputError(in_quotes(name) + " is a GGUF file, which Burnish writes but does not load.", remedy);
   if (fs::exists(name, ignored)) throw InputError(in_quotes(name) + " is a file, not a model's folder.", remedy);
   if (!is_hub_name(name)) throw InputError(fmt::format("there is no folder {}.", in_quotes(name)), remedy);
 

@@ -11,6 +11,7 @@
 #include "report/page/page.h"
 #include "report/run_record.h"
 #include "report/sinks/sink.h"
+#include "store/tensor_io.h"
 #include "train/output/wandb.h"
 #include "train/planning/planning.h"
 
@@ -89,6 +90,7 @@ Watcher::Watcher(const Job& job, const char* main_metric, const StepPlan& steps,
              {"status", "unfinished"},
              {"total_steps", has_end ? Json(steps.total_steps()) : Json()},
              {"layout", layout.describe()},
+             {"matmul_dtype", dtype_name(options_.runtime.factor_dtype())},
              {"planned_memory", std::move(planned_memory)},
              {"options", resolved_.all},
              {"given", resolved_.given}};

@@ -117,6 +117,11 @@ TEST_F(Shipping, NoFileIsReplacedUnaskedOrLeftHalfWritten) {
   EXPECT_TRUE(failed(run(onto_input + faintly_tuned(1)), 2, {"is a file of a model"}));
 }
 
+TEST_F(Shipping, AGgufFileIsRefusedAsAModel) {
+  folder.write("out/model.gguf", "GGUF");
+  EXPECT_TRUE(failed(run({"generate", file, "--prompt", "a"}), 2, {"GGUF file", "does not load"}));
+}
+
 TEST_F(Shipping, TheCheckNoticesATuneThatRoundingErased) {
   const Words rows = {"--dataset_name", golden_path("models/rows.jsonl"), "--quantization", "bf16"};
   const Outcome outcome = exported(faintly_tuned(1e-4) + rows);

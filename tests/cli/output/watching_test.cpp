@@ -110,6 +110,11 @@ TEST_F(Watching, OptionsYamlNeedsNoConfigOfAnotherToolAndKeepsListsOfSets) {
   EXPECT_EQ(read_json_object(sharded / "run.json")["peak_memory"].size(), 2);
 }
 
+TEST_F(Watching, TheRecordHasTheArithmetic) {
+  for (const std::string type : {"float32", "bfloat16"})
+    EXPECT_EQ(read_json_object(train("sft", base, type, {"--matmul_dtype", type}) / "run.json")["matmul_dtype"], type);
+}
+
 TEST_F(Watching, AnOutputDescribesItselfWithoutSecrets) {
   const Path output = tune("grpo", base, "out",
                            {"--plot_loss", "--log_with", "tensorboard", "--hub_token", "hf_hush", "--preview_prompt",

@@ -123,7 +123,7 @@ void Generate::run(const Invocation& call) {
   // Results are printed after each run of rows, which is long enough to keep the batch full for most of it.
   const size_t run = std::max<size_t>(size_t{256} * call.world.all().size() / samples_, 1);
   const size_t all = data.rows.size();
-  size_t cut_off = 0;
+  int64_t cut_off = 0;
   for (size_t next = 0; next < all;) {
     std::vector<int64_t> rows(std::min(run, all - next));
     std::iota(rows.begin(), rows.end(), next);

@@ -11,7 +11,6 @@
 #include "report/page/page.h"
 #include "report/run_record.h"
 #include "report/sinks/sink.h"
-#include "store/tensor_io.h"
 #include "train/output/wandb.h"
 #include "train/planning/planning.h"
 

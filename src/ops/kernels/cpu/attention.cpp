@@ -67,30 +67,30 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
 }
 
 /// Spans that add to the gradients of the same keys, and so form one task for each head.
-struct Family {
+struct SpanGroup {
   std::vector<Piece> pieces;
-  /// The first run of keys, and the row at which this family has gradients of its own for them, if it has.
+  /// The first run of keys, and the row at which this group has gradients of its own for them, if it has.
   Run root;
   std::optional<int64_t> own_root_row;
 };
 
 /// The largest first. Their own rows come after `rows`, which grows by them.
-std::vector<Family> families_of(std::span<const AttentionSpan> spans, int64_t& rows) {
-  std::map<int64_t, Family> by_first_row;
+std::vector<SpanGroup> span_groups_of(std::span<const AttentionSpan> spans, int64_t& rows) {
+  std::map<int64_t, SpanGroup> by_first_row;
   for (const AttentionSpan& span : spans) {
-    // A short start, such as a system prompt, would make one family of all rows, and leave work only for few threads.
+    // A short start, such as a system prompt, would make one group of all rows, and leave work only for few threads.
     const Run& root = span.keys.front();
     const bool stands_apart = span.keys.size() > 1 && 4 * root.length <= span.keys[1].length;
-    Family& family = by_first_row[span.keys[stands_apart ? 1 : 0].row];
-    append_pieces(family.pieces, span);
-    family.root = root;
-    if (stands_apart && !family.own_root_row) family.own_root_row = std::exchange(rows, rows + root.length);
+    SpanGroup& group = by_first_row[span.keys[stands_apart ? 1 : 0].row];
+    append_pieces(group.pieces, span);
+    group.root = root;
+    if (stands_apart && !group.own_root_row) group.own_root_row = std::exchange(rows, rows + root.length);
   }
-  std::vector<Family> families;
-  families.reserve(by_first_row.size());
-  for (auto& [row, family] : by_first_row) families.push_back(std::move(family));
-  std::ranges::stable_sort(families, std::greater(), [](const Family& family) { return family.pieces.size(); });
-  return families;
+  std::vector<SpanGroup> span_groups;
+  span_groups.reserve(by_first_row.size());
+  for (auto& [row, group] : by_first_row) span_groups.push_back(std::move(group));
+  std::ranges::stable_sort(span_groups, std::greater(), [](const SpanGroup& group) { return group.pieces.size(); });
+  return span_groups;
 }
 
 }  // namespace
@@ -124,13 +124,13 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
   // Each head has gradients of its own for its keys, which are summed afterwards: that needs no lock, and fixes the
   // order of the sum.
   int64_t rows = inputs.k_LGK.size(0);
-  const std::vector<Family> families = families_of(inputs.spans, rows);
+  const std::vector<SpanGroup> span_groups = span_groups_of(inputs.spans, rows);
   const int64_t heads = inputs.q_THK.size(1);
   const Tensor dq_THK = at::empty_like(inputs.q_THK);
   const Tensor dk_LHK = at::zeros({rows, heads, inputs.k_LGK.size(2)}, grad_THK.options());
   const Tensor dv_LHK = at::zeros_like(dk_LHK);
-  run_tasks(std::ssize(families) * heads, [&](int64_t task) {
-    const auto& [pieces, root, own_root_row] = families[task / heads];
+  run_tasks(std::ssize(span_groups) * heads, [&](int64_t task) {
+    const auto& [pieces, root, own_root_row] = span_groups[task / heads];
     const int64_t head = task % heads;
     const simd::HeadGradients gradients{head_of(grad_THK, head), head_of(dq_THK, head), head_of(dk_LHK, head),
                                         head_of(dv_LHK, head), own_root_row.value_or(root.row) - root.row};
@@ -141,7 +141,7 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
   const int64_t groups = inputs.k_LGK.size(1);
   const auto per_group = [&](const Tensor& x_LHK) {
     const Tensor x_LGK = groups == heads ? x_LHK : x_LHK.unflatten(1, {groups, heads / groups}).sum(2);
-    for (const auto& [pieces, root, own_root_row] : families) {
+    for (const auto& [pieces, root, own_root_row] : span_groups) {
       if (own_root_row) x_LGK.narrow(0, root.row, root.length).add_(x_LGK.narrow(0, *own_root_row, root.length));
     }
     return x_LGK.narrow(0, 0, inputs.k_LGK.size(0));

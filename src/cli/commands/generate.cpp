@@ -77,7 +77,6 @@ Json Generate::row_with(const Example& prompt, const Completion& completion) con
   }
   for (const char* name : {"thinking", "logprobs"}) row.erase(name);
   row.update(generator_.json_of(completion));
-  row["finish_reason"] = completion.ended ? "stop" : "length";
   // Training joins the two texts, so the second keeps any space that it starts with.
   if (row["prompt"].is_string() && prompt.side_input.empty()) {
     row["completion"] = generator_.formatter().tokenizer().decode_after(

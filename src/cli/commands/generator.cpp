@@ -137,6 +137,7 @@ Json Generator::message_of(const Completion& completion) const {
 Json Generator::json_of(const Completion& completion) const {
   const Json message = message_of(completion);
   Json line = {{"completion", message["content"]}, {"completion_ids", completion.tokens}};
+  line["finish_reason"] = completion.ended ? "stop" : "length";
   if (message.contains("thinking")) line["thinking"] = message["thinking"];
   return line;
 }

@@ -158,7 +158,8 @@ Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
   return {.products = 200e9,
           .attention = 100e9,
           .bandwidth = 30e9,
-          .link = spans_machines ? 1e9 : 1.5e9,
+          // What TCP gives a rank whose own cores do the copying, within a machine too.
+          .link = 0.9e9,
           .bus = 10e9,
           .host_bandwidth = 30e9,
           .latency = 1.5e-5};

@@ -31,6 +31,16 @@ TEST_F(SftExamples, EachAnswerHasOneEosTargetWhenThePadIsEosOrMissing) {
   }
 }
 
+TEST_F(SftExamples, ACompletionThatWasCutOffDoesNotTeachToStop) {
+  const std::string rows = R"({"prompt": "q", "completion": "a", "finish_reason": "length"} )"
+                           R"({"prompt": "q", "completion": "b", "finish_reason": "stop"})";
+  EXPECT_THAT(show(rows), ElementsAre("q[a]", "q[b</s>]"));
+  EXPECT_THAT(show(R"({"prompt": [{"role": "user", "content": "a"}], "completion": "d", "finish_reason": "length"})"),
+              ElementsAre(::testing::EndsWith("[d]")));
+  set("ignore_fields", "finish_reason");
+  EXPECT_THAT(show(rows), ElementsAre("q[a</s>]", "q[b</s>]"));
+}
+
 TEST_F(SftExamples, AClosingSpecialTokenIsNotPartOfThePrompt) {
   tiny.layout = {"<s>", "$A", "</s>"};
   EXPECT_THAT(show(R"({"prompt": "q", "completion": "a"} {"prompt": "q", "completion": ""})"),

@@ -154,8 +154,8 @@ void Generate::run(const Invocation& call) {
   call.console.note(fmt::format("Wrote {} to {}.", counted(data.rows.size() * samples_, "row"), output_));
   if (cut_off == 0) return;
   call.console.warn(
-      fmt::format("the length limit cut off {}, and training on such a row teaches a model to stop there.\nRaise "
-                  "--max_new_tokens, or leave out the rows whose finish_reason is \"length\".",
+      fmt::format("the length limit cut off {}, whose finish_reason is \"length\".\nRaise --max_new_tokens for whole "
+                  "ones.",
                   counted(cut_off, "completion")));
 }
 

@@ -33,6 +33,7 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
   RowTally without_prompt;
   RowTally bad_answers;
   RowTally labelled_zero;
+  RowTally cut_off;
   const auto make = [&](const Json& row, int64_t line) {
     SftExample made = make_sft_example(row, line, options.rows, formatter);
     if (!made.has_context_messages || !options.train_on_prompt) return made;
@@ -41,11 +42,12 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
   rows.convert(make, [&](const SftExample& made) {
     if (made.examples.empty()) return bad_answers.add(made.line);
     if (made.has_label_zero) labelled_zero.add(made.line);
+    if (made.is_cut_off) cut_off.add(made.line);
     forms[made.form].add(made.line);
     if (made.form == SftForm::text || made.form == SftForm::conversation) without_prompt.add(made.line);
     warnings.check_role(made.line, made.unusual_role);
     warnings.count_unread(made.line, made.unread_columns);
-    if (made.form != SftForm::tokens) warnings.check_ending({made.examples.data(), 1});
+    if (made.form != SftForm::tokens && !made.is_cut_off) warnings.check_ending({made.examples.data(), 1});
     if (!made.is_split || !options.max_length) return rows.add(made.examples);
     for (int64_t begin = 0; begin < made.examples[0].length(); begin += *options.max_length)
       rows.add({piece_of(made.examples[0], begin, *options.max_length)});
@@ -66,6 +68,10 @@ Dataset read_rows(RowStream& rows, const SftDataOptions& options, const Formatte
         fmt::format(R"(Training on {} with "label" 0. If that marks a bad answer, write false in its place. )"
                     "If it is a class, pass --ignore_fields label.",
                     labelled_zero.describe(dataset.origins)));
+  }
+  if (cut_off) {
+    dataset.notes.push_back(fmt::format(R"(No stop token is added to {} with "finish_reason" "length".)",
+                                        cut_off.describe(dataset.origins)));
   }
   note_mixed_forms(forms, dataset);
   if (without_prompt && options.rows.completion_only_loss == true) {

@@ -31,6 +31,16 @@ bool is_bad_answer(const Json& row) {
          (row["label"] == false || (row["label"].is_string() && lower_case(row["label"]) == "false"));
 }
 
+/// Takes away the EOS or the end of turn that was added to an answer, with the template's few tokens after that.
+void remove_ending(Example& example, std::span<const TokenId> stop_tokens) {
+  constexpr int64_t longest_ending = 4;
+  const int64_t answer = example.length() - first_target(example);
+  const auto last = std::span(example.tokens).last(std::min(answer, longest_ending));
+  const auto ending = last.end() - std::ranges::find_first_of(last, stop_tokens);
+  example.tokens.resize(example.length() - ending);
+  example.is_target.resize(example.tokens.size());
+}
+
 /// Ids beside a text may be left over from another model, so there they count only if they come with their targets.
 bool is_tokenised(const Json& row, std::string_view text_column) {
   const auto holds = [&](std::string_view key) { return has(row, key); };
@@ -175,6 +185,8 @@ SftExample make_sft_example(const Json& row, int64_t line, const SftRowOptions& 
   if (result.form != SftForm::text) refuse_lost_parts(row, result.unread_columns);
   if (result.form != SftForm::text && is_bad_answer(row)) result.examples.clear();
   result.has_label_zero = result.form != SftForm::text && (member(row, "label") == 0 || member(row, "label") == "0");
+  result.is_cut_off = result.form != SftForm::tokens && member(row, "finish_reason") == "length";
+  if (result.is_cut_off && !result.examples.empty()) remove_ending(result.examples.back(), formatter.stop_tokens());
   result.line = line;
   for (Example& example : result.examples) {
     example.line = line;

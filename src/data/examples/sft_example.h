@@ -36,6 +36,8 @@ struct SftExample {
   bool has_context_messages = false;
   /// KTO would take that for a bad answer, but it may as well be a class.
   bool has_label_zero = false;
+  /// Whether a sampler's length limit ended it, so that it must not teach the model to stop there.
+  bool is_cut_off = false;
   std::string unusual_role;
   std::vector<std::string> unread_columns;
 };

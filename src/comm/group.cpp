@@ -54,6 +54,8 @@ Group Group::assumed(int size) {
 
 const WaitPolicy& Group::wait_policy() const { return transport_->wait_policy(); }
 
+int64_t Group::sent_bytes() const { return transport_ ? transport_->sent_bytes() : 0; }
+
 Pending Group::pending_on(std::function<void()> wait) const {
   Pending pending;
   pending.transport_ = transport_;

@@ -59,6 +59,8 @@ class Group {
 
   /// For a group of several.
   [[nodiscard]] const WaitPolicy& wait_policy() const;
+  /// All that this process has sent so far, in any group, but for what took a device's link.
+  [[nodiscard]] int64_t sent_bytes() const;
 
   [[nodiscard]] Pending send(const at::Tensor& x, int to) const;
   [[nodiscard]] Pending receive(const at::Tensor& into, int from) const;
@@ -69,7 +71,7 @@ class Group {
   /// Adds the other ranks' `parts[rank()]` to this rank's, in a fixed order, by `wait`. Other parts are unchanged.
   [[nodiscard]] Pending reduce_scatter(const std::vector<at::Tensor>& parts) const;
 
-  /// The gathers and reductions that `work` starts are one launch on a device's link. It may wait for none of them.
+  /// The transfers that `work` starts are one launch on a device's link. It may wait for none of them.
   void together(const std::function<void()>& work) const;
 
   /// Sums in place, to the same bits on every rank. For small tensors: each rank receives all the others'.

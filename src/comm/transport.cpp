@@ -102,6 +102,7 @@ int Transport::size() const { return backend_->getSize(); }
 
 Transport::Wait Transport::send(const at::Tensor& x, int to, int channel) {
   std::vector tensors = {x};
+  sent_bytes_ += static_cast<int64_t>(x.nbytes());
   return watched(rank(), to, wait_policy_.timeout, [&] { return backend_->send(tensors, to, channel); });
 }
 

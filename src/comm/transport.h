@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <mutex>
@@ -43,6 +44,8 @@ class Transport {
   Wait send(const at::Tensor& x, int to, int channel);
   Wait receive(const at::Tensor& into, int from, int channel);
 
+  [[nodiscard]] int64_t sent_bytes() const { return sent_bytes_; }
+
   /// Holds transfers that nobody will wait for. They cannot be withdrawn, so their memory must stay.
   void keep(std::vector<Wait> transfers);
 
@@ -50,6 +53,7 @@ class Transport {
   c10::intrusive_ptr<c10d::Backend> backend_;
   WaitPolicy wait_policy_;
   int last_channel_ = 0;
+  std::atomic<int64_t> sent_bytes_ = 0;
   std::mutex kept_mutex_;
   std::vector<std::vector<Wait>> kept_;
 };

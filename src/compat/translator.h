@@ -41,6 +41,8 @@ struct Translation {
   Words config_names;
   std::optional<Option> wants_gpus;
   std::optional<Option> rows_per_step;
+  /// The ranks that take the same rows, by each kind of parallelism.
+  std::map<std::string, int64_t> row_sharers;
   bool uses_fsdp = false;
   bool uses_deepspeed = false;
 };
@@ -65,6 +67,7 @@ class Translator {
   [[nodiscard]] bool is_given(const std::string& name) const { return peek(name).given; }
   /// The value of one of Burnish's own options.
   [[nodiscard]] const std::string& job_value(std::string_view option) const { return job_.find(option)->value; }
+  [[nodiscard]] bool job_gives(std::string_view option) const { return job_.given(option); }
   [[nodiscard]] bool has_option(std::string_view option) const { return job_.find(option) != nullptr; }
 
   /// Sets an option on account of a key. If the key is not given, the job's own option beats it.

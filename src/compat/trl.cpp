@@ -40,7 +40,6 @@ KeyTable trl_keys() {
       no_effect("hub_always_push"),
 
       refused("accelerator_config", {"", "{}"}, "Remove the option."),
-      refused("parallelism_config", {"", "{}"}, "Divide the model with --zero_stage or --pipeline_stages."),
       refused("optim_args optim_target_modules eval_delay", {"0", ""}, "Remove the option."),
       refused("model_init_kwargs", {"{}"}, "Pass --dtype and --model_revision by themselves."),
       refused("average_tokens_across_devices", {"true"}, "The loss is always a mean over the whole step's targets."),

@@ -248,7 +248,7 @@ std::string Option::describe_values() const {
                       : kind == Kind::numbers ? "a list of numbers"
                                               : "text";
   for (const Bound& bound : bounds) words += (&bound == &bounds.front() ? ", " : " and ") + bound.words;
-  return words;
+  return auto_means_none ? words + ", or auto" : words;
 }
 
 Option& OptionTable::add(std::string name, std::string help) {

@@ -45,6 +45,18 @@ std::string link_by_nccl(const Group& group, const std::function<bool(std::share
   return adopt(link) ? "" : "a test exchange through NCCL gave wrong numbers.";
 }
 
+bool uses_nccl(const RuntimeOptions& runtime) { return runtime.device().is_cuda() && runtime.backend != "gloo"; }
+
+std::string link_group(Group& group, at::Device device) {
+  return group.size() > 1 ? link_by_nccl(group, [&](auto link) { return group.adopt(std::move(link), device); }) : "";
+}
+
+void warn_of_links(const std::set<std::string>& faults, const Warn& warn) {
+  for (const std::string& fault : faults) {
+    if (!fault.empty()) warn(fault + "\nSo the GPUs exchange their tensors through the host, which is slower.");
+  }
+}
+
 /// Both directions are linked, or neither.
 std::string link_stages(Ranks& ranks, at::Device device) {
   std::array ways = {ranks.stages, ranks.stages};
@@ -161,6 +173,8 @@ std::vector<KernelCheck> vet_kernels(RuntimeOptions& runtime, std::shared_ptr<co
 
 void start_device(RuntimeOptions& runtime, const World& world, const Warn& warn) {
   claim_device(runtime, world);
+  // Ranks that run a block together must plan alike, and so have the same kernels.
+  runtime.has_bf16 = world.all().all_agree(runtime.has_bf16);
   const bool needs_check =
       runtime.device().is_cuda() ? runtime.arithmetic() == Arithmetic::gpu : runtime.named_kernels == Arithmetic::gpu;
   if (needs_check) vet_kernels(runtime, unchecked_kernels(runtime), world.all(), warn);
@@ -173,18 +187,30 @@ void vet_for_model(RuntimeOptions& runtime, const DecoderConfig& config, const G
 }
 
 Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtime, const Warn& warn) {
-  const int replicas = world.all().size() / stages;
-  Ranks ranks{world.all(), world.split(world.all().rank() / replicas), world.split(world.all().rank() % replicas)};
-  if (!runtime.device().is_cuda() || world.all().size() == 1 || runtime.backend == "gloo") return ranks;
+  const int peers = world.all().size() / stages;
+  Ranks ranks{world.all(), world.split(world.all().rank() / peers), world.split(world.all().rank() % peers)};
+  if (!uses_nccl(runtime) || world.all().size() == 1) return ranks;
   // As our own sockets do, NCCL's stay on loopback unless there are other machines.
   if (world.ranks_on_this_machine() == world.all().size()) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
-  const auto adopt = [&](auto link) { return ranks.replicas.adopt(std::move(link), runtime.device()); };
-  const std::set faults = {replicas > 1 ? link_by_nccl(ranks.replicas, adopt) : "",
-                           stages > 1 ? link_stages(ranks, runtime.device()) : ""};
-  for (const std::string& fault : faults) {
-    if (!fault.empty()) warn(fault + "\nSo the GPUs exchange their tensors through the host, which is slower.");
-  }
+  warn_of_links({link_group(ranks.peers, runtime.device()), stages > 1 ? link_stages(ranks, runtime.device()) : ""},
+                warn);
   return ranks;
+}
+
+void connect_mesh(Ranks& ranks, const World& world, const RuntimeOptions& runtime, const Warn& warn) {
+  const auto [context, experts] = ranks.mesh();
+  const int rank = world.all().rank();
+  std::set<std::string> faults;
+  const auto connect = [&](Group& group, int colour) {
+    group = world.split(colour);
+    if (uses_nccl(runtime)) faults.insert(link_group(group, runtime.device()));
+  };
+  if (context > 1) connect(ranks.context, rank / context);
+  if (experts > 1) {
+    connect(ranks.experts, rank / experts);
+    connect(ranks.expert_peers, ranks.stages.rank() * experts + rank % experts);
+  }
+  warn_of_links(faults, warn);
 }
 
 }  // namespace burnish

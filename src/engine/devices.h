@@ -54,4 +54,8 @@ void vet_for_model(RuntimeOptions& runtime, const DecoderConfig& config, const G
 Ranks arrange_ranks(const World& world, int stages, const RuntimeOptions& runtime = {.device_name = "cpu"},
                     const Warn& warn = {});
 
+/// Makes the groups of the mesh that a plan has put those ranks on.
+void connect_mesh(Ranks& ranks, const World& world, const RuntimeOptions& runtime = {.device_name = "cpu"},
+                  const Warn& warn = {});
+
 }  // namespace burnish

@@ -6,6 +6,7 @@
 
 #include "core/strings.h"
 #include "engine/teacher.h"
+#include "ops/parallel/shared_rows.h"
 #include "ops/transfers.h"
 
 namespace burnish {
@@ -13,9 +14,15 @@ namespace {
 
 /// A linear loss has one gradient everywhere, so it can be taken before any log-prob is known.
 Tensor gradient_of_linear(const Objective& objective, const ReplicaBatch& own, size_t index) {
+  if (own[index].empty()) return at::zeros({1});
   const Tensor log_probs_N = at::zeros({own.scored_in(index)}).requires_grad_();
   objective.loss(own.scores(index, score_table(Score::log_prob, log_probs_N)), own.counts()).backward();
   return log_probs_N.grad().contiguous();
+}
+
+/// That of filler. Its gradient is zero, and takes the way that any other would.
+Tensor no_loss(const Activations& output) {
+  return (output.balance_S.defined() ? output.scores_NX.sum() + output.balance_S.sum() : output.scores_NX.sum()) * 0;
 }
 
 /// The linear loss that has the gradient of `objective` at the scores of a whole step.
@@ -56,7 +63,7 @@ Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
 
 Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
   return insist_on(batch, /*trains=*/false, dropout_key, [&](const Batch&, ReplicaBatch& own, const Passes& passes) {
-    return walk_forward(policy_, passes, [&](size_t, const Activations& output) { own.keep(output); });
+    return walk_forward(policy_, passes, [&](size_t i, const Activations& output) { own.keep(i, output); });
   });
 }
 
@@ -70,19 +77,24 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
           std::optional<Pass> pass = passes.make(i);
           if (pass) pass->differentiates_entropy = objective.differentiates_entropy;
           if (pass && knows_gradient) {
-            pass->known_gradient_N = upload(gradient_of_linear(objective, own, i) * scale, policy_.placement().device);
+            pass->known_gradient_N = upload(own_scored(pass->layout, gradient_of_linear(objective, own, i) * scale),
+                                            policy_.placement().device);
           }
           return pass;
         };
-        const auto take_loss = [&](size_t i, const Activations& output) {
-          own.keep(output);
+        const auto take_loss = [&](size_t i, const Activations& output) -> Tensor {
+          if (own[i].empty()) return no_loss(output);
+          own.keep(i, output);
           const Tensor loss = objective.loss(own.scores(i, output.scores_NX), own.counts());
           if (!output.balance_S.defined()) return loss * scale;
           return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
                  scale;
         };
-        const auto recomputed = [&](size_t i) { return recomputed_blocks(SegmentTree(grouped, own[i]).shape()); };
-        return walk_forward_backward(policy_, {own.size(), make_pass}, {recomputed, options_.offloads()}, take_loss);
+        const auto recomputed = [&](size_t i) {
+          return recomputed_blocks(own.shape(grouped, i, policy_.divides_experts()));
+        };
+        return walk_forward_backward(policy_, {own.size(), make_pass, passes.are_shared},
+                                     {recomputed, options_.offloads()}, take_loss);
       });
 }
 
@@ -92,7 +104,7 @@ Report Engine::insist_on(const Batch& batch, bool trains, std::optional<RandomKe
     const Batch grouped =
         regrouped(batch, policy_.cost().workload, dropout_key.has_value(), micro_batch_tokens_, ranks);
     ReplicaBatch own(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
-    const Passes passes{own.size(), [&](size_t i) { return pass_for(policy_, grouped, own[i], dropout_key); }};
+    const Passes passes = passes_of(policy_, grouped, own, dropout_key);
     const auto run = [&](const Passes& given) { return walk(grouped, own, given); };
     const std::optional<double> beta = policy_.tuning().beta;
     if (ranks.all.all_agree(beta ? walk_with_teacher(*teacher_, *beta, grouped, own, passes, run) : run(passes))) {

@@ -24,7 +24,8 @@ void EngineOptions::declare(OptionTable& table) {
       .or_bare();
   table
       .option("micro_batch_tokens", micro_batch_tokens,
-              "The most tokens that run at once; a longer row runs alone. auto is the fastest that fits.")
+              "The most tokens that a rank runs at once. A longer row runs alone, and through feed-forward layers in "
+              "tiles of this many. auto is the fastest that fits.")
       .or_auto()
       .at_least(1)
       .at_most(1 << 30);

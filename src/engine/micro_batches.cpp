@@ -46,6 +46,15 @@ std::optional<std::vector<Pile>> fill(const std::vector<Pile>& heaviest_first, s
 
 }  // namespace
 
+MicroBatching MicroBatching::among(const Ranks& ranks, const Batch& batch, int64_t rank_tokens) {
+  // A text's reward must not depend on its neighbours, which would decide where it is cut. Its rank has no graph to
+  // keep.
+  const bool are_judged_alone = batch.scored == Scored::last_token && batch.group_size == 1;
+  const int sharers = are_judged_alone ? 1 : ranks.context.size();
+  const int64_t stages = ranks.stages.size();
+  return {rank_tokens * sharers, ranks.peers.size() / sharers, stages > 1 ? 2 * stages : 1, sharers};
+}
+
 Batch as_run_by(const Workload& workload, Batch batch, bool has_dropout_key) {
   batch.extent = workload.extent;
   batch.drops = has_dropout_key && workload.drops;
@@ -54,7 +63,9 @@ Batch as_run_by(const Workload& workload, Batch batch, bool has_dropout_key) {
 }
 
 Batch regrouped(Batch batch, const Workload& workload, bool has_dropout_key, int64_t max_tokens, const Ranks& ranks) {
-  if (batch.by_prompt) batch.group_ends = group_by_prompt(batch.examples, max_tokens, ranks.all.size());
+  const int sharers = ranks.context.size();
+  if (batch.by_prompt)
+    batch.group_ends = group_by_prompt(batch.examples, max_tokens * sharers, ranks.all.size() / sharers);
   return as_run_by(workload, std::move(batch), has_dropout_key);
 }
 
@@ -86,7 +97,7 @@ std::vector<size_t> group_by_prompt(Examples examples, int64_t max_tokens, int64
 }
 
 std::vector<std::vector<MicroBatch>> deal(const Batch& batch, const Workload& workload, const MicroBatching& batching) {
-  const auto [limit, replicas, least_rounds] = batching;
+  const auto [limit, replicas, least_rounds, sharers] = batching;
   std::vector<Pile> singles;
   MicroBatch all;
   for (size_t i = 0; i < batch.groups(); ++i) {

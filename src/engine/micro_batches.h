@@ -31,11 +31,14 @@ struct MicroBatching {
   int replicas = 1;
   /// A pipeline needs several micro-batches to keep its stages busy.
   int64_t least_rounds = 1;
+  /// The ranks of each replica, among which those tokens are divided.
+  int sharers = 1;
 
-  static MicroBatching among(const Ranks& ranks, int64_t max_tokens) {
-    const int64_t stages = ranks.stages.size();
-    return {max_tokens, ranks.replicas.size(), stages > 1 ? 2 * stages : 1};
-  }
+  /// Where each rank runs up to this many tokens at once.
+  static MicroBatching among(const Ranks& ranks, const Batch& batch, int64_t rank_tokens);
+
+  /// A shape with no tokens that runs so.
+  [[nodiscard]] BatchShape empty_shape() const { return {.sharers = sharers, .tile = max_tokens / sharers}; }
 };
 
 /// Batch::group_ends for rollouts: neighbours with the same prompt form a group. It is cut where it would pass both

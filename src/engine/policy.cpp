@@ -17,7 +17,7 @@ Policy::Policy(ModelSpec model_spec, const RuntimeOptions& runtime, const Optimi
       store_(runtime.kernels_on(plan ? plan->placement.optimizer_home() : runtime.device()), dtype_, optimizer,
              plan ? plan->placement : Placement{.device = runtime.device()}),
       stages_(model(), placement().ranks.stages.size()),
-      cost_(model_spec_, runtime, optimizer) {
+      cost_(model_spec_, runtime, optimizer, placement().ranks) {
   if (placement().device.is_privateuseone()) {
     sim::set_capacity(runtime.sim_memory ? runtime.sim_memory : plan ? plan->device_capacity : std::nullopt);
   }

@@ -25,6 +25,7 @@ class Policy {
   [[nodiscard]] const Kernels& kernels() const { return kernels_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Placement& placement() const { return store_.placement(); }
+  [[nodiscard]] bool divides_experts() const { return placement().ranks.divides(model().experts); }
   [[nodiscard]] const Stages& stages() const { return stages_; }
   [[nodiscard]] const ModelCost& cost() const { return cost_; }
   /// Of this rank's blocks.

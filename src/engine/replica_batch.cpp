@@ -5,8 +5,17 @@
 namespace burnish {
 
 ReplicaBatch::ReplicaBatch(const Batch& batch, const Workload& workload, int64_t max_tokens, Ranks ranks)
-    : batch_(batch), counts_(batch.counts()), ranks_(std::move(ranks)) {
-  hands_ = deal(batch, workload, MicroBatching::among(ranks_, max_tokens));
+    : batch_(batch),
+      counts_(batch.counts()),
+      ranks_(std::move(ranks)),
+      batching_(MicroBatching::among(ranks_, batch, max_tokens)),
+      hands_(deal(batch, workload, batching_)) {}
+
+BatchShape ReplicaBatch::shape(const Batch& batch, size_t index, bool together) const {
+  BatchShape shape = batching_.empty_shape();
+  for (const std::vector<MicroBatch>& hand : together ? std::span(hands_) : std::span(&hands_[replica()], 1))
+    shape = shape.covering(SegmentTree(batch, hand[index]).shape());
+  return shape;
 }
 
 Tensor ReplicaBatch::examples_of(const MicroBatch& groups) const {
@@ -31,13 +40,17 @@ int64_t ReplicaBatch::largest_divisible() const {
   for (const std::vector<MicroBatch>& hand : hands_) {
     for (const MicroBatch& groups : hand) {
       const bool has_long_group = batch_.by_prompt && !groups.empty() && batch_.group(groups[0]).size() > 2;
-      if (groups.size() > 1 || has_long_group) most = std::max(most, SegmentTree(batch_, groups).shape().size());
+      const BatchShape shape = batching_.empty_shape().covering(SegmentTree(batch_, groups).shape());
+      const bool has_long_tiles = shape.tiles().length == shape.tile;
+      if (groups.size() > 1 || has_long_group || has_long_tiles) most = std::max(most, shape.size() / sharers());
     }
   }
   return static_cast<int64_t>(most);
 }
 
-void ReplicaBatch::keep(const Activations& output) {
+void ReplicaBatch::keep(size_t index, const Activations& output) {
+  // The ranks of a replica all have the same.
+  if ((*this)[index].empty() || ranks_.peers.rank() % sharers() > 0) return;
   tables_.push_back(output.scores_NX.detach().cpu());
   if (output.balance_S.defined()) balance_ += output.balance_S.sum(at::kDouble).item<double>();
 }
@@ -47,17 +60,17 @@ Report ReplicaBatch::gather() const {
   const int last = ranks_.stages.size() - 1;
   std::vector<Tensor> tables(ranks_.all.size(), at::empty({0, score_kinds}));
   std::vector<MicroBatch> groups(hands_.size());
-  for (int replica = 0; replica < ranks_.replicas.size(); ++replica) {
+  for (int replica = 0; replica < batching_.replicas; ++replica) {
     for (const MicroBatch& some : hands_[replica])
       groups[replica].insert(groups[replica].end(), some.begin(), some.end());
-    tables[ranks_.at(last, replica)] = at::empty({scored_in(groups[replica]), score_kinds});
+    tables[ranks_.at(last, replica * sharers())] = at::empty({scored_in(groups[replica]), score_kinds});
   }
   if (!tables_.empty()) tables[ranks_.all.rank()] = at::cat(tables_);
   ranks_.all.all_gather(tables).wait();
 
   const Tensor table_NX = at::empty({counts_.targets(), score_kinds});
-  for (int replica = 0; replica < ranks_.replicas.size(); ++replica) {
-    Scores(tables[ranks_.at(last, replica)], counts_, examples_of(groups[replica])).copy_into(table_NX);
+  for (int replica = 0; replica < batching_.replicas; ++replica) {
+    Scores(tables[ranks_.at(last, replica * sharers())], counts_, examples_of(groups[replica])).copy_into(table_NX);
   }
   const Tensor balance = at::full({1}, balance_, at::kDouble);
   ranks_.all.all_reduce(balance);

@@ -76,7 +76,7 @@ Arithmetic RuntimeOptions::arithmetic() const {
 bool RuntimeOptions::multiplies_in_bf16() const {
   if (arithmetic() != Arithmetic::cpu) return false;
   if (named_matmul_dtype) return named_matmul_dtype == at::kBFloat16;
-  return cpu_has_bf16() && (dtype() == at::kBFloat16 || (dtype() == at::kFloat && !named_dtype));
+  return has_bf16 && (dtype() == at::kBFloat16 || (dtype() == at::kFloat && !named_dtype));
 }
 
 const Kernels& RuntimeOptions::kernels() const {

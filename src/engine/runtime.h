@@ -38,6 +38,8 @@ struct RuntimeOptions {
   /// The GPU in use, and its compute capability.
   at::Device gpu = {at::kCUDA, 0};
   int capability = 80;
+  /// Whether every rank's processor multiplies in bf16.
+  bool has_bf16 = cpu_has_bf16();
   /// The kernels that passed their self-check, with plain twins for the rest.
   std::shared_ptr<const Kernels> vetted;
 

@@ -150,7 +150,7 @@ BatchShape SegmentTree::shape() const {
   return shape;
 }
 
-Layout SegmentTree::lay_out(at::Device device) const {
+LayoutBuilder SegmentTree::builder() const {
   LayoutBuilder builder;
   for (const Segment& side_input : side_inputs_) builder.side().add(side_input);
   for (const Segment& segment : segments_) builder.add(segment);
@@ -163,7 +163,7 @@ Layout SegmentTree::lay_out(at::Device device) const {
       if (example->is_target[i] != 0) builder.score(leaf, i - 1, example->tokens[i]);
     }
   }
-  return builder.build(device);
+  return builder;
 }
 
 int64_t SegmentTree::shared_by_all(const Batch& batch, std::span<const size_t> groups) {

@@ -20,7 +20,8 @@ class SegmentTree {
 
   [[nodiscard]] BatchShape shape() const;
   /// Its scored positions are in the order of their examples.
-  [[nodiscard]] Layout lay_out(at::Device device = at::kCPU) const;
+  [[nodiscard]] LayoutBuilder builder() const;
+  [[nodiscard]] Layout lay_out(at::Device device = at::kCPU) const { return builder().build(device); }
 
   /// How many first tokens any of these groups share when they run together.
   static int64_t shared_by_all(const Batch& batch, std::span<const size_t> groups);

@@ -2,6 +2,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include "ops/parallel/shared_rows.h"
 #include "store/lease_schedule.h"
 
 namespace burnish {
@@ -22,23 +23,25 @@ bool walk_with_teacher(Policy& teacher, double beta, Batch batch, const ReplicaB
   const Placement& placement = teacher.placement();
   batch = as_run_by(teacher.cost().workload, std::move(batch), /*has_dropout_key=*/false);
   std::vector<Tensor> hidden(own.size());
-  const auto teachers_pass = [&](size_t i) { return pass_for(teacher, batch, own[i], std::nullopt); };
-  const auto keep = [&](size_t i, const Tensor& hidden_ND) { hidden[i] = hidden_ND.cpu(); };
-  if (!placement.ranks.all.all_agree(walk_to_head(teacher, {own.size(), teachers_pass}, keep))) return false;
+  const auto keep = [&](size_t i, const Tensor& hidden_ND) { hidden[i] = hidden_ND; };
+  if (!placement.ranks.all.all_agree(walk_to_head(teacher, passes_of(teacher, batch, own, std::nullopt), keep)))
+    return false;
   // Only the last stage has the heads.
   if (placement.ranks.stages.rank() + 1 < placement.ranks.stages.size()) return walk(passes);
 
   const auto with_lesson = [&](size_t i) {
     std::optional<Pass> pass = passes.make(i);
-    const auto logits = [&, i](int64_t begin, int64_t end) {
-      return teachers_logits(teacher, hidden[i].slice(0, begin, end).to(placement.device));
+    if (own[i].empty()) return pass;
+    // The two models may have cut the tokens differently.
+    const auto logits = [&, hidden_ND = own_scored(pass->layout, hidden[i])](int64_t begin, int64_t end) {
+      return teachers_logits(teacher, hidden_ND.slice(0, begin, end).to(placement.device));
     };
-    if (pass) pass->lesson = {logits, beta};
+    pass->lesson = {logits, beta};
     return pass;
   };
   bool had_memory = false;
   LeaseSchedule(teacher.store(), {{teacher.model().blocks.back()->weights}}).next([&] {
-    had_memory = walk({passes.count, with_lesson});
+    had_memory = walk({passes.count, with_lesson, passes.are_shared});
   });
   return had_memory;
 }

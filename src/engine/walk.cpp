@@ -8,8 +8,10 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
+#include "engine/group_communicator.h"
 #include "engine/pipeline_link.h"
 #include "ops/autograd.h"
+#include "ops/parallel/shared_rows.h"
 #include "ops/transfers.h"
 #include "store/lease_schedule.h"
 
@@ -30,10 +32,16 @@ Activations gradients_of(const Activations& leaves) {
   return leaves.map([](const Tensor& leaf) { return leaf.grad(); });
 }
 
+/// The head's output, with the scores of all the ranks that share the pass.
+Activations with_all_scores(const Pass& pass, Activations output) {
+  output.scores_NX = gather_scored(pass, output.scores_NX);
+  return output;
+}
+
 /// This rank's blocks, its links to the stages on either side, and the tensors that are passing through.
 class Stage {
  public:
-  Stage(const Policy& policy, std::function<void()> make_room)
+  Stage(const Policy& policy, const Passes& passes, std::function<void()> make_room)
       : blocks(policy.model().blocks),
         device(policy.placement().device),
         group(policy.placement().ranks.stages),
@@ -41,10 +49,12 @@ class Stage {
         end(policy.stages().end_block(group.rank())),
         before(policy.placement().ranks.back, policy.placement().ranks.onward, group.rank() - 1, device),
         after(policy.placement().ranks.onward, policy.placement().ranks.back, group.rank() + 1, device),
-        make_room_(std::move(make_room)) {}
+        make_room_(std::move(make_room)) {
+    if (passes.are_shared) context_ = std::make_unique<GroupCommunicator>(policy.placement().ranks.context);
+    if (policy.divides_experts()) experts_ = std::make_unique<GroupCommunicator>(policy.placement().ranks.experts);
+  }
 
   [[nodiscard]] bool is_last() const { return end == blocks.size(); }
-  [[nodiscard]] bool is_starved() const { return is_starved_; }
 
   /// Does nothing once memory has run out.
   void attempt(const std::function<void()>& work) {
@@ -55,13 +65,27 @@ class Stage {
     is_starved_ = true;
     carried = {};
     make_room_();
+    for (GroupCommunicator* ranks : {context_.get(), experts_.get()}) {
+      if (ranks != nullptr) ranks->give_up();
+    }
+  }
+
+  /// Ends the walk, and returns whether memory sufficed.
+  bool finish() {
+    before.flush();
+    after.flush();
+    for (GroupCommunicator* ranks : {context_.get(), experts_.get()}) {
+      if (ranks != nullptr && !ranks->finish()) is_starved_ = true;
+    }
+    return !is_starved_;
   }
 
   /// Returns whether the micro-batch has rows.
   bool begin(const Passes& passes, size_t index, std::optional<Pass>& pass) {
     bool has_rows = true;
     const auto make = [&] {
-      if (std::optional<Pass> made = passes.make(index)) pass.emplace(*std::move(made));
+      if (std::optional<Pass> made = passes.make(index))
+        pass.emplace(*std::move(made)).connect(context_.get(), experts_.get());
       has_rows = pass.has_value();
     };
     if (!completes(make)) starve();
@@ -95,6 +119,8 @@ class Stage {
  private:
   std::function<void()> make_room_;
   bool is_starved_ = false;
+  std::unique_ptr<GroupCommunicator> context_;
+  std::unique_ptr<GroupCommunicator> experts_;
 };
 
 /// One stage's part in a training step.
@@ -103,7 +129,7 @@ class TrainingWalk {
   using TakeLoss = std::function<Tensor(size_t, const Activations&)>;
 
   TrainingWalk(Policy& policy, const Passes& passes, const Recomputation& recomputation, const TakeLoss& loss)
-      : stage_(policy, [this] { drop_graphs(); }),
+      : stage_(policy, passes, [this] { drop_graphs(); }),
         passes_(passes),
         recomputation_(recomputation),
         loss_(loss),
@@ -121,15 +147,12 @@ class TrainingWalk {
         forward(flights_.emplace_back(Flight{move.micro_batch}), blocks_of(move));
       }
     }
-    stage_.before.flush();
-    stage_.after.flush();
-    return !stage_.is_starved();
+    return stage_.finish();
   }
 
  private:
   struct Visit {
     Activations input;
-    /// Empty when the block is to run again.
     /// Only while its graph is kept.
     std::optional<Activations> output;
   };
@@ -196,15 +219,16 @@ class TrainingWalk {
   }
 
   /// The loss is small, and has a graph of its own on the host.
-  [[nodiscard]] Activations differentiate_loss(size_t index, const Activations& output) const {
+  [[nodiscard]] Activations differentiate_loss(const Flight& flight, const Activations& output) const {
     const Activations leaves = as_leaves(output, at::kCPU, true);
-    loss_(index, leaves).backward();
+    loss_(flight.index, with_all_scores(*flight.pass, leaves)).backward();
     return as_leaves(gradients_of(leaves), stage_.device, false);
   }
 
   void backward(Flight& flight, const std::vector<size_t>& order) {
     if (!flight.has_rows || order.empty()) return lease_schedule_.idle(order.size());
     if (!stage_.is_last()) stage_.receive(stage_.after);
+    if (flight.pass) flight.pass->start_recomputing();
     for (const size_t i : order) lease_schedule_.next([&] { stage_.attempt([&] { leave(flight, i); }); });
     if (stage_.first > first_trained_) stage_.send(stage_.before);
     stage_.carried = {};
@@ -216,7 +240,7 @@ class TrainingWalk {
       input = as_leaves(input, stage_.device, block > first_trained_);
       output = stage_.blocks[block]->forward(*flight.pass, input);
     }
-    if (block + 1 == stage_.blocks.size()) stage_.carried = differentiate_loss(flight.index, *output);
+    if (block + 1 == stage_.blocks.size()) stage_.carried = differentiate_loss(flight, *output);
     backpropagate(output->list(), stage_.carried.list());
     stage_.carried = gradients_of(input);
   }
@@ -241,7 +265,7 @@ bool walk_blocks(Policy& policy, const Passes& passes, size_t blocks,
   const c10::NoGradGuard no_graph;
   // Decoding is mostly small ops, which spend much of their time in autograd's layers.
   const at::AutoDispatchBelowADInplaceOrView plain_dispatch;
-  Stage stage(policy, make_room);
+  Stage stage(policy, passes, make_room);
   const size_t end = std::min(stage.end, blocks);
   std::vector<Lease> leases;
   for (size_t index = 0; index < passes.count; ++index) {
@@ -265,31 +289,22 @@ bool walk_blocks(Policy& policy, const Passes& passes, size_t blocks,
       stage.send(stage.after);
     }
   }
-  stage.after.flush();
-  return !stage.is_starved();
+  return stage.finish();
 }
 
 }  // namespace
 
-std::optional<Pass> pass_for(const Policy& policy, const Batch& batch, const MicroBatch& chosen,
-                             std::optional<RandomKey> dropout_key) {
-  if (chosen.empty()) return std::nullopt;
-  return Pass{.kernels = policy.kernels(),
-              .layout = SegmentTree(batch, chosen, dropout_key).lay_out(policy.placement().device),
-              .dtype = policy.cost().activations,
-              .temperature = batch.temperature,
-              .label_smoothing = batch.label_smoothing};
-}
-
 bool walk_forward(Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,
                   const std::function<void()>& make_room) {
-  const auto take_output = [&](size_t index, const Pass&, const Activations& output) { take(index, output); };
+  const auto take_output = [&](size_t index, const Pass& pass, const Activations& output) {
+    take(index, with_all_scores(pass, output));
+  };
   return walk_blocks(policy, passes, policy.model().blocks.size(), take_output, make_room);
 }
 
 bool walk_to_head(Policy& policy, const Passes& passes, const std::function<void(size_t, const Tensor&)>& take) {
   const auto take_scored = [&](size_t index, const Pass& pass, const Activations& output) {
-    take(index, output.hidden_TD.index_select(0, pass.layout.scored_N));
+    take(index, gather_scored(pass, output.hidden_TD.index_select(0, pass.layout.scored_N).cpu()));
   };
   return walk_blocks(policy, passes, policy.model().blocks.size() - 1, take_scored, [] {});
 }

@@ -1,22 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "core/memory.h"
-#include "engine/policy.h"
+#include "engine/passes.h"
 
 namespace burnish {
-
-/// The micro-batches of one replica. Every replica has the same count, so some may be empty: those have no pass.
-struct Passes {
-  size_t count = 0;
-  std::function<std::optional<Pass>(size_t index)> make;
-};
-
-/// That of some groups of a batch; none if there are none.
-std::optional<Pass> pass_for(const Policy& policy, const Batch& batch, const MicroBatch& chosen,
-                             std::optional<RandomKey> dropout_key);
 
 /// What a stage keeps of a micro-batch until its backward pass.
 struct Recomputation {
@@ -29,13 +18,13 @@ struct Recomputation {
 /// Runs each micro-batch through this rank's blocks, each block under a lease of its weights, and keeps no graph.
 /// On the last stage, `take` gets its index and the last block's output. All ranks must call it.
 ///
-/// Returns false when memory ran out, here or in a stage that this one waited for. The rank then calls `make_room` and
+/// Returns false when memory ran out, here or in a rank that this one waited for. The rank then calls `make_room` and
 /// runs no more blocks, but it still takes every lease and passes every message, so that no other rank waits for it.
 [[nodiscard]] bool walk_forward(
     Policy& policy, const Passes& passes, const std::function<void(size_t, const Activations&)>& take,
     const std::function<void()>& make_room = [] {});
 
-/// The same, less the last block. `take` gets the hidden states at the scored positions.
+/// The same, less the last block. `take` gets the hidden states at all scored positions, on the host.
 [[nodiscard]] bool walk_to_head(Policy& policy, const Passes& passes,
                                 const std::function<void(size_t, const Tensor& hidden_ND)>& take);
 

@@ -133,6 +133,8 @@ struct Model {
   std::vector<ModelTensor> tensors;
   /// The layers and stacks whose weights are no one else's, so that a sampler may fold their adapters into them.
   std::vector<Linear> linears;
+  /// Of each layer that has any.
+  int64_t experts = 0;
   /// The weight of the routers' balance loss; 0 when there is none.
   double balance_weight = 0;
   /// Whether a pass with dropout keys draws anything from them.

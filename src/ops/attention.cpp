@@ -2,6 +2,8 @@
 
 #include "ops/autograd.h"
 #include "ops/kernels/trace.h"
+#include "ops/parallel/gathered_keys.h"
+#include "ops/parallel/ring_attention.h"
 
 namespace burnish {
 namespace {
@@ -37,7 +39,14 @@ Tensor gradient_of_sinks(const Tensor& grad_THK, const Attended& attended, const
 
 Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& settings, int64_t layer,
                  std::vector<Tensor> qkv, const Tensor& sinks_H = {}) {
-  const KeyMap& keys = pass.layout.keys_for(kind);
+  const ContextShard* const shard = pass.layout.shard.get();
+  const GatheredKeys* const gathered = shard != nullptr ? GatheredKeys::of(*shard, kind, settings.visibility) : nullptr;
+  if (gathered != nullptr) {
+    for (Tensor& x : std::span(qkv).last(2)) x = fetch_rows(*pass.context, gathered->route, x).second;
+  }
+  const bool in_ring = shard != nullptr && gathered == nullptr;
+  const KeyMap none({}, at::kCPU);
+  const KeyMap& keys = in_ring ? none : gathered != nullptr ? gathered->keys : pass.layout.keys_for(kind);
   AttentionInputs inputs{.q_THK = detached(qkv[0]).contiguous(),
                          .k_LGK = detached(qkv[1]).contiguous(),
                          .v_LGK = detached(qkv[2]).contiguous(),
@@ -46,22 +55,25 @@ Tensor attend_to(KvKind kind, const Pass& pass, const AttentionSettings& setting
                          .dropout_keys_T = settings.dropout.rate > 0 ? pass.layout.dropout_keys_T : Tensor(),
                          .index = keys.index.get(),
                          .shows_log_sums = sinks_H.defined()};
+  if (gathered != nullptr) inputs.origins = gathered->origins;
   if (pass.cache != nullptr) {
     auto& [k_LGK, v_LGK] = pass.cache->layers[{kind, layer}];
     inputs.k_LGK = extended(pass, k_LGK, kind, keys.cache_rows_L, inputs.k_LGK);
     inputs.v_LGK = qkv[2].is_same(qkv[1]) ? k_LGK : extended(pass, v_LGK, kind, keys.cache_rows_L, inputs.v_LGK);
   }
   count_attention(inputs, 2);
-  Attended attended = pass.kernels.attend(inputs);
+  Attended attended = in_ring ? attend_in_ring(pass, kind, inputs) : pass.kernels.attend(inputs);
   if (sinks_H.defined()) attended = with_sinks(attended, detached(sinks_H));
   const Tensor trained_H = sinks_H.defined() && sinks_H.requires_grad() ? detached(sinks_H) : Tensor();
   if (trained_H.defined()) qkv.push_back(sinks_H);
-  return record(attended.out_THK, std::move(qkv), false, [&pass, inputs, attended, trained_H](const Tensor& grad_THK) {
-    count_attention(inputs, 5);
-    const auto [dq, dk, dv] = pass.kernels.attend_backward(grad_THK, inputs, attended);
-    if (!trained_H.defined()) return std::vector{dq, dk, dv};
-    return std::vector{dq, dk, dv, gradient_of_sinks(grad_THK, attended, trained_H)};
-  });
+  return record(attended.out_THK, std::move(qkv), false,
+                [&pass, kind, in_ring, inputs, attended, trained_H](const Tensor& grad_THK) {
+                  count_attention(inputs, 5);
+                  const auto [dq, dk, dv] = in_ring ? attend_in_ring_backward(pass, kind, grad_THK, inputs, attended)
+                                                    : pass.kernels.attend_backward(grad_THK, inputs, attended);
+                  if (!trained_H.defined()) return std::vector{dq, dk, dv};
+                  return std::vector{dq, dk, dv, gradient_of_sinks(grad_THK, attended, trained_H)};
+                });
 }
 
 }  // namespace

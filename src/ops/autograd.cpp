@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <c10/core/AutogradState.h>
+#include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -76,9 +77,30 @@ void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>
     torch::autograd::backward(roots, seeds);
   } catch (...) {
     // The tasks that autograd had queued hold part of the graph until its next run discards them.
+    const c10::AutoGradMode graph(true);
     at::zeros({}).requires_grad_().neg().backward();
     throw;
   }
+}
+
+std::vector<Tensor> InnerGraph::begin(std::vector<Tensor> inputs) const {
+  return record_each(std::move(inputs), {}, true, [gradients = gradients_](const std::vector<Tensor>& grads) {
+    *gradients = grads;
+    return std::vector<Tensor>();
+  });
+}
+
+Tensor InnerGraph::end(const Tensor& output) {
+  root_ = record(at::empty({0}, output.options()), {output}, false,
+                 [gradients = gradients_](const Tensor&) { return std::exchange(*gradients, {}); });
+  return detached(output);
+}
+
+std::vector<Tensor> InnerGraph::backward(const Tensor& grad) {
+  *gradients_ = {grad};
+  const Tensor root = std::exchange(root_, {});
+  backpropagate({root}, {root.detach()});
+  return std::exchange(*gradients_, {});
 }
 
 }  // namespace burnish

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "ops/tensor.h"
@@ -25,5 +26,22 @@ std::vector<Tensor> record_each(std::vector<Tensor> outputs, std::vector<Tensor>
 
 /// Runs the backward pass of one graph. Outputs that need no gradient, or are given none, take no part.
 void backpropagate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients);
+
+/// A graph inside one op, which that op's backward function runs. It keeps neither its inputs nor its output alive.
+class InnerGraph {
+ public:
+  /// Returns the tensors to compute from.
+  [[nodiscard]] std::vector<Tensor> begin(std::vector<Tensor> inputs) const;
+  /// Returns the output without its history.
+  [[nodiscard]] Tensor end(const Tensor& output);
+  /// From the output's gradient to those of the inputs. It can be called once.
+  [[nodiscard]] std::vector<Tensor> backward(const Tensor& grad);
+
+ private:
+  /// What enters the graph at its end, and then what leaves it at its start.
+  std::shared_ptr<std::vector<Tensor>> gradients_ = std::make_shared<std::vector<Tensor>>();
+  /// An empty tensor that has the graph as its history.
+  Tensor root_;
+};
 
 }  // namespace burnish

@@ -10,6 +10,7 @@
 #include "ops/autograd.h"
 #include "ops/kernels/gated_units.h"
 #include "ops/kernels/trace.h"
+#include "ops/parallel/expert_dispatch.h"
 #include "ops/stacked_experts.h"
 
 namespace burnish {
@@ -150,13 +151,13 @@ std::vector<Tensor> backward(const Kernels& kernels, const std::vector<Bundle>& 
 
 }  // namespace
 
-Expert Experts::operator[](int64_t index) const {
+Expert Experts::at(int64_t index, ExpertRange held) const {
   const int64_t wide = down.inputs();
-  const Linear own_down = down.slice({index, count(), 0, down.outputs()});
-  if (gate_up.transposed) return {gate_up.slice({index, count(), 0, 2 * wide}), {}, own_down};
-  Expert expert{gate_up.slice({index, count(), 0, wide}), gate_up.slice({index, count(), wide, wide}), own_down};
+  const Linear own_down = down.slice({index, held.count, 0, down.outputs()});
+  if (gate_up.transposed) return {gate_up.slice({index, held.count, 0, 2 * wide}), {}, own_down};
+  Expert expert{gate_up.slice({index, held.count, 0, wide}), gate_up.slice({index, held.count, wide, wide}), own_down};
   for (size_t part = 0; Linear* linear : {&expert.gate, &expert.up, &expert.down}) {
-    if (!own_adapters.empty() && !linear->adapter) linear->adapter = own_adapters[index][part];
+    if (!own_adapters.empty() && !linear->adapter) linear->adapter = own_adapters[held.first + index][part];
     ++part;
   }
   return expert;
@@ -164,21 +165,27 @@ Expert Experts::operator[](int64_t index) const {
 
 Tensor mix_experts(const Pass& pass, const Experts& experts, const Tensor& x_TD, const Tensor& chosen_TC,
                    const Tensor& shares_TC, const ExpertGating& gating) {
+  if (pass.experts != nullptr) return dispatch_to_experts(pass, experts, x_TD, chosen_TC, shares_TC, gating);
+  return mix_held_experts(pass, experts, {0, experts.count()}, x_TD, chosen_TC, shares_TC, gating);
+}
+
+Tensor mix_held_experts(const Pass& pass, const Experts& experts, ExpertRange held, const Tensor& x_TD,
+                        const Tensor& chosen_TC, const Tensor& shares_TC, const ExpertGating& gating) {
   const GroupKernels* const stacking = pass.kernels.for_groups(x_TD.scalar_type());
-  if (stacking != nullptr && x_TD.size(0) > 0 && can_stack(experts, x_TD.scalar_type()))
-    return mix_stacked_experts(pass, *stacking, experts, x_TD, chosen_TC, shares_TC, gating);
+  if (stacking != nullptr && x_TD.size(0) > 0 && can_stack(experts, held.count, x_TD.scalar_type()))
+    return mix_stacked_experts(pass, *stacking, experts, held.count, x_TD, chosen_TC, shares_TC, gating);
 
   const int64_t choices = chosen_TC.size(1);
   const Tensor& keys_T = pass.layout.dropout_keys_T;
   const Tensor input_TD = detached(x_TD);
   const Tensor shares = detached(shares_TC).flatten();
-  const std::vector<Tensor> places = sort_by_expert(chosen_TC, experts.count());
+  const std::vector<Tensor> places = sort_by_expert(chosen_TC, held.count);
 
   std::vector<Group> groups;
-  for (int64_t i = 0; i < experts.count(); ++i) {
+  for (int64_t i = 0; i < held.count; ++i) {
     if (places[i].numel() == 0) continue;
-    groups.push_back(
-        {experts[i], places[i], places[i].div(choices, "floor"), shares.index_select(0, places[i]).unsqueeze(1)});
+    groups.push_back({experts.at(i, held), places[i], places[i].div(choices, "floor"),
+                      shares.index_select(0, places[i]).unsqueeze(1)});
   }
 
   const size_t together = pass.kernels.experts_at_once(experts.down.inputs() * experts.down.outputs());

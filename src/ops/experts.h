@@ -24,7 +24,9 @@ struct Experts {
 
   [[nodiscard]] int64_t count() const { return down.weight.spec().shape[0]; }
   [[nodiscard]] bool trained() const { return gate_up.trained() || down.trained() || !own_adapters.empty(); }
-  [[nodiscard]] Expert operator[](int64_t index) const;
+  [[nodiscard]] Expert operator[](int64_t index) const { return at(index, {0, count()}); }
+  /// Where leases give only some experts, among which the index then counts.
+  [[nodiscard]] Expert at(int64_t index, ExpertRange held) const;
 };
 
 /// For each token, the sum of its chosen experts' outputs, each times its share. A token's choices must differ.
@@ -33,5 +35,9 @@ struct Experts {
 /// nothing to its gradients. A token's result and its dropout masks do not depend on the other tokens.
 Tensor mix_experts(const Pass& pass, const Experts& experts, const Tensor& x_TD, const Tensor& chosen_TC,
                    const Tensor& shares_TC, const ExpertGating& gating = {});
+
+/// The same on one rank, for choices that count among the experts that it holds.
+Tensor mix_held_experts(const Pass& pass, const Experts& experts, ExpertRange held, const Tensor& x_TD,
+                        const Tensor& chosen_TC, const Tensor& shares_TC, const ExpertGating& gating);
 
 }  // namespace burnish

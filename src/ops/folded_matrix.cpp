@@ -29,6 +29,8 @@ Tensor dense_base(const Kernels& kernels, const Linear& linear, DType dtype) {
   if (!base.quantized()) return linear.transposed ? base.dense().mT() : base.dense();
   std::vector<int64_t> shape = linear.weight.spec().shape;
   if (linear.transposed) std::swap(shape.end()[-2], shape.back());
+  // A rank may hold only some of a stack's experts.
+  shape[0] = -1;
   return kernels.widen(*base.quantized(), dtype).view(shape);
 }
 

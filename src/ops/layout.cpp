@@ -1,8 +1,10 @@
 #include "ops/layout.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/error.h"
+#include "ops/kernels/trace.h"
 #include "ops/transfers.h"
 
 namespace burnish {
@@ -14,6 +16,13 @@ KeyMap::KeyMap(std::vector<AttentionSpan> all, at::Device device) : spans(std::m
 const KeyMap& Layout::keys_for(KvKind kind) const {
   const auto found = keys.find(kind);
   return found != keys.end() ? found->second : keys.at({.of_side_input = kind.of_side_input});
+}
+
+std::vector<ContextShard::Piece> Layout::own_pieces() const {
+  if (shard) return shard->pieces_of(shard->rank);
+  std::vector<ContextShard::Piece> pieces(segments.size());
+  for (size_t i = 0; i < pieces.size(); ++i) pieces[i] = {.run = segments[i].run, .segment = i};
+  return pieces;
 }
 
 size_t LayoutBuilder::add(const Segment& segment) {
@@ -66,6 +75,23 @@ void LayoutBuilder::continue_state(std::optional<int64_t> from, int64_t to) {
   states_to_.push_back(to);
 }
 
+void LayoutBuilder::fill_up(int64_t tokens, int64_t side_tokens, Segment filler) {
+  for (; std::ssize(tokens_) < tokens || (side_ && std::ssize(side_->tokens_) < side_tokens); ++fillers_) {
+    if (side_) filler.side_input = side_->add({.tokens = filler.tokens, .dropout_key = filler.dropout_key});
+    add(filler);
+  }
+  if (fillers_ > 0 && scored_.empty()) score(0, 0, filler.tokens[0]);
+}
+
+std::vector<AttentionSpan> LayoutBuilder::own_spans() const {
+  std::vector<AttentionSpan> spans;
+  for (const auto& [run, parent] : segments_) {
+    spans.push_back({run, parent ? spans[*parent].keys : std::vector<Run>()});
+    spans.back().keys.push_back(run);
+  }
+  return spans;
+}
+
 std::map<KvKind, KeyMap> LayoutBuilder::key_maps(at::Device device) const {
   std::map<KvKind, KeyMap> maps;
   for (const auto& [kind, use] : cache_) {
@@ -73,12 +99,7 @@ std::map<KvKind, KeyMap> LayoutBuilder::key_maps(at::Device device) const {
         upload(at::tensor(use.written, at::kLong), device);
   }
   if (!maps.empty() || !states_to_.empty()) return maps;
-  std::vector<AttentionSpan> spans;
-  for (const auto& [run, parent] : segments_) {
-    spans.push_back({run, parent ? spans[*parent].keys : std::vector<Run>()});
-    spans.back().keys.push_back(run);
-  }
-  maps.emplace(KvKind(), KeyMap(std::move(spans), device));
+  maps.emplace(KvKind(), KeyMap(own_spans(), device));
   if (side_) maps.emplace(KvKind{.of_side_input = true}, KeyMap(side_spans_, device));
   return maps;
 }
@@ -100,7 +121,50 @@ Layout LayoutBuilder::build(at::Device device) const {
           .is_long_T = if_used(is_long_, tokens_),
           .side = side_ ? std::make_shared<const Layout>(side_->build(device)) : nullptr,
           .keys = key_maps(device),
-          .recurrence = {segments_, states_from_, states_to_, device}};
+          .recurrence = {segments_, states_from_, states_to_, device},
+          .fillers = fillers_};
+}
+
+Layout LayoutBuilder::build_shard(int rank, int ranks, at::Device device) const {
+  if (ranks == 1) return build(device);
+  const int64_t least_block = (device.is_meta() ? Trace::current()->device : device).is_cuda() ? 4096 : 128;
+  ContextShard shard{.rank = rank,
+                     .device = device,
+                     .least_block = least_block,
+                     .blocks = {std::ssize(tokens_), ranks, least_block},
+                     .segments = segments_,
+                     .spans = own_spans(),
+                     .side_spans = side_spans_,
+                     .scored_counts = std::vector<int64_t>(ranks)};
+  std::vector<int64_t> scored, targets, own_places, gathered_places, next(ranks);
+  for (const int64_t row : scored_) ++shard.scored_counts[shard.blocks.find(row).rank];
+  std::exclusive_scan(shard.scored_counts.begin(), shard.scored_counts.end(), next.begin(), int64_t{0});
+  for (int64_t i = 0; i < std::ssize(scored_); ++i) {
+    const auto [owner, row] = shard.blocks.find(scored_[i]);
+    gathered_places.push_back(next[owner]++);
+    if (owner != rank) continue;
+    own_places.push_back(i);
+    scored.push_back(row);
+    targets.push_back(targets_[i]);
+  }
+  shard.gathered_places_N = at::tensor(gathered_places, at::kLong);
+  shard.own_places = at::tensor(own_places, at::kLong);
+  if (scored.empty()) scored = targets = {0};
+
+  const auto as_tensor = [&](const std::vector<int64_t>& values) {
+    return values.empty() ? Tensor() : upload(at::tensor(values, at::kLong), device);
+  };
+  Layout layout{.tokens_T = as_tensor(shard.blocks.share_of(rank, tokens_)),
+                .positions_T = as_tensor(shard.blocks.share_of(rank, positions_)),
+                .scored_N = as_tensor(scored),
+                .targets_N = as_tensor(targets),
+                .dropout_keys_T = as_tensor(shard.blocks.share_of(rank, dropout_keys_)),
+                .is_long_T = as_tensor(shard.blocks.share_of(rank, is_long_)),
+                .side = side_ ? std::make_shared<const Layout>(side_->build_shard(rank, ranks, device)) : nullptr,
+                .fillers = fillers_};
+  if (side_) shard.side_blocks = layout.side->shard->blocks;
+  layout.shard = std::make_shared<const ContextShard>(std::move(shard));
+  return layout;
 }
 
 }  // namespace burnish

@@ -8,6 +8,7 @@
 
 #include "core/example.h"
 #include "core/random.h"
+#include "ops/parallel/context_shard.h"
 #include "ops/recurrence.h"
 #include "ops/span_index.h"
 
@@ -44,6 +45,14 @@ struct Layout {
   /// With a cache, for each kind that it has. Without one, all windows share the map of the kind that has none.
   std::map<KvKind, KeyMap> keys;
   Recurrence recurrence;
+  /// How many of the last segments are filler: see LayoutBuilder::fill_up.
+  size_t fillers = 0;
+  /// Under context parallelism. The tensors above are then this rank's share, and only this knows how tokens connect.
+  std::shared_ptr<const ContextShard> shard;
+
+  /// Those of the whole micro-batch, and the parts of them that this rank has.
+  [[nodiscard]] const std::vector<SegmentNode>& all_segments() const { return shard ? shard->segments : segments; }
+  [[nodiscard]] std::vector<ContextShard::Piece> own_pieces() const;
 
   [[nodiscard]] const KeyMap& keys_for(KvKind kind) const;
 };
@@ -83,7 +92,15 @@ class LayoutBuilder {
   /// Says which row of the recurrent pool the next segment starts from, if any, and in which its state ends up.
   void continue_state(std::optional<int64_t> from, int64_t to);
 
+  /// A rank that runs a block together with others needs some tokens, even if it has no rows. This adds the `filler`,
+  /// which is one token that nothing reads, until there are so many, and so many in the side inputs. If nothing else
+  /// is scored, the first token is, so that a gradient of zero goes back through all blocks.
+  void fill_up(int64_t tokens, int64_t side_tokens, Segment filler);
+
   [[nodiscard]] Layout build(at::Device device = at::kCPU) const;
+  /// One rank's share, for a pass without a cache. Each rank must have a token. One without a scored position scores
+  /// its first.
+  [[nodiscard]] Layout build_shard(int rank, int ranks, at::Device device) const;
 
  private:
   struct CacheUse {
@@ -91,6 +108,7 @@ class LayoutBuilder {
     std::vector<int64_t> written;
   };
 
+  [[nodiscard]] std::vector<AttentionSpan> own_spans() const;
   [[nodiscard]] std::map<KvKind, KeyMap> key_maps(at::Device device) const;
 
   std::vector<SegmentNode> segments_;
@@ -105,6 +123,7 @@ class LayoutBuilder {
   std::map<KvKind, CacheUse> cache_;
   std::vector<int64_t> states_from_;
   std::vector<int64_t> states_to_;
+  size_t fillers_ = 0;
 };
 
 }  // namespace burnish

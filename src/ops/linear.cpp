@@ -75,8 +75,8 @@ Tensor Adapter::part_of_down(const Tensor& whole) const {
 
 Tensor Adapter::part_of_up(const Tensor& whole) const {
   if (!slice) return whole;
-  return whole.narrow(0, slice->first_output, slice->outputs)
-      .unflatten(1, {-1, slice->experts})
+  return whole.view({whole.size(0), -1, slice->experts})
+      .narrow(0, slice->first_output, slice->outputs)
       .select(2, slice->expert);
 }
 

@@ -124,7 +124,7 @@ Tensor with_neftune_noise(const Pass& pass, Dropout noise, const Tensor& x_TD) {
   const Tensor& keys_T = pass.layout.dropout_keys_T;
   if (noise.rate == 0 || !keys_T.defined()) return x_TD;
   // With dropout keys, rows share no segment. So each tree is a row.
-  const std::vector<SegmentNode>& segments = pass.layout.segments;
+  const std::vector<SegmentNode>& segments = pass.layout.all_segments();
   std::vector<size_t> roots(segments.size());
   std::vector<int64_t> longest(segments.size());
   for (size_t i = 0; i < segments.size(); ++i) {
@@ -133,9 +133,9 @@ Tensor with_neftune_noise(const Pass& pass, Dropout noise, const Tensor& x_TD) {
     longest[roots[i]] = std::max(longest[roots[i]], run.position + run.length + 1);
   }
   const Tensor noise_TD = draws_for(keys_T, noise.site, x_TD.size(1)).mul_(0x1p-31).sub_(1);
-  for (size_t i = 0; i < segments.size(); ++i) {
-    noise_TD.narrow(0, segments[i].run.row, segments[i].run.length)
-        .mul_(noise.rate / std::sqrt(longest[roots[i]] * x_TD.size(1)));
+  for (const ContextShard::Piece& piece : pass.layout.own_pieces()) {
+    noise_TD.narrow(0, piece.run.row, piece.run.length)
+        .mul_(noise.rate / std::sqrt(longest[roots[piece.segment]] * x_TD.size(1)));
   }
   return x_TD + noise_TD.to(x_TD.dtype());
 }

@@ -2,6 +2,7 @@
 
 #include "ops/autograd.h"
 #include "ops/kernels/trace.h"
+#include "ops/parallel/shared_recurrence.h"
 
 namespace burnish {
 namespace {
@@ -25,10 +26,8 @@ void count_delta_rule(const DeltaRule& inputs, double passes) {
   trace->work.recurrent += passes * static_cast<double>(inputs.qkv_TC.size(0) * per_token);
 }
 
-}  // namespace
-
-Tensor convolve(const Pass& pass, const ShortConvolution& convolution, int64_t layer, const Tensor& x_TC) {
-  const Recurrence& recurrence = pass.layout.recurrence;
+Tensor convolve_along(const Recurrence& recurrence, const Pass& pass, const ShortConvolution& convolution,
+                      int64_t layer, const Tensor& x_TC) {
   const int64_t tokens = x_TC.size(0);
   const auto inputs_for = [convolution, history_T3 = recurrence.history().narrow(0, 0, tokens)](const Tensor& x_LC) {
     const auto& [weight, bias, then_silu] = convolution;
@@ -56,21 +55,35 @@ Tensor convolve(const Pass& pass, const ShortConvolution& convolution, int64_t l
                 convolution.weight.trained() || convolution.bias.trained(), backward);
 }
 
+Tensor run_delta_rule(const Pass& pass, DeltaRule inputs) {
+  std::vector<Tensor> given;
+  for (Tensor* x : {&inputs.qkv_TC, &inputs.g_TH, &inputs.beta_TH}) *x = detached(given.emplace_back(*x)).contiguous();
+  count_delta_rule(inputs, 1);
+  return record(pass.kernels.delta_rule(inputs), std::move(given), false, [&pass, inputs](const Tensor& grad_THU) {
+    count_delta_rule(inputs, 3);
+    const auto [qkv, g, beta] = pass.kernels.delta_rule_backward(grad_THU, inputs);
+    return std::vector{qkv, g, beta};
+  });
+}
+
+}  // namespace
+
+Tensor convolve(const Pass& pass, const ShortConvolution& convolution, int64_t layer, const Tensor& x_TC) {
+  const auto along = [&](const Recurrence& recurrence, const Tensor& x_LC) {
+    return convolve_along(recurrence, pass, convolution, layer, x_LC);
+  };
+  return pass.layout.shard ? convolve_shard(pass, x_TC, along) : along(pass.layout.recurrence, x_TC);
+}
+
 Tensor delta_rule(const Pass& pass, const DeltaShape& shape, int64_t layer, const Tensor& qkv_TC, const Tensor& g_TH,
                   const Tensor& beta_TH) {
-  DeltaRule inputs{shape, detached(qkv_TC).contiguous(), detached(g_TH).contiguous(), detached(beta_TH).contiguous(),
-                   &pass.layout.recurrence};
+  DeltaRule inputs{shape, qkv_TC, g_TH, beta_TH, &pass.layout.recurrence};
   if (pass.cache != nullptr) {
     inputs.states_LHKU = cached_state(pass, layer, &std::pair<Tensor, Tensor>::second,
-                                      {shape.value_heads, shape.key_width, shape.value_width}, inputs.g_TH.options());
+                                      {shape.value_heads, shape.key_width, shape.value_width}, g_TH.options());
   }
-  count_delta_rule(inputs, 1);
-  return record(pass.kernels.delta_rule(inputs), {qkv_TC, g_TH, beta_TH}, false,
-                [&pass, inputs](const Tensor& grad_THU) {
-                  count_delta_rule(inputs, 3);
-                  const auto [qkv, g, beta] = pass.kernels.delta_rule_backward(grad_THU, inputs);
-                  return std::vector{qkv, g, beta};
-                });
+  const auto run = [&](const DeltaRule& some) { return run_delta_rule(pass, some); };
+  return pass.layout.shard ? delta_rule_shard(pass, inputs, run) : run(inputs);
 }
 
 }  // namespace burnish

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/layout.h"
+#include "ops/parallel/communicator.h"
 
 namespace burnish {
 
@@ -35,7 +36,9 @@ struct Routing {
 };
 
 /// The balance loss (Fedus et al., 2022) of each row, over all `layers` routers together as in transformers.
-/// A row is a leaf of the layout with its ancestors.
-Tensor balance_loss(const Layout& layout, const Tensor& statistics_T2E, int64_t layers);
+/// A row is a leaf of the layout with its ancestors, and filler's is 0. The ranks that share a layout all get those of
+/// all rows.
+Tensor balance_loss(const Layout& layout, const Tensor& statistics_T2E, int64_t layers,
+                    Communicator* context = nullptr);
 
 }  // namespace burnish

@@ -23,6 +23,16 @@ struct AttentionSpan {
   std::vector<Run> keys;
 };
 
+/// Of a span that has only some of a segment's queries, and may share keys with others in any way.
+struct SpanOrigin {
+  /// It also has the keys that so many earlier queries of the segment see.
+  static constexpr int64_t margin = 63;
+
+  Run segment;
+  /// The same for all spans that share a key.
+  int64_t tree = 0;
+};
+
 /// Some consecutive keys of a span that has one query.
 struct KeyPage {
   static constexpr int32_t most_keys = 64;

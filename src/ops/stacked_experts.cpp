@@ -7,7 +7,6 @@
 
 #include "ops/autograd.h"
 #include "ops/kernels/group_kernels.h"
-#include "ops/pointwise.h"
 
 namespace burnish {
 namespace {
@@ -58,10 +57,10 @@ class StackedProjection {
         adapter_(stack.as_leased().adapter),
         sorting_(std::move(sorting)),
         is_ready_(is_ready(stack, dtype)),
-        count_(stack.weight.spec().shape[0]),
+        count_(sorting_.ends_E.size(0)),
         inputs_(stack.inputs()),
         outputs_(stack.outputs()),
-        rank_(adapter_ ? adapter_->down.spec().shape[0] / count_ : 0),
+        rank_(adapter_ ? adapter_->down.spec().shape[0] / stack.weight.spec().shape[0] : 0),
         spare_(rounded_up(rank_, granule)) {}
 
   /// The arguments of the two passes are to be written into these.
@@ -169,12 +168,13 @@ class StackedProjection {
 
 class StackedMixture {
  public:
-  StackedMixture(const Pass& pass, const GroupKernels& kernels, const Experts& experts, Tensor x_TD,
+  StackedMixture(const Pass& pass, const GroupKernels& kernels, const Experts& experts, int64_t held, Tensor x_TD,
                  const Tensor& chosen_TC, const Tensor& shares_TC, const ExpertGating& gating)
       : kernels_(kernels),
         gating_{gating, experts.gate_up.transposed},
         bias_(experts.gate_up.bias),
-        sorting_(chosen_TC, experts.count(), pass.layout.dropout_keys_T),
+        down_bias_(experts.down.bias),
+        sorting_(chosen_TC, held, pass.layout.dropout_keys_T),
         gate_up_(pass, kernels, experts.gate_up, sorting_, x_TD.scalar_type()),
         down_(pass, kernels, experts.down, sorting_, x_TD.scalar_type()),
         x_TD_(std::move(x_TD)),
@@ -182,18 +182,22 @@ class StackedMixture {
 
   Tensor forward() {
     wide_MW_ = gate_up_.forward(input());
-    if (bias_) wide_MW_.add_(bias_.value().index_select(0, sorting_.experts_M.to(at::kInt)));
+    if (bias_) wide_MW_.add_(by_row(bias_));
     const Tensor terms_MD = down_.forward(hidden());
+    // Each term is whole before the sum, as it is where it comes from another rank.
+    if (down_bias_) terms_MD.addcmul_(by_row(down_bias_), shares_M_.unsqueeze(1));
     return summed(terms_MD);
   }
 
   /// The gradients of the input and of the shares.
   [[nodiscard]] std::vector<Tensor> backward(const Tensor& grad_TD, bool input_wanted) const {
-    Tensor grad_MF =
-        down_.backward(gathered(down_.new_output_gradient(x_TD_), grad_TD), [&] { return hidden(); }, true);
+    Tensor grad_terms_MD = gathered(down_.new_output_gradient(x_TD_), grad_TD);
+    const Tensor through_bias_M = down_bias_ ? differentiate_down_bias(grad_terms_MD) : Tensor();
+    Tensor grad_MF = down_.backward(std::exchange(grad_terms_MD, {}), [&] { return hidden(); }, true);
     Tensor grad_MW = gate_up_.new_output_gradient(x_TD_);
     const Tensor grad_shares_M =
         kernels_.glu_backward(grad_MW, std::exchange(grad_MF, {}), wide_MW_, shares_M_, gating_);
+    if (down_bias_) grad_shares_M.add_(through_bias_M);
     if (bias_.trained())
       bias_.gradient().add_(
           gate_up_.across(at::ones({grad_MW.size(0), granule}, grad_MW.options()), grad_MW).select(1, 0));
@@ -203,6 +207,17 @@ class StackedMixture {
   }
 
  private:
+  [[nodiscard]] Tensor by_row(const Weight& bias) const {
+    return bias.value().index_select(0, sorting_.experts_M.to(at::kInt));
+  }
+
+  /// Adds its gradient, and returns what it adds to that of the shares.
+  [[nodiscard]] Tensor differentiate_down_bias(const Tensor& grad_MD) const {
+    if (down_bias_.trained())
+      down_bias_.gradient().add_(down_.across(shares_M_.unsqueeze(1).repeat({1, granule}), grad_MD).select(1, 0));
+    return (grad_MD * by_row(down_bias_)).sum(1, false, at::kFloat);
+  }
+
   [[nodiscard]] Tensor gathered(Tensor out_MD, const Tensor& x_TD) const {
     kernels_.sum_rows(out_MD, x_TD.contiguous(), sorting_.tokens_M1);
     return out_MD;
@@ -225,6 +240,7 @@ class StackedMixture {
   const GroupKernels& kernels_;
   RowGating gating_;
   Weight bias_;
+  Weight down_bias_;
   Sorting sorting_;
   StackedProjection gate_up_;
   StackedProjection down_;
@@ -235,27 +251,26 @@ class StackedMixture {
 
 }  // namespace
 
-bool can_stack(const Experts& experts, DType dtype) {
+bool can_stack(const Experts& experts, int64_t held, DType dtype) {
   // libtorch prepares each group in a thread of one block.
   constexpr int64_t too_many_groups = 1024;
   // The experts of a larger stack each keep a GPU busy, and a copy of it would take over 4 GiB.
   constexpr int64_t most_copied = int64_t{1} << 31;
   const Linear& gate_up = experts.gate_up;
   const bool copies = gate_up.weight.trained() || !is_ready(gate_up, dtype) || !is_ready(experts.down, dtype);
-  return experts.own_adapters.empty() && experts.count() < too_many_groups && experts.down.inputs() % granule == 0 &&
-         experts.down.outputs() % granule == 0 && (!copies || gate_up.weight.spec().size() <= most_copied);
+  return experts.own_adapters.empty() && held < too_many_groups && experts.down.inputs() % granule == 0 &&
+         experts.down.outputs() % granule == 0 &&
+         (!copies || held * gate_up.outputs() * gate_up.inputs() <= most_copied);
 }
 
-Tensor mix_stacked_experts(const Pass& pass, const GroupKernels& kernels, const Experts& experts, const Tensor& x_TD,
-                           const Tensor& chosen_TC, const Tensor& shares_TC, const ExpertGating& gating) {
-  StackedMixture mixture(pass, kernels, experts, detached(x_TD), chosen_TC, detached(shares_TC), gating);
+Tensor mix_stacked_experts(const Pass& pass, const GroupKernels& kernels, const Experts& experts, int64_t held,
+                           const Tensor& x_TD, const Tensor& chosen_TC, const Tensor& shares_TC,
+                           const ExpertGating& gating) {
+  StackedMixture mixture(pass, kernels, experts, held, detached(x_TD), chosen_TC, detached(shares_TC), gating);
   const Tensor output_TD = mixture.forward();
-  Tensor y_TD = record(
+  return record(
       output_TD, {x_TD, shares_TC}, experts.trained(),
       [mixture, wanted = x_TD.requires_grad()](const Tensor& grad_TD) { return mixture.backward(grad_TD, wanted); });
-  if (!experts.down.bias) return y_TD;
-  const Tensor shares_TE = at::zeros({x_TD.size(0), experts.count()}, x_TD.options()).scatter(1, chosen_TC, shares_TC);
-  return at::addmm(y_TD, shares_TE, value_of(experts.down.bias).to(x_TD.dtype()));
 }
 
 }  // namespace burnish

@@ -6,6 +6,13 @@
 
 namespace burnish {
 
+std::vector<int64_t> WeightSpec::shape_for(int64_t count) const {
+  if (has_experts_last) return {shape[0], shape[1] / experts, count};
+  std::vector<int64_t> part = shape;
+  part[0] = shape[0] / experts * count;
+  return part;
+}
+
 Weight::Weight(WeightSpec spec) : slot_(std::make_shared<Slot>(Slot{.spec = std::move(spec)})) {}
 
 Weight Weight::slice(const ExpertSlice& slice) const {
@@ -16,6 +23,11 @@ Weight Weight::slice(const ExpertSlice& slice) const {
   handle.slot_->stack = slot_;
   handle.slot_->slice = slice;
   return handle;
+}
+
+void Weight::divide_among(int64_t experts, bool are_last) const {
+  slot_->spec.experts = experts;
+  slot_->spec.has_experts_last = are_last;
 }
 
 Matrix Weight::matrix() const {

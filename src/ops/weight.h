@@ -18,6 +18,17 @@ enum class WeightUse { other, linear, transposed_linear };
 /// What an optimizer may treat apart. A table is an embedding, a head, or some of their rows.
 enum class WeightRole { other, table, adapter_up, adapter_of_embedding };
 
+/// Consecutive experts of a layer.
+struct ExpertRange {
+  /// Those that one of some ranks holds. The last rank has the most.
+  static ExpertRange of(int rank, int ranks, int64_t experts) {
+    return {experts * rank / ranks, experts * (rank + 1) / ranks - experts * rank / ranks};
+  }
+
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
 /// One logical tensor of a model, whatever its placement.
 struct WeightSpec {
   std::string name;
@@ -32,8 +43,15 @@ struct WeightSpec {
   /// Each is quantised and optimised by itself, as it would be in a model that had no stacks.
   std::vector<std::string> members;
   WeightRole role = WeightRole::other;
+  /// Of a stack, its bias or its adapter: how many experts have equal parts of it. Those lie one after another, except
+  /// in PEFT's up matrix, whose columns they have by turns. Under expert parallelism, a lease gives only the parts of
+  /// the rank's own experts.
+  int64_t experts = 0;
+  bool has_experts_last = false;
 
   [[nodiscard]] int64_t size() const { return c10::multiply_integers(shape); }
+  /// That of the parts of so many experts. With the experts last, they have an axis of their own.
+  [[nodiscard]] std::vector<int64_t> shape_for(int64_t count) const;
   [[nodiscard]] WeightSpec member(size_t index) const {
     return {members[index], {size() / std::ssize(members) / shape.back(), shape.back()}, trained, use, decays};
   }
@@ -49,6 +67,9 @@ class Weight {
 
   /// A handle to a part of a stack, which has a value and a gradient while the stack does.
   [[nodiscard]] Weight slice(const ExpertSlice& slice) const;
+
+  /// For the builder of a model. See WeightSpec::experts.
+  void divide_among(int64_t experts, bool are_last = false) const;
 
   explicit operator bool() const { return slot_ != nullptr; }
   bool operator==(const Weight&) const = default;

@@ -43,6 +43,10 @@ void add_layouts(const JobProfile& profile, std::vector<Change>& all) {
       engine.recomputed_layers.has_value(), "gradient_checkpointing_layers",
       [](JobProfile& job) { job.engine.recomputed_layers.reset(); }, "None");
   free_up(placement.zero_stage.has_value(), "zero_stage", [](JobProfile& job) { job.placement.zero_stage.reset(); });
+  free_up(placement.context_parallel_size == 1, "context_parallel_size",
+          [](JobProfile& job) { job.placement.context_parallel_size.reset(); });
+  free_up(placement.expert_parallel_size.has_value(), "expert_parallel_size",
+          [](JobProfile& job) { job.placement.expert_parallel_size.reset(); });
   free_up(!on_cpu && placement.offload_optimizer, "offload_optimizer",
           [](JobProfile& job) { job.placement.offload_optimizer.reset(); });
   free_up(!on_cpu && placement.offload_params, "offload_params",
@@ -70,6 +74,18 @@ void add_ranks(const JobProfile& profile, const Cluster& cluster, std::vector<Ch
     };
     all.push_back({"num_processes", std::to_string(count), apply, false,
                    fmt::format("with the batch size or the accumulation divided by {}", factor)});
+  }
+}
+
+/// A size that the options name is a part of the global batch.
+void add_contexts(const JobProfile& profile, const Cluster& cluster, std::vector<Change>& all) {
+  const int64_t named = profile.placement.context_parallel_size.value_or(1);
+  const int peers = cluster.ranks.peers.size();
+  for (const int size : divisors_of(peers, peers)) {
+    if (named == 1 || size == named || size % named != 0) continue;
+    all.push_back({"context_parallel_size", std::to_string(size),
+                   [size](Variant& job) { job.profile.placement.context_parallel_size = size; }, false,
+                   fmt::format("with the batch size or the accumulation times {}", size / named)});
   }
 }
 
@@ -189,7 +205,7 @@ Remedy remedy_of(const Changes& changes) {
   for (const Change* change : changes) {
     remedy.options += fmt::format("{}--{} {}", remedy.options.empty() ? "" : " ", change->option, change->value);
     remedy.changes_result = remedy.changes_result || change->changes_result;
-    remedy.remark += change->remark;
+    remedy.remark += (remedy.remark.empty() || change->remark.empty() ? "" : " and ") + change->remark;
   }
   return remedy;
 }
@@ -199,6 +215,7 @@ Remedy remedy_of(const Changes& changes) {
 std::vector<Remedy> advise(const JobProfile& profile, const Cluster& cluster, const TuningOptions* tuning) {
   std::vector<Change> all;
   add_layouts(profile, all);
+  add_contexts(profile, cluster, all);
   add_ranks(profile, cluster, all);
   add_precisions(profile, tuning, all);
   if (tuning != nullptr) add_lengths(profile, all);

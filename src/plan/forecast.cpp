@@ -38,14 +38,14 @@ Forecaster::Forecaster(const JobProfile& profile, Ranks ranks) : profile_(profil
   Holders lenders;
   for (const PlannedModel& role : profile.models) {
     const ModelSpec& model = *role.model_spec;
-    Held& held = models_.emplace_back(
-        Held{{model, profile.runtime, profile.optimizer}, {model.model, count}, std::vector<WeightBytes>(count)});
+    Held& held = models_.emplace_back(Held{
+        {model, profile.runtime, profile.optimizer, ranks_}, {model.model, count}, std::vector<PlacedBytes>(count)});
     const Holders holders = held.stages.holders(model.model);
     const bool borrows = &model != &policy && !role.runs_first;
     const std::vector<bool> lent =
         borrows ? borrowed(model, holders, policy, lenders) : std::vector<bool>(holders.size());
     for (size_t i = 0; i < holders.size(); ++i) {
-      for (const int stage : holders[i]) held.weights[stage] += lent[i] ? WeightBytes() : held.cost.parameters[i];
+      for (const int stage : holders[i]) held.weights[stage] += lent[i] ? PlacedBytes() : held.cost.parameters[i];
     }
     if (&model == &policy) lenders = holders;
   }
@@ -60,9 +60,10 @@ const std::vector<Forecaster::Dealt>& Forecaster::dealt(int64_t micro_batch_toke
     const Workload& workload = models_[planned.model].cost.workload;
     const bool trains = planned.verb == PlannedCall::Verb::train;
     const Batch batch = regrouped(planned.batch, workload, trains, micro_batch_tokens, ranks_);
-    for (const std::vector<MicroBatch>& hand :
-         deal(batch, workload, MicroBatching::among(ranks_, micro_batch_tokens))) {
-      BatchShape sum;
+    const MicroBatching batching = MicroBatching::among(ranks_, batch, micro_batch_tokens);
+    found.largest = batching.empty_shape();
+    for (const std::vector<MicroBatch>& hand : deal(batch, workload, batching)) {
+      BatchShape sum = batching.empty_shape();
       for (const MicroBatch& groups : hand) {
         const BatchShape shape = SegmentTree(batch, groups).shape();
         found.largest = found.largest.covering(shape);
@@ -81,7 +82,10 @@ Footprint Forecaster::resident_beside(size_t model, int stage, const Placement& 
   Footprint total;
   for (size_t i = 0; i < models_.size(); ++i) {
     const bool is_held = profile_.models[model].runs_first ? i == model : !profile_.models[i].runs_first;
-    if (is_held) total += resident_bytes(models_[i].weights[stage], profile_.runtime.dtype(), placement);
+    if (!is_held) continue;
+    const auto& [common, experts] = models_[i].weights[stage];
+    total += resident_bytes(common, profile_.runtime.dtype(), placement) +
+             resident_bytes(experts, profile_.runtime.dtype(), placement.of_experts());
   }
   return total;
 }
@@ -91,16 +95,19 @@ Forecaster::CallCost Forecaster::walking(const PlannedCall& planned, const Dealt
   const auto& [largest, mean, rounds] = micro_batches;
   if (rounds == 0) return {};
   const StageTime time(stage, hardware);
-  // A pipeline takes some rounds to fill.
-  const double ticks = rounds + ranks_.stages.size() - 1;
-  if (planned.verb == PlannedCall::Verb::score) return {stage.scoring(largest), ticks * time.scoring(mean)};
+  if (planned.verb == PlannedCall::Verb::score) {
+    const double each = time.scoring(mean);
+    return {.memory = stage.scoring(largest), .seconds = (rounds - 1) * each, .filling_seconds = each};
+  }
 
   const EngineOptions& options = profile_.engine;
   const size_t most = stage.recomputed(largest, options, free_bytes);
   const size_t usual = stage.recomputed(mean, options, free_bytes);
+  const double each = time.training(mean, usual, planned.form, options.offloads());
   return {fuller(stage.training(largest, most, options, rounds), stage.training(mean, usual, options, rounds)),
-          ticks * time.training(mean, usual, planned.form, options.offloads()),
-          static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), &ModelCost::HeldBlock::is_layer))};
+          (rounds - 1) * each,
+          static_cast<size_t>(std::ranges::count_if(stage.blocks().first(most), &ModelCost::HeldBlock::is_layer)),
+          each};
 }
 
 Forecaster::CallCost Forecaster::learning(const PlannedCall& planned, const Dealt& micro_batches,
@@ -109,7 +116,8 @@ Forecaster::CallCost Forecaster::learning(const PlannedCall& planned, const Deal
   const Footprint held = teacher.teaching(micro_batches.mean.scored * micro_batches.rounds);
   const CallCost first = walking({.verb = PlannedCall::Verb::score}, micro_batches, teacher, hardware, free_bytes);
   const CallCost then = walking(planned, micro_batches, student, hardware, free_bytes - held.device.total());
-  return {fuller(first.memory, then.memory + held), first.seconds + then.seconds, then.recomputed_layers};
+  return {fuller(first.memory, then.memory + held), first.seconds + then.seconds, then.recomputed_layers,
+          first.filling_seconds + then.filling_seconds};
 }
 
 /// As if every completion ran to its limit.
@@ -118,7 +126,7 @@ Forecaster::CallCost Forecaster::sampling(const PlannedCall& planned, const Stag
   const Examples prompts = planned.batch.examples;
   const std::optional<int64_t> positions = profile_.models[0].model_spec->config.position_limit();
   const SamplerMemory room(stage, prompts, planned.samples, *planned.sampling, positions, limits);
-  const size_t sequences = first_completion_of(1, ranks_.replicas.size(), prompts.size() * planned.samples);
+  const size_t sequences = first_completion_of(1, ranks_.peers.size(), prompts.size() * planned.samples);
   if (sequences == 0) return {};
   BatchShape starts;
   double new_tokens = 0;
@@ -153,8 +161,9 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
   const Footprint overhead{.device = {.buffers = budget.context}, .host = {.buffers = budget.process}};
   const size_t teacher = std::ranges::find_if(profile_.models, &PlannedModel::teaches) - profile_.models.begin();
   Forecast forecast;
-  // The slowest stage sets the pace.
+  // Once the pipeline is full, the slowest stage sets the pace.
   std::vector<double> seconds(profile_.calls.size());
+  std::vector<double> filling(seconds.size());
 
   for (int index = 0; index < ranks_.stages.size(); ++index) {
     Forecast::Stage& stage = forecast.stages.emplace_back();
@@ -176,7 +185,7 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
             staging(models_[i].cost, placement));
       Footprint updating;
       (placement.optimizer_home() == placement.device ? updating.device : updating.host).buffers =
-          static_cast<double>(models_[i].weights[index].update_scratch);
+          static_cast<double>(models_[i].weights[index].total().update_scratch);
       reach(residents.back() + updating);
     }
     for (size_t i = 0; i < seconds.size(); ++i) {
@@ -192,6 +201,7 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
         outlay.seconds += StageTime(cost, hardware).updating(models_[planned.model].weights[index], profile_.optimizer);
       reach(residents[planned.model] + outlay.memory);
       seconds[i] = std::max(seconds[i], outlay.seconds);
+      filling[i] += outlay.filling_seconds;
       forecast.recomputed_layers = std::max(forecast.recomputed_layers, outlay.recomputed_layers);
     }
     forecast.device_share = std::max(forecast.device_share, stage.memory.device.total() / budget.device);
@@ -199,6 +209,7 @@ Forecast Forecaster::operator()(const Placement& placement, int64_t micro_batch_
   }
   for (size_t i = 0; i < seconds.size(); ++i) {
     const PlannedCall& planned = profile_.calls[i];
+    seconds[i] += filling[i];
     if (profile_.models[planned.model].runs_first) {
       forecast.other_seconds += static_cast<double>(profile_.steps.value_or(0)) * planned.per_step * seconds[i];
     } else {

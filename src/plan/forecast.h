@@ -39,7 +39,7 @@ struct Forecast {
 /// The share of a budget that choices may fill. The rest is for what the estimates miss.
 constexpr double headroom = 0.92;
 
-/// Works out forecasts of one job on one grid of ranks.
+/// Works out forecasts of one job on one mesh.
 class Forecaster {
  public:
   /// The profile must outlive it.
@@ -54,7 +54,7 @@ class Forecaster {
     ModelCost cost;
     Stages stages;
     /// For each stage, what it does not borrow from the policy.
-    std::vector<WeightBytes> weights;
+    std::vector<PlacedBytes> weights;
   };
 
   /// A call's micro-batches.
@@ -69,6 +69,8 @@ class Forecaster {
     Footprint memory;
     double seconds = 0;
     size_t recomputed_layers = 0;
+    /// Beside those: the stage's time for the first micro-batch, which fills the pipeline one stage after another.
+    double filling_seconds = 0;
   };
 
   const std::vector<Dealt>& dealt(int64_t micro_batch_tokens);

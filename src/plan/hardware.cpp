@@ -39,8 +39,8 @@ constexpr double product_share = 0.65;
 constexpr double transfer_share = 0.75;
 /// The seconds that the host takes to launch a kernel.
 constexpr double launch_latency = 2.5e-5;
-/// For each rank, between machines.
-constexpr double network = 12.5e9;
+/// Between machines: 100 Gb/s.
+constexpr double usual_interconnect = 12.5e9;
 
 /// Its multiprocessors are taken to do as much in a cycle as those of the known GPUs of its generation.
 GpuModel by_clocks(const gpu::Description& device) {
@@ -131,29 +131,45 @@ const GpuModel& GpuModel::usual(int64_t bytes) {
   return *std::ranges::find(gpus, bytes > (int64_t{48} << 30) ? "A100-80GB" : "A100-40GB", &GpuModel::name);
 }
 
-Hardware Hardware::of(const GpuModel& gpu, DType dtype, bool spans_machines) {
+double Hardware::collective_rate(int span, int streams) const {
+  if (span <= machines.ranks_each.value_or(span)) return link;
+  const double network = transfer_share * machines.interconnect.value_or(usual_interconnect);
+  return std::min(link, network / std::min(streams, *machines.ranks_each));
+}
+
+double Hardware::exchange_rate(int span) const {
+  const int here = std::min(machines.ranks_each.value_or(span), span);
+  if (here == span) return link;
+  return std::min(link, collective_rate(span, here) * (span - 1) / (span - here));
+}
+
+Hardware Hardware::of(const GpuModel& gpu, DType dtype, const Machines& machines) {
   const double peak = dtype == at::kFloat ? gpu.in_fp32 : gpu.in_16_bits;
-  const double link = spans_machines ? std::min(gpu.link * 1e9, network) : gpu.link * 1e9;
+  const std::string network = machines.ranks_each
+                                  ? fmt::format(", of {:g} GB/s from a machine to the others",
+                                                machines.interconnect.value_or(usual_interconnect) / 1e9)
+                                  : "";
   return {.products = product_share * peak * 1e12,
           // libtorch's flash attention was written for the A100, and makes no use of what came later.
           .attention = std::min(0.5 * peak, 330.0) * 1e12,
           .bandwidth = transfer_share * gpu.bandwidth * 1e9,
-          .link = transfer_share * link,
+          .link = transfer_share * gpu.link * 1e9,
           .bus = transfer_share * gpu.bus * 1e9,
           .host_bandwidth = 25e9,
           .latency = launch_latency,
           .least_kernel = 3e-6,
           .overlaps = true,
           .origin = fmt::format("an estimate from the published figures of the {}: {:.0f}% of {:g} TFLOP/s in "
-                                "products, and {:.0f}% of {:g} GB/s in memory, of {:g} GB/s between GPUs and of "
+                                "products, and {:.0f}% of {:g} GB/s in memory, of {:g} GB/s between GPUs{} and of "
                                 "{:g} GB/s to the host. An op takes at least {:g} microseconds to launch.",
-                                gpu.name, 100 * product_share, peak, 100 * transfer_share, gpu.bandwidth, link / 1e9,
-                                gpu.bus, 1e6 * launch_latency)};
+                                gpu.name, 100 * product_share, peak, 100 * transfer_share, gpu.bandwidth, gpu.link,
+                                network, gpu.bus, 1e6 * launch_latency),
+          .machines = machines};
 }
 
-Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
+Hardware Hardware::nominal(const RuntimeOptions& runtime, const Machines& machines) {
   if (runtime.device().is_cuda()) {
-    return of(GpuModel::of(gpu::describe(runtime.device().index())), runtime.dtype(), spans_machines);
+    return of(GpuModel::of(gpu::describe(runtime.device().index())), runtime.dtype(), machines);
   }
   return {.products = 200e9,
           .attention = 100e9,
@@ -162,7 +178,8 @@ Hardware Hardware::nominal(const RuntimeOptions& runtime, bool spans_machines) {
           .link = 0.9e9,
           .bus = 10e9,
           .host_bandwidth = 30e9,
-          .latency = 1.5e-5};
+          .latency = 1.5e-5,
+          .machines = machines};
 }
 
 double measure_products(const RuntimeOptions& runtime) {
@@ -174,8 +191,8 @@ double measure_products(const RuntimeOptions& runtime) {
   return 2 * static_cast<double>(size * size * size) / time_of(multiply, device, 0.3);
 }
 
-Hardware Hardware::measure(const RuntimeOptions& runtime, bool spans_machines, int sharers) {
-  Hardware found = nominal(runtime, spans_machines);
+Hardware Hardware::measure(const RuntimeOptions& runtime, const Machines& machines, int sharers) {
+  Hardware found = nominal(runtime, machines);
   if (runtime.device().is_privateuseone()) sim::set_capacity(std::nullopt);
   // A model's products are less square than the one measured, and its threads wait for each other in between.
   constexpr double usual_share = 0.9;

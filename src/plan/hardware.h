@@ -33,12 +33,21 @@ struct GpuModel {
   static const GpuModel& usual(int64_t bytes);
 };
 
+/// How a job's ranks are spread.
+struct Machines {
+  /// The ranks of each, where there are several.
+  std::optional<int> ranks_each;
+  /// The bytes per second that one can send to all others, if the job says.
+  std::optional<double> interconnect;
+};
+
 /// The rates that one rank reaches, in operations or bytes per second.
 struct Hardware {
   /// Of large products, and of attention.
   double products = 0;
   double attention = 0;
   double bandwidth = 0;
+  /// To another rank of its machine.
   double link = 0;
   double bus = 0;
   double host_bandwidth = 0;
@@ -53,12 +62,19 @@ struct Hardware {
   bool overlaps = false;
   /// Where the figures come from, as a sentence.
   std::string origin;
+  Machines machines;
 
-  static Hardware of(const GpuModel& gpu, DType dtype, bool spans_machines);
+  /// For a gather or a reduction among so many consecutive ranks, which passes between two machines as one stream. So
+  /// many of those run side by side.
+  [[nodiscard]] double collective_rate(int span, int streams = 1) const;
+  /// Where each of so many sends to all others.
+  [[nodiscard]] double exchange_rate(int span) const;
+
+  static Hardware of(const GpuModel& gpu, DType dtype, const Machines& machines);
   /// What stands for a device that is here wherever a choice is made, since a choice must not depend on a timing.
-  static Hardware nominal(const RuntimeOptions& runtime, bool spans_machines);
+  static Hardware nominal(const RuntimeOptions& runtime, const Machines& machines);
   /// That, corrected by a moment of measuring. This many ranks are to share what is measured.
-  static Hardware measure(const RuntimeOptions& runtime, bool spans_machines, int sharers = 1);
+  static Hardware measure(const RuntimeOptions& runtime, const Machines& machines, int sharers = 1);
 };
 
 /// The FLOP/s of the runtime's matrix product, in the type of its activations.

@@ -24,7 +24,7 @@ struct Plan : ExecutionPlan {
 };
 
 /// Fills in the options that are unset with the fastest choice that fits with headroom, or else with the smallest.
-/// Every rank comes to the same one.
+/// Every rank comes to the same one. Its mesh has yet to be connected.
 Plan choose_plan(const JobProfile& profile, const Cluster& cluster);
 
 /// Whether any such choice fits at all.

@@ -7,17 +7,24 @@ namespace {
 
 /// Where the host draws from the logits, on a few cores.
 constexpr double seconds_per_logit = 5e-10;
+/// For the ranks of a group to agree, before an exchange inside a block.
+constexpr double handshake_seconds = 1e-4;
+/// The ranks that divide a layer's experts wait for the one that gets the most tokens.
+constexpr double fullest_load = 1.1;
+
+/// The share of a tensor that the other peers have.
+double others(const Placement& placement) { return 1 - 1.0 / placement.ranks.peers.size(); }
 
 double pairs_in(const Work::Attention& attention, const BatchShape& shape) {
   const auto queries = static_cast<double>(attention.queries);
   if (!attention.visibility.causal) return queries * shape.longest;
-  return std::min(shape.pairs, queries * static_cast<double>(attention.visibility.window));
+  return std::min(shape.pairs / shape.sharers, queries * static_cast<double>(attention.visibility.window));
 }
 
 }  // namespace
 
 double StageTime::multiplying(const Work::Product& product) const {
-  const auto& [rows, columns, depth, bytes, across] = product;
+  const auto& [rows, columns, depth, bytes, across, times] = product;
   const double arithmetic = 2 * rows * columns * depth / hardware_.products;
   const double traffic = bytes / hardware_.bandwidth;
   // A weight's gradient reads both factors across their rows.
@@ -32,37 +39,54 @@ double StageTime::multiplying(const Work::Product& product) const {
 double StageTime::running(const Work& work, const BatchShape& shape, double transfers, bool in_graph) const {
   // Each tensor is written once and read once.
   double arithmetic = 2 * work.bytes / hardware_.bandwidth + 2 * work.recurrent / hardware_.attention;
-  for (const Work::Product& product : work.products) arithmetic += multiplying(product);
+  for (const Work::Product& product : work.products) arithmetic += product.times * multiplying(product);
   for (const Work::Attention& attention : work.attention)
     arithmetic += 2 * attention.per_pair * pairs_in(attention, shape) / hardware_.attention;
-  if (!hardware_.overlaps) return arithmetic + work.tensors * hardware_.latency + transfers;
+  const double dispatch = work.expert_bytes / hardware_.exchange_rate(stage_.placement().ranks.experts.size());
+  if (dispatch > 0) arithmetic *= fullest_load;
+  transfers += dispatch + work.context_bytes / hardware_.exchange_rate(shape.sharers);
+  const double handshakes = work.handshakes * handshake_seconds;
+  if (!hardware_.overlaps) return arithmetic + work.tensors * hardware_.latency + transfers + handshakes;
+  // The first wave of tokens goes, and the last returns, while no expert runs.
+  arithmetic += dispatch / 2;
   arithmetic += work.launches * hardware_.least_kernel;
-  const double starts = work.launches * hardware_.latency;
+  const double starts = work.launches * hardware_.latency + handshakes;
   // A host that has waited for the device is no longer ahead of it.
   return std::max(work.waits ? arithmetic + starts : std::max(arithmetic, in_graph ? 0 : starts), transfers);
 }
 
-double StageTime::fetching(const WeightBytes& weights) const {
-  const Placement& placement = stage_.placement();
-  const auto bytes = static_cast<double>(weights.value);
-  const double gathered = placement.shards_values() ? others() : 0;
-  return bytes * gathered / hardware_.link +
-         (placement.value_home() != placement.device ? bytes * (1 - gathered) / hardware_.bus : 0);
+double StageTime::rate_among(const Placement& placement) const {
+  // The peers of each share of the experts are spread over the whole stage.
+  const int span = stage_.placement().ranks.peers.size();
+  return hardware_.collective_rate(span, span / placement.ranks.peers.size());
 }
 
-double StageTime::handing_in(const WeightBytes& weights) const {
-  const Placement& placement = stage_.placement();
-  const auto bytes = static_cast<double>(weights.gradient);
-  const double scattered = placement.shards_gradients() ? others() : 0;
-  const double to_host = placement.optimizer_home() != placement.device ? bytes * (1 - scattered) : 0;
-  const double own_copy = placement.copies_gradients() ? 2 * bytes / hardware_.bandwidth : 0;
-  return bytes * scattered / hardware_.link + to_host * (1 / hardware_.bus + 3 / hardware_.host_bandwidth) + own_copy;
+double StageTime::fetching(const PlacedBytes& weights) const {
+  return stage_.summed(weights, [&](const WeightBytes& some, const Placement& placement) {
+    const auto bytes = static_cast<double>(some.value);
+    const double gathered = placement.shards_values() ? others(placement) : 0;
+    return bytes * gathered / rate_among(placement) +
+           (placement.value_home() != placement.device ? bytes * (1 - gathered) / hardware_.bus : 0);
+  });
+}
+
+double StageTime::handing_in(const PlacedBytes& weights) const {
+  return stage_.summed(weights, [&](const WeightBytes& some, const Placement& placement) {
+    const auto bytes = static_cast<double>(some.gradient);
+    const double scattered = placement.shards_gradients() ? others(placement) : 0;
+    const double to_host = placement.optimizer_home() != placement.device ? bytes * (1 - scattered) : 0;
+    const double own_copy = placement.copies_gradients() ? 2 * bytes / hardware_.bandwidth : 0;
+    return bytes * scattered / rate_among(placement) + to_host * (1 / hardware_.bus + 3 / hardware_.host_bandwidth) +
+           own_copy;
+  });
 }
 
 double StageTime::between_stages(const BlockTracer::Costs& costs) const {
   constexpr double socket_rate = 2e9;
-  const double rate = model_.device.is_cuda() ? hardware_.link : socket_rate;
-  return stage_.placement().ranks.stages.size() > 1 ? costs[model_.blocks.size() - 1].input / rate : 0;
+  const Ranks& ranks = stage_.placement().ranks;
+  const double rate =
+      model_.device.is_cuda() ? hardware_.collective_rate(ranks.all.size(), ranks.peers.size()) : socket_rate;
+  return ranks.stages.size() > 1 ? costs[model_.blocks.size() - 1].input / rate : 0;
 }
 
 double StageTime::scoring(const BatchShape& shape, PassKind pass_kind, bool leases) const {
@@ -79,15 +103,17 @@ double StageTime::training(const BatchShape& shape, size_t recomputed, Objective
       model_.traced(shape, form == Objective::Form::separable ? PassKind::train : PassKind::train_linear);
   double seconds = 2 * between_stages(costs) + (form == Objective::Form::joint ? scoring(shape) : 0);
   for (size_t i = stage_.first(); i < stage_.first() + stage_.blocks().size(); ++i) {
-    const WeightBytes& weights = model_.blocks[i].weights;
+    const PlacedBytes& weights = model_.blocks[i].weights;
     const BlockCost& cost = costs[i];
     // One lease serves both passes of the head.
     const bool is_head = i + 1 == model_.blocks.size();
     seconds += running(cost.forward, shape, is_head ? 0 : fetching(weights));
     if (i < model_.first_trained) continue;
-    seconds += running(cost.backward, shape, fetching(weights) + handing_in(weights));
-    if (is_head || i - stage_.first() >= recomputed) continue;
-    seconds += running(cost.forward, shape, 0) + (offloads_activations ? 2 * cost.input / hardware_.bus : 0);
+    const bool runs_again = !is_head && i - stage_.first() < recomputed;
+    const BlockTracer::Costs again = runs_again ? model_.traced(shape, PassKind::recompute) : costs;
+    seconds += running(again[i].backward, shape, fetching(weights) + handing_in(weights));
+    if (!runs_again) continue;
+    seconds += running(again[i].forward, shape, 0) + (offloads_activations ? 2 * cost.input / hardware_.bus : 0);
   }
   return seconds;
 }
@@ -109,7 +135,8 @@ double StageTime::decoding(double sequences, double context, PassKind pass_kind,
   const BatchShape shape{.tokens = sequences, .scored = sequences, .pairs = sequences * context};
   const BlockTracer::Costs costs = model_.traced(shape, pass_kind);
   const Placement& placement = stage_.placement();
-  const bool in_graph = on_device && placement.ranks.stages.size() == 1 && !(leases && placement.copies_values());
+  const bool in_graph = on_device && placement.ranks.stages.size() == 1 && placement.ranks.experts.size() == 1 &&
+                        !(leases && placement.copies_values());
   double seconds = between_stages(costs) + cache + drawing;
   for (size_t i = stage_.first(); const ModelCost::HeldBlock& block : stage_.blocks())
     seconds += running(costs[i++].forward, shape, leases ? fetching(block.weights) : 0, in_graph);
@@ -122,27 +149,29 @@ double StageTime::gathering() const {
   return seconds;
 }
 
-double StageTime::updating(const WeightBytes& weights, const Optimizer& optimizer) const {
-  const Placement& placement = stage_.placement();
-  const bool on_host = placement.optimizer_home() != placement.device;
-  const auto gradient = static_cast<double>(weights.gradient);
-  const double values = gradient * model_.number / sizeof(float);
-  const double own = placement.shards_state() ? 1 - others() : 1;
-  // The passes over tensors as large as the gradient. The two optimizers with little state are made of plain ops.
-  const double passes = optimizer.algorithm() == Optimizer::Kind::adamw  ? 9
-                        : optimizer.algorithm() == Optimizer::Kind::muon ? 20
-                        : optimizer.algorithm() == Optimizer::Kind::sgd  ? 7
-                                                                         : 40;
-  const double arithmetic = own * passes * gradient / (on_host ? hardware_.host_bandwidth : hardware_.bandwidth);
-  const double reduced = placement.shards_gradients() ? 0 : gradient;
-  const double shared = placement.shards_values() ? 0 : placement.shards_state() ? values : gradient;
-  const double link = on_host ? std::min(hardware_.link, 2e9) : hardware_.link;
-  const double copied = placement.optimizer_home() != placement.value_home() ? own * values / hardware_.bus : 0;
-  // Muon's matrices go to one rank and back, each by an all-reduce. A host is taken for a few cores.
-  const double moved = weights.update_operations > 0 && placement.shards_state() ? 4 * others() * gradient / link : 0;
-  const double products = own * weights.update_operations / (on_host ? 5e11 : hardware_.products);
-  return arithmetic + copied + moved + products +
-         others() * (reduced / link + shared / (placement.offload_params ? link : hardware_.link));
+double StageTime::updating(const PlacedBytes& all, const Optimizer& optimizer) const {
+  return stage_.summed(all, [&](const WeightBytes& weights, const Placement& placement) {
+    const bool on_host = placement.optimizer_home() != placement.device;
+    const auto gradient = static_cast<double>(weights.gradient);
+    const double values = gradient * model_.number / sizeof(float);
+    const double own = placement.shards_state() ? 1 - others(placement) : 1;
+    // The passes over tensors as large as the gradient. The two optimizers with little state are made of plain ops.
+    const double passes = optimizer.algorithm() == Optimizer::Kind::adamw  ? 9
+                          : optimizer.algorithm() == Optimizer::Kind::muon ? 20
+                          : optimizer.algorithm() == Optimizer::Kind::sgd  ? 7
+                                                                           : 40;
+    const double arithmetic = own * passes * gradient / (on_host ? hardware_.host_bandwidth : hardware_.bandwidth);
+    const double reduced = placement.shards_gradients() ? 0 : gradient;
+    const double shared = placement.shards_values() ? 0 : placement.shards_state() ? values : gradient;
+    const double link = on_host ? std::min(rate_among(placement), 2e9) : rate_among(placement);
+    const double copied = placement.optimizer_home() != placement.value_home() ? own * values / hardware_.bus : 0;
+    // Muon's matrices go to one rank and back, each by an all-reduce. A host is taken for a few cores.
+    const double moved =
+        weights.update_operations > 0 && placement.shards_state() ? 4 * others(placement) * gradient / link : 0;
+    const double products = own * weights.update_operations / (on_host ? 5e11 : hardware_.products);
+    return arithmetic + copied + moved + products +
+           others(placement) * (reduced / link + shared / (placement.offload_params ? link : rate_among(placement)));
+  });
 }
 
 }  // namespace burnish

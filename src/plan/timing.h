@@ -22,18 +22,18 @@ class StageTime {
   /// To lease all its weights at once.
   [[nodiscard]] double gathering() const;
   /// For all that happens once in an update of these weights, the exchange of whole gradients included.
-  [[nodiscard]] double updating(const WeightBytes& weights, const Optimizer& optimizer) const;
+  [[nodiscard]] double updating(const PlacedBytes& all, const Optimizer& optimizer) const;
 
  private:
   [[nodiscard]] double multiplying(const Work::Product& product) const;
   /// For one pass of a block, beside these seconds of transfers. In a graph, the host starts no kernel.
   [[nodiscard]] double running(const Work& work, const BatchShape& shape, double transfers,
                                bool in_graph = false) const;
-  [[nodiscard]] double fetching(const WeightBytes& weights) const;
-  [[nodiscard]] double handing_in(const WeightBytes& weights) const;
+  [[nodiscard]] double fetching(const PlacedBytes& weights) const;
+  [[nodiscard]] double handing_in(const PlacedBytes& weights) const;
   [[nodiscard]] double between_stages(const BlockTracer::Costs& costs) const;
-  /// The share of a tensor that the other replicas have.
-  [[nodiscard]] double others() const { return 1 - 1.0 / stage_.placement().ranks.replicas.size(); }
+  /// Of a gather or a reduction among the peers of that placement.
+  [[nodiscard]] double rate_among(const Placement& placement) const;
 
   const StageCost& stage_;
   const ModelCost& model_;

@@ -42,7 +42,7 @@ ReplicaSampler::ReplicaSampler(Policy& policy, const SamplerMemory& room, bool i
   scheduler_.emplace(std::move(limits));
 
   const bool has_gathered = gathered_ && !gathered_->empty();
-  in_lockstep_ = !has_gathered && policy.placement().shards_values();
+  in_lockstep_ = policy.divides_experts() || (!has_gathered && policy.placement().shards_values());
   if ((has_gathered || !policy.placement().copies_values()) && DecodingGraphs::suit(policy))
     graphs_.emplace(policy, cache_);
 }
@@ -110,7 +110,7 @@ bool ReplicaSampler::run(int64_t rounds) {
   bool has_memory = true;
   for (int64_t done = 0; done < rounds; ++done) {
     const std::vector<Piece> round = has_memory ? scheduler_->next_round() : std::vector<Piece>();
-    if (in_lockstep_ ? ranks_.replicas.all_agree(round.empty()) : round.empty()) break;
+    if (in_lockstep_ ? ranks_.peers.all_agree(round.empty()) : round.empty()) break;
     const auto choices = graphs_ && std::ranges::all_of(round, only_decodes) ? decode(round) : run_round(round);
     if (choices) {
       take(round, *choices);
@@ -187,11 +187,13 @@ std::optional<std::vector<Choice>> ReplicaSampler::run_round(std::span<const Pie
     return first > 0 && round[first - 1].owner->is_side_input ? first - 1 : first;
   };
   const auto pieces_of = [&](size_t pass) { return round.first(first_in(pass + 1)).subspan(first_in(pass)); };
+  const Kernels& kernels = is_batch_invariant_ ? policy_.kernels() : policy_.kernels().for_sampling();
   const auto make_pass = [&](size_t pass) -> std::optional<Pass> {
-    if (pieces_of(pass).empty()) return std::nullopt;
+    if (pieces_of(pass).empty())
+      return policy_.divides_experts() ? std::optional(filler_pass(policy_, kernels)) : std::nullopt;
     LayoutBuilder builder;
     for (const Piece& piece : pieces_of(pass)) lay_out(piece, builder);
-    return Pass{.kernels = is_batch_invariant_ ? policy_.kernels() : policy_.kernels().for_sampling(),
+    return Pass{.kernels = kernels,
                 .layout = builder.build(policy_.placement().device),
                 .dtype = policy_.cost().activations,
                 .cache = &cache_,
@@ -199,6 +201,7 @@ std::optional<std::vector<Choice>> ReplicaSampler::run_round(std::span<const Pie
   };
   std::vector<Choice> choices(choices_of(round));
   const auto keep = [&](size_t pass, const Activations& output) {
+    if (pieces_of(pass).empty()) return;
     std::ranges::copy(choose(pieces_of(pass), output.logits_NV),
                       choices.begin() + choices_of(round.first(first_in(pass))));
   };

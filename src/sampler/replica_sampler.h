@@ -60,7 +60,7 @@ class ReplicaSampler {
   const Ranks& ranks_;
   bool is_batch_invariant_;
   std::optional<Gathered> gathered_;
-  /// Where each lease takes all replicas, one that is done still takes part in the all-gathers.
+  /// Where each lease takes all peers, or tokens go to their experts, one that is done still takes part.
   bool in_lockstep_ = false;
   KvCache cache_;
   std::optional<DecodingGraphs> graphs_;

@@ -35,7 +35,7 @@ std::vector<Completion> complete(Policy& policy, Examples prompts, const Samplin
                                  const SamplerSettings& settings, Dialogue* dialogue) {
   Sampler sampler(policy, prompts, sampling, settings);
   const size_t count = prompts.size() * settings.samples;
-  const int replicas = policy.placement().ranks.replicas.size();
+  const int replicas = policy.placement().ranks.peers.size();
   for (int replica = 0; replica < replicas; ++replica) {
     for (size_t i = first_completion_of(replica, replicas, count);
          i < first_completion_of(replica + 1, replicas, count); ++i) {

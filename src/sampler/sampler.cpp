@@ -40,7 +40,7 @@ Sampler::Sampler(Policy& policy, int64_t length, size_t count, Sampling sampling
       ranks_(policy.placement().ranks),
       settings_(std::move(settings)),
       placeholder_{.tokens = std::vector<TokenId>(length)},
-      prompts_(count * ranks_.replicas.size(), &placeholder_),
+      prompts_(count * ranks_.peers.size(), &placeholder_),
       sampling_(std::move(sampling)) {
   if (policy.config().encoder) placeholder_.side_input.tokens = placeholder_.tokens;
   settings_.samples = 1;
@@ -75,7 +75,7 @@ void Sampler::resume(Ticket ticket, std::vector<TokenId> prompt, int64_t most_to
 
 void Sampler::start(Ticket ticket) {
   Generation& generation = entries_.at(ticket).generation;
-  if (replica_ && generation.replica == ranks_.replicas.rank() && !generation.is_done())
+  if (replica_ && generation.replica == ranks_.peers.rank() && !generation.is_done())
     replica_->start(ticket, generation);
 }
 
@@ -101,7 +101,7 @@ std::vector<Sampler::Ticket> Sampler::step(int64_t rounds) {
 }
 
 std::vector<Sampler::Ticket> Sampler::share_new_tokens() {
-  if (ranks_.replicas.size() > 1) {
+  if (ranks_.peers.size() > 1) {
     std::string mine;
     for (const auto& [ticket, entry] : entries_) {
       const auto& [tokens, log_probs, ended, rankings, prompt_rankings] = entry.generation.completion;
@@ -112,8 +112,8 @@ std::vector<Sampler::Ticket> Sampler::share_new_tokens() {
       write_items(mine, rankings, entry.shared * entry.generation.sampling->ranking_size());
       write_items(mine, prompt_rankings, entry.shared == 0 ? 0 : prompt_rankings.size());
     }
-    std::vector<std::string> all = ranks_.replicas.all_gather_text(mine);
-    all[ranks_.replicas.rank()].clear();
+    std::vector<std::string> all = ranks_.peers.all_gather_text(mine);
+    all[ranks_.peers.rank()].clear();
     for (std::string_view theirs : all) {
       while (!theirs.empty()) {
         std::vector<size_t> head;
@@ -142,7 +142,7 @@ void Sampler::commit_memory() {
   const Example shortest{.tokens = {0}, .side_input = {std::vector<TokenId>(policy_.config().encoder ? 1 : 0)}};
   const Sampling once{.max_new_tokens = 1};
   const Ticket first = next_ticket_;
-  for (int replica = 0; replica < ranks_.replicas.size(); ++replica) submit(shortest, once, RandomKey(0), replica);
+  for (int replica = 0; replica < ranks_.peers.size(); ++replica) submit(shortest, once, RandomKey(0), replica);
   step();
   for (Ticket ticket = first; ticket < next_ticket_; ++ticket) cancel(ticket);
   replica_->commit_cache();

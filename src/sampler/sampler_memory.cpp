@@ -76,7 +76,7 @@ int64_t most_new_tokens(const Example& prompt, const Sampling& sampling, std::op
 SamplerMemory::SamplerMemory(const StageCost& stage, Examples prompts, size_t samples, const Sampling& sampling,
                              std::optional<int64_t> position_limit, const SamplerLimits& limits)
     : schedule{.new_tokens = std::max<int64_t>(limits.pass_tokens >> limits.halvings, 1)} {
-  const Group& replicas = stage.placement().ranks.replicas;
+  const Group& replicas = stage.placement().ranks.peers;
   const auto first_of = [&](size_t replica) {
     return first_completion_of(replica, replicas.size(), prompts.size() * samples);
   };

@@ -33,7 +33,7 @@ Json SamplerService::work_for(const ApiRequest& request, size_t model, const std
 }
 
 void SamplerService::start(const Json& work, int64_t version) {
-  std::vector<size_t> loads(ranks_.replicas.size());
+  std::vector<size_t> loads(ranks_.peers.size());
   for (const auto& [id, other] : running_) loads[other.replica] += other.unfinished;
   const auto id = field<int64_t>(work, "id");
   const size_t model = work["model"];

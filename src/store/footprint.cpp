@@ -1,5 +1,7 @@
 #include "store/footprint.h"
 
+#include <utility>
+
 #include "store/muon.h"
 #include "store/saved_formats.h"
 
@@ -46,6 +48,16 @@ WeightBytes WeightBytes::of(const WeightSpec& spec, const WeightSource* source, 
   return {.value = bytes_in(spec.shape, frozen_dtype(spec, source->format ? dtype : dtype_of(source->tensor), dtype))};
 }
 
+WeightBytes WeightBytes::of_experts(const WeightSpec& spec, int64_t count) const {
+  WeightBytes part = *this;
+  // See read_packed_experts.
+  if (spec.members.empty()) part.value += std::exchange(part.expanded, 0);
+  for (int64_t* bytes : {&part.value, &part.gradient, &part.state, &part.expanded})
+    *bytes = *bytes * count / spec.experts;
+  part.update_operations *= static_cast<double>(count) / static_cast<double>(spec.experts);
+  return part;
+}
+
 WeightBytes& WeightBytes::operator+=(const WeightBytes& other) {
   value += other.value;
   gradient += other.gradient;
@@ -75,7 +87,7 @@ Footprint resident_bytes(const WeightBytes& weights, DType dtype, const Placemen
   const auto add = [&](double Parts::* part, int64_t bytes, bool sharded, at::Device home) {
     // GCC 12 would apply the member pointer to a copy of a conditional's result.
     Parts& memory = home == placement.device ? total.device : total.host;
-    memory.*part += static_cast<double>(bytes) / (sharded ? placement.ranks.replicas.size() : 1);
+    memory.*part += static_cast<double>(bytes) / (sharded ? placement.ranks.peers.size() : 1);
   };
   const at::Device home = placement.optimizer_home();
   const bool has_masters = dtype != at::kFloat || home != placement.value_home();
@@ -90,7 +102,7 @@ Footprint leased_bytes(const WeightBytes& block, const WeightBytes& next, const 
   Footprint total;
   total.device.buffers =
       static_cast<double>(block.expanded + (placement.copies_values() ? block.value + next.value : 0));
-  const double others = 1 - 1.0 / placement.ranks.replicas.size();
+  const double others = 1 - 1.0 / placement.ranks.peers.size();
   // Without a link between the devices, both directions pass through the host.
   const bool is_staged = placement.device.is_privateuseone();
   if (is_staged && placement.shards_values()) total.host.buffers += static_cast<double>(next.value);

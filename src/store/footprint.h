@@ -21,7 +21,23 @@ struct WeightBytes {
   static WeightBytes of(const WeightSpec& spec, const WeightSource* source, DType dtype,
                         const Quantization& quantization, const Optimizer& optimizer);
 
+  /// Of a weight that has parts for `spec.experts`, those of so many.
+  [[nodiscard]] WeightBytes of_experts(const WeightSpec& spec, int64_t count) const;
+
   WeightBytes& operator+=(const WeightBytes& other);
+};
+
+/// Those of the weights that all peers have, and of a rank's share of the experts, which have a placement of their own.
+struct PlacedBytes {
+  WeightBytes common;
+  WeightBytes experts;
+
+  [[nodiscard]] WeightBytes total() const { return WeightBytes(common) += experts; }
+  PlacedBytes& operator+=(const PlacedBytes& other) {
+    common += other.common;
+    experts += other.experts;
+    return *this;
+  }
 };
 
 /// The bytes in one memory of a rank, by what they are for.

@@ -5,15 +5,15 @@
 namespace burnish {
 
 Gathered::Gathered(WeightStore& store, std::span<const Weight> weights) {
-  const Group& replicas = store.placement().ranks.replicas;
+  const Group& peers = store.placement().ranks.peers;
   std::vector<StoredWeight::Parcel> parcels;
   const auto make_room = [&] {
     for (const Weight& weight : weights) parcels.push_back(store.at(weight).make_parcel());
   };
-  if (!replicas.all_agree(completes(make_room))) return;
+  if (!peers.all_agree(completes(make_room))) return;
 
   std::vector<Pending> transfers;
-  replicas.together([&] {
+  peers.together([&] {
     for (size_t i = 0; i < weights.size(); ++i) store.at(weights[i]).send(parcels[i], transfers);
   });
   for (Pending& transfer : transfers) transfer.wait();
@@ -22,7 +22,7 @@ Gathered::Gathered(WeightStore& store, std::span<const Weight> weights) {
   const auto open = [&] {
     for (size_t i = 0; i < weights.size(); ++i) values.push_back(store.at(weights[i]).open(parcels[i]));
   };
-  if (!replicas.all_agree(completes(open))) return;
+  if (!peers.all_agree(completes(open))) return;
   for (size_t i = 0; i < weights.size(); ++i) weights_.emplace_back(&store.at(weights[i]))->gathered = values[i];
 }
 

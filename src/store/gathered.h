@@ -11,7 +11,7 @@ namespace burnish {
 /// A sampler, which leases each once for every token, gains the most. No update may happen meanwhile.
 class Gathered {
  public:
-  /// All replicas must make it alike. Unless all have the room, none gathers anything.
+  /// All peers must make it alike. Unless all have the room, none gathers anything.
   Gathered(WeightStore& store, std::span<const Weight> weights);
   Gathered(const Gathered&) = delete;
   Gathered& operator=(const Gathered&) = delete;

@@ -41,7 +41,7 @@ LeaseSchedule::Delivery LeaseSchedule::fetch(size_t index) const {
   }
   if (!store_.placement().copies_values()) return delivery;
   delivery.copied = uploads_.run([&] {
-    store_.placement().ranks.replicas.together([&] {
+    store_.placement().ranks.peers.together([&] {
       for (const Loan& loan : delivery.loans) loan.stored->send(loan.value, delivery.transfers);
     });
   });
@@ -52,11 +52,10 @@ void LeaseSchedule::bind(Loan& loan) const {
   auto& [stored, value, gradient] = loan;
   if (leases_[next_].purpose == Purpose::backward && stored->weight.trained() && !gradient.defined()) {
     const Sharded& sum = stored->gradient;
-    gradient = store_.placement().copies_gradients()
-                   ? at::empty({sum.partition.all().size()}, sum.options.device(stored->device))
-                   : sum.held;
+    gradient = stored->copies_gradient() ? at::empty({sum.partition.all().size()}, sum.options.device(stored->device))
+                                         : sum.held;
   }
-  stored->weight.bind(stored->open(value), gradient.defined() ? gradient.view(stored->weight.spec().shape) : gradient);
+  stored->weight.bind(stored->open(value), gradient.defined() ? stored->as_leased(gradient) : gradient);
 }
 
 void LeaseSchedule::next(const std::function<void()>& work) {
@@ -72,14 +71,14 @@ void LeaseSchedule::next(const std::function<void()>& work) {
     for (Loan& loan : now.loans) insist_on([&] { bind(loan); });
     std::vector<Tensor> fresh;
     for (const Loan& loan : now.loans) {
-      if (loan.gradient.defined() && store_.placement().copies_gradients()) fresh.push_back(loan.gradient);
+      if (loan.gradient.defined() && loan.stored->copies_gradient()) fresh.push_back(loan.gradient);
     }
     if (!fresh.empty()) at::_foreach_zero_(fresh);
     work();
   }
 
   advance_gradients();
-  store_.placement().ranks.replicas.together([&] {
+  store_.placement().ranks.peers.together([&] {
     for (const Loan& loan : now.loans) {
       if (loan.gradient.defined()) hand_in(loan);
     }
@@ -101,9 +100,8 @@ void LeaseSchedule::hand_in(const Loan& loan) {
 }
 
 void LeaseSchedule::reduce(Sharded& sum, const Tensor& gradient) {
-  const Group& replicas = sum.partition.group();
-  if (replicas.size() > 1)
-    reducing_.push_back({&sum, gradient, replicas.reduce_scatter(sum.partition.split(gradient))});
+  const Group& peers = sum.partition.group();
+  if (peers.size() > 1) reducing_.push_back({&sum, gradient, peers.reduce_scatter(sum.partition.split(gradient))});
 }
 
 void LeaseSchedule::download(Sharded& sum, const Tensor& gradient, bool completes_sum) {
@@ -125,7 +123,7 @@ void LeaseSchedule::advance_gradients() {
     reduction.transfer.wait();
     Sharded& sum = *reduction.sum;
     const Tensor sent = std::move(reduction.sent);
-    const Range own = sum.partition.own();
+    const Range own = sum.partition.own().counted_from(sum.partition.all().begin);
     if (sum.whole) {
       // What was sent is now counted elsewhere, so a second schedule of the same step can add on.
       spent.insert(spent.end(), {sent.slice(0, 0, own.begin), sent.slice(0, own.end)});

@@ -19,7 +19,7 @@ struct Lease {
 };
 
 /// Leases that are known ahead. While one is in use, the next one's values arrive and the last one's gradients leave.
-/// All replicas must follow the same schedule, whether or not they have rows to run.
+/// All peers must follow the same schedule, whether or not they have rows to run.
 class LeaseSchedule {
  public:
   /// The other ranks need this one's leases even when it has no memory left. It then calls `make_room`, between one
@@ -27,7 +27,7 @@ class LeaseSchedule {
   LeaseSchedule(WeightStore& store, std::vector<Lease> leases, std::function<void()> make_room = [] {});
 
   /// Runs `work` under the next lease: only during it do those weights' handles have values. After the last, each
-  /// rank's run of every gradient holds the sum over the replicas.
+  /// rank's run of every gradient holds the sum over the peers.
   void next(const std::function<void()>& work);
   /// Takes that many leases with nothing to run.
   void idle(size_t leases);
@@ -56,7 +56,7 @@ class LeaseSchedule {
     Tensor sent;
     Tensor landing;
     SideStream::Mark landed;
-    /// Whether the sum is then whole, and ready for the replicas.
+    /// Whether the sum is then whole, and ready for the peers.
     bool completes_sum;
   };
 

@@ -148,6 +148,11 @@ int64_t Optimizer::granule(const WeightSpec& spec) const {
   return granule;
 }
 
+bool Optimizer::divides_by_expert(const WeightSpec& spec) const {
+  if (!spec.trained || algorithm_for(spec) == Kind::adamw || algorithm() == Kind::sgd) return true;
+  return spec.shape.size() == 3 && spec.size() / spec.experts % granule(spec) == 0;
+}
+
 double Optimizer::clipping(double norm) const {
   // PyTorch's guard against a zero norm, which shows in the weights.
   return max_grad_norm > 0 ? std::min(1.0, max_grad_norm / (norm + 1e-6)) : 1;

@@ -90,6 +90,10 @@ struct Optimizer {
   /// Shards of this weight start at multiples of this many elements, so that each part of the state divides with them.
   [[nodiscard]] int64_t granule(const WeightSpec& spec) const;
 
+  /// Whether a weight can be kept as its experts' parts, each on one rank. An adapter or a bias cannot be under a rule
+  /// that sees more than one element at a time.
+  [[nodiscard]] bool divides_by_expert(const WeightSpec& spec) const;
+
   /// The factor that brings gradients of this norm down to `max_grad_norm`.
   [[nodiscard]] double clipping(double norm) const;
 

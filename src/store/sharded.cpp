@@ -15,23 +15,35 @@ Tensor read_members(Range range, int64_t each, DType dtype, const std::function<
   return run;
 }
 
-Partition::Partition(int64_t count, int64_t granule, Group group) : group_(std::move(group)), cuts_{0} {
-  const int64_t granules = (count + granule - 1) / granule;
-  for (int rank = 1; rank <= group_.size(); ++rank) {
-    cuts_.push_back(std::min(count, granules * rank / group_.size() * granule));
+Partition::Partition(const std::vector<Range>& sections, int section, int64_t granule, Group group)
+    : group_(std::move(group)), cuts_{0}, first_(section * group_.size()) {
+  for (const Range& range : sections) {
+    const int64_t granules = (range.size() + granule - 1) / granule;
+    for (int rank = 1; rank <= group_.size(); ++rank)
+      cuts_.push_back(std::min(range.end, range.begin + granules * rank / group_.size() * granule));
   }
 }
 
-Partition Partition::coarser(int64_t covers) const {
+Partition Partition::coarser(int64_t covers, int64_t elements) const {
   Partition result = *this;
-  for (int64_t& cut : result.cuts_) cut = (cut + covers - 1) / covers;
+  for (int64_t& cut : result.cuts_) cut = (cut + covers - 1) / covers * elements;
   return result;
 }
 
 std::vector<Tensor> Partition::split(const Tensor& whole) const {
   std::vector<Tensor> runs(group_.size());
-  for (int rank = 0; rank < group_.size(); ++rank) runs[rank] = of(rank).of(whole);
+  for (int rank = 0; rank < group_.size(); ++rank) runs[rank] = view(whole, of(rank));
   return runs;
+}
+
+std::vector<std::pair<Range, int>> Partition::holders(bool whole) const {
+  const int size = group_.size();
+  const int sections = static_cast<int>(cuts_.size() - 1) / size;
+  const int step = whole ? size : 1;
+  std::vector<std::pair<Range, int>> found;
+  for (int i = 0; i < sections * size; i += step)
+    found.emplace_back(Range{cuts_[i], cuts_[i + step]}, i % size * sections + i / size);
+  return found;
 }
 
 const Tensor& Sharded::materialize() {
@@ -45,7 +57,7 @@ Tensor Sharded::room_on(at::Device device) const {
 
 void Sharded::fill(const Tensor& room, std::vector<Pending>& transfers) const {
   if (room.is_same(held)) return;
-  held_range().of(room).copy_(held, /*non_blocking=*/true);
+  partition.view(room, held_range()).copy_(held, /*non_blocking=*/true);
   if (!whole) transfers.push_back(partition.group().all_gather(partition.split(room)));
 }
 

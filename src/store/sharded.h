@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "comm/group.h"
@@ -30,27 +31,40 @@ using ReadRun = std::function<Tensor(Range)>;
 Tensor read_members(Range range, int64_t each, DType dtype, const std::function<Tensor(size_t, Range)>& read);
 
 /// A flat tensor cut into one run for each rank of a group. Runs may be empty.
+///
+/// Under expert parallelism it is first cut into sections, of which a rank knows only one. Ranges still count from the
+/// start of the whole.
 class Partition {
  public:
   Partition() = default;
   /// The runs are about equal, and start at multiples of `granule`.
-  Partition(int64_t count, int64_t granule, Group group);
+  Partition(int64_t count, int64_t granule, Group group) : Partition({{0, count}}, 0, granule, std::move(group)) {}
+  /// The same within each of some sections that follow each other. The group shares the one of that index.
+  Partition(const std::vector<Range>& sections, int section, int64_t granule, Group group);
   /// Not cut at all.
   explicit Partition(int64_t count) : cuts_{0, count} {}
 
-  /// The same cuts, of a tensor that has one element for every `covers` of this one's.
-  [[nodiscard]] Partition coarser(int64_t covers) const;
+  /// The same cuts, of a tensor that has so many `elements` for every `covers` of this one's.
+  [[nodiscard]] Partition coarser(int64_t covers, int64_t elements = 1) const;
 
   [[nodiscard]] const Group& group() const { return group_; }
-  [[nodiscard]] Range all() const { return {0, cuts_.back()}; }
-  [[nodiscard]] Range of(int rank) const { return {cuts_[rank], cuts_[rank + 1]}; }
+  /// The group's section.
+  [[nodiscard]] Range all() const { return {cuts_[first_], cuts_[first_ + group_.size()]}; }
+  [[nodiscard]] Range of(int rank) const { return {cuts_[first_ + rank], cuts_[first_ + rank + 1]}; }
   [[nodiscard]] Range own() const { return of(group_.rank()); }
-  /// Views of each rank's run.
+  /// Views of a tensor that has the group's section: of some of its elements, and of each rank's run.
+  [[nodiscard]] Tensor view(const Tensor& whole, Range range) const {
+    return range.counted_from(all().begin).of(whole);
+  }
   [[nodiscard]] std::vector<Tensor> split(const Tensor& whole) const;
+  /// Ranges that cover all sections, each with a peer that has it, where ranks hold a `whole` section or else a run.
+  [[nodiscard]] std::vector<std::pair<Range, int>> holders(bool whole) const;
 
  private:
   Group group_;
   std::vector<int64_t> cuts_ = {0, 0};
+  /// The first cut of the group's section.
+  int first_ = 0;
 };
 
 /// A flat tensor of which a rank holds its own run, or all.

@@ -17,35 +17,77 @@ Tensor at_home(const Tensor& x, const at::TensorOptions& home, at::Device device
   return home.device() == device ? x.to(home) : pinned_for(device, x.numel(), home.dtype().toScalarType()).copy_(x);
 }
 
+/// The elements of the experts of each of so many ranks.
+std::vector<Range> sections_of(const WeightSpec& spec, int ranks) {
+  const int64_t parts = std::max<int64_t>(spec.experts, 1);
+  std::vector<Range> sections(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const auto [first, count] = ExpertRange::of(rank, ranks, parts);
+    sections[rank] = {spec.size() / parts * first, spec.size() / parts * (first + count)};
+  }
+  return sections;
+}
+
 }  // namespace
 
 StoredWeight::StoredWeight(Weight handle, std::vector<int> holders, DType dtype, const Optimizer& optimizer,
                            const Placement& placement)
     : weight(std::move(handle)), device(placement.device), stages(std::move(holders)) {
   const WeightSpec& spec = weight.spec();
-  const Group& replicas = placement.ranks.replicas;
-  const Partition partition(spec.size(), spec.trained ? optimizer.granule(spec) : 1, replicas);
-  value = {partition, !placement.shards_values(), on(placement.value_home(), spec.is_exact ? at::kFloat : dtype)};
+  const Group& experts = placement.ranks.experts;
+  if (placement.ranks.divides(spec.experts))
+    own_experts = ExpertRange::of(experts.rank(), experts.size(), spec.experts);
+  is_divided = own_experts && optimizer.divides_by_expert(spec);
+  const Placement own = is_divided ? placement.of_experts() : placement;
+  const Partition partition(sections_of(spec, is_divided ? experts.size() : 1), is_divided ? experts.rank() : 0,
+                            spec.trained ? optimizer.granule(spec) : 1, own.ranks.peers);
+  value = {partition, !own.shards_values(), on(own.value_home(), spec.is_exact ? at::kFloat : dtype)};
   if (!spec.trained) return;
 
-  const at::Device home = placement.optimizer_home();
-  master = {partition, !placement.shards_state(), on(home, at::kFloat)};
-  gradient = {partition, !placement.shards_gradients(), on(home, at::kFloat)};
+  const at::Device home = own.optimizer_home();
+  master = {partition, !own.shards_state(), on(home, at::kFloat)};
+  gradient = {partition, !own.shards_gradients(), on(home, at::kFloat)};
   for (const StatePart& part : optimizer.state_of(spec)) {
     const bool divides = part.covers > 0;
     const int64_t count = c10::multiply_integers(part.shape);
-    const Partition cuts = optimizer.goes_by_member(spec) ? Partition(count, count / part.shape[0], replicas)
-                           : divides                      ? partition.coarser(part.covers)
-                                                          : Partition(count);
+    const Partition cuts = optimizer.goes_by_member(spec)
+                               ? partition.coarser(spec.member(0).size(), count / part.shape[0])
+                           : divides ? partition.coarser(part.covers)
+                                     : Partition(count);
     state.push_back({cuts, master.whole || !divides, on(home, part.dtype)});
   }
+}
+
+ReadRun StoredWeight::in_kept_order(const ReadRun& read) const {
+  const WeightSpec& spec = weight.spec();
+  if (!is_divided || !spec.has_experts_last) return read;
+  return [read, &spec](Range range) {
+    return range.of(read({0, spec.size()}).view({-1, spec.experts}).t().flatten()).clone();
+  };
+}
+
+Tensor StoredWeight::in_file_order(const Tensor& flat) const {
+  const WeightSpec& spec = weight.spec();
+  return is_divided && spec.has_experts_last ? flat.view({spec.experts, -1}).t().flatten() : flat;
+}
+
+Tensor StoredWeight::as_leased(const Tensor& flat) const {
+  const WeightSpec& spec = weight.spec();
+  if (!own_experts) return flat.view(spec.shape);
+  const auto [first, count] = *own_experts;
+  if (spec.has_experts_last) {
+    return is_divided ? flat.view({count, spec.shape[0], -1}).permute({1, 2, 0})
+                      : flat.view(spec.shape_for(spec.experts)).narrow(2, first, count);
+  }
+  const int64_t each = spec.size() / spec.experts;
+  return flat.narrow(0, is_divided ? 0 : first * each, count * each).view(spec.shape_for(count));
 }
 
 void StoredWeight::assign(const ReadRun& read) {
   // On a resume, the old ones go first.
   value.held.reset();
   master.held.reset();
-  const Tensor run = read(value.held_range());
+  const Tensor run = in_kept_order(read)(value.held_range());
   if (!weight.trained()) {
     const DType dtype = value.options.dtype().toScalarType();
     value.options = value.options.dtype(frozen_dtype(weight.spec(), run.scalar_type(), dtype));
@@ -61,15 +103,14 @@ void StoredWeight::assign(const ReadRun& read) {
   }
 }
 
-void StoredWeight::assign(PackedWeight packed_weight, const Placement& placement) {
-  const Group sharers = value.whole ? Group() : placement.ranks.replicas;
+void StoredWeight::assign(PackedWeight packed_weight) {
+  const Group group = sharers();
   const Tensor codes = std::exchange(packed_weight.matrix.codes, {});
-  value = {partition_codes(packed_weight.matrix, sharers), value.whole,
-           on(placement.value_home(), codes.scalar_type())};
+  value = {partition_codes(packed_weight.matrix, group), value.whole, value.options.dtype(codes.dtype())};
   value.held = at_home(codes, value.options, device);
 
   const Tensor all_scales = std::exchange(scales_of(packed_weight), {});
-  scales = {Partition(all_scales.numel(), 1, sharers), value.whole, value.options.dtype(all_scales.dtype())};
+  scales = {Partition(all_scales.numel(), 1, group), value.whole, value.options.dtype(all_scales.dtype())};
   scales.held = at_home(scales.held_range().of(all_scales).clone(), scales.options, device);
 
   const auto to_device = [&](Tensor& x) { x = x.defined() ? x.to(device) : x; };
@@ -95,7 +136,7 @@ void StoredWeight::send(const Parcel& parcel, std::vector<Pending>& transfers) c
 
 Matrix StoredWeight::open(const Parcel& parcel) const {
   if (!parcel.value.defined()) return gathered;
-  if (!packed) return parcel.value.view(weight.spec().shape);
+  if (!packed) return as_leased(parcel.value);
   PackedWeight whole = *packed;
   whole.matrix.codes = parcel.value;
   scales_of(whole) = parcel.scales;

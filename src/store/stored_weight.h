@@ -21,7 +21,19 @@ struct StoredWeight {
   /// Reads what this rank holds of the value and the master, and no more.
   void assign(const ReadRun& read);
   /// Of the codes, it has only what this rank holds.
-  void assign(PackedWeight packed_weight, const Placement& placement);
+  void assign(PackedWeight packed_weight);
+
+  /// The ranks that have the other runs of the value.
+  [[nodiscard]] Group sharers() const { return value.whole ? Group() : value.partition.group(); }
+  /// Whether a lease has a gradient of its own.
+  [[nodiscard]] bool copies_gradient() const { return !gradient.whole || gradient.options.device() != device; }
+
+  /// A weight that is divided by experts is kept with their parts one after another, however files have them. These two
+  /// change between that order and theirs, for any tensor of the weight's size.
+  [[nodiscard]] ReadRun in_kept_order(const ReadRun& read) const;
+  [[nodiscard]] Tensor in_file_order(const Tensor& flat) const;
+  /// What a block sees of a flat value or gradient.
+  [[nodiscard]] Tensor as_leased(const Tensor& flat) const;
 
   /// The whole value on its way to the device.
   struct Parcel {
@@ -40,6 +52,9 @@ struct StoredWeight {
   at::Device device;
   /// The pipeline stages that use it, ascending. Only a tied weight has several.
   std::vector<int> stages;
+  /// Under expert parallelism, the experts that this rank runs, and whether "whole" below means just their parts.
+  std::optional<ExpertRange> own_experts;
+  bool is_divided = false;
 
   /// Its elements, or its codes.
   Sharded value;

@@ -123,6 +123,27 @@ PackedWeight read_packed(const WeightSource& source, const WeightSpec& spec, DTy
   }
 }
 
+PackedWeight read_packed_experts(const WeightSource& source, const WeightSpec& spec, ExpertRange experts, DType dtype,
+                                 const Quantization& quantization, const Group& group) {
+  const auto [first, count] = experts;
+  if (!source.members.empty()) {
+    const int64_t each = std::ssize(spec.members) / spec.experts;
+    WeightSpec part = spec;
+    part.shape = spec.shape_for(count);
+    part.members.assign(spec.members.begin() + first * each, spec.members.begin() + (first + count) * each);
+    const auto read = [&, before = first * each](size_t i) {
+      return read_packed(source.members[before + i], part.member(i), dtype, quantization);
+    };
+    return stack_members(part, read, group);
+  }
+  // Nested scales depend on all of a tensor, so it is quantised whole, and they are kept expanded.
+  const Matrix whole = read_packed(source, spec, dtype, quantization).view();
+  const int64_t height = whole.quantized()->rows / spec.experts;
+  Quantized part = whole.quantized()->some_rows(first * height, count * height);
+  part.codes = partition_codes(part, group).own().of(part.codes).clone();
+  return {.matrix = part, .transposed = whole.transposed()};
+}
+
 Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype, const Quantization& quantization) {
   if (source.is_packed(spec, quantization)) return widened(read_packed(source, spec, dtype, quantization), spec);
   return read_dense(source, spec, {0, spec.size()}).view(spec.shape);

@@ -42,6 +42,10 @@ Tensor read_dense(const WeightSource& source, const WeightSpec& spec, Range rang
 PackedWeight read_packed(const WeightSource& source, const WeightSpec& spec, DType dtype,
                          const Quantization& quantization, const Group& group = {});
 
+/// The same for some of the experts of a stack.
+PackedWeight read_packed_experts(const WeightSource& source, const WeightSpec& spec, ExpertRange experts, DType dtype,
+                                 const Quantization& quantization, const Group& group);
+
 /// A whole weight, with the values that a model computes with.
 Tensor read_weight(const WeightSource& source, const WeightSpec& spec, DType dtype, const Quantization& quantization);
 

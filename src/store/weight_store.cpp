@@ -29,21 +29,22 @@ void sum_over_stages(const Tensor& gradient, const std::vector<int>& holders, co
 
 /// Starts filling in the other ranks' runs of whole tensors, and then finishes the transfers before. So some are always
 /// under way while the next tensors are worked on.
-void exchange_runs(const Group& replicas, const std::vector<const Sharded*>& tensors, std::vector<Pending>& under_way) {
+void exchange_runs(const Group& peers, const std::vector<const Sharded*>& tensors, std::vector<Pending>& under_way) {
   std::vector<Pending> before = std::exchange(under_way, {});
-  replicas.together([&] {
+  peers.together([&] {
     for (const Sharded* tensor : tensors)
-      under_way.push_back(replicas.all_gather(tensor->partition.split(tensor->held)));
+      under_way.push_back(tensor->partition.group().all_gather(tensor->partition.split(tensor->held)));
   });
   for (Pending& transfer : before) transfer.wait();
 }
 
-/// Takes from the front of `rest` as many weights as keep a GPU busy for far longer than their launches take.
-std::span<StoredWeight* const> take_batch(std::span<StoredWeight* const>& rest) {
+/// Takes from the front of `rest` as many weights as keep a GPU busy for far longer than their launches take. All
+/// peers take the same, though their shares of the experts may differ.
+std::span<StoredWeight* const> take_batch(std::span<StoredWeight* const>& rest, const Ranks& ranks) {
   constexpr int64_t enough_elements = 1 << 26;
   size_t count = 0;
   for (int64_t elements = 0; count < rest.size() && elements < enough_elements; ++count)
-    elements += rest[count]->master.partition.all().size();
+    elements += rest[count]->weight.spec().size() / (rest[count]->is_divided ? ranks.experts.size() : 1);
   return std::exchange(rest, rest.subspan(count)).first(count);
 }
 
@@ -77,8 +78,10 @@ void WeightStore::load(const Weight& weight, const WeightSource& source, const Q
   StoredWeight* stored = add(weight, std::move(stages));
   if (stored == nullptr) return;
   if (source.is_packed(weight.spec(), quantization)) {
-    const Group sharers = placement_.shards_values() ? placement_.ranks.replicas : Group();
-    stored->assign(read_packed(source, weight.spec(), dtype_, quantization, sharers), placement_);
+    const Group sharers = stored->sharers();
+    stored->assign(stored->own_experts
+                       ? read_packed_experts(source, weight.spec(), *stored->own_experts, dtype_, quantization, sharers)
+                       : read_packed(source, weight.spec(), dtype_, quantization, sharers));
   } else {
     stored->assign([&](Range range) { return read_dense(source, weight.spec(), range); });
   }
@@ -108,16 +111,16 @@ double WeightStore::settle_gradients() {
   const std::vector<StoredWeight*> all = trained();
   for (std::span rest(all); !rest.empty();) {
     std::vector<const Sharded*> shared;
-    for (StoredWeight* stored : take_batch(rest)) {
+    for (StoredWeight* stored : take_batch(rest, ranks)) {
       Sharded& gradient = stored->gradient;
       gradient.materialize();
       if (stored->stages.size() > 1) sum_over_stages(gradient.own(), stored->stages, ranks);
       if (stored->stages[0] == ranks.stages.rank()) counted.push_back(gradient.own());
       if (stored->master.whole) shared.push_back(&gradient);
     }
-    exchange_runs(ranks.replicas, shared, sharing);
+    exchange_runs(ranks.peers, shared, sharing);
   }
-  exchange_runs(ranks.replicas, {}, sharing);
+  exchange_runs(ranks.peers, {}, sharing);
   Tensor sum = at::zeros({1}, at::TensorOptions(placement_.optimizer_home()).dtype(at::kDouble));
   if (!counted.empty()) sum += kernels_.sum_of_squares_of_all(counted);
   ranks.all.all_reduce(sum);
@@ -125,13 +128,11 @@ double WeightStore::settle_gradients() {
 }
 
 void WeightStore::update(const Update& update) {
-  const auto sum_over_shards = [&](const Tensor& x) {
-    if (placement_.shards_state()) placement_.ranks.replicas.all_reduce(x);
-  };
+  const Ranks& ranks = placement_.ranks;
   const std::vector<StoredWeight*> all = trained();
   std::vector<Pending> sharing;
   for (std::span rest(all); !rest.empty();) {
-    const std::span<StoredWeight* const> batch = take_batch(rest);
+    const std::span<StoredWeight* const> batch = take_batch(rest, ranks);
     std::deque<std::vector<Tensor>> states;
     std::vector<Shard> shards;
     std::vector<Tensor> gradients;
@@ -142,9 +143,14 @@ void WeightStore::update(const Update& update) {
       std::vector<Tensor>& state = states.emplace_back();
       for (Sharded& part : stored->state) state.push_back(part.materialize());
       gradients.push_back(stored->gradient.run(master.held_range()));
+      const Group* const sharers = placement_.shards_state() ? &ranks.peers
+                                   : stored->is_divided      ? &ranks.experts
+                                                             : nullptr;
+      const auto sum_over_shards = [sharers](const Tensor& x) {
+        if (sharers != nullptr) sharers->all_reduce(x);
+      };
       shards.push_back({stored->weight.spec(), master.held, gradients.back(), state, sum_over_shards});
-      if (const Group& replicas = placement_.ranks.replicas; placement_.shards_state())
-        shards.back().place = {master.held_range().begin, replicas.rank(), replicas.size()};
+      if (sharers != nullptr) shards.back().place = {master.held_range().begin, sharers->rank(), sharers->size()};
       if (master.held.is_alias_of(stored->value.held)) continue;
       values.push_back(stored->value.run(master.held_range()));
       masters.push_back(master.held);
@@ -156,9 +162,9 @@ void WeightStore::update(const Update& update) {
     for (const StoredWeight* stored : batch) {
       if (stored->value.whole && !stored->master.whole) shared.push_back(&stored->value);
     }
-    exchange_runs(placement_.ranks.replicas, shared, sharing);
+    exchange_runs(placement_.ranks.peers, shared, sharing);
   }
-  exchange_runs(placement_.ranks.replicas, {}, sharing);
+  exchange_runs(placement_.ranks.peers, {}, sharing);
 }
 
 void WeightStore::move_towards(const WeightStore& other, double share) {
@@ -167,9 +173,9 @@ void WeightStore::move_towards(const WeightStore& other, double share) {
     const Sharded& master = stored->master;
     master.held.lerp_(other.weights_.at(stored->weight.spec().name).master.held, share);
     if (!master.held.is_alias_of(stored->value.held)) stored->value.run(master.held_range()).copy_(master.held);
-    if (stored->value.whole && !master.whole) exchange_runs(placement_.ranks.replicas, {&stored->value}, sharing);
+    if (stored->value.whole && !master.whole) exchange_runs(placement_.ranks.peers, {&stored->value}, sharing);
   }
-  exchange_runs(placement_.ranks.replicas, {}, sharing);
+  exchange_runs(placement_.ranks.peers, {}, sharing);
 }
 
 void WeightStore::clear_gradients() {

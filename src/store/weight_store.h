@@ -63,8 +63,8 @@ class WeightStore {
   [[nodiscard]] bool holds(const StoredWeight& stored) const;
   /// Those that this rank holds, by name.
   [[nodiscard]] std::vector<StoredWeight*> trained();
-  [[nodiscard]] TensorToSave to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor,
-                                     int64_t member, DType dtype, int stage) const;
+  [[nodiscard]] TensorToSave to_save(std::string name, std::vector<int64_t> shape, const StoredWeight& stored,
+                                     const Sharded& tensor, int64_t member, DType dtype) const;
   void save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
             bool shard_each) const;
 

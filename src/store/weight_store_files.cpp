@@ -23,11 +23,12 @@ std::vector<WeightSpec> saved_as(const WeightSpec& spec) {
 /// Only its holders know how a frozen weight is kept, so it travels in `dtype`.
 Tensor collect(const Sharded& tensor, Range wanted, DType dtype, int stage, int writer, const Ranks& ranks) {
   const int me = ranks.all.rank();
-  if (me == writer && tensor.whole && me == ranks.at(stage, 0)) return tensor.run(wanted);
+  const bool has_it = tensor.whole && wanted.within(tensor.held_range()).size() == wanted.size();
+  if (me == writer && me == ranks.at(stage, 0) && has_it) return tensor.run(wanted);
   Tensor all = me == writer ? at::empty({wanted.size()}, dtype) : Tensor();
-  for (int replica = 0; replica < (tensor.whole ? 1 : ranks.replicas.size()); ++replica) {
-    const Range run = tensor.whole ? wanted : tensor.partition.of(replica).within(wanted);
-    const int sender = ranks.at(stage, replica);
+  for (const auto& [held, peer] : tensor.partition.holders(tensor.whole)) {
+    const Range run = held.within(wanted);
+    const int sender = ranks.at(stage, peer);
     if (run.size() == 0 || (me != writer && me != sender)) continue;
     if (me != writer) {
       ranks.all.send(tensor.run(run).to(dtype), writer).wait();
@@ -42,12 +43,13 @@ Tensor collect(const Sharded& tensor, Range wanted, DType dtype, int stage, int 
 
 }  // namespace
 
-TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const Sharded& tensor, int64_t member,
-                                  DType dtype, int stage) const {
-  const auto make = [this, &tensor, member, dtype, stage, shape](int writer) {
+TensorToSave WeightStore::to_save(std::string name, std::vector<int64_t> shape, const StoredWeight& stored,
+                                  const Sharded& tensor, int64_t member, DType dtype) const {
+  const auto make = [this, &stored, &tensor, member, dtype, shape](int writer) {
     const int64_t each = c10::multiply_integers(shape);
-    const Tensor flat = collect(tensor, {member * each, (member + 1) * each}, dtype, stage, writer, placement_.ranks);
-    return flat.defined() ? flat.view(shape) : flat;
+    const Tensor flat =
+        collect(tensor, {member * each, (member + 1) * each}, dtype, stored.stages[0], writer, placement_.ranks);
+    return flat.defined() ? stored.in_file_order(flat).view(shape) : flat;
   };
   return {std::move(name), std::move(shape), dtype, make};
 }
@@ -56,7 +58,7 @@ TensorToSave WeightStore::to_save(const Weight& weight) const {
   const WeightSpec& spec = weight.spec();
   const StoredWeight& stored = weights_.at(spec.name);
   const Sharded& tensor = spec.trained && dtype_ != at::kFloat ? stored.master : stored.value;
-  return to_save(spec.name, spec.shape, tensor, 0, at::kFloat, stored.stages[0]);
+  return to_save(spec.name, spec.shape, stored, tensor, 0, at::kFloat);
 }
 
 void WeightStore::save(const Path& folder, const std::string& stem, const std::vector<TensorToSave>& tensors,
@@ -75,7 +77,7 @@ void WeightStore::save_weights(const Path& folder, const std::string& stem, DTyp
     const Sharded& tensor = stored.weight.trained() && saved != dtype_ ? stored.master : stored.value;
     for (int64_t i = 0; const WeightSpec& spec : saved_as(stored.weight.spec())) {
       tensors.push_back(
-          to_save(spelling(spec.name), spec.shape, tensor, i++, spec.is_exact ? at::kFloat : saved, stored.stages[0]));
+          to_save(spelling(spec.name), spec.shape, stored, tensor, i++, spec.is_exact ? at::kFloat : saved));
     }
   }
   save(folder, stem, tensors, /*shard_each=*/false);
@@ -85,11 +87,10 @@ void WeightStore::save_state(const Path& folder, const std::string& stem, DType 
   std::vector<TensorToSave> tensors;
   for (const auto& [name, stored] : weights_) {
     if (!stored.weight.trained()) continue;
-    const int stage = stored.stages[0];
     for (int64_t member = 0; const WeightSpec& spec : saved_as(stored.weight.spec())) {
       const auto add = [&](const StatePart& part, const Sharded& tensor) {
         require(!holds(stored) || tensor.held.defined(), "state is saved after an update");
-        tensors.push_back(to_save(state_name(part.name, spec.name), part.shape, tensor, member, part.dtype, stage));
+        tensors.push_back(to_save(state_name(part.name, spec.name), part.shape, stored, tensor, member, part.dtype));
       };
       if (saved != at::kFloat) add({"master", spec.shape}, stored.master);
       for (size_t i = 0; const StatePart& part : optimizer_.state_of(spec)) add(part, stored.state[i++]);
@@ -119,9 +120,11 @@ void WeightStore::restore(std::span<const TensorFiles> weights, const TensorFile
       const auto read = [&](size_t member, Range range) {
         return read_run(state->at(state_name(part.name, members[member].name), part.shape), range, part.dtype);
       };
+      const auto read_all = [&](Range range) {
+        return read_members(range, c10::multiply_integers(part.shape), part.dtype, read);
+      };
       Sharded& tensor = stored->state[i++];
-      tensor.held =
-          read_members(tensor.held_range(), c10::multiply_integers(part.shape), part.dtype, read).to(tensor.options);
+      tensor.held = stored->in_kept_order(read_all)(tensor.held_range()).to(tensor.options);
     }
   }
 }

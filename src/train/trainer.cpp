@@ -160,6 +160,7 @@ Json Trainer::finish(const std::optional<std::string>& preview_before) {
   Json summary = {{"output_dir", recorder_.path().string()}, {"step", state_.step}};
   summary.update(latest_);
   summary["peak_memory"] = peak_memory(policy.placement());
+  summary["sent_bytes"] = -ranks_.all.least(-ranks_.all.sent_bytes());
   if (preview_before)
     summary["preview"] = {{"before", *preview_before}, {"after", *preview_.show("After", policy, console_)}};
   watcher_->finish(summary, state_);

@@ -234,8 +234,8 @@ TEST(Launches_sim, EachBlockIsOneCollectiveInEachPass) {
   const double expected = step_of(alone);
   testing::on_ranks(2, [&](const World& world) {
     Ranks ranks = arrange_ranks(world, 1);
-    const auto link = std::make_shared<CountingLink>(ranks.replicas);
-    ASSERT_TRUE(ranks.replicas.adopt(link, sim::device()));
+    const auto link = std::make_shared<CountingLink>(ranks.peers);
+    ASSERT_TRUE(ranks.peers.adopt(link, sim::device()));
     testing::TinyPolicy tiny("qwen3_moe", false, runtime,
                              ExecutionPlan{{.device = sim::device(), .zero_stage = 3, .ranks = ranks}});
     link->launches = 0;

@@ -68,7 +68,7 @@ class StackedExperts : public ::testing::TestWithParam<std::tuple<std::string, S
   [[nodiscard]] std::vector<Tensor> results_of(const Kernels& kernels) const {
     at::manual_seed(0);
     const Experts experts{stack(outer_width, 2 * inner_width), stack(inner_width, outer_width)};
-    EXPECT_TRUE(can_stack(experts, dtype));
+    EXPECT_TRUE(can_stack(experts, experts.count(), dtype));
 
     LayoutBuilder builder;
     builder.add({.tokens = std::vector<TokenId>(routed_tokens, 1), .dropout_key = RandomKey(1)});

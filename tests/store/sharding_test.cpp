@@ -15,7 +15,7 @@ namespace {
 using testing::on_ranks;
 using Kind = Optimizer::Kind;
 
-Ranks replicas_of(const World& world) { return {.all = world.all(), .replicas = world.all()}; }
+Ranks replicas_of(const World& world) { return {.all = world.all(), .peers = world.all()}; }
 
 /// The same numbers on every thread.
 Tensor numbers(const std::vector<int64_t>& shape, int64_t seed) {
@@ -34,7 +34,7 @@ struct SmallModel {
 
   /// One rank has all of the gradient, so that the sum is exact. It comes in two tours, as from two calls.
   double step(int64_t number) {
-    const Group& replicas = store.placement().ranks.replicas;
+    const Group& replicas = store.placement().ranks.peers;
     for (int lease_schedule = 0; lease_schedule < 2; ++lease_schedule) {
       LeaseSchedule(store, {{weights, Purpose::backward}}).next([&] {
         if (replicas.rank() != (number + lease_schedule) % replicas.size()) return;

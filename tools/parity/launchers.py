@@ -17,7 +17,7 @@ from common.bounds import Verdict, step_errors, weight_error
 from common.paths import BIN, GOLDEN
 from common.program import logged
 
-MODEL = GOLDEN / "models" / "qwen3" / "model"
+MODEL = GOLDEN / "models" / "qwen3_next" / "model"
 ROWS_PER_STEP = 4
 # From a range that is set aside for documentation.
 ADDRESSES = ["192.0.2.1", "192.0.2.2"]
@@ -31,6 +31,7 @@ def job(output: Path, ranks: int) -> list[str]:
         "output_dir": output,
         "per_device_train_batch_size": ROWS_PER_STEP // ranks,
         "zero_stage": 3 if ranks > 1 else 0,
+        "dtype": "float32",
         "optim": "sgd",
         "learning_rate": 0.1,
         "max_steps": 4,
@@ -78,7 +79,7 @@ def compare(output: Path, alone: Path) -> dict[str, float]:
 def main() -> None:
     verdict = Verdict()
     with tempfile.TemporaryDirectory() as scratch, two_machines() as machines:
-        alone, one, two, ours = (Path(scratch) / name for name in ("alone", "one", "two", "ours"))
+        alone, one, two, ours, mesh = (Path(scratch) / name for name in ("alone", "one", "two", "ours", "mesh"))
         run_together(job(alone, 1))
 
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--no-python", "--nproc-per-node=2"]
@@ -92,4 +93,9 @@ def main() -> None:
         words = [*job(ours, 4), "--num_processes=4", "--num_machines=2", f"--main_process_ip={ADDRESSES[0]}"]
         run_together(*([*on, *words, f"--machine_rank={i}"] for i, on in enumerate(machines)))
         verdict.add("2 machines", compare(ours, alone))
+
+        words += [f"--output_dir={mesh}", "--context_parallel_size=4", "--expert_parallel_size=4"]
+        words += [f"--per_device_train_batch_size={ROWS_PER_STEP}", "--interconnect=10Gb/s"]
+        run_together(*([*on, *words, f"--machine_rank={i}"] for i, on in enumerate(machines)))
+        verdict.add("rows and experts across them", compare(mesh, alone))
     verdict.close()

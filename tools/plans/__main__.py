@@ -42,7 +42,7 @@ def options_for(job: Job, device: str, folder: Path) -> dict[str, Any]:
         "output_dir": folder / "out",
         "overwrite_output_dir": True,
         "device": device,
-        "per_device_train_batch_size": ROWS * job.options.get("pipeline_stages", 1) // job.ranks,
+        "per_device_train_batch_size": ROWS // job.replicas,
         "max_steps": STEPS,
         "max_length": 4 * size.letters,
         "logging_steps": 1,

@@ -24,6 +24,10 @@ class Job:
     def ranks(self) -> int:
         return self.options.get("num_processes", 1)
 
+    @property
+    def replicas(self) -> int:
+        return self.ranks // self.options.get("pipeline_stages", 1) // self.options.get("context_parallel_size", 1)
+
 
 def sharded(zero_stage: int) -> dict[str, Any]:
     return {"num_processes": 2, "zero_stage": zero_stage}
@@ -34,6 +38,7 @@ QLORA = LORA | {"load_in_4bit": True}
 RECOMPUTED = {"gradient_checkpointing": True}
 OFFLOADED = {"offload_params": True, "offload_optimizer": True}
 PIPELINE = {"num_processes": 2, "pipeline_stages": 2}
+CONTEXT = {"num_processes": 2, "context_parallel_size": 2}
 
 JOBS = {
     "sft": Job("sft"),
@@ -50,6 +55,8 @@ JOBS = {
     "sft-pipeline": Job("sft", PIPELINE),
     "experts": Job("sft", model_type="mixtral"),
     "experts-qlora-zero-3": Job("sft", QLORA | sharded(3), model_type="mixtral"),
+    "sft-context": Job("sft", CONTEXT | RECOMPUTED),
+    "experts-divided": Job("sft", {"num_processes": 2, "expert_parallel_size": 2}, "mixtral"),
     "gemma-lora": Job("sft", LORA, "gemma2"),
     "phi": Job("sft", model_type="phi3"),
     "olmo-dpo-lora": Job("dpo", LORA, "olmo2"),

@@ -99,7 +99,7 @@ void Doctor::run(const Invocation& call) {
     ++faults;
     call.console.warn(text);
   });
-  report["collective"] = exchange(ranks.replicas, runtime_.device());
+  report["collective"] = exchange(ranks.peers, runtime_.device());
   faults += report["collective"]["ok"] == true ? 0 : 1;
 
   call.console.result(call.json ? to_line(report) : text_of(report));

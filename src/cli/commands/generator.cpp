@@ -109,8 +109,9 @@ void Generator::load(int64_t longest_prompt, const Invocation& call, std::span<G
       {.verb = PlannedCall::Verb::sample, .batch = {profile.keep({prompt})}, .per_step = 1, .sampling = &sampling});
 
   const Cluster cluster = cluster_of(profile, ranks, call.world);
-  const Plan plan = choose_plan(profile, cluster);
+  Plan plan = choose_plan(profile, cluster);
   refuse_unless_it_fits(plan, profile, cluster, nullptr);
+  connect_mesh(plan.placement.ranks, call.world, runtime_, call.warner());
   if (size > 1) call.console.note(fmt::format("Layout: {}.", plan.describe()));
   limits_ = {plan.free_bytes, *plan.engine.micro_batch_tokens};
   policy_.emplace(*std::exchange(model_spec_, {}), runtime_, profile.optimizer, RandomKey(seed_), plan);

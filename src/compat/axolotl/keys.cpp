@@ -29,10 +29,12 @@ void check_plugins(Translator& to, const Option& key) {
     const auto is_from = [&](const char* folder) {
       return plugin.starts_with(fmt::format("axolotl.integrations.{}.", folder));
     };
-    if (std::ranges::none_of(std::array{"cut_cross_entropy", "liger", "kernels", "swanlab"}, is_from)) {
+    if (std::ranges::none_of(
+            std::array{"cut_cross_entropy", "liger", "kernels", "swanlab", "context_parallel", "expert_parallel"},
+            is_from)) {
       refuse_key(
           key, fmt::format("the plugin {} may change what is trained, and Burnish runs no plugins.", in_quotes(plugin)),
-          "Remove it. Only those that bring kernels or a dashboard are passed over.");
+          "Remove it. Only those that bring kernels, a layout or a dashboard are passed over.");
     }
   }
   to.result().without_effect.push_back(key.name);

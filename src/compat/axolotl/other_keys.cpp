@@ -41,6 +41,8 @@ KeyTable keys_without_effect() {
       no_effect("accelerator_config ddp dp_replicate_size fsdp_final_state_dict_type heads_k_stride ray_num_workers "
                 "ray_run_name "
                 "resources_per_worker ring_attn_func world_size"),
+      no_effect("expert_parallel_backend expert_parallel_dispatch_chunks expert_parallel_fallback_on_unsupported "
+                "expert_parallel_num_nvl_bytes expert_parallel_num_rdma_bytes expert_parallel_save_dispatch"),
       // Reports, and Axolotl's other commands
       no_effect("axolotl_config_path bench_dataset bench_split comet_api_key comet_experiment_config "
                 "comet_experiment_key comet_mode comet_online comet_project_name comet_workspace "
@@ -71,8 +73,8 @@ KeyTable keys_without_effect() {
 
 KeyTable other_keys() {
   const KeyTable keys = {
-      refused("context_parallel_size expert_parallel_size sequence_parallel_degree tensor_parallel_size", {"1"},
-              "Divide the model with zero_stage or pipeline_stages."),
+      refused("expert_parallel_token_capacity", {}, "Remove it. No token is dropped."),
+      refused("context_parallel", {}, "Give its size as context_parallel_size."),
       refused("use_ray", {"false"}, "Start the ranks with num_processes."),
       refused("qat use_onebitllms nvfp4_merge_aware", {"false"},
               "Train without it, and quantise the result with `burnish export`."),

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "compat/axolotl/keys.h"
+#include "compat/launchers/keys.h"
 #include "core/strings.h"
 #include "io/formats/json.h"
 
@@ -103,6 +104,13 @@ void shard(Translator& to, const Option& ranks) {
   if (ranks.value != "1" && !to.is_given("fsdp_config")) to.imply("zero_stage", "3");
 }
 
+/// sequence_parallel_degree is the older name, which the newer one beats.
+void divide_rows(Translator& to) {
+  const bool is_older = !to.is_given("context_parallel_size");
+  share_rows(to, {{"tensor", "tensor_parallel_size"},
+                  {"context", is_older ? "sequence_parallel_degree" : "context_parallel_size"}});
+}
+
 KeyTable layout_keys() {
   return {
       heading("Layout"),
@@ -117,6 +125,10 @@ KeyTable layout_keys() {
       convert("fsdp_config", "", set_fsdp, "FSDP's settings, which also turn it on."),
       input("fsdp_version", 2, "How to read them.").at_least(1).at_most(2),
       convert("dp_shard_size", 1, shard, "Above 1, the model is sharded, and then over all ranks."),
+      input("context_parallel_size", "auto", "The ranks that share each row."),
+      input("sequence_parallel_degree", 1, "Its older name."),
+      input("tensor_parallel_size", 1, "Multiplies context_parallel_size, which keeps the global batch."),
+      rule(divide_rows),
   };
 }
 

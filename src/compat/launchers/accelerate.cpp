@@ -11,8 +11,6 @@
 namespace burnish::compat {
 namespace {
 
-constexpr const char* divide_otherwise = "Divide the model with --zero_stage or --pipeline_stages.";
-
 Key mixed_precision() {
   const auto conversion = [](Translator& to, const Option& key) {
     if (key.value != "no") to.set(key, key.value, "true");
@@ -60,13 +58,6 @@ KeyTable deepspeed_section() {
       no_effect("deepspeed_moe_layer_cls_names deepspeed_multinode_launcher offload_optimizer_nvme_path "
                 "offload_param_nvme_path zero3_init_flag zero3_save_16bit_model"),
   };
-}
-
-KeyTable parallelism_section() {
-  return or_prefixed("parallelism_config_",
-                     {refused("tp_size cp_size sp_size", {"1"}, divide_otherwise),
-                      no_effect("dp_replicate_size dp_shard_size cp_backend cp_comm_strategy sp_attn_implementation "
-                                "sp_backend sp_seq_length sp_seq_length_is_variable")});
 }
 
 /// What TRL's config of that name asks for, as JSON; any other name is a file.
@@ -130,7 +121,7 @@ KeyTable accelerate_keys() {
       rule([](Translator& to) { use_fsdp(to, to.read("distributed_type")); }).when(type, {"FSDP"}),
       section("deepspeed_config", deepspeed_section()).when(type, {"DEEPSPEED"}),
       section("fsdp_config", fsdp_keys()).when(type, {"FSDP"}),
-      section("parallelism_config", parallelism_section()),
+      section("parallelism_config", parallelism_keys()),
       refused("compute_environment", {"LOCAL_MACHINE"}, "Run the command on the machines that are to train."),
       no_effect("megatron_lm_config fp8_config command_file commands debug downcast_bf16 dynamo_backend dynamo_config "
                 "enable_cpu_affinity ipex_config main_training_function mpirun_config rdzv_backend same_network "
@@ -152,7 +143,8 @@ KeyTable launch_flags() {
                 "standalone tee use_deepspeed zero3_init_flag zero3_save_16bit_model"),
       refused("rdzv_endpoint", {""}, "Pass --main_process_ip, --main_process_port and --machine_rank."),
       refused("use_fsdp", {"false"}, "Pass --zero_stage 3, or put FSDP's settings in --config_file."),
-      refused("use_megatron_lm use_parallelism_config tpu", {"false"}, divide_otherwise),
+      refused("use_parallelism_config", {"false"}, "Pass --context_parallel_size, or put the sizes in --config_file."),
+      refused("use_megatron_lm tpu", {"false"}, "Divide the model with --zero_stage or --pipeline_stages."),
   };
 }
 

@@ -109,11 +109,14 @@ KeyTable deepspeed_keys() {
       refused("compression_training curriculum_learning data_efficiency progressive_layer_drop quantize_training "
               "sparse_attention",
               {"false"}, "Remove that section."),
-      refused("sequence_parallel_size tensor_parallel", {"0", "1"},
-              "Divide the model with --zero_stage or --pipeline_stages."),
+      input("sequence_parallel_size tensor_parallel.autotp_size", 1),
+      rule([](Translator& to) {
+        share_rows(to, {{"sequence", "sequence_parallel_size"}, {"tensor", "tensor_parallel.autotp_size"}});
+      }),
       no_effect("activation_checkpointing aio amp checkpoint comet comms_logger communication_data_type compile "
                 "csv_monitor data_types disable_allgather dump_state flops_profiler gradient_predivide_factor "
-                "hybrid_engine memory_breakdown prescale_gradients sparse_gradients steps_per_print tensorboard "
+                "hybrid_engine memory_breakdown prescale_gradients sparse_gradients steps_per_print tensor_parallel "
+                "tensorboard "
                 "torch_autocast wall_clock_breakdown wandb zero_allow_untested_optimizer zero_force_ds_cpu_optimizer"),
   };
 }

@@ -33,6 +33,10 @@ void read_deepspeed(Translator& to, const Option& option) {
   if (!option.value.empty()) to.translate_config(deepspeed_keys(), read_config(to, option));
 }
 
+void read_parallelism(Translator& to, const Option& option) {
+  if (!option.value.empty()) to.translate_config(parallelism_keys(), read_config(to, option));
+}
+
 /// fsdp_config counts if this option or accelerate's config asks for FSDP.
 void read_fsdp(Translator& to, const Option& option) {
   const Words words = items_of(option);
@@ -57,6 +61,7 @@ KeyTable config_options() {
           .or_bare()
           .even_if_unset(),
       input("fsdp_config", "", "FSDP's settings, as a JSON file or as JSON."),
+      convert("parallelism_config", "", read_parallelism, "accelerate's sizes, such as cp_size, as a file or as JSON."),
   };
 }
 
@@ -71,6 +76,8 @@ std::optional<Setting> settle_rows_per_step(const Option& key, const OptionTable
     refuse_key(key, "train_batch_size counts on every rank taking rows of its own, but the model is split into stages.",
                "Write \"auto\" there.");
   }
+  if (is_set_other_than("context_parallel_size", ""))
+    ranks = std::max<int64_t>(ranks / std::stoll(table.find("context_parallel_size")->value), 1);
   const int64_t rows = std::stoll(key.value);
   const auto factor = [&](const std::string& name) {
     return table.given(name) ? std::stoll(table.find(name)->value) : 1;
@@ -79,7 +86,7 @@ std::optional<Setting> settle_rows_per_step(const Option& key, const OptionTable
   const bool has_open_factor = !table.given(batch) || !table.given(accumulation);
   if (rows % ranks != 0 || rows / ranks % per_rank != 0 || (!has_open_factor && rows / ranks != per_rank)) {
     refuse_key(key,
-               fmt::format("train_batch_size is {}, which does not fit {} x {} rows on each of {} ranks.", rows,
+               fmt::format("train_batch_size is {}, which does not fit {} x {} rows on each of {} replicas.", rows,
                            factor(batch), factor(accumulation), ranks),
                fmt::format("Write \"auto\" there, or change --{} or --{}.", batch, accumulation));
   }

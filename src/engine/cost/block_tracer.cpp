@@ -8,6 +8,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
+#include "engine/cost/traced_communicator.h"
 #include "ops/autograd.h"
 #include "ops/kernels/gpu/backend.h"
 #include "ops/kernels/gpu/kernels.h"
@@ -36,6 +37,17 @@ Matrix stand_in(const WeightSpec& spec, const WeightBytes& bytes, DType dtype) {
   return {packed, spec.use == WeightUse::transposed_linear};
 }
 
+bool has_gradients(PassKind kind) {
+  return kind == PassKind::train || kind == PassKind::train_linear || kind == PassKind::recompute;
+}
+
+/// What a lease gives of a weight, on the one of so many ranks that has the most experts.
+std::pair<WeightSpec, WeightBytes> leased_part(const WeightSpec& spec, const WeightBytes& bytes, int expert_ranks) {
+  if (spec.experts == 0 || expert_ranks == 1) return {spec, bytes};
+  const int64_t count = ExpertRange::of(expert_ranks - 1, expert_ranks, spec.experts).count;
+  return {{.shape = spec.shape_for(count), .trained = spec.trained, .use = spec.use}, bytes.of_experts(spec, count)};
+}
+
 /// Blocks that agree in this cost the same.
 auto signature_of(const Block& block, const BlockTracer::Sizes& sizes) {
   std::vector<int64_t> numbers;
@@ -52,7 +64,8 @@ void multiply(BlockCost& cost, int64_t times) {
   const auto factor = static_cast<double>(times);
   for (double* bytes : {&cost.input, &cost.graph, &cost.peak}) *bytes *= factor;
   for (Work* work : {&cost.forward, &cost.backward}) {
-    for (double* count : {&work->recurrent, &work->tensors, &work->bytes}) *count *= factor;
+    for (double* count : {&work->recurrent, &work->tensors, &work->bytes, &work->context_bytes, &work->expert_bytes})
+      *count *= factor;
     for (Work::Attention& attention : work->attention) attention.queries *= times;
     for (Work::Product& product : work->products) {
       (product.across ? product.depth : product.rows) *= factor;
@@ -83,7 +96,8 @@ BlockCost run_traced(const Block& block, const Pass& pass, Activations& carried,
 
 }  // namespace
 
-BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Sizes& sizes)
+BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Sizes& sizes,
+                         int expert_ranks)
     : device_(runtime.device()),
       activations_(runtime.activation_dtype()),
       backend_(gpu::tracing_backend(device_.is_cuda() ? std::optional(runtime.capability) : std::nullopt)),
@@ -93,6 +107,7 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
                : runtime.multiplies_in_bf16()              ? &cpu_bf16_kernels()
                                                            : &cpu_kernels()),
       drops_(model_spec.model.drops),
+      expert_ranks_(expert_ranks),
       is_long_(model_spec.config.short_context() ? std::optional(false) : std::nullopt) {
   if (const std::optional<double> beta = model_spec.tuning.beta) {
     const auto logits = [vocabulary = model_spec.config.vocabulary, dtype = activations_](int64_t begin, int64_t end) {
@@ -108,8 +123,8 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
     if (kind == kinds_.size()) {
       Kind& own = kinds_.emplace_back(Kind{block.get()});
       for (const Weight& weight : block->weights) {
-        const WeightSpec& spec = weight.spec();
-        own.weights.emplace_back(stand_in(spec, sizes.at(&spec), runtime.dtype()),
+        const auto [spec, bytes] = leased_part(weight.spec(), sizes.at(&weight.spec()), expert_ranks);
+        own.weights.emplace_back(stand_in(spec, bytes, runtime.dtype()),
                                  spec.trained ? without_values(spec.shape, at::kFloat) : Tensor());
         Matrix& folded = own.folded.emplace_back(own.weights.back()).first;
         const std::vector<Linear>& linears = model_spec.model.linears;
@@ -128,7 +143,7 @@ BlockTracer::BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runt
 BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pass_kind) const {
   // A trace takes time for each tile, so a giant micro-batch is traced as several equal ones.
   constexpr double most_rows = 1 << 17;
-  const double parts = std::max(std::ceil(std::max(shape.tokens, shape.side) / most_rows), 1.0);
+  const double parts = std::max(std::ceil(std::max(shape.tokens, shape.side) / shape.sharers / most_rows), 1.0);
   const BatchShape part = shape.divided(parts);
   const auto whole = [](double count) { return static_cast<int64_t>(std::ceil(count)); };
   const int64_t tokens = std::max<int64_t>(whole(part.tokens), 1);
@@ -136,9 +151,17 @@ BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pas
   // A GPU may hold the scores of many sequences at once, and the plain formula holds those of one.
   const double usual = part.scores / static_cast<double>(tokens);
   const double length = usual >= 1 && kernels_ != &plain_kernels() ? usual : part.longest;
-  const Counts counts{
-      tokens,      whole(part.side), whole(part.scored), keys, length > 0 ? std::min(whole(length), keys) : keys,
-      whole(parts)};
+  const bool is_tiled = (pass_kind == PassKind::score || pass_kind == PassKind::recompute) &&
+                        std::max(shape.tokens, shape.side) / shape.sharers > static_cast<double>(shape.tile);
+  if (pass_kind == PassKind::recompute && !is_tiled) pass_kind = PassKind::train;
+  const Counts counts{tokens,
+                      whole(part.side),
+                      whole(part.scored),
+                      keys,
+                      length > 0 ? std::min(whole(length), keys) : keys,
+                      whole(parts),
+                      is_tiled ? whole(static_cast<double>(shape.tiles().length) / parts) : TokenTiles().length,
+                      shape.sharers};
   constexpr size_t most_remembered = 256;
   if (known_.size() > most_remembered) known_.clear();
   auto& of_kinds = known_[{counts, pass_kind}];
@@ -151,14 +174,13 @@ BlockTracer::Costs BlockTracer::operator()(const BatchShape& shape, PassKind pas
 
 /// Sequences that have as many tokens and keys in all, and whose queries have that many keys on average.
 Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
-  const auto [tokens, side, scored, keys, length, times] = counts;
+  const auto [tokens, side, scored, keys, length, times, tile, sharers] = counts;
   const int64_t sequences = std::min((keys + length - 1) / length, tokens);
   // The first has this share of all, and the others share the rest alike.
   const auto count = static_cast<double>(sequences);
   const double excess = std::max(count * static_cast<double>(length) / static_cast<double>(keys) - 1, 0.0);
   const double first_share = (1 + std::sqrt((count - 1) * excess)) / count;
-  const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
-  const std::optional<RandomKey> key = trains && drops_ ? std::optional(RandomKey(0)) : std::nullopt;
+  const std::optional<RandomKey> key = has_gradients(pass_kind) && drops_ ? std::optional(RandomKey(0)) : std::nullopt;
   const std::vector<TokenId> ids(std::max(tokens, side));
   LayoutBuilder builder;
   if (has_side_input_) builder.side();
@@ -177,7 +199,11 @@ Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
     spans.push_back({queries, {{keys > tokens ? 1 : row, queries.position + queries.length}}});
     row += queries.length;
   }
-  for (int64_t i = 0; i < scored; ++i) builder.score(0, 0, 0);
+  for (int64_t i = 0; i < scored; i += sharers) builder.score(0, 0, 0);
+  if (sharers > 1) {
+    builder.fill_up(sharers, sharers, {.tokens = std::span(ids).first(1), .dropout_key = key, .is_long = is_long_});
+    return builder.build_shard(0, sharers, at::kMeta);
+  }
   Layout layout = builder.build(at::kMeta);
   if (pass_kind == PassKind::sample || pass_kind == PassKind::sample_folded) layout.targets_N.reset();
   layout.keys.insert_or_assign({}, KeyMap(std::move(spans), at::kMeta));
@@ -187,10 +213,17 @@ Layout BlockTracer::layout_of(const Counts& counts, PassKind pass_kind) const {
 std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_kind) const {
   std::optional<Trace> of_pass(std::in_place, device_);
   Pass pass{.kernels = *kernels_, .layout = layout_of(counts, pass_kind), .dtype = activations_, .lesson = lesson_};
-  if (pass_kind == PassKind::train_linear) pass.known_gradient_N = without_values({counts.scored}, at::kFloat);
+  if (pass_kind == PassKind::train_linear)
+    pass.known_gradient_N = without_values(pass.layout.scored_N.sizes(), at::kFloat);
+  for (Pass* each : {&pass, pass.side.get()}) {
+    if (each != nullptr) each->tiles = TokenTiles::of(each->layout.tokens_T.size(0), counts.tile);
+  }
+  if (pass_kind == PassKind::recompute) pass.start_recomputing();
+  TracedCommunicator context(0, counts.sharers, &Work::context_bytes);
+  TracedCommunicator experts(expert_ranks_ - 1, expert_ranks_, &Work::expert_bytes);
+  pass.connect(&context, expert_ranks_ > 1 ? &experts : nullptr);
   const double pass_bytes = of_pass->bytes();
   of_pass.reset();
-  const bool trains = pass_kind == PassKind::train || pass_kind == PassKind::train_linear;
   std::vector<BlockCost> costs;
   Activations carried;
   for (const auto& [block, stand_ins, folded, folded_elements] : kinds_) {
@@ -201,7 +234,7 @@ std::vector<BlockCost> BlockTracer::trace(const Counts& counts, PassKind pass_ki
     };
     swap_weights();
     const auto restore = c10::make_scope_exit(swap_weights);
-    costs.push_back(run_traced(*block, pass, carried, trains, device_));
+    costs.push_back(run_traced(*block, pass, carried, has_gradients(pass_kind), device_));
     costs.back().peak += pass_bytes;
     multiply(costs.back(), counts.times);
   }

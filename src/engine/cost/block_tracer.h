@@ -18,10 +18,11 @@ namespace gpu {
 class Backend;
 }
 
-/// What a block is run for. A linear loss has its gradient before the forward pass.
-enum class PassKind { score, sample, sample_folded, train, train_linear };
+/// What a block is run for. A linear loss has its gradient before the forward pass. A block that is recomputed differs
+/// from one that keeps its graph only where it has several tiles.
+enum class PassKind { score, sample, sample_folded, train, train_linear, recompute };
 
-/// What one block takes for one micro-batch. Memory is in bytes on the device, less the weights.
+/// What one block takes of one rank for one micro-batch. Memory is in bytes on the device, less the weights.
 struct BlockCost {
   double input = 0;
   /// What stays between its two passes, with the input.
@@ -37,8 +38,8 @@ class BlockTracer {
  public:
   using Sizes = std::unordered_map<const WeightSpec*, WeightBytes>;
 
-  /// The model's blocks must outlive it.
-  BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Sizes& sizes);
+  /// The model's blocks must outlive it. The sizes are those of whole weights, and so many ranks divide its experts.
+  BlockTracer(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Sizes& sizes, int expert_ranks);
 
   /// The costs of all blocks for one micro-batch.
   class Costs {
@@ -68,7 +69,8 @@ class BlockTracer {
   };
   /// A BatchShape in whole numbers, with the length of a usual sequence, as so many `times` a smaller one.
   struct Counts {
-    int64_t tokens, side, scored, keys, length, times;
+    int64_t tokens, side, scored, keys, length, times, tile;
+    int sharers;
 
     auto operator<=>(const Counts&) const = default;
   };
@@ -84,6 +86,7 @@ class BlockTracer {
   std::shared_ptr<const Kernels> gpu_kernels_;
   const Kernels* kernels_;
   bool drops_;
+  int expert_ranks_;
   std::optional<Lesson> lesson_;
   bool has_side_input_ = false;
   std::optional<bool> is_long_;

@@ -36,10 +36,13 @@ Workload workload_of(const ModelSpec& model_spec, const BlockTracer& traced) {
 
 }  // namespace
 
-ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer)
-    : ModelCost(model_spec, runtime, sizes_of(model_spec, runtime, optimizer)) {}
+ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer,
+                     const Ranks& ranks)
+    : ModelCost(model_spec, runtime, optimizer, sizes_of(model_spec, runtime, optimizer),
+                ranks.divides(model_spec.model.experts) ? ranks.experts.size() : 1) {}
 
-ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const BlockTracer::Sizes& sizes)
+ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer,
+                     const BlockTracer::Sizes& sizes, int expert_ranks)
     : device(runtime.device()),
       arithmetic(runtime.arithmetic()),
       activations(runtime.activation_dtype()),
@@ -47,11 +50,16 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
       cached_number(runtime.multiplies_in_bf16() ? 2 : number),
       vocabulary(static_cast<double>(model_spec.config.vocabulary)),
       width(static_cast<double>(model_spec.config.width)),
-      traced(model_spec, runtime, sizes) {
+      traced(model_spec, runtime, sizes, expert_ranks) {
   const Model& model = model_spec.model;
+  const auto placed = [&](const WeightSpec& spec) -> PlacedBytes {
+    const WeightBytes& bytes = sizes.at(&spec);
+    if (expert_ranks == 1 || spec.experts == 0 || !optimizer.divides_by_expert(spec)) return {.common = bytes};
+    return {.experts = bytes.of_experts(spec, ExpertRange::of(expert_ranks - 1, expert_ranks, spec.experts).count)};
+  };
   for (const Parameter& parameter : model.parameters) {
     const WeightSpec& spec = parameter.weight.spec();
-    parameters.push_back(sizes.at(&spec));
+    parameters.push_back(placed(spec));
     largest_weight =
         std::max(largest_weight, static_cast<double>((spec.members.empty() ? spec : spec.member(0)).size()));
   }
@@ -59,12 +67,12 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
     HeldBlock& held = blocks.emplace_back(
         HeldBlock{.state = block->state(),
                   .is_layer = block->work > 0 && block != model.blocks.front() && block != model.blocks.back()});
-    for (const Weight& weight : block->weights) held.weights += sizes.at(&weight.spec());
+    for (const Weight& weight : block->weights) held.weights += placed(weight.spec());
     for (const CachedState& state : held.state) {
       if (std::ranges::count(kv_kinds, state.kind) == 0) kv_kinds.push_back(state.kind);
     }
   }
-  const auto trains = [](const HeldBlock& block) { return block.weights.gradient > 0; };
+  const auto trains = [](const HeldBlock& block) { return block.weights.total().gradient > 0; };
   first_trained = std::ranges::find_if(blocks, trains) - blocks.begin();
   workload = workload_of(model_spec, traced);
 }

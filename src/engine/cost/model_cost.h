@@ -10,18 +10,19 @@ namespace burnish {
 /// What a model costs to hold and to run, from its spec alone. The engine decides by it, and so does a plan.
 struct ModelCost {
   struct HeldBlock {
-    WeightBytes weights;
+    PlacedBytes weights;
     std::vector<CachedState> state;
     /// It is neither an embedding nor the head.
     bool is_layer = false;
   };
 
-  /// The model's blocks must outlive it.
-  ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer);
+  /// The model's blocks must outlive it. Where the ranks divide its experts, it is for the one that has the most.
+  ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer,
+            const Ranks& ranks = {});
 
   std::vector<HeldBlock> blocks;
   /// Of each of the model's parameters.
-  std::vector<WeightBytes> parameters;
+  std::vector<PlacedBytes> parameters;
   /// The elements of the largest.
   double largest_weight = 0;
   /// No gradient goes further back than this block.
@@ -42,7 +43,8 @@ struct ModelCost {
   BlockTracer traced;
 
  private:
-  ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const BlockTracer::Sizes& sizes);
+  ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime, const Optimizer& optimizer,
+            const BlockTracer::Sizes& sizes, int expert_ranks);
 };
 
 }  // namespace burnish

@@ -14,17 +14,25 @@ Footprint fuller(const Footprint& one, const Footprint& other) {
 StageCost::StageCost(const ModelCost& model, const Stages& stages, int stage, const Placement& placement)
     : model_(model),
       placement_(placement),
+      of_experts_(placement.of_experts()),
       first_(stages.first_block(stage)),
       end_(stages.end_block(stage)),
       flights_(stages.count() - stage) {
   const std::span<const ModelCost::HeldBlock> own = blocks();
-  const WeightBytes none;
+  const PlacedBytes none;
   for (size_t i = 0; i < own.size(); ++i) {
-    const WeightBytes& later = own[(i + 1) % own.size()].weights;
-    forward_leases_.push_back(leased_bytes(own[i].weights, later, nullptr, placement));
+    const PlacedBytes& later = own[(i + 1) % own.size()].weights;
+    forward_leases_.push_back(leased(own[i].weights, later, nullptr));
     backward_leases_.push_back(
-        leased_bytes(own[i].weights, own[i > 0 ? i - 1 : 0].weights, i + 1 < own.size() ? &later : &none, placement));
+        leased(own[i].weights, own[i > 0 ? i - 1 : 0].weights, i + 1 < own.size() ? &later : &none));
   }
+}
+
+Footprint StageCost::leased(const PlacedBytes& block, const PlacedBytes& next, const PlacedBytes* before) const {
+  const auto part = [&](WeightBytes PlacedBytes::* kind, const Placement& placement) {
+    return leased_bytes(block.*kind, next.*kind, before != nullptr ? &(before->*kind) : nullptr, placement);
+  };
+  return part(&PlacedBytes::common, placement_) + part(&PlacedBytes::experts, of_experts_);
 }
 
 Footprint StageCost::forward(const BatchShape& shape, PassKind pass_kind, bool leases) const {
@@ -73,8 +81,8 @@ Footprint StageCost::training(const BatchShape& shape, size_t recomputed, const 
     const bool has_gradient = i >= model_.first_trained;
     // An embedding is too small to be worth a trace of its own.
     const bool is_scored = !has_gradient && model_.blocks[i].is_layer;
-    const Footprint running{
-        .device = {.activations = is_scored ? model_.traced(shape, PassKind::score)[i].peak : costs[i].peak}};
+    const PassKind kind = is_scored ? PassKind::score : i - first_ < recomputed ? PassKind::recompute : PassKind::train;
+    const Footprint running{.device = {.activations = model_.traced(shape, kind)[i].peak}};
     most = fuller(most, before + running + (has_gradient ? backward_leases_ : forward_leases_)[i - first_]);
     before += kept_by(i);
   }
@@ -92,15 +100,18 @@ size_t StageCost::recomputed(const BatchShape& shape, const EngineOptions& optio
 
 Footprint StageCost::teaching(double scored) const {
   if (end_ < model_.blocks.size()) return {};
-  Footprint held = leased_bytes(model_.blocks.back().weights, {}, nullptr, placement_);
+  Footprint held = leased(model_.blocks.back().weights, {}, nullptr);
   (model_.device.is_cpu() ? held.device : held.host).activations = scored * model_.width * model_.number;
   return held;
 }
 
 double StageCost::gathered_bytes() const {
   double bytes = 0;
-  for (const ModelCost::HeldBlock& block : blocks())
-    bytes += static_cast<double>(block.weights.expanded + (placement_.copies_values() ? block.weights.value : 0));
+  for (const ModelCost::HeldBlock& block : blocks()) {
+    bytes += summed(block.weights, [](const WeightBytes& weights, const Placement& placement) {
+      return static_cast<double>(weights.expanded + (placement.copies_values() ? weights.value : 0));
+    });
+  }
   return bytes;
 }
 

@@ -16,6 +16,11 @@ class StageCost {
 
   [[nodiscard]] const ModelCost& model() const { return model_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
+  /// The sum of `cost(bytes, placement)` over the two kinds of weights.
+  template <class Cost>
+  [[nodiscard]] auto summed(const PlacedBytes& weights, const Cost& cost) const {
+    return cost(weights.common, placement_) + cost(weights.experts, of_experts_);
+  }
   [[nodiscard]] size_t first() const { return first_; }
   [[nodiscard]] std::span<const ModelCost::HeldBlock> blocks() const {
     return std::span(model_.blocks).subspan(first_, end_ - first_);
@@ -41,10 +46,12 @@ class StageCost {
   [[nodiscard]] double cached_bytes_per_row(KvKind kind) const;
 
  private:
+  [[nodiscard]] Footprint leased(const PlacedBytes& block, const PlacedBytes& next, const PlacedBytes* before) const;
   [[nodiscard]] Footprint forward(const BatchShape& shape, PassKind pass_kind, bool leases) const;
 
   const ModelCost& model_;
   const Placement& placement_;
+  Placement of_experts_;
   size_t first_;
   size_t end_;
   /// The most micro-batches that are between their two passes.

@@ -9,6 +9,7 @@
 #include "model/layers/layer_embeddings.h"
 #include "model/layers/output_block.h"
 #include "model/layers/parts.h"
+#include "ops/token_tiles.h"
 
 namespace burnish {
 namespace {
@@ -108,21 +109,33 @@ class LayerBlock final : public Block {
 
   [[nodiscard]] Activations forward(const Pass& pass, const Activations& input) const override {
     Activations output = input;
-    const auto [stream_TD, normal_TD] = after_mixer(pass, input.hidden_TD, output);
-    Tensor* const routing = output.routing.defined() ? &output.routing : nullptr;
-    Tensor x_TD = stream_TD + feed_forward_.leave(pass, feed_forward_.part().forward(pass, normal_TD, routing));
-    if (own_embedding_) x_TD = x_TD + own_embedding_->forward(pass, x_TD, input.layer_inputs);
-    output.hidden_TD = output_scale_ ? x_TD * value_of(output_scale_).to(x_TD.dtype()) : x_TD;
+    const std::vector<Tensor> results =
+        in_token_tiles(pass, through_mixer(pass, output), 2, std::bind_front(&LayerBlock::after_mixer, this));
+    output.hidden_TD = results[0];
+    output.routing = results[1];
     return output;
   }
 
   [[nodiscard]] std::vector<CachedState> state() const override { return {mixer_.part().state()}; }
 
  private:
-  /// A function of its own, so that a pass without a graph frees the mixer's tensors early.
-  [[nodiscard]] Residual after_mixer(const Pass& pass, const Tensor& x_TD, Activations& carried) const {
-    const auto [stream_TD, normal_TD] = mixer_.enter(pass, x_TD, {});
-    return feed_forward_.enter(pass, stream_TD, mixer_.leave(pass, mixer_.part().forward(pass, normal_TD, carried)));
+  /// What `after_mixer` takes: the stream, the routers' statistics, the mixer's output and the layers' own inputs.
+  [[nodiscard]] std::vector<Tensor> through_mixer(const Pass& pass, Activations& carried) const {
+    const auto [stream_TD, normal_TD] = mixer_.enter(pass, carried.hidden_TD, {});
+    const Tensor mixed_TD = mixer_.part().forward(pass, normal_TD, carried);
+    return {stream_TD, carried.routing, mixed_TD, carried.layer_inputs};
+  }
+
+  /// The rest treats each token by itself, and gives the first two of those anew.
+  [[nodiscard]] std::vector<Tensor> after_mixer(const Pass& pass, std::vector<Tensor> inputs) const {
+    // A pass without a graph frees the mixer's output here.
+    const auto [stream_TD, normal_TD] =
+        feed_forward_.enter(pass, inputs[0], mixer_.leave(pass, std::exchange(inputs[2], {})));
+    Tensor routing = inputs[1];
+    Tensor* const statistics = routing.defined() ? &routing : nullptr;
+    Tensor x_TD = stream_TD + feed_forward_.leave(pass, feed_forward_.part().forward(pass, normal_TD, statistics));
+    if (own_embedding_) x_TD = x_TD + own_embedding_->forward(pass, x_TD, inputs[3]);
+    return {output_scale_ ? x_TD * value_of(output_scale_).to(x_TD.dtype()) : x_TD, routing};
   }
 
   Branch<Mixer> mixer_;

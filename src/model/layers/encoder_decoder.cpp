@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "model/layers/output_block.h"
 #include "ops/attention.h"
+#include "ops/token_tiles.h"
 
 namespace burnish {
 namespace {
@@ -156,8 +157,10 @@ class EncoderDecoderBlock final : public Block {
 
  private:
   [[nodiscard]] Tensor feed_forward(const Pass& pass, const Tensor& x_TD) const {
-    const Tensor hidden_TF = drop(pass, dropout_, activate(pass, activation_, project(pass, up_, x_TD)));
-    return joint_(pass, x_TD, project(pass, down_, hidden_TF));
+    return in_token_tiles(pass, {x_TD}, 1, [this](const Pass& tile, const std::vector<Tensor>& inputs) {
+      const Tensor hidden_TF = drop(tile, dropout_, activate(tile, activation_, project(tile, up_, inputs[0])));
+      return std::vector{joint_(tile, inputs[0], project(tile, down_, hidden_TF))};
+    })[0];
   }
 
   int64_t index_;

@@ -40,7 +40,7 @@ class OutputBlock final : public Block {
                              : score_table(score_targets(pass, head_, scaled_ND, std::nullopt, token_rows_, soft_cap_),
                                            pass.layout.targets_N, value_head_ ? scalar(*value_head_) : Tensor());
     if (routers_ == 0) return {.scores_NX = table_NX};
-    return {.scores_NX = table_NX, .balance_S = balance_loss(pass.layout, input.routing, routers_)};
+    return {.scores_NX = table_NX, .balance_S = balance_loss(pass.layout, input.routing, routers_, pass.context)};
   }
 
  private:

@@ -197,7 +197,15 @@ Experts ModelBuilder::experts(const ExpertNames& names) {
   } else {
     experts = {stack(names, ExpertPart::gate), stack(names, ExpertPart::down)};
   }
-  model_.linears.insert(model_.linears.end(), {experts.gate_up, experts.down});
+  for (const Linear& linear : {experts.gate_up, experts.down}) {
+    model_.linears.push_back(linear);
+    linear.weight.divide_among(names.experts());
+    if (linear.bias) linear.bias.divide_among(names.experts());
+    if (!linear.adapter) continue;
+    linear.adapter->down.divide_among(names.experts());
+    linear.adapter->up.divide_among(names.experts(), /*are_last=*/true);
+  }
+  model_.experts = names.experts();
   return experts;
 }
 

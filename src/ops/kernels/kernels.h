@@ -41,6 +41,11 @@ struct AttentionInputs {
   const SpanIndex* index = nullptr;
   /// Whether the caller reads the log-sums, so that they must be tokens by heads.
   bool shows_log_sums = false;
+  /// Whether the queries also see other keys than these. Each sees at least one here, and a span's have consecutive
+  /// positions. The backward pass is given the output and the log-sums over all keys.
+  bool is_partial = false;
+  /// One for each span, or none. With them a CPU gives the bits that it would for whole segments.
+  std::span<const SpanOrigin> origins = {};
 };
 
 struct Attended {

@@ -124,6 +124,13 @@ Trace::~Trace() {
   current_ = nullptr;
 }
 
+void Trace::repeat(double times, const std::function<void()>& run) {
+  const Work before = work;
+  run();
+  for (const auto count : Work::counts) work.*count += (work.*count - before.*count) * (times - 1);
+  for (size_t i = before.products.size(); i < work.products.size(); ++i) work.products[i].times *= times;
+}
+
 void Trace::count_product(const Tensor& out, const Tensor& left, double right_bytes, bool adds) {
   work.products.push_back({.rows = static_cast<double>(out.size(0)),
                            .columns = static_cast<double>(out.size(1)),

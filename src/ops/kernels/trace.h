@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -20,6 +22,7 @@ struct Work {
     double bytes = 0;
     /// Whether it sums over the rows of both factors, as for a weight's gradient.
     bool across = false;
+    double times = 1;
   };
 
   /// Its cost depends on the lengths of the sequences, which a trace does not have.
@@ -40,9 +43,18 @@ struct Work {
   double bytes = 0;
   /// The kernels that a GPU starts for them, with one for each of ATen's ops. Only counted for a device.
   double launches = 0;
+  /// The bytes that they sent to the ranks with the other tokens and with the other experts, and how often the ranks
+  /// had to agree.
+  double context_bytes = 0;
+  double expert_bytes = 0;
+  double handshakes = 0;
   /// Whether the host had to wait for a result, and whether they used GroupKernels.
   bool waits = false;
   bool has_groups = false;
+
+  /// All the sums above.
+  static constexpr std::array counts = {&Work::recurrent,     &Work::tensors,      &Work::bytes,     &Work::launches,
+                                        &Work::context_bytes, &Work::expert_bytes, &Work::handshakes};
 };
 
 /// While it lives, this thread runs ops on tensors of the meta device, which have shapes and no values. Kernels make
@@ -65,6 +77,9 @@ class Trace {
 
   /// For a kernel: counts a product into `out`, whose right factor has this many bytes.
   void count_product(const Tensor& out, const Tensor& left, double right_bytes, bool adds);
+
+  /// Runs ops without attention once, and counts their work so many times.
+  void repeat(double times, const std::function<void()>& run);
 
   /// What is made while this lives is not counted, since all blocks of a pass share it.
   class Shared {

@@ -11,8 +11,10 @@
 
 namespace burnish {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedLayout, device, ranks, pipeline_stages, zero_stage, offload_params,
-                                   offload_optimizer, micro_batch_tokens, threads)
+// A checkpoint may have no word of the mesh.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SavedLayout, device, ranks, pipeline_stages, zero_stage, offload_params,
+                                                offload_optimizer, micro_batch_tokens, threads, context_parallel_size,
+                                                expert_parallel_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Best, metric, step, value, failures)
 
 void RunState::write(const Path& checkpoint) const {

@@ -29,6 +29,8 @@ struct SavedLayout {
   bool offload_optimizer = false;
   int64_t micro_batch_tokens = 1;
   int threads = 1;
+  int context_parallel_size = 1;
+  int expert_parallel_size = 1;
 };
 
 /// Where a run stands. With the weights and the optimizer's tensors, it is all that a resume needs, since the order of

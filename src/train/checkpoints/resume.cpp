@@ -204,7 +204,7 @@ void keep_arithmetic(const Origin& origin, RuntimeOptions& runtime) {
 Start find_start(const Job& job, const Ranks& ranks, const Recorder& recorder) {
   const TrainingOptions& options = job.options;
   Console& console = job.call.console;
-  const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas.size(),
+  const RunState fresh{.rows_per_step = options.steps.rows_per_step() * ranks.replicas(),
                        .identity = identity_of_job(job.identity(), options, job.model_spec, job.data.train),
                        .multiplies_in_bf16 = options.runtime.multiplies_in_bf16()};
   std::optional<Start> start = checkpoint_to_resume(options, ranks.all, recorder, console);

@@ -74,21 +74,22 @@ const Forecast::Stage& fullest_host(const Forecast& forecast) {
 
 std::string layout_of(const Plan& plan) {
   const size_t layers = plan.forecast.recomputed_layers;
-  return fmt::format("Layout: {}.\nMicro-batches have up to {}, with {} recomputed.", plan.describe(),
+  return fmt::format("Layout: {}.\nMicro-batches have up to {}{}, with {} recomputed.", plan.describe(),
                      counted(*plan.engine.micro_batch_tokens, "token"),
+                     plan.placement.ranks.context.size() > 1 ? " for each rank, or one longer row" : "",
                      layers == 0 ? "no layer" : counted(static_cast<int64_t>(layers), "layer"));
 }
 
 std::string table_of(const Plan& plan, const Budget& budget) {
   const at::Device device = plan.placement.device;
-  const int replicas = plan.placement.ranks.replicas.size();
+  const int peers = plan.placement.ranks.peers.size();
   std::string text = fmt::format("{:<20}", "");
   for (const Part& part : parts) text += fmt::format("{:>12}", part.words);
   text += fmt::format("{:>12}{:>12}\n", "peak", "budget");
   for (int index = 0; const Forecast::Stage& stage : plan.forecast.stages) {
-    const int first = replicas * index++;
+    const int first = peers * index++;
     const std::string ranks =
-        replicas == 1 ? fmt::format("rank {}", first) : fmt::format("ranks {}-{}", first, first + replicas - 1);
+        peers == 1 ? fmt::format("rank {}", first) : fmt::format("ranks {}-{}", first, first + peers - 1);
     const auto add_line = [&](const char* where, const Parts& memory, double limit) {
       text += fmt::format("{:<20}", fmt::format("{}, {}", ranks, where));
       for (const Part& part : parts)
@@ -180,7 +181,7 @@ Json PlanView::json() const {
                        {"host_bytes", host_bytes},
                        {"parts", device_parts},
                        {"host_parts", host_parts}};
-    ranks.insert(ranks.end(), placement.ranks.replicas.size(), rank);
+    ranks.insert(ranks.end(), placement.ranks.peers.size(), rank);
   }
   const std::optional<double> total = total_seconds();
   return {{"fits", plan.forecast.fits() && fits_disk()},
@@ -191,6 +192,8 @@ Json PlanView::json() const {
           {"layout",
            {{"zero_stage", placement.zero_stage},
             {"pipeline_stages", placement.ranks.stages.size()},
+            {"context_parallel_size", placement.ranks.context.size()},
+            {"expert_parallel_size", placement.ranks.experts.size()},
             {"offload_params", placement.offload_params},
             {"offload_optimizer", placement.offload_optimizer},
             {"activation_offloading", plan.engine.offloads() && !placement.device.is_cpu()},

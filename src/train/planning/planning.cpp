@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "core/os/memory.h"
+#include "core/strings.h"
 #include "engine/devices.h"
 #include "plan/advice.h"
 #include "train/planning/plan_view.h"
@@ -16,11 +17,19 @@ namespace {
 
 std::string device_name(at::Device device) { return c10::DeviceTypeName(device.type(), /*lower_case=*/true); }
 
-bool spans_machines(const World& world) { return world.ranks_on_this_machine() < world.all().size(); }
+Machines machines_of(const PlacementOptions& options, int ranks, int ranks_each) {
+  return {ranks_each < ranks ? std::optional(ranks_each) : std::nullopt, options.interconnect};
+}
+
+void note_unused_interconnect(const Machines& machines, Console& console) {
+  if (machines.interconnect && !machines.ranks_each)
+    console.warn("interconnect has no effect, since there is one machine.");
+}
 
 /// The plan's forecast, at other rates.
 Forecast retimed(const Plan& plan, const JobProfile& profile, const Cluster& cluster, const Hardware& hardware) {
-  return Forecaster(profile, cluster.ranks)(plan.placement, *plan.engine.micro_batch_tokens, cluster.budget, hardware);
+  return Forecaster(profile, plan.placement.ranks)(plan.placement, *plan.engine.micro_batch_tokens, cluster.budget,
+                                                   hardware);
 }
 
 /// What the rows that a sample stands for will take: their place in an epoch's order, and a few pages of their file.
@@ -40,6 +49,8 @@ std::optional<Plan> plan_as_before(JobProfile profile, const Cluster& cluster, c
   }
   const auto fill = [](auto& option, auto value) { option = option.value_or(value); };
   fill(profile.placement.zero_stage, before.zero_stage);
+  fill(profile.placement.context_parallel_size, before.context_parallel_size);
+  fill(profile.placement.expert_parallel_size, before.expert_parallel_size);
   fill(profile.placement.offload_params, before.offload_params);
   fill(profile.placement.offload_optimizer, before.offload_optimizer);
   fill(profile.engine.micro_batch_tokens, before.micro_batch_tokens);
@@ -65,7 +76,9 @@ SavedLayout saved_layout(const Plan& plan) {
           offload_params,
           offload_optimizer,
           *plan.engine.micro_batch_tokens,
-          at::get_num_threads()};
+          at::get_num_threads(),
+          ranks.context.size(),
+          ranks.experts.size()};
 }
 
 Ranks arrange_ranks(const Job& job) {
@@ -73,8 +86,9 @@ Ranks arrange_ranks(const Job& job) {
   for (const OtherModel& other : job.other_models) blocks = std::min(blocks, other.spec.model.blocks.size());
   const int count = job.assumed ? job.call.named_ranks : job.call.world.all().size();
   const int stages = job.options.placement.stages(count, static_cast<int64_t>(blocks) - 2);
-  return job.assumed ? Ranks::assumed(count, stages)
-                     : arrange_ranks(job.call.world, stages, job.options.runtime, job.call.warner());
+  const Mesh mesh = job.options.placement.named_mesh(count, stages);
+  if (job.assumed) return Ranks::assumed(count, stages).on(mesh);
+  return arrange_ranks(job.call.world, stages, job.options.runtime, job.call.warner()).on(mesh);
 }
 
 StepPlan plan_steps(const Job& job, Method& method, int64_t rows_per_step) {
@@ -88,8 +102,9 @@ StepPlan plan_steps(const Job& job, Method& method, int64_t rows_per_step) {
 }
 
 Cluster cluster_of(const JobProfile& profile, const Ranks& ranks, const World& world) {
+  const auto ranks_each = static_cast<int>(ranks.all.least(world.ranks_on_this_machine()));
   return {ranks, Budget::agree(profile.placement, profile.runtime.device(), world),
-          Hardware::nominal(profile.runtime, !ranks.all.all_agree(!spans_machines(world)))};
+          Hardware::nominal(profile.runtime, machines_of(profile.placement, ranks.all.size(), ranks_each))};
 }
 
 void refuse_unless_it_fits(const Plan& plan, const JobProfile& profile, const Cluster& cluster,
@@ -109,7 +124,9 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
   plan.warn = job.call.warner();
   // The rows of a driver may well be shorter than those that stand for them.
   if (!job.is_open_loop()) refuse_unless_it_fits(plan, profile, cluster, &job.options.tuning);
+  connect_mesh(plan.placement.ranks, job.call.world, profile.runtime, plan.warn);
 
+  note_unused_interconnect(cluster.hardware.machines, job.call.console);
   const PlanView view{plan, profile, cluster};
   job.call.console.note(view.layout_text());
   if (memory != nullptr) *memory = view.json()["ranks"];
@@ -117,7 +134,7 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
   // A short job would spend more on measuring than the answer is worth.
   constexpr double worth_measuring = 60;
   if (view.total_seconds().value_or(0) < worth_measuring) return plan;
-  cluster.hardware = Hardware::measure(profile.runtime, spans_machines(job.call.world));
+  cluster.hardware = Hardware::measure(profile.runtime, cluster.hardware.machines);
   plan.forecast = retimed(plan, profile, cluster, cluster.hardware);
   job.call.console.note(view.time_text());
   return plan;
@@ -125,29 +142,33 @@ Plan plan_layout(const Job& job, const Method& method, StepPlan* steps, int64_t 
 
 void show_plan(const Job& job, Method& method) {
   const Ranks ranks = arrange_ranks(job);
-  StepPlan steps = plan_steps(job, method, job.options.steps.rows_per_step() * ranks.replicas.size());
+  StepPlan steps = plan_steps(job, method, job.options.steps.rows_per_step() * ranks.replicas());
   const JobProfile profile = profile_of(job, method, &steps, 0);
   const RuntimeOptions& runtime = profile.runtime;
   const int neighbours = job.call.named_ranks / job.call.named_machines;
-  const bool spans = job.call.named_machines > 1;
+  const Machines machines = machines_of(profile.placement, job.call.named_ranks, neighbours);
+  note_unused_interconnect(machines, job.call.console);
   const std::optional<GpuModel>& gpu = job.assumed->gpu;
   Cluster cluster{ranks,
                   gpu ? Budget::assumed(profile.placement, *gpu, neighbours, unread_bytes(job))
                       : Budget::assumed(profile.placement, runtime.device(), neighbours, unread_bytes(job)),
-                  gpu ? Hardware::of(*gpu, runtime.dtype(), spans) : Hardware::nominal(runtime, spans)};
+                  gpu ? Hardware::of(*gpu, runtime.dtype(), machines) : Hardware::nominal(runtime, machines)};
   Plan plan = choose_plan(profile, cluster);
   if (!gpu) {
-    cluster.hardware = Hardware::measure(runtime, spans, neighbours);
+    cluster.hardware = Hardware::measure(runtime, machines, neighbours);
     plan.forecast = retimed(plan, profile, cluster, cluster.hardware);
   }
   DiskSpace disk(job, steps, 0);
   // A job that is planned for a GPU that is named, or without its weights, is for another machine.
   if (job.call.table.given("gpu") || job.model_spec.weights.are_assumed()) disk.free.reset();
+  std::vector<std::string> assumptions = assumptions_of(job, cluster);
+  assumptions.push_back(
+      fmt::format("The global batch is {}.", counted(job.options.steps.rows_per_step() * ranks.replicas(), "row")));
   const PlanView view{plan,
                       profile,
                       cluster,
                       plan.forecast.fits() ? std::vector<Remedy>() : advise(profile, cluster, &job.options.tuning),
-                      assumptions_of(job, cluster),
+                      std::move(assumptions),
                       disk};
   job.call.console.result(job.call.json ? to_line(view.json()) : view.full_text());
 }

@@ -7,6 +7,7 @@
 namespace burnish {
 
 /// Arranges the ranks for the job's models. All ranks must call it. Those of a job that is only planned do not exist.
+/// They are on the mesh that the options name, so a size that a plan chooses later does not change the global batch.
 Ranks arrange_ranks(const Job& job);
 
 /// Which rows each step takes, at this global batch. An open loop has no rows, and no end unless max_steps gives one.

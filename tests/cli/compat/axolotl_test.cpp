@@ -263,5 +263,18 @@ TEST_F(AxolotlJobs, APlanRefusesWhatWouldNotBeTrainedAsWritten) {
   EXPECT_TRUE(refuses({{"datasets", two}, {"chat_template", "chatml"}}, {"different chat templates"}));
 }
 
+TEST_F(AxolotlJobs, TensorAndContextParallelismKeepTheirGlobalBatch) {
+  const auto plan = [&](const Json& keys) {
+    last = run_ok(job({"plan", "train"}, keys) + Words{"--json", "--num_processes", "8"});
+    return last.lines().at(0);
+  };
+  const Json both = plan({{"tensor_parallel_size", 2}, {"context_parallel_size", 2}, {"micro_batch_size", 1}});
+  EXPECT_EQ(both["layout"]["context_parallel_size"], 4);
+  EXPECT_EQ(both["steps"], 4);
+  EXPECT_THAT(last.err, HasSubstr("In place of tensor_parallel_size"));
+  EXPECT_EQ(plan({{"sequence_parallel_degree", 2}})["layout"]["context_parallel_size"], 2);
+  EXPECT_TRUE(refuses({{"expert_parallel_size", 2}}, {"expert_parallel_size is 2"}));
+}
+
 }  // namespace
 }  // namespace burnish::testing

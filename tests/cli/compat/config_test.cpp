@@ -60,6 +60,23 @@ dynamo_config:
 use_cpu: false
 )";
 
+TEST_F(Configs, RanksThatTakeTheSameRowsBecomeAContext) {
+  const std::string start = "distributed_type: MULTI_GPU\nnum_processes: 8\nparallelism_config:\n";
+  EXPECT_THAT(read(accelerate(start + "  parallelism_config_tp_size: 2\n  parallelism_config_cp_size: 2\n")),
+              UnorderedElementsAre("num_processes=8", "context_parallel_size=4"));
+  EXPECT_THAT(summary.note, HasSubstr("In place of parallelism_config_tp_size, each row is divided among 4 ranks"));
+  EXPECT_THAT(read(accelerate(start + "  parallelism_config_cp_size: 1\n")), ElementsAre("num_processes=8"));
+  EXPECT_THAT(read({"--parallelism_config", R"({"sp_size": 2, "sp_backend": "deepspeed"})"}),
+              ElementsAre("context_parallel_size=2"));
+  EXPECT_THAT(read(deepspeed(R"({"tensor_parallel": {"autotp_size": 4}, "train_batch_size": 6})") +
+                   Words{"--num_processes", "8"}),
+              UnorderedElementsAre("context_parallel_size=4", "per_device_train_batch_size=3"));
+  const Words tensors = deepspeed(R"({"tensor_parallel": {"autotp_size": 2}, "train_batch_size": 8})");
+  EXPECT_THAT(read(tensors + accelerate(start + "  sp_size: 2\n")), IsSupersetOf({"context_parallel_size=4"}));
+  EXPECT_THAT(read(tensors + Words{"--context_parallel_size", "auto"}), ElementsAre("per_device_train_batch_size=8"));
+  EXPECT_THAT(summary.note, HasSubstr("own context_parallel_size overrides tensor_parallel.autotp_size"));
+}
+
 TEST_F(Configs, EveryKeyIsHonouredOrListedAndTheJobBeatsThem) {
   EXPECT_THAT(read(accelerate(two_gpus)), UnorderedElementsAre("num_processes=2", "gpu_ids=0 1", "bf16=true"));
   EXPECT_TRUE(wants_gpus);
@@ -169,8 +186,8 @@ TEST_F(Configs, AFaultNamesItsLine) {
   EXPECT_THAT(reading(accelerate("distributed_type: FSDP\nnum_processes: 0\n")),
               refuses("launch.yaml:2", "at least 1"));
   EXPECT_THAT(reading(accelerate("distributed_type: FSDP\nfsdp_config: &a {b: *a}\n")), refuses("too large"));
-  EXPECT_THAT(reading(accelerate("distributed_type: FSDP\nparallelism_config: {parallelism_config_tp_size: 2}\n")),
-              refuses("tp_size", "--pipeline_stages"));
+  EXPECT_THAT(reading(accelerate("distributed_type: FSDP\nparallelism_config: {parallelism_config_tp_size: x}\n")),
+              refuses("tp_size", "integer"));
   EXPECT_THAT(reading(deepspeed("{\n\"zero_optimisation\": {\"stage\": 2}}")),
               refuses("ds.json:2", "Did you mean zero_optimization?"));
   EXPECT_THAT(reading(deepspeed(R"({"zero_optimization": {"offload_param": {"device": "nvme"}}})")), refuses("nvme"));

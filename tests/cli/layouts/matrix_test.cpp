@@ -26,6 +26,11 @@ const std::set<std::string> variants = {
     "olmo3",  "granite", "ministral3",    "qwen2_moe", "qwen3_5",       "qwen3_5_moe", "qwen3_next",
     "lfm2",   "gemma4",  "deepseek_v3",   "glm4_moe",  "glm4_moe_lite", "gemma4_moe",  "gpt_oss"};
 
+bool has_experts(const std::string& family) {
+  return family.find("moe") != std::string::npos || family == "mixtral" || family == "qwen3_next" ||
+         family == "deepseek_v3" || family == "gpt_oss";
+}
+
 const CaseSpace axes(
     {{"method",
       {"sft", "reward", "dpo", "aot", "kto", "ppo", "ppo with a value model", "grpo", "grpo with tools", "rloo",
@@ -42,6 +47,7 @@ const CaseSpace axes(
      {"dtype", {"float32", "bfloat16", "float16"}},
      {"num_processes", {"1", "2", "3", "4"}},
      {"pipeline_stages", {"1", "2", "3", "4"}},
+     {"mesh", {"plain", "context", "experts", "both"}},
      {"zero_stage", {"0", "1", "2", "3"}},
      {"offload_params", {"false", "true"}},
      {"offload_optimizer", {"false", "true"}},
@@ -55,6 +61,9 @@ const CaseSpace axes(
       const auto number = [&](const char* axis) { return std::stoi(self.value(choice, axis)); };
       const std::string& family = self.value(choice, "family");
       const std::string& method = self.value(choice, "method");
+      const std::string& mesh = self.value(choice, "mesh");
+      if (mesh != "plain" && number("num_processes") == number("pipeline_stages")) return false;
+      if ((mesh == "experts" || mesh == "both") && !has_experts(family)) return false;
       if (family == "bart" && method != "sft" && !is_online(method)) return false;
       if (family == "bart" && method == "grpo with tools") return false;
       // Their recurrent states and windows are kept between turns in ways of their own.
@@ -151,10 +160,8 @@ Path teacher_of(const Case& choice, const Path& folder) {
 /// weight that rounds the other way can likewise send a token to another expert.
 bool takes_one_step(const Case& choice) {
   const std::string& family = axes.value(choice, "family");
-  const bool routes = family.find("moe") != std::string::npos || family == "qwen3_next" || family == "deepseek_v3" ||
-                      family == "gpt_oss";
   return axes.value(choice, "activations") != "float32" ||
-         (routes && variants.contains(family) && axes.value(choice, "dtype") != "float32");
+         (has_experts(family) && variants.contains(family) && axes.value(choice, "dtype") != "float32");
 }
 
 /// What decides the result.
@@ -228,10 +235,18 @@ Words layout_of(const Case& choice, const TempFolder& folder) {
                                                       {"some", {"--gradient_checkpointing_layers", "1"}},
                                                       {"all", {"--gradient_checkpointing"}},
                                                       {"offloaded", {"--activation_offloading"}}};
-  const int replicas =
-      std::stoi(axes.value(choice, "num_processes")) / std::stoi(axes.value(choice, "pipeline_stages"));
-  const std::string share = std::to_string(rows_per_step / replicas);
+  const int peers = std::stoi(axes.value(choice, "num_processes")) / std::stoi(axes.value(choice, "pipeline_stages"));
   const bool accumulates = axes.value(choice, "accumulation") == "true";
+  // Of four ranks, an axis takes all or two, as two other choices happen to fall.
+  const auto size_of = [&](const char* axis, bool takes_half) {
+    const std::string& mesh = axes.value(choice, "mesh");
+    return mesh != axis && mesh != "both" ? 1 : peers == 4 && takes_half ? 2 : peers;
+  };
+  const int context = size_of("context", accumulates);
+  const int experts = size_of("experts", axes.value(choice, "sampler") == "tight");
+  layout = layout +
+           Words{"--context_parallel_size", std::to_string(context), "--expert_parallel_size", std::to_string(experts)};
+  const std::string share = std::to_string(rows_per_step / (peers / context));
   return layout + recomputation.at(axes.value(choice, "recomputation")) +
          Words{"--per_device_train_batch_size", accumulates ? "1" : share, "--gradient_accumulation_steps",
                accumulates ? share : "1"};
@@ -345,6 +360,17 @@ TEST_P(LayoutMatrix, EveryPairOfValues) {
   }
 }
 
+TEST(LayoutMatrixOfMeshes, HasEveryFamilyAndMethodOnEachAxis) {
+  std::map<std::string, std::set<std::string>> meshes;
+  for (const Case& choice : axes.all_pairs()) {
+    for (const char* axis : {"family", "method"}) meshes[axes.value(choice, axis)].insert(axes.value(choice, "mesh"));
+  }
+  EXPECT_EQ(meshes.size(), 30 + 11);
+  const std::set<std::string> offline = {"sft", "reward", "dpo", "aot", "kto"};
+  for (const auto& [name, found] : meshes)
+    EXPECT_EQ(found.size(), has_experts(name) || is_online(name) || offline.contains(name) ? 4 : 2) << name;
+}
+
 /// Options that change the arithmetic of a step, in turn on every ninth layout. Supervised tuning takes them all.
 TEST(LayoutMatrixOfOptions, EachOnSomeLayouts) {
   const std::vector<std::tuple<std::string, std::string, Words>> options = {
@@ -375,6 +401,7 @@ TEST(LayoutMatrixOfOptions, EachKindOfAdapterOnSomeLayouts) {
     const auto& [family, words] = kinds[i / 12 % kinds.size()];
     Case choice = axes.with(axes.with(axes.with(cases[i], "family", family), "head_width", "own"), "optim", "sgd");
     if (axes.value(choice, "tuning") == "full") choice = axes.with(choice, "tuning", "lora");
+    if (axes.value(choice, "mesh") != "plain") choice = axes.with(choice, "mesh", "context");
     check(choice, words);
   }
 }

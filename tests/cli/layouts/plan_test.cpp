@@ -63,6 +63,35 @@ TEST_F(Plans, ActivationsGoToTheHostWhenNothingElseFits) {
               Contains("--activation_offloading auto (the same result)"));
 }
 
+TEST_F(Plans, ALongRowIsDividedWithinAMachine) {
+  const Words words = job + Words{"--use_peft", "--max_length", "300000", "--batch_size", "1", "--num_processes", "16"};
+  const Json plan = plan_of("sft", words + Words{"--num_machines", "2", "--interconnect", "10Gb/s"});
+  EXPECT_EQ(plan["fits"], true);
+  EXPECT_THAT(plan["layout"]["context_parallel_size"].get<int>(), ::testing::AnyOf(4, 8));
+  const auto seconds_at = [&](const char* speed) {
+    const Words across = {"--num_machines", "2", "--context_parallel_size", "16", "--interconnect", speed};
+    return plan_of("sft", words + across)["step_seconds"].get<double>();
+  };
+  EXPECT_GT(seconds_at("10Gb/s"), 2 * seconds_at("3.2Tbps"));
+  EXPECT_EQ(seconds_at("10Gb/s"), seconds_at("1.25GB/s"));
+}
+
+TEST_F(Plans, ManyExpertsStayOnTheirRanks) {
+  const Path mixture = folder_of({{"model_type", "mixtral"},
+                                  {"hidden_size", 4096},
+                                  {"intermediate_size", 2048},
+                                  {"num_local_experts", 128},
+                                  {"num_experts_per_tok", 4},
+                                  {"num_hidden_layers", 32},
+                                  {"num_attention_heads", 32},
+                                  {"num_key_value_heads", 8},
+                                  {"vocab_size", 32000}});
+  const Words words = {"--model_name_or_path", mixture, "--gpu", "H100", "--num_processes", "8", "--use_peft"};
+  const Json plan = plan_of("sft", words);
+  EXPECT_GT(plan["layout"]["expert_parallel_size"], 1);
+  EXPECT_LT(plan["step_seconds"], plan_of("sft", words + Words{"--expert_parallel_size", "1"})["step_seconds"]);
+}
+
 TEST_F(Plans, TimeFollowsTheWorkAndTheHardware) {
   const Words lora = job + Words{"--use_peft", "--max_length", "1024", "--batch_size", "8"};
   const Json plan = plan_of("sft", lora + Words{"--max_steps", "100"});

@@ -26,6 +26,20 @@ TEST_F(Generating, IsTheSameOnAnyLayout) {
   }
 }
 
+TEST_F(Generating, IsTheSameWhereExpertsAreDivided) {
+  const std::vector<Words> layouts = {
+      {"--num_processes", "3", "--expert_parallel_size", "3", "--kv_cache_memory", "1"},
+      {"--num_processes", "4", "--expert_parallel_size", "2", "--zero_stage", "3", "--ds3_gather_for_generation",
+       "false"},
+      {"--num_processes", "4", "--expert_parallel_size", "2", "--pipeline_stages", "2", "--device", "sim"}};
+  for (const std::string family : {"mixtral", "gpt_oss"}) {
+    const Path start = adapter(family);
+    const Words job = {"--load_in_4bit", "--use_bnb_nested_quant", "--max_new_tokens", "20"};
+    const std::vector<Json> alone = generate(start, job);
+    for (const Words& layout : layouts) EXPECT_EQ(generate(start, job + layout), alone) << family << layout[4];
+  }
+}
+
 TEST_F(Generating, StopsWithTheTokenThatCompletesAString) {
   const Path start = model("llama2");
   const std::vector<Json> free = generate(start, {"--min_new_tokens", "70"});

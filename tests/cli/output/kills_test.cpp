@@ -17,27 +17,56 @@ namespace {
 using ::testing::HasSubstr;
 
 struct Kills : OnlineJobs {
-  static constexpr uint64_t methods = 6;
-
-  /// One of twelve jobs: six methods, on one rank or on two.
-  Words job_of(uint64_t kind) {
-    const std::string method = std::array{"sft", "dpo", "ppo", "grpo", "distill", "grpo"}[kind % methods];
-    const Path base = model(std::array{"gpt2", "llama3", "qwen3", "mixtral", "qwen2", "llama2"}[kind % methods]);
-    Words words = method == "sft" || method == "dpo" ? job(method, base) : online(method, base);
-    if (method == "dpo") words = words + Words{"--dataset_name", folder.write("pairs.jsonl", random_pairs(10))};
+  /// The jobs of one method: `kind` is its command, or "tools" for GRPO with them.
+  Words job_of(const std::string& kind, const std::string& family) {
+    const std::string method = kind == "tools" ? "grpo" : kind;
+    const Path base = model(family);
+    const bool is_offline = method == "sft" || method == "dpo" || method == "reward" || method == "kto";
+    Words words = is_offline ? job(method, base) : online(method, base);
+    if (method == "dpo" || method == "reward")
+      words = words + Words{"--dataset_name", folder.write("pairs.jsonl", random_pairs(10))};
     if (method == "grpo") words = words + Words{"--num_iterations", "2", "--use_peft"};
     if (method == "distill")
       words =
           words + Words{"--teacher_model_name_or_path", model("mistral"), "--lmbda", "0.7", "--ignore_fields", "label"};
-    if (kind % methods == 5)
+    if (kind == "tools")
       words = words + with_tools(folder / "tokenizer") +
               Words{"--beta", "0.1", "--sync_ref_model", "--ref_model_sync_steps", "3"};
-    const bool shards = kind % methods % 2 == 0;
-    if (kind >= methods)
-      words = words + Words{"--num_processes", "2", shards ? "--zero_stage" : "--pipeline_stages", shards ? "3" : "2"};
     return words + Words{"--optim",         "adamw", "--learning_rate", "0.003", "--max_steps",        "12",
                          "--logging_steps", "2",     "--save_steps",    "1",     "--save_total_limit", "2",
                          "--val_size",      "2",     "--eval_steps",    "5"};
+  }
+
+  /// Six methods, on one rank and on two.
+  std::vector<Words> plain_jobs() {
+    const std::array methods = {"sft", "dpo", "ppo", "grpo", "distill", "tools"};
+    const std::array families = {"gpt2", "llama3", "qwen3", "mixtral", "qwen2", "llama2"};
+    std::vector<Words> jobs;
+    for (size_t i = 0; i < methods.size(); ++i) {
+      const Words words = jobs.emplace_back(job_of(methods[i], families[i]));
+      jobs.push_back(words + Words{"--num_processes", "2"} +
+                     (i % 2 == 0 ? Words{"--zero_stage", "3"} : Words{"--pipeline_stages", "2"}));
+    }
+    return jobs;
+  }
+
+  /// The first so many families on two ranks that share each row, and the experts where there are any. The methods take
+  /// turns, so each also has a family with experts.
+  std::vector<Words> mesh_jobs(size_t count) {
+    const std::array methods = {"sft", "grpo", "dpo", "reward", "kto", "ppo", "rloo", "distill", "tools"};
+    const std::array families = {"qwen3_next", "gpt_oss",       "deepseek_v3", "qwen2_moe", "glm4_moe", "glm4_moe_lite",
+                                 "gemma4_moe", "qwen3_5_moe",   "mixtral",     "qwen3_moe", "llama2",   "llama3",
+                                 "mistral",    "qwen2",         "qwen3",       "gpt2",      "gemma2",   "gemma3",
+                                 "bart",       "gemma3_vision", "phi3",        "phi4",      "smollm3",  "olmo2",
+                                 "olmo3",      "granite",       "ministral3",  "qwen3_5",   "lfm2",     "gemma4"};
+    constexpr size_t with_experts = 10;
+    std::vector<Words> jobs;
+    for (size_t i = 0; i < std::min(count, families.size()); ++i) {
+      jobs.push_back(job_of(methods[i % methods.size()], families[i]) +
+                     Words{"--num_processes", "2", "--context_parallel_size", "2", "--expert_parallel_size",
+                           i < with_experts ? "2" : "1"});
+    }
+    return jobs;
   }
 
   /// Returns whether the kill came before the end. It hits all processes, or the launcher, or one rank.
@@ -60,9 +89,9 @@ struct Kills : OnlineJobs {
   }
 
   /// Kills each of the jobs this often, up to twice in one run.
-  void kill_each(int times, uint64_t seed) {
-    for (uint64_t kind = 0; kind < 2 * methods; ++kind) {
-      const Words words = job_of(kind);
+  void kill_each(const std::vector<Words>& jobs, int times, uint64_t seed) {
+    for (uint64_t kind = 0; kind < jobs.size(); ++kind) {
+      const Words& words = jobs[kind];
       const Path whole = folder / fmt::format("whole-{}", kind);
       Process uninterrupted(words + Words{"--output_dir", whole});
       uninterrupted.await_words("Training ");
@@ -78,19 +107,21 @@ struct Kills : OnlineJobs {
         const Outcome last_try = Process(words + Words{"--resume_from_checkpoint", "true"}).finish();
         ASSERT_EQ(last_try.status, 0) << last_try.err;
         EXPECT_TRUE(same_run(folder / "out", whole)) << "job " << kind << ", trial " << trial;
-        if (kind % methods >= 2) EXPECT_EQ(completions(folder / "out"), completions(whole));
+        if (exists(whole / "completions.jsonl")) EXPECT_EQ(completions(folder / "out"), completions(whole));
       }
     }
-    std::cout << fmt::format("{} kills, {} of them during a save\n", 2 * methods * times, in_saves);
+    std::cout << fmt::format("{} kills, {} of them during a save\n", jobs.size() * times, in_saves);
   }
 
   int in_saves = 0;
 };
 
-TEST_F(Kills, EachJobResumesToTheSameBits) { kill_each(1, 0); }
+TEST_F(Kills, EachJobResumesToTheSameBits) { kill_each(plain_jobs(), 1, 0); }
+TEST_F(Kills, SoDoesOneOnAMesh) { kill_each(mesh_jobs(3), 1, 0); }
 
-// ./dev kills runs this one.
-TEST_F(Kills, DISABLED_Hundreds) { kill_each(25, 1); }
+// ./dev kills runs these two.
+TEST_F(Kills, DISABLED_Hundreds) { kill_each(plain_jobs(), 25, 1); }
+TEST_F(Kills, DISABLED_HundredsOnMeshes) { kill_each(mesh_jobs(30), 4, 1); }
 
 struct Restarts : SftJobs {
   [[nodiscard]] Words job(const std::string& name, const std::string& ranks) const {

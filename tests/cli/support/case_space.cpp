@@ -51,8 +51,8 @@ CaseSpace::Case CaseSpace::random_case(RandomKey key) const {
 }
 
 std::vector<CaseSpace::Case> CaseSpace::all_pairs() const {
-  // So many draws that no pair is missed: the rarest has a chance of about 1 in 500.
-  constexpr uint64_t pool_size = 5000;
+  // So many draws that no pair is missed: the rarest has a chance of about 1 in 1,500.
+  constexpr uint64_t pool_size = 15'000;
   std::vector<Case> pool;
   std::vector<std::vector<size_t>> pairs;
   std::vector<uint8_t> is_open(axes_.size() * axes_.size() * most_values * most_values);

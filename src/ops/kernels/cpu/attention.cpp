@@ -32,12 +32,21 @@ simd::KeyHead key_head_of(const Tensor& x_LGK, int64_t head) {
 struct Piece {
   Run queries;
   std::span<const Run> keys;
+  /// See simd::QueryTile.
+  Run whole;
 };
 
-void append_pieces(std::vector<Piece>& pieces, const AttentionSpan& span) {
-  const auto [row, length, position] = span.queries;
-  for (int64_t offset = 0; offset < length; offset += tile_queries) {
-    pieces.push_back({{row + offset, std::min(tile_queries, length - offset), position + offset}, span.keys});
+void append_pieces(std::vector<Piece>& pieces, const AttentionInputs& inputs, size_t index) {
+  static_assert(tile_queries <= SpanOrigin::margin + 1);
+  const auto& [queries, keys] = inputs.spans[index];
+  const Run& segment = inputs.origins.empty() ? queries : inputs.origins[index].segment;
+  const int64_t end = queries.position + queries.length;
+  for (int64_t start = queries.position - (queries.position - segment.position) % tile_queries; start < end;
+       start += tile_queries) {
+    const int64_t first = std::max(start, queries.position);
+    pieces.push_back({{queries.row + first - queries.position, std::min(start + tile_queries, end) - first, first},
+                      keys,
+                      {0, std::min(tile_queries, segment.position + segment.length - start), start}});
   }
 }
 
@@ -63,7 +72,8 @@ simd::QueryTile tile_of(const Piece& piece, int64_t head, const AttentionInputs&
           .out = head_of(attended.out_THK, head),
           .log_sums = head_of(attended.log_sums, head),
           .dropouts = std::span(dropouts).first(dropping),
-          .in_bf16 = in_bf16};
+          .in_bf16 = in_bf16,
+          .whole = piece.whole};
 }
 
 /// Spans that add to the gradients of the same keys, and so form one task for each head.
@@ -75,14 +85,19 @@ struct SpanGroup {
 };
 
 /// The largest first. Their own rows come after `rows`, which grows by them.
-std::vector<SpanGroup> span_groups_of(std::span<const AttentionSpan> spans, int64_t& rows) {
+std::vector<SpanGroup> span_groups_of(const AttentionInputs& inputs, int64_t& rows) {
   std::map<int64_t, SpanGroup> by_first_row;
-  for (const AttentionSpan& span : spans) {
+  for (size_t i = 0; i < inputs.spans.size(); ++i) {
+    if (!inputs.origins.empty()) {
+      append_pieces(by_first_row[inputs.origins[i].tree].pieces, inputs, i);
+      continue;
+    }
+    const AttentionSpan& span = inputs.spans[i];
     // A short start, such as a system prompt, would make one group of all rows, and leave work only for few threads.
     const Run& root = span.keys.front();
     const bool stands_apart = span.keys.size() > 1 && 4 * root.length <= span.keys[1].length;
     SpanGroup& group = by_first_row[span.keys[stands_apart ? 1 : 0].row];
-    append_pieces(group.pieces, span);
+    append_pieces(group.pieces, inputs, i);
     group.root = root;
     if (stands_apart && !group.own_root_row) group.own_root_row = std::exchange(rows, rows + root.length);
   }
@@ -99,13 +114,14 @@ Attended attend(const AttentionInputs& inputs, bool in_bf16) {
   const int64_t heads = inputs.q_THK.size(1);
   Attended result{at::empty_like(inputs.q_THK), at::empty({inputs.q_THK.size(0), heads}, inputs.q_THK.options())};
   std::vector<Piece> pieces;
-  for (const AttentionSpan& span : inputs.spans) append_pieces(pieces, span);
+  for (size_t i = 0; i < inputs.spans.size(); ++i) append_pieces(pieces, inputs, i);
 
   // Decoding waits for memory, which gives a cache's whole rows the fastest. So with enough sequences, one thread takes
   // all heads of each.
   const int64_t groups = inputs.k_LGK.size(1);
   // A lone query's weights are not rounded, so in bf16 only a sampler's, which read its cache, are taken alone.
-  const bool takes_alone = !inputs.dropout_keys_T.defined() && (!in_bf16 || inputs.k_LGK.dtype() == at::kBFloat16);
+  const bool takes_alone =
+      !inputs.dropout_keys_T.defined() && inputs.origins.empty() && (!in_bf16 || inputs.k_LGK.dtype() == at::kBFloat16);
   const bool decodes = std::ssize(pieces) == inputs.q_THK.size(0) && takes_alone;
   const int64_t enough = int64_t{4} * at::get_num_threads();
   const int64_t parts = !decodes || std::ssize(pieces) * groups < enough ? heads
@@ -124,7 +140,7 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
   // Each head has gradients of its own for its keys, which are summed afterwards: that needs no lock, and fixes the
   // order of the sum.
   int64_t rows = inputs.k_LGK.size(0);
-  const std::vector<SpanGroup> span_groups = span_groups_of(inputs.spans, rows);
+  const std::vector<SpanGroup> span_groups = span_groups_of(inputs, rows);
   const int64_t heads = inputs.q_THK.size(1);
   const Tensor dq_THK = at::empty_like(inputs.q_THK);
   const Tensor dk_LHK = at::zeros({rows, heads, inputs.k_LGK.size(2)}, grad_THK.options());

@@ -115,16 +115,21 @@ class Queries {
 
   template <class Visit>
   HWY_INLINE void for_each_key_tile(const Visit& visit) const {
+    const Visibility& visibility = tile_.visibility;
+    const int64_t first_of_any = visibility.first(tile_.whole.position);
+    const int64_t first_of_all = visibility.first(tile_.whole.position + tile_.whole.length - 1);
+    const int64_t end_of_all = visibility.last(tile_.whole.position) + 1;
     for (const Run& run : tile_.keys) {
       const int64_t stop = std::min(run.position + run.length, int64_t{last_[count_ - 1]} + 1);
-      for (int64_t at = std::max<int64_t>(run.position, first_[0]); at < stop;) {
-        const int64_t seen_by_all = at < first_[count_ - 1] ? 0 : std::min(stop, int64_t{last_[0]} + 1) - at;
+      for (int64_t at = std::max(run.position, first_of_any); at < stop;) {
+        const int64_t seen_by_all = at < first_of_all ? 0 : std::min(stop, end_of_all) - at;
         const int64_t length = std::min(std::clamp(seen_by_all, edge_keys, tile_keys), stop - at);
         KeyTile next{{run.row + at - run.position, length, at}, 0, columns(), length <= seen_by_all};
-        while (last_[next.begin + lanes - 1] < at) next.begin += lanes;
-        while (first_[next.end - lanes] >= at + length) next.end -= lanes;
-        visit(next);
         at += length;
+        if (at <= first_[0]) continue;
+        while (last_[next.begin + lanes - 1] < next.keys.position) next.begin += lanes;
+        while (first_[next.end - lanes] >= at) next.end -= lanes;
+        visit(next);
       }
     }
   }

@@ -49,6 +49,9 @@ struct QueryTile {
   std::span<const RowDropout> dropouts;
   /// Whether its products, other than the scores, round their factors. Those of a lone query never do.
   bool in_bf16 = false;
+  /// The positions that the tile has where no rank's share cuts it. Keys are taken in the same steps as there, since
+  /// those decide the rounding.
+  Run whole;
 };
 
 /// That of the queries is written. Those of the keys and values are added to.

@@ -18,13 +18,13 @@ class Call {
 
   /// Whether its spans are stretches of queries and of gathered keys, as those of any layout are.
   [[nodiscard]] bool is_in_stretches() const {
-    return index_.most_queries > 0 && index_.in_order && (index_.end_with_keys || !inputs_.settings.visibility.causal);
+    return index_.most_queries > 0 && index_.in_order && (has_usual_mask() || inputs_.is_partial);
   }
 
   /// Flash attention's own dropout would not draw our masks, and libtorch's has no soft cap.
   [[nodiscard]] bool suits_flash(const Backend& backend) const {
     return backend.has_flash(inputs_.q_THK.scalar_type(), inputs_.q_THK.size(2), inputs_.shows_log_sums) &&
-           !inputs_.dropout_keys_T.defined() && inputs_.settings.soft_cap == 0;
+           !inputs_.dropout_keys_T.defined() && inputs_.settings.soft_cap == 0 && has_usual_mask();
   }
 
   [[nodiscard]] bool is_paged() const {
@@ -95,7 +95,8 @@ class Call {
             .most_keys = index_.most_keys,
             .scale = inputs_.settings.scale,
             .causal = causal,
-            .reach = causal && window < index_.most_keys ? std::optional(window - 1) : std::nullopt};
+            .reach = causal && window < index_.most_keys ? std::optional(window - 1) : std::nullopt,
+            .is_partial = inputs_.is_partial};
   }
 
   /// From the gradient of the gathered keys or values to that of the given ones.
@@ -112,6 +113,8 @@ class Call {
   }
 
  private:
+  [[nodiscard]] bool has_usual_mask() const { return index_.end_with_keys || !inputs_.settings.visibility.causal; }
+
   [[nodiscard]] Tensor gathered(const Tensor& x_LGK) const {
     return index_.key_rows.defined() ? x_LGK.index_select(0, index_.key_rows) : x_LGK.narrow(0, 0, index_.keys);
   }

@@ -42,6 +42,8 @@ struct Flash {
   bool causal = true;
   /// How many keys before its own a query sees, if not all.
   std::optional<int64_t> reach;
+  /// See AttentionInputs. libtorch's backward passes always go by the output, and so need not be told.
+  bool is_partial = false;
 };
 
 /// Whether one of libtorch's fused attentions takes heads of this type and width. 80 is compute capability 8.0.

@@ -66,6 +66,7 @@ struct Stretches {
     }
     inputs = {on_host(call.q_THK), on_host(call.k_LGK), on_host(call.v_LGK), spans, {call.scale, {call.causal}}};
     if (call.reach) inputs.settings.visibility.window = *call.reach + 1;
+    inputs.is_partial = call.is_partial;
   }
 
   std::vector<AttentionSpan> spans;

@@ -76,7 +76,7 @@ struct ScoreRows {
     return {tile.start + int64_t{row} * tile.pitch(),
             tile.pitch(),
             visibility.causal && own >= visibility.window ? static_cast<int32_t>(own - visibility.window + 1) : 0,
-            visibility.causal ? own + 1 : tile.keys,
+            visibility.causal && own < tile.keys ? own + 1 : tile.keys,
             tile.key_position,
             dropout_keys == nullptr ? 0 : dropout_hash::row_key(dropout_keys[token], site, head),
             int64_t{token} * heads + head};
@@ -136,6 +136,8 @@ struct SoftmaxBackward {
   void* scores;
   void* grads;
   const float* log_sums;
+  /// Of each query's weights' gradients, where it also sees other keys than these. Otherwise null.
+  const float* means = nullptr;
 
   template <class P>
   struct Both {
@@ -158,7 +160,7 @@ struct SoftmaxBackward {
           own_mean += expf(all.capped(both.scores[j]) - log_sum) * all.kept(row, column) * both.grads[j];
       });
     });
-    const float mean = team.sum(own_mean);
+    const float mean = means != nullptr ? means[row.place] : team.sum(own_mean);
     for_share(team, row.pitch / P::size, fetch, [&](int i, const Both<P>& both) {
       Both<P> result;
       P::each([&](int j) {

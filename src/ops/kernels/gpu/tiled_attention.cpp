@@ -177,11 +177,13 @@ AttentionGradients attend_in_tiles_backward(const Backend& backend, const Tensor
   const Tensor grad_GMK = by_kv_head(grad_THK, inputs.k_LGK.size(1));
   const Tensor dk_LGK = at::zeros_like(inputs.k_LGK, at::kFloat);
   const Tensor dv_LGK = at::zeros_like(inputs.v_LGK, at::kFloat);
+  const Tensor means_TH = inputs.is_partial ? (grad_THK.to(at::kFloat) * attended.out_THK).sum(2) : Tensor();
   for (const Wave& wave : waves_of(inputs)) {
     const WaveRunner run(backend, inputs, wave);
     const Tensor weights = run.dots(q_GMK, inputs.k_LGK);
     const Tensor slopes = run.dots(grad_GMK, inputs.v_LGK);
-    run.launch(SoftmaxBackward{run.rows(), elements(weights), elements(slopes), elements<float>(attended.log_sums)},
+    run.launch(SoftmaxBackward{run.rows(), elements(weights), elements(slopes), elements<float>(attended.log_sums),
+                               elements<float>(means_TH)},
                weights);
     run.add_to_keys(dv_LGK, weights, grad_GMK);
     run.add_to_keys(dk_LGK, slopes, q_GMK);

@@ -95,8 +95,10 @@ AttentionGradients attend_backward(const Tensor& grad_THK, const AttentionInputs
     const Tensor grad_HTK = tile.rows_of(grad_THK).to(at::kFloat);
     const Tensor p_HTL = (tile.scores_HTL - tile.rows_of(attended.log_sums).unsqueeze(-1)).exp_();
     const Tensor dp_HTL = at::bmm(grad_HTK, tile.v_HLK.mT()).mul_(tile.kept_HTL);
+    const Tensor means_HT1 =
+        (inputs.is_partial ? grad_HTK * tile.rows_of(attended.out_THK) : p_HTL * dp_HTL).sum(-1, true);
     // In place, since tiles are the largest tensors here.
-    const Tensor ds_HTL = dp_HTL.sub_((p_HTL * dp_HTL).sum(-1, true)).mul_(p_HTL).mul_(inputs.settings.scale);
+    const Tensor ds_HTL = dp_HTL.sub_(means_HT1).mul_(p_HTL).mul_(inputs.settings.scale);
     // The slope of the cap. That of a key which is not seen comes out as 0.
     if (const double cap = inputs.settings.soft_cap; cap != 0)
       ds_HTL.mul_(tile.scores_HTL.div_(cap).square_().neg_().add_(1).clamp_min_(0));

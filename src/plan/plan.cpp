@@ -116,12 +116,12 @@ std::string Plan::describe() const {
     parts.push_back(
         fmt::format("{} by {}", counted(ranks.stages.size(), "pipeline stage"), counted(ranks.replicas(), "replica")));
   }
-  if (ranks.context.size() > 1) parts.push_back(fmt::format("each row on {} ranks", ranks.context.size()));
-  if (ranks.experts.size() > 1) parts.push_back(fmt::format("experts divided among {} ranks", ranks.experts.size()));
   if (ranks.peers.size() > 1 || zero_stage > 0) parts.push_back(fmt::format("ZeRO stage {}", zero_stage));
   if (offload_params) parts.emplace_back("weights on the host");
   if (offload_optimizer) parts.emplace_back("optimizer on the host");
   if (engine.offloads() && !device.is_cpu()) parts.emplace_back("activations on the host");
+  if (ranks.context.size() > 1) parts.push_back(fmt::format("each row on {} ranks", ranks.context.size()));
+  if (ranks.experts.size() > 1) parts.push_back(fmt::format("experts divided among {} ranks", ranks.experts.size()));
   return fmt::to_string(fmt::join(parts, ", "));
 }
 

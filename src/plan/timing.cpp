@@ -1,6 +1,7 @@
 #include "plan/timing.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace burnish {
 namespace {
@@ -9,8 +10,10 @@ namespace {
 constexpr double seconds_per_logit = 5e-10;
 /// For the ranks of a group to agree, before an exchange inside a block.
 constexpr double handshake_seconds = 1e-4;
-/// The ranks that divide a layer's experts wait for the one that gets the most tokens.
-constexpr double fullest_load = 1.1;
+
+/// The ranks that divide a layer's experts wait for the one that gets the most tokens. An expert's load is taken to
+/// deviate by half of the mean, which evens out the more experts a rank has.
+double fullest_load(double experts, int ranks) { return 1 + 0.5 * std::sqrt(2 * std::log(ranks) * ranks / experts); }
 
 /// The share of a tensor that the other peers have.
 double others(const Placement& placement) { return 1 - 1.0 / placement.ranks.peers.size(); }
@@ -43,7 +46,7 @@ double StageTime::running(const Work& work, const BatchShape& shape, double tran
   for (const Work::Attention& attention : work.attention)
     arithmetic += 2 * attention.per_pair * pairs_in(attention, shape) / hardware_.attention;
   const double dispatch = work.expert_bytes / hardware_.exchange_rate(stage_.placement().ranks.experts.size());
-  if (dispatch > 0) arithmetic *= fullest_load;
+  if (dispatch > 0) arithmetic *= fullest_load(model_.experts, stage_.placement().ranks.experts.size());
   transfers += dispatch + work.context_bytes / hardware_.exchange_rate(shape.sharers);
   const double handshakes = work.handshakes * handshake_seconds;
   if (!hardware_.overlaps) return arithmetic + work.tensors * hardware_.latency + transfers + handshakes;

@@ -50,6 +50,7 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
       cached_number(runtime.multiplies_in_bf16() ? 2 : number),
       vocabulary(static_cast<double>(model_spec.config.vocabulary)),
       width(static_cast<double>(model_spec.config.width)),
+      experts(static_cast<double>(model_spec.model.experts)),
       traced(model_spec, runtime, sizes, expert_ranks) {
   const Model& model = model_spec.model;
   const auto placed = [&](const WeightSpec& spec) -> PlacedBytes {

@@ -40,6 +40,7 @@ struct ModelCost {
   double cached_number;
   double vocabulary;
   double width;
+  double experts;
   BlockTracer traced;
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -27,6 +28,9 @@ struct Workload {
 };
 
 struct MicroBatching {
+  /// Each tile reads all of a feed-forward's weights, and a shorter one would save next to nothing.
+  static constexpr int64_t least_tile = 128;
+
   int64_t max_tokens = 1024;
   int replicas = 1;
   /// A pipeline needs several micro-batches to keep its stages busy.
@@ -38,7 +42,9 @@ struct MicroBatching {
   static MicroBatching among(const Ranks& ranks, const Batch& batch, int64_t rank_tokens);
 
   /// A shape with no tokens that runs so.
-  [[nodiscard]] BatchShape empty_shape() const { return {.sharers = sharers, .tile = max_tokens / sharers}; }
+  [[nodiscard]] BatchShape empty_shape() const {
+    return {.sharers = sharers, .tile = std::max(max_tokens / sharers, least_tile)};
+  }
 };
 
 /// Batch::group_ends for rollouts: neighbours with the same prompt form a group. It is cut where it would pass both

@@ -41,7 +41,7 @@ int64_t ReplicaBatch::largest_divisible() const {
     for (const MicroBatch& groups : hand) {
       const bool has_long_group = batch_.by_prompt && !groups.empty() && batch_.group(groups[0]).size() > 2;
       const BatchShape shape = batching_.empty_shape().covering(SegmentTree(batch_, groups).shape());
-      const bool has_long_tiles = shape.tiles().length == shape.tile;
+      const bool has_long_tiles = shape.tiles().length == shape.tile && shape.tile > MicroBatching::least_tile;
       if (groups.size() > 1 || has_long_group || has_long_tiles) most = std::max(most, shape.size() / sharers());
     }
   }

@@ -134,7 +134,9 @@ TEST_F(Meshes, LongPairsAndLongSourcesGiveTheResultOfOneRank) {
                                       "--max_length",    "2000",
                                       "--learning_rate", "0.001",
                                       "--batch_size",    "1"};
-    const Path shared = train(method, base, "shared", words + on_mesh(3, 3, 1));
+    const Path shared =
+        train(method, base, "shared",
+              words + on_mesh(3, 3, 1) + Words{"--gradient_checkpointing", "--micro_batch_tokens", "128"});
     const Path alone = train(method, base, "alone", words);
     EXPECT_TRUE(same_weights(shared, alone, 1e-5)) << method;
     // As in the layout matrix. DPO's rewards are small differences of long sums, and have no relative precision.
@@ -171,6 +173,15 @@ TEST_F(Meshes, InSixteenBitsARingIsAsCloseToTheExactRunAsOneRankIs) {
     };
     EXPECT_LT(error_on(on_mesh(3, 3, 1)), 1.25 * error_on({}));
   }
+}
+
+TEST_F(Meshes, RanksWithFewTokensOrNoneServeEachTileOfALongRow) {
+  const Path base = model("qwen2_moe");
+  const Words words =
+      exact + rows_of({500, 3}) + Words{"--learning_rate", "0.02", "--use_peft", "--lora_target_modules", "all-linear"};
+  const Words tiles = {"--gradient_checkpointing", "--micro_batch_tokens", "128", "--batch_size", "1"};
+  EXPECT_TRUE(same_run(train("sft", base, "tiled", words + tiles + on_mesh(3, 1, 3)),
+                       train("sft", base, "alone", words + option("batch_size", 3)), 1e-5));
 }
 
 TEST_F(Meshes, ARowMayHaveFewerTokensThanRanks) {

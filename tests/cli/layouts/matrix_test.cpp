@@ -348,27 +348,36 @@ constexpr size_t matrix_parts = 8;
 class LayoutMatrix : public ::testing::TestWithParam<size_t> {};
 INSTANTIATE_TEST_SUITE_P(Part, LayoutMatrix, ::testing::Range<size_t>(0, matrix_parts));
 
-TEST_P(LayoutMatrix, EveryPairOfValues) {
-  const std::vector<Case> cases = axes.all_pairs();
+Case in_fp32(const Case& choice) { return axes.with(axes.with(choice, "dtype", "float32"), "activations", "float32"); }
+
+void check_part(const std::vector<Case>& cases, size_t part) {
   ASSERT_GE(cases.size(), 24);
-  for (size_t i = GetParam(); i < cases.size(); i += matrix_parts) {
+  for (size_t i = part; i < cases.size(); i += matrix_parts) {
     check(cases[i]);
     // Adam hides a wrong scale and 16 bits a small error, so each layout is also held to the strictest bound.
-    const Case strict =
-        axes.with(axes.with(axes.with(cases[i], "optim", "sgd"), "dtype", "float32"), "activations", "float32");
+    const Case strict = in_fp32(axes.with(cases[i], "optim", "sgd"));
     if (strict != cases[i]) check(strict);
   }
 }
 
+TEST_P(LayoutMatrix, EveryPairOfValues) { check_part(axes.all_pairs_without("mesh"), GetParam()); }
+TEST_P(LayoutMatrix, EveryValueOnEachMesh) { check_part(axes.all_pairs_with("mesh"), GetParam()); }
+
+/// Runs the case again with its rows divided, if it has the ranks.
+void check_in_context(const Case& choice, const Words& words) {
+  if (axes.value(choice, "num_processes") != axes.value(choice, "pipeline_stages"))
+    check(axes.with(in_fp32(choice), "mesh", "context"), words);
+}
+
 TEST(LayoutMatrixOfMeshes, HasEveryFamilyAndMethodOnEachAxis) {
   std::map<std::string, std::set<std::string>> meshes;
-  for (const Case& choice : axes.all_pairs()) {
+  for (const Case& choice : axes.all_pairs_with("mesh")) {
     for (const char* axis : {"family", "method"}) meshes[axes.value(choice, axis)].insert(axes.value(choice, "mesh"));
   }
   EXPECT_EQ(meshes.size(), 30 + 11);
   const std::set<std::string> offline = {"sft", "reward", "dpo", "aot", "kto"};
   for (const auto& [name, found] : meshes)
-    EXPECT_EQ(found.size(), has_experts(name) || is_online(name) || offline.contains(name) ? 4 : 2) << name;
+    EXPECT_EQ(found.size(), has_experts(name) || is_online(name) || offline.contains(name) ? 3 : 1) << name;
 }
 
 /// Options that change the arithmetic of a step, in turn on every ninth layout. Supervised tuning takes them all.
@@ -378,12 +387,13 @@ TEST(LayoutMatrixOfOptions, EachOnSomeLayouts) {
       {"lora", "adamw", {"--optim", "muon", "--loraplus_lr_ratio", "4"}},
       {"4-bit", "sgd", {"--loraplus_lr_ratio", "4", "--trainable_token_indices", "4", "9", "10"}},
       {"full", "sgd", {"--label_smoothing_factor", "0.2", "--neftune_noise_alpha", "5"}}};
-  const std::vector<Case> cases = axes.all_pairs();
+  const std::vector<Case> cases = axes.all_pairs_without("mesh");
   for (size_t i = 0; i < cases.size(); i += 9) {
     if (axes.value(cases[i], "family") == "bart") continue;
     const auto& [tuning, optimizer, words] = options[i / 9 % options.size()];
     Case choice = axes.with(axes.with(axes.with(cases[i], "method", "sft"), "tuning", tuning), "optim", optimizer);
-    check(axes.with(axes.with(choice, "dtype", "float32"), "activations", "float32"), words);
+    check(in_fp32(choice), words);
+    check_in_context(choice, words);
   }
 }
 
@@ -396,13 +406,13 @@ TEST(LayoutMatrixOfOptions, EachKindOfAdapterOnSomeLayouts) {
       {"qwen3_5", {"--init_lora_weights", "pissa"}},
       {"llama3", {"--adapter_name_or_path", earlier / "out", "--create_new_adapter"}},
       {"qwen2", {"--use_dora", "--init_lora_weights", "pissa_niter_2"}}};
-  const std::vector<Case> cases = axes.all_pairs();
+  const std::vector<Case> cases = axes.all_pairs_without("mesh");
   for (size_t i = 0; i < cases.size(); i += 12) {
     const auto& [family, words] = kinds[i / 12 % kinds.size()];
     Case choice = axes.with(axes.with(axes.with(cases[i], "family", family), "head_width", "own"), "optim", "sgd");
     if (axes.value(choice, "tuning") == "full") choice = axes.with(choice, "tuning", "lora");
-    if (axes.value(choice, "mesh") != "plain") choice = axes.with(choice, "mesh", "context");
     check(choice, words);
+    check_in_context(choice, words);
   }
 }
 

@@ -1,6 +1,8 @@
 #include "cli/support/case_space.h"
 
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include "core/error.h"
 
@@ -41,25 +43,42 @@ std::string CaseSpace::describe(const Case& choice) const {
   return text;
 }
 
-CaseSpace::Case CaseSpace::random_case(RandomKey key) const {
+CaseSpace::Case CaseSpace::random_case(RandomKey key, std::optional<size_t> left_out) const {
   Case choice(axes_.size());
   uint64_t draws = 0;
   do {
-    for (size_t i = 0; i < axes_.size(); ++i) choice[i] = key.bits(draws++) % axes_[i].values.size();
+    for (size_t i = 0; i < axes_.size(); ++i)
+      choice[i] = i == left_out ? 0 : key.bits(draws++) % axes_[i].values.size();
   } while (!allowed_(*this, choice));
   return choice;
 }
 
-std::vector<CaseSpace::Case> CaseSpace::all_pairs() const {
-  // So many draws that no pair is missed: the rarest has a chance of about 1 in 1,500.
-  constexpr uint64_t pool_size = 15'000;
+std::vector<CaseSpace::Case> CaseSpace::all_pairs_without(const std::string& axis) const {
+  // So many draws that no pair is missed: the rarest has a chance of about 1 in 500.
+  return all_pairs(5000, index_of(axis));
+}
+
+std::vector<CaseSpace::Case> CaseSpace::all_pairs_with(const std::string& axis) const {
+  const size_t own = index_of(axis);
+  std::set<std::array<size_t, 3>> seen;
+  std::vector<Case> chosen;
+  for (const Case& choice : all_pairs(15'000, std::nullopt)) {
+    const size_t before = seen.size();
+    for (size_t i = 0; i < choice.size() && choice[own] > 0; ++i) seen.insert({choice[own], i, choice[i]});
+    if (seen.size() > before) chosen.push_back(choice);
+  }
+  return chosen;
+}
+
+std::vector<CaseSpace::Case> CaseSpace::all_pairs(uint64_t pool_size, std::optional<size_t> left_out) const {
   std::vector<Case> pool;
   std::vector<std::vector<size_t>> pairs;
   std::vector<uint8_t> is_open(axes_.size() * axes_.size() * most_values * most_values);
   for (const Axis& axis : axes_) require(axis.values.size() <= most_values, "each pair has a number of its own");
   for (uint64_t i = 0; i < pool_size; ++i) {
-    for (const size_t pair : pairs.emplace_back(pairs_in(pool.emplace_back(random_case(RandomKey(i))))))
-      is_open[pair] = 1;
+    Case paired = pool.emplace_back(random_case(RandomKey(i), left_out));
+    if (left_out) paired.erase(paired.begin() + static_cast<ptrdiff_t>(*left_out));
+    for (const size_t pair : pairs.emplace_back(pairs_in(paired))) is_open[pair] = 1;
   }
 
   std::vector<Case> chosen;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,11 +25,15 @@ class CaseSpace {
   [[nodiscard]] Case with(Case choice, const std::string& axis, const std::string& value) const;
   [[nodiscard]] std::string describe(const Case& choice) const;
 
-  [[nodiscard]] Case random_case(RandomKey key) const;
-  /// Few cases, among which every two values that can occur together do.
-  [[nodiscard]] std::vector<Case> all_pairs() const;
+  /// An axis that is left out keeps its first value.
+  [[nodiscard]] Case random_case(RandomKey key, std::optional<size_t> left_out = std::nullopt) const;
+  /// Few cases, among which every two values of the other axes that can occur together do.
+  [[nodiscard]] std::vector<Case> all_pairs_without(const std::string& axis) const;
+  /// The rest: each further value of that axis, with every value that it can occur with.
+  [[nodiscard]] std::vector<Case> all_pairs_with(const std::string& axis) const;
 
  private:
+  [[nodiscard]] std::vector<Case> all_pairs(uint64_t pool_size, std::optional<size_t> left_out) const;
   [[nodiscard]] size_t index_of(const std::string& axis) const;
 
   std::vector<Axis> axes_;

@@ -62,7 +62,7 @@ Scores Engine::score(const Batch& batch, std::optional<RandomKey> dropout_key) {
 }
 
 Report Engine::forward(const Batch& batch, std::optional<RandomKey> dropout_key) {
-  return insist_on(batch, /*trains=*/false, dropout_key, [&](const Batch&, ReplicaBatch& own, const Passes& passes) {
+  return insist_on(batch, /*trains=*/false, dropout_key, [&](ReplicaBatch& own, const Passes& passes) {
     return walk_forward(policy_, passes, [&](size_t i, const Activations& output) { own.keep(i, output); });
   });
 }
@@ -71,31 +71,28 @@ Report Engine::differentiate(const Batch& batch, const Objective& objective, std
   const double scale = loss_scale_.factor();
   const Group& stages = policy_.placement().ranks.stages;
   const bool knows_gradient = objective.form == Objective::Form::linear && stages.rank() + 1 == stages.size();
-  return insist_on(
-      batch, /*trains=*/true, dropout_key, [&](const Batch& grouped, ReplicaBatch& own, const Passes& passes) {
-        const auto make_pass = [&](size_t i) {
-          std::optional<Pass> pass = passes.make(i);
-          if (pass) pass->differentiates_entropy = objective.differentiates_entropy;
-          if (pass && knows_gradient) {
-            pass->known_gradient_N = upload(own_scored(pass->layout, gradient_of_linear(objective, own, i) * scale),
-                                            policy_.placement().device);
-          }
-          return pass;
-        };
-        const auto take_loss = [&](size_t i, const Activations& output) -> Tensor {
-          if (own[i].empty()) return no_loss(output);
-          own.keep(i, output);
-          const Tensor loss = objective.loss(own.scores(i, output.scores_NX), own.counts());
-          if (!output.balance_S.defined()) return loss * scale;
-          return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
-                 scale;
-        };
-        const auto recomputed = [&](size_t i) {
-          return recomputed_blocks(own.shape(grouped, i, policy_.divides_experts()));
-        };
-        return walk_forward_backward(policy_, {own.size(), make_pass, passes.are_shared},
-                                     {recomputed, options_.offloads()}, take_loss);
-      });
+  return insist_on(batch, /*trains=*/true, dropout_key, [&](ReplicaBatch& own, const Passes& passes) {
+    const auto make_pass = [&](size_t i) {
+      std::optional<Pass> pass = passes.make(i);
+      if (pass) pass->differentiates_entropy = objective.differentiates_entropy;
+      if (pass && knows_gradient) {
+        pass->known_gradient_N =
+            upload(own_scored(pass->layout, gradient_of_linear(objective, own, i) * scale), policy_.placement().device);
+      }
+      return pass;
+    };
+    const auto take_loss = [&](size_t i, const Activations& output) -> Tensor {
+      if (own[i].empty()) return no_loss(output);
+      own.keep(i, output);
+      const Tensor loss = objective.loss(own.scores(i, output.scores_NX), own.counts());
+      if (!output.balance_S.defined()) return loss * scale;
+      return (loss + output.balance_S.sum(at::kDouble) / own.counts().examples() * policy_.model().balance_weight) *
+             scale;
+    };
+    const auto recomputed = [&](size_t i) { return recomputed_blocks(passes.shapes[i]); };
+    return walk_forward_backward(policy_, {passes.count, make_pass, passes.are_shared},
+                                 {recomputed, options_.offloads()}, take_loss);
+  });
 }
 
 Report Engine::insist_on(const Batch& batch, bool trains, std::optional<RandomKey> dropout_key, const Walk& walk) {
@@ -105,7 +102,7 @@ Report Engine::insist_on(const Batch& batch, bool trains, std::optional<RandomKe
         regrouped(batch, policy_.cost().workload, dropout_key.has_value(), micro_batch_tokens_, ranks);
     ReplicaBatch own(grouped, policy_.cost().workload, micro_batch_tokens_, ranks);
     const Passes passes = passes_of(policy_, grouped, own, dropout_key);
-    const auto run = [&](const Passes& given) { return walk(grouped, own, given); };
+    const auto run = [&](const Passes& given) { return walk(own, given); };
     const std::optional<double> beta = policy_.tuning().beta;
     if (ranks.all.all_agree(beta ? walk_with_teacher(*teacher_, *beta, grouped, own, passes, run) : run(passes))) {
       has_gradients_ = has_gradients_ || trains;

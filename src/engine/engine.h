@@ -51,7 +51,7 @@ class Engine {
 
  private:
   /// Takes the rank's share of the batch, and returns whether memory sufficed.
-  using Walk = std::function<bool(const Batch&, ReplicaBatch&, const Passes&)>;
+  using Walk = std::function<bool(ReplicaBatch&, const Passes&)>;
 
   Report forward(const Batch& batch, std::optional<RandomKey> dropout_key);
   Report differentiate(const Batch& batch, const Objective& objective, std::optional<RandomKey> dropout_key);

@@ -25,7 +25,7 @@ void EngineOptions::declare(OptionTable& table) {
   table
       .option("micro_batch_tokens", micro_batch_tokens,
               "The most tokens that a rank runs at once. A longer row runs alone, and through feed-forward layers in "
-              "tiles of this many. auto is the fastest that fits.")
+              "tiles of this many, but no fewer than 128. auto is the fastest that fits.")
       .or_auto()
       .at_least(1)
       .at_most(1 << 30);

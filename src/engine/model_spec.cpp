@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "core/random.h"
-#include "engine/merged_weights.h"
+#include "engine/weights/merged_weights.h"
 #include "model/adapters/lora_tokens.h"
 #include "model/layers/decoder.h"
 #include "model/layers/encoder_decoder.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/example.h"
-#include "engine/weight_files.h"
+#include "engine/weights/weight_files.h"
 #include "model/adapters/freeze.h"
 #include "model/config.h"
 #include "model/loading/builder.h"

@@ -14,9 +14,11 @@ Segment filler_for(const Policy& policy, std::optional<RandomKey> dropout_key) {
 
 Passes passes_of(const Policy& policy, const Batch& batch, const ReplicaBatch& own,
                  std::optional<RandomKey> dropout_key) {
-  const auto make = [&, dropout_key](size_t index) -> std::optional<Pass> {
+  std::vector<BatchShape> shapes(own.size());
+  for (size_t i = 0; i < own.size(); ++i) shapes[i] = own.shape(batch, i, policy.divides_experts());
+  const auto make = [&, shapes, dropout_key](size_t index) -> std::optional<Pass> {
     if (own[index].empty() && !policy.divides_experts()) return std::nullopt;
-    const TokenTiles tiles = own.shape(batch, index, policy.divides_experts()).tiles();
+    const TokenTiles tiles = shapes[index].tiles();
     const int sharers = own.sharers();
     LayoutBuilder builder = SegmentTree(batch, own[index], dropout_key).builder();
     builder.fill_up(tiles.count * sharers, sharers, filler_for(policy, batch.drops ? dropout_key : std::nullopt));
@@ -28,7 +30,7 @@ Passes passes_of(const Policy& policy, const Batch& batch, const ReplicaBatch& o
                 .label_smoothing = batch.label_smoothing,
                 .tiles = tiles};
   };
-  return {own.size(), make, own.sharers() > 1};
+  return {own.size(), make, own.sharers() > 1, shapes};
 }
 
 Pass filler_pass(const Policy& policy, const Kernels& kernels) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "engine/policy.h"
 #include "engine/replica_batch.h"
@@ -14,6 +15,8 @@ struct Passes {
   std::function<std::optional<Pass>(size_t index)> make;
   /// Whether their layouts are shards, so that the ranks of a context run them together.
   bool are_shared = false;
+  /// Where they come from a dealt batch: what each has to be planned for.
+  std::vector<BatchShape> shapes = {};
 };
 
 /// This rank's passes of a batch that has been dealt. Where the policy's experts are divided, a replica without rows

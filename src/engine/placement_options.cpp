@@ -63,7 +63,7 @@ void PlacementOptions::declare(OptionTable& table, bool trains) {
     table
         .option("context_parallel_size", context_parallel_size,
                 "Divide each row's tokens among this many ranks, which then count as one replica. auto is the fastest "
-                "that fits, with the global batch of 1.")
+                "that fits, and leaves the global batch as it is without this option.")
         .or_auto()
         .at_least(1)
         .at_most(1 << 20);

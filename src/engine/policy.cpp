@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "engine/first_values.h"
-#include "engine/joined_adapter.h"
+#include "engine/weights/first_values.h"
+#include "engine/weights/joined_adapter.h"
 #include "ops/kernels/sim/device.h"
 
 namespace burnish {

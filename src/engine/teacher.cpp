@@ -41,7 +41,7 @@ bool walk_with_teacher(Policy& teacher, double beta, Batch batch, const ReplicaB
   };
   bool had_memory = false;
   LeaseSchedule(teacher.store(), {{teacher.model().blocks.back()->weights}}).next([&] {
-    had_memory = walk({passes.count, with_lesson, passes.are_shared});
+    had_memory = walk({passes.count, with_lesson, passes.are_shared, passes.shapes});
   });
   return had_memory;
 }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "data/splits.h"
-#include "engine/merged_weights.h"
+#include "engine/weights/merged_weights.h"
 #include "train/command.h"
 
 // The check of what `merge` and `export` have written: it is read back, run, and compared with the trained model.

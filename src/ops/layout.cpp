@@ -127,7 +127,7 @@ Layout LayoutBuilder::build(at::Device device) const {
 
 Layout LayoutBuilder::build_shard(int rank, int ranks, at::Device device) const {
   if (ranks == 1) return build(device);
-  const int64_t least_block = (device.is_meta() ? Trace::current()->device : device).is_cuda() ? 4096 : 128;
+  const int64_t least_block = Trace::real(device).is_cuda() ? 4096 : 128;
   ContextShard shard{.rank = rank,
                      .device = device,
                      .least_block = least_block,

@@ -50,7 +50,7 @@ struct Scored {
 /// How many logits exist at once, unless that would be fewer than 64 rows of them. A GPU needs more to keep busy.
 /// There, a lesson takes several tiles in fp32.
 int64_t tile_logits_on(at::Device device, bool has_lesson) {
-  const bool is_gpu = (device.is_meta() ? Trace::current()->device : device).is_cuda();
+  const bool is_gpu = Trace::real(device).is_cuda();
   return int64_t{1} << (!is_gpu ? 24 : has_lesson ? 25 : 27);
 }
 

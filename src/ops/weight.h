@@ -20,10 +20,12 @@ enum class WeightRole { other, table, adapter_up, adapter_of_embedding };
 
 /// Consecutive experts of a layer.
 struct ExpertRange {
-  /// Those that one of some ranks holds. The last rank has the most.
+  /// Those that one of some ranks holds.
   static ExpertRange of(int rank, int ranks, int64_t experts) {
     return {experts * rank / ranks, experts * (rank + 1) / ranks - experts * rank / ranks};
   }
+  /// How many the fullest of those ranks holds.
+  static int64_t most(int ranks, int64_t experts) { return of(ranks - 1, ranks, experts).count; }
 
   int64_t first = 0;
   int64_t count = 0;

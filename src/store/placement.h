@@ -9,8 +9,6 @@ namespace burnish {
 struct Mesh {
   int context = 1;
   int experts = 1;
-
-  bool operator==(const Mesh&) const = default;
 };
 
 /// The ranks of a job, as pipeline stages by replicas by the ranks of one replica's context. By default there is one.

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/options.h"
-#include "engine/weight_files.h"
+#include "engine/weights/weight_files.h"
 #include "io/hub/hub.h"
 
 namespace burnish {

@@ -1,10 +1,10 @@
 // The grouped products and the balance loss against autograd on their formulas.
 
-#include "ops/experts.h"
+#include "ops/experts/experts.h"
 
+#include "ops/experts/routing.h"
 #include "ops/kernels/sim/device.h"
 #include "ops/pointwise.h"
-#include "ops/routing.h"
 #include "support/tensors.h"
 
 namespace burnish {
@@ -89,10 +89,11 @@ TEST(Experts, ValuesAndGradientsAreThoseOfRunningEveryExpertOnEveryToken) {
     EXPECT_TRUE(close(actual.cpu(), expected));
     EXPECT_TRUE(close(layer.x.grad().cpu(), twin.x.grad()));
     EXPECT_TRUE(close(layer.logits.grad().cpu(), twin.logits.grad()));
-    EXPECT_TRUE(close(layer.experts[0].up.adapter->down.gradient().cpu(), twin.lora_a.grad()));
-    EXPECT_TRUE(close(layer.experts[0].up.adapter->up.gradient().cpu(), twin.lora_b.grad()));
+    const auto expert = [&](int64_t index) { return layer.experts.at(index, {0, expert_count}); };
+    EXPECT_TRUE(close(expert(0).up.adapter->down.gradient().cpu(), twin.lora_a.grad()));
+    EXPECT_TRUE(close(expert(0).up.adapter->up.gradient().cpu(), twin.lora_b.grad()));
     for (int64_t i = 0; i < expert_count; ++i) {
-      const auto [gate, up, down] = layer.experts[i];
+      const auto [gate, up, down] = expert(i);
       EXPECT_TRUE(close(at::cat({gate.weight.gradient(), up.weight.gradient()}).cpu(), twin.gates_and_ups.grad()[i]));
       EXPECT_TRUE(close(down.weight.gradient().cpu(), twin.downs.grad()[i]));
       EXPECT_EQ(down.weight.gradient().any().item<bool>(), i != idle);

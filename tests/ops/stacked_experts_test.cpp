@@ -1,6 +1,6 @@
 // Experts that run as one stack, against the same experts one at a time.
 
-#include "ops/stacked_experts.h"
+#include "ops/experts/stacked_experts.h"
 
 #include "ops/kernels/gpu/backend.h"
 #include "ops/kernels/gpu/device.h"

@@ -44,7 +44,7 @@ bool has_gradients(PassKind kind) {
 /// What a lease gives of a weight, on the one of so many ranks that has the most experts.
 std::pair<WeightSpec, WeightBytes> leased_part(const WeightSpec& spec, const WeightBytes& bytes, int expert_ranks) {
   if (spec.experts == 0 || expert_ranks == 1) return {spec, bytes};
-  const int64_t count = ExpertRange::of(expert_ranks - 1, expert_ranks, spec.experts).count;
+  const int64_t count = ExpertRange::most(expert_ranks, spec.experts);
   return {{.shape = spec.shape_for(count), .trained = spec.trained, .use = spec.use}, bytes.of_experts(spec, count)};
 }
 

@@ -56,7 +56,7 @@ ModelCost::ModelCost(const ModelSpec& model_spec, const RuntimeOptions& runtime,
   const auto placed = [&](const WeightSpec& spec) -> PlacedBytes {
     const WeightBytes& bytes = sizes.at(&spec);
     if (expert_ranks == 1 || spec.experts == 0 || !optimizer.divides_by_expert(spec)) return {.common = bytes};
-    return {.experts = bytes.of_experts(spec, ExpertRange::of(expert_ranks - 1, expert_ranks, spec.experts).count)};
+    return {.experts = bytes.of_experts(spec, ExpertRange::most(expert_ranks, spec.experts))};
   };
   for (const Parameter& parameter : model.parameters) {
     const WeightSpec& spec = parameter.weight.spec();

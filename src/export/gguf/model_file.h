@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "engine/merged_weights.h"
+#include "engine/weights/merged_weights.h"
 #include "export/gguf/hyperparameters.h"
 #include "export/gguf/tensor_types.h"
 

@@ -6,11 +6,11 @@
 #include <variant>
 #include <vector>
 
-#include "ops/experts.h"
+#include "ops/experts/experts.h"
+#include "ops/experts/routing.h"
 #include "ops/kernels/recurrent.h"
 #include "ops/kernels/settings.h"
 #include "ops/rotation.h"
-#include "ops/routing.h"
 
 // The parts of which a family composes each layer. Modules are named as in transformers, from the layer on.
 

@@ -4,8 +4,8 @@
 
 #include "model/layers/parts.h"
 #include "model/loading/expert_names.h"
-#include "ops/experts.h"
-#include "ops/routing.h"
+#include "ops/experts/experts.h"
+#include "ops/experts/routing.h"
 
 namespace burnish {
 namespace {

@@ -1,7 +1,7 @@
 #include "model/layers/output_block.h"
 
+#include "ops/experts/routing.h"
 #include "ops/log_probs.h"
-#include "ops/routing.h"
 #include "ops/scores.h"
 
 namespace burnish {

@@ -12,7 +12,7 @@
 #include "model/loading/expert_names.h"
 #include "model/model.h"
 #include "ops/embedding.h"
-#include "ops/experts.h"
+#include "ops/experts/experts.h"
 #include "ops/pointwise.h"
 #include "ops/recurrent.h"
 

@@ -70,6 +70,8 @@ class Trace {
 
   /// Null outside of a trace.
   static Trace* current() { return current_; }
+  /// The device that a tensor's stands for, which in a trace is the job's.
+  static at::Device real(at::Device device) { return device.is_meta() ? current_->device : device; }
 
   /// The bytes of the tensors that were made in it: now, and at the most.
   [[nodiscard]] double bytes() const { return static_cast<double>(*bytes_); }

@@ -8,9 +8,9 @@
 #include <numeric>
 
 #include "ops/autograd.h"
+#include "ops/experts/stacked_experts.h"
 #include "ops/kernels/group_kernels.h"
 #include "ops/kernels/trace.h"
-#include "ops/stacked_experts.h"
 #include "ops/transfers.h"
 
 namespace burnish {
@@ -161,7 +161,8 @@ Tensor dispatch_to_experts(const Pass& pass, const Experts& experts, const Tenso
 
   // The sums round as those of a single rank do.
   const DType dtype = x_TD.scalar_type();
-  const GroupKernels* const groups = can_stack(experts, held.count, dtype) ? pass.kernels.for_groups(dtype) : nullptr;
+  const GroupKernels* const stacking = pass.kernels.for_groups(dtype);
+  const GroupKernels* const groups = stacking != nullptr && can_stack(experts, held.count, dtype) ? stacking : nullptr;
   const auto backward = [groups, dispatch, served, shares_M1](const Tensor& grad_TD) mutable {
     const std::vector<Tensor> grads = {dispatch.of_tokens(grad_TD), shares_M1};
     dispatch.round_trip(grads, 2, [&](size_t wave, const std::vector<Tensor>& arrived) {

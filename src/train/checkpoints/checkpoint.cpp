@@ -11,10 +11,9 @@
 
 namespace burnish {
 
-// A checkpoint may have no word of the mesh.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SavedLayout, device, ranks, pipeline_stages, zero_stage, offload_params,
-                                                offload_optimizer, micro_batch_tokens, threads, context_parallel_size,
-                                                expert_parallel_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedLayout, device, ranks, pipeline_stages, zero_stage, offload_params,
+                                   offload_optimizer, micro_batch_tokens, threads, context_parallel_size,
+                                   expert_parallel_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Best, metric, step, value, failures)
 
 void RunState::write(const Path& checkpoint) const {
@@ -53,6 +52,9 @@ RunState RunState::read(const Path& checkpoint) {
                       "Resume with a newer Burnish.");
   }
   try {
+    // A checkpoint may have no word of the mesh.
+    Json layout = json.at("layout");
+    for (const char* axis : {"context_parallel_size", "expert_parallel_size"}) layout.emplace(axis, 1);
     RunState state{.step = field<int64_t>(json, "step"),
                    .updates = field<int64_t>(json, "updates"),
                    .tokens = field<int64_t>(json, "num_tokens"),
@@ -62,7 +64,7 @@ RunState RunState::read(const Path& checkpoint) {
                    .owes_evaluation = field<bool>(json, "owes_evaluation"),
                    .loss_scale = field<double>(json, "loss_scale"),
                    .started = field<int64_t>(json, "started"),
-                   .layout = json.at("layout").get<SavedLayout>(),
+                   .layout = layout.get<SavedLayout>(),
                    .best = json.at("best"),
                    .evaluation_rows = field<std::string>(json, "evaluation_rows", ""),
                    .first_format_version = field(json, "first_format_version", field<int64_t>(json, "format_version")),

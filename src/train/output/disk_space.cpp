@@ -7,7 +7,7 @@
 
 #include "core/memory.h"
 #include "core/strings.h"
-#include "engine/joined_adapter.h"
+#include "engine/weights/joined_adapter.h"
 
 namespace burnish {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/joined_adapter.h"
+#include "engine/weights/joined_adapter.h"
 
 #include <algorithm>
 

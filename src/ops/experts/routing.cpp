@@ -1,4 +1,4 @@
-#include "ops/routing.h"
+#include "ops/experts/routing.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "engine/merge.h"
+#include "engine/weights/merge.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "ops/experts.h"
+#include "ops/experts/experts.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,10 +8,10 @@
 #include <c10/core/GradMode.h>
 
 #include "ops/autograd.h"
+#include "ops/experts/stacked_experts.h"
 #include "ops/kernels/gated_units.h"
 #include "ops/kernels/trace.h"
 #include "ops/parallel/expert_dispatch.h"
-#include "ops/stacked_experts.h"
 
 namespace burnish {
 namespace {

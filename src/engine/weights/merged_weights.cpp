@@ -1,4 +1,4 @@
-#include "engine/merged_weights.h"
+#include "engine/weights/merged_weights.h"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/experts.h"
+#include "ops/experts/experts.h"
 
 namespace burnish {
 

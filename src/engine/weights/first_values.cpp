@@ -1,4 +1,4 @@
-#include "engine/first_values.h"
+#include "engine/weights/first_values.h"
 
 #include <algorithm>
 #include <cmath>

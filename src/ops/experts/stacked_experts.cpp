@@ -1,7 +1,7 @@
 // M counts the choices of all tokens, in the order of their experts. A share is applied before the down projection, so
 // the backward pass needs only the gates and ups of the forward pass.
 
-#include "ops/stacked_experts.h"
+#include "ops/experts/stacked_experts.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/merged_weights.h"
+#include "engine/weights/merged_weights.h"
 
 namespace burnish {
 

@@ -1,4 +1,4 @@
-#include "engine/weight_files.h"
+#include "engine/weights/weight_files.h"
 
 #include <algorithm>
 #include <array>

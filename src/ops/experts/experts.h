@@ -24,8 +24,7 @@ struct Experts {
 
   [[nodiscard]] int64_t count() const { return down.weight.spec().shape[0]; }
   [[nodiscard]] bool trained() const { return gate_up.trained() || down.trained() || !own_adapters.empty(); }
-  [[nodiscard]] Expert operator[](int64_t index) const { return at(index, {0, count()}); }
-  /// Where leases give only some experts, among which the index then counts.
+  /// The index counts among the experts that leases give.
   [[nodiscard]] Expert at(int64_t index, ExpertRange held) const;
 };
 

@@ -156,10 +156,11 @@ class Check:
         (self.scratch / "prompts.jsonl").write_text('{"prompt": "abc"}\n{"prompt": "xyz"}\n')
         job = self.job("grpo") | {"dataset_name": "prompts.jsonl", "reward_funcs": "reward.py:length"}
         job |= {"reward_python": sys.executable, "max_steps": 5, "max_new_tokens": 8, "num_processes": 2}
-        run = subprocess.run(command_line("grpo", job), cwd=self.scratch, capture_output=True)
-        self.expect(
-            "stopped: by SIGTERM, with no other warning", run.returncode == 143 and run.stderr.count(b"warning") == 1
-        )
+        run = subprocess.run(command_line("grpo", job), cwd=self.scratch, capture_output=True, text=True)
+        # The job has a token only so that a leak of it would show.
+        expected = ["warning: no effect, since push_to_hub is off: hub_token", "warning: stopped by signal 15"]
+        has_only_those = run.stderr.count("warning") == len(expected) and all(one in run.stderr for one in expected)
+        self.expect("stopped: by SIGTERM, with no warning from a dashboard", run.returncode == 143 and has_only_those)
         self.compare("stopped", job["output_dir"], "KILLED", 255)
 
 
